@@ -1,0 +1,42 @@
+"""How an install was built, as saved beside it and inside its audit."""
+
+from datetime import datetime
+
+from pydantic import BaseModel
+
+
+class SourceRecord(BaseModel):
+    name: str
+    origin: str
+    sha256: str
+
+
+class StepRecord(BaseModel):
+    phase: str
+    command: str
+    seconds: float
+    files_compiled: int = 0
+
+
+class ToolchainRecord(BaseModel):
+    name: str
+    description: str
+    origin: str
+    packages: dict[str, str]
+
+
+class Provenance(BaseModel):
+    key: str
+    """The hash of the commands, sources and toolchain."""
+    tool_version: str
+    engine: str
+    machine: str
+    jobs: int
+    started: datetime
+    seconds: float
+    cached: bool = False
+    """Whether this run took the install from an earlier one, which the rest describes."""
+    build_dir: str
+    toolchain: ToolchainRecord
+    sources: list[SourceRecord]
+    steps: list[StepRecord]

@@ -1,0 +1,12 @@
+"""Where the shipped variants, toolchains and templates lie."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the folders inside the package; a checkout has them beside it.
+_DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
+
+VARIANTS = _DATA / "variants"
+CATALOGUE = VARIANTS / "sources" / "catalogue.yaml"
+TOOLCHAINS = _DATA / "containers"
+TEMPLATES = _DATA / "reports"

@@ -1,0 +1,1 @@
+"""YAML to validated variants and toolchains, with errors by file and line."""

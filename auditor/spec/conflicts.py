@@ -1,0 +1,212 @@
+"""Combinations that cannot work, refused before anything is built."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from auditor.spec import gpus
+from auditor.spec.catalogue import catalogue
+from auditor.spec.gpus import VENDOR_NAMES
+from auditor.spec.problems import suggest
+from auditor.spec.toolchain import Toolchain, ucx_provider
+from auditor.spec.variant import Variant
+from auditor.units import release
+
+OLDEST_MPICH, NEWEST_MPICH = (4, 0), (5, 0)
+_FIRST_ROCM_THAT_COMPRESSES = (6, 2)
+_NETMODS = {"ch4": ["ucx", "ofi"], "ch3": ["tcp", "ofi", "sock"]}
+_RESERVED_FOLDERS = ["bin", "build", "dev", "etc", "lib", "lib64", "proc", "sbin", "stage", "sys"]
+# Set behind the variant's back, these would have the audit judge another build than was made.
+_OPTIONS_WITH_A_KEY = {
+    "prefix": "prefix",
+    "device": "mpich.device",
+    "datatype-engine": "mpich.datatype_engine",
+    "cuda": "gpu.backend",
+    "hip": "gpu.backend",
+    "cuda-sm": "gpu.archs",
+    "hip-sm": "gpu.archs",
+}
+
+
+@dataclass(frozen=True)
+class Conflict:
+    keys: str
+    """The dotted keys that take part, separated by spaces."""
+    message: str
+    suggestion: str
+
+
+def conflicts(variant: Variant, toolchain: Toolchain | None) -> Iterator[Conflict]:
+    yield from _device(variant)
+    yield from _gpu(variant)
+    if toolchain:
+        yield from _mpich_release(variant)
+        yield from _sources(variant, toolchain)
+        yield from _configure_args(variant)
+        yield from _prefix(variant, toolchain)
+        yield from _libraries(variant, toolchain)
+        yield from _gpu_kit(variant, toolchain)
+
+
+def _device(variant: Variant) -> Iterator[Conflict]:
+    mpich = variant.mpich
+    allowed = _NETMODS[mpich.channel]
+    if mpich.netmod and mpich.netmod not in allowed and variant.states("mpich", "device"):
+        message = f"{mpich.channel} has no {mpich.netmod} netmod"
+        yield Conflict("mpich.device mpich.netmod", message, suggest("", allowed))
+    if mpich.channel != "ch3":
+        return
+    for key, is_asked, what in (
+        ("datatype_engine", mpich.datatype_engine == "yaksa", "yaksa"),
+        ("pmi", mpich.pmi == "pmix", "PMIx"),
+        ("pmi", mpich.pmi == "pmi2" and "ofi" in mpich.netmods, "PMI-2 with ofi"),
+        ("max_vcis", (mpich.max_vcis or 1) > 1, "more than one VCI"),
+    ):
+        if is_asked:
+            fix = f"Use a ch4 device, or leave mpich.{key} out."
+            yield Conflict(f"mpich.device mpich.{key}", f"ch3 does not support {what}", fix)
+
+
+def _gpu(variant: Variant) -> Iterator[Conflict]:
+    backend = variant.asked_backend
+    for arch in variant.gpu.archs:
+        owner = gpus.backend_of(arch)
+        if owner is None:
+            yield Conflict("gpu.archs", f"{arch!r} is not an architecture", _spell_arch(arch))
+        elif backend == "none":
+            fix = f"Set gpu.backend: {owner}, or leave gpu.archs out."
+            yield Conflict("gpu.backend gpu.archs", f"{arch} needs a GPU backend", fix)
+        elif backend and owner != backend:
+            message = f"{arch} is for {VENDOR_NAMES[owner]}, and MPICH takes one GPU backend"
+            fix = "Build CUDA and ROCm as two variants."
+            yield Conflict("gpu.backend gpu.archs", message, fix)
+    if backend in (None, "none"):
+        return
+    if variant.mpich.channel == "ch3":
+        fix = "Use mpich.device: ch4:ucx or ch4:ofi."
+        yield Conflict("gpu.backend mpich.device", "ch3 has no GPU support", fix)
+    if variant.mpich.datatype_engine == "dataloop":
+        message = "dataloop cannot pack GPU buffers"
+        fix = "Use yaksa. To make it smaller, set mpich.yaksa_depth: 2 and list fewer gpu.archs."
+        yield Conflict("gpu.backend mpich.datatype_engine", message, fix)
+
+
+def _spell_arch(arch: str) -> str:
+    digits = arch.lower().removeprefix("compute").removeprefix("sm").lstrip("_-").replace(".", "")
+    guess = next(filter(gpus.backend_of, [f"sm_{digits}", arch.lower()]), None)
+    return f"Did you mean {guess}?" if guess else "Write it like sm_80 or gfx90a."
+
+
+def _mpich_release(variant: Variant) -> Iterator[Conflict]:
+    mpich = variant.mpich
+    series = release(mpich.version)
+    if not OLDEST_MPICH <= series <= NEWEST_MPICH:
+        message = f"the recipe covers MPICH 4.0 to 5.0, not {mpich.version}"
+        yield Conflict("mpich.version", message, suggest("", catalogue("mpich")))
+    if series == (4, 0) and mpich.yaksa_depth == 1 and mpich.engine == "yaksa":
+        message = "yaksa depth 1 does not compile on MPICH 4.0"
+        yield Conflict("mpich.version mpich.yaksa_depth", message, "Use depth 2, or MPICH 4.1.")
+    if series > (4, 0) and mpich.full_device == "ch3:nemesis:ofi":
+        message = "ch3 lost its ofi netmod in MPICH 4.1"
+        yield Conflict("mpich.version mpich.device mpich.netmod", message, "Use ch4:ofi.")
+
+
+def _sources(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
+    mpich, ucx = variant.mpich, variant.ucx
+    provider = ucx_provider(variant, toolchain)
+    wanted: dict[str, str | None] = {}
+    if not mpich.source and OLDEST_MPICH <= release(mpich.version) <= NEWEST_MPICH:
+        wanted["mpich"] = mpich.version
+    if provider == "source" and not ucx.source:
+        wanted["ucx"] = ucx.version
+    for project, version in wanted.items():
+        if version not in (known := catalogue(project)):
+            yield Conflict(
+                f"{project}.version {project}.source",
+                f"the catalogue has no {project} {version}" if version else "is needed",
+                f"{suggest(version or '', known)} Or give {project}.source.",
+            )
+    if provider in ("toolchain", "embedded") and (ucx.version or ucx.source):
+        message = f"the {provider} UCX has its own version"
+        fix = "Set ucx.provider: source, or leave ucx.version and ucx.source out."
+        yield Conflict("ucx.provider ucx.version ucx.source", message, fix)
+    if provider == "toolchain" and ucx.configure_args:
+        message = "the toolchain's UCX is already built, so these arguments would do nothing"
+        yield Conflict("ucx.provider ucx.configure_args", message, "Set ucx.provider: embedded.")
+
+
+def _configure_args(variant: Variant) -> Iterator[Conflict]:
+    for argument in variant.mpich.configure_args:
+        option = argument.partition("=")[0]
+        name = option.removeprefix("--without-").removeprefix("--with-").removeprefix("--")
+        if option.startswith("--") and name in _OPTIONS_WITH_A_KEY:
+            fix = f"Set {_OPTIONS_WITH_A_KEY[name]} instead."
+            yield Conflict("mpich.configure_args", f"the recipe sets {option} itself", fix)
+
+
+def _prefix(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
+    fix = "Choose a folder of its own, such as /opt/mpich."
+    top = Path(variant.prefix).parts[1]
+    if top in _RESERVED_FOLDERS:
+        yield Conflict("prefix", f"the container needs /{top} for itself", fix)
+    builds_ucx = ucx_provider(variant, toolchain) in ("embedded", "source")
+    if builds_ucx and toolchain.is_hidden_by(variant.prefix):
+        message = f"a UCX built from source cannot share {variant.prefix} with the toolchain"
+        yield Conflict("prefix ucx.provider", message, fix)
+
+
+def _libraries(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
+    mpich, libraries = variant.mpich, toolchain.libraries
+    for key, is_lacking, what, instead in (
+        ("fortran", mpich.fortran and not toolchain.compilers.fc, "Fortran compiler", "false"),
+        ("hwloc", mpich.hwloc and not libraries.hwloc, "hwloc", "false"),
+        ("slurm", mpich.slurm and not libraries.slurm, "Slurm library", "false"),
+        ("pmi", mpich.pmi == "pmix" and not libraries.pmix, "PMIx", "default"),
+    ):
+        if is_lacking:
+            fix = f"Set mpich.{key}: {instead}, or use another toolchain."
+            yield Conflict(f"toolchain mpich.{key}", f"{toolchain.name} has no {what}", fix)
+    backend = variant.gpu.backend
+    if ucx_provider(variant, toolchain) == "toolchain" and not toolchain.has_ucx_for(backend):
+        aware = "" if backend == "none" else f" that knows {VENDOR_NAMES[backend]}"
+        message = f"{toolchain.name} has no UCX{aware}"
+        yield Conflict("toolchain gpu.backend ucx.provider", message, "Set ucx.provider: embedded.")
+
+
+def _gpu_kit(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
+    gpu = variant.gpu
+    if gpu.backend == "none":
+        return
+    vendor, kit = VENDOR_NAMES[gpu.backend], toolchain.kit(gpu.backend)
+    if not gpu.archs:
+        message = "no architectures are listed, and upstream's default depends on the build host"
+        fix = f"List the GPUs you have: gpu.archs: [{'sm_80' if vendor == 'CUDA' else 'gfx90a'}]."
+        yield Conflict("gpu.archs gpu.backend", message, fix)
+    if kit is None:
+        fix = f"Use a {vendor} toolchain; `mpiaudit variants list` shows them."
+        yield Conflict("toolchain gpu.backend", f"{toolchain.name} has no {vendor}", fix)
+        return
+    supported = kit.archs or (gpus.cuda_archs(kit.version) if gpu.backend == "cuda" else [])
+    for arch in gpu.archs:
+        if (
+            gpus.backend_of(arch) == gpu.backend
+            and supported
+            and arch.split(":")[0] not in supported
+        ):
+            first = gpus.first_cuda_for(arch)
+            is_newer = first and release(first) > release(kit.version)
+            needs = f"It needs CUDA {first} or later. " if is_newer else ""
+            message = f"{vendor} {kit.version} cannot compile for {arch}"
+            yield Conflict("toolchain gpu.archs", message, needs + suggest("", supported))
+    gcc = toolchain.compilers.gcc
+    if gpu.backend == "cuda" and release(gcc)[0] > (newest := gpus.newest_gcc_for(kit.version)):
+        message = f"gcc {gcc} is too new for CUDA {kit.version}"
+        yield Conflict("toolchain", message, f"Give the toolchain gcc {newest} or older.")
+    if (
+        gpu.backend == "rocm"
+        and gpu.compress
+        and release(kit.version) < _FIRST_ROCM_THAT_COMPRESSES
+    ):
+        message = f"ROCm {kit.version} cannot compress kernels"
+        fix = "Set gpu.compress: false, or use ROCm 6.2 or later."
+        yield Conflict("toolchain gpu.compress", message, fix)

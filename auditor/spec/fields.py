@@ -1,0 +1,75 @@
+"""The kinds of value that specs hold."""
+
+import re
+import shlex
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+
+from auditor.units import parse_size
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_empty(cls, value: Any) -> Any:
+        """A section whose lines are all commented out says nothing."""
+        return {} if value == "" else value
+
+
+def matching(pattern: str, expected: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"{text!r} is not {expected}")
+        return text
+
+    return AfterValidator(check)
+
+
+def _from_text(convert: Any, accepted: Any) -> BeforeValidator:
+    return BeforeValidator(
+        lambda value: convert(value) if isinstance(value, str) else value,
+        json_schema_input_type=accepted,
+    )
+
+
+def _unique(items: list[str]) -> list[str]:
+    return list(dict.fromkeys(items))
+
+
+def _split_names(text: str) -> list[str]:
+    return re.findall(r"[^\s,]+", text)
+
+
+Name = Annotated[
+    str, matching(r"\w[\w.+-]{0,99}", "a name; use letters, digits and . _ + - (no spaces)")
+]
+Version = Annotated[
+    str,
+    _from_text(str.strip, str | float),
+    matching(r"\d+(\.\d+){0,3}((a|b|rc)\d+)?", "a version such as 4.1.1"),
+]
+Sha256 = Annotated[
+    str, _from_text(str.lower, str), matching(r"[0-9a-f]{64}", "a sha256 (64 hex digits)")
+]
+# Autotools paste these into shell commands unquoted, so spaces cannot work.
+ContainerPath = Annotated[
+    str,
+    matching(r"(/(?!\.\.?(/|$))[\w.+@-]+)+/?", "an absolute path of letters, digits and . _ + @ -"),
+    AfterValidator(lambda path: path.rstrip("/")),
+]
+Size = Annotated[int, Field(gt=0), _from_text(parse_size, int | str)]
+Words = Annotated[list[str], _from_text(shlex.split, list[str] | str)]
+"""A list, or one line that is split as a shell would."""
+Names = Annotated[list[str], _from_text(_split_names, list[str] | str), AfterValidator(_unique)]
+"""A list, or one line with commas or spaces between the items."""
+Paths = Annotated[list[str], _from_text(lambda path: [path] if path else [], list[str] | str)]

@@ -1,0 +1,188 @@
+"""YAML as a tree that remembers where each value was written.
+
+Every scalar stays the text that was typed, and the models convert it. That is why
+`version: 4.10` is not 4.1, and `name: no` is not false.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from auditor.spec.problems import Key, Place, Problem, SpecError
+
+_NULL = "tag:yaml.org,2002:null"
+_MERGE = "tag:yaml.org,2002:merge"
+# Aliases let a few lines expand without bound, or contain themselves.
+MAX_VALUES = 100_000
+MAX_DEPTH = 32
+
+
+@dataclass
+class Layer:
+    """One file or one `--set`, or several of them laid over each other."""
+
+    origin: Place
+    data: dict[str, Any] = field(default_factory=dict)
+    places: dict[Key, Place] = field(default_factory=dict)
+    """In the order written, so that later entries are the ones that won."""
+    problems: list[Problem] = field(default_factory=list)
+
+    def place(self, *keys: Key) -> tuple[Key, Place]:
+        """Of these keys, the one written last; else the nearest section around the first."""
+        for key in reversed(self.places):
+            if key in keys:
+                return key, self.places[key]
+        if len(keys[0]) > 1:
+            return keys[0], self.place(keys[0][:-1])[1]
+        return keys[0], self.origin
+
+    def complain(self, key: Key, message: str, suggestion: str = "") -> None:
+        self.problems.append(Problem(self.place(key)[1], key, message, suggestion))
+
+    def get(self, key: Key) -> Any:
+        value: Any = self.data
+        for part in key:
+            value = value.get(part) if isinstance(value, dict) else None
+        return value
+
+    def remove(self, key: Key) -> None:
+        section = self.get(key[:-1])
+        if isinstance(section, dict):
+            section.pop(key[-1], None)
+
+    def overlay(self, top: "Layer") -> None:
+        """Sections merge, other values replace, and null brings back the default."""
+        _merge(self.data, top.data)
+        for key, place in top.places.items():
+            self.places.pop(key, None)
+            self.places[key] = place
+        self.problems += top.problems
+
+
+def _merge(base: dict[str, Any], top: dict[str, Any]) -> None:
+    for name, value in top.items():
+        inherits_section = isinstance(base.get(name), dict)
+        if value is None:
+            base.pop(name, None)
+        elif isinstance(value, dict):
+            _merge(base[name] if inherits_section else _new_section(base, name), value)
+        elif not (value == "" and inherits_section):
+            base[name] = value
+
+
+def _new_section(parent: dict[str, Any], name: str) -> dict[str, Any]:
+    section: dict[str, Any] = {}
+    parent[name] = section
+    return section
+
+
+def read_file(path: Path) -> Layer:
+    layer = Layer(Place(str(path), folder=path.absolute().parent))
+    try:
+        root = _compose(path.read_bytes(), layer.origin, numbered=True)
+    except OSError as error:
+        raise SpecError([Problem(layer.origin, (), f"cannot be read: {error.strerror}")]) from None
+    if not isinstance(root, yaml.MappingNode):
+        message = "is empty" if root is None else "is not a set of `key: value` lines"
+        raise SpecError([Problem(layer.origin, (), message)])
+    layer.data = _Reader(layer, numbered=True).value(root, ())
+    return layer
+
+
+def read_assignment(assignment: str) -> Layer:
+    """A `--set KEY=VALUE`, whose value is YAML."""
+    layer = Layer(Place(f"--set {assignment}", folder=Path.cwd()))
+    name, equals, text = assignment.partition("=")
+    key = tuple(name.strip().split("."))
+    if not equals or not all(key):
+        example = "For example: --set mpich.version=4.1.1"
+        layer.problems.append(Problem(layer.origin, (), "is not KEY=VALUE", example))
+        return layer
+    try:
+        node = _compose(text, layer.origin, numbered=False)
+    except SpecError as error:
+        layer.problems += error.problems
+        return layer
+    layer.places = {key[: length + 1]: layer.origin for length in range(len(key))}
+    value: Any = "" if node is None else _Reader(layer, numbered=False).value(node, key)
+    for part in reversed(key):
+        value = {part: value}
+    layer.data = value
+    return layer
+
+
+def _compose(text: str | bytes, origin: Place, *, numbered: bool) -> yaml.Node | None:
+    try:
+        node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if numbered and error.problem_mark else None
+        reason = ", ".join(filter(None, [error.context, error.problem]))
+        hint = (
+            "Indent and separate with spaces, not tabs."
+            if r"'\t'" in reason
+            else "Check the indentation, and quote text that holds `: ` or brackets."
+        )
+        problem = Problem(Place(origin.source, line), (), f"is not valid YAML: {reason}", hint)
+        raise SpecError([problem]) from None
+    except yaml.reader.ReaderError as error:
+        message = f"is not UTF-8 text: {error.reason} at byte {error.position}"
+        raise SpecError([Problem(origin, (), message, "Save it as UTF-8.")]) from None
+    except RecursionError:
+        raise SpecError([Problem(origin, (), "nests too deeply")]) from None
+    return node
+
+
+@dataclass
+class _Reader:
+    layer: Layer
+    numbered: bool
+    values_read: int = 0
+
+    def value(self, node: yaml.Node, key: Key) -> Any:
+        self.values_read += 1
+        if self.values_read > MAX_VALUES or len(key) > MAX_DEPTH:
+            message = f"holds more than {MAX_VALUES:,} values or {MAX_DEPTH} levels"
+            raise SpecError([Problem(self._place(node), (), message, "Check its aliases.")])
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, key)
+        if isinstance(node, yaml.SequenceNode):
+            for index, item in enumerate(node.value):
+                self.layer.places[(*key, index)] = self._place(item)
+            return [self.value(item, (*key, index)) for index, item in enumerate(node.value)]
+        return None if node.tag == _NULL and node.value else node.value
+
+    def _mapping(self, node: yaml.MappingNode, key: Key) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for name_node, value_node in node.value:
+            place = self._place(name_node)
+            if name_node.tag == _MERGE:
+                merged = self._merged(value_node, key) | merged
+            elif not isinstance(name_node, yaml.ScalarNode):
+                self.layer.problems.append(Problem(place, key, "a key must be a plain word"))
+            elif name_node.value in own:
+                repeated = (*key, name_node.value)
+                message = f"is repeated (first at {self.layer.places[repeated]})"
+                self.layer.problems.append(Problem(place, repeated, message, "Keep one of them."))
+            else:
+                self.layer.places[(*key, name_node.value)] = place
+                own[name_node.value] = self.value(value_node, (*key, name_node.value))
+        return merged | own
+
+    def _merged(self, node: yaml.Node, key: Key) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        for source in node.value if isinstance(node, yaml.SequenceNode) else [node]:
+            # Read one level down, so that a mapping that merges itself meets the depth limit.
+            mapping = self.value(source, (*key, "<<"))
+            if isinstance(mapping, dict):
+                merged = mapping | merged
+            else:
+                self.layer.problems.append(Problem(self._place(source), key, "<< takes a mapping"))
+        return merged
+
+    def _place(self, node: yaml.Node) -> Place:
+        origin = self.layer.origin
+        line = node.start_mark.line + 1 if self.numbered else None
+        return Place(origin.source, line, origin.folder)

@@ -1,0 +1,57 @@
+"""Mistakes in what a user wrote, each with its place and a suggestion."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from auditor.errors import UsageError
+
+Key = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Place:
+    source: str
+    line: int | None = None
+    folder: Path = Path()
+    """What relative paths written here start from."""
+
+    def __str__(self) -> str:
+        return f"{self.source}:{self.line}" if self.line else self.source
+
+
+@dataclass(frozen=True)
+class Problem:
+    place: Place
+    key: Key
+    message: str
+    suggestion: str = ""
+
+    def __str__(self) -> str:
+        subject = f"{dotted(self.key)}: " if self.key else ""
+        advice = f"\n    {self.suggestion}" if self.suggestion else ""
+        return f"{self.place}: {subject}{self.message}{advice}"
+
+
+class SpecError(UsageError):
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(
+            dict.fromkeys(problems), key=lambda each: (each.place.source, each.place.line or 0)
+        )
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def dotted(key: Key) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key)[1:]
+
+
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    return next(iter(get_close_matches(word.lower(), list(choices), n=1)), None)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    match = closest(word, choices)
+    listing = f"Choose from: {', '.join(choices)}."
+    return f"Did you mean {match}? {listing}" if match else listing

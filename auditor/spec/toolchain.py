@@ -1,0 +1,100 @@
+"""A toolchain definition: one description of a container, for every engine."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from auditor import resources
+from auditor.spec import shipped
+from auditor.spec.fields import ContainerPath, Name, Names, Section, Version, matching
+from auditor.spec.layers import Layer
+from auditor.spec.problems import Place
+from auditor.spec.validation import validate
+from auditor.spec.variant import Variant
+
+_Word = Annotated[str, matching(r"[\w/][\w./+:=~-]*", "a package, suite or program name")]
+
+
+class Bootstrap(Section):
+    """How mmdebstrap makes the root, with no registry."""
+
+    suite: _Word
+    components: list[_Word] = ["main"]
+    security_updates: bool = True
+
+
+class Compilers(Section):
+    gcc: Version
+    cc: _Word = "gcc"
+    cxx: _Word = "g++"
+    fc: _Word | None = None
+
+
+class GpuKit(Section):
+    version: Version
+    prefix: ContainerPath
+    archs: Names = []
+    """What its compiler can target. For CUDA, the version already tells."""
+
+
+class Libraries(Section):
+    """The prefix of each library that the toolchain has."""
+
+    ucx: ContainerPath | None = None
+    libfabric: ContainerPath | None = None
+    hwloc: ContainerPath | None = None
+    slurm: ContainerPath | None = None
+    pmix: ContainerPath | None = None
+    verbs: ContainerPath | None = None
+
+
+class Toolchain(Section):
+    name: Name
+    description: str = ""
+    image: str
+    """The registry image to start from, for engines that pull images."""
+    bootstrap: Bootstrap | None = None
+    packages: list[_Word] = []
+    """Debian packages, added to those of the definition that this one extends."""
+    compilers: Compilers
+    cuda: GpuKit | None = None
+    rocm: GpuKit | None = None
+    libraries: Libraries = Libraries()
+    ucx_gpus: list[Literal["cuda", "rocm"]] = []
+    """The GPUs that the toolchain's own UCX was built for."""
+
+    def kit(self, backend: str) -> GpuKit | None:
+        return {"cuda": self.cuda, "rocm": self.rocm}.get(backend)
+
+    def has_ucx_for(self, backend: str) -> bool:
+        return self.libraries.ucx is not None and backend in ("none", *self.ucx_gpus)
+
+    def is_hidden_by(self, prefix: str) -> bool:
+        """Whether a folder mounted at `prefix` would cover part of the toolchain."""
+        kits = [kit.prefix for kit in (self.cuda, self.rocm) if kit]
+        libraries = filter(None, self.libraries.model_dump().values())
+        needed = ["/usr/bin", "/usr/include", "/usr/lib", "/usr/lib64", "/usr/share"]
+        return any(Path(path).is_relative_to(prefix) for path in (*needed, *kits, *libraries))
+
+
+def load_toolchain(reference: str) -> Toolchain:
+    path = shipped.locate(reference, resources.TOOLCHAINS, Path())
+    merged = Layer(Place(str(path)))
+    for layer in shipped.read_with_ancestors(path, resources.TOOLCHAINS):
+        inherited, added = merged.get(("packages",)), layer.get(("packages",))
+        if isinstance(inherited, list) and isinstance(added, list):
+            added[:0] = inherited
+        merged.data["name"] = shipped.name_of(path)
+        merged.overlay(layer)
+    return validate(merged, Toolchain)
+
+
+def ucx_provider(variant: Variant, toolchain: Toolchain) -> str | None:
+    """`toolchain`, `embedded` or `source`; None when the device does not use UCX."""
+    ucx = variant.ucx
+    if "ucx" not in variant.mpich.netmods:
+        return None
+    if ucx.provider != "auto":
+        return ucx.provider
+    if ucx.version or ucx.source:
+        return "source"
+    return "toolchain" if toolchain.has_ucx_for(variant.gpu.backend) else "embedded"

@@ -1,0 +1,125 @@
+"""A layer to a model, with pydantic's errors put into the user's terms."""
+
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from auditor.spec.layers import Layer
+from auditor.spec.problems import Key, SpecError, closest, dotted, suggest
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_EXPECTED = {
+    "bool": "true or false",
+    "int": "a whole number",
+    "string": "a single value",
+    "list": "a list, such as [a, b]",
+    "model": "a section of `key: value` lines",
+    "dict": "a section of `key: value` lines",
+}
+
+
+@dataclass
+class Salvage(Generic[Model]):
+    """What is left once the bad keys are taken out, so that later checks can still run."""
+
+    model: Model | None = None
+    doubtful: list[Key] = field(default_factory=list)
+
+
+def validate(layer: Layer, model: type[Model]) -> Model:
+    salvaged = salvage(layer, model)
+    if layer.problems or salvaged.model is None:
+        raise SpecError(layer.problems)
+    return salvaged.model
+
+
+def salvage(layer: Layer, model: type[Model]) -> Salvage[Model]:
+    """Add a problem to the layer for each bad key, and remove the key."""
+    result: Salvage[Model] = Salvage()
+    try:
+        result.model = model.model_validate(layer.data)
+    except ValidationError as error:
+        for details in error.errors():
+            result.doubtful += _complain(layer, model, details)
+            layer.remove(_removable(details["loc"]))
+        result.model = _validate_remainder(layer, model, result.doubtful)
+    return result
+
+
+def _validate_remainder(layer: Layer, model: type[Model], doubtful: list[Key]) -> Model | None:
+    """Removing a key can spoil the section around it; that is no new mistake."""
+    while True:
+        try:
+            return model.model_validate(layer.data)
+        except ValidationError as error:
+            spoiled = [_removable(details["loc"]) for details in error.errors()]
+            if any(not key or layer.get(key) is None for key in spoiled):
+                return None
+            doubtful += spoiled
+            for key in spoiled:
+                layer.remove(key)
+
+
+def _removable(key: Key) -> Key:
+    """A bad item takes its whole list with it."""
+    return next((key[:at] for at, part in enumerate(key) if isinstance(part, int)), key)
+
+
+def _complain(layer: Layer, model: type[BaseModel], details: ErrorDetails) -> list[Key]:
+    key, kind, given = details["loc"], details["type"], details["input"]
+    if kind == "extra_forbidden":
+        meant = _meant_key(model, key)
+        siblings = [str(known[-1]) for known in _fields(model) if known[:-1] == key[:-1]]
+        hint = f"Did you mean {dotted(meant)}?" if meant else f"Keys here: {', '.join(siblings)}."
+        layer.complain(key, "is not a known key", hint)
+        return [key, meant] if meant else [key]
+    if kind == "missing":
+        layer.complain(key, "is missing", f"Add `{key[-1]}: ...`.")
+    elif kind == "literal_error":
+        choices = _choices(_fields(model).get(_removable(key)))
+        hint = suggest(str(given), choices) if choices else details["msg"]
+        layer.complain(key, f"cannot be {given!r}", hint)
+    elif kind == "value_error":
+        message, _, advice = str(details["ctx"]["error"]).rpartition("; ")
+        if message:
+            layer.complain(key, message, f"{advice[0].upper()}{advice[1:]}.")
+        else:
+            layer.complain(key, advice)
+    else:
+        expected = _EXPECTED.get(kind.split("_")[0])
+        hint = f"Write {expected}." if expected else details["msg"].replace("Input", "It") + "."
+        layer.complain(key, "has no value" if given == "" else f"cannot be {given!r}", hint)
+    return [key]
+
+
+def _meant_key(model: type[BaseModel], key: Key) -> Key | None:
+    """The same name in another section, a dotted key, or a near spelling."""
+    known = list(_fields(model))
+    word = str(key[-1]).lower().replace("-", "_")
+    for candidates in ([each for each in known if each[:-1] == key[:-1]], known):
+        by_name = {str(each[-1]): each for each in reversed(candidates)}
+        exact = [each for each in known if word in (each[-1], dotted(each))]
+        if word in by_name or len(exact) == 1:
+            return by_name.get(word) or exact[0]
+        if match := closest(word, by_name):
+            return by_name[match]
+    return None
+
+
+def _fields(model: type[BaseModel]) -> dict[Key, Any]:
+    fields: dict[Key, Any] = {}
+    for name, info in model.model_fields.items():
+        fields[(name,)] = info.annotation
+        for kind in (info.annotation, *get_args(info.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                fields |= {(name, *inner): each for inner, each in _fields(kind).items()}
+    return fields
+
+
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for inner in get_args(annotation) for choice in _choices(inner)]

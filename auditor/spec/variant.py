@@ -1,0 +1,188 @@
+"""What a variant can say. The docstrings become the JSON Schema's descriptions."""
+
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import Field, model_validator
+
+from auditor.spec.fields import (
+    ContainerPath,
+    Name,
+    Names,
+    Paths,
+    Section,
+    Sha256,
+    Size,
+    Version,
+    Words,
+    matching,
+)
+from auditor.spec.gpus import Backend, backend_of
+
+Device = Literal[
+    "ch4",
+    "ch4:ucx",
+    "ch4:ofi",
+    "ch4:ucx,ofi",
+    "ch4:ofi,ucx",
+    "ch3",
+    "ch3:nemesis",
+    "ch3:nemesis:tcp",
+    "ch3:nemesis:ofi",
+    "ch3:sock",
+]
+
+
+class Source(Section):
+    """A tarball or folder on this machine, or a download."""
+
+    path: str | None = None
+    """Relative to the file that names it."""
+    url: Annotated[str, matching(r"https?://\S+", "an http or https URL")] | None = None
+    sha256: Sha256 | None = None
+    """Required for a URL; checked for a local tarball when given."""
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if bool(self.path) == bool(self.url):
+            raise ValueError("needs either a path or a url")
+        if self.url and not self.sha256:
+            raise ValueError("a download needs a checksum; write {url: ..., sha256: ...}")
+        return self
+
+
+class Mpich(Section):
+    version: Version = "4.0.2"
+    """4.0 to 5.0."""
+    source: Source | None = None
+    """By default, the catalogue's entry for the version."""
+    patches: Paths = []
+    """Applied in order with `patch -p1`."""
+    device: Device = "ch4:ucx"
+    netmod: Literal["ucx", "ofi", "tcp", "sock"] | None = None
+    """Replaces the netmod of `device`."""
+    datatype_engine: Literal["auto", "yaksa", "dataloop"] = "auto"
+    """`auto` is yaksa on ch4 and dataloop on ch3."""
+    yaksa_depth: Annotated[int, Field(ge=1, le=3)] | None = None
+    """Levels of nested datatypes with generated code. By default, the source's own."""
+    max_vcis: Annotated[int, Field(ge=1, le=64)] | None = None
+    """By default 1 on MPICH 4.0, and 64 from 4.1."""
+    fortran: bool = True
+    romio: bool = True
+    pmi: Literal["default", "pmi", "pmi2", "pmix"] = "default"
+    """`pmix` builds no Hydra launcher."""
+    slurm: bool = False
+    hwloc: bool = True
+    """True links the toolchain's hwloc; false embeds MPICH's copy."""
+    static: bool = False
+    """Also build static libraries."""
+    configure_args: Words = []
+    """Passed after the recipe's own."""
+    cflags: Words = []
+    cxxflags: Words = []
+    fflags: Words = []
+    cppflags: Words = []
+    ldflags: Words = []
+    """Before MPICH 4.3 these also end up in mpicc."""
+
+    @property
+    def channel(self) -> str:
+        return self.device[:3]
+
+    @property
+    def netmods(self) -> list[str]:
+        if self.netmod:
+            return [self.netmod]
+        defaults = {"ch4": "ucx", "ch3": "tcp", "ch3:nemesis": "tcp"}
+        return defaults.get(self.device, self.device.rpartition(":")[2]).split(",")
+
+    @property
+    def full_device(self) -> str:
+        """As `--with-device` takes it."""
+        nemesis = "nemesis:" if self.channel == "ch3" and self.netmods != ["sock"] else ""
+        return f"{self.channel}:{nemesis}{','.join(self.netmods)}"
+
+    @property
+    def engine(self) -> str:
+        if self.datatype_engine != "auto":
+            return self.datatype_engine
+        return "yaksa" if self.channel == "ch4" else "dataloop"
+
+
+class Ucx(Section):
+    provider: Literal["auto", "toolchain", "embedded", "source"] = "auto"
+    """`embedded` builds the copy in MPICH's tarball. `auto` is `source` when a version or
+    source is given, else `toolchain` when its UCX knows the variant's GPU, else `embedded`."""
+    version: Version | None = None
+    source: Source | None = None
+    configure_args: Words = []
+
+
+class Gpu(Section):
+    backend: Backend = "none"
+    archs: Names = []
+    """As the vendor writes them: sm_80, sm_90a, gfx90a, gfx90a:xnack-."""
+    compress: bool = False
+    """Store the kernels compressed."""
+    flags: Words = []
+    """For nvcc or hipcc."""
+
+
+class Scale(Section):
+    """The largest job that the build is meant for."""
+
+    nodes: Annotated[int, Field(ge=1)] | None = None
+    ranks_per_node: Annotated[int, Field(ge=1)] | None = None
+
+
+class Policy(Section):
+    max_file_size: Size | None = None
+    """For every file. By default only MPI libraries and libyaksa are limited, to 200 MB."""
+    glibc: Version | None = None
+    """The oldest glibc that the install must run on."""
+
+
+class Variant(Section):
+    """One way to build MPICH, or what an existing install is expected to be."""
+
+    extends: str | None = Field(None, exclude=True)
+    """A shipped variant or a file."""
+    name: Name = "unnamed"
+    """By default, the file's name."""
+    description: str = ""
+    toolchain: str | None = None
+    """A shipped toolchain or a file. Only `build` needs one."""
+    prefix: ContainerPath = "/opt/mpich"
+    """Where the install will live once deployed."""
+    mpich: Mpich = Mpich()
+    ucx: Ucx = Ucx()
+    gpu: Gpu = Gpu()
+    scale: Scale = Scale()
+    policy: Policy = Policy()
+
+    def states(self, *key: str) -> bool:
+        """Whether a value is asked for. Without a toolchain, defaults ask for nothing."""
+        section: Any = self
+        for part in key[:-1]:
+            section = getattr(section, part)
+        return self.toolchain is not None or key[-1] in section.model_fields_set
+
+    @property
+    def asked_backend(self) -> Backend | None:
+        if self.states("gpu", "backend"):
+            return self.gpu.backend
+        return backend_of(self.gpu.archs[0]) if self.gpu.archs else None
+
+    def as_data(self) -> dict[str, Any]:
+        """What loads as the same variant again."""
+        return self.model_dump(exclude_none=True, exclude_unset=self.toolchain is None)
+
+    def as_yaml(self) -> str:
+        return yaml.safe_dump(self.as_data(), sort_keys=False, allow_unicode=True)
+
+
+def json_schema() -> dict[str, Any]:
+    schema = Variant.model_json_schema()
+    definitions = schema["$defs"]
+    definitions["Source"] = {"anyOf": [{"type": "string"}, definitions["Source"]]}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

@@ -1,0 +1,26 @@
+# What every Debian-based toolchain needs beside its compilers.
+packages:
+  - make
+  - patch
+  - perl
+  - python3
+  - file
+  - pkg-config
+  - libc6-dev
+  # yaksa's GPU rules call libtool, and depth 1 needs its makefiles regenerated.
+  - libtool-bin
+  - automake
+  - libhwloc-dev
+  - libfabric-dev
+  - libslurm-dev
+  - libpmix-dev
+  # For a UCX built from source.
+  - libibverbs-dev
+  - librdmacm-dev
+  - libnuma-dev
+libraries:
+  libfabric: /usr
+  hwloc: /usr
+  slurm: /usr
+  verbs: /usr
+  pmix: /usr/lib/x86_64-linux-gnu/pmix2
