@@ -1,0 +1,1 @@
+"""A variant to an install, in a container."""

@@ -1,0 +1,134 @@
+"""Carry out a plan, or find it already carried out."""
+
+import os
+import platform
+import shutil
+import time
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from auditor import __version__
+from auditor.build import sources
+from auditor.build.cache import cached, remove_tree
+from auditor.build.engines.base import Engine, Image
+from auditor.build.log import BuildLog
+from auditor.build.plan import Plan
+from auditor.build.progress import Progress
+from auditor.build.recipe import patch_name
+from auditor.build.steps import BUILD_DIR
+from auditor.provenance import Provenance, StepRecord, ToolchainRecord
+
+INSTALL, LOGS, PROVENANCE = "install", "logs", "provenance.json"
+BUILD_LOG = "build.log"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    jobs: int = field(default_factory=usable_cores)
+    timeout: float | None = None
+    rebuild: bool = False
+    refresh_toolchain: bool = False
+
+
+def build(
+    plan: Plan, engine: Engine, options: BuildOptions, folder: Path, progress: Progress
+) -> Provenance:
+    """Put the install and the logs into `folder`. On failure the logs are there all the same."""
+    logs = folder / LOGS
+    logs.mkdir()
+    with BuildLog(logs / BUILD_LOG, progress, options.timeout) as log:
+        log.enter("toolchain")
+        with engine.image(plan.toolchain, log, refresh=options.refresh_toolchain) as image:
+            job = _Job(plan, engine, image, options, log, logs)
+            with cached("builds", job.key, job.fill, progress, renew=options.rebuild) as entry:
+                if not job.has_run:
+                    progress.note("nothing has changed, so the install comes from the cache")
+                    shutil.copytree(entry / LOGS, logs, dirs_exist_ok=True)
+                log.enter("collect")
+                shutil.copytree(entry / INSTALL, folder / INSTALL, symlinks=True)
+                provenance = Provenance.model_validate_json((entry / PROVENANCE).read_bytes())
+    return provenance.model_copy(update={"cached": not job.has_run})
+
+
+@dataclass
+class _Job:
+    plan: Plan
+    engine: Engine
+    image: Image
+    options: BuildOptions
+    log: BuildLog
+    logs: Path
+    has_run: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.plan.key(self.image)
+
+    def fill(self, entry: Path) -> None:
+        self.has_run = True
+        started, began = datetime.now(UTC).replace(microsecond=0), time.monotonic()
+        work, install = entry / "work", entry / INSTALL
+        work.mkdir()
+        install.mkdir()
+        self.log.progress.note(f"log: {self.logs / BUILD_LOG}")
+        self._place_sources(work)
+        try:
+            steps = self._run_steps({BUILD_DIR: work, self.plan.recipe.install_dir: install})
+        finally:
+            self._keep_configure_logs(work)
+        remove_tree(work)
+        shutil.copytree(self.logs, entry / LOGS)
+        provenance = self._provenance(started, time.monotonic() - began, steps)
+        (entry / PROVENANCE).write_text(provenance.model_dump_json(indent=2), encoding="utf-8")
+
+    def _place_sources(self, work: Path) -> None:
+        self.log.enter("sources")
+        for tree in self.plan.trees:
+            sources.unpack(tree, work / tree.name, self.log)
+        (work / "patches").mkdir()
+        for index, patch in enumerate(self.plan.patches):
+            shutil.copyfile(patch.origin, work / "patches" / patch_name(index))
+
+    def _run_steps(self, folders: dict[str, Path]) -> list[StepRecord]:
+        records = []
+        with self.engine.container(self.image, folders) as container:
+            for step in self.plan.recipe.steps:
+                self.log.enter(step.phase)
+                env = {**step.command.env, "MAKEFLAGS": f"-j{self.options.jobs}"}
+                command = replace(step.command, env=env)
+                start = partial(container.run, command, deadline=self.log.deadline)
+                records.append(self.log.run(str(step.command), start, step.failure))
+        return records
+
+    def _keep_configure_logs(self, work: Path) -> None:
+        for path in work.rglob("config.log"):
+            copy = self.logs / path.relative_to(work)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+
+    def _provenance(self, started: datetime, seconds: float, steps: list[StepRecord]) -> Provenance:
+        toolchain = self.plan.toolchain
+        return Provenance(
+            key=self.key,
+            tool_version=__version__,
+            engine=self.engine.name,
+            machine=platform.machine(),
+            jobs=self.options.jobs,
+            started=started,
+            seconds=round(seconds, 2),
+            build_dir=BUILD_DIR,
+            toolchain=ToolchainRecord(
+                name=toolchain.name,
+                description=toolchain.description,
+                origin=self.image.origin,
+                packages=dict(self.image.packages),
+            ),
+            sources=[each.record for each in (*self.plan.trees, *self.plan.patches)],
+            steps=steps,
+        )

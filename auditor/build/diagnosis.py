@@ -1,0 +1,78 @@
+"""Find, in a failed command's output, the line that says why."""
+
+import re
+from collections import deque
+
+_DISK_FULL = "the disk is full. Free some space, or point MPIAUDIT_CACHE or --out elsewhere."
+_OUT_OF_MEMORY = "out of memory: a process was killed or refused memory. Use fewer --jobs."
+_KILLED = 137
+_QUOTE_LIMIT = 400
+
+_EXHAUSTION = {
+    _DISK_FULL: re.compile(r"No space left on device|Disk quota exceeded|enough free space"),
+    _OUT_OF_MEMORY: re.compile(
+        r"Killed signal terminated program|internal compiler error: Killed"
+        r"|unable to execute command: Killed|terminated with signal 9|died due to signal 9"
+        r"|memory exhausted|Cannot allocate memory|: out of memory|std::bad_alloc"
+        r"|\*\*\* \[.*\] (Killed|Error 137)$"
+    ),
+}
+_CAUSE = re.compile(
+    r"(^|[\s:])(fatal |[Ff]atal )?(error|Error|ERROR) ?(#\d+\S*)?:"
+    r"|^E: |^nvcc fatal|^ptxas (fatal|error)|^bwrap: |^tar: |^patch: \*\*\*"
+    r"|undefined reference to|multiple definition of|ld(\.\w+)?: cannot find"
+    r"|relocation truncated to fit|\*\*\* No rule to make target"
+    r"|^Hunk #\d+ FAILED|can't find file to patch|previously applied\) patch"
+)
+# Upstream's scripts print these on builds that succeed, so they count only when nothing else does.
+_WEAK_CAUSE = re.compile(r": (command )?not found$|Read-only file system|^\w+Error: ")
+_MAKE_GAVE_UP = re.compile(r"^make(\[\d+\])?: \*\*\* ")
+_NO_CAUSE = re.compile(r"^checking |^libtool: (compile|link):|\b[Ww]arning: |^\s*\d+ \| ")
+
+
+class Diagnosis:
+    def __init__(self) -> None:
+        self._exhaustion: tuple[str, str] | None = None
+        self._cause: str | None = None
+        self._weak_cause: str | None = None
+        self._has_stopped = False
+        self._last_lines: deque[str] = deque(maxlen=4)
+
+    def read(self, line: str) -> None:
+        # Most of a log is compile commands, which are long and say nothing of failure.
+        if not line.strip() or (len(line) > 1000 and " -I" in line):
+            return
+        for reason, pattern in _EXHAUSTION.items():
+            if not self._exhaustion and not line.startswith(" ") and pattern.search(line):
+                self._exhaustion = reason, line
+        if self._has_stopped:
+            return
+        self._last_lines.append(line)
+        self._has_stopped = bool(_MAKE_GAVE_UP.match(line))
+        if _NO_CAUSE.search(line):
+            return
+        if not self._cause and _CAUSE.search(line):
+            self._cause = line
+        if _WEAK_CAUSE.search(line):
+            self._weak_cause = line
+
+    def explain(self, status: int) -> str:
+        if self._exhaustion:
+            return _quoting(*self._exhaustion)
+        if status == _KILLED:
+            return _OUT_OF_MEMORY
+        if cause := self._cause or self._weak_cause:
+            return _quoting("the first error is", cause)
+        if not self._last_lines:
+            return f"exit status {status}, with no output"
+        return _quoting(f"exit status {status}, after", *self._last_lines)
+
+
+def explain_os_error(error: OSError) -> str:
+    # By its text, because shutil gathers several errors into one that has no number.
+    is_full = _EXHAUSTION[_DISK_FULL].search(str(error))
+    return _quoting(_DISK_FULL if is_full else "the host refused", str(error))
+
+
+def _quoting(reason: str, *lines: str) -> str:
+    return "\n    ".join([reason, *(line.strip()[:_QUOTE_LIMIT] for line in lines)])

@@ -1,0 +1,90 @@
+"""The build log: every command and all of its output, watched as it is written."""
+
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from auditor.build import process
+from auditor.build.diagnosis import Diagnosis, explain_os_error
+from auditor.build.progress import Progress
+from auditor.errors import BuildError
+from auditor.provenance import StepRecord
+from auditor.units import format_duration
+
+_SOURCE_FILE = re.compile(r"\S+\.(?:c|cc|cpp|cxx|cu|hip|f|f90|F|F90|S)(?!\S)")
+
+
+class PhaseError(BuildError):
+    def __init__(self, phase: str, reason: str) -> None:
+        super().__init__(f"the build failed in phase '{phase}': {reason}")
+        self.phase = phase
+
+
+class BuildLog:
+    """As a context manager, it blames the host's own errors on the phase that met them."""
+
+    def __init__(self, path: Path, progress: Progress, timeout: float | None) -> None:
+        self.progress = progress
+        self._stream = path.open("w", encoding="utf-8", buffering=1)
+        self._timeout = timeout
+        self.deadline = None if timeout is None else time.monotonic() + timeout
+        self.phase = ""
+        self._compiled: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        # On a full disk closing fails too, with what the failed write left in the buffer.
+        with suppress(OSError):
+            self._stream.close()
+        if isinstance(error, OSError):
+            raise PhaseError(self.phase, explain_os_error(error)) from error
+
+    def enter(self, phase: str) -> None:
+        if phase != self.phase:
+            self.phase, self._compiled = phase, set()
+            self.progress.phase(phase)
+
+    def run(
+        self, title: str, start: Callable[[process.OnLine], int], failure: str = ""
+    ) -> StepRecord:
+        """Log one command of the current phase, and raise PhaseError if it fails."""
+        self._stream.write(f"==> [{self.phase}] {title}\n")
+        diagnosis = Diagnosis()
+        began, compiled_before = time.monotonic(), len(self._compiled)
+
+        def on_line(line: str) -> None:
+            self._stream.write(f"{line}\n")
+            diagnosis.read(line)
+            self._count(line)
+
+        try:
+            status = start(on_line)
+        except process.DeadlineError:
+            raise self.timed_out() from None
+        if status:
+            raise PhaseError(self.phase, failure or diagnosis.explain(status))
+        return StepRecord(
+            phase=self.phase,
+            command=title,
+            seconds=round(time.monotonic() - began, 2),
+            files_compiled=len(self._compiled) - compiled_before,
+        )
+
+    def run_on_host(self, *argv: str | Path, env: dict[str, str] | None = None) -> None:
+        title = " ".join(map(str, argv))
+        self.run(title, lambda on_line: process.run(argv, on_line, self.deadline, env))
+
+    def timed_out(self) -> PhaseError:
+        allowed = format_duration(self._timeout or 0)
+        return PhaseError(self.phase, f"timed out after {allowed}. Raise --timeout.")
+
+    def _count(self, line: str) -> None:
+        # By name, since libtool and yaksa print several commands for each file.
+        if " -c " in line and (source := _SOURCE_FILE.search(line, line.index(" -c "))):
+            self._compiled.add(source.group().rpartition("`")[2].removeprefix("./"))
+            self.progress.compiled(len(self._compiled))

@@ -1,0 +1,67 @@
+"""All that can be known of a build before it starts."""
+
+import platform
+from dataclasses import dataclass
+
+from auditor.build import sources
+from auditor.build.engines.base import Engine, Image
+from auditor.build.recipe import Recipe, recipe_for
+from auditor.build.steps import BUILD_DIR
+from auditor.errors import UsageError
+from auditor.files import value_digest
+from auditor.spec.toolchain import Toolchain, load_toolchain
+from auditor.spec.variant import Variant
+
+
+@dataclass(frozen=True)
+class Plan:
+    variant: Variant
+    toolchain: Toolchain
+    trees: list[sources.Input]
+    patches: list[sources.Input]
+    recipe: Recipe
+
+    def key(self, image: Image) -> str:
+        """The commands stand for the spec, so a new name, scale or policy builds nothing."""
+        return value_digest(
+            {
+                "commands": [str(step.command) for step in self.recipe.steps],
+                "sources": [each.sha256 for each in (*self.trees, *self.patches)],
+                "toolchain": [image.origin, dict(image.packages), platform.machine()],
+            }
+        )
+
+    def describe(self, engine: Engine, jobs: int) -> str:
+        toolchain = self.toolchain
+        lines = [
+            f"# Variant {self.variant.name}",
+            "",
+            f"# Toolchain {toolchain.name}: {toolchain.description}",
+            f"#   image: {toolchain.image}",
+            f"#   packages: {' '.join(toolchain.packages)}",
+            f"#   engine: {engine.name}",
+            engine.describe(toolchain),
+            "",
+            f"# Sources, placed under {BUILD_DIR}",
+        ]
+        for record in (each.record for each in (*self.trees, *self.patches)):
+            lines += [f"#   {record.name}: {record.origin}", f"#     sha256 {record.sha256}"]
+        lines += ["", "# In the container, with no network", f"export MAKEFLAGS=-j{jobs}"]
+        phase = None
+        for step in self.recipe.steps:
+            if step.phase != phase:
+                phase = step.phase
+                lines += ["", f"# {phase}"]
+            lines.append(str(step.command))
+        return "\n".join(lines)
+
+
+def plan_for(variant: Variant) -> Plan:
+    if variant.toolchain is None:
+        raise UsageError(
+            f"{variant.name} names no toolchain, so it can be audited against but not built.\n"
+            "    Add `extends: cpu-ucx` or another shipped variant, or set `toolchain`."
+        )
+    toolchain = load_toolchain(variant.toolchain)
+    trees = sources.source_trees(variant, toolchain)
+    return Plan(variant, toolchain, trees, sources.patches(variant), recipe_for(variant, toolchain))

@@ -1,0 +1,171 @@
+"""What goes into a build: pinned before it, then fetched, checked and unpacked."""
+
+import http.client
+import os
+import re
+import shutil
+import time
+import urllib.error
+import urllib.request
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from auditor.build import debian
+from auditor.build.cache import cached, remove_tree
+from auditor.build.log import BuildLog, PhaseError
+from auditor.errors import UsageError
+from auditor.files import file_digest, value_digest
+from auditor.provenance import SourceRecord
+from auditor.spec.catalogue import Entry, catalogue
+from auditor.spec.toolchain import Toolchain, ucx_provider
+from auditor.spec.variant import Source, Variant
+from auditor.units import release
+
+_STALL_SECONDS = 60
+_NOT_SOURCE = ".git"
+_PACKAGE_VERSION = re.compile(rb"^PACKAGE_VERSION='(\d[^']*)'$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    version: str | None
+    location: Path | Entry
+    expected_sha256: str | None = None
+
+    @property
+    def origin(self) -> str:
+        if isinstance(self.location, Path):
+            return str(self.location)
+        if package := self.location.debian:
+            return f"Debian {package.suite}, source package {package.package}"
+        return str(self.location.url)
+
+    @cached_property
+    def sha256(self) -> str:
+        """Known without a download, so that a cached build needs no network."""
+        if isinstance(self.location, Entry):
+            return self.location.sha256
+        is_folder = self.location.is_dir()
+        digest = _tree_digest(self.location) if is_folder else file_digest(self.location)
+        if self.expected_sha256 not in (None, digest):
+            raise UsageError(_mismatch(self.origin, digest, self.expected_sha256))
+        return digest
+
+    @property
+    def record(self) -> SourceRecord:
+        name = f"{self.name} {self.version}" if self.version else self.name
+        return SourceRecord(name=name, origin=self.origin, sha256=self.sha256)
+
+
+def source_trees(variant: Variant, toolchain: Toolchain) -> list[Input]:
+    trees = [_tree("mpich", variant.mpich.version, variant.mpich.source)]
+    if ucx_provider(variant, toolchain) == "source":
+        trees.append(_tree("ucx", variant.ucx.version, variant.ucx.source))
+    return trees
+
+
+def patches(variant: Variant) -> list[Input]:
+    numbered = enumerate(variant.mpich.patches, 1)
+    return [Input(f"patch {number}", None, Path(patch)) for number, patch in numbered]
+
+
+def _tree(project: str, version: str | None, source: Source | None) -> Input:
+    if source is None:
+        return Input(project, version, catalogue(project)[str(version)])
+    if source.path:
+        return Input(project, version, Path(source.path), source.sha256)
+    return Input(project, version, Entry(url=source.url, sha256=str(source.sha256)))
+
+
+def _tree_digest(folder: Path) -> str:
+    entries = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name != _NOT_SOURCE]
+        for path in (Path(parent, name) for name in (*folders, *files) if name != _NOT_SOURCE):
+            name = str(path.relative_to(folder))
+            if path.is_symlink():
+                entries.append((name, "link", str(path.readlink())))
+            elif path.is_file():
+                kind = "program" if path.stat().st_mode & 0o100 else "file"
+                entries.append((name, kind, file_digest(path)))
+    return value_digest(sorted(entries))
+
+
+def unpack(tree: Input, target: Path, log: BuildLog) -> None:
+    """File times are kept, or make would try to rerun autotools."""
+    location = tree.location
+    if isinstance(location, Entry):
+        _unpack_download(tree, location, target, log)
+    elif location.is_dir():
+        shutil.copytree(location, target, symlinks=True, ignore=shutil.ignore_patterns(_NOT_SOURCE))
+    else:
+        _extract(location, target, log)
+    _check_is_release(tree, target, log)
+
+
+def _unpack_download(tree: Input, entry: Entry, target: Path, log: BuildLog) -> None:
+    def fetch(folder: Path) -> None:
+        log.progress.note(f"downloading {tree.origin}")
+        archive = folder / "archive"
+        if entry.debian:
+            debian.download_source(entry.debian, folder, log).rename(archive)
+        else:
+            _download(str(entry.url), archive, log)
+        if (digest := file_digest(archive)) != entry.sha256:
+            raise PhaseError(log.phase, _mismatch(tree.origin, digest, entry.sha256))
+
+    for is_damaged in (False, True):
+        with cached("sources", entry.sha256, fetch, log.progress, renew=is_damaged) as folder:
+            archive = folder / "archive"
+            if is_damaged or (archive.is_file() and file_digest(archive) == entry.sha256):
+                _extract(archive, target, log)
+                return
+
+
+def _download(url: str, archive: Path, log: BuildLog) -> None:
+    with archive.open("wb") as file:
+        try:
+            with urllib.request.urlopen(url, timeout=_STALL_SECONDS) as response:
+                while chunk := response.read1(1 << 20):
+                    if log.deadline and time.monotonic() > log.deadline:
+                        raise log.timed_out()
+                    file.write(chunk)
+                if response.length:
+                    raise http.client.HTTPException(f"cut short by {response.length:,} bytes")
+        except (
+            urllib.error.URLError,
+            http.client.HTTPException,
+            ConnectionError,
+            TimeoutError,
+        ) as error:
+            advice = "With no network, fetch it elsewhere and name the file as the source."
+            raise PhaseError(log.phase, f"cannot download {url}: {error}\n{advice}") from None
+
+
+def _extract(archive: Path, target: Path, log: BuildLog) -> None:
+    scratch = target.with_suffix(".unpacking")
+    scratch.mkdir()
+    log.run_on_host("tar", "-xf", archive, "-C", scratch, "--no-same-owner")
+    tops = [top for top in scratch.iterdir() if not top.is_symlink() and top.is_dir()]
+    has_one_top = len(tops) == 1 and not (scratch / "configure").exists()
+    (tops[0] if has_one_top else scratch).rename(target)
+    remove_tree(scratch)
+
+
+def _check_is_release(tree: Input, folder: Path, log: BuildLog) -> None:
+    """The recipe's flags depend on the version, so a source must be what it is said to be."""
+    configure = folder / "configure"
+    if not configure.is_file():
+        advice = "Use a release tarball, or run ./autogen.sh in the checkout first."
+        raise PhaseError(log.phase, f"{tree.origin} has no configure script. {advice}")
+    stated = _PACKAGE_VERSION.search(configure.read_bytes())
+    found = stated.group(1).decode(errors="replace") if stated else None
+    if found and tree.version and release(found) != release(tree.version):
+        mismatch = f"{tree.origin} is {tree.name} {found}, not {tree.version}"
+        raise PhaseError(log.phase, f"{mismatch}. Set {tree.name}.version: {found}")
+
+
+def _mismatch(origin: str, digest: str, expected: str | None) -> str:
+    return f"{origin} has the wrong checksum\n    expected {expected}\n    found    {digest}"
