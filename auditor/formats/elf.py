@@ -1,0 +1,189 @@
+"""ELF files as plain records. None of pyelftools' lazy objects leave this module."""
+
+import struct
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from elftools.elf.constants import P_FLAGS, SH_FLAGS
+from elftools.elf.elffile import ELFFile
+
+from auditor.formats.region import FormatError, Region
+
+MAGIC = b"\x7fELF"
+HEADERS, PADDING, UNCLAIMED = "[headers]", "[padding]", "[in no section]"
+# Linkers align segments to pages of up to 2 MiB; a wider gap holds something.
+_WIDEST_PADDING = 2 << 20
+_DF_TEXTREL, _DF_1_PIE = 0x4, 0x8000000
+_LONGEST_TEXT = 1 << 16
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    kind: str
+    address: int
+    link: int
+    is_executable: bool
+    data: Region
+    """Empty for a section that takes no room in the file."""
+
+
+@dataclass(frozen=True)
+class Dynamic:
+    soname: str | None = None
+    needed: tuple[str, ...] = ()
+    rpath: str | None = None
+    runpath: str | None = None
+    has_text_relocations: bool = False
+    is_pie: bool = False
+
+
+@dataclass(frozen=True)
+class Elf:
+    file: Region
+    kind: str
+    """`shared-library`, `program`, `object`, or `debug` for a file of detached DWARF."""
+    machine: str
+    bits: int
+    is_little_endian: bool
+    sections: tuple[Section, ...]
+    header_spans: tuple[tuple[int, int], ...]
+    dynamic: Dynamic
+    asks_for_executable_stack: bool | None
+    """None when the file does not say, which leaves it to the machine's default."""
+
+
+def read_elf(file: Region) -> Elf:
+    try:
+        return _read(file)
+    except (FormatError, OSError):
+        raise
+    except Exception as error:
+        # On damaged input pyelftools raises built-in errors of many kinds, not only its own.
+        reason = str(error)[:200] or type(error).__name__
+        raise file.error(f"the ELF headers are damaged ({reason})", 0) from error
+
+
+def _read(file: Region) -> Elf:
+    file.part(0, 52, "the ELF header")
+    parsed = ELFFile(file.open())
+    header = parsed.header
+    spans = (
+        (0, header.e_ehsize),
+        (header.e_phoff, parsed.num_segments() * header.e_phentsize),
+        (header.e_shoff, parsed.num_sections() * header.e_shentsize),
+    )
+    for (offset, size), what in zip(spans, ("ELF", "program", "section"), strict=True):
+        file.part(offset, size, f"the {what} header")
+    sections = tuple(_section(file, each) for each in parsed.iter_sections())
+    is_debug = any(each.name == ".text" and each.kind == "SHT_NOBITS" for each in sections)
+    segments = {} if is_debug else _segments(file, parsed)
+    dynamic = _dynamic(segments["PT_DYNAMIC"]) if "PT_DYNAMIC" in segments else Dynamic()
+    if "PT_GNU_STACK" in segments:
+        stack: bool | None = bool(segments["PT_GNU_STACK"]["p_flags"] & P_FLAGS.PF_X)
+    else:
+        stack = next((s.is_executable for s in sections if s.name == ".note.GNU-stack"), None)
+    is_library = not dynamic.is_pie and (dynamic.soname or "PT_INTERP" not in segments)
+    kinds = {"ET_EXEC": "program", "ET_DYN": "shared-library" if is_library else "program"}
+    return Elf(
+        file=file,
+        kind="debug" if is_debug else kinds.get(header.e_type, "object"),
+        machine=str(header.e_machine).removeprefix("EM_").lower(),
+        bits=parsed.elfclass,
+        is_little_endian=parsed.little_endian,
+        sections=sections,
+        header_spans=spans,
+        dynamic=dynamic,
+        asks_for_executable_stack=stack,
+    )
+
+
+def _section(file: Region, parsed: Any) -> Section:
+    has_bytes = parsed["sh_size"] and parsed["sh_type"] not in ("SHT_NOBITS", "SHT_NULL")
+    offset, size = (parsed["sh_offset"], parsed["sh_size"]) if has_bytes else (0, 0)
+    return Section(
+        name=parsed.name,
+        kind=str(parsed["sh_type"]),
+        address=parsed["sh_addr"],
+        link=parsed["sh_link"],
+        is_executable=bool(parsed["sh_flags"] & SH_FLAGS.SHF_EXECINSTR),
+        data=file.part(offset, size, f"section {parsed.name}"),
+    )
+
+
+def _segments(file: Region, parsed: ELFFile) -> dict[str, Any]:
+    segments = {}
+    for segment in parsed.iter_segments():
+        if segment["p_type"] == "PT_LOAD" and segment["p_filesz"]:
+            file.part(segment["p_offset"], segment["p_filesz"], "a loaded segment")
+        segments[segment["p_type"]] = segment
+    return segments
+
+
+def _dynamic(segment: Any) -> Dynamic:
+    tags = list(segment.iter_tags())
+    last = {tag.entry.d_tag: tag for tag in tags}
+
+    def has_flag(tag: str, flag: int) -> bool:
+        return tag in last and bool(last[tag].entry.d_val & flag)
+
+    return Dynamic(
+        soname=getattr(last.get("DT_SONAME"), "soname", None),
+        needed=tuple(tag.needed for tag in tags if tag.entry.d_tag == "DT_NEEDED"),
+        rpath=getattr(last.get("DT_RPATH"), "rpath", None),
+        runpath=getattr(last.get("DT_RUNPATH"), "runpath", None),
+        has_text_relocations="DT_TEXTREL" in last or has_flag("DT_FLAGS", _DF_TEXTREL),
+        is_pie=has_flag("DT_FLAGS_1", _DF_1_PIE),
+    )
+
+
+def bytes_by_section(elf: Elf) -> Counter[str]:
+    """Adds up to the file's size: where spans overlap, the earlier one keeps the bytes."""
+    spans = [(offset, size, HEADERS) for offset, size in elf.header_spans]
+    spans += [
+        (section.data.start - elf.file.start, section.data.size, section.name or "[unnamed]")
+        for section in elf.sections
+    ]
+    totals: Counter[str] = Counter()
+    counted = 0
+    for offset, size, label in [*sorted(s for s in spans if s[1]), (elf.file.size, 0, PADDING)]:
+        gap = max(offset - counted, 0)
+        totals[PADDING if elf.sections and gap <= _WIDEST_PADDING else UNCLAIMED] += gap
+        totals[label] += max(offset + size - max(offset, counted), 0)
+        counted = max(counted, offset + size)
+    return +totals
+
+
+def symbol_contents(elf: Elf, names: Collection[str]) -> dict[str, bytes]:
+    """What the file holds at each of these symbols that it defines."""
+    contents = {}
+    for name, section_index, address, size in _symbols_named(elf, names):
+        if 0 < section_index < len(elf.sections):
+            section = elf.sections[section_index]
+            if address >= section.address:
+                contents[name] = section.data.peek(
+                    address - section.address, min(size, _LONGEST_TEXT)
+                )
+    return contents
+
+
+def _symbols_named(elf: Elf, names: Collection[str]) -> Iterator[tuple[str, int, int, int]]:
+    """Unpacked in bulk, since pyelftools is a hundred times slower on symbol tables."""
+    is_wide = elf.bits == 64
+    layout = struct.Struct(
+        ("<" if elf.is_little_endian else ">") + ("I2xHQQ" if is_wide else "III2xH")
+    )
+    wanted = {name.encode() + b"\0": name for name in names}
+    endings = tuple(wanted)
+    for table in elf.sections:
+        if table.kind not in ("SHT_SYMTAB", "SHT_DYNSYM") or table.link >= len(elf.sections):
+            continue
+        strings = elf.sections[table.link].data
+        text = strings.peek(0, strings.size)
+        entries = table.data.peek(0, table.data.size - table.data.size % layout.size)
+        for at, first, second, third in layout.iter_unpack(entries):
+            if text.startswith(endings, at):
+                name = wanted[text[at : text.index(0, at) + 1]]
+                yield (name, first, second, third) if is_wide else (name, third, first, second)

@@ -1,0 +1,101 @@
+"""Clang offload bundles, plain and compressed, in which HIP keeps its kernels."""
+
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import zstandard
+
+from auditor.formats.gpu_image import GpuImage
+from auditor.formats.region import Region
+
+SECTION = ".hip_fatbin"
+_PLAIN, _COMPRESSED = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
+_COUNT = struct.Struct(f"<{len(_PLAIN)}sQ")
+_ENTRY = struct.Struct("<QQQ")
+_VERSION = struct.Struct("<4xHH")
+# By version: the total size (which version 1 lacks), then the unpacked size and a hash.
+_COMPRESSED_HEADERS = {
+    1: struct.Struct("<8x12x"),
+    2: struct.Struct("<8xI12x"),
+    3: struct.Struct("<8xQ16x"),
+}
+_LONGEST_INDEX = 1 << 16
+# Small, since zstd's decoder takes no limit on what one call puts out.
+_COMPRESSED_CHUNK = 512
+
+
+def images(section: Region) -> Iterator[GpuImage]:
+    offset = 0
+    while (offset := section.skip_zeros(offset)) < section.size:
+        rest = section.part(offset, section.size - offset, "an offload bundle")
+        read = _compressed if rest.peek(0, len(_COMPRESSED)) == _COMPRESSED else _plain
+        found, size = read(rest)
+        yield from found
+        offset += size
+
+
+def _plain(bundle: Region) -> tuple[list[GpuImage], int]:
+    found, size = _index(bundle.peek(0, _LONGEST_INDEX), bundle.error)
+    bundle.part(0, size, "an offload bundle")
+    return found, size
+
+
+def _index(start: bytes, error: Callable[[str, int], Exception]) -> tuple[list[GpuImage], int]:
+    """The images that a plain bundle's first bytes list, and where the bundle ends."""
+    found = []
+    try:
+        magic, count = _COUNT.unpack_from(start)
+        if magic != _PLAIN:
+            raise error("not an offload bundle", 0)
+        position = end = _COUNT.size
+        for _ in range(count):
+            offset, size, length = _ENTRY.unpack_from(start, position)
+            (label,) = struct.unpack_from(f"{length}s", start, position + _ENTRY.size)
+            position += _ENTRY.size + length
+            end = max(end, position, offset + size)
+            if not label.startswith(b"host-"):
+                found.append(GpuImage(_target(label), "amdgpu", size, size))
+    except struct.error:
+        raise error("an offload bundle's index is damaged", 0) from None
+    return found, end
+
+
+def _target(label: bytes) -> str:
+    """From `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`, whose target may itself hold dashes."""
+    text = label.decode(errors="backslashreplace")
+    return text[text.index("-gfx") + 1 :] if "-gfx" in text else text
+
+
+def _compressed(bundle: Region) -> tuple[list[GpuImage], int]:
+    version, method = bundle.unpack(_VERSION, 0, "a compressed bundle's header")
+    if version not in _COMPRESSED_HEADERS or method > 1:
+        raise bundle.error(f"a compressed bundle of unknown version {version}.{method}", 0)
+    header = _COMPRESSED_HEADERS[version]
+    total = bundle.unpack(header, 0, "a compressed bundle's header")
+    size = (total[0] if total else bundle.size) - header.size
+    stream = bundle.part(header.size, size, "a compressed bundle")
+    start, used = _decode(stream, is_zstd=method == 1, to_the_end=not total)
+    stored = stream.size if total else used
+    found, _ = _index(start, bundle.error)
+    # One stream holds every target, so each one's stored size can only be its share.
+    unpacked = sum(image.unpacked_bytes for image in found) or 1
+    shares = [replace(i, stored_bytes=stored * i.unpacked_bytes // unpacked) for i in found]
+    return shares, header.size + stored
+
+
+def _decode(stream: Region, *, is_zstd: bool, to_the_end: bool) -> tuple[bytes, int]:
+    """The start of the unpacked bundle, and how many compressed bytes were used."""
+    decoder = zstandard.ZstdDecompressor().decompressobj() if is_zstd else zlib.decompressobj()
+    start, offset = b"", 0
+    while not decoder.eof and (to_the_end or len(start) < _LONGEST_INDEX):
+        chunk = stream.peek(offset, _COMPRESSED_CHUNK)
+        if not chunk:
+            raise stream.error("a compressed bundle is cut short", offset)
+        try:
+            start += decoder.decompress(chunk)[: _LONGEST_INDEX - len(start)]
+        except (zstandard.ZstdError, zlib.error):
+            raise stream.error("a compressed bundle does not decode", offset) from None
+        offset += len(chunk)
+    return start, offset - len(decoder.unused_data)

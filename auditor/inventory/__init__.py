@@ -1,0 +1,1 @@
+"""An install to frozen facts."""

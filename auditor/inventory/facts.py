@@ -1,0 +1,113 @@
+"""What an install is, with no judgement. The saved audit holds these as they are."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+_MPI_LIBRARY = re.compile(r"lib(p?mpi[\w-]*|yaksa[\w-]*)\.(so(\.\d+)*|a)")
+# Wheels add a hash to the names of the libraries that they carry.
+_CORE_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_abi)(-[0-9a-f]{8})?\.(so(\.\d+)*|a)")
+
+
+class Facts(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class GpuCode(Facts):
+    arch: str
+    kind: str
+    section: str
+    images: int
+    bytes: int
+    unpacked_bytes: int
+
+    @property
+    def backend(self) -> str:
+        return "rocm" if self.kind == "amdgpu" else "cuda"
+
+
+class SearchPath(Facts):
+    tag: Literal["RPATH", "RUNPATH"]
+    entry: str
+    inside: str | None = None
+    """The folder that it means, from the audited root; null if it leads elsewhere."""
+
+
+class ArchiveMember(Facts):
+    name: str
+    bytes: int
+    exec_stack: bool = False
+
+
+class File(Facts):
+    path: str
+    kind: str = "other"
+    """`shared-library`, `program`, `object`, `archive`, `debug`, `unreadable` or `other`."""
+    bytes: int
+    sha256: str | None = None
+    sections: dict[str, int] = {}
+    components: dict[str, int] = {}
+    gpu: list[GpuCode] = []
+    members: list[ArchiveMember] = []
+    machine: str | None = None
+    bits: int | None = None
+    byte_order: Literal["little", "big"] | None = None
+    soname: str | None = None
+    needed: list[str] = []
+    search_paths: list[SearchPath] = []
+    exec_stack: bool | None = None
+    text_relocations: bool | None = None
+    error: str | None = None
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+    @property
+    def is_linked(self) -> bool:
+        return self.kind in ("shared-library", "program")
+
+    @property
+    def holds_code(self) -> bool:
+        return self.is_linked or self.kind in ("object", "archive")
+
+    @property
+    def is_mpi_library(self) -> bool:
+        """libmpi, its language bindings, their archives, and libyaksa."""
+        return self._is_named(_MPI_LIBRARY)
+
+    @property
+    def is_core_library(self) -> bool:
+        """libmpi itself, which holds the datatype engine unless that is external."""
+        return self._is_named(_CORE_LIBRARY)
+
+    def _is_named(self, pattern: re.Pattern[str]) -> bool:
+        names = (self.name, self.soname or "")
+        return self.kind not in ("other", "debug") and any(map(pattern.fullmatch, names))
+
+
+class Identity(Facts):
+    implementation: Literal["mpich", "openmpi"] | None = None
+    version: str | None = None
+    device: str | None = None
+    configure: str | None = None
+    datatype_engine: str | None = None
+    yaksa_depth: int | None = None
+    max_vcis: int | None = None
+    heterogeneous: bool | None = None
+
+
+class Location(Facts):
+    roots: list[str]
+    """Where the install lies: the paths that were audited."""
+    prefix: str
+    """Where it believes that it lives."""
+    prefix_from: Literal["option", "variant", "configure", "pkg-config", "assumed"]
+
+
+class Install(Facts):
+    location: Location
+    identity: Identity
+    files: list[File]

@@ -1,0 +1,107 @@
+"""Paths to one install. Nothing is run, and no link is followed out of the tree."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from auditor.errors import UsageError
+from auditor.inventory import location
+from auditor.inventory.facts import File, Identity, Install, Location
+from auditor.inventory.identity import identify
+from auditor.inventory.scan import scan_file, unreadable
+from auditor.spec.variant import Variant
+
+
+@dataclass(frozen=True)
+class _Found:
+    path: Path
+    file: File
+
+
+def take_inventory(paths: Sequence[Path], variant: Variant | None, prefix: str | None) -> Install:
+    found = _scan_all(paths)
+    if all(each.file.kind == "other" for each in found):
+        raise UsageError(
+            f"nothing to audit: no ELF file or static library in {', '.join(map(str, paths))}\n"
+            "    Name an install prefix or a library. Unpack a package first."
+        )
+    libraries = [each for each in found if each.file.is_core_library and each.file.is_linked]
+    identities = (identify(each.path) for each in libraries)
+    identity = next((each for each in identities if each.implementation), Identity())
+    place = _locate(paths, found, identity, variant, prefix)
+    files = [each.file for each in found]
+    mapping = location.Mapping.of(place.prefix, (file.path for file in files))
+    return Install(location=place, identity=identity, files=[_mapped(f, mapping) for f in files])
+
+
+def _scan_all(paths: Sequence[Path]) -> list[_Found]:
+    for path in paths:
+        if not (path.is_dir() or path.is_file()):
+            reason = "is neither a file nor a folder" if path.exists() else "does not exist"
+            raise UsageError(f"{path} {reason}")
+    by_name: dict[str, _Found] = {}
+    for found in (found for path in paths for found in _scan(path.resolve())):
+        earlier = by_name.setdefault(found.file.path, found)
+        if earlier.file.sha256 != found.file.sha256:
+            raise UsageError(
+                f"{earlier.path} and {found.path} differ, but would be one file of the install.\n"
+                "    Several paths form one install; audit separate installs one at a time."
+            )
+    return [by_name[name] for name in sorted(by_name)]
+
+
+def _scan(root: Path) -> Iterator[_Found]:
+    if root.is_file():
+        yield _Found(root, scan_file(root, _text(root.name)))
+        return
+    errors: list[OSError] = []
+    for folder, _, names in os.walk(root, onerror=errors.append):
+        for path in (Path(folder, name) for name in names):
+            try:
+                if not path.is_symlink() and path.is_file():
+                    yield _Found(path, scan_file(path, _text(path.relative_to(root))))
+            except OSError as error:
+                errors.append(error)
+    for refusal in errors:
+        path = Path(refusal.filename)
+        yield _Found(path, unreadable(_text(path.relative_to(root)), refusal))
+
+
+def _text(path: str | Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _locate(
+    paths: Sequence[Path],
+    found: list[_Found],
+    identity: Identity,
+    variant: Variant | None,
+    prefix: str | None,
+) -> Location:
+    described = (
+        location.pkg_config_prefix(each.path)
+        for name in location.PKG_CONFIG_FILES
+        for each in found
+        if each.file.name == name and not each.file.error
+    )
+    first = paths[0].resolve()
+    candidates = [
+        ("option", prefix and location.normalised(prefix)),
+        ("variant", variant.prefix if variant and "prefix" in variant.model_fields_set else None),
+        ("configure", location.configured_prefix(identity.configure or "")),
+        ("pkg-config", next(filter(None, described), None)),
+        ("variant", variant.prefix if variant and variant.toolchain else None),
+        ("assumed", _text(first if first.is_dir() else first.parent)),
+    ]
+    source, chosen = next((source, path) for source, path in candidates if path)
+    roots = [_text(path.absolute()) for path in paths]
+    return Location.model_validate({"roots": roots, "prefix": chosen, "prefix_from": source})
+
+
+def _mapped(file: File, mapping: location.Mapping) -> File:
+    search_paths = [
+        path.model_copy(update={"inside": mapping.inside(path.entry, file.path)})
+        for path in file.search_paths
+    ]
+    return file.model_copy(update={"search_paths": search_paths})

@@ -1,0 +1,144 @@
+"""One file to its facts."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from auditor.files import file_digest
+from auditor.formats import ar, elf, fatbin, offload
+from auditor.formats.gpu_image import GpuImage
+from auditor.formats.region import FormatError, Region
+from auditor.inventory.facts import ArchiveMember, File, GpuCode, SearchPath
+
+# On these, a file that does not say what stack it wants gets an executable one.
+_EXECUTABLE_STACK_BY_DEFAULT = ("x86_64", "386", "arm", "s390")
+_DEVICE_MACHINES = ("cuda", "amdgpu")
+_IMAGE_READERS = {offload.SECTION: offload.images} | dict.fromkeys(fatbin.SECTIONS, fatbin.images)
+
+SectionImage = tuple[str, GpuImage]
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Region]:
+    with path.open("rb", buffering=0) as stream:
+        yield Region(stream.fileno(), 0, os.fstat(stream.fileno()).st_size)
+
+
+def scan_file(path: Path, name: str) -> File:
+    size, digest = 0, None
+    try:
+        size = path.stat().st_size
+        digest = file_digest(path)
+        with opened(path) as region:
+            facts = _content_facts(region)
+    except (FormatError, OSError) as error:
+        return unreadable(name, error, size, digest)
+    components = {"[unattributed]": size} if facts else {}
+    return File(path=name, bytes=size, sha256=digest, components=components, **facts)
+
+
+def unreadable(name: str, error: Exception, size: int = 0, digest: str | None = None) -> File:
+    whole = {"[unreadable]": size}
+    return File(
+        path=name,
+        kind="unreadable",
+        bytes=size,
+        sha256=digest,
+        sections=whole,
+        components=whole,
+        error=getattr(error, "strerror", None) or str(error),
+    )
+
+
+def _content_facts(file: Region) -> dict[str, Any]:
+    magic = file.peek(0, len(ar.MAGIC))
+    if magic.startswith(elf.MAGIC):
+        return _elf_facts(elf.read_elf(file))
+    is_debian_package = file.peek(len(ar.MAGIC), 13) == b"debian-binary"
+    if magic in (ar.MAGIC, ar.THIN_MAGIC) and not is_debian_package:
+        return _archive_facts(file)
+    return {}
+
+
+def _elf_facts(binary: elf.Elf) -> dict[str, Any]:
+    dynamic = binary.dynamic
+    listed = {"RPATH": dynamic.rpath, "RUNPATH": dynamic.runpath}
+    return {
+        "kind": "object" if binary.machine in _DEVICE_MACHINES else binary.kind,
+        "sections": dict(elf.bytes_by_section(binary).most_common()),
+        "gpu": _gpu_code(list(_images(binary))),
+        "machine": binary.machine,
+        "bits": binary.bits,
+        "byte_order": "little" if binary.is_little_endian else "big",
+        "soname": dynamic.soname,
+        "needed": dynamic.needed,
+        # The loader ignores a tag that is wholly empty, but not an empty entry among others.
+        "search_paths": [
+            SearchPath.model_validate({"tag": tag, "entry": entry})
+            for tag, entries in listed.items()
+            if entries
+            for entry in entries.split(":")
+        ],
+        "exec_stack": _has_executable_stack(binary),
+        "text_relocations": dynamic.has_text_relocations,
+    }
+
+
+def _archive_facts(archive: Region) -> dict[str, Any]:
+    sections: Counter[str] = Counter()
+    images: list[SectionImage] = []
+    members = []
+    for member in ar.members(archive):
+        if member.is_table:
+            sections["[archive index]"] += member.data.size
+            continue
+        exec_stack = False
+        if member.data.peek(0, len(elf.MAGIC)) == elf.MAGIC:
+            binary = elf.read_elf(member.data)
+            sections += elf.bytes_by_section(binary)
+            images += _images(binary)
+            exec_stack = _has_executable_stack(binary)
+        else:
+            sections["[other members]"] += member.data.size
+        members.append(
+            ArchiveMember(name=member.name, bytes=member.data.size, exec_stack=exec_stack)
+        )
+    sections[elf.HEADERS] += archive.size - sections.total()
+    return {
+        "kind": "archive",
+        "sections": dict((+sections).most_common()),
+        "gpu": _gpu_code(images),
+        "members": members,
+    }
+
+
+def _has_executable_stack(binary: elf.Elf) -> bool:
+    if binary.asks_for_executable_stack is None:
+        return binary.kind != "debug" and binary.machine in _EXECUTABLE_STACK_BY_DEFAULT
+    return binary.asks_for_executable_stack
+
+
+def _images(binary: elf.Elf) -> Iterator[SectionImage]:
+    for section in binary.sections:
+        if read := _IMAGE_READERS.get(section.name):
+            yield from ((section.name, image) for image in read(section.data))
+
+
+def _gpu_code(images: list[SectionImage]) -> list[GpuCode]:
+    groups = defaultdict(list)
+    for section, image in images:
+        groups[section, image.kind, image.arch].append(image)
+    return [
+        GpuCode(
+            arch=arch,
+            kind=kind,
+            section=section,
+            images=len(group),
+            bytes=sum(image.stored_bytes for image in group),
+            unpacked_bytes=sum(image.unpacked_bytes for image in group),
+        )
+        for (section, kind, arch), group in groups.items()
+    ]

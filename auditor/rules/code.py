@@ -1,0 +1,44 @@
+"""Rules about how the machine code was made."""
+
+from collections.abc import Iterator
+
+from auditor.rules.registry import Case, Fault, rule
+from auditor.rules.selection import code_files, linked_files
+
+
+@rule(
+    "exec-stack",
+    "error",
+    remedy="Assemble with -Wa,--noexecstack, or link with -Wl,-z,noexecstack "
+    "(mpich.cflags, mpich.ldflags).",
+)
+def exec_stack(case: Case) -> Iterator[Fault]:
+    """A file asks for an executable stack.
+
+    It turns off a protection for the whole process, and from glibc 2.41 `dlopen` refuses such a
+    library. The usual cause is an assembly file with no `.note.GNU-stack` section. In a static
+    library, one such member passes the fault on to every program that links it.
+    """
+    for file in code_files(case):
+        if file.exec_stack:
+            message = "Makes the stack executable; from glibc 2.41, dlopen refuses such a library."
+            yield Fault(file.path, "GNU_STACK", message)
+        for name in dict.fromkeys(member.name for member in file.members if member.exec_stack):
+            yield Fault(file.path, name, f"Member {name} gives its users an executable stack.")
+
+
+@rule(
+    "text-relocations",
+    "error",
+    remedy="Compile every object with -fPIC, and link with -Wl,-z,text so that the linker names "
+    "the one at fault.",
+)
+def text_relocations(case: Case) -> Iterator[Fault]:
+    """A file's code must be patched when it is loaded.
+
+    SELinux refuses to load it, and every rank on a node gets a private copy of the patched pages.
+    """
+    for file in linked_files(case):
+        if file.text_relocations:
+            message = "Has text relocations: SELinux refuses it, and ranks cannot share its code."
+            yield Fault(file.path, "TEXTREL", message)
