@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from auditor.cli.options import FailOn, HtmlFile, JsonFile, Overrides
+from auditor.errors import UsageError
+
+
+def audit(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="PATH...", readable=False, help="A prefix or a file. Several are one install."
+        ),
+    ],
+    variant: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="What the install is meant to be.")
+    ] = None,
+    overrides: Overrides = None,
+    prefix: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Where it will live, if the files do not tell."),
+    ] = None,
+    fail_on: FailOn = "error",
+    json_file: JsonFile = None,
+    html_file: HtmlFile = None,
+) -> None:
+    """Audit an install that exists. Nothing in it is run."""
+    from auditor import pipeline
+    from auditor.cli.output import check_destinations, deliver
+    from auditor.spec.load import load_variant
+
+    if prefix is not None and not prefix.startswith("/"):
+        raise UsageError(f"--prefix takes an absolute path, not {prefix!r}")
+    check_destinations(json_file, html_file)
+    asked = load_variant(variant, overrides or []) if variant is not None or overrides else None
+    result = pipeline.audit(paths, asked, prefix=prefix, fail_on=fail_on)
+    deliver(result, json_file, html_file, {"Report": html_file})

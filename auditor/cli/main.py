@@ -1,0 +1,62 @@
+"""The `mpiaudit` command. Commands import their work late, so that `--help` stays quick."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from auditor import __version__
+from auditor.cli import audit, build, rules, variants
+from auditor.errors import MpiauditError, UsageError
+
+_INTERRUPTED = 130
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(build.build)
+app.command()(audit.audit)
+app.add_typer(variants.app, name="variants")
+app.command()(rules.rules)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"mpiaudit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Build MPICH variants in containers, and audit what came out."""
+
+
+class _Interrupt(BaseException):
+    """Unwinds through every `finally`, which is what stops processes and removes scratch."""
+
+
+def _interrupt(_number: int, _frame: object) -> None:
+    # A second Ctrl-C must not cut the clean-up short.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise _Interrupt
+
+
+def main() -> None:
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
+    try:
+        app()
+    except _Interrupt:
+        print("mpiaudit: interrupted", file=sys.stderr)
+        sys.exit(_INTERRUPTED)
+    except (MpiauditError, OSError) as error:
+        from auditor.cli.output import complain
+
+        complain(error)
+        sys.exit(getattr(error, "exit_code", UsageError.exit_code))

@@ -1,0 +1,67 @@
+"""Hand a result to the user: files, the terminal and the exit code."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+from rich.console import Console
+
+from auditor.document import Audit
+from auditor.errors import UsageError
+from auditor.files import write_text
+from auditor.report.html import render_html
+from auditor.report.terminal import printable, render_terminal
+
+_EXIT_CODES = {"pass": 0, "fail": 1, "incomplete": 4}
+_STANDARD_OUTPUT = Path("-")
+
+
+def console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def complain(error: Exception) -> None:
+    from auditor.spec.problems import SpecError
+
+    # A spec's problems start with file and line, as editors expect.
+    lead = "" if isinstance(error, SpecError) else "mpiaudit: "
+    print(printable(f"{lead}{error}"), file=sys.stderr)
+
+
+def check_destinations(json_file: Path | None, html_file: Path | None) -> None:
+    """Before the work, which can take an hour."""
+    if json_file and json_file == html_file:
+        raise UsageError("--json and --html name the same place")
+    for path in filter(None, (json_file, html_file)):
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder; name a file to write")
+        if not (holder := next(p for p in path.absolute().parents if p.exists())).is_dir():
+            raise UsageError(f"cannot write {path}: {holder} is not a folder")
+
+
+def deliver(
+    audit: Audit, json_file: Path | None, html_file: Path | None, kept: Mapping[str, Path | None]
+) -> NoReturn:
+    if json_file:
+        _write(json_file, audit.as_json())
+    if html_file:
+        _write(html_file, render_html(audit))
+    screen = console(stderr=_STANDARD_OUTPUT in (json_file, html_file))
+    screen.print(render_terminal(audit))
+    for label, path in kept.items():
+        if path and path != _STANDARD_OUTPUT:
+            screen.print(printable(f"{label}: {path}"), soft_wrap=True)
+    raise typer.Exit(_EXIT_CODES[audit.verdict])
+
+
+def _write(path: Path, text: str) -> None:
+    if path == _STANDARD_OUTPUT:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+    elif path.is_symlink() or (path.exists() and not path.is_file()):
+        # A rename would replace /dev/null, a pipe or a link, not write to it.
+        path.write_text(text, encoding="utf-8")
+    else:
+        write_text(path, text)

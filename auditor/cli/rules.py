@@ -1,0 +1,33 @@
+from typing import Annotated
+
+import typer
+
+from auditor.errors import UsageError
+
+
+def rules(
+    rule_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Explain this rule.")
+    ] = None,
+) -> None:
+    """List the rules, or explain one."""
+    from rich.table import Table
+
+    from auditor.cli.output import console
+    from auditor.rules.registry import RULES
+    from auditor.spec.problems import suggest
+
+    screen = console()
+    if rule_id is None:
+        table = Table(box=None, pad_edge=False)
+        for heading in ("Rule", "Severity", "Finds"):
+            table.add_column(heading, no_wrap=heading != "Finds")
+        for _, rule in sorted(RULES.items()):
+            table.add_row(rule.id, rule.severity, rule.summary)
+        screen.print(table)
+    elif rule_id in RULES:
+        rule = RULES[rule_id]
+        screen.print(f"{rule.id} ({rule.severity}): {rule.summary}", style="bold")
+        screen.print(f"\n{rule.explanation}\n\nFix: {rule.remedy}")
+    else:
+        raise UsageError(f"there is no rule {rule_id!r}\n    {suggest(rule_id, sorted(RULES))}")

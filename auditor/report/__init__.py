@@ -1,0 +1,1 @@
+"""A saved audit to something to read. Knows no rule."""

@@ -1,0 +1,53 @@
+"""An audit as one page that needs no network and no script."""
+
+from collections import Counter
+
+import jinja2
+import yaml
+
+from auditor import resources
+from auditor.document import Audit
+from auditor.inventory.facts import File
+from auditor.provenance import Provenance
+from auditor.report import parts, summary
+from auditor.report.treemap import treemap
+from auditor.units import count, format_duration, format_size
+
+
+def render_html(audit: Audit) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(resources.TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "size": format_size,
+        "duration": format_duration,
+        "counted": count,
+        "exact": "{:,}".format,
+        "parts": parts.parts,
+        "member_sizes": _member_sizes,
+    }
+    files = summary.largest_first(audit)
+    return environment.get_template("audit.html.j2").render(
+        audit=audit,
+        summary=summary,
+        files=files,
+        boxes=treemap(files),
+        categories=parts.CATEGORIES,
+        phases=_seconds_by_phase(audit.provenance) if audit.provenance else {},
+        variant_yaml=yaml.safe_dump(audit.variant, sort_keys=False, allow_unicode=True),
+    )
+
+
+def _member_sizes(file: File) -> list[tuple[str, int]]:
+    return sorted(((each.name, each.bytes) for each in file.members), key=lambda row: -row[1])
+
+
+def _seconds_by_phase(provenance: Provenance) -> dict[str, int]:
+    seconds: Counter[str] = Counter()
+    for step in provenance.steps:
+        seconds[step.phase] += round(step.seconds)
+    return seconds

@@ -1,0 +1,82 @@
+"""What the terminal and the page both say of an audit."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from auditor.document import SEVERITIES, Audit, Finding
+from auditor.inventory.facts import File
+from auditor.units import count, format_size
+
+_IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}
+
+
+@dataclass(frozen=True)
+class Group:
+    """Findings that one edit mends."""
+
+    rule: str
+    severity: str
+    summary: str
+    remedy: str
+    findings: list[Finding]
+
+    @property
+    def paths_by_message(self) -> dict[str, list[str]]:
+        paths = defaultdict(list)
+        for finding in self.findings:
+            paths[finding.message].append(finding.path)
+        return paths
+
+
+def groups(audit: Audit) -> list[Group]:
+    summaries = {check.rule: check.summary for check in audit.checks}
+    grouped = defaultdict(list)
+    for finding in audit.findings:
+        grouped[finding.rule, finding.severity, finding.remedy].append(finding)
+    return [
+        Group(rule, severity, summaries[rule], remedy, findings)
+        for (rule, severity, remedy), findings in grouped.items()
+    ]
+
+
+def title(audit: Audit) -> str:
+    if audit.provenance and audit.variant:
+        return str(audit.variant["name"])
+    return ", ".join(PurePosixPath(root).name or root for root in audit.location.roots)
+
+
+def tally(audit: Audit) -> str:
+    found = Counter(finding.severity for finding in audit.findings)
+    counts = [count(found[severity], severity) for severity in SEVERITIES if found[severity]]
+    return ", ".join(counts) or "no findings"
+
+
+def check_tally(audit: Audit) -> str:
+    statuses: Counter[str] = Counter(check.status for check in audit.checks)
+    order = ("passed", "failed", "unknown", "not-applicable")
+    return ", ".join(f"{statuses[s]} {s.replace('-', ' ')}" for s in order if statuses[s])
+
+
+def identity_line(audit: Audit) -> str:
+    identity = audit.identity
+    name = _IMPLEMENTATIONS.get(identity.implementation or "")
+    release = " ".join(filter(None, [name, identity.version]))
+    size = f"{format_size(total_bytes(audit))} in {count(len(audit.files), 'file')}"
+    return ", ".join(filter(None, [release, identity.device, size]))
+
+
+def total_bytes(audit: Audit) -> int:
+    return sum(file.bytes for file in audit.files)
+
+
+def largest_first(audit: Audit) -> list[File]:
+    return sorted(audit.files, key=lambda file: -file.bytes)
+
+
+def main_file(audit: Audit) -> File:
+    """The MPI library, or failing that the largest binary."""
+    return max(
+        audit.files,
+        key=lambda file: (file.is_core_library, file.is_linked, bool(file.sections), file.bytes),
+    )

@@ -1,0 +1,113 @@
+"""One run of `build`: a folder with the install, its logs, its audit and its report."""
+
+import os
+import tarfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
+
+from auditor.build.builder import BUILD_LOG, INSTALL, LOGS, PROVENANCE, BuildOptions, build
+from auditor.build.cache import remove_tree
+from auditor.build.diagnosis import explain_os_error
+from auditor.build.engines.base import Engine
+from auditor.build.plan import Plan
+from auditor.build.progress import Progress
+from auditor.document import Audit
+from auditor.errors import BuildError, UsageError
+from auditor.files import replacing, write_text
+from auditor.pipeline import audit
+from auditor.report.html import render_html
+from auditor.rules.registry import Severity
+
+AUDIT, REPORT, VARIANT = "audit.json", "report.html", "variant.yaml"
+_LATEST = "latest"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    audit: Audit
+    tarball: Path | None
+
+
+def run_build(
+    plan: Plan,
+    engine: Engine,
+    options: BuildOptions,
+    out: Path,
+    progress: Progress,
+    *,
+    fail_on: Severity = "error",
+    tarball: bool = False,
+) -> Run:
+    """The folder is filled under a hidden name, and gets its real one when it is whole."""
+    variant = plan.variant
+    folder, partial = _reserve(out / variant.name)
+    archive = f"{variant.name}.tar.gz"
+    try:
+        write_text(partial / VARIANT, variant.as_yaml())
+        provenance = build(plan, engine, options, partial, progress)
+        write_text(partial / PROVENANCE, provenance.model_dump_json(indent=2))
+        progress.phase("audit")
+        result = audit([partial / INSTALL], variant, fail_on=fail_on, provenance=provenance)
+        roots = [str((folder / INSTALL).absolute())]
+        result.location = result.location.model_copy(update={"roots": roots})
+        write_text(partial / AUDIT, result.as_json())
+        write_text(partial / REPORT, render_html(result))
+        if tarball:
+            progress.phase("tarball")
+            _pack(partial / INSTALL, variant.prefix, partial / archive)
+        partial.rename(folder)
+    except BuildError as error:
+        failed = folder.with_name(f"{folder.name}-failed")
+        remove_tree(partial / INSTALL)
+        with suppress(OSError):
+            write_text(partial / "error.txt", f"{error}\n")
+        partial.rename(failed)
+        raise BuildError(f"{error}\nFull log: {failed / LOGS / BUILD_LOG}") from error
+    except OSError as error:
+        raise BuildError(f"cannot write the run: {explain_os_error(error)}") from error
+    finally:
+        remove_tree(partial)
+    with replacing(folder.with_name(_LATEST)) as link:
+        link.symlink_to(folder.name)
+    return Run(folder, result, folder / archive if tarball else None)
+
+
+def _reserve(runs: Path) -> tuple[Path, Path]:
+    """A run's name, and the hidden folder that claims it against other runs."""
+    try:
+        runs.mkdir(parents=True, exist_ok=True)
+        for name in _run_names():
+            partial = runs / f".{name}.partial"
+            with suppress(FileExistsError):
+                partial.mkdir()
+                if not any(os.path.lexists(runs / taken) for taken in (name, f"{name}-failed")):
+                    break
+                partial.rmdir()
+    except OSError as error:
+        raise UsageError(f"cannot write to {runs}: {error.strerror}") from None
+    return runs / name, partial
+
+
+def _run_names() -> Iterator[str]:
+    stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
+    yield stamp
+    yield from (f"{stamp}-{number}" for number in count(2))
+
+
+def _pack(install: Path, prefix: str, archive: Path) -> None:
+    """Laid out so that `tar -C / -xf` puts the install at its prefix."""
+
+    def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        member.uid = member.gid = 0
+        member.uname = member.gname = "root"
+        # Whatever the builder's umask was, every user must be able to run it.
+        member.mode = 0o755 if member.mode & 0o100 else 0o644
+        return member
+
+    with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
+        tar.add(install, prefix.lstrip("/"), filter=owned_by_root)
