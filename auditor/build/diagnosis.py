@@ -13,7 +13,7 @@ _EXHAUSTION = {
     _OUT_OF_MEMORY: re.compile(
         r"Killed signal terminated program|internal compiler error: Killed"
         r"|unable to execute command: Killed|terminated with signal 9|died due to signal 9"
-        r"|memory exhausted|Cannot allocate memory|: out of memory|std::bad_alloc"
+        r"|memory exhausted|Cannot allocate memory|(: o|^O)ut of memory|std::bad_alloc"
         r"|\*\*\* \[.*\] (Killed|Error 137)$"
     ),
 }

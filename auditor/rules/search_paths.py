@@ -4,18 +4,19 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from auditor.inventory.facts import File, SearchPath
+from auditor.inventory.facts import File, Location, SearchPath
 from auditor.inventory.location import normalised, starts_at_origin
 from auditor.rules.registry import Case, Fault, rule
 from auditor.rules.selection import linked_files
 
-_SCRATCH_ROOTS = [PurePosixPath(root) for root in ("/tmp", "/var/tmp", "/dev/shm")]
+_ROOT = PurePosixPath("/")
+_SCRATCH_ROOTS = list(map(PurePosixPath, ["/tmp", "/var/tmp", "/dev/shm", "/home/runner/work"]))
 _BUILD_FOLDER = re.compile(
     r"_?builds?|BUILD|BUILDROOT|builddir|build_artifacts|_build_env|conda-bld"
-    r"|spack-(stage|src|build).*|__w|_work|CMakeFiles"
+    r"|spack-(stage|src|build).*|__w|_work|CMakeFiles|\.libs"
 )
-_GITHUB_RUNNER = PurePosixPath("/home/runner/work")
-_LIBTOOL_FOLDER = ".libs"
+# Conda rewrites its padded prefix when it installs a package.
+_CONDA_PLACEHOLDER = "_placehold"
 
 
 def _entries(case: Case) -> Iterator[tuple[File, SearchPath]]:
@@ -34,7 +35,9 @@ def rpath_build_dir(case: Case) -> Iterator[Fault]:
     """A search path leads to a build or scratch folder.
 
     On users' machines the folder is missing, or whoever creates it decides which libraries get
-    loaded. A path under the install's own prefix is never reported, wherever that is.
+    loaded. The install's own prefix is no build folder, wherever it is. The exception is a
+    prefix that only the files name, that looks like a build folder, and that they have left, as in
+    a wheel; `--prefix` overrules that.
     """
     for file, path in _entries(case):
         if _is_build_folder(case, path):
@@ -48,24 +51,32 @@ def _is_build_folder(case: Case, path: SearchPath) -> bool:
         return path.inside is None and _has_build_name(folder.parts[1:])
     if not folder.is_absolute():
         return False
+    # What the path shares with the install's home says nothing: a Spack store may lie in /tmp.
     location = case.install.location
-    prefix = PurePosixPath(location.prefix)
-    if prefix.name and folder.is_relative_to(prefix):
-        return _LIBTOOL_FOLDER in folder.relative_to(prefix).parts
-    if case.build_dir and folder.is_relative_to(case.build_dir):
-        return True
-    # What the path shares with the prefix says nothing: a Spack store may lie under /tmp.
-    shared = next(parent for parent in (folder, *folder.parents) if prefix.is_relative_to(parent))
-    if location.prefix_from == "assumed":
-        shared = PurePosixPath("/")
+    home = _home(location)
+    shared = next(parent for parent in (folder, *folder.parents) if home.is_relative_to(parent))
+    if location.prefix_from == "assumed" and shared != home:
+        shared = _ROOT
+    scratch = [*_SCRATCH_ROOTS, *([PurePosixPath(case.build_dir)] if case.build_dir else [])]
     return _has_build_name(folder.relative_to(shared).parts) or any(
-        folder.is_relative_to(root) and root not in shared.parents
-        for root in (*_SCRATCH_ROOTS, _GITHUB_RUNNER)
+        folder.is_relative_to(root) and root not in shared.parents for root in scratch
     )
 
 
+def _home(location: Location) -> PurePosixPath:
+    """The prefix, unless that is itself a build folder which the files have left, as in a wheel."""
+    prefix = PurePosixPath(location.prefix)
+    is_left_behind = (
+        location.prefix_from in ("configure", "pkg-config")
+        and _has_build_name(prefix.parts)
+        and _CONDA_PLACEHOLDER not in location.prefix
+        and not any(PurePosixPath(root).is_relative_to(prefix) for root in location.roots)
+    )
+    return _ROOT if is_left_behind else prefix
+
+
 def _has_build_name(parts: tuple[str, ...]) -> bool:
-    return _LIBTOOL_FOLDER in parts or any(map(_BUILD_FOLDER.fullmatch, parts))
+    return any(map(_BUILD_FOLDER.fullmatch, parts))
 
 
 @rule(

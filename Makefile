@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# A pytest -k expression, such as "cuda11.2 or rocm5.2".
+VARIANTS ?= cpu-ucx
+
+.PHONY: demo test test-real lint docs engine
+
+demo: $(VENV)/installed engine
+	$(BIN)/mpiaudit build --variant cpu-ucx
+
+test: lint engine
+	@scripts/system-packages gcc:gcc readelf:binutils /usr/include/stdio.h:libc6-dev
+	$(BIN)/pytest
+
+test-real: $(VENV)/installed engine
+	$(BIN)/pytest -m real -k '$(VARIANTS)' --capture=no
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/installed
+	$(BIN)/python scripts/rules_page.py > docs/rules.md
+
+engine:
+	@scripts/system-packages bwrap:bubblewrap mmdebstrap:mmdebstrap newuidmap:uidmap xz:xz-utils \
+		/usr/share/keyrings/debian-archive-keyring.gpg:debian-archive-keyring
+
+$(VENV)/installed: pyproject.toml
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/system-packages python3-venv
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@

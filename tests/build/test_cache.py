@@ -1,0 +1,71 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from auditor.build.cache import cached
+from auditor.build.progress import Progress
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("MPIAUDIT_CACHE", str(tmp_path))
+
+
+class Waiting(Progress):
+    def __init__(self):
+        self.has_begun = threading.Event()
+
+    def note(self, message):
+        self.has_begun.set()
+
+
+def writing(text):
+    return lambda folder: (folder / "content").write_text(text)
+
+
+def fetch(make, progress=None, **options):
+    with cached("things", "key", make, progress or Progress(), **options) as entry:
+        return (entry / "content").read_text()
+
+
+def test_an_entry_is_made_once_unless_renewed():
+    assert [fetch(writing("first")), fetch(writing("second"))] == ["first", "first"]
+    assert fetch(writing("third"), renew=True) == "third"
+
+
+def test_a_failed_renewal_keeps_the_earlier_entry(tmp_path):
+    fetch(writing("first"))
+    with pytest.raises(ZeroDivisionError):
+        fetch(lambda _: 1 / 0, renew=True)
+    assert fetch(writing("second")) == "first"
+    assert sorted(path.name for path in (tmp_path / "things").iterdir()) == ["key", "key.lock"]
+
+
+def test_what_a_killed_run_left_is_not_taken_for_finished(tmp_path):
+    (tmp_path / "things/key.partial").mkdir(parents=True)
+    writing("half")(tmp_path / "things/key.partial")
+    assert fetch(writing("whole")) == "whole"
+
+
+def test_a_second_run_waits_for_the_first_and_shares_its_entry():
+    waiting, second = Waiting(), []
+    with ThreadPoolExecutor() as pool:
+
+        def make(folder):
+            second.append(pool.submit(fetch, writing("second"), waiting))
+            assert waiting.has_begun.wait(30)
+            writing("first")(folder)
+
+        with cached("things", "key", make, Progress()):
+            assert second[0].result(30) == "first"
+
+
+def test_an_entry_in_use_is_not_renewed_under_its_user():
+    waiting = Waiting()
+    with ThreadPoolExecutor() as pool:
+        with cached("things", "key", writing("first"), Progress()) as entry:
+            renewal = pool.submit(fetch, writing("second"), waiting, renew=True)
+            assert waiting.has_begun.wait(30)
+            assert (entry / "content").read_text() == "first"
+        assert renewal.result(30) == "second"

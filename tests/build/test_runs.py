@@ -1,0 +1,107 @@
+import json
+import socket
+import tarfile
+
+import pytest
+
+from auditor.spec.load import load_variant
+
+PATCH = """\
+--- a/mpi.c
++++ b/mpi.c
+@@ -1 +1 @@
+-const char MPII_Version_string[] = "4.1.1";
++const char MPII_Version_string[] = "4.1.1-site";
+"""
+
+
+def test_a_run_keeps_everything(build, runs, variant):
+    outcome = build("--tarball")
+    assert outcome.code == 0, outcome.err
+    run = runs / "latest"
+    assert {path.name for path in run.iterdir()} == {
+        *("install", "logs", "tiny.tar.gz"),
+        *("variant.yaml", "provenance.json", "audit.json", "report.html"),
+    }
+    assert json.loads((run / "audit.json").read_text()) == outcome.json
+    assert [file["path"] for file in outcome.json["files"]] == ["lib/libmpi.so.12"]
+    assert outcome.json["location"]["roots"] == [str((run / "install").resolve())]
+    assert load_variant(run / "variant.yaml").as_data() == load_variant(variant).as_data()
+    assert "gcc -fPIC -c mpi.c" in (run / "logs/build.log").read_text()
+    assert "--prefix=/opt/mpich" in (run / "logs/mpich/config.log").read_text()
+    assert "make: 1 file compiled" in outcome.err
+    provenance = outcome.json["provenance"]
+    assert provenance["toolchain"]["packages"]["gcc-12"].startswith("12.2")
+    assert "cd /build/mpich && make" in [step["command"] for step in provenance["steps"]]
+    with tarfile.open(run / "tiny.tar.gz") as tar:
+        assert tar.getmember("opt/mpich/lib/libmpi.so").linkname == "libmpi.so.12"
+        assert tar.getmember("opt/mpich/lib/libmpi.so.12").mode == 0o755
+
+
+def test_build_and_audit_agree(build, mpiaudit, runs):
+    built = build("--set", "mpich.ldflags=-Wl,-rpath,/build/mpich/lib")
+    run = runs / "latest"
+    audited = mpiaudit("audit", run / "install", "--variant", run / "variant.yaml", "--json", "-")
+    assert built.code == audited.code == 1
+    assert [finding["subject"] for finding in built.json["findings"]] == ["/build/mpich/lib"]
+    for field in ("findings", "checks", "files", "identity"):
+        assert built.json[field] == audited.json[field]
+
+
+def test_only_a_change_to_the_build_builds_again(build, source, runs):
+    def is_cached(*arguments):
+        return build(*arguments).json["provenance"]["cached"]
+
+    assert not is_cached()
+    assert is_cached("--jobs", "7", "--set", "policy.max_file_size=1 kB", "--set", "scale.nodes=9")
+    assert "gcc -fPIC" in (runs / "latest/logs/build.log").read_text()
+    assert not is_cached("--rebuild")
+    assert not is_cached("--set", "mpich.romio=false")
+    (source / "mpi.c").write_text("int changed;\n")
+    assert not is_cached()
+
+
+def test_changing_a_run_leaves_the_cache_alone(build, runs):
+    first = build().json["files"]
+    (runs / "latest/install/lib/libmpi.so.12").write_bytes(b"spoilt")
+    assert build().json["files"] == first
+
+
+def test_patches_apply_to_a_copy(build, write, source):
+    outcome = build("--set", f"mpich.patches={write(PATCH, 'site.patch')}")
+    assert outcome.json["identity"]["version"] == "4.1.1-site"
+    assert "site" not in (source / "mpi.c").read_text()
+    write(PATCH.replace("4.1.1-site", "4.1.1-other"), "site.patch")
+    assert build("--set", "mpich.patches=site.patch").json["identity"]["version"] == "4.1.1-other"
+
+
+@pytest.mark.parametrize("prefix", ["/usr", "/usr/lib/x86_64-linux-gnu/mpich", "/tmp/site/mpich"])
+def test_any_prefix_installs_and_is_no_build_folder(prefix, build):
+    outcome = build("--set", f"prefix={prefix}")
+    assert outcome.code == 0, outcome.err
+    (path,) = outcome.json["files"][0]["search_paths"]
+    assert (path["entry"], path["inside"]) == (f"{prefix}/lib", "lib")
+
+
+def test_a_build_reaches_neither_the_network_nor_the_host(build, runs, monkeypatch):
+    monkeypatch.setenv("HOST_SETTING", "leaked")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"bash -c 'echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}'"
+        script = f"{connect}; touch /usr/bin/x; echo setting=$HOST_SETTING. $MAKEFLAGS"
+        assert build("--jobs", "3", before=script).code == 0
+    log = (runs / "latest/logs/build.log").read_text()
+    for evidence in ("Connection refused", "Read-only file system", "setting=. -j3"):
+        assert evidence in log
+
+
+def test_an_engine_that_cannot_run_the_toolchain_says_why(mpiaudit, cache):
+    outcome = mpiaudit("build", "--variant", "rocm5.4.3", "--engine", "bwrap")
+    assert outcome.code == 3
+    assert "exists only as the image rocm/dev-ubuntu-20.04:5.4.3" in outcome.err
+
+
+def test_a_missing_engine_names_its_packages(build, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    outcome = build("--engine", "bwrap")
+    assert outcome.code == 3
+    assert "apt-get install bubblewrap mmdebstrap" in outcome.err

@@ -1,0 +1,92 @@
+import hashlib
+import http.server
+import shutil
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from auditor import resources
+
+FROM_CATALOGUE = ("--set", "mpich.source=null", "--set", "mpich.version=4.1.1")
+
+
+@pytest.fixture
+def tarball(source):
+    return Path(shutil.make_archive(str(source), "gztar", source.parent, source.name))
+
+
+@pytest.fixture
+def upstream(tarball, write, monkeypatch):
+    """A loopback server, and a catalogue whose MPICH 4.1.1 lies on it."""
+    content = tarball.read_bytes()
+    site = SimpleNamespace(body=content, length=len(content), status=200, requests=0)
+    site.sha256 = hashlib.sha256(content).hexdigest()
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            site.requests += 1
+            self.send_response(site.status)
+            self.send_header("Content-Length", str(site.length))
+            self.end_headers()
+            self.wfile.write(site.body)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        site.url = f"http://127.0.0.1:{server.server_port}/mpich-4.1.1.tar.gz"
+        entry = f"mpich: {{4.1.1: {{url: '{site.url}', sha256: {site.sha256}}}}}"
+        monkeypatch.setattr(resources, "CATALOGUE", write(entry, "catalogue.yaml"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield site
+        server.shutdown()
+
+
+def test_a_catalogue_version_is_downloaded_once(build, upstream):
+    outcome = build(*FROM_CATALOGUE)
+    assert outcome.code == 0, outcome.err
+    assert outcome.json["provenance"]["sources"] == [
+        {"name": "mpich 4.1.1", "origin": upstream.url, "sha256": upstream.sha256}
+    ]
+    assert build(*FROM_CATALOGUE, "--rebuild").code == 0
+    assert upstream.requests == 1
+
+
+def test_a_damaged_download_in_the_cache_is_fetched_again(build, upstream, cache):
+    build(*FROM_CATALOGUE)
+    (cache / "sources" / upstream.sha256 / "archive").write_bytes(b"rot")
+    assert build(*FROM_CATALOGUE, "--rebuild").code == 0
+    assert upstream.requests == 2
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"body": b"swapped", "length": 7}, "wrong checksum"),
+        ({"body": b"half"}, "cut short"),
+        ({"status": 404}, "HTTP Error 404"),
+    ],
+)
+def test_a_bad_download_is_named_and_not_kept(change, words, build, upstream, cache):
+    vars(upstream).update(change)
+    outcome = build(*FROM_CATALOGUE)
+    assert outcome.code == 3
+    assert "phase 'sources'" in outcome.err
+    assert words in outcome.err
+    assert not (cache / "sources" / upstream.sha256).exists()
+
+
+def test_a_local_tarball_is_a_source(build, tarball):
+    assert build("--set", f"mpich.source={tarball.name}").code == 0
+    outcome = build("--set", f"mpich.source={{path: {tarball.name}, sha256: {'0' * 64}}}")
+    assert outcome.code == 2
+    assert "wrong checksum" in outcome.err
+
+
+def test_a_source_of_another_release_is_refused(build):
+    assert "is mpich 4.1.1, not 5.0.1" in build("--set", "mpich.version=5.0.1").err
+
+
+def test_a_checkout_without_configure_is_refused(build, source):
+    (source / "configure").unlink()
+    assert "run ./autogen.sh" in build().err

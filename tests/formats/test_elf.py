@@ -1,0 +1,81 @@
+import re
+import struct
+
+import pytest
+
+from auditor.inventory.identity import identify
+from auditor.inventory.scan import scan_file
+from tests.support.binaries import compile_c, library, mpich_record, run
+
+READELF_ROW = re.compile(r"\] (\.\S+) +(\w+) +[0-9a-f]+ [0-9a-f]+ ([0-9a-f]+)")
+PROGRAM = "char big[1 << 20]; int main(void) { return big[0]; }"
+
+
+def scan(path):
+    return scan_file(path, path.name)
+
+
+@pytest.mark.parametrize(
+    ("flags", "kind"),
+    [
+        (["-shared", "-fPIC", "-g"], "shared-library"),
+        (["-pie", "-fPIE"], "program"),
+        (["-no-pie"], "program"),
+        (["-c"], "object"),
+        (["-c", "-m32"], "object"),
+    ],
+)
+def test_sections_match_readelf_and_add_up(flags, kind, tmp_path):
+    path = compile_c(tmp_path / "binary", *flags, source=PROGRAM)
+    file = scan(path)
+    rows = READELF_ROW.findall(run("readelf", "-SW", path))
+    expected = {
+        name: int(size, 16) for name, type_, size in rows if type_ != "NOBITS" and int(size, 16)
+    }
+    assert {name: size for name, size in file.sections.items() if name[0] != "["} == expected
+    assert sum(file.sections.values()) == sum(file.components.values()) == path.stat().st_size
+    assert file.kind == kind
+
+
+def test_dynamic_tags(tmp_path):
+    flags = "-Wl,-soname,libx.so.1,--disable-new-dtags,-rpath,/a:$ORIGIN,--no-as-needed"
+    file = scan(library(tmp_path / "libx.so", flags, "-lm"))
+    assert (file.soname, file.needed) == ("libx.so.1", ["libm.so.6", "libc.so.6"])
+    assert [(p.tag, p.entry) for p in file.search_paths] == [("RPATH", "/a"), ("RPATH", "$ORIGIN")]
+
+
+def test_a_big_endian_file(tmp_path):
+    names = b"\0.shstrtab\0"
+    header = b"\x7fELF\2\2\1".ljust(16, b"\0")
+    header += struct.pack(">HHIQQQIHHHHHH", 1, 21, 1, 0, 0, 80, 0, 64, 0, 0, 64, 2, 1)
+    table = bytes(64) + struct.pack(">IIQQQQIIQQ", 1, 3, 0, 0, 64, len(names), 0, 0, 1, 0)
+    (tmp_path / "ppc.o").write_bytes(header + names.ljust(16, b"\0") + table)
+    file = scan(tmp_path / "ppc.o")
+    assert (file.machine, file.bits, file.byte_order) == ("ppc64", 64, "big")
+    assert file.sections == {"[headers]": 192, ".shstrtab": 11, "[padding]": 5}
+
+
+def test_a_detached_debug_file_is_no_library(tmp_path):
+    run("objcopy", "--only-keep-debug", library(tmp_path / "libmpi.so", "-g"))
+    file = scan(tmp_path / "libmpi.so")
+    assert (file.kind, file.is_mpi_library, file.exec_stack) == ("debug", False, False)
+
+
+@pytest.mark.parametrize("kept", [4, 40, 64, 3000, -1])
+def test_a_file_cut_short_is_unreadable_with_an_offset(kept, tmp_path):
+    path = library(tmp_path / "libx.so")
+    path.write_bytes(path.read_bytes()[:kept])
+    file = scan(path)
+    assert file.kind == "unreadable"
+    assert "at offset 0x" in file.error
+
+
+@pytest.mark.parametrize("flags", [["-s"], ["-fvisibility=hidden"], ["-m32", "-nostdlib"]])
+def test_mpich_is_identified_from_either_symbol_table(flags, tmp_path):
+    found = identify(library(tmp_path / "libmpi.so", *flags, source=mpich_record("--prefix=/x")))
+    assert (found.implementation, found.version) == ("mpich", "4.1.1")
+    assert (found.device, found.configure) == ("ch4:ucx", "--prefix=/x")
+
+
+def test_a_library_that_says_nothing_has_no_identity(tmp_path):
+    assert not any(identify(library(tmp_path / "libmpi.so")).model_dump().values())

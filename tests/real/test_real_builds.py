@@ -1,0 +1,88 @@
+"""Real MPICH, built by the command and then used. `make test-real` runs these."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from auditor.build.engines import choose_engine
+from auditor.build.log import BuildLog
+from auditor.build.progress import Progress
+from auditor.build.steps import Command
+from auditor.spec.load import load_variant
+from auditor.spec.toolchain import load_toolchain
+
+pytestmark = pytest.mark.real
+DATA = Path(__file__).parents[1] / "data"
+# With no GPU and no network, UCX and MPICH must be told not to look for them.
+ONE_NODE = {"UCX_TLS": "sm,self", "UCX_SOCKADDR_TLS_PRIORITY": "tcp", "MPIR_CVAR_ENABLE_GPU": "0"}
+
+
+@pytest.fixture(scope="module", params=["cpu-ucx", "cuda11.2", "cuda11.8", "rocm5.2"])
+def built(request, tmp_path_factory):
+    out = tmp_path_factory.mktemp("out")
+    command = [Path(sys.executable).with_name("mpiaudit"), "build", "--variant", request.param]
+    subprocess.run([*command, "--out", out, "--fail-on", "warning"], check=True)
+    run = out / request.param / "latest"
+    audit = json.loads((run / "audit.json").read_text())
+    libmpi = next(file for file in audit["files"] if file["soname"] == "libmpi.so.12")
+    return SimpleNamespace(run=run, audit=audit, libmpi=libmpi, variant=load_variant(request.param))
+
+
+@pytest.fixture
+def inside(built, tmp_path):
+    """Run a shell line in the variant's container, with the install at its prefix."""
+    toolchain = load_toolchain(built.variant.toolchain)
+    engine = choose_engine("auto", toolchain)
+    folders = {
+        built.variant.prefix: (built.run / "install").resolve(),
+        "/build": shutil.copytree(DATA, tmp_path / "work"),
+    }
+    with (
+        BuildLog(tmp_path / "log", Progress(), None) as log,
+        engine.image(toolchain, log) as image,
+        engine.container(image, folders) as container,
+    ):
+
+        def run(script):
+            lines = []
+            argv = ("sh", "-ec", f"PATH={built.variant.prefix}/bin:$PATH; {script}")
+            command = Command(argv, "/build", ONE_NODE)
+            assert container.run(command, lines.append, time.monotonic() + 300) == 0, lines
+            return "\n".join(lines)
+
+        yield run
+
+
+def test_the_library_is_what_was_asked_for(built):
+    assert built.audit["identity"]["version"] == built.variant.mpich.version
+    assert [code["arch"] for code in built.libmpi["gpu"]] == built.variant.gpu.archs
+    assert "unknown" not in {check["status"] for check in built.audit["checks"]}
+    if built.variant.gpu.compress:
+        assert built.libmpi["bytes"] < 40_000_000
+        assert all(code["bytes"] < code["unpacked_bytes"] for code in built.libmpi["gpu"])
+
+
+def test_two_ranks_run(inside):
+    assert "rank 1 of 2 got 0 2 4 6" in inside("mpicc two_ranks.c; mpiexec -n 2 ./a.out")
+    assert "Fortran total 3" in inside("mpifort two_ranks.f90; mpiexec -n 2 ./a.out")
+
+
+def test_nothing_of_the_build_reaches_users(built, inside):
+    assert not re.search("/build|-fallow", inside("mpicc -show; mpicxx -show; mpifort -show"))
+    assert "yaksuri" not in inside(f"nm -D --defined-only {built.variant.prefix}/lib/libmpi.so")
+
+
+def test_images_are_counted_as_cuobjdump_counts_them(built, inside):
+    if built.variant.gpu.backend != "cuda":
+        pytest.skip("not a CUDA variant")
+    listing = inside(f"cuobjdump -lelf {built.variant.prefix}/lib/libmpi.so")
+    counted = Counter(re.findall(r"\.(sm_\d+)\.cubin", listing))
+    assert {code["arch"]: code["images"] for code in built.libmpi["gpu"]} == counted

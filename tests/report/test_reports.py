@@ -1,0 +1,82 @@
+import re
+from html.parser import HTMLParser
+
+import pytest
+
+from auditor.report.html import render_html
+from auditor.report.parts import parts
+from auditor.report.summary import largest_first
+from auditor.report.treemap import treemap
+from tests.support.audits import audit
+from tests.support.binaries import cuda_code, library
+
+HOSTILE = "<img src=x>[bold]\x1b[2J"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture
+def root(tmp_path):
+    ten = cuda_code(52, 53, 60, 61, 62, 70, 72, 75, 80, 86)
+    library(tmp_path / "install/lib/libmpi.so.12", sections=ten)
+    for index in range(21):
+        library(tmp_path / f"install/lib/plugin{index}.so", "-Wl,-rpath,/build/x")
+    return tmp_path / "install"
+
+
+def test_the_page_stands_alone_with_the_verdict_first(root):
+    html = render_html(audit(root, "gpu.archs=sm_80"))
+    page = Page(html.partition("<body>")[2])
+    assert page.text.split()[0] == "FAIL"
+    assert re.findall("<h2>(.*)</h2>", html) == [
+        "Findings",
+        "Where the bytes are",
+        "Checks",
+        "Provenance",
+    ]
+    assert page.tags.count("article") == 2
+    assert "In 21 files" in page.text
+    assert "Rebuild with --with-cuda-sm=80" in page.text
+    assert all(link.startswith(("#", "data:")) for link in Page(html).links)
+    assert not re.search(r"url\(|@import|<script", html)
+
+
+def test_the_terminal_gets_one_screen(root, mpiaudit):
+    lines = mpiaudit("audit", root, "--set", "gpu.archs=sm_80").out.splitlines()
+    assert lines[0].split() == ["FAIL", "install:", "21", "errors,", "9", "warnings"]
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 80
+    assert "and 20 other files" in "".join(lines)
+
+
+def test_text_from_audited_files_stays_text(tmp_path, mpiaudit):
+    root = tmp_path / HOSTILE
+    library(root / f"{HOSTILE}.so", f"-Wl,-rpath,{HOSTILE}")
+    outcome = mpiaudit("audit", root, "--html", "report.html")
+    page = Page((tmp_path / "report.html").read_text())
+    assert "img" not in page.tags
+    assert HOSTILE in page.text
+    assert "\x1b" not in outcome.out
+    assert r"[bold]\x1b[2J" in outcome.out
+
+
+def test_the_picture_is_to_scale(root):
+    files = largest_first(audit(root))
+    total = sum(file.bytes for file in files)
+    boxes = treemap(files)
+    assert sum(box.part.bytes for box in boxes) == total
+    for box in boxes:
+        assert box.width * box.height / 100**2 == pytest.approx(box.part.bytes / total)
+    assert all(sum(part.bytes for part in parts(file)) == file.bytes for file in files)

@@ -1,0 +1,51 @@
+import pytest
+
+from auditor.spec.load import load_variant
+from auditor.spec.problems import SpecError
+
+REFUSED = [
+    ("cuda11.2", ["gpu.archs=[sm_80, gfx90a]"], "gfx90a is for ROCm"),
+    ("cuda11.2", ["gpu={backend: rocm, archs: [gfx90a]}"], "cuda11.2 has no ROCm"),
+    ("cuda11.2", ["mpich.configure_args=--with-hip=/usr"], "Set gpu.backend instead"),
+    ("cuda11.2", ["mpich.datatype_engine=dataloop"], "dataloop cannot pack GPU"),
+    ("rocm5.2", ["mpich.device=ch3:sock"], "ch3 has no GPU support"),
+    ("cpu-ucx", ["mpich.yaksa_depth=1"], "depth 1 does not compile"),
+    ("cuda11.2", ["gpu.archs=[sm_90]"], "needs CUDA 11.8"),
+    ("cuda11.8", ["gpu.archs=[sm_90a]"], "needs CUDA 12.0"),
+    ("cuda11.2", ["gpu.archs=[80]"], "Did you mean sm_80?"),
+    ("cuda11.2", ["gpu.archs=[]"], "no architectures are listed"),
+    ("rocm5.2", ["gpu.archs=[gfx942]"], "cannot compile for gfx942"),
+    ("rocm5.2", ["gpu.compress=true"], "cannot compress"),
+    ("cpu-ucx", ["gpu.archs=[sm_80]"], "needs a GPU backend"),
+    ("cuda11.2", ["ucx.provider=toolchain"], "no UCX that knows CUDA"),
+    ("cuda11.2", ["prefix=/usr"], "cannot share /usr"),
+    ("cpu-ucx", ["prefix=/build/mpich"], "needs /build"),
+    ("cpu-ucx", ["mpich.version=3.4.3"], "covers MPICH 4.0 to 5.0"),
+    ("cpu-ucx", ["mpich.version=4.1.9"], "catalogue has no mpich 4.1.9"),
+    ("cpu-ucx", ["ucx.version=1.99"], "catalogue has no ucx 1.99"),
+    ("cpu-ucx", ["mpich.netmod=tcp"], "ch4 has no tcp"),
+    ("cpu-ucx", ["mpich.device=ch3", "mpich.max_vcis=4"], "more than one VCI"),
+    ("cpu-ucx", ["mpich.device=ch3", "mpich.pmi=pmix"], "does not support PMIx"),
+    ("cpu-ucx", ["mpich.device=ch3:nemesis:ofi", "mpich.version=4.1.1"], "lost its ofi"),
+    ("rocm5.4.3", ["mpich.pmi=pmix"], "has no PMIx"),
+]
+
+
+@pytest.mark.parametrize(("name", "overrides", "words"), REFUSED)
+def test_the_impossible_is_refused_and_blamed_on_the_last_word(name, overrides, words):
+    with pytest.raises(SpecError) as raised:
+        load_variant(name, overrides)
+    (problem,) = raised.value.problems
+    assert words in str(problem)
+    assert problem.place.source == f"--set {overrides[-1]}"
+
+
+def test_depth_1_is_allowed_from_4_1():
+    variant = load_variant("cpu-ucx", ["mpich.yaksa_depth=1", "mpich.version=4.1.1"])
+    assert variant.mpich.yaksa_depth == 1
+
+
+def test_a_gcc_too_new_for_the_cuda_is_refused(write):
+    toolchain = write("extends: cuda11.2\ncompilers: {gcc: 10.2, cc: gcc}\n", "newer.yaml")
+    with pytest.raises(SpecError, match=r"gcc 10\.2 is too new for CUDA 11\.2"):
+        load_variant("cuda11.2", [f"toolchain={toolchain}"])

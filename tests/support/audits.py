@@ -1,0 +1,15 @@
+from auditor import pipeline
+from auditor.spec.load import load_variant
+
+
+def audit(path, *settings, **options):
+    variant = load_variant(None, settings) if settings else None
+    return pipeline.audit([path], variant, **options)
+
+
+def subjects(result, rule):
+    return [finding.subject for finding in result.findings if finding.rule == rule]
+
+
+def status(result, rule):
+    return next(check.status for check in result.checks if check.rule == rule)

@@ -1,0 +1,85 @@
+"""Small binaries with one known property each: compiled by gcc, or packed by hand."""
+
+import hashlib
+import struct
+import subprocess
+import zlib
+
+import zstandard
+
+FUNCTION = "int f(void) { return 1; }\n"
+CUBIN, PTX, LTO = 2, 1, 8
+
+
+def run(*argv, **options):
+    return subprocess.run(
+        list(map(str, argv)), check=True, capture_output=True, text=True, **options
+    ).stdout
+
+
+def compile_c(path, *flags, source=FUNCTION, sections=None):
+    """`sections` maps a section's name to the bytes that it is to hold."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for name, content in (sections or {}).items():
+        values = ",".join(map(str, content))
+        variable = "blob" + name.replace(".", "_")
+        attributes = f'section("{name}"), used, aligned(8)'
+        source += f"static const char {variable}[] __attribute__(({attributes})) = {{{values}}};\n"
+    run("gcc", "-x", "c", "-", "-x", "none", "-o", path, *flags, input=source)
+    return path
+
+
+def library(path, *flags, **options):
+    return compile_c(path, "-shared", "-fPIC", *flags, **options)
+
+
+def mpich_record(configure, version="4.1.1"):
+    return (
+        f'const char MPII_Version_string[] = "{version}";\n'
+        'const char MPII_Version_device[] = "ch4:ucx";\n'
+        f'const char MPII_Version_configure[] = "{configure}";\n'
+    )
+
+
+def fatbin_entry(sm, size=64, kind=CUBIN, flags=0, unpacked=0, header=64):
+    fields = (kind, 0x101, header, size, 0, 0, 0, 0, sm, 0, 0, flags, 0, unpacked)
+    return struct.pack("<HHIQIIHHIIIQQQ", *fields).ljust(header, b"\0") + b"k" * size
+
+
+def fatbin(*entries):
+    body = b"".join(entries)
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
+
+
+def cuda_code(*sms):
+    return {".nv_fatbin": fatbin(*map(fatbin_entry, sms))}
+
+
+def bundle(targets, align=64):
+    """`targets` maps a target id to the size of its code."""
+    entries = {"host-x86_64-unknown-linux": 0}
+    entries |= {f"hipv4-amdgcn-amd-amdhsa--{target}": size for target, size in targets.items()}
+    index = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(entries))
+    start = len(index) + sum(24 + len(label) for label in entries)
+    body = b""
+    for label, size in entries.items():
+        body += bytes(-(start + len(body)) % align)
+        index += struct.pack("<QQQ", start + len(body), size, len(label)) + label.encode()
+        body += hashlib.shake_128(label.encode()).digest(size)
+    return index + body
+
+
+def compressed_bundle(plain, version, method="zstd"):
+    stream = zstandard.compress(plain) if method == "zstd" else zlib.compress(plain)
+    sizes = {
+        1: struct.pack("<I", len(plain)),
+        2: struct.pack("<II", 24 + len(stream), len(plain)),
+        3: struct.pack("<QQ", 32 + len(stream), len(plain)),
+    }
+    return (
+        b"CCOB" + struct.pack("<HH", version, method == "zstd") + sizes[version] + bytes(8) + stream
+    )
+
+
+def rocm_code(*targets):
+    return {".hip_fatbin": bundle(dict.fromkeys(targets, 64))}
