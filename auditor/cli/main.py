@@ -1,5 +1,6 @@
 """The `mpiaudit` command. Commands import their work late, so that `--help` stays quick."""
 
+import io
 import signal
 import sys
 from typing import Annotated
@@ -47,6 +48,9 @@ def _interrupt(_number: int, _frame: object) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # JSON and YAML are UTF-8 whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)

@@ -58,8 +58,7 @@ def deliver(
 
 def _write(path: Path, text: str) -> None:
     if path == _STANDARD_OUTPUT:
-        sys.stdout.buffer.write(text.encode())
-        sys.stdout.buffer.flush()
+        print(text, end="", flush=True)
     elif path.is_symlink() or (path.exists() and not path.is_file()):
         # A rename would replace /dev/null, a pipe or a link, not write to it.
         path.write_text(text, encoding="utf-8")

@@ -1,6 +1,7 @@
 """One file to its facts."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -140,5 +141,12 @@ def _gpu_code(images: list[SectionImage]) -> list[GpuCode]:
             bytes=sum(image.stored_bytes for image in group),
             unpacked_bytes=sum(image.unpacked_bytes for image in group),
         )
-        for (section, kind, arch), group in groups.items()
+        for (section, kind, arch), group in sorted(groups.items(), key=_oldest_first)
     ]
+
+
+def _oldest_first(group: tuple[tuple[str, str, str], object]) -> tuple[str, int, str]:
+    """sm_90 before sm_100, and gfx90a before gfx1030."""
+    _, kind, arch = group[0]
+    number = re.search(r"(?<=_)\d+|(?<=gfx)[0-9a-f]+", arch)
+    return kind, int(number.group(), 16) if number else 0, arch

@@ -22,7 +22,7 @@ _STYLES = {
     "warning": "bold yellow",
     "note": "bold cyan",
 }
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\xa0]")
 _BAR_WIDTH = 24
 _GROUPS_IN_FULL, _MESSAGES, _PARTS = 3, 2, 6
 
@@ -40,6 +40,10 @@ def _text(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
+def _one_line(text: Text) -> Text:
+    return Text.assemble(text, no_wrap=True, overflow="ellipsis")
+
+
 def _verdict(audit: Audit) -> Iterator[RenderableType]:
     yield Text.assemble(
         (f" {audit.verdict.upper()} ", _STYLES[audit.verdict]),
@@ -55,16 +59,15 @@ def _findings(audit: Audit) -> Iterator[RenderableType]:
             (group.severity, _STYLES[group.severity]), " ", (group.rule, "bold")
         )
         if index >= _GROUPS_IN_FULL:
-            first = group.findings[0]
-            heading.append(_text(f" in {_places([each.path for each in group.findings])}"))
-            yield Text.assemble(
-                heading, _text(f": {first.subject!r}"), no_wrap=True, overflow="ellipsis"
-            )
+            places = _places([finding.path for finding in group.findings])
+            yield _one_line(heading + _text(f" in {places}"))
             continue
         messages = list(group.paths_by_message.items())
         lines = [_text(f"{_places(paths)}: {message}") for message, paths in messages[:_MESSAGES]]
         if len(messages) > _MESSAGES:
-            lines.append(_text(f"and {len(messages) - _MESSAGES} more like these", "dim"))
+            others = dict(messages[_MESSAGES:])
+            subjects = dict.fromkeys(f.subject for f in group.findings if f.message in others)
+            lines.append(_one_line(_text(f"and {len(others)} more: {', '.join(subjects)}")))
         lines.append(Text.assemble(("Fix: ", "bold"), _text(group.remedy)))
         yield Text.assemble("\n" if index == 0 else "", heading)
         yield Padding(Stack(*lines), (0, 0, 0, 2), expand=False)

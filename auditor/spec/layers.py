@@ -17,6 +17,11 @@ _MERGE = "tag:yaml.org,2002:merge"
 # Aliases let a few lines expand without bound, or contain themselves.
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
+_SYNTAX_HINTS = {
+    "\t": "Indent and separate with spaces, not tabs.",
+    "\N{NO-BREAK SPACE}": "There is a no-break space here, as web pages have; retype it.",
+    "```": "Remove the Markdown fence.",
+}
 
 
 @dataclass
@@ -119,11 +124,7 @@ def _compose(text: str | bytes, origin: Place, *, numbered: bool) -> yaml.Node |
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if numbered and error.problem_mark else None
         reason = ", ".join(filter(None, [error.context, error.problem]))
-        hint = (
-            "Indent and separate with spaces, not tabs."
-            if r"'\t'" in reason
-            else "Check the indentation, and quote text that holds `: ` or brackets."
-        )
+        hint = _syntax_hint(error)
         problem = Problem(Place(origin.source, line), (), f"is not valid YAML: {reason}", hint)
         raise SpecError([problem]) from None
     except yaml.reader.ReaderError as error:
@@ -132,6 +133,15 @@ def _compose(text: str | bytes, origin: Place, *, numbered: bool) -> yaml.Node |
     except RecursionError:
         raise SpecError([Problem(origin, (), "nests too deeply")]) from None
     return node
+
+
+def _syntax_hint(error: yaml.MarkedYAMLError) -> str:
+    mark = error.problem_mark
+    lines = (mark.buffer or "").split("\n")[max(mark.line - 1, 0) : mark.line + 1] if mark else []
+    for text, hint in _SYNTAX_HINTS.items():
+        if any(text in line for line in lines):
+            return hint
+    return "Check the indentation, and quote text that holds `: ` or brackets."
 
 
 @dataclass

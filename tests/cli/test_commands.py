@@ -1,5 +1,7 @@
 import hashlib
 import json
+import sys
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -127,3 +129,11 @@ def test_every_rule_explains_itself(mpiaudit):
         assert rule.id in listing
         assert rule.explanation
         assert rule.explanation in " ".join(mpiaudit("rules", rule.id).out.split())
+
+
+def test_output_is_utf_8_in_any_locale(write):
+    command = [Path(sys.executable).with_name("mpiaudit"), "variants", "show"]
+    shown = run(
+        "env", "PYTHONIOENCODING=ascii", *command, write("description: Café"), encoding="utf-8"
+    )
+    assert "Café" in shown

@@ -6,7 +6,7 @@ from auditor.inventory.scan import scan_file
 from tests.support import binaries
 from tests.support.binaries import LTO, PTX, bundle, compressed_bundle, fatbin, fatbin_entry
 
-TARGETS = {"gfx90a:sramecc+:xnack-": 3000, "gfx9-generic": 1000}
+TARGETS = {"gfx9-generic": 1000, "gfx90a:sramecc+:xnack-": 3000}
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_plain_bundles_end_to_end(scan):
 )
 def test_a_compressed_bundle_shares_its_bytes_among_its_targets(version, method, scan):
     packed = compressed_bundle(bundle(TARGETS), version, method)
-    big, small, plain = scan({".hip_fatbin": packed + bundle({"gfx908": 8})}).gpu
+    small, plain, big = scan({".hip_fatbin": packed + bundle({"gfx908": 8})}).gpu
     assert (big.unpacked_bytes, small.unpacked_bytes, plain.arch) == (3000, 1000, "gfx908")
     assert len(packed) - 34 <= big.bytes + small.bytes < len(packed)
     assert big.bytes == pytest.approx(3 * small.bytes, abs=3)

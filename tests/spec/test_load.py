@@ -175,6 +175,8 @@ def test_files_as_people_save_them(saved, write):
         ("", "is empty"),
         ("- a\n", "key: value"),
         ("mpich:\n\tstatic: true\n", "not tabs"),
+        ("name:\N{NO-BREAK SPACE}a\nprefix: /a\n", "no-break space"),
+        ("```yaml\nname: a\n```\n", "Markdown fence"),
         (b"description: caf\xe9\n", "Save it as UTF-8"),
         ("extends: variant.yaml\n", "goes in a circle"),
         ("extends: cpu-uxc\n", "Did you mean cpu-ucx?"),
