@@ -28,7 +28,7 @@ def _entries(case: Case) -> Iterator[tuple[File, SearchPath]]:
 @rule(
     "rpath-build-dir",
     "error",
-    remedy="Link with the final prefix or $ORIGIN, and install with `make install` (and DESTDIR), "
+    remedy="Link with the final prefix or $ORIGIN, and install with make install (and DESTDIR), "
     "not by copying. For a finished file, use patchelf --set-rpath.",
 )
 def rpath_build_dir(case: Case) -> Iterator[Fault]:
@@ -41,7 +41,7 @@ def rpath_build_dir(case: Case) -> Iterator[Fault]:
     """
     for file, path in _entries(case):
         if _is_build_folder(case, path):
-            message = f"{path.tag} searches {path.entry}, a build folder that users do not have."
+            message = f"Searches {path.entry}, a build folder that users do not have."
             yield Fault(file.path, path.entry, message)
 
 
@@ -92,7 +92,7 @@ def rpath_stubs(case: Case) -> Iterator[Fault]:
     """
     for file, path in _entries(case):
         if "stubs" in PurePosixPath(normalised(path.entry)).parts[-2:] and not _is_own(case, path):
-            message = f"{path.tag} searches {path.entry}: a stub can load in place of the driver."
+            message = f"Searches {path.entry}, so a stub can load in place of the driver."
             yield Fault(file.path, path.entry, message)
 
 
@@ -116,5 +116,5 @@ def rpath_insecure(case: Case) -> Iterator[Fault]:
     for file, path in _entries(case):
         if not path.entry.startswith("/") and not starts_at_origin(path.entry):
             entry = f"the relative entry {path.entry}" if path.entry else "an empty entry"
-            message = f"{path.tag} has {entry}, so libraries load from wherever a job starts."
+            message = f"Its search path has {entry}, so libraries load from wherever a job starts."
             yield Fault(file.path, path.entry, message)

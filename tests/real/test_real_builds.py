@@ -77,7 +77,10 @@ def test_two_ranks_run(inside):
 
 def test_nothing_of_the_build_reaches_users(built, inside):
     assert not re.search("/build|-fallow", inside("mpicc -show; mpicxx -show; mpifort -show"))
-    assert "yaksuri" not in inside(f"nm -D --defined-only {built.variant.prefix}/lib/libmpi.so")
+    exports = inside(f"nm -D --defined-only {built.variant.prefix}/lib/libmpi.so").splitlines()
+    kinds = {line.split()[1] for line in exports if "yaks" in line}
+    # ROCm 5.2's clang exports a data symbol for each kernel, whatever visibility is asked for.
+    assert kinds <= ({"D"} if built.variant.gpu.backend == "rocm" else set())
 
 
 def test_images_are_counted_as_cuobjdump_counts_them(built, inside):
