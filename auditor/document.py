@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from auditor.inventory.facts import File, Identity, Location
+from auditor.inventory.facts import File, Identity, Link, Location
 from auditor.provenance import Provenance
 from auditor.rules.registry import Severity
 
@@ -49,6 +49,7 @@ class Audit(BaseModel):
     variant: dict[str, Any] | None = None
     provenance: Provenance | None = None
     files: list[File]
+    links: list[Link] = []
 
     def as_json(self) -> str:
         return self.model_dump_json(indent=1) + "\n"

@@ -11,7 +11,15 @@ from auditor.files import value_digest
 from auditor.inventory.install import take_inventory
 from auditor.provenance import Provenance
 from auditor.rules.readable import UNREADABLE
-from auditor.rules.registry import RULES, Case, Fault, NoJudgementError, Rule, Severity
+from auditor.rules.registry import (
+    RULES,
+    Case,
+    Fault,
+    NoJudgementError,
+    Rule,
+    Severity,
+    UnknownError,
+)
 from auditor.spec.variant import Variant
 
 _LIBRARY_VERSION = re.compile(r"(?<=\.so)(\.\d+)+$")
@@ -42,12 +50,15 @@ def audit(
         variant=variant.as_data() if variant else None,
         provenance=provenance,
         files=install.files,
+        links=install.links,
     )
 
 
 def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
     try:
         findings = [_finding(rule, fault, case) for fault in rule.check(case)]
+        if not findings and any(file.error for file in case.install.files):
+            raise UnknownError("not every file could be read")
     except NoJudgementError as why:
         return Check(rule=rule.id, status=why.status, summary=rule.summary, reason=str(why)), []
     check = Check(rule=rule.id, status="failed" if findings else "passed", summary=rule.summary)

@@ -1,4 +1,4 @@
-"""Where the shipped variants, toolchains and templates lie."""
+"""Where the shipped variants, toolchains and templates lie, and where results go."""
 
 from pathlib import Path
 
@@ -10,3 +10,4 @@ VARIANTS = _DATA / "variants"
 CATALOGUE = VARIANTS / "sources" / "catalogue.yaml"
 TOOLCHAINS = _DATA / "containers"
 TEMPLATES = _DATA / "reports"
+DEFAULT_OUT = Path("mpiaudit-out")

@@ -15,8 +15,9 @@ from auditor.build.diagnosis import explain_os_error
 from auditor.build.engines.base import Engine
 from auditor.build.plan import Plan
 from auditor.build.progress import Progress
+from auditor.build.sources import check_outside_sources
 from auditor.document import Audit
-from auditor.errors import BuildError, UsageError
+from auditor.errors import BuildError, MpiauditError, UsageError
 from auditor.files import replacing, write_text
 from auditor.pipeline import audit
 from auditor.report.html import render_html
@@ -45,6 +46,7 @@ def run_build(
 ) -> Run:
     """The folder is filled under a hidden name, and gets its real one when it is whole."""
     variant = plan.variant
+    check_outside_sources(plan.trees, out)
     folder, partial = _reserve(out / variant.name)
     archive = f"{variant.name}.tar.gz"
     try:
@@ -61,7 +63,7 @@ def run_build(
             progress.phase("tarball")
             _pack(partial / INSTALL, variant.prefix, partial / archive)
         partial.rename(folder)
-    except BuildError as error:
+    except MpiauditError as error:
         failed = folder.with_name(f"{folder.name}-failed")
         remove_tree(partial / INSTALL)
         with suppress(OSError):

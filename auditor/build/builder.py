@@ -13,7 +13,7 @@ from auditor import __version__
 from auditor.build import sources
 from auditor.build.cache import cached, remove_tree
 from auditor.build.engines.base import Engine, Image
-from auditor.build.log import BuildLog
+from auditor.build.log import BuildLog, PhaseError
 from auditor.build.plan import Plan
 from auditor.build.progress import Progress
 from auditor.build.recipe import patch_name
@@ -46,7 +46,7 @@ def build(
         log.enter("toolchain")
         with engine.image(plan.toolchain, log, refresh=options.refresh_toolchain) as image:
             job = _Job(plan, engine, image, options, log, logs)
-            with cached("builds", job.key, job.fill, progress, renew=options.rebuild) as entry:
+            with cached("builds", job.key, job.fill, log, renew=options.rebuild) as entry:
                 if not job.has_run:
                     progress.note("nothing has changed, so the install comes from the cache")
                     shutil.copytree(entry / LOGS, logs, dirs_exist_ok=True)
@@ -82,6 +82,8 @@ class _Job:
             steps = self._run_steps({BUILD_DIR: work, self.plan.recipe.install_dir: install})
         finally:
             self._keep_configure_logs(work)
+        if not any(install.iterdir()):
+            raise PhaseError(self.log.phase, f"nothing was installed in {self.plan.variant.prefix}")
         remove_tree(work)
         shutil.copytree(self.logs, entry / LOGS)
         provenance = self._provenance(started, time.monotonic() - began, steps)

@@ -16,7 +16,7 @@ from typing import IO
 
 import platformdirs
 
-from auditor.build.progress import Progress
+from auditor.build.log import BuildLog
 
 _POLL_SECONDS = 0.2
 
@@ -30,7 +30,7 @@ def cache_folder() -> Path:
 
 @contextmanager
 def cached(
-    kind: str, key: str, make: Callable[[Path], None], progress: Progress, *, renew: bool = False
+    kind: str, key: str, make: Callable[[Path], None], log: BuildLog, *, renew: bool = False
 ) -> Iterator[Path]:
     """Yield the entry, after having `make` fill an empty folder if there is none yet."""
     entry = cache_folder() / kind / key
@@ -47,8 +47,9 @@ def cached(
                 continue
             fcntl.flock(lock, fcntl.LOCK_UN)
             if not has_waited:
-                progress.note(f"waiting for another mpiaudit, which holds {entry}")
+                log.progress.note(f"waiting for another mpiaudit, which holds {entry}")
                 has_waited = True
+            log.check_deadline()
             time.sleep(_POLL_SECONDS)
         yield entry
 

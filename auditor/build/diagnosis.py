@@ -20,12 +20,14 @@ _EXHAUSTION = {
 _CAUSE = re.compile(
     r"(^|[\s:])(fatal |[Ff]atal )?(error|Error|ERROR) ?(#\d+\S*)?:"
     r"|^E: |^nvcc fatal|^ptxas (fatal|error)|^bwrap: |^tar: |^patch: \*\*\*"
-    r"|undefined reference to|multiple definition of|ld(\.\w+)?: cannot find"
+    r"|undefined reference to|multiple definition of|\bld(\.\w+)?: (?!NOTE|skip|.*in function)"
     r"|relocation truncated to fit|\*\*\* No rule to make target"
     r"|^Hunk #\d+ FAILED|can't find file to patch|previously applied\) patch"
 )
 # Upstream's scripts print these on builds that succeed, so they count only when nothing else does.
 _WEAK_CAUSE = re.compile(r": (command )?not found$|Read-only file system|^\w+Error: ")
+# gfortran gives the place on a line of its own, above the message.
+_FORTRAN_PLACE = re.compile(r"\S+:\d+:\d+:")
 _MAKE_GAVE_UP = re.compile(r"^make(\[\d+\])?: \*\*\* ")
 _NO_CAUSE = re.compile(r"^checking |^libtool: (compile|link):|\b[Ww]arning: |^\s*\d+ \| ")
 
@@ -35,6 +37,7 @@ class Diagnosis:
         self._exhaustion: tuple[str, str] | None = None
         self._cause: str | None = None
         self._weak_cause: str | None = None
+        self._fortran_place = ""
         self._has_stopped = False
         self._last_lines: deque[str] = deque(maxlen=4)
 
@@ -49,10 +52,14 @@ class Diagnosis:
             return
         self._last_lines.append(line)
         self._has_stopped = bool(_MAKE_GAVE_UP.match(line))
+        if _FORTRAN_PLACE.fullmatch(line):
+            self._fortran_place = line
+        elif line.startswith("Warning: "):
+            self._fortran_place = ""
         if _NO_CAUSE.search(line):
             return
         if not self._cause and _CAUSE.search(line):
-            self._cause = line
+            self._cause = f"{self._fortran_place} {line}".strip()
         if _WEAK_CAUSE.search(line):
             self._weak_cause = line
 

@@ -20,7 +20,6 @@ _SOURCE_FILE = re.compile(r"\S+\.(?:c|cc|cpp|cxx|cu|hip|f|f90|F|F90|S)(?!\S)")
 class PhaseError(BuildError):
     def __init__(self, phase: str, reason: str) -> None:
         super().__init__(f"the build failed in phase '{phase}': {reason}")
-        self.phase = phase
 
 
 class BuildLog:
@@ -65,7 +64,7 @@ class BuildLog:
         try:
             status = start(on_line)
         except process.DeadlineError:
-            raise self.timed_out() from None
+            raise self._timed_out() from None
         if status:
             raise PhaseError(self.phase, failure or diagnosis.explain(status))
         return StepRecord(
@@ -79,7 +78,11 @@ class BuildLog:
         title = " ".join(map(str, argv))
         self.run(title, lambda on_line: process.run(argv, on_line, self.deadline, env))
 
-    def timed_out(self) -> PhaseError:
+    def check_deadline(self) -> None:
+        if self.deadline is not None and time.monotonic() > self.deadline:
+            raise self._timed_out()
+
+    def _timed_out(self) -> PhaseError:
         allowed = format_duration(self._timeout or 0)
         return PhaseError(self.phase, f"timed out after {allowed}. Raise --timeout.")
 

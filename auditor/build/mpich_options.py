@@ -5,6 +5,7 @@ Every feature is switched on or off by name, so that nothing depends on what con
 
 from collections.abc import Iterator
 
+from auditor.spec.gpus import MPICH_NAMES, archs_option
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Variant
 from auditor.units import release
@@ -57,10 +58,9 @@ def _device(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
 
 def _gpu(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
     kit = toolchain.kit(variant.gpu.backend)
-    archs = ",".join(arch.removeprefix("sm_") for arch in variant.gpu.archs)
-    for backend, option in (("cuda", "cuda"), ("rocm", "hip")):
+    for backend, option in MPICH_NAMES.items():
         if kit and backend == variant.gpu.backend:
-            yield from (f"--with-{option}={kit.prefix}", f"--with-{option}-sm={archs}")
+            yield from (f"--with-{option}={kit.prefix}", archs_option(backend, variant.gpu.archs))
         else:
             yield f"--without-{option}"
     yield "--without-ze"
@@ -105,4 +105,6 @@ def _variables(variant: Variant, toolchain: Toolchain) -> Iterator[tuple[str, li
     if variant.gpu.backend == "cuda":
         # nvcc is not given MPICH's visibility flag, and would export every kernel.
         compress = ["-Xfatbin", "-compress-all"] if variant.gpu.compress else []
-        yield "NVCC_FLAGS", ["-Xcompiler", "-fvisibility=hidden", *compress, *variant.gpu.flags]
+        # yaksa's configure cuts off " -std=" and all that follows it.
+        flags = [f"-{flag}" if flag.startswith("-std=") else flag for flag in variant.gpu.flags]
+        yield "NVCC_FLAGS", ["-Xcompiler", "-fvisibility=hidden", *compress, *flags]

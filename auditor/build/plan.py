@@ -26,7 +26,7 @@ class Plan:
         return value_digest(
             {
                 "commands": [str(step.command) for step in self.recipe.steps],
-                "sources": [each.sha256 for each in (*self.trees, *self.patches)],
+                "sources": [(each.version, each.sha256) for each in (*self.trees, *self.patches)],
                 "toolchain": [image.origin, dict(image.packages), platform.machine()],
             }
         )

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from auditor.build.mpich_options import configure_arguments
 from auditor.build.steps import MPICH_DIR, PATCH_DIR, STAGE_DIR, UCX_DIR, Command, Step
-from auditor.spec.gpus import VENDOR_NAMES
+from auditor.spec.gpus import MPICH_NAMES, VENDOR_NAMES
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Variant
 from auditor.units import release
 
-_YAKSA_BACKENDS = {"none": ["seq"], "cuda": ["seq", "cuda"], "rocm": ["seq", "hip"]}
 # As UCX's own contrib/configure-release has them.
 _UCX_RELEASE = ["logging", "debug", "assertions", "params-check"]
 _COPY_INSTEAD_OF_COMPILING = (
@@ -132,7 +131,8 @@ def _yaksa_steps(variant: Variant) -> Iterator[Step]:
         return
     in_tree = release(mpich.version) >= (5, 0)
     folder = f"{MPICH_DIR}/{'src/mpi/datatype/typerep' if in_tree else 'modules'}/yaksa"
-    backends = _YAKSA_BACKENDS[variant.gpu.backend]
+    gpu = MPICH_NAMES.get(variant.gpu.backend)
+    backends = ["seq", gpu] if gpu else ["seq"]
     nesting = f"--pup-max-nesting={mpich.yaksa_depth}"
 
     def generate(*argv: str) -> Step:
@@ -149,8 +149,6 @@ def _yaksa_steps(variant: Variant) -> Iterator[Step]:
         pups = [f"src/backend/{backend}/pup" for backend in backends]
         rewritten = ("-name", "Makefile.p*.mk")
         yield generate("find", *pups, *rewritten, "-exec", "touch", "-r", "Makefile.am", "{}", "+")
-    if not mpich.static:
-        for backend in backends[1:]:
-            # yaksa compiles each kernel a second time for a static library, wanted or not.
-            script = f"src/backend/{backend}/{backend}lt.sh"
-            yield generate("sed", "-i", _COPY_INSTEAD_OF_COMPILING, script)
+    if gpu and not mpich.static:
+        # yaksa compiles each kernel a second time for a static library, wanted or not.
+        yield generate("sed", "-i", _COPY_INSTEAD_OF_COMPILING, f"src/backend/{gpu}/{gpu}lt.sh")

@@ -4,7 +4,6 @@ import http.client
 import os
 import re
 import shutil
-import time
 import urllib.error
 import urllib.request
 from dataclasses import dataclass
@@ -12,18 +11,18 @@ from functools import cached_property
 from pathlib import Path
 
 from auditor.build import debian
-from auditor.build.cache import cached, remove_tree
+from auditor.build.cache import cache_folder, cached, remove_tree
 from auditor.build.log import BuildLog, PhaseError
 from auditor.errors import UsageError
 from auditor.files import file_digest, value_digest
 from auditor.provenance import SourceRecord
+from auditor.resources import DEFAULT_OUT
 from auditor.spec.catalogue import Entry, catalogue
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Source, Variant
-from auditor.units import release
 
 _STALL_SECONDS = 60
-_NOT_SOURCE = ".git"
+_NOT_SOURCE = (".git", DEFAULT_OUT.name)
 _PACKAGE_VERSION = re.compile(rb"^PACKAGE_VERSION='(\d[^']*)'$", re.MULTILINE)
 
 
@@ -32,7 +31,6 @@ class Input:
     name: str
     version: str | None
     location: Path | Entry
-    expected_sha256: str | None = None
 
     @property
     def origin(self) -> str:
@@ -47,11 +45,7 @@ class Input:
         """Known without a download, so that a cached build needs no network."""
         if isinstance(self.location, Entry):
             return self.location.sha256
-        is_folder = self.location.is_dir()
-        digest = _tree_digest(self.location) if is_folder else file_digest(self.location)
-        if self.expected_sha256 not in (None, digest):
-            raise UsageError(_mismatch(self.origin, digest, self.expected_sha256))
-        return digest
+        return (_tree_digest if self.location.is_dir() else file_digest)(self.location)
 
     @property
     def record(self) -> SourceRecord:
@@ -75,15 +69,15 @@ def _tree(project: str, version: str | None, source: Source | None) -> Input:
     if source is None:
         return Input(project, version, catalogue(project)[str(version)])
     if source.path:
-        return Input(project, version, Path(source.path), source.sha256)
+        return Input(project, version, Path(source.path))
     return Input(project, version, Entry(url=source.url, sha256=str(source.sha256)))
 
 
 def _tree_digest(folder: Path) -> str:
     entries = []
     for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if name != _NOT_SOURCE]
-        for path in (Path(parent, name) for name in (*folders, *files) if name != _NOT_SOURCE):
+        folders[:] = [name for name in folders if name not in _NOT_SOURCE]
+        for path in (Path(parent, name) for name in (*folders, *files) if name not in _NOT_SOURCE):
             name = str(path.relative_to(folder))
             if path.is_symlink():
                 entries.append((name, "link", str(path.readlink())))
@@ -93,13 +87,23 @@ def _tree_digest(folder: Path) -> str:
     return value_digest(sorted(entries))
 
 
+def check_outside_sources(trees: list[Input], out: Path) -> None:
+    """A source folder is hashed and copied whole, so results must not pile up in it."""
+    for source in (tree.location.resolve() for tree in trees if isinstance(tree.location, Path)):
+        for folder in (out.resolve(), cache_folder().resolve()):
+            if folder.is_relative_to(source) and DEFAULT_OUT.name not in folder.parts:
+                raise UsageError(f"{folder} lies inside the source {source}; choose another place")
+
+
 def unpack(tree: Input, target: Path, log: BuildLog) -> None:
     """File times are kept, or make would try to rerun autotools."""
     location = tree.location
     if isinstance(location, Entry):
         _unpack_download(tree, location, target, log)
     elif location.is_dir():
-        shutil.copytree(location, target, symlinks=True, ignore=shutil.ignore_patterns(_NOT_SOURCE))
+        shutil.copytree(
+            location, target, symlinks=True, ignore=shutil.ignore_patterns(*_NOT_SOURCE)
+        )
     else:
         _extract(location, target, log)
     _check_is_release(tree, target, log)
@@ -114,10 +118,11 @@ def _unpack_download(tree: Input, entry: Entry, target: Path, log: BuildLog) -> 
         else:
             _download(str(entry.url), archive, log)
         if (digest := file_digest(archive)) != entry.sha256:
-            raise PhaseError(log.phase, _mismatch(tree.origin, digest, entry.sha256))
+            sums = f"\n    expected {entry.sha256}\n    found    {digest}"
+            raise PhaseError(log.phase, f"{tree.origin} has the wrong checksum{sums}")
 
     for is_damaged in (False, True):
-        with cached("sources", entry.sha256, fetch, log.progress, renew=is_damaged) as folder:
+        with cached("sources", entry.sha256, fetch, log, renew=is_damaged) as folder:
             archive = folder / "archive"
             if is_damaged or (archive.is_file() and file_digest(archive) == entry.sha256):
                 _extract(archive, target, log)
@@ -129,8 +134,7 @@ def _download(url: str, archive: Path, log: BuildLog) -> None:
         try:
             with urllib.request.urlopen(url, timeout=_STALL_SECONDS) as response:
                 while chunk := response.read1(1 << 20):
-                    if log.deadline and time.monotonic() > log.deadline:
-                        raise log.timed_out()
+                    log.check_deadline()
                     file.write(chunk)
                 if response.length:
                     raise http.client.HTTPException(f"cut short by {response.length:,} bytes")
@@ -160,12 +164,12 @@ def _check_is_release(tree: Input, folder: Path, log: BuildLog) -> None:
     if not configure.is_file():
         advice = "Use a release tarball, or run ./autogen.sh in the checkout first."
         raise PhaseError(log.phase, f"{tree.origin} has no configure script. {advice}")
+    if (folder / "config.status").exists():
+        advice = "Its old objects would be installed; run `make distclean` in it."
+        raise PhaseError(log.phase, f"{tree.origin} has been configured before. {advice}")
     stated = _PACKAGE_VERSION.search(configure.read_bytes())
     found = stated.group(1).decode(errors="replace") if stated else None
-    if found and tree.version and release(found) != release(tree.version):
+    # UCX's configure leaves out the last number.
+    if found and tree.version and not f"{tree.version}.".startswith(f"{found}."):
         mismatch = f"{tree.origin} is {tree.name} {found}, not {tree.version}"
         raise PhaseError(log.phase, f"{mismatch}. Set {tree.name}.version: {found}")
-
-
-def _mismatch(origin: str, digest: str, expected: str | None) -> str:
-    return f"{origin} has the wrong checksum\n    expected {expected}\n    found    {digest}"

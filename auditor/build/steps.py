@@ -8,7 +8,7 @@ BUILD_DIR = "/build"
 MPICH_DIR = f"{BUILD_DIR}/mpich"
 UCX_DIR = f"{BUILD_DIR}/ucx"
 PATCH_DIR = f"{BUILD_DIR}/patches"
-STAGE_DIR = "/stage"
+STAGE_DIR = f"{BUILD_DIR}/stage"
 
 
 @dataclass(frozen=True)

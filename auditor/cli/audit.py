@@ -9,10 +9,8 @@ from auditor.errors import UsageError
 
 def audit(
     paths: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="PATH...", readable=False, help="A prefix or a file. Several are one install."
-        ),
+        list[str],
+        typer.Argument(metavar="PATH...", help="A prefix or a file. Several are one install."),
     ],
     variant: Annotated[
         str | None, typer.Option(metavar="NAME|FILE", help="What the install is meant to be.")
@@ -31,9 +29,11 @@ def audit(
     from auditor.cli.output import check_destinations, deliver
     from auditor.spec.load import load_variant
 
+    if not all(paths):
+        raise UsageError("a path is empty, as from a variable that is not set")
     if prefix is not None and not prefix.startswith("/"):
         raise UsageError(f"--prefix takes an absolute path, not {prefix!r}")
     check_destinations(json_file, html_file)
     asked = load_variant(variant, overrides or []) if variant is not None or overrides else None
-    result = pipeline.audit(paths, asked, prefix=prefix, fail_on=fail_on)
+    result = pipeline.audit(list(map(Path, paths)), asked, prefix=prefix, fail_on=fail_on)
     deliver(result, json_file, html_file, {"Report": html_file})

@@ -5,6 +5,7 @@ import typer
 
 from auditor.cli.options import FailOn, HtmlFile, JsonFile, Overrides
 from auditor.errors import UsageError
+from auditor.resources import DEFAULT_OUT
 from auditor.units import parse_duration
 
 
@@ -26,9 +27,7 @@ def build(
         int | None,
         typer.Option("--jobs", "-j", min=1, help="Compilers at once. [default: all cores]"),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where runs are kept.")] = Path(
-        "mpiaudit-out"
-    ),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where runs are kept.")] = DEFAULT_OUT,
     timeout: Annotated[
         float | None,
         typer.Option(parser=_seconds, metavar="TIME", help="Give up after this long: 90m, 2h."),
@@ -58,7 +57,7 @@ def build(
     from auditor.run import REPORT, run_build
     from auditor.spec.load import load_variant
 
-    plan = plan_for(load_variant(variant, overrides or [], check_files=True))
+    plan = plan_for(load_variant(variant, overrides or [], for_build=True))
     options = BuildOptions(jobs or usable_cores(), timeout, rebuild, refresh_toolchain)
     if dry_run:
         if json_file or html_file:

@@ -13,6 +13,7 @@ from auditor.errors import UsageError
 from auditor.files import write_text
 from auditor.report.html import render_html
 from auditor.report.terminal import printable, render_terminal
+from auditor.spec.problems import SpecError
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "incomplete": 4}
 _STANDARD_OUTPUT = Path("-")
@@ -23,8 +24,6 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def complain(error: Exception) -> None:
-    from auditor.spec.problems import SpecError
-
     # A spec's problems start with file and line, as editors expect.
     lead = "" if isinstance(error, SpecError) else "mpiaudit: "
     print(printable(f"{lead}{error}"), file=sys.stderr)
@@ -59,8 +58,12 @@ def deliver(
 def _write(path: Path, text: str) -> None:
     if path == _STANDARD_OUTPUT:
         print(text, end="", flush=True)
-    elif path.is_symlink() or (path.exists() and not path.is_file()):
-        # A rename would replace /dev/null, a pipe or a link, not write to it.
-        path.write_text(text, encoding="utf-8")
-    else:
-        write_text(path, text)
+        return
+    try:
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            # A rename would replace /dev/null, a pipe or a link, not write to it.
+            path.write_text(text, encoding="utf-8")
+        else:
+            write_text(path, text)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None

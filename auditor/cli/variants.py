@@ -48,7 +48,7 @@ def validate(
     problems = []
     for reference in variants:
         try:
-            variant = load_variant(reference, overrides or [], check_files=True)
+            variant = load_variant(reference, overrides or [], for_build=True)
         except SpecError as error:
             problems += error.problems
         else:

@@ -88,6 +88,13 @@ class File(Facts):
         return self.kind not in ("other", "debug") and any(map(pattern.fullmatch, names))
 
 
+class Link(Facts):
+    path: str
+    target: str
+    inside: str | None = None
+    """What it names, from the audited root; null if it leads out of the install."""
+
+
 class Identity(Facts):
     implementation: Literal["mpich", "openmpi"] | None = None
     version: str | None = None
@@ -111,3 +118,4 @@ class Install(Facts):
     location: Location
     identity: Identity
     files: list[File]
+    links: list[Link]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from auditor.errors import UsageError
 from auditor.inventory import location
-from auditor.inventory.facts import File, Identity, Install, Location
+from auditor.inventory.facts import File, Identity, Install, Link, Location
 from auditor.inventory.identity import identify
 from auditor.inventory.scan import scan_file, unreadable
 from auditor.spec.variant import Variant
@@ -20,7 +20,7 @@ class _Found:
 
 
 def take_inventory(paths: Sequence[Path], variant: Variant | None, prefix: str | None) -> Install:
-    found = _scan_all(paths)
+    found, links = _scan_all(paths)
     if all(each.file.kind == "other" for each in found):
         raise UsageError(
             f"nothing to audit: no ELF file or static library in {', '.join(map(str, paths))}\n"
@@ -32,35 +32,48 @@ def take_inventory(paths: Sequence[Path], variant: Variant | None, prefix: str |
     place = _locate(paths, found, identity, variant, prefix)
     files = [each.file for each in found]
     mapping = location.Mapping.of(place.prefix, (file.path for file in files))
-    return Install(location=place, identity=identity, files=[_mapped(f, mapping) for f in files])
+    return Install(
+        location=place,
+        identity=identity,
+        files=[_mapped(file, mapping) for file in files],
+        links=[
+            Link(path=path, target=target, inside=mapping.linked(target, path))
+            for path, target in sorted(links.items())
+        ],
+    )
 
 
-def _scan_all(paths: Sequence[Path]) -> list[_Found]:
+def _scan_all(paths: Sequence[Path]) -> tuple[list[_Found], dict[str, str]]:
     for path in paths:
         if not (path.is_dir() or path.is_file()):
             reason = "is neither a file nor a folder" if path.exists() else "does not exist"
             raise UsageError(f"{path} {reason}")
     by_name: dict[str, _Found] = {}
-    for found in (found for path in paths for found in _scan(path.resolve())):
+    links: dict[str, str] = {}
+    for found in (found for path in paths for found in _scan(path.resolve(), links)):
         earlier = by_name.setdefault(found.file.path, found)
         if earlier.file.sha256 != found.file.sha256:
             raise UsageError(
                 f"{earlier.path} and {found.path} differ, but would be one file of the install.\n"
                 "    Several paths form one install; audit separate installs one at a time."
             )
-    return [by_name[name] for name in sorted(by_name)]
+    return [by_name[name] for name in sorted(by_name)], links
 
 
-def _scan(root: Path) -> Iterator[_Found]:
+def _scan(root: Path, links: dict[str, str]) -> Iterator[_Found]:
+    """Yield the regular files, and add each link's target to `links`."""
     if root.is_file():
         yield _Found(root, scan_file(root, _text(root.name)))
         return
     errors: list[OSError] = []
-    for folder, _, names in os.walk(root, onerror=errors.append):
-        for path in (Path(folder, name) for name in names):
+    for folder, folders, files in os.walk(root, onerror=errors.append):
+        for path in (Path(folder, entry) for entry in (*folders, *files)):
+            name = _text(path.relative_to(root))
             try:
-                if not path.is_symlink() and path.is_file():
-                    yield _Found(path, scan_file(path, _text(path.relative_to(root))))
+                if path.is_symlink():
+                    links[name] = _text(path.readlink())
+                elif path.is_file():
+                    yield _Found(path, scan_file(path, name))
             except OSError as error:
                 errors.append(error)
     for refusal in errors:

@@ -48,7 +48,14 @@ class Mapping:
         """The folder, from the root, that a search path of `file` means."""
         if starts_at_origin(entry):
             entry = _ORIGIN.sub(lambda _: str((self.root_lives_at / file).parent), entry, count=1)
-        folder = PurePosixPath(normalised(entry))
+        return self._from_root(entry)
+
+    def linked(self, target: str, link: str) -> str | None:
+        """What a symbolic link names, from the root."""
+        return self._from_root(str((self.root_lives_at / link).parent / target))
+
+    def _from_root(self, path: str) -> str | None:
+        folder = PurePosixPath(normalised(path))
         if folder.is_relative_to(self.root_lives_at):
             return str(folder.relative_to(self.root_lives_at))
         return None

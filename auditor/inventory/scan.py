@@ -16,6 +16,7 @@ from auditor.inventory.facts import ArchiveMember, File, GpuCode, SearchPath
 
 # On these, a file that does not say what stack it wants gets an executable one.
 _EXECUTABLE_STACK_BY_DEFAULT = ("x86_64", "386", "arm", "s390")
+_LIBRARY_NAME = re.compile(r"lib.+\.(so(\.\d+)*|a)")
 _DEVICE_MACHINES = ("cuda", "amdgpu")
 _IMAGE_READERS = {offload.SECTION: offload.images} | dict.fromkeys(fatbin.SECTIONS, fatbin.images)
 
@@ -34,7 +35,7 @@ def scan_file(path: Path, name: str) -> File:
         size = path.stat().st_size
         digest = file_digest(path)
         with opened(path) as region:
-            facts = _content_facts(region)
+            facts = _content_facts(region, path.name)
     except (FormatError, OSError) as error:
         return unreadable(name, error, size, digest)
     components = {"[unattributed]": size} if facts else {}
@@ -54,13 +55,16 @@ def unreadable(name: str, error: Exception, size: int = 0, digest: str | None = 
     )
 
 
-def _content_facts(file: Region) -> dict[str, Any]:
+def _content_facts(file: Region, name: str) -> dict[str, Any]:
     magic = file.peek(0, len(ar.MAGIC))
     if magic.startswith(elf.MAGIC):
         return _elf_facts(elf.read_elf(file))
     is_debian_package = file.peek(len(ar.MAGIC), 13) == b"debian-binary"
     if magic in (ar.MAGIC, ar.THIN_MAGIC) and not is_debian_package:
         return _archive_facts(file)
+    # A library may also be a linker script, which is text.
+    if _LIBRARY_NAME.fullmatch(name) and (not magic or b"\0" in file.peek(0, 512)):
+        raise file.error("it is empty" if not magic else "it is neither ELF nor an archive", 0)
     return {}
 
 

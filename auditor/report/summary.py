@@ -80,3 +80,12 @@ def main_file(audit: Audit) -> File:
         audit.files,
         key=lambda file: (file.is_core_library, file.is_linked, bool(file.sections), file.bytes),
     )
+
+
+def unfollowed(audit: Audit) -> str | None:
+    """What lies behind these was not audited, which a pass must not hide."""
+    leaving = [link.path for link in audit.links if link.inside is None]
+    if not leaving:
+        return None
+    named = ", ".join(leaving[:3]) + (", ..." if len(leaving) > 3 else "")
+    return f"Not audited: {count(len(leaving), 'link')} leading out of the install ({named})"

@@ -50,6 +50,8 @@ def _verdict(audit: Audit) -> Iterator[RenderableType]:
         _text(f" {summary.title(audit)}: {summary.tally(audit)}", "bold"),
     )
     yield _text(summary.identity_line(audit))
+    if unfollowed := summary.unfollowed(audit):
+        yield _text(unfollowed, "yellow")
 
 
 def _findings(audit: Audit) -> Iterator[RenderableType]:
@@ -110,7 +112,7 @@ def _footer(audit: Audit) -> Iterator[RenderableType]:
     unknown = [check for check in audit.checks if check.status == "unknown"]
     for reason in dict.fromkeys(check.reason for check in unknown):
         rules = ", ".join(check.rule for check in unknown if check.reason == reason)
-        yield _text(f"  unknown: {rules}: {reason}")
+        yield _text(f"  unknown, since {reason}: {rules}")
     if built := audit.provenance:
         when = f" on {built.started:%Y-%m-%d}, and taken from the cache" if built.cached else ""
         took = format_duration(built.seconds)

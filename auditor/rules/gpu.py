@@ -9,10 +9,9 @@ from auditor.inventory.facts import File, GpuCode
 from auditor.rules.coverage import serving
 from auditor.rules.registry import Case, Fault, NotApplicableError, UnknownError, rule
 from auditor.rules.selection import code_files
-from auditor.spec.gpus import VENDOR_NAMES
+from auditor.spec.gpus import MPICH_NAMES, VENDOR_NAMES, archs_option
 from auditor.units import format_size
 
-_OPTIONS = {"cuda": "cuda", "rocm": "hip"}
 _GPU_LIBRARY = re.compile(
     r"lib(cuda|cudart|nvidia-ml|XNVCtrl|nccl|amdhip64|hsa-runtime64|rocm_smi64|rccl|ze_loader)[.-]"
 )
@@ -30,10 +29,14 @@ def _asked_backend(case: Case) -> str:
     """From the variant, or else from the library's own configure line."""
     backend: str | None = case.variant.asked_backend if case.variant else None
     configure = case.install.identity.configure or ""
-    for name, option in _OPTIONS.items():
+    for name, option in MPICH_NAMES.items():
         uses = re.findall(rf"--(with|without)-{option}(?:=['\"]?([^\s'\"]*))?(?![\w-])", configure)
         if backend is None and uses and uses[-1][0] == "with" and uses[-1][1] != "no":
             backend = name
+    is_open_mpi = case.install.identity.implementation == "openmpi"
+    is_bare = any(file.is_core_library and not file.gpu for file in case.install.files)
+    if backend is None and not configure and is_bare and not is_open_mpi:
+        raise UnknownError("neither a variant nor the library says whether a GPU was asked for")
     if backend in (None, "none"):
         raise NotApplicableError("no GPU was asked for")
     return str(backend)
@@ -46,11 +49,19 @@ def _holders(case: Case, backend: str) -> list[_Holder]:
     if case.install.identity.implementation == "openmpi" or is_ucx_alone:
         raise UnknownError("Open MPI and UCX can use a GPU without holding device code")
 
-    def code_in(*holders: File) -> list[GpuCode]:
-        return [code for file in holders for code in file.gpu if code.backend == backend]
+    def code_in(file: File) -> list[GpuCode]:
+        return [code for code in file.gpu if code.backend == backend]
 
     if not cores:
-        largest = max(code_files(case), key=lambda file: (bool(code_in(file)), file.bytes))
+        # A library of another name may stand in for libmpi; a launcher or a binding may not.
+        others = [
+            file
+            for file in code_files(case)
+            if file.gpu or len(files) == 1 or not (file.kind == "program" or file.is_mpi_library)
+        ]
+        if not others:
+            raise UnknownError("libmpi is not among these files")
+        largest = max(others, key=lambda file: (bool(code_in(file)), file.bytes))
         return [_Holder(largest, code_in(largest))]
     yaksas = [file for file in files if file.is_mpi_library and file.name.startswith("libyaksa")]
     holders = []
@@ -80,8 +91,7 @@ def _asked_archs(case: Case) -> tuple[list[str], list[_Holder], str]:
     if not holders:
         raise NotApplicableError("there is no GPU code at all")
     archs = case.variant.gpu.archs
-    listed = ",".join(arch.removeprefix("sm_") for arch in archs)
-    return archs, holders, f"--with-{_OPTIONS[backend]}-sm={listed}"
+    return archs, holders, archs_option(backend, archs)
 
 
 @rule(
@@ -97,7 +107,7 @@ def gpu_code_missing(case: Case) -> Iterator[Fault]:
     asked for; without one, the library's own configure line does.
     """
     backend = _asked_backend(case)
-    vendor, option = VENDOR_NAMES[backend], _OPTIONS[backend]
+    vendor, option = VENDOR_NAMES[backend], MPICH_NAMES[backend]
     trap = " (--with-rocm is UCX's option)" if backend == "rocm" else ""
     remedy = (
         f"Configure MPICH with --with-{option}=PATH{trap} and the yaksa datatype engine, as "

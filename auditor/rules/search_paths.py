@@ -51,6 +51,8 @@ def _is_build_folder(case: Case, path: SearchPath) -> bool:
         return path.inside is None and _has_build_name(folder.parts[1:])
     if not folder.is_absolute():
         return False
+    if ".libs" in folder.parts or _is_staging_folder(case.install.location, folder):
+        return True
     # What the path shares with the install's home says nothing: a Spack store may lie in /tmp.
     location = case.install.location
     home = _home(location)
@@ -60,6 +62,18 @@ def _is_build_folder(case: Case, path: SearchPath) -> bool:
     scratch = [*_SCRATCH_ROOTS, *([PurePosixPath(case.build_dir)] if case.build_dir else [])]
     return _has_build_name(folder.relative_to(shared).parts) or any(
         folder.is_relative_to(root) and root not in shared.parents for root in scratch
+    )
+
+
+def _is_staging_folder(location: Location, folder: PurePosixPath) -> bool:
+    """Whether it leads to where the install lies, although that is bound for somewhere else."""
+    prefix = PurePosixPath(location.prefix)
+    # A recorded prefix may be out of date, as after a move; then only a DESTDIR tree is proof.
+    is_stated = location.prefix_from in ("option", "variant")
+    return not folder.is_relative_to(prefix) and any(
+        folder.is_relative_to(root if is_stated else f"{root}{prefix}")
+        for root in location.roots
+        if not prefix.is_relative_to(root)
     )
 
 

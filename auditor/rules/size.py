@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from auditor.inventory.facts import File
 from auditor.rules.registry import Case, Fault, rule
 from auditor.rules.selection import some
+from auditor.spec.gpus import MPICH_NAMES
 from auditor.units import count, format_size
 
 MPI_LIBRARY_LIMIT = 200_000_000
@@ -57,11 +58,11 @@ def _edits(case: Case, file: File) -> Iterator[str]:
         yield "build no static library (mpich.static: false, or --disable-static)"
         return
     if _gpu_bytes(file) > file.bytes / 10:
-        is_cuda = file.gpu[0].backend == "cuda"
+        backend = file.gpu[0].backend
         if len({code.arch for code in file.gpu}) > 1:
-            option = "--with-cuda-sm" if is_cuda else "--with-hip-sm"
+            option = f"--with-{MPICH_NAMES[backend]}-sm"
             yield f"list only the GPUs that you have (gpu.archs, or {option})"
-        if is_cuda and any(c.kind == "cubin" and c.bytes == c.unpacked_bytes for c in file.gpu):
+        if any(c.kind == "cubin" and c.bytes == c.unpacked_bytes for c in file.gpu):
             flags = 'NVCC_FLAGS="-Xfatbin -compress-all"'
             yield f"compress the kernels (gpu.compress: true, or {flags})"
     mpich = case.variant.mpich if case.variant else None

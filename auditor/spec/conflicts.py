@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from auditor.spec import gpus
-from auditor.spec.catalogue import catalogue
 from auditor.spec.gpus import VENDOR_NAMES
 from auditor.spec.problems import suggest
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Variant
 from auditor.units import release
 
-OLDEST_MPICH, NEWEST_MPICH = (4, 0), (5, 0)
 _FIRST_ROCM_THAT_COMPRESSES = (6, 2)
 _NETMODS = {"ch4": ["ucx", "ofi"], "ch3": ["tcp", "ofi", "sock"]}
-_RESERVED_FOLDERS = ["bin", "build", "dev", "etc", "lib", "lib64", "proc", "sbin", "stage", "sys"]
+_RESERVED_FOLDERS = ["bin", "build", "dev", "etc", "lib", "lib64", "proc", "sbin", "sys"]
 # Set behind the variant's back, these would have the audit judge another build than was made.
 _OPTIONS_WITH_A_KEY = {
     "prefix": "prefix",
@@ -41,7 +39,7 @@ def conflicts(variant: Variant, toolchain: Toolchain | None) -> Iterator[Conflic
     yield from _gpu(variant)
     if toolchain:
         yield from _mpich_release(variant)
-        yield from _sources(variant, toolchain)
+        yield from _ucx(variant, toolchain)
         yield from _configure_args(variant)
         yield from _prefix(variant, toolchain)
         yield from _libraries(variant, toolchain)
@@ -100,9 +98,6 @@ def _spell_arch(arch: str) -> str:
 def _mpich_release(variant: Variant) -> Iterator[Conflict]:
     mpich = variant.mpich
     series = release(mpich.version)
-    if not OLDEST_MPICH <= series <= NEWEST_MPICH:
-        message = f"the recipe covers MPICH 4.0 to 5.0, not {mpich.version}"
-        yield Conflict("mpich.version", message, suggest("", catalogue("mpich")))
     if series == (4, 0) and mpich.yaksa_depth == 1 and mpich.engine == "yaksa":
         message = "yaksa depth 1 does not compile on MPICH 4.0"
         yield Conflict("mpich.version mpich.yaksa_depth", message, "Use depth 2, or MPICH 4.1.")
@@ -111,21 +106,8 @@ def _mpich_release(variant: Variant) -> Iterator[Conflict]:
         yield Conflict("mpich.version mpich.device mpich.netmod", message, "Use ch4:ofi.")
 
 
-def _sources(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
-    mpich, ucx = variant.mpich, variant.ucx
-    provider = ucx_provider(variant, toolchain)
-    wanted: dict[str, str | None] = {}
-    if not mpich.source and OLDEST_MPICH <= release(mpich.version) <= NEWEST_MPICH:
-        wanted["mpich"] = mpich.version
-    if provider == "source" and not ucx.source:
-        wanted["ucx"] = ucx.version
-    for project, version in wanted.items():
-        if version not in (known := catalogue(project)):
-            yield Conflict(
-                f"{project}.version {project}.source",
-                f"the catalogue has no {project} {version}" if version else "is needed",
-                f"{suggest(version or '', known)} Or give {project}.source.",
-            )
+def _ucx(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
+    ucx, provider = variant.ucx, ucx_provider(variant, toolchain)
     if provider in ("toolchain", "embedded") and (ucx.version or ucx.source):
         message = f"the {provider} UCX has its own version"
         fix = "Set ucx.provider: source, or leave ucx.version and ucx.source out."
@@ -142,6 +124,9 @@ def _configure_args(variant: Variant) -> Iterator[Conflict]:
         if option.startswith("--") and name in _OPTIONS_WITH_A_KEY:
             fix = f"Set {_OPTIONS_WITH_A_KEY[name]} instead."
             yield Conflict("mpich.configure_args", f"the recipe sets {option} itself", fix)
+        if not argument.startswith("-") and "=" not in argument:
+            fix = "Write --option=value, and in a [list] quote an item that holds a comma."
+            yield Conflict("mpich.configure_args", f"{argument!r} is not an option", fix)
 
 
 def _prefix(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:

@@ -21,8 +21,10 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _allow_empty(cls, value: Any) -> Any:
-        """A section whose lines are all commented out says nothing."""
+    def _drop_unsaid(cls, value: Any) -> Any:
+        """Null asks for the default, and a section with every line commented out says nothing."""
+        if isinstance(value, dict):
+            return {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
         return {} if value == "" else value
 
 
@@ -44,6 +46,12 @@ def _from_text(convert: Any, accepted: Any) -> BeforeValidator:
 
 def _unique(items: list[str]) -> list[str]:
     return list(dict.fromkeys(items))
+
+
+def _unsplit(words: list[str]) -> list[str]:
+    if bare := next((word for word in words if word in ("-Wl", "-Wa", "-Wp")), None):
+        raise ValueError(f"the commas after {bare} split it up; quote the whole flag")
+    return words
 
 
 def _split_names(text: str) -> list[str]:
@@ -68,7 +76,7 @@ ContainerPath = Annotated[
     AfterValidator(lambda path: path.rstrip("/")),
 ]
 Size = Annotated[int, Field(gt=0), _from_text(parse_size, int | str)]
-Words = Annotated[list[str], _from_text(shlex.split, list[str] | str)]
+Words = Annotated[list[str], _from_text(shlex.split, list[str] | str), AfterValidator(_unsplit)]
 """A list, or one line that is split as a shell would."""
 Names = Annotated[list[str], _from_text(_split_names, list[str] | str), AfterValidator(_unique)]
 """A list, or one line with commas or spaces between the items."""

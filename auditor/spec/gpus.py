@@ -7,6 +7,8 @@ from auditor.units import release
 
 Backend = Literal["none", "cuda", "rocm"]
 VENDOR_NAMES = {"cuda": "CUDA", "rocm": "ROCm"}
+MPICH_NAMES = {"cuda": "cuda", "rocm": "hip"}
+"""What MPICH's options and yaksa's folders call each backend."""
 
 _CUDA_ARCH = re.compile(r"sm_\d{2,3}[af]?")
 _ROCM_ARCH = re.compile(r"gfx[0-9a-f]{3,4}(:(sramecc|xnack)[+-]){0,2}")
@@ -64,3 +66,8 @@ def first_cuda_for(arch: str) -> str | None:
 
 def newest_gcc_for(cuda: str) -> int:
     return max(gcc for first, gcc in _NEWEST_GCC.items() if release(first) <= release(cuda))
+
+
+def archs_option(backend: str, archs: list[str]) -> str:
+    listed = ",".join(arch.removeprefix("sm_") for arch in archs)
+    return f"--with-{MPICH_NAMES[backend]}-sm={listed}"

@@ -58,7 +58,7 @@ class Layer:
             section.pop(key[-1], None)
 
     def overlay(self, top: "Layer") -> None:
-        """Sections merge, other values replace, and null brings back the default."""
+        """Sections merge, and other values replace."""
         _merge(self.data, top.data)
         for key, place in top.places.items():
             self.places.pop(key, None)
@@ -69,9 +69,7 @@ class Layer:
 def _merge(base: dict[str, Any], top: dict[str, Any]) -> None:
     for name, value in top.items():
         inherits_section = isinstance(base.get(name), dict)
-        if value is None:
-            base.pop(name, None)
-        elif isinstance(value, dict):
+        if isinstance(value, dict):
             _merge(base[name] if inherits_section else _new_section(base, name), value)
         elif not (value == "" and inherits_section):
             base[name] = value

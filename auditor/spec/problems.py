@@ -52,6 +52,7 @@ def closest(word: str, choices: Iterable[str]) -> str | None:
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
-    match = closest(word, choices)
+    longer = (choice for choice in choices if word and choice.startswith(word))
+    match = next(longer, None) or closest(word, choices)
     listing = f"Choose from: {', '.join(choices)}."
     return f"Did you mean {match}? {listing}" if match else listing

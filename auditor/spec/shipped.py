@@ -1,5 +1,6 @@
 """Find a spec by shipped name or by path, and follow its `extends`."""
 
+import os
 import re
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def locate(reference: str, shipped: Path, folder: Path) -> Path:
     """The file for a shipped name, or for a path that starts from `folder`."""
     if reference in names(shipped):
         return shipped / f"{reference}.yaml"
-    path = folder / Path(reference).expanduser()
+    path = folder / os.path.expanduser(reference)
     if not path.exists() or path.is_dir():
         raise NotFoundError(reference, suggest(Path(reference).name, names(shipped)))
     return path

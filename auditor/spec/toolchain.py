@@ -12,6 +12,10 @@ from auditor.spec.validation import validate
 from auditor.spec.variant import Variant
 
 _Word = Annotated[str, matching(r"[\w/][\w./+:=~-]*", "a package, suite or program name")]
+_SYSTEM_FOLDERS = [
+    "/tmp",
+    *(f"/usr/{name}" for name in ("bin", "include", "lib/gcc", "lib64", "share")),
+]
 
 
 class Bootstrap(Section):
@@ -72,8 +76,9 @@ class Toolchain(Section):
         """Whether a folder mounted at `prefix` would cover part of the toolchain."""
         kits = [kit.prefix for kit in (self.cuda, self.rocm) if kit]
         libraries = filter(None, self.libraries.model_dump().values())
-        needed = ["/usr/bin", "/usr/include", "/usr/lib", "/usr/lib64", "/usr/share"]
-        return any(Path(path).is_relative_to(prefix) for path in (*needed, *kits, *libraries))
+        return any(
+            Path(path).is_relative_to(prefix) for path in (*_SYSTEM_FOLDERS, *kits, *libraries)
+        )
 
 
 def load_toolchain(reference: str) -> Toolchain:

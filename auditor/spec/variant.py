@@ -19,6 +19,7 @@ from auditor.spec.fields import (
 )
 from auditor.spec.gpus import Backend, backend_of
 
+_URL = r"https?://[\w.:@-]+(/[!-~]*)?"
 Device = Literal[
     "ch4",
     "ch4:ucx",
@@ -38,7 +39,10 @@ class Source(Section):
 
     path: str | None = None
     """Relative to the file that names it."""
-    url: Annotated[str, matching(r"https?://\S+", "an http or https URL")] | None = None
+    url: (
+        Annotated[str, matching(_URL, "an http or https URL; percent-encode spaces and accents")]
+        | None
+    ) = None
     sha256: Sha256 | None = None
     """Required for a URL; checked for a local tarball when given."""
 

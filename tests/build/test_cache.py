@@ -1,9 +1,12 @@
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from auditor.build.cache import cached
+from auditor.build.log import BuildLog, PhaseError
 from auditor.build.progress import Progress
 
 
@@ -20,12 +23,17 @@ class Waiting(Progress):
         self.has_begun.set()
 
 
+def log_to(progress, timeout=None):
+    with BuildLog(Path(os.devnull), progress or Progress(), timeout) as log:
+        return log
+
+
 def writing(text):
     return lambda folder: (folder / "content").write_text(text)
 
 
 def fetch(make, progress=None, **options):
-    with cached("things", "key", make, progress or Progress(), **options) as entry:
+    with cached("things", "key", make, log_to(progress), **options) as entry:
         return (entry / "content").read_text()
 
 
@@ -57,15 +65,24 @@ def test_a_second_run_waits_for_the_first_and_shares_its_entry():
             assert waiting.has_begun.wait(30)
             writing("first")(folder)
 
-        with cached("things", "key", make, Progress()):
+        with cached("things", "key", make, log_to(None)):
             assert second[0].result(30) == "first"
 
 
 def test_an_entry_in_use_is_not_renewed_under_its_user():
     waiting = Waiting()
     with ThreadPoolExecutor() as pool:
-        with cached("things", "key", writing("first"), Progress()) as entry:
+        with cached("things", "key", writing("first"), log_to(None)) as entry:
             renewal = pool.submit(fetch, writing("second"), waiting, renew=True)
             assert waiting.has_begun.wait(30)
             assert (entry / "content").read_text() == "first"
         assert renewal.result(30) == "second"
+
+
+def test_waiting_counts_against_the_timeout():
+    with (
+        cached("things", "key", writing("first"), log_to(None)),
+        pytest.raises(PhaseError, match="timed out"),
+        cached("things", "key", writing("second"), log_to(None, 0.1), renew=True),
+    ):
+        pass

@@ -8,6 +8,8 @@ NOISE = [
     "libtool: compile:  gcc -Werror=format -DMSG=error: -c src/error.c -o error.o",
     "src/a.c:3:5: warning: 'error:' directive output may be truncated",
     '    3 |     puts("fatal error: out of memory");',
+    "/usr/bin/ld: a.o: in function `main':",
+    "/usr/bin/ld: NOTE: This behaviour is deprecated",
     "FileNotFoundError: [Errno 2] No such file or directory: '/dev/kfd'",
     "make[2]: [Makefile:12: install-exec-hook] Error 1 (ignored)",
 ]
@@ -29,6 +31,7 @@ def explain(lines, status=2):
         "nvcc fatal   : Unsupported gpu architecture 'compute_90'",
         "Error: Type mismatch between actual argument at (1) and actual argument at (2)",
         "/usr/bin/ld: cannot find -lcuda",
+        "/usr/bin/ld: unrecognized option '--bogus'",
         "init.c:(.text+0x5): undefined reference to `g'",
         "configure: error: CUDA was requested but it is not functional",
         "Hunk #1 FAILED at 12.",
@@ -62,3 +65,14 @@ def test_an_unknown_failure_shows_the_lines_before_make_gave_up():
 )
 def test_exhaustion_is_named_even_after_the_errors_that_it_caused(line, named):
     assert named in explain(["b.s:9: Error: unknown pseudo-op", line]).splitlines()[0]
+
+
+def test_a_fortran_error_keeps_its_place():
+    lines = [
+        "old.f90:1:1:",
+        "Warning: Unused",
+        "a.f90:3:8:",
+        "    3 | call (",
+        "Error: Syntax error",
+    ]
+    assert explain(lines).endswith("a.f90:3:8: Error: Syntax error")

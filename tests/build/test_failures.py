@@ -107,3 +107,11 @@ def test_a_ucx_that_drops_the_gpu_fails_the_build(build, source, write):
     outcome = build(*(f"--set={setting}" for setting in settings))
     assert outcome.code == 3
     assert "phase 'ucx check': UCX dropped CUDA support" in outcome.err
+
+
+def test_a_build_that_installs_nothing_has_failed(build, source, cache):
+    (source / "Makefile.in").write_text("all install:\n")
+    outcome = build()
+    assert outcome.code == 3
+    assert "nothing was installed in /opt/mpich" in outcome.err
+    assert not finished_builds(cache)

@@ -88,3 +88,7 @@ def test_the_users_arguments_come_last_and_stay_one_word():
     command = next(step.command for step in plan if step.phase == "configure")
     assert command.argv[-1] == "--x=a b; $(reboot)"
     assert str(command).endswith(" '--x=a b; $(reboot)'")
+
+
+def test_a_language_standard_does_not_cut_off_nvccs_flags():
+    assert configure("cuda11.2", "gpu.flags=-std=c++14 -O2")[-1].endswith(" --std=c++14 -O2")

@@ -84,7 +84,20 @@ def test_a_local_tarball_is_a_source(build, tarball):
 
 
 def test_a_source_of_another_release_is_refused(build):
-    assert "is mpich 4.1.1, not 5.0.1" in build("--set", "mpich.version=5.0.1").err
+    assert build().code == 0
+    assert "is mpich 4.1.1, not 4.1.2" in build("--set", "mpich.version=4.1.2").err
+
+
+def test_a_folder_that_was_built_in_is_refused(build, source):
+    (source / "config.status").touch()
+    assert "make distclean" in build().err
+
+
+def test_results_inside_a_source_folder_are_not_source(mpiaudit, variant, source, monkeypatch):
+    monkeypatch.chdir(source)
+    command = ("build", "--variant", variant, "--json", "-")
+    assert [mpiaudit(*command).json["provenance"]["cached"] for _ in range(2)] == [False, True]
+    assert "lies inside the source" in mpiaudit(*command, "--out", "results").err
 
 
 def test_a_checkout_without_configure_is_refused(build, source):

@@ -69,6 +69,7 @@ def test_exit_codes(mpiaudit, libmpi, write):
     ("arguments", "words"),
     [
         (["audit", "absent"], "does not exist"),
+        (["audit", ""], "a path is empty"),
         (["audit", "notes.txt"], "nothing to audit"),
         (["audit", "package.deb"], "nothing to audit"),
         (["audit", "install", "--variant", "cuda11"], "Did you mean"),

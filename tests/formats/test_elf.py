@@ -79,3 +79,11 @@ def test_mpich_is_identified_from_either_symbol_table(flags, tmp_path):
 
 def test_a_library_that_says_nothing_has_no_identity(tmp_path):
     assert not any(identify(library(tmp_path / "libmpi.so")).model_dump().values())
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [(b"", "unreadable"), (bytes(4096), "unreadable"), (b"INPUT(-lmpich)", "other")],
+)
+def test_a_library_that_is_not_elf_must_be_a_linker_script(content, kind, write):
+    assert scan(write(content, "libmpi.so.12")).kind == kind

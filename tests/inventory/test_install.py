@@ -46,6 +46,8 @@ def test_links_and_pipes_are_passed_over_and_odd_names_survive(tmp_path):
     result = audit(root)
     assert [file.path for file in result.files] == [r"lib/caf\xe9.so"]
     assert "caf" in result.as_json()
+    inside = {link.path: link.inside for link in result.links}
+    assert inside == {"file-link": None, "folder-link": None, "loop": "loop"}
 
 
 def test_several_paths_are_one_install(tmp_path):

@@ -80,3 +80,12 @@ def test_the_picture_is_to_scale(root):
     for box in boxes:
         assert box.width * box.height / 100**2 == pytest.approx(box.part.bytes / total)
     assert all(sum(part.bytes for part in parts(file)) == file.bytes for file in files)
+
+
+def test_a_pass_admits_what_it_did_not_see(tmp_path, mpiaudit):
+    library(tmp_path / "view/libx.so")
+    (tmp_path / "view/lib").symlink_to("../elsewhere")
+    (tmp_path / "view/libx.so.1").symlink_to("libx.so")
+    admission = "Not audited: 1 link leading out of the install (lib)"
+    assert admission in mpiaudit("audit", "view", "--html", "report.html").out
+    assert admission in (tmp_path / "report.html").read_text()

@@ -26,3 +26,10 @@ def test_text_relocations(section, expected, tmp_path):
     source = f'asm(".pushsection {section}; .quad elsewhere; .popsection");'
     path = library(tmp_path / "libx.so", "-Wl,-z,notext", source=source)
     assert status(audit(path), "text-relocations") == expected
+
+
+def test_no_rule_passes_on_files_that_it_did_not_see(write, tmp_path):
+    library(tmp_path / "libx.so")
+    write(b"\x7fELF", "libcut.so")
+    result = audit(tmp_path)
+    assert (result.verdict, status(result, "exec-stack")) == ("incomplete", "unknown")

@@ -3,6 +3,7 @@ import pytest
 from tests.support.audits import audit, status, subjects
 from tests.support.binaries import (
     PTX,
+    compile_c,
     cuda_code,
     fatbin,
     fatbin_entry,
@@ -109,3 +110,13 @@ def test_a_gpu_in_a_cpu_variant(root, tmp_path):
     library(root / "libmpi.so.12", *needing("libcuda.so.1", tmp_path), sections=cuda_code(80))
     assert subjects(audit(root, "gpu.backend=none"), rule) == ["cuda", "libcuda.so.1"]
     assert status(audit(root, "scale.nodes=4"), rule) == "not-applicable"
+
+
+def test_a_launcher_is_not_blamed_for_the_library(root):
+    compile_c(root / "bin/mpiexec", source="int main(void) { return 0; }")
+    library(root / "lib/libmpifort.so.12")
+    assert status(audit(root, CUDA), "gpu-code-missing") == "unknown"
+
+
+def test_a_library_that_hides_its_configure_line_is_unknown(root):
+    assert status(audit(library(root / "libmpi.so.12")), "gpu-code-missing") == "unknown"

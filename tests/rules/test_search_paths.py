@@ -1,5 +1,9 @@
 import pytest
 
+from auditor.inventory.facts import Location
+from auditor.inventory.install import take_inventory
+from auditor.rules.registry import Case
+from auditor.rules.search_paths import rpath_build_dir
 from tests.support.audits import audit, status, subjects
 from tests.support.binaries import library, mpich_record
 
@@ -89,3 +93,24 @@ def test_a_fingerprint_outlasts_a_version_bump_and_a_move(tmp_path):
 
     assert fingerprint("12.2.2", "/opt/a") == fingerprint("12.4.0", "/sw/b")
     assert fingerprint("12.2.2", "/opt/a") != fingerprint("12.2.2", "/opt/a", "lib/stubs")
+
+
+@pytest.mark.parametrize(
+    ("prefix_from", "entry", "is_fault"),
+    [
+        ("variant", "/mnt/dest/opt/mpich/lib", True),
+        ("configure", "/mnt/dest/opt/mpich/lib", True),
+        ("variant", "/mnt/dest/lib", True),
+        ("configure", "/mnt/dest/lib", False),
+    ],
+)
+def test_a_staging_folder_of_any_name(prefix_from, entry, is_fault, tmp_path):
+    install = take_inventory([with_rpath(tmp_path, entry)], None, None)
+    location = Location(roots=["/mnt/dest"], prefix="/opt/mpich", prefix_from=prefix_from)
+    case = Case(install.model_copy(update={"location": location}))
+    assert bool(list(rpath_build_dir(case))) == is_fault
+
+
+def test_a_library_still_in_its_build_tree(tmp_path):
+    path = library(tmp_path / ".libs/libmpi.so", f"-Wl,-rpath,{tmp_path}/.libs")
+    assert fired(audit(path)) == {"rpath-build-dir": [f"{tmp_path}/.libs"]}

@@ -22,6 +22,8 @@ REFUSED = [
     ("cpu-ucx", ["prefix=/build/mpich"], "needs /build"),
     ("cpu-ucx", ["mpich.version=3.4.3"], "covers MPICH 4.0 to 5.0"),
     ("cpu-ucx", ["mpich.version=4.1.9"], "catalogue has no mpich 4.1.9"),
+    ("cpu-ucx", ["mpich.version=4.0"], "Did you mean 4.0.2?"),
+    ("cpu-ucx", ["mpich.configure_args=[--enable-fast=O3,ndebug]"], "'ndebug' is not an option"),
     ("cpu-ucx", ["ucx.version=1.99"], "catalogue has no ucx 1.99"),
     ("cpu-ucx", ["mpich.netmod=tcp"], "ch4 has no tcp"),
     ("cpu-ucx", ["mpich.device=ch3", "mpich.max_vcis=4"], "more than one VCI"),
@@ -34,7 +36,7 @@ REFUSED = [
 @pytest.mark.parametrize(("name", "overrides", "words"), REFUSED)
 def test_the_impossible_is_refused_and_blamed_on_the_last_word(name, overrides, words):
     with pytest.raises(SpecError) as raised:
-        load_variant(name, overrides)
+        load_variant(name, overrides, for_build=True)
     (problem,) = raised.value.problems
     assert words in str(problem)
     assert problem.place.source == f"--set {overrides[-1]}"
@@ -49,3 +51,7 @@ def test_a_gcc_too_new_for_the_cuda_is_refused(write):
     toolchain = write("extends: cuda11.2\ncompilers: {gcc: 10.2, cc: gcc}\n", "newer.yaml")
     with pytest.raises(SpecError, match=r"gcc 10\.2 is too new for CUDA 11\.2"):
         load_variant("cuda11.2", [f"toolchain={toolchain}"])
+
+
+def test_an_audit_needs_no_source():
+    assert load_variant("cpu-ucx", ["mpich.version=5.0.9"]).mpich.version == "5.0.9"

@@ -18,7 +18,7 @@ policy: {max_file_size: 200 MB, glibc: "2.28"}
 
 def problems(reference, *overrides):
     with pytest.raises(SpecError) as raised:
-        load_variant(reference, overrides, check_files=True)
+        load_variant(reference, overrides, for_build=True)
     return raised.value.problems
 
 
@@ -106,6 +106,11 @@ def test_a_mistake_is_placed_in_the_file_that_made_it(write):
         ("toolchain=cuda11", "Did you mean cuda11."),
         ("mpich.source=https://example.org/m.tgz", "needs a checksum"),
         ("mpich.patches=[absent.patch]", "does not exist"),
+        ("mpich.patches=/usr", "is not a file"),
+        ("mpich.ldflags=[-Wl,-z,now]", "Quote the whole flag"),
+        ("mpich.yaksa_dept=null", "Did you mean mpich.yaksa_depth?"),
+        ("toolchain=~nobody-at-all", "neither a shipped name nor a file"),
+        (f"mpich.source={{url: 'http://h/é', sha256: {'a' * 64}}}", "Percent-encode"),
         ("mpich.cflags=-DX='a", "No closing quotation"),
     ],
 )
@@ -193,3 +198,16 @@ def test_a_toolchain_adds_to_the_packages_that_it_extends(write):
     toolchain = load_toolchain(str(write("extends: cpu\npackages: [gdb]\n", "site.yaml")))
     assert toolchain.name == "site"
     assert toolchain.packages == [*load_toolchain("cpu").packages, "gdb"]
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+def test_one_override_does_not_drop_another(order, write):
+    overrides = ["toolchain=rocm5.2", "gpu.archs=gfx908", "gpu.backend=rocm"]
+    gpu = load_variant("cuda11.2", order(overrides)).gpu
+    assert (gpu.archs, gpu.compress) == (["gfx908"], False)
+
+
+def test_a_checksum_joins_a_source_and_a_new_source_drops_it(write):
+    pinned = write(f"mpich: {{source: {{path: /a.tgz, sha256: {'a' * 64}}}}}")
+    assert load_variant(pinned, [f"mpich.source.sha256={'b' * 64}"]).mpich.source.path == "/a.tgz"
+    assert load_variant(pinned, ["mpich.source=/b.tgz"]).mpich.source.sha256 is None

@@ -93,7 +93,7 @@ class Bubblewrap:
         # A cluster's home folders are shared by nodes of several architectures.
         content = [bootstrap.model_dump(), sorted(set(toolchain.packages)), platform.machine()]
         key = f"{bootstrap.suite}-{value_digest(content)[:16]}"
-        with cached("toolchains", key, make, log.progress, renew=refresh) as folder:
+        with cached("toolchains", key, make, log, renew=refresh) as folder:
             packages = json.loads((folder / "packages.json").read_text())
             yield Image(str(folder / "root"), f"Debian {bootstrap.suite}, bootstrapped", packages)
 
