@@ -26,8 +26,8 @@ def configure_arguments(variant: Variant, toolchain: Toolchain) -> list[str]:
         *_gpu(variant, toolchain),
         _switch("fortran", mpich.fortran),
         _switch("romio", mpich.romio),
-        f"--with-hwloc={libraries.hwloc if mpich.hwloc else 'embedded'}",
-        f"--with-slurm={libraries.slurm if mpich.slurm else 'no'}",
+        _with("hwloc", libraries.hwloc if mpich.hwloc else "embedded"),
+        _with("slurm", libraries.slurm if mpich.slurm else "no"),
         *_process_manager(variant, toolchain),
         *(f"{name}={' '.join(words)}" for name, words in _variables(variant, toolchain) if words),
         *mpich.configure_args,
@@ -38,14 +38,19 @@ def _switch(feature: str, is_on: bool) -> str:
     return f"--{'enable' if is_on else 'disable'}-{feature}"
 
 
+def _with(library: str, place: str | None) -> str:
+    """Told `/usr`, MPICH 5.0 would put /usr/lib at the head of the run path."""
+    return f"--with-{library}={'yes' if place == '/usr' else place}"
+
+
 def _device(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
     mpich = variant.mpich
     yield f"--with-device={mpich.full_device}"
     if provider := ucx_provider(variant, toolchain):
-        yield f"--with-ucx={toolchain.libraries.ucx if provider == 'toolchain' else variant.prefix}"
+        yield _with("ucx", toolchain.libraries.ucx if provider == "toolchain" else variant.prefix)
     if "ofi" in mpich.netmods:
         option = "libfabric" if mpich.channel == "ch4" else "ofi"
-        yield f"--with-{option}={toolchain.libraries.libfabric or 'embedded'}"
+        yield _with(option, toolchain.libraries.libfabric or "embedded")
     if mpich.max_vcis is None or mpich.channel != "ch4":
         return
     if release(mpich.version) == (4, 0):

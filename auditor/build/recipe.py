@@ -37,7 +37,7 @@ def recipe_for(variant: Variant, toolchain: Toolchain) -> Recipe:
     # source-built UCX by its final path and no staging folder reaches a run path.
     destdir = STAGE_DIR if toolchain.is_hidden_by(variant.prefix) else ""
     install_dir = destdir + variant.prefix
-    env = _gpu_compiler_environment(variant)
+    env = _gpu_compiler_environment(variant) | _libfabric_environment(variant, toolchain)
 
     def mpich(phase: str, *argv: str) -> Step:
         return Step(phase, Command(argv, MPICH_DIR, env))
@@ -77,6 +77,12 @@ def _gpu_compiler_environment(variant: Variant) -> dict[str, str]:
         "HCC_AMDGPU_TARGET": ",".join(variant.gpu.archs),
         "HIPCC_COMPILE_FLAGS_APPEND": " ".join(flags),
     }
+
+
+def _libfabric_environment(variant: Variant, toolchain: Toolchain) -> dict[str, str]:
+    # MPICH asks pkg-config what a static libfabric would need, and links all of that too.
+    is_shared = "ofi" in variant.mpich.netmods and toolchain.libraries.libfabric
+    return {"PKG_CONFIG_LIBDIR": "/nonexistent"} if is_shared else {}
 
 
 def _ucx_steps(variant: Variant, toolchain: Toolchain) -> Iterator[Step]:

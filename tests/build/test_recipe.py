@@ -45,9 +45,9 @@ def test_compression_is_given_to_nvcc_at_configure_time():
         ("4.0.2", "fortran=true", "MPICHLIB_FFLAGS=-fallow-argument-mismatch", None),
         ("4.1.1", "fortran=true", "FC=gfortran", "MPICHLIB_FFLAGS=-fallow-argument-mismatch"),
         ("4.0.2", "fortran=false", "--disable-fortran", "FC=gfortran"),
-        ("4.0.2", "netmod=ofi", "--with-libfabric=/usr", "--with-ucx=/usr"),
+        ("4.0.2", "netmod=ofi", "--with-libfabric=yes", "--with-ucx=yes"),
         ("4.0.2", "hwloc=false", "--with-hwloc=embedded", None),
-        ("4.0.2", "slurm=true", "--with-slurm=/usr", None),
+        ("4.0.2", "slurm=true", "--with-slurm=yes", None),
         ("4.0.2", "device=ch3", "--with-datatype-engine=dataloop", "--with-yaksa=embedded"),
     ],
 )
@@ -92,3 +92,11 @@ def test_the_users_arguments_come_last_and_stay_one_word():
 
 def test_a_language_standard_does_not_cut_off_nvccs_flags():
     assert configure("cuda11.2", "gpu.flags=-std=c++14 -O2")[-1].endswith(" --std=c++14 -O2")
+
+
+def test_libfabrics_private_libraries_are_not_linked():
+    def environment(*overrides):
+        return next(s.command.env for s in steps("cpu-ucx", *overrides) if s.phase == "configure")
+
+    assert "PKG_CONFIG_LIBDIR" in environment("mpich.netmod=ofi")
+    assert not environment()
