@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from auditor.document import Audit
-from auditor.inventory.facts import File
+from auditor.inventory.facts import File, Identity
 from auditor.spec.load import load_variant
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
@@ -36,7 +36,9 @@ def test_every_key_and_field_is_documented():
         keys |= {f"{name}.{key}" for key, _ in field.default} if is_section else {name}
     assert keys <= quoted_in("variants.md")
     fields = {
-        field.alias or name for model in (Audit, File) for name, field in model.model_fields.items()
+        field.alias or name
+        for model in (Audit, File, Identity)
+        for name, field in model.model_fields.items()
     }
     assert fields <= quoted_in("auditing.md")
 

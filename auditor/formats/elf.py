@@ -1,8 +1,6 @@
 """ELF files as plain records. None of pyelftools' lazy objects leave this module."""
 
-import struct
 from collections import Counter
-from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +14,6 @@ HEADERS, PADDING, UNCLAIMED = "[headers]", "[padding]", "[in no section]"
 # Linkers align segments to pages of up to 2 MiB; a wider gap holds something.
 _WIDEST_PADDING = 2 << 20
 _DF_TEXTREL, _DF_1_PIE = 0x4, 0x8000000
-_LONGEST_TEXT = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -154,36 +151,3 @@ def bytes_by_section(elf: Elf) -> Counter[str]:
         totals[label] += max(offset + size - max(offset, counted), 0)
         counted = max(counted, offset + size)
     return +totals
-
-
-def symbol_contents(elf: Elf, names: Collection[str]) -> dict[str, bytes]:
-    """What the file holds at each of these symbols that it defines."""
-    contents = {}
-    for name, section_index, address, size in _symbols_named(elf, names):
-        if 0 < section_index < len(elf.sections):
-            section = elf.sections[section_index]
-            if address >= section.address:
-                contents[name] = section.data.peek(
-                    address - section.address, min(size, _LONGEST_TEXT)
-                )
-    return contents
-
-
-def _symbols_named(elf: Elf, names: Collection[str]) -> Iterator[tuple[str, int, int, int]]:
-    """Unpacked in bulk, since pyelftools is a hundred times slower on symbol tables."""
-    is_wide = elf.bits == 64
-    layout = struct.Struct(
-        ("<" if elf.is_little_endian else ">") + ("I2xHQQ" if is_wide else "III2xH")
-    )
-    wanted = {name.encode() + b"\0": name for name in names}
-    endings = tuple(wanted)
-    for table in elf.sections:
-        if table.kind not in ("SHT_SYMTAB", "SHT_DYNSYM") or table.link >= len(elf.sections):
-            continue
-        strings = elf.sections[table.link].data
-        text = strings.peek(0, strings.size)
-        entries = table.data.peek(0, table.data.size - table.data.size % layout.size)
-        for at, first, second, third in layout.iter_unpack(entries):
-            if text.startswith(endings, at):
-                name = wanted[text[at : text.index(0, at) + 1]]
-                yield (name, first, second, third) if is_wide else (name, third, first, second)

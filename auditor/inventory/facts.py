@@ -95,15 +95,28 @@ class Link(Facts):
     """What it names, from the audited root; null if it leads out of the install."""
 
 
+class Evidence(Facts):
+    path: str
+    source: str
+    inferred: bool = False
+    """Concluded from other facts, such as a release's default, and not read."""
+
+
 class Identity(Facts):
     implementation: Literal["mpich", "openmpi"] | None = None
+    derivative: str | None = None
+    """An MPI made from MPICH. The version is then its own."""
     version: str | None = None
+    abi: str | None = None
     device: str | None = None
     configure: str | None = None
+    compilers: dict[str, str] | None = None
     datatype_engine: str | None = None
     yaksa_depth: int | None = None
     max_vcis: int | None = None
     heterogeneous: bool | None = None
+    evidence: dict[str, Evidence] = {}
+    """For each field that is not null."""
 
 
 class Location(Facts):

@@ -26,9 +26,7 @@ def take_inventory(paths: Sequence[Path], variant: Variant | None, prefix: str |
             f"nothing to audit: no ELF file or static library in {', '.join(map(str, paths))}\n"
             "    Name an install prefix or a library. Unpack a package first."
         )
-    libraries = [each for each in found if each.file.is_core_library and each.file.is_linked]
-    identities = (identify(each.path) for each in libraries)
-    identity = next((each for each in identities if each.implementation), Identity())
+    identity = identify([(each.path, each.file) for each in found])
     place = _locate(paths, found, identity, variant, prefix)
     files = [each.file for each in found]
     mapping = location.Mapping.of(place.prefix, (file.path for file in files))

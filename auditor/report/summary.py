@@ -5,10 +5,22 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from auditor.document import SEVERITIES, Audit, Finding
-from auditor.inventory.facts import File
+from auditor.inventory.facts import Evidence, File
 from auditor.units import count, format_size
 
 _IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}
+_IDENTITY_LABELS = {
+    "implementation": "Implementation",
+    "derivative": "Derivative",
+    "version": "Version",
+    "abi": "ABI",
+    "device": "Device",
+    "datatype_engine": "Datatype engine",
+    "yaksa_depth": "yaksa depth",
+    "max_vcis": "Max VCIs",
+    "heterogeneous": "Heterogeneous jobs",
+    "configure": "Configure line",
+}
 
 
 @dataclass(frozen=True)
@@ -60,10 +72,30 @@ def check_tally(audit: Audit) -> str:
 
 def identity_line(audit: Audit) -> str:
     identity = audit.identity
-    name = _IMPLEMENTATIONS.get(identity.implementation or "")
+    name = identity.derivative or _IMPLEMENTATIONS.get(identity.implementation or "")
     release = " ".join(filter(None, [name, identity.version]))
     size = f"{format_size(total_bytes(audit))} in {count(len(audit.files), 'file')}"
-    return ", ".join(filter(None, [release, identity.device, size]))
+    depth = identity.yaksa_depth
+    engine = f"yaksa depth {depth}" if depth else identity.datatype_engine
+    return ", ".join(filter(None, [release, identity.device, engine, size]))
+
+
+def identity_rows(audit: Audit) -> list[tuple[str, str, Evidence]]:
+    identity = audit.identity
+    rows = [
+        (label, _in_words(getattr(identity, key)), identity.evidence[key])
+        for key, label in _IDENTITY_LABELS.items()
+        if key in identity.evidence
+    ]
+    for name, command in (identity.compilers or {}).items():
+        rows.append((name.upper(), command, identity.evidence["compilers"]))
+    return rows
+
+
+def _in_words(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return _IMPLEMENTATIONS.get(str(value), str(value)) or "(empty)"
 
 
 def total_bytes(audit: Audit) -> int:

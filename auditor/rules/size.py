@@ -65,7 +65,6 @@ def _edits(case: Case, file: File) -> Iterator[str]:
         if any(c.kind == "cubin" and c.bytes == c.unpacked_bytes for c in file.gpu):
             flags = 'NVCC_FLAGS="-Xfatbin -compress-all"'
             yield f"compress the kernels (gpu.compress: true, or {flags})"
-    mpich = case.variant.mpich if case.variant else None
-    depth = mpich.yaksa_depth if mpich else None
+    depth = case.install.identity.yaksa_depth
     if depth == 3 or (file.gpu and depth is None):
         yield "have yaksa generate code to depth 2, not 3 (mpich.yaksa_depth: 2)"

@@ -27,6 +27,7 @@ def test_the_audit_document(mpiaudit, libmpi):
     assert (outcome.code, document["schema"], document["verdict"]) == (0, 1, "pass")
     assert set(document["identity"]) == {
         *("implementation", "version", "device", "configure"),
+        *("derivative", "abi", "compilers", "evidence"),
         *("datatype_engine", "yaksa_depth", "max_vcis", "heterogeneous"),
     }
     (file,) = document["files"]

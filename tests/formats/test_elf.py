@@ -3,9 +3,8 @@ import struct
 
 import pytest
 
-from auditor.inventory.identity import identify
 from auditor.inventory.scan import scan_file
-from tests.support.binaries import compile_c, library, mpich_record, run
+from tests.support.binaries import compile_c, library, run
 
 READELF_ROW = re.compile(r"\] (\.\S+) +(\w+) +[0-9a-f]+ [0-9a-f]+ ([0-9a-f]+)")
 PROGRAM = "char big[1 << 20]; int main(void) { return big[0]; }"
@@ -68,17 +67,6 @@ def test_a_file_cut_short_is_unreadable_with_an_offset(kept, tmp_path):
     file = scan(path)
     assert file.kind == "unreadable"
     assert "at offset 0x" in file.error
-
-
-@pytest.mark.parametrize("flags", [["-s"], ["-fvisibility=hidden"], ["-m32", "-nostdlib"]])
-def test_mpich_is_identified_from_either_symbol_table(flags, tmp_path):
-    found = identify(library(tmp_path / "libmpi.so", *flags, source=mpich_record("--prefix=/x")))
-    assert (found.implementation, found.version) == ("mpich", "4.1.1")
-    assert (found.device, found.configure) == ("ch4:ucx", "--prefix=/x")
-
-
-def test_a_library_that_says_nothing_has_no_identity(tmp_path):
-    assert not any(identify(library(tmp_path / "libmpi.so")).model_dump().values())
 
 
 @pytest.mark.parametrize(

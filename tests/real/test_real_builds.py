@@ -62,7 +62,8 @@ def inside(built, tmp_path):
 
 
 def test_the_library_is_what_was_asked_for(built):
-    assert built.audit["identity"]["version"] == built.variant.mpich.version
+    told = [built.audit["identity"][key] for key in ("version", "device", "yaksa_depth")]
+    assert told == [built.variant.mpich.version, "ch4:ucx", 2]
     assert [code["arch"] for code in built.libmpi["gpu"]] == built.variant.gpu.archs
     assert "unknown" not in {check["status"] for check in built.audit["checks"]}
     if built.variant.gpu.compress:

@@ -33,11 +33,18 @@ def library(path, *flags, **options):
     return compile_c(path, "-shared", "-fPIC", *flags, **options)
 
 
-def mpich_record(configure, version="4.1.1"):
-    return (
-        f'const char MPII_Version_string[] = "{version}";\n'
-        'const char MPII_Version_device[] = "ch4:ucx";\n'
-        f'const char MPII_Version_configure[] = "{configure}";\n'
+def constants(*strings):
+    return "".join(f'const char *text{i} = "{text}";\n' for i, text in enumerate(strings))
+
+
+def mpich_record(configure="", version="4.1.1", device="ch4:ucx", **compilers):
+    """In the order of MPICH's own source."""
+    record = {"string": version, "date": "Thu Apr  7 12:34:45 CDT 2022", "ABI": "15:0:3"}
+    record |= {"configure": configure, "device": device}
+    record |= {"CC": "gcc -O2", "CXX": "g++ -O2", "F77": "gfortran", "FC": "gfortran -g"}
+    return "".join(
+        f'const char MPII_Version_{name}[] = "{text}";\n'
+        for name, text in (record | compilers).items()
     )
 
 

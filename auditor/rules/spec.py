@@ -1,0 +1,86 @@
+"""Rules that hold what the library says of itself against the variant."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from auditor.inventory.facts import Identity
+from auditor.rules.registry import Case, Fault, NotApplicableError, UnknownError, rule
+from auditor.spec.variant import Variant
+
+
+@dataclass(frozen=True)
+class _Wish:
+    key: str
+    value: object
+    how: str
+    """How to get it without mpiaudit."""
+
+
+@rule("spec-mismatch", "error", remedy="Rebuild as the variant says, or correct the variant.")
+def spec_mismatch(case: Case) -> Iterator[Fault]:
+    """The library is not what the variant describes.
+
+    Configure ignores options that it does not know, and the wrong folder is easily shipped. The
+    version, device, datatype engine, yaksa depth and max VCIs are compared with the bytes. A
+    variant with no toolchain asks only for the keys that it states.
+    """
+    wishes = list(_wishes(case.variant)) if case.variant else []
+    if not wishes:
+        raise NotApplicableError("no variant says which MPICH this should be")
+    identity = case.install.identity
+    if other := "Open MPI" if identity.implementation == "openmpi" else identity.derivative:
+        message = f"Is {other}, but the variant describes MPICH."
+        yield Fault(identity.evidence["implementation"].path, "mpich", message)
+        return
+    faults = [_fault(wish, identity) for wish in wishes if _differs(wish, identity)]
+    untold = [f"mpich.{wish.key}" for wish in wishes if getattr(identity, wish.key) is None]
+    if untold and not faults:
+        raise UnknownError(f"these files do not tell {', '.join(untold)}")
+    yield from faults
+
+
+def _wishes(variant: Variant) -> Iterator[_Wish]:
+    mpich = variant.mpich
+    if variant.states("mpich", "version"):
+        yield _Wish("version", mpich.version, f"MPICH {mpich.version}'s source")
+    if variant.states("mpich", "device") or mpich.netmod:
+        # Without a toolchain, `ch4` alone asks for no netmod.
+        device = mpich.full_device if variant.toolchain or mpich.netmod else mpich.device
+        yield _Wish("device", device, f"--with-device={device}")
+    if variant.toolchain or mpich.yaksa_depth or mpich.datatype_engine != "auto":
+        yield _Wish("datatype_engine", mpich.engine, f"--with-datatype-engine={mpich.engine}")
+    if mpich.yaksa_depth and mpich.engine == "yaksa":
+        how = f"yaksa's sources generated with --pup-max-nesting={mpich.yaksa_depth}"
+        yield _Wish("yaksa_depth", mpich.yaksa_depth, how)
+    if mpich.max_vcis and mpich.channel == "ch4":
+        yield _Wish("max_vcis", mpich.max_vcis, f"--with-ch4-max-vcis={mpich.max_vcis}")
+
+
+def _differs(wish: _Wish, identity: Identity) -> bool:
+    found = getattr(identity, wish.key)
+    if found is None:
+        return False
+    if wish.key == "version":
+        return _numbers(str(wish.value)) != _numbers(found)
+    if wish.key == "device":
+        asked, held = (set(re.split("[ ,:]+", text)) for text in (str(wish.value), found))
+        # The record leaves out nemesis's netmod, and a variant may leave out any.
+        if "ch3" in held:
+            return "ch3" not in asked or (
+                asked != {"ch3"} and ("sock" in asked) != ("sock" in held)
+            )
+        return asked not in (held, held & {"ch4"})
+    return bool(found != wish.value)
+
+
+def _numbers(version: str) -> str:
+    """Without a site's suffix, and with 4.2 the same as 4.2.0."""
+    return re.split("[-+ ]", version)[0].removesuffix(".0")
+
+
+def _fault(wish: _Wish, identity: Identity) -> Fault:
+    evidence, found = identity.evidence[wish.key], getattr(identity, wish.key)
+    message = f"mpich.{wish.key} is {wish.value} in the variant, but {found} by {evidence.source}."
+    remedy = f"Rebuild with {wish.how}, or correct mpich.{wish.key}."
+    return Fault(evidence.path, f"mpich.{wish.key}", message, remedy)
