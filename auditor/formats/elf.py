@@ -23,6 +23,8 @@ class Section:
     address: int
     link: int
     is_executable: bool
+    is_loaded: bool
+    declared_size: int
     data: Region
     """Empty for a section that takes no room in the file."""
 
@@ -106,6 +108,8 @@ def _section(file: Region, parsed: Any) -> Section:
         address=parsed["sh_addr"],
         link=parsed["sh_link"],
         is_executable=bool(parsed["sh_flags"] & SH_FLAGS.SHF_EXECINSTR),
+        is_loaded=bool(parsed["sh_flags"] & SH_FLAGS.SHF_ALLOC),
+        declared_size=parsed["sh_size"],
         data=file.part(offset, size, f"section {parsed.name}"),
     )
 
@@ -151,3 +155,17 @@ def bytes_by_section(elf: Elf) -> Counter[str]:
         totals[label] += max(offset + size - max(offset, counted), 0)
         counted = max(counted, offset + size)
     return +totals
+
+
+def build_id(elf: Elf) -> str | None:
+    """The note's header and its owner's name, "GNU", take 16 bytes."""
+    return _start_of(elf, ".note.gnu.build-id")[16:].hex() or None
+
+
+def debug_link(elf: Elf) -> str | None:
+    name = _start_of(elf, ".gnu_debuglink").partition(b"\0")[0]
+    return name.decode(errors="backslashreplace") or None
+
+
+def _start_of(elf: Elf, name: str) -> bytes:
+    return next((each.data.peek(0, 512) for each in elf.sections if each.name == name), b"")

@@ -2,16 +2,24 @@
 
 import struct
 from collections.abc import Iterator
+from functools import partial
 
-from auditor.formats.gpu_image import GpuImage
+import lz4.block
+import zstandard
+
+from auditor.formats.gpu_image import OPENING_BYTES, GpuImage
 from auditor.formats.region import Region
 
 SECTIONS = (".nv_fatbin", "__nv_relfatbin")
 _MAGIC = 0xBA55ED50
 # magic, header size, size of the entries
 _CONTAINER = struct.Struct("<I2xHQ")
-# kind, header size, stored size, SM number, flags, unpacked size (0 when stored plain)
-_ENTRY = struct.Struct("<H2xIQ12xI8xQ8xQ")
+# kind, header size, stored size, the same without padding, SM number, flags, unpacked size.
+# The second and third size are 0 for an image that is not compressed.
+_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+_LZ4, _ZSTD = 0x2000, 0x8000
+# An LZ4 block unpacks whole or not at all.
+_LARGEST_BLOCK = 64 << 20
 _KINDS = {1: ("ptx", "compute"), 2: ("cubin", "sm"), 8: ("lto", "lto")}
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 
@@ -31,11 +39,24 @@ def _entries(body: Region) -> Iterator[GpuImage]:
     offset = 0
     while offset < body.size:
         fields = body.unpack(_ENTRY, offset, "a GPU image's header")
-        number, header_size, stored, sm, flags, unpacked = fields
+        number, header_size, stored, packed, sm, flags, unpacked = fields
         if header_size < _ENTRY.size:
             raise body.error("a GPU image's header is damaged", offset)
-        body.part(offset, header_size + stored, "a GPU image")
+        payload = body.part(offset + header_size, stored, "a GPU image")
         kind, stem = _KINDS.get(number, ("other", "sm"))
         suffix = next((letter for flag, letter in _SUFFIXES.items() if flags & flag), "")
-        yield GpuImage(f"{stem}_{sm}{suffix}", kind, stored, unpacked or stored)
+        opening = partial(_opening, payload, flags, packed, unpacked)
+        arch = f"{stem}_{sm}{suffix}"
+        yield GpuImage(arch, kind, payload, unpacked or stored, body.start, opening)
         offset += header_size + stored
+
+
+def _opening(payload: Region, flags: int, packed: int, unpacked: int) -> bytes:
+    try:
+        if flags & _ZSTD:
+            return zstandard.ZstdDecompressor().stream_reader(payload.open()).read(OPENING_BYTES)
+        if flags & _LZ4 and max(packed, unpacked) <= _LARGEST_BLOCK:
+            return bytes(lz4.block.decompress(payload.peek(0, packed), unpacked)[:OPENING_BYTES])
+    except (zstandard.ZstdError, lz4.block.LZ4BlockError):
+        return b""
+    return payload.peek(0, OPENING_BYTES)

@@ -3,11 +3,12 @@
 import struct
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import zstandard
 
-from auditor.formats.gpu_image import GpuImage
+from auditor.formats.gpu_image import OPENING_BYTES, GpuImage
 from auditor.formats.region import Region
 
 SECTION = ".hip_fatbin"
@@ -26,6 +27,12 @@ _LONGEST_INDEX = 1 << 16
 _COMPRESSED_CHUNK = 512
 
 
+class _Entry(NamedTuple):
+    target: str
+    offset: int
+    size: int
+
+
 def images(section: Region) -> Iterator[GpuImage]:
     offset = 0
     while (offset := section.skip_zeros(offset)) < section.size:
@@ -37,12 +44,17 @@ def images(section: Region) -> Iterator[GpuImage]:
 
 
 def _plain(bundle: Region) -> tuple[list[GpuImage], int]:
-    found, size = _index(bundle.peek(0, _LONGEST_INDEX), bundle.error)
-    bundle.part(0, size, "an offload bundle")
-    return found, size
+    entries, end = _index(bundle.peek(0, _LONGEST_INDEX), bundle.error)
+    bundle.part(0, end, "an offload bundle")
+    found = []
+    for target, offset, size in entries:
+        code = bundle.part(offset, size, "a code object")
+        opening = partial(code.peek, 0, OPENING_BYTES)
+        found.append(GpuImage(target, "amdgpu", code, size, bundle.start, opening))
+    return found, end
 
 
-def _index(start: bytes, error: Callable[[str, int], Exception]) -> tuple[list[GpuImage], int]:
+def _index(start: bytes, error: Callable[[str, int], Exception]) -> tuple[list[_Entry], int]:
     """The images that a plain bundle's first bytes list, and where the bundle ends."""
     found = []
     try:
@@ -56,7 +68,7 @@ def _index(start: bytes, error: Callable[[str, int], Exception]) -> tuple[list[G
             position += _ENTRY.size + length
             end = max(end, position, offset + size)
             if not label.startswith(b"host-"):
-                found.append(GpuImage(_target(label), "amdgpu", size, size))
+                found.append(_Entry(_target(label), offset, size))
     except struct.error:
         raise error("an offload bundle's index is damaged", 0) from None
     return found, end
@@ -78,11 +90,21 @@ def _compressed(bundle: Region) -> tuple[list[GpuImage], int]:
     stream = bundle.part(header.size, size, "a compressed bundle")
     start, used = _decode(stream, is_zstd=method == 1, to_the_end=not total)
     stored = stream.size if total else used
-    found, _ = _index(start, bundle.error)
+    entries, _ = _index(start, bundle.error)
     # One stream holds every target, so each one's stored size can only be its share.
-    unpacked = sum(image.unpacked_bytes for image in found) or 1
-    shares = [replace(i, stored_bytes=stored * i.unpacked_bytes // unpacked) for i in found]
-    return shares, header.size + stored
+    unpacked = sum(entry.size for entry in entries) or 1
+    found, offset = [], 0
+    for target, _, whole in entries:
+        share = stream.part(offset, stored * whole // unpacked, "a compressed bundle")
+        # Decoded again on demand: kept, thousands of these would fill the memory.
+        opening = partial(_opening, stream, is_zstd=method == 1)
+        found.append(GpuImage(target, "amdgpu", share, whole, bundle.start, opening))
+        offset += share.size
+    return found, header.size + stored
+
+
+def _opening(stream: Region, *, is_zstd: bool) -> bytes:
+    return _decode(stream, is_zstd=is_zstd, to_the_end=False)[0]
 
 
 def _decode(stream: Region, *, is_zstd: bool, to_the_end: bool) -> tuple[bytes, int]:

@@ -2,39 +2,88 @@
 
 import struct
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
-from auditor.formats.elf import Elf
+from auditor.formats.elf import Elf, Section
 
 _LONGEST_TEXT = 1 << 16
+_RESERVED_INDEXES, _EXTENDED_INDEX = 0xFF00, 0xFFFF
+_TYPE_MASK, _FUNCTION, _THREAD_LOCAL = 0xF, 2, 6
+
+
+class Symbol(NamedTuple):
+    offset: int
+    """From the start of the outermost file."""
+    size: int
+    name: bytes
+    section: int
+
+
+def has_full_table(elf: Elf) -> bool:
+    """A stripped file keeps only its exports."""
+    return any(section.kind == "SHT_SYMTAB" and section.data.size for section in elf.sections)
+
+
+def symbols(elf: Elf, debug_file: Elf | None = None) -> Iterator[Symbol]:
+    """Those that take room in the file, cut to their sections. Aliases come one by one."""
+    source = debug_file or elf
+    by_place = {(section.name, section.address): section for section in elf.sections}
+    homes: list[Section | None] = list(elf.sections)
+    if debug_file:
+        homes = [by_place.get((section.name, section.address)) for section in debug_file.sections]
+    for name, info, index, address, size in _entries(source):
+        if not (home := homes[index] if 0 < index < len(homes) else None):
+            continue
+        if info & _TYPE_MASK == _FUNCTION and elf.machine == "arm":
+            address &= ~1  # The lowest bit marks Thumb code.
+        # A thread-local symbol's value is an offset even in a linked file.
+        start = address if info & _TYPE_MASK == _THREAD_LOCAL else address - home.address
+        if 0 <= start < home.data.size:
+            yield Symbol(home.data.start + start, min(size, home.data.size - start), name, index)
 
 
 def symbol_contents(elf: Elf, names: Collection[str]) -> dict[str, bytes]:
     """What the file holds at each of these symbols that it defines."""
+    wanted = {name.encode() for name in names}
     contents = {}
-    for name, section_index, address, size in _symbols_named(elf, names):
-        if 0 < section_index < len(elf.sections):
-            section = elf.sections[section_index]
-            if address >= section.address:
-                contents[name] = section.data.peek(
-                    address - section.address, min(size, _LONGEST_TEXT)
-                )
+    for name, _, index, address, size in _entries(elf) if wanted else ():
+        if name in wanted and 0 < index < len(elf.sections):
+            home = elf.sections[index]
+            if address >= home.address:
+                text = home.data.peek(address - home.address, min(size, _LONGEST_TEXT))
+                contents[name.decode()] = text
     return contents
 
 
-def _symbols_named(elf: Elf, names: Collection[str]) -> Iterator[tuple[str, int, int, int]]:
+def _entries(elf: Elf) -> Iterator[tuple[bytes, int, int, int, int]]:
+    """The name, type and binding, section, address and size of each symbol that has a size."""
+    kind = "SHT_SYMTAB" if has_full_table(elf) else "SHT_DYNSYM"
+    number = next((n for n, section in enumerate(elf.sections) if section.kind == kind), None)
+    if number is None or elf.sections[number].link >= len(elf.sections):
+        return
+    table, order = elf.sections[number], "<" if elf.is_little_endian else ">"
+    strings = elf.sections[table.link].data
+    text = strings.peek(0, strings.size) + b"\0"
     is_wide = elf.bits == 64
-    layout = struct.Struct(
-        ("<" if elf.is_little_endian else ">") + ("I2xHQQ" if is_wide else "III2xH")
-    )
-    wanted = {name.encode() + b"\0": name for name in names}
-    endings = tuple(wanted)
-    for table in elf.sections:
-        if table.kind not in ("SHT_SYMTAB", "SHT_DYNSYM") or table.link >= len(elf.sections):
-            continue
-        strings = elf.sections[table.link].data
-        text = strings.peek(0, strings.size)
-        entries = table.data.peek(0, table.data.size - table.data.size % layout.size)
-        for at, first, second, third in layout.iter_unpack(entries):
-            if text.startswith(endings, at):
-                name = wanted[text[at : text.index(0, at) + 1]]
-                yield (name, first, second, third) if is_wide else (name, third, first, second)
+    layout = struct.Struct(order + ("IBxHQQ" if is_wide else "IIIBxH"))
+    entries = table.data.peek(0, table.data.size - table.data.size % layout.size)
+    extended = _extended_indexes(elf, number, order)
+    for position, fields in enumerate(layout.iter_unpack(entries)):
+        if is_wide:
+            at, info, index, address, size = fields
+        else:
+            at, address, size, info, index = fields
+        if index >= _RESERVED_INDEXES:
+            is_listed = index == _EXTENDED_INDEX and position < len(extended)
+            index = extended[position] if is_listed else 0
+        if size and index:
+            yield text[at : text.find(0, at)], info, index, address, size
+
+
+def _extended_indexes(elf: Elf, table: int, order: str) -> tuple[int, ...]:
+    """An object with over 65,279 sections keeps its symbols' section numbers apart."""
+    for section in elf.sections:
+        if section.kind == "SHT_SYMTAB_SHNDX" and section.link == table:
+            count = section.data.size // 4
+            return struct.unpack(f"{order}{count}I", section.data.read(0, 4 * count, section.name))
+    return ()

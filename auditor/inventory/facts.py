@@ -39,6 +39,16 @@ class ArchiveMember(Facts):
     name: str
     bytes: int
     exec_stack: bool = False
+    loaded_bytes: int = 0
+    """Its code and data, which is what a program that links it takes on."""
+    component: str | None = None
+
+
+class Attribution(Facts):
+    """Whose names a file's components come from."""
+
+    source: Literal["symbols", "exports", "debug-file", "archive"]
+    path: str | None = None
 
 
 class File(Facts):
@@ -49,11 +59,16 @@ class File(Facts):
     sha256: str | None = None
     sections: dict[str, int] = {}
     components: dict[str, int] = {}
+    attribution: Attribution | None = None
+    symbols: dict[str, int] = {}
     gpu: list[GpuCode] = []
+    gpu_components: dict[str, int] = {}
     members: list[ArchiveMember] = []
     machine: str | None = None
     bits: int | None = None
     byte_order: Literal["little", "big"] | None = None
+    build_id: str | None = None
+    debug_link: str | None = None
     soname: str | None = None
     needed: list[str] = []
     search_paths: list[SearchPath] = []

@@ -2,21 +2,15 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from auditor.errors import UsageError
 from auditor.inventory import location
 from auditor.inventory.facts import File, Identity, Install, Link, Location
 from auditor.inventory.identity import identify
-from auditor.inventory.scan import scan_file, unreadable
+from auditor.inventory.scan import Scanned, scan_file, unreadable
+from auditor.inventory.stripped import explained
 from auditor.spec.variant import Variant
-
-
-@dataclass(frozen=True)
-class _Found:
-    path: Path
-    file: File
 
 
 def take_inventory(paths: Sequence[Path], variant: Variant | None, prefix: str | None) -> Install:
@@ -26,9 +20,9 @@ def take_inventory(paths: Sequence[Path], variant: Variant | None, prefix: str |
             f"nothing to audit: no ELF file or static library in {', '.join(map(str, paths))}\n"
             "    Name an install prefix or a library. Unpack a package first."
         )
-    identity = identify([(each.path, each.file) for each in found])
+    identity = identify(found)
     place = _locate(paths, found, identity, variant, prefix)
-    files = [each.file for each in found]
+    files = explained(found)
     mapping = location.Mapping.of(place.prefix, (file.path for file in files))
     return Install(
         location=place,
@@ -41,12 +35,12 @@ def take_inventory(paths: Sequence[Path], variant: Variant | None, prefix: str |
     )
 
 
-def _scan_all(paths: Sequence[Path]) -> tuple[list[_Found], dict[str, str]]:
+def _scan_all(paths: Sequence[Path]) -> tuple[list[Scanned], dict[str, str]]:
     for path in paths:
         if not (path.is_dir() or path.is_file()):
             reason = "is neither a file nor a folder" if path.exists() else "does not exist"
             raise UsageError(f"{path} {reason}")
-    by_name: dict[str, _Found] = {}
+    by_name: dict[str, Scanned] = {}
     links: dict[str, str] = {}
     for found in (found for path in paths for found in _scan(path.resolve(), links)):
         earlier = by_name.setdefault(found.file.path, found)
@@ -58,10 +52,10 @@ def _scan_all(paths: Sequence[Path]) -> tuple[list[_Found], dict[str, str]]:
     return [by_name[name] for name in sorted(by_name)], links
 
 
-def _scan(root: Path, links: dict[str, str]) -> Iterator[_Found]:
+def _scan(root: Path, links: dict[str, str]) -> Iterator[Scanned]:
     """Yield the regular files, and add each link's target to `links`."""
     if root.is_file():
-        yield _Found(root, scan_file(root, _text(root.name)))
+        yield Scanned(root, scan_file(root, _text(root.name)))
         return
     errors: list[OSError] = []
     for folder, folders, files in os.walk(root, onerror=errors.append):
@@ -71,12 +65,12 @@ def _scan(root: Path, links: dict[str, str]) -> Iterator[_Found]:
                 if path.is_symlink():
                     links[name] = _text(path.readlink())
                 elif path.is_file():
-                    yield _Found(path, scan_file(path, name))
+                    yield Scanned(path, scan_file(path, name))
             except OSError as error:
                 errors.append(error)
     for refusal in errors:
         path = Path(refusal.filename)
-        yield _Found(path, unreadable(_text(path.relative_to(root)), refusal))
+        yield Scanned(path, unreadable(_text(path.relative_to(root)), refusal))
 
 
 def _text(path: str | Path) -> str:
@@ -85,7 +79,7 @@ def _text(path: str | Path) -> str:
 
 def _locate(
     paths: Sequence[Path],
-    found: list[_Found],
+    found: list[Scanned],
     identity: Identity,
     variant: Variant | None,
     prefix: str | None,

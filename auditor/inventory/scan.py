@@ -6,13 +6,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from auditor.files import file_digest
 from auditor.formats import ar, elf, fatbin, offload
 from auditor.formats.gpu_image import GpuImage
 from auditor.formats.region import FormatError, Region
-from auditor.inventory.facts import ArchiveMember, File, GpuCode, SearchPath
+from auditor.formats.symbols import has_full_table, symbols
+from auditor.inventory import attribution
+from auditor.inventory.facts import ArchiveMember, Attribution, File, GpuCode, SearchPath
 
 # On these, a file that does not say what stack it wants gets an executable one.
 _EXECUTABLE_STACK_BY_DEFAULT = ("x86_64", "386", "arm", "s390")
@@ -21,6 +23,11 @@ _DEVICE_MACHINES = ("cuda", "amdgpu")
 _IMAGE_READERS = {offload.SECTION: offload.images} | dict.fromkeys(fatbin.SECTIONS, fatbin.images)
 
 SectionImage = tuple[str, GpuImage]
+
+
+class Scanned(NamedTuple):
+    path: Path
+    file: File
 
 
 @contextmanager
@@ -38,8 +45,7 @@ def scan_file(path: Path, name: str) -> File:
             facts = _content_facts(region, path.name)
     except (FormatError, OSError) as error:
         return unreadable(name, error, size, digest)
-    components = {"[unattributed]": size} if facts else {}
-    return File(path=name, bytes=size, sha256=digest, components=components, **facts)
+    return File(path=name, bytes=size, sha256=digest, **facts)
 
 
 def unreadable(name: str, error: Exception, size: int = 0, digest: str | None = None) -> File:
@@ -51,6 +57,7 @@ def unreadable(name: str, error: Exception, size: int = 0, digest: str | None = 
         sha256=digest,
         sections=whole,
         components=whole,
+        symbols=whole,
         error=getattr(error, "strerror", None) or str(error),
     )
 
@@ -71,13 +78,19 @@ def _content_facts(file: Region, name: str) -> dict[str, Any]:
 def _elf_facts(binary: elf.Elf) -> dict[str, Any]:
     dynamic = binary.dynamic
     listed = {"RPATH": dynamic.rpath, "RUNPATH": dynamic.runpath}
+    images = list(_images(binary))
+    (counted,) = attribution.tally([_unit(binary, images)])
+    source = Attribution(source="symbols" if has_full_table(binary) else "exports")
     return {
+        **accounts(counted, binary.file.size, source),
         "kind": "object" if binary.machine in _DEVICE_MACHINES else binary.kind,
         "sections": dict(elf.bytes_by_section(binary).most_common()),
-        "gpu": _gpu_code(list(_images(binary))),
+        "gpu": _gpu_code(images),
         "machine": binary.machine,
         "bits": binary.bits,
         "byte_order": "little" if binary.is_little_endian else "big",
+        "build_id": elf.build_id(binary),
+        "debug_link": elf.debug_link(binary),
         "soname": dynamic.soname,
         "needed": dynamic.needed,
         # The loader ignores a tag that is wholly empty, but not an empty entry among others.
@@ -95,29 +108,60 @@ def _elf_facts(binary: elf.Elf) -> dict[str, Any]:
 def _archive_facts(archive: Region) -> dict[str, Any]:
     sections: Counter[str] = Counter()
     images: list[SectionImage] = []
-    members = []
+    members: list[dict[str, Any]] = []
+    units = []
     for member in ar.members(archive):
         if member.is_table:
             sections["[archive index]"] += member.data.size
             continue
-        exec_stack = False
-        if member.data.peek(0, len(elf.MAGIC)) == elf.MAGIC:
-            binary = elf.read_elf(member.data)
-            sections += elf.bytes_by_section(binary)
-            images += _images(binary)
-            exec_stack = _has_executable_stack(binary)
-        else:
+        members.append({"name": member.name, "bytes": member.data.size})
+        if member.data.peek(0, len(elf.MAGIC)) != elf.MAGIC:
             sections["[other members]"] += member.data.size
-        members.append(
-            ArchiveMember(name=member.name, bytes=member.data.size, exec_stack=exec_stack)
-        )
+            units.append(attribution.Unit((), (), is_object=True))
+            continue
+        binary = elf.read_elf(member.data)
+        own_images = list(_images(binary))
+        sections.update(elf.bytes_by_section(binary))
+        images += own_images
+        units.append(_unit(binary, own_images))
+        members[-1] |= {
+            "exec_stack": _has_executable_stack(binary),
+            "loaded_bytes": sum(each.data.size for each in binary.sections if each.is_loaded),
+        }
+    tallies = attribution.tally(units)
     sections[elf.HEADERS] += archive.size - sections.total()
     return {
+        **accounts(attribution.total(tallies), archive.size, Attribution(source="symbols")),
         "kind": "archive",
         "sections": dict((+sections).most_common()),
         "gpu": _gpu_code(images),
-        "members": members,
+        "members": [
+            ArchiveMember(**facts, component=counted.main_component)
+            for facts, counted in zip(members, tallies, strict=True)
+        ],
     }
+
+
+def accounts(counted: attribution.Tally, size: int, source: Attribution) -> dict[str, Any]:
+    return {
+        "components": attribution.component_rows(counted.components, size),
+        "gpu_components": dict(counted.gpu_components.most_common()),
+        "symbols": attribution.symbol_rows(counted, size),
+        "attribution": source,
+    }
+
+
+def unit_of(binary: elf.Elf, debug_file: elf.Elf) -> attribution.Unit:
+    return _unit(binary, list(_images(binary)), debug_file)
+
+
+def _unit(
+    binary: elf.Elf, images: list[SectionImage], debug_file: elf.Elf | None = None
+) -> attribution.Unit:
+    # A symbol that spans a whole fat binary would hide the images in it.
+    holders = {n for n, s in enumerate((debug_file or binary).sections) if s.name in _IMAGE_READERS}
+    named = [each for each in symbols(binary, debug_file) if each.section not in holders]
+    return attribution.Unit(named, [image for _, image in images], binary.kind == "object")
 
 
 def _has_executable_stack(binary: elf.Elf) -> bool:
@@ -142,7 +186,7 @@ def _gpu_code(images: list[SectionImage]) -> list[GpuCode]:
             kind=kind,
             section=section,
             images=len(group),
-            bytes=sum(image.stored_bytes for image in group),
+            bytes=sum(image.stored.size for image in group),
             unpacked_bytes=sum(image.unpacked_bytes for image in group),
         )
         for (section, kind, arch), group in sorted(groups.items(), key=_oldest_first)

@@ -114,6 +114,22 @@ def main_file(audit: Audit) -> File:
     )
 
 
+def component_line(file: File) -> str | None:
+    if all(name.startswith("[") for name in file.components):
+        return None
+    return ", ".join(f"{name.strip('[]')} {format_size(n)}" for name, n in file.components.items())
+
+
+def attribution_caveat(file: File) -> str | None:
+    """How far a stripped file's components can be trusted."""
+    if not file.attribution or file.attribution.source == "symbols":
+        return None
+    if file.attribution.source == "exports":
+        return "Stripped: only exports are named. Audit it with its archive or debug file."
+    verb = "estimated" if file.attribution.source == "archive" else "read"
+    return f"Stripped: components are {verb} from {file.attribution.path}"
+
+
 def unfollowed(audit: Audit) -> str | None:
     """What lies behind these was not audited, which a pass must not hide."""
     leaving = [link.path for link in audit.links if link.inside is None]

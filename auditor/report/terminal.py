@@ -93,6 +93,10 @@ def _bytes(audit: Audit) -> Iterator[RenderableType]:
     yield table
     if archs := list(dict.fromkeys(code.arch for code in file.gpu)):
         yield _text(f"  GPU code for {', '.join(archs)}")
+    if components := summary.component_line(file):
+        yield _one_line(_text(f"  By component: {components}"))
+        if caveat := summary.attribution_caveat(file):
+            yield _one_line(_text(f"  {caveat}", "dim"))
 
 
 def _few(all_parts: list[Part], room: int) -> list[Part]:

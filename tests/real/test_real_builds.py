@@ -71,6 +71,19 @@ def test_the_library_is_what_was_asked_for(built):
         assert all(code["bytes"] < code["unpacked_bytes"] for code in built.libmpi["gpu"])
 
 
+def test_yaksa_is_its_symbols_and_all_the_kernels(built, inside):
+    listing = inside(f"nm -S --defined-only {built.variant.prefix}/lib/libmpi.so").splitlines()
+    rows = [line.split() for line in listing]
+    sizes = {
+        row[0]: int(row[1], 16)
+        for row in rows
+        if len(row) == 4 and row[2] not in "bB" and re.match("yaks|_Z.*yaksuri_", row[3])
+    }
+    kernels = sum(code["bytes"] for code in built.libmpi["gpu"])
+    assert built.libmpi["gpu_components"].get("yaksa", 0) == kernels
+    assert built.libmpi["components"]["yaksa"] - kernels == pytest.approx(sum(sizes.values()), 0.03)
+
+
 def test_two_ranks_run(inside):
     assert "rank 1 of 2 got 0 2 4 6" in inside("mpicc two_ranks.c; mpiexec -n 2 ./a.out")
     assert "Fortran total 3" in inside("mpifort two_ranks.f90; mpiexec -n 2 ./a.out")

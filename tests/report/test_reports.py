@@ -8,7 +8,7 @@ from auditor.report.parts import parts
 from auditor.report.summary import largest_first
 from auditor.report.treemap import treemap
 from tests.support.audits import audit
-from tests.support.binaries import cuda_code, library
+from tests.support.binaries import constants, cuda_code, library, mpich_record
 
 HOSTILE = "<img src=x>[bold]\x1b[2J"
 
@@ -70,6 +70,18 @@ def test_text_from_audited_files_stays_text(tmp_path, mpiaudit):
     assert HOSTILE in page.text
     assert "\x1b" not in outcome.out
     assert r"[bold]\x1b[2J" in outcome.out
+
+
+def test_identity_and_components_come_with_their_grounds(tmp_path, mpiaudit):
+    source = mpich_record("--prefix=/<img>") + constants("yaksuri_seqi_op_contig_contig_char")
+    library(tmp_path / "libmpi.so", "-s", source=source)
+    screen = mpiaudit("audit", "libmpi.so", "--html", "report.html").out
+    page = Page((tmp_path / "report.html").read_text())
+    assert "MPICH 4.1.1, ch4:ucx, yaksa depth 2" in screen
+    assert re.search(r"By component: unattributed .* kB, mpich \d+ B\n  Stripped", screen)
+    assert "Stripped: only exports are named" in page.text
+    assert "64Inferred from libmpi.so: the default of MPICH 4.1" in page.text
+    assert "--prefix=/<img>Read from libmpi.so: symbol MPII_Version_configure" in page.text
 
 
 def test_the_picture_is_to_scale(root):

@@ -4,7 +4,9 @@ import hashlib
 import struct
 import subprocess
 import zlib
+from functools import partial
 
+import lz4.block
 import zstandard
 
 FUNCTION = "int f(void) { return 1; }\n"
@@ -53,6 +55,20 @@ def fatbin_entry(sm, size=64, kind=CUBIN, flags=0, unpacked=0, header=64):
     return struct.pack("<HHIQIIHHIIIQQQ", *fields).ljust(header, b"\0") + b"k" * size
 
 
+def fatbin_image(sm, code, codec=None):
+    """An entry that holds `code`, padded as nvcc pads it."""
+    flags, pack = {
+        None: (0, bytes),
+        "lz4": (0x2000, partial(lz4.block.compress, store_size=False)),
+        "zstd": (0x8000, zstandard.compress),
+    }[codec]
+    packed = pack(code)
+    payload = packed + bytes(-len(packed) % 8)
+    header = bytearray(fatbin_entry(sm, len(payload), CUBIN, flags, len(code) if codec else 0)[:64])
+    struct.pack_into("<I", header, 16, len(packed) if codec else 0)
+    return bytes(header) + payload
+
+
 def fatbin(*entries):
     body = b"".join(entries)
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
@@ -62,7 +78,7 @@ def cuda_code(*sms):
     return {".nv_fatbin": fatbin(*map(fatbin_entry, sms))}
 
 
-def bundle(targets, align=64):
+def bundle(targets, align=64, kernel=b""):
     """`targets` maps a target id to the size of its code."""
     entries = {"host-x86_64-unknown-linux": 0}
     entries |= {f"hipv4-amdgcn-amd-amdhsa--{target}": size for target, size in targets.items()}
@@ -72,7 +88,7 @@ def bundle(targets, align=64):
     for label, size in entries.items():
         body += bytes(-(start + len(body)) % align)
         index += struct.pack("<QQQ", start + len(body), size, len(label)) + label.encode()
-        body += hashlib.shake_128(label.encode()).digest(size)
+        body += (kernel + hashlib.shake_128(label.encode()).digest(size))[:size]
     return index + body
 
 

@@ -1,20 +1,19 @@
 """Which MPI this is, from its bytes. Each fact comes with its evidence, or is left out."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-from auditor.inventory.facts import File, Identity
+from auditor.inventory.facts import Identity
 from auditor.inventory.identity import datatypes, mpich, open_mpi, record
 from auditor.inventory.identity.witness import Claim, Witness, read_witness
+from auditor.inventory.scan import Scanned
 
-Located = tuple[Path, File]
 _SYMBOLS = (*record.SYMBOLS.values(), *open_mpi.SYMBOLS)
 
 
-def identify(files: Sequence[Located]) -> Identity:
+def identify(files: Sequence[Scanned]) -> Identity:
     """The first libmpi that tells anything speaks for the install."""
-    readable = [(path, file) for path, file in files if file.holds_code]
-    readable.sort(key=lambda each: not each[1].is_linked)
+    readable = [each for each in files if each.file.holds_code]
+    readable.sort(key=lambda each: not each.file.is_linked)
     for path, file in readable:
         if file.is_core_library and (told := _claims(read_witness(path, file, _SYMBOLS), readable)):
             evidence = {claim.key: claim.evidence for claim in told}
@@ -22,9 +21,9 @@ def identify(files: Sequence[Located]) -> Identity:
     return Identity()
 
 
-def _claims(library: Witness, files: Sequence[Located]) -> list[Claim]:
+def _claims(library: Witness, files: Sequence[Scanned]) -> list[Claim]:
     def first_named(stem: str) -> list[Witness]:
-        named = [(path, file) for path, file in files if file.name.startswith(stem)]
+        named = [each for each in files if each.file.name.startswith(stem)]
         return [read_witness(*each) for each in named[:1]]
 
     if open_mpi.MARK in library.symbols:

@@ -1,0 +1,67 @@
+"""What a stripped library's debug file or sibling archive says of its bytes."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from auditor.formats import elf
+from auditor.formats.symbols import has_full_table
+from auditor.inventory import attribution
+from auditor.inventory.facts import Attribution, File
+from auditor.inventory.scan import Scanned, accounts, opened, unit_of
+
+
+def explained(files: Sequence[Scanned]) -> list[File]:
+    """The same files, with better rows for each stripped one that has a relative."""
+    debug_files = {
+        key: (path, file)
+        for path, file in files
+        if file.kind == "debug"
+        for key in filter(None, (file.build_id, file.name))
+    }
+    archives = {file.path: file for _, file in files if file.kind == "archive"}
+    results = []
+    for path, file in files:
+        better = None
+        if file.is_linked and file.attribution and file.attribution.source == "exports":
+            if debug := debug_files.get(file.build_id or file.debug_link or ""):
+                better = _from_debug_file(path, file, *debug)
+            if not better and (archive := archives.get(_archive_path(file))):
+                better = _from_archive(file, archive)
+        results.append(better or file)
+    return results
+
+
+def _archive_path(library: File) -> str:
+    return str(PurePosixPath(library.path).with_name(re.sub(r"\.so(\.\d+)*$", ".a", library.name)))
+
+
+def _from_debug_file(path: Path, library: File, debug_path: Path, debug: File) -> File | None:
+    with opened(path) as region, opened(debug_path) as debug_region:
+        binary, names = elf.read_elf(region), elf.read_elf(debug_region)
+        if not has_full_table(names) or _code_layout(binary) != _code_layout(names):
+            return None
+        (counted,) = attribution.tally([unit_of(binary, names)])
+    source = Attribution(source="debug-file", path=debug.path)
+    return library.model_copy(update=accounts(counted, library.bytes, source))
+
+
+def _code_layout(binary: elf.Elf) -> list[tuple[str, int, int]]:
+    return [(s.name, s.address, s.declared_size) for s in binary.sections if s.is_executable]
+
+
+def _from_archive(library: File, archive: File) -> File | None:
+    """The archive's symbols stand in for the library's own; the GPU images are the library's."""
+    components = Counter(archive.components) - Counter(archive.gpu_components)
+    components += Counter(library.gpu_components)
+    del components[attribution.UNATTRIBUTED]
+    # One that holds more than the library does is from another build.
+    if not components or components.total() > library.bytes:
+        return None
+    return library.model_copy(
+        update={
+            "components": attribution.component_rows(components, library.bytes),
+            "attribution": Attribution(source="archive", path=archive.path),
+        }
+    )
