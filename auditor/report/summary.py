@@ -117,7 +117,8 @@ def main_file(audit: Audit) -> File:
 def component_line(file: File) -> str | None:
     if all(name.startswith("[") for name in file.components):
         return None
-    return ", ".join(f"{name.strip('[]')} {format_size(n)}" for name, n in file.components.items())
+    largest = list(file.components.items())[:3]
+    return ", ".join(f"{name.strip('[]')} {format_size(size)}" for name, size in largest)
 
 
 def attribution_caveat(file: File) -> str | None:

@@ -94,7 +94,7 @@ def _bytes(audit: Audit) -> Iterator[RenderableType]:
     if archs := list(dict.fromkeys(code.arch for code in file.gpu)):
         yield _text(f"  GPU code for {', '.join(archs)}")
     if components := summary.component_line(file):
-        yield _one_line(_text(f"  By component: {components}"))
+        yield _one_line(_text(f"  Largest components: {components}"))
         if caveat := summary.attribution_caveat(file):
             yield _one_line(_text(f"  {caveat}", "dim"))
 

@@ -78,7 +78,7 @@ def test_identity_and_components_come_with_their_grounds(tmp_path, mpiaudit):
     screen = mpiaudit("audit", "libmpi.so", "--html", "report.html").out
     page = Page((tmp_path / "report.html").read_text())
     assert "MPICH 4.1.1, ch4:ucx, yaksa depth 2" in screen
-    assert re.search(r"By component: unattributed .* kB, mpich \d+ B\n  Stripped", screen)
+    assert re.search(r"components: unattributed .* kB, mpich \d+ B\n  Stripped", screen)
     assert "Stripped: only exports are named" in page.text
     assert "64Inferred from libmpi.so: the default of MPICH 4.1" in page.text
     assert "--prefix=/<img>Read from libmpi.so: symbol MPII_Version_configure" in page.text

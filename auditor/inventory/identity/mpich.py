@@ -8,6 +8,7 @@ from auditor.inventory.identity.witness import Claim, Witness, decoded
 from auditor.units import release
 
 _DERIVATIVE = re.compile(rb"\0(MVAPICH2?) Version ?\s*:")
+_SERIES = re.compile(r"\d{1,3}\.\d{1,3}")
 _MAX_VCIS = re.compile(r"--with-ch4-max-vcis=['\"]?(\d{1,4})\b")
 _LOCKING = re.compile(r"--enable-thread-cs=['\"]?([\w-]+)")
 
@@ -24,8 +25,8 @@ def claims(library: Witness) -> Iterator[Claim]:
             yield library.claim(key, value, f"symbol {record.SYMBOLS[key]}" if named else found)
     if compilers := {key: told[key] for key in record.COMPILERS if _is_named(told, key)}:
         yield library.claim("compilers", compilers, f"the build record, as {found}")
-    version = told.get("version", "")
-    series = release(version) if version[:1].isdigit() else None
+    numbered = _SERIES.match(told.get("version", ""))
+    series = release(numbered.group()) if numbered else None
     if banner := _DERIVATIVE.search(library.text):
         yield library.claim("derivative", decoded(banner[1]), "its version banner")
         # The number is the derivative's own, and says nothing of MPICH's defaults.
