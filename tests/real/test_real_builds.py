@@ -74,10 +74,12 @@ def test_the_library_is_what_was_asked_for(built):
 def test_yaksa_is_its_symbols_and_all_the_kernels(built, inside):
     listing = inside(f"nm -S --defined-only {built.variant.prefix}/lib/libmpi.so").splitlines()
     rows = [line.split() for line in listing]
+    # nvcc and hipcc add code to each of yaksa's objects that registers its kernels.
+    of_yaksa = r"yaks|_Z.*yaksuri_|_ZL\d+__(nv|sti|cuda|fat)|__hip_module_"
     sizes = {
         row[0]: int(row[1], 16)
         for row in rows
-        if len(row) == 4 and row[2] not in "bB" and re.match("yaks|_Z.*yaksuri_", row[3])
+        if len(row) == 4 and row[2] not in "bB" and re.match(of_yaksa, row[3])
     }
     kernels = sum(code["bytes"] for code in built.libmpi["gpu"])
     assert built.libmpi["gpu_components"].get("yaksa", 0) == kernels
