@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import typer
 from rich.console import Console
+from rich.table import Table
 
 from auditor.document import Audit
 from auditor.errors import UsageError
@@ -21,6 +22,14 @@ _STANDARD_OUTPUT = Path("-")
 
 def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def listing(*headings: str) -> Table:
+    """Only the last column wraps."""
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, no_wrap=heading != headings[-1])
+    return table
 
 
 def complain(error: Exception) -> None:

@@ -11,17 +11,13 @@ def rules(
     ] = None,
 ) -> None:
     """List the rules, or explain one."""
-    from rich.table import Table
-
-    from auditor.cli.output import console
+    from auditor.cli.output import console, listing
     from auditor.rules.registry import RULES
     from auditor.spec.problems import suggest
 
     screen = console()
     if rule_id is None:
-        table = Table(box=None, pad_edge=False)
-        for heading in ("Rule", "Severity", "Finds"):
-            table.add_column(heading, no_wrap=heading != "Finds")
+        table = listing("Rule", "Severity", "Finds")
         for _, rule in sorted(RULES.items()):
             table.add_row(rule.id, rule.severity, rule.summary)
         screen.print(table)

@@ -12,15 +12,11 @@ app = typer.Typer(no_args_is_help=True, help="List, show and check variants.")
 @app.command("list")
 def list_variants() -> None:
     """List the shipped variants."""
-    from rich.table import Table
-
-    from auditor.cli.output import console
+    from auditor.cli.output import console, listing
     from auditor.spec import shipped
     from auditor.spec.load import load_variant
 
-    table = Table(box=None, pad_edge=False)
-    for heading in ("Variant", "Toolchain", "MPICH", "For"):
-        table.add_column(heading, no_wrap=heading != "For")
+    table = listing("Variant", "Toolchain", "MPICH", "For")
     for variant in map(load_variant, shipped.names(resources.VARIANTS)):
         table.add_row(variant.name, variant.toolchain, variant.mpich.version, variant.description)
     console().print(table)

@@ -9,7 +9,7 @@ from elftools.elf.elffile import ELFFile
 
 from auditor.formats.region import FormatError, Region
 
-MAGIC = b"\x7fELF"
+_MAGIC = b"\x7fELF"
 HEADERS, PADDING, UNCLAIMED = "[headers]", "[padding]", "[in no section]"
 # Linkers align segments to pages of up to 2 MiB; a wider gap holds something.
 _WIDEST_PADDING = 2 << 20
@@ -52,6 +52,10 @@ class Elf:
     dynamic: Dynamic
     asks_for_executable_stack: bool | None
     """None when the file does not say, which leaves it to the machine's default."""
+
+
+def is_elf(file: Region) -> bool:
+    return file.peek(0, len(_MAGIC)) == _MAGIC
 
 
 def read_elf(file: Region) -> Elf:

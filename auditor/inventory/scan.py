@@ -63,9 +63,9 @@ def unreadable(name: str, error: Exception, size: int = 0, digest: str | None = 
 
 
 def _content_facts(file: Region, name: str) -> dict[str, Any]:
-    magic = file.peek(0, len(ar.MAGIC))
-    if magic.startswith(elf.MAGIC):
+    if elf.is_elf(file):
         return _elf_facts(elf.read_elf(file))
+    magic = file.peek(0, len(ar.MAGIC))
     is_debian_package = file.peek(len(ar.MAGIC), 13) == b"debian-binary"
     if magic in (ar.MAGIC, ar.THIN_MAGIC) and not is_debian_package:
         return _archive_facts(file)
@@ -115,7 +115,7 @@ def _archive_facts(archive: Region) -> dict[str, Any]:
             sections["[archive index]"] += member.data.size
             continue
         members.append({"name": member.name, "bytes": member.data.size})
-        if member.data.peek(0, len(elf.MAGIC)) != elf.MAGIC:
+        if not elf.is_elf(member.data):
             sections["[other members]"] += member.data.size
             units.append(attribution.Unit((), (), is_object=True))
             continue

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from auditor.formats.elf import UNCLAIMED
+from auditor.formats.elf import HEADERS, UNCLAIMED
 from auditor.inventory.facts import File, GpuCode
 from auditor.rules.coverage import serving
 from auditor.rules.registry import Case, Fault, NotApplicableError, UnknownError, rule
@@ -79,7 +79,7 @@ def _holders(case: Case, backend: str) -> list[_Holder]:
 
 
 def _shows_sections(file: File) -> bool:
-    return not file.error and not set(file.sections) <= {"[headers]", UNCLAIMED}
+    return not file.error and not set(file.sections) <= {HEADERS, UNCLAIMED}
 
 
 def _asked_archs(case: Case) -> tuple[list[str], list[_Holder], str]:

@@ -54,4 +54,4 @@ def decoded(string: bytes) -> str:
 
 def _binaries(region: Region, file: File) -> Iterator[elf.Elf]:
     parts = [each.data for each in ar.members(region)] if file.kind == "archive" else [region]
-    return (elf.read_elf(part) for part in parts if part.peek(0, len(elf.MAGIC)) == elf.MAGIC)
+    return (elf.read_elf(part) for part in parts if elf.is_elf(part))
