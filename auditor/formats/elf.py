@@ -1,5 +1,6 @@
 """ELF files as plain records. None of pyelftools' lazy objects leave this module."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from auditor.formats.region import FormatError, Region
 
 _MAGIC = b"\x7fELF"
 HEADERS, PADDING, UNCLAIMED = "[headers]", "[padding]", "[in no section]"
+DEBUG_SECTION = re.compile(r"(\.rela?)?\.z?debug")
 # Linkers align segments to pages of up to 2 MiB; a wider gap holds something.
 _WIDEST_PADDING = 2 << 20
 _DF_TEXTREL, _DF_1_PIE = 0x4, 0x8000000
@@ -52,6 +54,8 @@ class Elf:
     dynamic: Dynamic
     asks_for_executable_stack: bool | None
     """None when the file does not say, which leaves it to the machine's default."""
+    loaded_span: int | None = None
+    """From the first loaded address to the last, `.bss` included."""
 
 
 def is_elf(file: Region) -> bool:
@@ -100,6 +104,7 @@ def _read(file: Region) -> Elf:
         header_spans=spans,
         dynamic=dynamic,
         asks_for_executable_stack=stack,
+        loaded_span=None if is_debug else _loaded_span(parsed),
     )
 
 
@@ -125,6 +130,11 @@ def _segments(file: Region, parsed: ELFFile) -> dict[str, Any]:
             file.part(segment["p_offset"], segment["p_filesz"], "a loaded segment")
         segments[segment["p_type"]] = segment
     return segments
+
+
+def _loaded_span(parsed: ELFFile) -> int | None:
+    loads = [(each["p_vaddr"], each["p_memsz"]) for each in parsed.iter_segments("PT_LOAD")]
+    return max(map(sum, loads)) - min(loads)[0] if loads else None
 
 
 def _dynamic(segment: Any) -> Dynamic:

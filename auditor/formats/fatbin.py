@@ -7,7 +7,7 @@ from functools import partial
 import lz4.block
 import zstandard
 
-from auditor.formats.gpu_image import OPENING_BYTES, GpuImage
+from auditor.formats.gpu_image import GpuImage
 from auditor.formats.region import Region
 
 SECTIONS = (".nv_fatbin", "__nv_relfatbin")
@@ -17,8 +17,8 @@ _CONTAINER = struct.Struct("<I2xHQ")
 # kind, header size, stored size, the same without padding, SM number, flags, unpacked size.
 # The second and third size are 0 for an image that is not compressed.
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
-_LZ4, _ZSTD = 0x2000, 0x8000
-# An LZ4 block unpacks whole or not at all.
+_DEBUG, _LZ4, _ZSTD = 0x2, 0x2000, 0x8000
+# An LZ4 block unpacks whole or not at all, so a larger one is not unpacked for its start alone.
 _LARGEST_BLOCK = 64 << 20
 _KINDS = {1: ("ptx", "compute"), 2: ("cubin", "sm"), 8: ("lto", "lto")}
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
@@ -45,18 +45,31 @@ def _entries(body: Region) -> Iterator[GpuImage]:
         payload = body.part(offset + header_size, stored, "a GPU image")
         kind, stem = _KINDS.get(number, ("other", "sm"))
         suffix = next((letter for flag, letter in _SUFFIXES.items() if flags & flag), "")
-        opening = partial(_opening, payload, flags, packed, unpacked)
-        arch = f"{stem}_{sm}{suffix}"
-        yield GpuImage(arch, kind, payload, unpacked or stored, body.start, opening)
+        yield GpuImage(
+            arch=f"{stem}_{sm}{suffix}",
+            kind=kind,
+            stored=payload,
+            unpacked_bytes=unpacked or stored,
+            container=body.start,
+            unpack=partial(_unpack, payload, flags, packed, unpacked),
+            codec=_codec(flags, unpacked),
+            is_debug=bool(flags & _DEBUG),
+        )
         offset += header_size + stored
 
 
-def _opening(payload: Region, flags: int, packed: int, unpacked: int) -> bytes:
+def _codec(flags: int, unpacked: int) -> str | None:
+    if flags & (_LZ4 | _ZSTD):
+        return "zstd" if flags & _ZSTD else "lz4"
+    return "other" if unpacked else None
+
+
+def _unpack(payload: Region, flags: int, packed: int, unpacked: int, most: int) -> bytes:
     try:
         if flags & _ZSTD:
-            return zstandard.ZstdDecompressor().stream_reader(payload.open()).read(OPENING_BYTES)
-        if flags & _LZ4 and max(packed, unpacked) <= _LARGEST_BLOCK:
-            return bytes(lz4.block.decompress(payload.peek(0, packed), unpacked)[:OPENING_BYTES])
+            return zstandard.ZstdDecompressor().stream_reader(payload.open()).read(most)
+        if flags & _LZ4 and max(packed, unpacked) <= max(most, _LARGEST_BLOCK):
+            return bytes(lz4.block.decompress(payload.peek(0, packed), unpacked)[:most])
     except (zstandard.ZstdError, lz4.block.LZ4BlockError):
         return b""
-    return payload.peek(0, OPENING_BYTES)
+    return payload.peek(0, most)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from auditor.formats.region import Region
 
 OPENING_BYTES = 1 << 16
+LARGEST_UNPACKED = 256 << 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class GpuImage:
     arch: str
     kind: str
@@ -16,5 +17,16 @@ class GpuImage:
     unpacked_bytes: int
     container: int
     """Where its container starts. Images of one container come from the same source."""
-    opening: Callable[[], bytes]
-    """Its first bytes, unpacked, which name its kernels. Empty if they do not decode."""
+    unpack: Callable[[int], bytes]
+    """Up to that many of its first bytes. Empty if they do not decode."""
+    codec: str | None = None
+    is_debug: bool = False
+    """Compiled with nvcc's -G. AMD's containers do not say."""
+
+    def opening(self) -> bytes:
+        """Enough to see whose kernels it holds."""
+        return self.unpack(OPENING_BYTES)
+
+    def content(self) -> bytes:
+        """Empty for one that is too large to hold."""
+        return self.unpack(self.unpacked_bytes) if self.unpacked_bytes <= LARGEST_UNPACKED else b""

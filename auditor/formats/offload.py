@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import zstandard
 
-from auditor.formats.gpu_image import OPENING_BYTES, GpuImage
+from auditor.formats.gpu_image import LARGEST_UNPACKED, GpuImage
 from auditor.formats.region import Region
 
 SECTION = ".hip_fatbin"
@@ -49,8 +49,7 @@ def _plain(bundle: Region) -> tuple[list[GpuImage], int]:
     found = []
     for target, offset, size in entries:
         code = bundle.part(offset, size, "a code object")
-        opening = partial(code.peek, 0, OPENING_BYTES)
-        found.append(GpuImage(target, "amdgpu", code, size, bundle.start, opening))
+        found.append(GpuImage(target, "amdgpu", code, size, bundle.start, partial(code.peek, 0)))
     return found, end
 
 
@@ -88,36 +87,42 @@ def _compressed(bundle: Region) -> tuple[list[GpuImage], int]:
     total = bundle.unpack(header, 0, "a compressed bundle's header")
     size = (total[0] if total else bundle.size) - header.size
     stream = bundle.part(header.size, size, "a compressed bundle")
-    start, used = _decode(stream, is_zstd=method == 1, to_the_end=not total)
+    codec = "zstd" if method == 1 else "zlib"
+    start, used = _decode(stream, codec, _LONGEST_INDEX, to_the_end=not total)
     stored = stream.size if total else used
     entries, _ = _index(start, bundle.error)
     # One stream holds every target, so each one's stored size can only be its share.
     unpacked = sum(entry.size for entry in entries) or 1
     found, offset = [], 0
-    for target, _, whole in entries:
-        share = stream.part(offset, stored * whole // unpacked, "a compressed bundle")
+    for entry in entries:
+        share = stream.part(offset, stored * entry.size // unpacked, "a compressed bundle")
         # Decoded again on demand: kept, thousands of these would fill the memory.
-        opening = partial(_opening, stream, is_zstd=method == 1)
-        found.append(GpuImage(target, "amdgpu", share, whole, bundle.start, opening))
+        unpack = partial(_unpack, stream, codec, entry)
+        image = GpuImage(entry.target, "amdgpu", share, entry.size, bundle.start, unpack, codec)
+        found.append(image)
         offset += share.size
     return found, header.size + stored
 
 
-def _opening(stream: Region, *, is_zstd: bool) -> bytes:
-    return _decode(stream, is_zstd=is_zstd, to_the_end=False)[0]
+def _unpack(stream: Region, codec: str, entry: _Entry, most: int) -> bytes:
+    end = entry.offset + min(entry.size, most)
+    if end > LARGEST_UNPACKED:
+        return b""
+    return _decode(stream, codec, end, to_the_end=False)[0][entry.offset :]
 
 
-def _decode(stream: Region, *, is_zstd: bool, to_the_end: bool) -> tuple[bytes, int]:
+def _decode(stream: Region, codec: str, most: int, *, to_the_end: bool) -> tuple[bytes, int]:
     """The start of the unpacked bundle, and how many compressed bytes were used."""
+    is_zstd = codec == "zstd"
     decoder = zstandard.ZstdDecompressor().decompressobj() if is_zstd else zlib.decompressobj()
-    start, offset = b"", 0
-    while not decoder.eof and (to_the_end or len(start) < _LONGEST_INDEX):
+    start, offset = bytearray(), 0
+    while not decoder.eof and (to_the_end or len(start) < most):
         chunk = stream.peek(offset, _COMPRESSED_CHUNK)
         if not chunk:
             raise stream.error("a compressed bundle is cut short", offset)
         try:
-            start += decoder.decompress(chunk)[: _LONGEST_INDEX - len(start)]
+            start += decoder.decompress(chunk)[: most - len(start)]
         except (zstandard.ZstdError, zlib.error):
             raise stream.error("a compressed bundle does not decode", offset) from None
         offset += len(chunk)
-    return start, offset - len(decoder.unused_data)
+    return bytes(start), offset - len(decoder.unused_data)

@@ -1,6 +1,6 @@
 """A file's bytes by component and by symbol. No byte is counted twice, even in a damaged file."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +11,9 @@ import pycxxfilt
 
 from auditor.formats.gpu_image import GpuImage
 from auditor.formats.symbols import Symbol
+from auditor.inventory import yaksa
 from auditor.inventory.components import Owners, kernel_owner
+from auditor.inventory.facts import YaksaLevel
 
 UNATTRIBUTED = "[unattributed]"
 _LARGEST_SYMBOLS = 20
@@ -71,14 +73,25 @@ def component_rows(components: Counter[str], size: int) -> dict[str, int]:
 def symbol_rows(counted: Tally, size: int) -> dict[str, int]:
     rows: Counter[str] = Counter()
     for name, taken in counted.symbols.most_common(_LARGEST_SYMBOLS):
-        rows[_demangled(name)] += taken
+        rows[demangled(name)] += taken
     rows["[smaller symbols]"] += counted.symbols.total() - rows.total()
     rows["[GPU code]"] += counted.gpu_components.total()
     rows["[in no symbol]"] += size - rows.total()
     return dict((+rows).most_common())
 
 
-def _demangled(name: bytes) -> str:
+def yaksa_levels(counted: Tally) -> list[YaksaLevel]:
+    sizes = defaultdict(list)
+    for name, size in counted.symbols.items():
+        if routine := yaksa.ROUTINE.search(name):
+            sizes[yaksa.depth(routine)].append(size)
+    return [
+        YaksaLevel(depth=depth, symbols=len(each), bytes=sum(each))
+        for depth, each in sorted(sizes.items())
+    ]
+
+
+def demangled(name: bytes) -> str:
     text = name.decode(errors="backslashreplace")
     # Without that prefix, the function `f` would be read as the type `float`.
     if text.startswith("_Z"):

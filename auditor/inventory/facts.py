@@ -6,6 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from auditor.formats.elf import DEBUG_SECTION
+
 _MPI_LIBRARY = re.compile(r"lib(p?mpi[\w-]*|yaksa[\w-]*)\.(so(\.\d+)*|a)")
 # Wheels add a hash to the names of the libraries that they carry.
 _CORE_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_abi)(-[0-9a-f]{8})?\.(so(\.\d+)*|a)")
@@ -15,6 +17,17 @@ class Facts(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class GpuSample(Facts):
+    """Measured on a few images of one architecture."""
+
+    codec: str | None = None
+    packed_share: float | None = None
+    """What `codec` leaves of the images that are not compressed."""
+    debug_share: float | None = None
+    depth_shares: dict[int, float] = {}
+    """The part that is yaksa's kernels for each depth of nesting."""
+
+
 class GpuCode(Facts):
     arch: str
     kind: str
@@ -22,10 +35,29 @@ class GpuCode(Facts):
     images: int
     bytes: int
     unpacked_bytes: int
+    uncompressed_bytes: int | None = None
+    """The part of `bytes` that is stored as it is."""
+    debug_images: int | None = None
+    sample: GpuSample = GpuSample()
 
     @property
     def backend(self) -> str:
         return "rocm" if self.kind == "amdgpu" else "cuda"
+
+
+class KernelFamily(Facts):
+    name: str
+    kernels: int
+    bytes: int
+    unpacked_bytes: int
+
+
+class YaksaLevel(Facts):
+    """yaksa's host code for datatypes that are nested exactly this deep."""
+
+    depth: int
+    symbols: int
+    bytes: int
 
 
 class SearchPath(Facts):
@@ -57,16 +89,22 @@ class File(Facts):
     """`shared-library`, `program`, `object`, `archive`, `debug`, `unreadable` or `other`."""
     bytes: int
     sha256: str | None = None
+    hard_link_to: str | None = None
+    """An earlier file that is the same one on disk."""
     sections: dict[str, int] = {}
     components: dict[str, int] = {}
     attribution: Attribution | None = None
     symbols: dict[str, int] = {}
+    symbol_count: int | None = None
+    yaksa_levels: list[YaksaLevel] = []
     gpu: list[GpuCode] = []
     gpu_components: dict[str, int] = {}
+    kernels: list[KernelFamily] | None = None
     members: list[ArchiveMember] = []
     machine: str | None = None
     bits: int | None = None
     byte_order: Literal["little", "big"] | None = None
+    loaded_span: int | None = None
     build_id: str | None = None
     debug_link: str | None = None
     soname: str | None = None
@@ -79,6 +117,16 @@ class File(Facts):
     @property
     def name(self) -> str:
         return PurePosixPath(self.path).name
+
+    @property
+    def gpu_bytes(self) -> int:
+        return sum(code.bytes for code in self.gpu)
+
+    @property
+    def debug_bytes(self) -> int:
+        if self.kind == "debug":
+            return self.bytes
+        return sum(size for name, size in self.sections.items() if DEBUG_SECTION.match(name))
 
     @property
     def is_linked(self) -> bool:

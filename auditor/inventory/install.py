@@ -13,8 +13,10 @@ from auditor.inventory.stripped import explained
 from auditor.spec.variant import Variant
 
 
-def take_inventory(paths: Sequence[Path], variant: Variant | None, prefix: str | None) -> Install:
-    found, links = _scan_all(paths)
+def take_inventory(
+    paths: Sequence[Path], variant: Variant | None, prefix: str | None, *, kernels: bool = False
+) -> Install:
+    found, links = _scan_all(paths, kernels=kernels)
     if all(each.file.kind == "other" for each in found):
         raise UsageError(
             f"nothing to audit: no ELF file or static library in {', '.join(map(str, paths))}\n"
@@ -22,7 +24,7 @@ def take_inventory(paths: Sequence[Path], variant: Variant | None, prefix: str |
         )
     identity = identify(found)
     place = _locate(paths, found, identity, variant, prefix)
-    files = explained(found)
+    files = explained(list(_with_hard_links(found)))
     mapping = location.Mapping.of(place.prefix, (file.path for file in files))
     return Install(
         location=place,
@@ -35,14 +37,14 @@ def take_inventory(paths: Sequence[Path], variant: Variant | None, prefix: str |
     )
 
 
-def _scan_all(paths: Sequence[Path]) -> tuple[list[Scanned], dict[str, str]]:
+def _scan_all(paths: Sequence[Path], *, kernels: bool) -> tuple[list[Scanned], dict[str, str]]:
     for path in paths:
         if not (path.is_dir() or path.is_file()):
             reason = "is neither a file nor a folder" if path.exists() else "does not exist"
             raise UsageError(f"{path} {reason}")
     by_name: dict[str, Scanned] = {}
     links: dict[str, str] = {}
-    for found in (found for path in paths for found in _scan(path.resolve(), links)):
+    for found in (found for path in paths for found in _scan(path.resolve(), links, kernels)):
         earlier = by_name.setdefault(found.file.path, found)
         if earlier.file.sha256 != found.file.sha256:
             raise UsageError(
@@ -52,10 +54,10 @@ def _scan_all(paths: Sequence[Path]) -> tuple[list[Scanned], dict[str, str]]:
     return [by_name[name] for name in sorted(by_name)], links
 
 
-def _scan(root: Path, links: dict[str, str]) -> Iterator[Scanned]:
+def _scan(root: Path, links: dict[str, str], kernels: bool) -> Iterator[Scanned]:
     """Yield the regular files, and add each link's target to `links`."""
     if root.is_file():
-        yield Scanned(root, scan_file(root, _text(root.name)))
+        yield Scanned(root, scan_file(root, _text(root.name), kernels=kernels))
         return
     errors: list[OSError] = []
     for folder, folders, files in os.walk(root, onerror=errors.append):
@@ -65,12 +67,22 @@ def _scan(root: Path, links: dict[str, str]) -> Iterator[Scanned]:
                 if path.is_symlink():
                     links[name] = _text(path.readlink())
                 elif path.is_file():
-                    yield Scanned(path, scan_file(path, name))
+                    yield Scanned(path, scan_file(path, name, kernels=kernels))
             except OSError as error:
                 errors.append(error)
     for refusal in errors:
         path = Path(refusal.filename)
         yield Scanned(path, unreadable(_text(path.relative_to(root)), refusal))
+
+
+def _with_hard_links(found: list[Scanned]) -> Iterator[Scanned]:
+    first_names: dict[tuple[int, int], str] = {}
+    for path, file in found:
+        if not file.error and (stat := path.stat()).st_nlink > 1:
+            first = first_names.setdefault((stat.st_dev, stat.st_ino), file.path)
+            if first != file.path:
+                file = file.model_copy(update={"hard_link_to": first})
+        yield Scanned(path, file)
 
 
 def _text(path: str | Path) -> str:

@@ -2,27 +2,25 @@
 
 import os
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from auditor.files import file_digest
-from auditor.formats import ar, elf, fatbin, offload
-from auditor.formats.gpu_image import GpuImage
+from auditor.files import digesting
+from auditor.formats import ar, elf
 from auditor.formats.region import FormatError, Region
 from auditor.formats.symbols import has_full_table, symbols
 from auditor.inventory import attribution
-from auditor.inventory.facts import ArchiveMember, Attribution, File, GpuCode, SearchPath
+from auditor.inventory.facts import ArchiveMember, Attribution, File, SearchPath
+from auditor.inventory.gpu_code import IMAGE_READERS, SectionImage, gpu_code, images_in
+from auditor.inventory.kernels import kernel_families
 
 # On these, a file that does not say what stack it wants gets an executable one.
 _EXECUTABLE_STACK_BY_DEFAULT = ("x86_64", "386", "arm", "s390")
 _LIBRARY_NAME = re.compile(r"lib.+\.(so(\.\d+)*|a)")
 _DEVICE_MACHINES = ("cuda", "amdgpu")
-_IMAGE_READERS = {offload.SECTION: offload.images} | dict.fromkeys(fatbin.SECTIONS, fatbin.images)
-
-SectionImage = tuple[str, GpuImage]
 
 
 class Scanned(NamedTuple):
@@ -36,16 +34,18 @@ def opened(path: Path) -> Iterator[Region]:
         yield Region(stream.fileno(), 0, os.fstat(stream.fileno()).st_size)
 
 
-def scan_file(path: Path, name: str) -> File:
-    size, digest = 0, None
+def scan_file(path: Path, name: str, *, kernels: bool = False) -> File:
+    size = 0
     try:
         size = path.stat().st_size
-        digest = file_digest(path)
-        with opened(path) as region:
-            facts = _content_facts(region, path.name)
-    except (FormatError, OSError) as error:
-        return unreadable(name, error, size, digest)
-    return File(path=name, bytes=size, sha256=digest, **facts)
+        with digesting(path) as digest, opened(path) as region:
+            try:
+                facts = _content_facts(region, path.name, kernels=kernels)
+            except FormatError as error:
+                return unreadable(name, error, size, digest())
+            return File(path=name, bytes=size, sha256=digest(), **facts)
+    except OSError as error:
+        return unreadable(name, error, size)
 
 
 def unreadable(name: str, error: Exception, size: int = 0, digest: str | None = None) -> File:
@@ -62,33 +62,34 @@ def unreadable(name: str, error: Exception, size: int = 0, digest: str | None = 
     )
 
 
-def _content_facts(file: Region, name: str) -> dict[str, Any]:
+def _content_facts(file: Region, name: str, *, kernels: bool) -> dict[str, Any]:
     if elf.is_elf(file):
-        return _elf_facts(elf.read_elf(file))
+        return _elf_facts(elf.read_elf(file), kernels=kernels)
     magic = file.peek(0, len(ar.MAGIC))
     is_debian_package = file.peek(len(ar.MAGIC), 13) == b"debian-binary"
     if magic in (ar.MAGIC, ar.THIN_MAGIC) and not is_debian_package:
-        return _archive_facts(file)
+        return _archive_facts(file, kernels=kernels)
     # A library may also be a linker script, which is text.
     if _LIBRARY_NAME.fullmatch(name) and (not magic or b"\0" in file.peek(0, 512)):
         raise file.error("it is empty" if not magic else "it is neither ELF nor an archive", 0)
     return {}
 
 
-def _elf_facts(binary: elf.Elf) -> dict[str, Any]:
+def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
     dynamic = binary.dynamic
     listed = {"RPATH": dynamic.rpath, "RUNPATH": dynamic.runpath}
-    images = list(_images(binary))
+    images = list(images_in(binary))
     (counted,) = attribution.tally([_unit(binary, images)])
     source = Attribution(source="symbols" if has_full_table(binary) else "exports")
     return {
         **accounts(counted, binary.file.size, source),
         "kind": "object" if binary.machine in _DEVICE_MACHINES else binary.kind,
         "sections": dict(elf.bytes_by_section(binary).most_common()),
-        "gpu": _gpu_code(images),
+        **_gpu_facts(images, counted, dynamic.needed, kernels=kernels),
         "machine": binary.machine,
         "bits": binary.bits,
         "byte_order": "little" if binary.is_little_endian else "big",
+        "loaded_span": binary.loaded_span,
         "build_id": elf.build_id(binary),
         "debug_link": elf.debug_link(binary),
         "soname": dynamic.soname,
@@ -105,7 +106,7 @@ def _elf_facts(binary: elf.Elf) -> dict[str, Any]:
     }
 
 
-def _archive_facts(archive: Region) -> dict[str, Any]:
+def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
     sections: Counter[str] = Counter()
     images: list[SectionImage] = []
     members: list[dict[str, Any]] = []
@@ -120,7 +121,7 @@ def _archive_facts(archive: Region) -> dict[str, Any]:
             units.append(attribution.Unit((), (), is_object=True))
             continue
         binary = elf.read_elf(member.data)
-        own_images = list(_images(binary))
+        own_images = list(images_in(binary))
         sections.update(elf.bytes_by_section(binary))
         images += own_images
         units.append(_unit(binary, own_images))
@@ -129,16 +130,26 @@ def _archive_facts(archive: Region) -> dict[str, Any]:
             "loaded_bytes": sum(each.data.size for each in binary.sections if each.is_loaded),
         }
     tallies = attribution.tally(units)
+    whole = attribution.total(tallies)
     sections[elf.HEADERS] += archive.size - sections.total()
     return {
-        **accounts(attribution.total(tallies), archive.size, Attribution(source="symbols")),
+        **accounts(whole, archive.size, Attribution(source="symbols")),
         "kind": "archive",
         "sections": dict((+sections).most_common()),
-        "gpu": _gpu_code(images),
+        **_gpu_facts(images, whole, (), kernels=kernels),
         "members": [
             ArchiveMember(**facts, component=counted.main_component)
             for facts, counted in zip(members, tallies, strict=True)
         ],
+    }
+
+
+def _gpu_facts(
+    images: list[SectionImage], counted: attribution.Tally, needed: Sequence[str], *, kernels: bool
+) -> dict[str, Any]:
+    return {
+        "gpu": gpu_code(images, needed, has_yaksa="yaksa" in counted.gpu_components),
+        "kernels": kernel_families(image for _, image in images) if kernels else None,
     }
 
 
@@ -147,19 +158,21 @@ def accounts(counted: attribution.Tally, size: int, source: Attribution) -> dict
         "components": attribution.component_rows(counted.components, size),
         "gpu_components": dict(counted.gpu_components.most_common()),
         "symbols": attribution.symbol_rows(counted, size),
+        "symbol_count": len(counted.symbols),
+        "yaksa_levels": attribution.yaksa_levels(counted),
         "attribution": source,
     }
 
 
 def unit_of(binary: elf.Elf, debug_file: elf.Elf) -> attribution.Unit:
-    return _unit(binary, list(_images(binary)), debug_file)
+    return _unit(binary, list(images_in(binary)), debug_file)
 
 
 def _unit(
     binary: elf.Elf, images: list[SectionImage], debug_file: elf.Elf | None = None
 ) -> attribution.Unit:
     # A symbol that spans a whole fat binary would hide the images in it.
-    holders = {n for n, s in enumerate((debug_file or binary).sections) if s.name in _IMAGE_READERS}
+    holders = {n for n, s in enumerate((debug_file or binary).sections) if s.name in IMAGE_READERS}
     named = [each for each in symbols(binary, debug_file) if each.section not in holders]
     return attribution.Unit(named, [image for _, image in images], binary.kind == "object")
 
@@ -168,33 +181,3 @@ def _has_executable_stack(binary: elf.Elf) -> bool:
     if binary.asks_for_executable_stack is None:
         return binary.kind != "debug" and binary.machine in _EXECUTABLE_STACK_BY_DEFAULT
     return binary.asks_for_executable_stack
-
-
-def _images(binary: elf.Elf) -> Iterator[SectionImage]:
-    for section in binary.sections:
-        if read := _IMAGE_READERS.get(section.name):
-            yield from ((section.name, image) for image in read(section.data))
-
-
-def _gpu_code(images: list[SectionImage]) -> list[GpuCode]:
-    groups = defaultdict(list)
-    for section, image in images:
-        groups[section, image.kind, image.arch].append(image)
-    return [
-        GpuCode(
-            arch=arch,
-            kind=kind,
-            section=section,
-            images=len(group),
-            bytes=sum(image.stored.size for image in group),
-            unpacked_bytes=sum(image.unpacked_bytes for image in group),
-        )
-        for (section, kind, arch), group in sorted(groups.items(), key=_oldest_first)
-    ]
-
-
-def _oldest_first(group: tuple[tuple[str, str, str], object]) -> tuple[str, int, str]:
-    """sm_90 before sm_100, and gfx90a before gfx1030."""
-    _, kind, arch = group[0]
-    number = re.search(r"(?<=_)\d+|(?<=gfx)[0-9a-f]+", arch)
-    return kind, int(number.group(), 16) if number else 0, arch

@@ -62,6 +62,8 @@ def _from_archive(library: File, archive: File) -> File | None:
     return library.model_copy(
         update={
             "components": attribution.component_rows(components, library.bytes),
+            "symbol_count": archive.symbol_count,
+            "yaksa_levels": archive.yaksa_levels,
             "attribution": Attribution(source="archive", path=archive.path),
         }
     )

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from auditor.formats.elf import DEBUG_SECTION
 from auditor.inventory.facts import File
 
 CATEGORIES = {
@@ -15,7 +16,7 @@ CATEGORIES = {
     "other": "Other",
 }
 _SECTIONS = {
-    "debug": re.compile(r"(\.rela?)?\.z?debug"),
+    "debug": DEBUG_SECTION,
     "symbols": re.compile(r"\.(symtab|strtab|dynsym|dynstr|rela?\.|gnu\.(hash|version)|hash)"),
     "code": re.compile(r"\.(text|plt|init$|fini$|eh_frame|gcc_except_table)"),
     "data": re.compile(r"\.(rodata|data|tdata|got)"),

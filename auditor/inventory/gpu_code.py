@@ -1,0 +1,113 @@
+"""A file's GPU images by architecture, with what a sample of each shows."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+
+import lz4.block
+import zstandard
+
+from auditor.formats import elf, fatbin, offload
+from auditor.formats.gpu_image import GpuImage
+from auditor.formats.kernels import debug_bytes
+from auditor.inventory import yaksa
+from auditor.inventory.facts import GpuCode, GpuSample
+from auditor.inventory.kernels import bytes_by_kernel
+from auditor.sampling import by_size
+
+IMAGE_READERS = {offload.SECTION: offload.images} | dict.fromkeys(fatbin.SECTIONS, fatbin.images)
+_SAMPLED_IMAGES = 8
+_SAMPLED_BYTES = 4 << 20
+_PACKERS: dict[str, Callable[[bytes], bytes]] = {
+    "lz4": partial(lz4.block.compress, store_size=False),
+    "zstd": zstandard.compress,
+}
+
+SectionImage = tuple[str, GpuImage]
+
+
+def images_in(binary: elf.Elf) -> Iterator[SectionImage]:
+    for section in binary.sections:
+        if read := IMAGE_READERS.get(section.name):
+            yield from ((section.name, image) for image in read(section.data))
+
+
+def gpu_code(
+    images: Sequence[SectionImage], needed: Collection[str], *, has_yaksa: bool
+) -> list[GpuCode]:
+    groups = defaultdict(list)
+    for section, image in images:
+        groups[section, image.kind, image.arch].append(image)
+    codec = _toolchain_codec({image.codec for _, image in images}, needed)
+    return [
+        GpuCode(
+            arch=arch,
+            kind=kind,
+            section=section,
+            images=len(group),
+            bytes=sum(image.stored.size for image in group),
+            unpacked_bytes=sum(image.unpacked_bytes for image in group),
+            uncompressed_bytes=sum(image.stored.size for image in group if not image.codec),
+            debug_images=sum(image.is_debug for image in group),
+            sample=_sample(group, "zstd" if kind == "amdgpu" else codec, has_yaksa=has_yaksa),
+        )
+        for (section, kind, arch), group in sorted(groups.items(), key=_oldest_first)
+    ]
+
+
+def _oldest_first(group: tuple[tuple[str, str, str], object]) -> tuple[str, int, str]:
+    """sm_90 before sm_100, and gfx90a before gfx1030."""
+    _, kind, arch = group[0]
+    number = re.search(r"(?<=_)\d+|(?<=gfx)[0-9a-f]+", arch)
+    return kind, int(number.group(), 16) if number else 0, arch
+
+
+def _toolchain_codec(seen: set[str | None], needed: Collection[str]) -> str:
+    """What this file's nvcc would compress with. LZ4 saves less, so it is the careful guess."""
+    runtimes = (re.fullmatch(r"libcudart\.so\.(\d+).*", name) for name in needed)
+    is_cuda_13 = any(int(runtime[1]) >= 13 for runtime in runtimes if runtime)
+    return "zstd" if "zstd" in seen or is_cuda_13 else "lz4"
+
+
+def _sample(images: list[GpuImage], codec: str, *, has_yaksa: bool) -> GpuSample:
+    plain = _picked([image for image in images if not image.codec])
+    packed_share = sum(share * _packed_share(image, codec) for image, share in plain)
+    is_amd = images[0].kind == "amdgpu"
+    debug_share = 0.0
+    depth_shares: dict[int, float] = defaultdict(float)
+    for image, share in _picked(images) if has_yaksa or is_amd else ():
+        if not (content := image.content()):
+            continue
+        if is_amd:
+            debug_share += share * debug_bytes(content) / len(content)
+        for depth, size in _bytes_by_depth(content).items():
+            depth_shares[depth] += share * size / len(content)
+    return GpuSample(
+        codec=codec if plain else None,
+        packed_share=round(packed_share, 5) if plain else None,
+        debug_share=round(debug_share, 5) if is_amd else None,
+        depth_shares={depth: round(depth_shares[depth], 5) for depth in sorted(depth_shares)},
+    )
+
+
+def _picked(images: list[GpuImage]) -> list[tuple[GpuImage, float]]:
+    """Each with the share of all the images' bytes that it stands for."""
+    whole = sum(image.stored.size for image in images)
+    picks = by_size([image.stored.size for image in images], _SAMPLED_IMAGES)
+    return [(images[at], weight * images[at].stored.size / whole) for at, weight in picks.items()]
+
+
+def _packed_share(image: GpuImage, codec: str) -> float:
+    # Names and tables come first and pack far better than code, so a large one gives its middle.
+    start = max(image.stored.size - _SAMPLED_BYTES, 0) // 2
+    content = image.stored.read(start, min(image.stored.size, _SAMPLED_BYTES), "a GPU image")
+    return min(len(_PACKERS[codec](content)) / len(content), 1)
+
+
+def _bytes_by_depth(content: bytes) -> Counter[int]:
+    sizes: Counter[int] = Counter()
+    for name, size in bytes_by_kernel(content, len(content)).items():
+        if routine := yaksa.ROUTINE.search(name):
+            sizes[yaksa.depth(routine)] += size
+    return sizes
