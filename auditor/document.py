@@ -1,13 +1,16 @@
 """The saved audit. Reports and every later comparison read this, and never the files again."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from auditor.inventory.facts import File, Identity, Link, Location
 from auditor.provenance import Provenance
+from auditor.rules.gpu_support import GpuSupport
 from auditor.rules.registry import Severity
+from auditor.rules.remedies.records import Remedies
+from auditor.rules.surplus import Waste
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 Verdict = Literal["pass", "fail", "incomplete"]
@@ -23,6 +26,8 @@ class Finding(BaseModel):
     remedy: str
     waived: bool = False
     fingerprint: str
+    see_remedies: bool = False
+    """The audit's `remedies` mend it."""
 
 
 class Check(BaseModel):
@@ -34,10 +39,25 @@ class Check(BaseModel):
     """Why it was not applicable, or unknown."""
 
 
-class Audit(BaseModel):
+class Judged(Protocol):
+    """What an audit and a forecast have in common."""
+
+    verdict: Verdict
+    findings: list[Finding]
+    checks: list[Check]
+    remedies: Remedies | None
+
+
+class Document(BaseModel):
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     schema_version: Literal[1] = Field(1, alias="schema")
+
+    def as_json(self) -> str:
+        return self.model_dump_json(indent=1) + "\n"
+
+
+class Audit(Document):
     tool_version: str
     created: datetime
     verdict: Verdict
@@ -46,10 +66,10 @@ class Audit(BaseModel):
     identity: Identity
     findings: list[Finding]
     checks: list[Check]
+    remedies: Remedies | None = None
+    waste: Waste | None = None
+    gpu_support: GpuSupport | None = None
     variant: dict[str, Any] | None = None
     provenance: Provenance | None = None
     files: list[File]
     links: list[Link] = []
-
-    def as_json(self) -> str:
-        return self.model_dump_json(indent=1) + "\n"

@@ -1,15 +1,17 @@
 """The audit: inventory, rules, verdict."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from auditor import __version__
 from auditor.document import SEVERITIES, Audit, Check, Finding, Verdict
 from auditor.files import value_digest
+from auditor.inventory.facts import Install
 from auditor.inventory.install import take_inventory
 from auditor.provenance import Provenance
+from auditor.rules.gpu_support import gpu_support
 from auditor.rules.readable import UNREADABLE
 from auditor.rules.registry import (
     RULES,
@@ -20,6 +22,9 @@ from auditor.rules.registry import (
     Severity,
     UnknownError,
 )
+from auditor.rules.remedies.plan import plan_remedies
+from auditor.rules.surplus import waste
+from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
 
 _LIBRARY_VERSION = re.compile(r"(?<=\.so)(\.\d+)+$")
@@ -32,26 +37,41 @@ def audit(
     prefix: str | None = None,
     fail_on: Severity = "error",
     provenance: Provenance | None = None,
+    kernels: bool = False,
 ) -> Audit:
-    install = take_inventory(paths, variant, prefix)
-    case = Case(install, variant, provenance.build_dir if provenance else None)
-    outcomes = [_apply(RULES[rule_id], case) for rule_id in sorted(RULES)]
-    findings = [finding for _, found in outcomes for finding in found]
-    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+    install = take_inventory(paths, variant, prefix, kernels=kernels)
+    case = case_of(install, variant, provenance.build_dir if provenance else None)
+    checks, findings = judge(case, RULES)
     return Audit(
         tool_version=__version__,
         created=datetime.now(UTC).replace(microsecond=0),
-        verdict=_verdict(findings, fail_on),
+        verdict=verdict(findings, fail_on),
         fail_on=fail_on,
         location=install.location,
         identity=install.identity,
         findings=findings,
-        checks=[check for check, _ in outcomes],
+        checks=checks,
+        remedies=case.remedies,
+        waste=waste(install),
+        gpu_support=gpu_support(install),
         variant=variant.as_data() if variant else None,
         provenance=provenance,
         files=install.files,
         links=install.links,
     )
+
+
+def case_of(install: Install, variant: Variant | None, build_dir: str | None = None) -> Case:
+    toolchain = load_toolchain(variant.toolchain) if variant and variant.toolchain else None
+    return Case(install, variant, build_dir, toolchain, plan_remedies(install, variant, toolchain))
+
+
+def judge(case: Case, rule_ids: Iterable[str]) -> tuple[list[Check], list[Finding]]:
+    """The findings come gravest first."""
+    outcomes = [_apply(RULES[rule_id], case) for rule_id in sorted(rule_ids)]
+    findings = [finding for _, found in outcomes for finding in found]
+    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+    return [check for check, _ in outcomes], findings
 
 
 def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
@@ -72,16 +92,17 @@ def _finding(rule: Rule, fault: Fault, case: Case) -> Finding:
     lasting = [rule.id, *(_LIBRARY_VERSION.sub("", text) for text in (fault.path, subject))]
     return Finding(
         rule=rule.id,
-        severity=rule.severity,
+        severity=fault.severity or rule.severity,
         path=fault.path,
         subject=fault.subject,
         message=fault.message,
         remedy=fault.remedy or rule.remedy,
         fingerprint=value_digest(lasting)[:16],
+        see_remedies=fault.see_remedies,
     )
 
 
-def _verdict(findings: list[Finding], fail_on: Severity) -> Verdict:
+def verdict(findings: list[Finding], fail_on: Severity) -> Verdict:
     failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
     if any(each.severity in failing and each.rule != UNREADABLE for each in findings):
         return "fail"

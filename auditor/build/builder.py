@@ -4,20 +4,18 @@ import os
 import platform
 import shutil
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 from auditor import __version__
-from auditor.build import sources
 from auditor.build.cache import cached, remove_tree
 from auditor.build.engines.base import Engine, Image
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.plan import Plan
 from auditor.build.progress import Progress
-from auditor.build.recipe import patch_name
 from auditor.build.steps import BUILD_DIR
+from auditor.build.workspace import place_sources, run_step
 from auditor.provenance import Provenance, StepRecord, ToolchainRecord
 
 INSTALL, LOGS, PROVENANCE = "install", "logs", "provenance.json"
@@ -77,7 +75,7 @@ class _Job:
         work.mkdir()
         install.mkdir()
         self.log.progress.note(f"log: {self.logs / BUILD_LOG}")
-        self._place_sources(work)
+        place_sources(self.plan, work, self.log)
         try:
             steps = self._run_steps({BUILD_DIR: work, self.plan.recipe.install_dir: install})
         finally:
@@ -89,24 +87,10 @@ class _Job:
         provenance = self._provenance(started, time.monotonic() - began, steps)
         (entry / PROVENANCE).write_text(provenance.model_dump_json(indent=2), encoding="utf-8")
 
-    def _place_sources(self, work: Path) -> None:
-        self.log.enter("sources")
-        for tree in self.plan.trees:
-            sources.unpack(tree, work / tree.name, self.log)
-        (work / "patches").mkdir()
-        for index, patch in enumerate(self.plan.patches):
-            shutil.copyfile(patch.origin, work / "patches" / patch_name(index))
-
     def _run_steps(self, folders: dict[str, Path]) -> list[StepRecord]:
-        records = []
         with self.engine.container(self.image, folders) as container:
-            for step in self.plan.recipe.steps:
-                self.log.enter(step.phase)
-                env = {**step.command.env, "MAKEFLAGS": f"-j{self.options.jobs}"}
-                command = replace(step.command, env=env)
-                start = partial(container.run, command, deadline=self.log.deadline)
-                records.append(self.log.run(str(step.command), start, step.failure))
-        return records
+            steps = self.plan.recipe.steps
+            return [run_step(container, step, self.options.jobs, self.log) for step in steps]
 
     def _keep_configure_logs(self, work: Path) -> None:
         for path in work.rglob("config.log"):

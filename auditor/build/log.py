@@ -49,7 +49,12 @@ class BuildLog:
             self.progress.phase(phase)
 
     def run(
-        self, title: str, start: Callable[[process.OnLine], int], failure: str = ""
+        self,
+        title: str,
+        start: Callable[[process.OnLine], int],
+        failure: str = "",
+        *,
+        compiles: bool = True,
     ) -> StepRecord:
         """Log one command of the current phase, and raise PhaseError if it fails."""
         self._stream.write(f"==> [{self.phase}] {title}\n")
@@ -59,7 +64,8 @@ class BuildLog:
         def on_line(line: str) -> None:
             self._stream.write(f"{line}\n")
             diagnosis.read(line)
-            self._count(line)
+            if compiles:
+                self._count(line)
 
         try:
             status = start(on_line)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from auditor.cli.options import FailOn, HtmlFile, JsonFile, Overrides
+from auditor.cli.options import FailOn, HtmlFile, JsonFile, Overrides, SuggestFile
 from auditor.errors import UsageError
 
 
@@ -20,20 +20,30 @@ def audit(
         str | None,
         typer.Option(metavar="DIR", help="Where it will live, if the files do not tell."),
     ] = None,
+    kernels: Annotated[
+        bool, typer.Option("--kernels", help="Unpack all GPU code, and list its kernel families.")
+    ] = False,
+    suggest: SuggestFile = None,
     fail_on: FailOn = "error",
     json_file: JsonFile = None,
     html_file: HtmlFile = None,
 ) -> None:
     """Audit an install that exists. Nothing in it is run."""
     from auditor import pipeline
-    from auditor.cli.output import check_destinations, deliver
+    from auditor.cli.output import check_destinations, check_suggestion, deliver
     from auditor.spec.load import load_variant
+    from auditor.suggestion import slimmed_from_audit
 
     if not all(paths):
         raise UsageError("a path is empty, as from a variable that is not set")
     if prefix is not None and not prefix.startswith("/"):
         raise UsageError(f"--prefix takes an absolute path, not {prefix!r}")
-    check_destinations(json_file, html_file)
+    check_destinations(json_file, html_file, suggest)
+    check_suggestion(suggest, variant)
     asked = load_variant(variant, overrides or []) if variant is not None or overrides else None
-    result = pipeline.audit(list(map(Path, paths)), asked, prefix=prefix, fail_on=fail_on)
-    deliver(result, json_file, html_file, {"Report": html_file})
+    result = pipeline.audit(
+        list(map(Path, paths)), asked, prefix=prefix, fail_on=fail_on, kernels=kernels
+    )
+    kept = {"Slimmed variant": suggest, "Report": html_file}
+    suggestion = (suggest, lambda: slimmed_from_audit(result, asked))
+    deliver(result, json_file, html_file, kept, suggestion)

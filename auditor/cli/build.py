@@ -1,37 +1,29 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from auditor.cli.options import FailOn, HtmlFile, JsonFile, Overrides
+from auditor.cli.options import (
+    EngineName,
+    FailOn,
+    HtmlFile,
+    Jobs,
+    JsonFile,
+    Overrides,
+    Timeout,
+    VariantToBuild,
+)
 from auditor.errors import UsageError
 from auditor.resources import DEFAULT_OUT
-from auditor.units import parse_duration
-
-
-def _seconds(text: str) -> float:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
 
 
 def build(
-    variant: Annotated[str, typer.Option(metavar="NAME|FILE", help="A shipped variant or a file.")],
+    variant: VariantToBuild,
     overrides: Overrides = None,
-    engine: Annotated[
-        Literal["auto", "docker", "podman", "apptainer", "bwrap"],
-        typer.Option(help="The container engine. This release has bwrap."),
-    ] = "auto",
-    jobs: Annotated[
-        int | None,
-        typer.Option("--jobs", "-j", min=1, help="Compilers at once. [default: all cores]"),
-    ] = None,
+    engine: EngineName = "auto",
+    jobs: Jobs = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where runs are kept.")] = DEFAULT_OUT,
-    timeout: Annotated[
-        float | None,
-        typer.Option(parser=_seconds, metavar="TIME", help="Give up after this long: 90m, 2h."),
-    ] = None,
+    timeout: Timeout = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the toolchain and the commands; run nothing.")
     ] = False,

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from auditor import __version__
-from auditor.cli import audit, build, rules, variants
+from auditor.cli import audit, build, forecast, rules, variants
 from auditor.errors import MpiauditError, UsageError
 
 _INTERRUPTED = 130
@@ -17,6 +17,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(build.build)
 app.command()(audit.audit)
+app.command()(forecast.forecast)
 app.add_typer(variants.app, name="variants")
 app.command()(rules.rules)
 

@@ -5,6 +5,31 @@ from typing import Annotated, Literal
 
 import typer
 
+from auditor.units import parse_duration
+
+
+def _seconds(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+VariantToBuild = Annotated[
+    str, typer.Option(metavar="NAME|FILE", help="A shipped variant or a file.")
+]
+EngineName = Annotated[
+    Literal["auto", "docker", "podman", "apptainer", "bwrap"],
+    typer.Option(help="The container engine. This release has bwrap."),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", "-j", min=1, help="Compilers at once. [default: all cores]"),
+]
+Timeout = Annotated[
+    float | None,
+    typer.Option(parser=_seconds, metavar="TIME", help="Give up after this long: 90m, 2h."),
+]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the variant; VALUE is YAML."),
@@ -15,6 +40,9 @@ JsonFile = Annotated[
 ]
 HtmlFile = Annotated[
     Path | None, typer.Option("--html", metavar="FILE", help="Write the HTML report here.")
+]
+SuggestFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write the variant with every remedy made.")
 ]
 FailOn = Annotated[
     Literal["error", "warning", "note"], typer.Option(help="The least severity that fails.")

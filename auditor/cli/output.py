@@ -1,15 +1,17 @@
 """Hand a result to the user: files, the terminal and the exit code."""
 
+import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import NoReturn
 
 import typer
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 
-from auditor.document import Audit
+from auditor.document import Audit, Verdict
 from auditor.errors import UsageError
 from auditor.files import write_text
 from auditor.report.html import render_html
@@ -18,6 +20,9 @@ from auditor.spec.problems import SpecError
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "incomplete": 4}
 _STANDARD_OUTPUT = Path("-")
+
+Output = tuple[Path | None, Callable[[], str]]
+"""Where a text goes, if it was asked for, and what makes it."""
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -38,30 +43,52 @@ def complain(error: Exception) -> None:
     print(printable(f"{lead}{error}"), file=sys.stderr)
 
 
-def check_destinations(json_file: Path | None, html_file: Path | None) -> None:
+def check_destinations(
+    json_file: Path | None, html_file: Path | None, suggest: Path | None = None
+) -> None:
     """Before the work, which can take an hour."""
-    if json_file and json_file == html_file:
-        raise UsageError("--json and --html name the same place")
-    for path in filter(None, (json_file, html_file)):
+    named = {"--json": json_file, "--html": html_file, "--suggest": suggest}
+    for (one, first), (other, second) in combinations(named.items(), 2):
+        if first and first == second:
+            raise UsageError(f"{one} and {other} name the same place")
+    for path in filter(None, named.values()):
         if path.is_dir():
             raise UsageError(f"{path} is a folder; name a file to write")
         if not (holder := next(p for p in path.absolute().parents if p.exists())).is_dir():
             raise UsageError(f"cannot write {path}: {holder} is not a folder")
 
 
+def check_suggestion(suggest: Path | None, variant: str | None) -> None:
+    if suggest and variant and suggest.resolve() == Path(os.path.expanduser(variant)).resolve():
+        raise UsageError(f"--suggest would replace the variant {variant}; name another file")
+
+
 def deliver(
-    audit: Audit, json_file: Path | None, html_file: Path | None, kept: Mapping[str, Path | None]
+    audit: Audit,
+    json_file: Path | None,
+    html_file: Path | None,
+    kept: Mapping[str, Path | None],
+    *others: Output,
 ) -> NoReturn:
-    if json_file:
-        _write(json_file, audit.as_json())
-    if html_file:
-        _write(html_file, render_html(audit))
-    screen = console(stderr=_STANDARD_OUTPUT in (json_file, html_file))
-    screen.print(render_terminal(audit))
+    outputs = [(json_file, audit.as_json), (html_file, lambda: render_html(audit)), *others]
+    hand_over(audit.verdict, render_terminal(audit), outputs, kept)
+
+
+def hand_over(
+    verdict: Verdict,
+    summary: RenderableType,
+    outputs: Sequence[Output],
+    kept: Mapping[str, Path | None],
+) -> NoReturn:
+    for destination, render in outputs:
+        if destination:
+            _write(destination, render())
+    screen = console(stderr=any(destination == _STANDARD_OUTPUT for destination, _ in outputs))
+    screen.print(summary)
     for label, path in kept.items():
         if path and path != _STANDARD_OUTPUT:
             screen.print(printable(f"{label}: {path}"), soft_wrap=True)
-    raise typer.Exit(_EXIT_CODES[audit.verdict])
+    raise typer.Exit(_EXIT_CODES[verdict])
 
 
 def _write(path: Path, text: str) -> None:

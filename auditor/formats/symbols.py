@@ -9,6 +9,7 @@ from auditor.formats.elf import Elf, Section
 _LONGEST_TEXT = 1 << 16
 _RESERVED_INDEXES, _EXTENDED_INDEX = 0xFF00, 0xFFFF
 _TYPE_MASK, _FUNCTION, _THREAD_LOCAL = 0xF, 2, 6
+_LOCAL, _UNSEEN_OUTSIDE = 0, (1, 2)
 
 
 class Symbol(NamedTuple):
@@ -17,6 +18,12 @@ class Symbol(NamedTuple):
     size: int
     name: bytes
     section: int
+
+
+class Definition(NamedTuple):
+    name: bytes
+    is_function: bool
+    is_exported: bool
 
 
 def has_full_table(elf: Elf) -> bool:
@@ -31,7 +38,7 @@ def symbols(elf: Elf, debug_file: Elf | None = None) -> Iterator[Symbol]:
     homes: list[Section | None] = list(elf.sections)
     if debug_file:
         homes = [by_place.get((section.name, section.address)) for section in debug_file.sections]
-    for name, info, index, address, size in _entries(source):
+    for name, info, _, index, address, size in _entries(source):
         if not (home := homes[index] if 0 < index < len(homes) else None):
             continue
         if info & _TYPE_MASK == _FUNCTION and elf.machine == "arm":
@@ -42,11 +49,17 @@ def symbols(elf: Elf, debug_file: Elf | None = None) -> Iterator[Symbol]:
             yield Symbol(home.data.start + start, min(size, home.data.size - start), name, index)
 
 
+def definitions(elf: Elf) -> Iterator[Definition]:
+    for name, info, other, *_ in _entries(elf):
+        is_exported = info >> 4 != _LOCAL and other & 3 not in _UNSEEN_OUTSIDE
+        yield Definition(name, info & _TYPE_MASK == _FUNCTION, is_exported)
+
+
 def symbol_contents(elf: Elf, names: Collection[str]) -> dict[str, bytes]:
     """What the file holds at each of these symbols that it defines."""
     wanted = {name.encode() for name in names}
     contents = {}
-    for name, _, index, address, size in _entries(elf) if wanted else ():
+    for name, _, _, index, address, size in _entries(elf) if wanted else ():
         if name in wanted and 0 < index < len(elf.sections):
             home = elf.sections[index]
             if address >= home.address:
@@ -55,8 +68,8 @@ def symbol_contents(elf: Elf, names: Collection[str]) -> dict[str, bytes]:
     return contents
 
 
-def _entries(elf: Elf) -> Iterator[tuple[bytes, int, int, int, int]]:
-    """The name, type and binding, section, address and size of each symbol that has a size."""
+def _entries(elf: Elf) -> Iterator[tuple[bytes, int, int, int, int, int]]:
+    """Of each with a size: name, type and binding, visibility, section, address and size."""
     kind = "SHT_SYMTAB" if has_full_table(elf) else "SHT_DYNSYM"
     number = next((n for n, section in enumerate(elf.sections) if section.kind == kind), None)
     if number is None or elf.sections[number].link >= len(elf.sections):
@@ -65,19 +78,19 @@ def _entries(elf: Elf) -> Iterator[tuple[bytes, int, int, int, int]]:
     strings = elf.sections[table.link].data
     text = strings.peek(0, strings.size) + b"\0"
     is_wide = elf.bits == 64
-    layout = struct.Struct(order + ("IBxHQQ" if is_wide else "IIIBxH"))
+    layout = struct.Struct(order + ("IBBHQQ" if is_wide else "IIIBBH"))
     entries = table.data.peek(0, table.data.size - table.data.size % layout.size)
     extended = _extended_indexes(elf, number, order)
     for position, fields in enumerate(layout.iter_unpack(entries)):
         if is_wide:
-            at, info, index, address, size = fields
+            at, info, other, index, address, size = fields
         else:
-            at, address, size, info, index = fields
+            at, address, size, info, other, index = fields
         if index >= _RESERVED_INDEXES:
             is_listed = index == _EXTENDED_INDEX and position < len(extended)
             index = extended[position] if is_listed else 0
         if size and index:
-            yield text[at : text.find(0, at)], info, index, address, size
+            yield text[at : text.find(0, at)], info, other, index, address, size
 
 
 def _extended_indexes(elf: Elf, table: int, order: str) -> tuple[int, ...]:

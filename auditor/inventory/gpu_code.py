@@ -1,9 +1,10 @@
 """A file's GPU images by architecture, with what a sample of each shows."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 
 import lz4.block
 import zstandard
@@ -17,10 +18,11 @@ from auditor.inventory.kernels import bytes_by_kernel
 from auditor.sampling import by_size
 
 IMAGE_READERS = {offload.SECTION: offload.images} | dict.fromkeys(fatbin.SECTIONS, fatbin.images)
-_SAMPLED_IMAGES = 8
+_IMAGES_FOR_EACH_ARCH, _IMAGES_FOR_DEPTHS = 8, 64
 _SAMPLED_BYTES = 4 << 20
 _PACKERS: dict[str, Callable[[bytes], bytes]] = {
-    "lz4": partial(lz4.block.compress, store_size=False),
+    # On yaksa's cubins this level comes within 1% of what nvcc 11.2 stores.
+    "lz4": partial(lz4.block.compress, mode="high_compression", compression=1, store_size=False),
     "zstd": zstandard.compress,
 }
 
@@ -40,6 +42,7 @@ def gpu_code(
     for section, image in images:
         groups[section, image.kind, image.arch].append(image)
     codec = _toolchain_codec({image.codec for _, image in images}, needed)
+    depth_shares = _depth_shares([image for _, image in images]) if has_yaksa else {}
     return [
         GpuCode(
             arch=arch,
@@ -50,7 +53,7 @@ def gpu_code(
             unpacked_bytes=sum(image.unpacked_bytes for image in group),
             uncompressed_bytes=sum(image.stored.size for image in group if not image.codec),
             debug_images=sum(image.is_debug for image in group),
-            sample=_sample(group, "zstd" if kind == "amdgpu" else codec, has_yaksa=has_yaksa),
+            sample=_sample(group, codec, depth_shares),
         )
         for (section, kind, arch), group in sorted(groups.items(), key=_oldest_first)
     ]
@@ -70,32 +73,27 @@ def _toolchain_codec(seen: set[str | None], needed: Collection[str]) -> str:
     return "zstd" if "zstd" in seen or is_cuda_13 else "lz4"
 
 
-def _sample(images: list[GpuImage], codec: str, *, has_yaksa: bool) -> GpuSample:
-    plain = _picked([image for image in images if not image.codec])
-    packed_share = sum(share * _packed_share(image, codec) for image, share in plain)
+def _sample(images: list[GpuImage], nvcc_codec: str, depth_shares: dict[int, float]) -> GpuSample:
     is_amd = images[0].kind == "amdgpu"
-    debug_share = 0.0
-    depth_shares: dict[int, float] = defaultdict(float)
-    for image, share in _picked(images) if has_yaksa or is_amd else ():
-        if not (content := image.content()):
-            continue
-        if is_amd:
-            debug_share += share * debug_bytes(content) / len(content)
-        for depth, size in _bytes_by_depth(content).items():
-            depth_shares[depth] += share * size / len(content)
+    codec = "zstd" if is_amd else nvcc_codec
+    plain = _picked([image for image in images if not image.codec], _IMAGES_FOR_EACH_ARCH)
+    packed = sum(share * _packed_share(image, codec) for image, share in plain)
+    with_dwarf = _picked(images, _IMAGES_FOR_EACH_ARCH) if is_amd else []
+    debug = sum(share * debug_bytes(i.content()) / i.unpacked_bytes for i, share in with_dwarf)
     return GpuSample(
         codec=codec if plain else None,
-        packed_share=round(packed_share, 5) if plain else None,
-        debug_share=round(debug_share, 5) if is_amd else None,
-        depth_shares={depth: round(depth_shares[depth], 5) for depth in sorted(depth_shares)},
+        packed_share=round(packed, 5) if plain else None,
+        debug_share=round(debug, 5) if is_amd else None,
+        depth_shares=depth_shares,
     )
 
 
-def _picked(images: list[GpuImage]) -> list[tuple[GpuImage, float]]:
+def _picked(images: list[GpuImage], count: int) -> list[tuple[GpuImage, float]]:
     """Each with the share of all the images' bytes that it stands for."""
-    whole = sum(image.stored.size for image in images)
-    picks = by_size([image.stored.size for image in images], _SAMPLED_IMAGES)
-    return [(images[at], weight * images[at].stored.size / whole) for at, weight in picks.items()]
+    ranked = sorted(filter(attrgetter("unpacked_bytes"), images), key=attrgetter("stored.size"))
+    sizes = [image.stored.size for image in ranked]
+    picks = by_size(sizes, count)
+    return [(ranked[at], weight * sizes[at] / sum(sizes)) for at, weight in picks.items()]
 
 
 def _packed_share(image: GpuImage, codec: str) -> float:
@@ -105,9 +103,11 @@ def _packed_share(image: GpuImage, codec: str) -> float:
     return min(len(_PACKERS[codec](content)) / len(content), 1)
 
 
-def _bytes_by_depth(content: bytes) -> Counter[int]:
-    sizes: Counter[int] = Counter()
-    for name, size in bytes_by_kernel(content, len(content)).items():
-        if routine := yaksa.ROUTINE.search(name):
-            sizes[yaksa.depth(routine)] += size
-    return sizes
+def _depth_shares(images: list[GpuImage]) -> dict[int, float]:
+    """Every architecture has the same kernels, so one larger sample serves them all."""
+    shares: dict[int, float] = defaultdict(float)
+    for image, share in _picked(images, _IMAGES_FOR_DEPTHS):
+        for name, size in bytes_by_kernel(image.content(), image.unpacked_bytes).items():
+            if routine := yaksa.ROUTINE.search(name):
+                shares[yaksa.depth(routine)] += share * size / image.unpacked_bytes
+    return {depth: round(shares[depth], 5) for depth in sorted(shares)}

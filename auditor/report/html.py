@@ -14,7 +14,7 @@ from auditor.report.treemap import treemap
 from auditor.units import count, format_duration, format_size
 
 
-def render_html(audit: Audit) -> str:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(resources.TEMPLATES),
         autoescape=True,
@@ -30,10 +30,16 @@ def render_html(audit: Audit) -> str:
         "parts": parts.parts,
         "member_sizes": _member_sizes,
     }
+    return environment.get_template(name, globals={"summary": summary})
+
+
+def render_html(audit: Audit) -> str:
     files = summary.largest_first(audit)
-    return environment.get_template("audit.html.j2").render(
+    return template("audit.html.j2").render(
         audit=audit,
-        summary=summary,
+        title=summary.title(audit),
+        verb="is",
+        main=summary.main_file(audit),
         files=files,
         boxes=treemap(files),
         categories=parts.CATEGORIES,

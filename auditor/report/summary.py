@@ -4,11 +4,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from auditor.document import SEVERITIES, Audit, Finding
+from auditor.document import SEVERITIES, Audit, Finding, Judged
 from auditor.inventory.facts import Evidence, File
 from auditor.units import count, format_size
 
 _IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}
+GPU_OUTCOMES = {"yes": "Runs on", "compiled-at-start": "Compiles PTX for", "no": "Fails on"}
+_LEAST_WASTE = 0.001
 _IDENTITY_LABELS = {
     "implementation": "Implementation",
     "derivative": "Derivative",
@@ -34,6 +36,10 @@ class Group:
     findings: list[Finding]
 
     @property
+    def see_remedies(self) -> bool:
+        return all(finding.see_remedies for finding in self.findings)
+
+    @property
     def paths_by_message(self) -> dict[str, list[str]]:
         paths = defaultdict(list)
         for finding in self.findings:
@@ -41,7 +47,7 @@ class Group:
         return paths
 
 
-def groups(audit: Audit) -> list[Group]:
+def groups(audit: Judged) -> list[Group]:
     summaries = {check.rule: check.summary for check in audit.checks}
     grouped = defaultdict(list)
     for finding in audit.findings:
@@ -58,7 +64,7 @@ def title(audit: Audit) -> str:
     return ", ".join(PurePosixPath(root).name or root for root in audit.location.roots)
 
 
-def tally(audit: Audit) -> str:
+def tally(audit: Judged) -> str:
     found = Counter(finding.severity for finding in audit.findings)
     counts = [count(found[severity], severity) for severity in SEVERITIES if found[severity]]
     return ", ".join(counts) or "no findings"
@@ -99,7 +105,7 @@ def _in_words(value: object) -> str:
 
 
 def total_bytes(audit: Audit) -> int:
-    return sum(file.bytes for file in audit.files)
+    return sum(file.bytes for file in audit.files if not file.hard_link_to)
 
 
 def largest_first(audit: Audit) -> list[File]:
@@ -129,6 +135,36 @@ def attribution_caveat(file: File) -> str | None:
         return "Stripped: only exports are named. Audit it with its archive or debug file."
     verb = "estimated" if file.attribution.source == "archive" else "read"
     return f"Stripped: components are {verb} from {file.attribution.path}"
+
+
+def remedies_lead(result: Judged) -> bool:
+    """The plan is the first thing said, unless something graver is beyond it."""
+    gravest = [each for each in result.findings if each.severity == result.findings[0].severity]
+    return any(finding.see_remedies for finding in gravest)
+
+
+def has_remedies(result: Judged) -> bool:
+    plan = result.remedies
+    return bool(plan and (plan.steps or any(each.see_remedies for each in result.findings)))
+
+
+def waste_line(audit: Audit) -> str | None:
+    if not (waste := audit.waste) or waste.total <= total_bytes(audit) * _LEAST_WASTE:
+        return None
+    parts = {
+        "duplicates": waste.duplicates,
+        "static archives": waste.static_archives,
+        "debug information": waste.debug_info,
+    }
+    listed = ", ".join(f"{name} {format_size(size)}" for name, size in parts.items() if size)
+    return f"Not needed at run time: {format_size(waste.total)} ({listed})"
+
+
+def gpus_by_outcome(audit: Audit) -> dict[str, str]:
+    names = defaultdict(list)
+    for gpu in audit.gpu_support.gpus if audit.gpu_support else ():
+        names[gpu.runs].append(gpu.name + (f" (only {gpu.only_with})" if gpu.only_with else ""))
+    return {label: ", ".join(names[key]) for key, label in GPU_OUTCOMES.items() if names[key]}
 
 
 def unfollowed(audit: Audit) -> str | None:

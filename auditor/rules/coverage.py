@@ -27,16 +27,24 @@ def serving(asked: str, stored: list[GpuCode]) -> list[GpuCode]:
     ]
 
 
+def cubin_runs_on(target: str, gpu: str) -> bool:
+    return _nvidia_distance(gpu, target, "cubin") is not None
+
+
 def _distance(asked: str, code: GpuCode) -> int | None:
     """0 for code made for this GPU, more the further off it is, and None if it cannot run."""
     if code.kind == "amdgpu":
         return _amd_distance(asked, code.arch)
-    wanted, held = _NVIDIA.fullmatch(asked), _NVIDIA.fullmatch(code.arch)
-    if not wanted or not held or code.kind not in ("cubin", "ptx"):
+    return _nvidia_distance(asked, code.arch, code.kind)
+
+
+def _nvidia_distance(asked: str, target: str, kind: str) -> int | None:
+    wanted, held = _NVIDIA.fullmatch(asked), _NVIDIA.fullmatch(target)
+    if not wanted or not held or kind not in ("cubin", "ptx"):
         return None
     gap = int(wanted[1] + wanted[2]) - int(held[1] + held[2])
     # Plain PTX compiles for any later GPU. A cubin, or `f` PTX, stays within its major version.
-    crosses_majors = code.kind == "ptx" and not held[3]
+    crosses_majors = kind == "ptx" and not held[3]
     if gap < 0 or (held[3] == "a" and gap) or (wanted[1] != held[1] and not crosses_majors):
         return None
     return 2 * gap + (wanted[3] != held[3])

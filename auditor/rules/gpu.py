@@ -8,7 +8,7 @@ from auditor.formats.elf import HEADERS, UNCLAIMED
 from auditor.inventory.facts import File, GpuCode
 from auditor.rules.coverage import serving
 from auditor.rules.registry import Case, Fault, NotApplicableError, UnknownError, rule
-from auditor.rules.selection import code_files
+from auditor.rules.selection import code_files, plan_for
 from auditor.spec.gpus import MPICH_NAMES, VENDOR_NAMES, archs_option
 from auditor.units import format_size
 
@@ -25,7 +25,7 @@ class _Holder:
     code: list[GpuCode]
 
 
-def _asked_backend(case: Case) -> str:
+def asked_backend(case: Case) -> str:
     """From the variant, or else from the library's own configure line."""
     backend: str | None = case.variant.asked_backend if case.variant else None
     configure = case.install.identity.configure or ""
@@ -86,7 +86,7 @@ def _asked_archs(case: Case) -> tuple[list[str], list[_Holder], str]:
     """The architectures, the libraries that have GPU code at all, and the configure option."""
     if not case.variant or not case.variant.gpu.archs:
         raise NotApplicableError("no architectures were asked for")
-    backend = _asked_backend(case)
+    backend = asked_backend(case)
     holders = [holder for holder in _holders(case, backend) if holder.code]
     if not holders:
         raise NotApplicableError("there is no GPU code at all")
@@ -106,7 +106,7 @@ def gpu_code_missing(case: Case) -> Iterator[Fault]:
     The result is a small library that cannot pack GPU buffers. The variant says which GPU was
     asked for; without one, the library's own configure line does.
     """
-    backend = _asked_backend(case)
+    backend = asked_backend(case)
     vendor, option = VENDOR_NAMES[backend], MPICH_NAMES[backend]
     trap = " (--with-rocm is UCX's option)" if backend == "rocm" else ""
     remedy = (
@@ -150,7 +150,10 @@ def gpu_arch_surplus(case: Case) -> Iterator[Fault]:
         for arch in dict.fromkeys(code.arch for code in holder.code if code.arch not in used):
             size = format_size(sum(code.bytes for code in holder.code if code.arch == arch))
             message = f"Holds {size} of code for {arch}, which was not asked for."
-            yield Fault(holder.file.path, arch, message, _rebuild_for(archs, option))
+            plan = plan_for(case, holder.file)
+            is_planned = bool(plan and plan.has("fewer-archs"))
+            remedy = _rebuild_for(archs, option)
+            yield Fault(holder.file.path, arch, message, remedy, see_remedies=is_planned)
 
 
 def _rebuild_for(archs: list[str], option: str) -> str:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from auditor.inventory.facts import Install
+from auditor.rules.remedies.records import Remedies
+from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
 
 Severity = Literal["error", "warning", "note"]
@@ -18,6 +20,8 @@ class Case:
     install: Install
     variant: Variant | None = None
     build_dir: str | None = None
+    toolchain: Toolchain | None = None
+    remedies: Remedies | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,10 @@ class Fault:
     message: str
     remedy: str | None = None
     """When it can be more exact than the rule's own."""
+    severity: Severity | None = None
+    """A note, where nothing can be done about it."""
+    see_remedies: bool = False
+    """The case's plan mends it."""
 
 
 class NoJudgementError(Exception):

@@ -2,6 +2,7 @@
 
 from auditor.inventory.facts import File
 from auditor.rules.registry import Case, NotApplicableError, UnknownError
+from auditor.rules.remedies.records import Remedies
 
 
 def linked_files(case: Case) -> list[File]:
@@ -10,6 +11,14 @@ def linked_files(case: Case) -> list[File]:
 
 def code_files(case: Case) -> list[File]:
     return some(case, [file for file in case.install.files if file.holds_code], "compiled code")
+
+
+def plan_for(case: Case, file: File) -> Remedies | None:
+    """The plan, if it shrinks this file too: a twin or a second build of the library's code."""
+    plan = case.remedies
+    if not plan or not (plan.library_steps or plan.further):
+        return None
+    return plan if file.path == plan.path or file.is_core_library else None
 
 
 def some(case: Case, files: list[File], what: str) -> list[File]:

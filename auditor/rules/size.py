@@ -3,68 +3,159 @@
 from collections.abc import Iterator
 
 from auditor.inventory.facts import File
-from auditor.rules.registry import Case, Fault, rule
-from auditor.rules.selection import some
-from auditor.spec.gpus import MPICH_NAMES
+from auditor.rules.limits import MPI_LIBRARY_LIMIT as MPI_LIBRARY_LIMIT
+from auditor.rules.limits import file_limit, is_named_by, own_limit, policy_of
+from auditor.rules.registry import Case, Fault, NotApplicableError, Severity, UnknownError, rule
+from auditor.rules.remedies.cause import largest_section
+from auditor.rules.remedies.sizes import shows_host_code
+from auditor.rules.remedies.wording import in_words
+from auditor.rules.selection import code_files, linked_files, plan_for, some
+from auditor.rules.surplus import install_bytes, static_twins, waste
 from auditor.units import count, format_size
 
-MPI_LIBRARY_LIMIT = 200_000_000
-_RAISE_LIMIT = "If the size is intended, raise policy.max_file_size."
+_DOMINANT_BYTES = 30_000_000
+_NEAR_THE_LIMIT = 3 << 29
+_LEAVE_OUT = "Leave out what users do not run."
+_OUTSIDE_COPIES = {
+    "hwloc": "Link the system's hwloc (mpich.hwloc: true, or --with-hwloc=PREFIX).",
+    "libfabric": "Link the system's libfabric (--with-libfabric=PREFIX).",
+    "ucx": "Link a UCX that is built apart (--with-ucx=PREFIX).",
+    "romio": "If nobody uses MPI-IO, leave it out (mpich.romio: false, or --disable-romio).",
+}
 
 
-@rule("oversized-file", "error", remedy=f"Leave out what users do not run. {_RAISE_LIMIT}")
+def _or_raise(key: str) -> str:
+    return f"If the size is intended, raise policy.{key}."
+
+
+@rule("oversized-file", "error", remedy=f"{_LEAVE_OUT} {_or_raise('max_file_size')}")
 def oversized_file(case: Case) -> Iterator[Fault]:
     """A file is larger than its limit.
 
     Every node of a job reads the library at start-up, usually from a shared file system. MPI
     libraries, their archives and libyaksa are limited to 200 MB. `policy.max_file_size` replaces
-    that limit and applies to every file.
+    that limit and applies to every file; `policy.max_size_of` gives named files their own.
     """
-    chosen = case.variant.policy.max_file_size if case.variant else None
-    limit = chosen or MPI_LIBRARY_LIMIT
-    files = [file for file in case.install.files if chosen or file.is_mpi_library]
-    for file in some(case, files, "MPI library"):
-        if file.bytes > limit:
-            message = f"Is {format_size(file.bytes)}, over the limit of {format_size(limit)}."
-            yield Fault(file.path, "size", message + _bulk(file), _remedy(case, file))
-
-
-def _gpu_bytes(file: File) -> int:
-    return sum(code.bytes for code in file.gpu)
+    files, policy = case.install.files, policy_of(case.variant)
+    twins = {file.path for file in static_twins(case.install) if file.is_mpi_library}
+    limited = [file for file in files if file_limit(file, case.variant)]
+    oversized = [file for file in limited if file.bytes > (file_limit(file, case.variant) or 0)]
+    idle = [p for p in policy.max_size_of or {} if not any(is_named_by(p, file) for file in files)]
+    if idle and not oversized:
+        raise UnknownError(f"no file here is named by {', '.join(idle)} in policy.max_size_of")
+    some(case, limited, "MPI library")
+    for file in oversized:
+        limit = format_size(file_limit(file, case.variant) or 0)
+        message = f"Is {format_size(file.bytes)}, over the limit of {limit}.{_bulk(file)}"
+        plan = plan_for(case, file)
+        edits = [in_words(plan)] if plan else []
+        if file.path in twins:
+            edits = ["Build no static libraries (mpich.static: false, or --disable-static)."]
+        elif file.debug_bytes > file.bytes / 4:
+            edits.append(f"Compile without -g, which takes {format_size(file.debug_bytes)}.")
+        key = "max_size_of" if own_limit(file, policy) else "max_file_size"
+        remedy = " ".join([*(edits or [_LEAVE_OUT]), _or_raise(key)])
+        yield Fault(file.path, "size", message, remedy, see_remedies=bool(plan))
 
 
 def _bulk(file: File) -> str:
-    if _gpu_bytes(file) > file.bytes / 2:
+    if file.gpu_bytes > file.bytes / 2:
         archs = count(len({code.arch for code in file.gpu}), "architecture")
-        return f" GPU code for {archs} takes {format_size(_gpu_bytes(file))}."
-    if not file.sections:
-        return ""
-    name, size = max(file.sections.items(), key=lambda section: section[1])
-    return f" Its largest section is {name}, {format_size(size)}."
+        return f" GPU code for {archs} takes {format_size(file.gpu_bytes)}."
+    return f" {largest_section(file)}" if file.sections else ""
 
 
-def _remedy(case: Case, file: File) -> str | None:
-    edits = []
-    if file.is_mpi_library and case.install.identity.implementation != "openmpi":
-        edits = list(_edits(case, file))
-    debug = sum(size for name, size in file.sections.items() if name.startswith(".debug"))
-    if debug > file.bytes / 4:
-        edits.append(f"strip its {format_size(debug)} of debug information")
-    return f"To shrink it: {'; '.join(edits)}. {_RAISE_LIMIT}" if edits else None
+@rule("oversized-component", "error", remedy=f"{_LEAVE_OUT} {_or_raise('max_component_size')}")
+def oversized_component(case: Case) -> Iterator[Fault]:
+    """A component is larger than its budget.
+
+    `policy.max_component_size` limits what a component takes of any one file, its GPU kernels
+    included.
+    """
+    if not (budgets := policy_of(case.variant).max_component_size):
+        raise NotApplicableError("no policy gives a component a budget")
+    faults = []
+    for file in code_files(case):
+        for name, limit in budgets.items():
+            if (size := file.components.get(name, 0)) > limit:
+                message = f"{name} takes {format_size(size)}, over its {format_size(limit)}."
+                remedy, is_planned = _shrinking(case, file, name)
+                remedy += f" {_or_raise('max_component_size')}"
+                faults.append(Fault(file.path, name, message, remedy, see_remedies=is_planned))
+    yield from faults or _unless_hidden(case, min(budgets.values()))
 
 
-def _edits(case: Case, file: File) -> Iterator[str]:
-    if file.kind == "archive":
-        yield "build no static library (mpich.static: false, or --disable-static)"
-        return
-    if _gpu_bytes(file) > file.bytes / 10:
-        backend = file.gpu[0].backend
-        if len({code.arch for code in file.gpu}) > 1:
-            option = f"--with-{MPICH_NAMES[backend]}-sm"
-            yield f"list only the GPUs that you have (gpu.archs, or {option})"
-        if any(c.kind == "cubin" and c.bytes == c.unpacked_bytes for c in file.gpu):
-            flags = 'NVCC_FLAGS="-Xfatbin -compress-all"'
-            yield f"compress the kernels (gpu.compress: true, or {flags})"
-    depth = case.install.identity.yaksa_depth
-    if depth == 3 or (file.gpu and depth is None):
-        yield "have yaksa generate code to depth 2, not 3 (mpich.yaksa_depth: 2)"
+@rule("oversized-install", "error", remedy=f"{_LEAVE_OUT} {_or_raise('max_install_size')}")
+def oversized_install(case: Case) -> Iterator[Fault]:
+    """The install is larger than its budget.
+
+    `policy.max_install_size` limits the sum of its files. Hard links count once.
+    """
+    if not (limit := policy_of(case.variant).max_install_size):
+        raise NotApplicableError("no policy gives the install a budget")
+    if (size := install_bytes(case.install.files)) > limit:
+        message = f"The install is {format_size(size)}, over its {format_size(limit)}."
+        if unneeded := waste(case.install).total:
+            message += f" {format_size(unneeded)} of it is not needed at run time."
+        edits = in_words(case.remedies, for_install=True) if case.remedies else ""
+        remedy = f"{edits or _LEAVE_OUT} {_or_raise('max_install_size')}"
+        yield Fault(".", "size", message, remedy, see_remedies=bool(edits))
+
+
+@rule("dominant-component", "warning", remedy="Build the component with less in it.")
+def dominant_component(case: Case) -> Iterator[Fault]:
+    """One component is most of a large file.
+
+    It takes over half of the file, and over 30 MB. That is usually yaksa, which generates a
+    routine for every nesting of every datatype, in hundreds of objects of which none is large.
+    Where its architectures, compression and depth are already as low as they go, it is a note.
+    """
+    faults = []
+    for file in code_files(case):
+        for name, size in file.components.items():
+            if not name.startswith("[") and size > max(file.bytes / 2, _DOMINANT_BYTES):
+                message = f"{name} takes {format_size(size)} of its {format_size(file.bytes)}."
+                remedy, is_planned = _shrinking(case, file, name)
+                is_least = name == "yaksa" and not is_planned and bool(file.yaksa_levels)
+                severity: Severity | None = "note" if is_least else None
+                faults.append(Fault(file.path, name, message, remedy, severity, is_planned))
+    yield from faults or _unless_hidden(case, _DOMINANT_BYTES)
+
+
+def _shrinking(case: Case, file: File, component: str) -> tuple[str, bool]:
+    """The remedy, and whether it is the plan."""
+    if component != "yaksa":
+        usual = "Look for -O0, coverage or sanitizer flags in its build."
+        return _OUTSIDE_COPIES.get(component, usual), False
+    if plan := plan_for(case, file):
+        return in_words(plan), True
+    if file.yaksa_levels:
+        return "No option of this MPICH and toolchain makes it smaller without a loss.", False
+    return "Generate yaksa's code to depth 2 (mpich.yaksa_depth: 2), for fewer gpu.archs.", False
+
+
+def _unless_hidden(case: Case, least: int) -> list[Fault]:
+    """No faults, unless a library without symbols is large enough to hide one."""
+    for file in case.install.files:
+        could_hide = file.is_linked and file.bytes - file.gpu_bytes > least
+        if could_hide and file.is_mpi_library and not shows_host_code(file):
+            raise UnknownError(f"{file.name} has no symbols, and no archive or debug file is here")
+    return []
+
+
+@rule("near-2gib-limit", "error", remedy="Build for fewer GPUs, or compress the GPU code.")
+def near_2gib_limit(case: Case) -> Iterator[Fault]:
+    """A file is close to the size at which it stops linking.
+
+    Its loaded span, `.bss` included, is over 1.5 GiB. Code reaches its data by 32-bit offsets,
+    so past 2 GiB the link fails with "relocation truncated to fit". One more architecture or a
+    newer compiler can take it there.
+    """
+    for file in linked_files(case):
+        if (span := file.loaded_span or 0) > _NEAR_THE_LIMIT:
+            message = f"Spans {span / 2**30:.2f} GiB once loaded; linking fails at 2 GiB."
+            plan = plan_for(case, file)
+            remedy = in_words(plan) if plan else None
+            if file.gpu_bytes < span / 10:
+                plan, remedy = None, "Allocate its large static arrays at run time."
+            yield Fault(file.path, "loaded span", message, remedy, see_remedies=bool(plan))

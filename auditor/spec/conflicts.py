@@ -11,7 +11,6 @@ from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Variant
 from auditor.units import release
 
-_FIRST_ROCM_THAT_COMPRESSES = (6, 2)
 _NETMODS = {"ch4": ["ucx", "ofi"], "ch3": ["tcp", "ofi", "sock"]}
 _RESERVED_FOLDERS = ["bin", "build", "dev", "etc", "lib", "lib64", "proc", "sbin", "sys"]
 # Set behind the variant's back, these would have the audit judge another build than was made.
@@ -190,7 +189,7 @@ def _gpu_kit(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
     if (
         gpu.backend == "rocm"
         and gpu.compress
-        and release(kit.version) < _FIRST_ROCM_THAT_COMPRESSES
+        and release(kit.version) < gpus.FIRST_ROCM_THAT_COMPRESSES
     ):
         message = f"ROCm {kit.version} cannot compress kernels"
         fix = "Set gpu.compress: false, or use ROCm 6.2 or later."

@@ -9,6 +9,7 @@ Backend = Literal["none", "cuda", "rocm"]
 VENDOR_NAMES = {"cuda": "CUDA", "rocm": "ROCm"}
 MPICH_NAMES = {"cuda": "cuda", "rocm": "hip"}
 """What MPICH's options and yaksa's folders call each backend."""
+FIRST_ROCM_THAT_COMPRESSES = (6, 2)
 
 _CUDA_ARCH = re.compile(r"sm_\d{2,3}[af]?")
 _ROCM_ARCH = re.compile(r"gfx[0-9a-f]{3,4}(:(sramecc|xnack)[+-]){0,2}")

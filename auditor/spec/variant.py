@@ -32,6 +32,9 @@ Device = Literal[
     "ch3:nemesis:ofi",
     "ch3:sock",
 ]
+Component = Literal[
+    "yaksa", "fortran", "romio", "hwloc", "json-c", "libfabric", "ucx", "openmpi", "mpich"
+]
 
 
 class Source(Section):
@@ -142,6 +145,12 @@ class Scale(Section):
 class Policy(Section):
     max_file_size: Size | None = None
     """For every file. By default only MPI libraries and libyaksa are limited, to 200 MB."""
+    max_size_of: dict[str, Size] | None = None
+    """A limit of their own for files, by name, path or glob: {libmpi.so: 40 MB}."""
+    max_component_size: dict[Component, Size] | None = None
+    """What a component may take of any one file: {yaksa: 30 MB}."""
+    max_install_size: Size | None = None
+    """For all files together."""
     glibc: Version | None = None
     """The oldest glibc that the install must run on."""
 

@@ -1,0 +1,30 @@
+"""What a build and a forecast both do in their work folder."""
+
+import shutil
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from auditor.build import sources
+from auditor.build.engines.base import Container
+from auditor.build.log import BuildLog
+from auditor.build.plan import Plan
+from auditor.build.recipe import patch_name
+from auditor.build.steps import Step
+from auditor.provenance import StepRecord
+
+
+def place_sources(plan: Plan, work: Path, log: BuildLog) -> None:
+    log.enter("sources")
+    for tree in plan.trees:
+        sources.unpack(tree, work / tree.name, log)
+    (work / "patches").mkdir()
+    for index, patch in enumerate(plan.patches):
+        shutil.copyfile(patch.origin, work / "patches" / patch_name(index))
+
+
+def run_step(container: Container, step: Step, jobs: int, log: BuildLog) -> StepRecord:
+    log.enter(step.phase)
+    command = replace(step.command, env={**step.command.env, "MAKEFLAGS": f"-j{jobs}"})
+    start = partial(container.run, command, deadline=log.deadline)
+    return log.run(str(step.command), start, step.failure)

@@ -1,0 +1,75 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from auditor.cli.options import (
+    EngineName,
+    FailOn,
+    HtmlFile,
+    Jobs,
+    JsonFile,
+    Overrides,
+    SuggestFile,
+    Timeout,
+    VariantToBuild,
+)
+from auditor.errors import BuildError, MpiauditError
+from auditor.resources import DEFAULT_OUT
+
+
+def forecast(
+    variant: VariantToBuild,
+    overrides: Overrides = None,
+    engine: EngineName = "auto",
+    jobs: Jobs = None,
+    sample: Annotated[
+        int,
+        typer.Option(
+            min=2, max=40, metavar="N", help="Files of GPU kernels to compile; other groups scale."
+        ),
+    ] = 8,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the log is kept.")] = DEFAULT_OUT,
+    timeout: Timeout = None,
+    suggest: SuggestFile = None,
+    fail_on: FailOn = "error",
+    json_file: JsonFile = None,
+    html_file: HtmlFile = None,
+) -> None:
+    """Predict a variant's library size and compile time, by compiling a sample of it."""
+    from auditor.build.builder import BuildOptions, usable_cores
+    from auditor.build.engines import choose_engine
+    from auditor.build.log import BuildLog
+    from auditor.build.plan import plan_for
+    from auditor.build.sources import check_outside_sources
+    from auditor.cli.output import check_destinations, check_suggestion, hand_over
+    from auditor.cli.progress import ConsoleProgress
+    from auditor.forecast.predict import predict
+    from auditor.forecast.trial import try_sample
+    from auditor.report.forecast import render_html, render_terminal
+    from auditor.spec.load import load_variant
+    from auditor.suggestion import slimmed
+
+    plan = plan_for(load_variant(variant, overrides or [], for_build=True))
+    options = BuildOptions(jobs or usable_cores(), timeout)
+    check_destinations(json_file, html_file, suggest)
+    check_suggestion(suggest, variant)
+    check_outside_sources(plan.trees, out)
+    chosen = choose_engine(engine, plan.toolchain)
+    log_file = out / plan.variant.name / "forecast.log"
+    log_file.parent.mkdir(parents=True, exist_ok=True)
+    with ConsoleProgress() as progress:
+        progress.note(f"forecasting {plan.variant.name} with {chosen.name}")
+        try:
+            with BuildLog(log_file, progress, timeout) as log:
+                trial = try_sample(plan, chosen, options, sample, log)
+        except MpiauditError as error:
+            raise BuildError(f"{error}\nFull log: {log_file}") from error
+    result = predict(trial, plan.variant, min(options.jobs, usable_cores()), fail_on)
+    outputs = [
+        (json_file, result.as_json),
+        (html_file, lambda: render_html(result)),
+        (suggest, lambda: slimmed(result.remedies, plan.variant, {})),
+    ]
+    kept = {"Slimmed variant": suggest, "Report": html_file}
+    hand_over(result.verdict, render_terminal(result), outputs, kept)

@@ -1,0 +1,1 @@
+"""A library's size and compile time, from a sample of its files."""

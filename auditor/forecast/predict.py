@@ -1,0 +1,83 @@
+"""A trial to a forecast, judged by the rules that would judge the library."""
+
+from datetime import UTC, datetime
+from math import hypot
+
+from auditor import __version__, pipeline
+from auditor.forecast import estimate
+from auditor.forecast.document import Forecast, GroupForecast
+from auditor.forecast.trial import Trial
+from auditor.inventory.facts import File, Identity, Install, Location
+from auditor.rules.limits import file_limit, is_named_by
+from auditor.rules.registry import Case, Severity
+from auditor.sampling import standard_error
+from auditor.spec.variant import Variant
+
+_BUDGET_RULES = ("near-2gib-limit", "oversized-component", "oversized-file")
+_STANDARD_ERRORS = 2
+# For what the linker does that `footprint` leaves out: alignment, stubs and shared suffixes.
+_MODEL_ERROR = 0.03
+
+
+def predict(trial: Trial, variant: Variant, jobs: int, fail_on: Severity = "error") -> Forecast:
+    own_bytes, shared_bytes = estimate.linked_bytes(trial.footprints)
+    # libtool and yaksa compile each file again for a static library.
+    passes = 2 if variant.mpich.static else 1
+    groups, errors, sample = [], [], []
+    for group in trial.groups:
+        picked = [(group.pieces[at], weight) for at, weight in group.picks.items()]
+        sample += [estimate.Measured(weight, trial.footprints[piece]) for piece, weight in picked]
+        sizes = {at: own_bytes[group.pieces[at]] for at in group.picks}
+        errors.append(standard_error(group.picks, sizes))
+        seconds = sum(weight * trial.cpu_seconds[piece] for piece, weight in picked)
+        groups.append(
+            GroupForecast(
+                name=group.name,
+                files=len(group.pieces),
+                sampled=len(picked),
+                bytes=round(sum(weight * own_bytes[piece] for piece, weight in picked)),
+                cpu_seconds=round(seconds * passes, 1),
+            )
+        )
+    size = sum(group.bytes for group in groups) + shared_bytes
+    margin = round(_STANDARD_ERRORS * hypot(*errors) + _MODEL_ERROR * size)
+    library = estimate.library_like(sample, size)
+    archives = [estimate.archive_like(sample)] if variant.mpich.static else []
+    case = _case([library, *archives], variant)
+    checks, findings = pipeline.judge(case, _BUDGET_RULES)
+    cpu_seconds = sum(group.cpu_seconds for group in groups)
+    return Forecast(
+        tool_version=__version__,
+        created=datetime.now(UTC).replace(microsecond=0),
+        verdict=pipeline.verdict(findings, fail_on),
+        fail_on=fail_on,
+        library_bytes=size,
+        low=max(size - margin, 0),
+        high=size + margin,
+        budget_bytes=file_limit(library, variant),
+        archive_bytes=archives[0].bytes if archives else None,
+        compile_seconds=round(cpu_seconds / jobs, 1),
+        cpu_seconds=round(cpu_seconds, 1),
+        jobs=jobs,
+        seconds=round(trial.seconds, 1),
+        groups=groups,
+        gpu=library.gpu,
+        findings=findings,
+        checks=checks,
+        remedies=case.remedies,
+        variant=variant.as_data(),
+    )
+
+
+def _case(files: list[File], variant: Variant) -> Case:
+    install = Install(
+        location=Location(roots=[], prefix=variant.prefix, prefix_from="variant"),
+        identity=Identity(implementation="mpich", version=variant.mpich.version),
+        files=files,
+        links=[],
+    )
+    # The budgets of other files are not in doubt merely because only libmpi is forecast.
+    budgets = (variant.policy.max_size_of or {}).items()
+    ours = {name: size for name, size in budgets if any(is_named_by(name, f) for f in files)}
+    policy = variant.policy.model_copy(update={"max_size_of": ours})
+    return pipeline.case_of(install, variant.model_copy(update={"policy": policy}))

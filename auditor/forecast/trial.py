@@ -1,0 +1,107 @@
+"""Configure a variant in its container, and compile a sample of its library."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+
+from auditor.build.builder import BuildOptions
+from auditor.build.cache import cache_folder, remove_tree
+from auditor.build.engines.base import Container, Engine
+from auditor.build.log import BuildLog, PhaseError
+from auditor.build.plan import Plan, plan_for
+from auditor.build.process import OnLine
+from auditor.build.steps import BUILD_DIR, Command
+from auditor.build.workspace import place_sources, run_step
+from auditor.forecast import sample
+from auditor.forecast.footprint import Footprint, footprint
+from auditor.forecast.makefiles import Piece, pieces_of_libmpi
+from auditor.formats.region import FormatError
+from auditor.spec.variant import Ucx
+
+
+@dataclass(frozen=True)
+class Trial:
+    groups: list[sample.Group]
+    footprints: dict[Piece, Footprint]
+    cpu_seconds: dict[Piece, float]
+    seconds: float
+
+
+def try_sample(
+    plan: Plan, engine: Engine, options: BuildOptions, sample_size: int, log: BuildLog
+) -> Trial:
+    plan = _shortened(plan)
+    log.enter("toolchain")
+    with engine.image(plan.toolchain, log) as image, _scratch() as scratch:
+        began = time.monotonic()
+        work, install = scratch / "work", scratch / "install"
+        work.mkdir()
+        install.mkdir()
+        place_sources(plan, work, log)
+        with engine.container(image, {BUILD_DIR: work, plan.recipe.install_dir: install}) as inside:
+            steps = list(takewhile(lambda step: step.phase != "make", plan.recipe.steps))
+            for step in steps:
+                run_step(inside, step, options.jobs, log)
+            log.enter("sample")
+            pieces = pieces_of_libmpi(lambda command: _output(inside, command, log, str(command)))
+            if not (groups := sample.sampled_groups(pieces, sample_size)):
+                raise PhaseError(log.phase, "the makefiles name no object of lib/libmpi.la")
+            # The slowest first, so that the compilers finish together.
+            picked = [piece for group in groups for piece in reversed(group.picked)]
+            log.enter("compile")
+            command = sample.compile_command(picked, options.jobs, dict(steps[-1].command.env))
+            output = _output(inside, command, log, f"{len(picked)} of {len(pieces)} files")
+        footprints = {piece: _footprint(piece, work, log) for piece in picked}
+        return Trial(
+            groups, footprints, sample.cpu_seconds(picked, output), time.monotonic() - began
+        )
+
+
+def _shortened(plan: Plan) -> Plan:
+    """The same library with less work: UCX lends it only headers, and a static twin nothing."""
+    variant = plan.variant
+    changes: dict[str, object] = {"mpich": variant.mpich.model_copy(update={"static": False})}
+    if plan.toolchain.libraries.ucx:
+        changes["ucx"] = Ucx(provider="toolchain")
+    return plan_for(variant.model_copy(update=changes))
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    """In the cache, since /tmp on a cluster's nodes is often too small for a source tree."""
+    parent = cache_folder() / "forecasts"
+    parent.mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(dir=parent))
+    try:
+        yield folder
+    finally:
+        remove_tree(folder)
+
+
+def _output(container: Container, command: Command, log: BuildLog, title: str) -> list[str]:
+    lines: list[str] = []
+
+    def start(on_line: OnLine) -> int:
+        def keep(line: str) -> None:
+            lines.append(line)
+            on_line(line)
+
+        return container.run(command, keep, log.deadline)
+
+    log.run(title, start, compiles=log.phase == "compile")
+    return lines
+
+
+def _footprint(piece: Piece, work: Path, log: BuildLog) -> Footprint:
+    try:
+        measured = footprint(work / PurePosixPath(piece.object_path).relative_to(BUILD_DIR))
+    except FormatError as error:
+        reason = f"{piece.target} is not machine code, as with -flto ({error})"
+        raise PhaseError(log.phase, reason) from None
+    if any(name.startswith(".gnu.lto_") for name in measured.file.sections):
+        raise PhaseError(log.phase, "with -flto, objects do not show the size of the library")
+    return measured

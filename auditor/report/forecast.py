@@ -1,0 +1,53 @@
+"""A forecast on the screen and as a page."""
+
+from rich.console import Group as Stack
+from rich.console import RenderableType
+from rich.table import Table
+
+from auditor.forecast.document import Forecast
+from auditor.report.html import template
+from auditor.report.screen import headline, judgement, text
+from auditor.units import count, format_duration, format_size
+
+
+def render_terminal(forecast: Forecast) -> RenderableType:
+    table = Table(box=None, pad_edge=False)
+    table.add_column("")
+    for heading in ("Compiled", "Size", "CPU time"):
+        table.add_column(heading, justify="right")
+    for group in forecast.groups:
+        figures = (format_size(group.bytes), format_duration(group.cpu_seconds))
+        table.add_row(group.name, f"{group.sampled} of {group.files:,}", *figures)
+    return Stack(
+        headline(forecast, _title(forecast)),
+        *map(text, _sentences(forecast)),
+        *judgement(forecast, "would be"),
+        text(""),
+        table,
+        text(f"The forecast took {format_duration(forecast.seconds)}."),
+    )
+
+
+def render_html(forecast: Forecast) -> str:
+    return template("forecast.html.j2").render(
+        audit=forecast, title=_title(forecast), verb="would be", sentences=_sentences(forecast)
+    )
+
+
+def _title(forecast: Forecast) -> str:
+    return f"{forecast.variant['name']}, forecast"
+
+
+def _sentences(forecast: Forecast) -> list[str]:
+    size, low, high = map(format_size, (forecast.library_bytes, forecast.low, forecast.high))
+    budget = format_size(forecast.budget_bytes or 0)
+    took, jobs = format_duration(forecast.compile_seconds), count(forecast.jobs, "job")
+    lines = [
+        f"libmpi: {size} ({low} to {high}), against a budget of {budget}",
+        f"Compiling it: {took} with {jobs}",
+    ]
+    if forecast.archive_bytes:
+        lines.insert(1, f"libmpi.a: {format_size(forecast.archive_bytes)} more")
+    if forecast.is_too_close_to_call:
+        lines.append("The budget lies inside the range. A larger --sample narrows it.")
+    return lines

@@ -1,0 +1,119 @@
+"""The parts of a screen that an audit and a forecast share."""
+
+import re
+from collections.abc import Iterator
+
+from rich.console import Group as Stack
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from auditor.document import Judged
+from auditor.report import summary
+from auditor.rules.remedies.records import Remedies, Remedy
+from auditor.units import count, format_size
+
+_STYLES = {
+    "pass": "bold black on green",
+    "fail": "bold white on red",
+    "incomplete": "bold black on yellow",
+    "error": "bold red",
+    "warning": "bold yellow",
+    "note": "bold cyan",
+}
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\xa0]")
+_GROUPS_IN_FULL, _MESSAGES = 3, 2
+
+
+def printable(text: str) -> str:
+    """Names come from audited files, and must not drive the terminal."""
+    return _CONTROL.sub(lambda control: repr(control.group())[1:-1], text)
+
+
+def text(words: str, style: str = "") -> Text:
+    return Text(printable(words), style)
+
+
+def one_line(line: Text) -> Text:
+    return Text.assemble(line, no_wrap=True, overflow="ellipsis")
+
+
+def headline(result: Judged, title: str) -> Text:
+    return Text.assemble(
+        (f" {result.verdict.upper()} ", _STYLES[result.verdict]),
+        text(f" {title}: {summary.tally(result)}", "bold"),
+    )
+
+
+def judgement(result: Judged, verb: str) -> Iterator[RenderableType]:
+    """The findings and the plan, whichever matters more first."""
+    plan = result.remedies
+    remedies = list(_remedies(plan, verb)) if plan and summary.has_remedies(result) else []
+    findings = list(_findings(result))
+    yield from (remedies + findings if summary.remedies_lead(result) else findings + remedies)
+
+
+def _remedies(plan: Remedies, verb: str) -> Iterator[RenderableType]:
+    if plan.library_steps or not plan.steps:
+        size = text(f"{plan.path} {verb} {format_size(plan.library_bytes)}.", "bold")
+        yield Text.assemble("\n", size, " ", text(plan.cause))
+    else:
+        yield text(f"\nThe install {verb} {format_size(plan.install_bytes)}.", "bold")
+    for number, step in enumerate(plan.steps, 1):
+        heading = Table.grid(expand=False, padding=(0, 1))
+        heading.add_row(
+            Text(f"Fix {number}:", "bold green"),
+            Text.assemble(text(f"{step.title}: ", "bold"), _leaves(step, plan)),
+        )
+        how = [f"{step.as_yaml}, or {step.configure}", step.spack and f"Spack: {step.spack}"]
+        for line in filter(None, how):
+            heading.add_row("", text(line))
+        heading.add_row("", text(step.cost, "dim"))
+        yield heading
+    if plan.further:
+        yield text(plan.further)
+
+
+def _leaves(step: Remedy, plan: Remedies) -> str:
+    bound = "under " if step.at_most else ""
+    if step in plan.library_steps:
+        return f"leaves {bound}{format_size(step.library_bytes)}"
+    return f"leaves an install of {bound}{format_size(step.install_bytes)}"
+
+
+def _findings(result: Judged) -> Iterator[RenderableType]:
+    room = _GROUPS_IN_FULL
+    groups = summary.groups(result)
+    if groups:
+        yield Text()
+    for group in groups:
+        heading = Text.assemble(
+            (group.severity, _STYLES[group.severity]), " ", (group.rule, "bold")
+        )
+        if group.see_remedies:
+            subjects = dict.fromkeys(finding.subject for finding in group.findings)
+            what = ", ".join(subjects) if len(subjects) > 1 else group.findings[0].message
+            yield one_line(heading + text(f": {what}"))
+        elif (room := room - 1) < 0:
+            places = _places([finding.path for finding in group.findings])
+            yield one_line(heading + text(f" in {places}"))
+        else:
+            yield heading
+            yield Padding(Stack(*_details(group)), (0, 0, 0, 2), expand=False)
+
+
+def _details(group: summary.Group) -> Iterator[Text]:
+    messages = list(group.paths_by_message.items())
+    yield from (text(f"{_places(paths)}: {message}") for message, paths in messages[:_MESSAGES])
+    if others := dict(messages[_MESSAGES:]):
+        rest = [finding for finding in group.findings if finding.message in others]
+        subjects = dict.fromkeys(finding.subject for finding in rest)
+        named = subjects if len(subjects) > 1 else [finding.path for finding in rest]
+        yield one_line(text(f"and {len(others)} more: {', '.join(named)}"))
+    yield Text.assemble(("Fix: ", "bold"), text(group.remedy))
+
+
+def _places(paths: list[str]) -> str:
+    first, *others = dict.fromkeys(paths)
+    return f"{first} and {count(len(others), 'other file')}" if others else first

@@ -1,0 +1,174 @@
+"""The edits that can work on this library, in the terms of its own MPICH release."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from auditor.inventory.facts import File, Identity
+from auditor.rules.coverage import cubin_runs_on
+from auditor.rules.remedies.records import Edit
+from auditor.rules.remedies.sizes import compiled_archs
+from auditor.spec.gpus import FIRST_ROCM_THAT_COMPRESSES, archs_option
+from auditor.spec.toolchain import Toolchain
+from auditor.spec.variant import Variant
+from auditor.units import count, release
+
+# NVIDIA promises its Arm boards no cubins but their own.
+_TEGRA = ("sm_53", "sm_62", "sm_72", "sm_87")
+
+Change = tuple[Edit, dict[str, Any]]
+"""An edit, and the `Choices` that it sets."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The library that holds yaksa, and what is known of how it was built."""
+
+    file: File
+    identity: Identity
+    variant: Variant | None
+    toolchain: Toolchain | None
+
+    @property
+    def series(self) -> tuple[int, int] | None:
+        version = None if self.identity.derivative else self.identity.version
+        if not version and self.variant and self.variant.states("mpich", "version"):
+            version = self.variant.mpich.version
+        return release(version) if version and re.match(r"\d{1,3}\.\d{1,3}", version) else None
+
+    @property
+    def depth(self) -> int | None:
+        on_host = [level.depth for level in self.file.yaksa_levels]
+        on_gpu = [depth for code in self.file.gpu for depth in code.sample.depth_shares]
+        return max([*on_host, *on_gpu], default=self.identity.yaksa_depth)
+
+    @property
+    def asked_archs(self) -> list[str]:
+        backends = {code.backend for code in self.file.gpu}
+        is_comparable = self.variant and self.variant.asked_backend in backends
+        return self.variant.gpu.archs if self.variant and is_comparable else []
+
+    @property
+    def is_external(self) -> bool:
+        return self.file.name.startswith("libyaksa")
+
+    def option(self, text: str) -> str:
+        return f"{text} (for yaksa's own configure)" if self.is_external else text
+
+
+def usual_changes(subject: Subject) -> Iterator[Change]:
+    yield from _fewer_archs(subject)
+    yield from _compression(subject)
+    yield from lower_depth(subject, 2)
+
+
+def no_static() -> Change:
+    edit = Edit(
+        id="no-static",
+        title="Build no static libraries",
+        variant={"mpich.static": False},
+        configure="--disable-static",
+        cost="Programs can no longer be linked to MPI statically.",
+    )
+    return edit, {"static": False}
+
+
+def can_compress(file: File, backend: str, toolchain: Toolchain | None) -> bool:
+    """False only where the compiler that built it is known to be too old."""
+    if backend == "cuda":
+        return True
+    if toolchain and toolchain.rocm:
+        return release(toolchain.rocm.version) >= FIRST_ROCM_THAT_COMPRESSES
+    runtimes = (re.match(r"libamdhip64\.so\.(\d+)", name) for name in file.needed)
+    return all(int(each[1]) >= FIRST_ROCM_THAT_COMPRESSES[0] for each in runtimes if each)
+
+
+def _fewer_archs(subject: Subject) -> Iterator[Change]:
+    if not (held := compiled_archs(subject.file)):
+        return
+    wanted = subject.asked_archs or held
+    kept = [arch for arch in wanted if not _is_covered(arch, wanted, subject.file)]
+    if set(kept) == set(held):
+        return
+    costs = []
+    if covered := [arch for arch in wanted if arch not in kept]:
+        listed = ", ".join(covered)
+        costs.append(f"GPUs of {listed} still work, on the code of an earlier minor version.")
+    if lost := [arch for arch in held if arch not in wanted and not _has_elder(arch, kept)]:
+        costs.append(f"Leaves out {', '.join(lost)}, which the variant does not ask for.")
+    backend = subject.file.gpu[0].backend
+    edit = Edit(
+        id="fewer-archs",
+        title=f"Build for {count(len(kept), 'architecture')}, not {len(held)}",
+        variant={"gpu.archs": kept},
+        configure=subject.option(archs_option(backend, kept)),
+        spack=_spack_archs(subject, backend, kept),
+        cost=" ".join(costs) or "Every GPU that works now still does.",
+    )
+    yield edit, {"archs": tuple(kept)}
+
+
+def _is_covered(arch: str, wanted: list[str], file: File) -> bool:
+    is_own_board = arch in _TEGRA and file.machine == "aarch64"
+    return not is_own_board and _has_elder(arch, [each for each in wanted if each != arch])
+
+
+def _has_elder(arch: str, others: list[str]) -> bool:
+    """A suffix or a feature was asked for on purpose, so only plain cubins stand in."""
+    return bool(re.fullmatch(r"sm_\d+", arch)) and any(
+        re.fullmatch(r"sm_\d+", other) and cubin_runs_on(other, arch) for other in others
+    )
+
+
+def _spack_archs(subject: Subject, backend: str, archs: list[str]) -> str | None:
+    """Only Spack's yaksa passes architectures on, and MPICH 5 no longer uses that package."""
+    oldest = (4, 0) if backend == "cuda" else (4, 1)
+    if not subject.series or not oldest <= subject.series < (5, 0):
+        return None
+    key = "cuda_arch" if backend == "cuda" else "amdgpu_target"
+    targets = f"{key}={','.join(arch.removeprefix('sm_') for arch in archs)}"
+    return "mpich@{}.{} ".format(*subject.series) + f"+{backend} {targets} ^yaksa {targets}"
+
+
+def _compression(subject: Subject) -> Iterator[Change]:
+    plain = [code for code in subject.file.gpu if code.uncompressed_bytes]
+    if not plain or not can_compress(subject.file, plain[0].backend, subject.toolchain):
+        return
+    cost = "The GPU's runtime unpacks the kernels when it loads them."
+    if plain[0].backend == "rocm":
+        configure = "HIPCC_COMPILE_FLAGS_APPEND=--offload-compress in make's environment"
+        cost += " Needs ROCm 6.2 or later."
+    else:
+        configure = subject.option('NVCC_FLAGS="-Xfatbin -compress-all"')
+        if subject.series and subject.series >= (4, 2):
+            configure += ", with NVCC unset"
+    edit = Edit(
+        id="compress",
+        title="Compress the kernels",
+        variant={"gpu.compress": True},
+        configure=configure,
+        cost=cost,
+    )
+    yield edit, {"compress": True}
+
+
+def lower_depth(subject: Subject, depth: int) -> Iterator[Change]:
+    has_option = subject.series is not None and subject.series >= (4, 1)
+    # Depth 1 does not compile before 4.1.
+    if not subject.depth or subject.depth <= depth or (depth == 1 and not has_option):
+        return
+    if has_option and not subject.is_external:
+        command = f"./autogen.sh -yaksa-depth={depth} before configure"
+    else:
+        folder = "yaksa's source" if subject.is_external else "modules/yaksa"
+        command = f"./autogen.sh --pup-max-nesting={depth} in {folder}"
+    cost = f"Datatypes nested more than {depth} deep take a slower, general path."
+    edit = Edit(
+        id=f"depth-{depth}",
+        title=f"Generate yaksa's code to depth {depth}, not {subject.depth}",
+        variant={"mpich.yaksa_depth": depth},
+        configure=command,
+        cost=cost + (" It is upstream's default from MPICH 4.3." if depth == 2 else ""),
+    )
+    yield edit, {"depth": depth}

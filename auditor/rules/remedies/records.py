@@ -1,0 +1,50 @@
+"""A plan, as the saved audit holds it."""
+
+from typing import Any
+
+from auditor.inventory.facts import Facts
+
+
+class Edit(Facts):
+    id: str
+    title: str
+    variant: dict[str, Any]
+    """Dotted keys, as `--set` takes them."""
+    configure: str
+    """The same without mpiaudit."""
+    spack: str | None = None
+    cost: str
+
+    @property
+    def as_yaml(self) -> str:
+        return ", ".join(f"{key}: {_flow(value)}" for key, value in self.variant.items())
+
+
+class Remedy(Edit):
+    """Its sizes are what is left after it and all that come before it."""
+
+    library_bytes: int
+    install_bytes: int
+    at_most: bool = False
+    """The library does not show all that goes, so it will be smaller than this."""
+
+
+class Remedies(Facts):
+    path: str
+    library_bytes: int
+    install_bytes: int
+    cause: str
+    steps: list[Remedy]
+    further: str | None = None
+    """What only someone who knows the site's GPUs can decide."""
+
+    def has(self, step_id: str) -> bool:
+        return any(step.id == step_id for step in self.steps)
+
+    @property
+    def library_steps(self) -> list[Remedy]:
+        return [step for step in self.steps if step.id != "no-static"]
+
+
+def _flow(value: object) -> str:
+    return f"[{', '.join(value)}]" if isinstance(value, list) else str(value).lower()

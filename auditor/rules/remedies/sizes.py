@@ -1,0 +1,73 @@
+"""The size that a file would have, built another way.
+
+Each size comes from the whole set of choices, so savings that overlap are not taken twice.
+"""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from auditor.inventory.attribution import UNATTRIBUTED
+from auditor.inventory.facts import File, GpuCode
+from auditor.rules.coverage import serving
+
+
+@dataclass(frozen=True)
+class Choices:
+    """By default, nothing changes."""
+
+    archs: tuple[str, ...] | None = None
+    compress: bool = False
+    depth: int | None = None
+    static: bool = True
+
+    def drops(self, depth: int) -> bool:
+        return self.depth is not None and depth > self.depth
+
+
+def size_after(file: File, choices: Choices) -> int:
+    gpu_saving = _gpu_bytes(file, Choices()) - _gpu_bytes(file, choices)
+    return round(file.bytes - gpu_saving - _host_saving(file, choices))
+
+
+def shows_host_code(file: File) -> bool:
+    return file.attribution is not None and file.attribution.source != "exports"
+
+
+def compiled_archs(file: File) -> list[str]:
+    return list(dict.fromkeys(code.arch for code in file.gpu if code.kind in ("cubin", "amdgpu")))
+
+
+def _gpu_bytes(file: File, choices: Choices) -> float:
+    def total(rows: list[GpuCode]) -> float:
+        return sum(_row_bytes(file, code, choices) for code in rows)
+
+    if choices.archs is None:
+        return total(file.gpu)
+    held = {arch: total([c for c in file.gpu if c.arch == arch]) for arch in compiled_archs(file)}
+    serves = [code for arch in choices.archs for code in serving(arch, file.gpu)]
+    portable = [code for code in file.gpu if code.kind == "ptx" and code in serves]
+    # One that is not built yet will be about as large as the others.
+    usual = fmean(held.values() or [0])
+    return sum(held.get(arch, usual) for arch in choices.archs) + total(portable)
+
+
+def _row_bytes(file: File, code: GpuCode, choices: Choices) -> float:
+    size: float = code.bytes
+    if choices.compress and code.sample.packed_share is not None:
+        size -= (code.uncompressed_bytes or 0) * (1 - code.sample.packed_share)
+    dropped = sum(part for depth, part in code.sample.depth_shares.items() if choices.drops(depth))
+    neighbours = [each for each in file.gpu if each.section == code.section]
+    headers = max(file.sections.get(code.section, 0) - sum(each.bytes for each in neighbours), 0)
+    return size * (1 - dropped) + headers * code.images / sum(each.images for each in neighbours)
+
+
+def _host_saving(file: File, choices: Choices) -> float:
+    dropped = [level for level in file.yaksa_levels if choices.drops(level.depth)]
+    code = sum(level.bytes for level in dropped)
+    if not (code and file.symbol_count and shows_host_code(file)):
+        return code
+    # A routine takes its name, its strings, its relocations and its unwind and debug data along.
+    around_gpu_code = _gpu_bytes(file, Choices()) - file.gpu_bytes
+    unowned_gpu_code = file.gpu_components.get(UNATTRIBUTED, 0)
+    tables = file.components.get(UNATTRIBUTED, 0) - around_gpu_code - unowned_gpu_code
+    return code + max(tables, 0) * sum(level.symbols for level in dropped) / file.symbol_count
