@@ -7,6 +7,7 @@ import yaml
 from pydantic import ValidationError
 
 from auditor import resources
+from auditor.document import Audit
 from auditor.errors import UsageError
 from auditor.inventory.facts import File, Identity
 from auditor.rules.remedies.records import Remedies
@@ -21,6 +22,13 @@ from auditor.units import format_size
 
 Settings = dict[str, Any]
 """By dotted key."""
+
+
+def slimmed_from_audit(audit: Audit, variant: Variant | None) -> str:
+    libraries = (f for f in audit.files if audit.remedies and f.path == audit.remedies.path)
+    library = next(libraries, None)
+    seen = _settings_of(audit.identity, library) if library else {}
+    return slimmed(audit.remedies, variant, seen)
 
 
 def slimmed(plan: Remedies | None, variant: Variant | None, seen: Settings) -> str:
@@ -42,8 +50,7 @@ def slimmed(plan: Remedies | None, variant: Variant | None, seen: Settings) -> s
     data.pop("description", None)
     comments = [f"{step.title}." for step in plan.steps] or ["No edit would make it smaller."]
     if plan.library_steps:
-        last, before = plan.steps[-1], format_size(plan.library_bytes)
-        after = f"{'under' if last.at_most else 'about'} {format_size(last.library_bytes)}"
+        before, after = format_size(plan.library_bytes), plan.leaves(plan.library_steps[-1])
         comments.append(f"That takes the library from {before} to {after}.")
     comments += filter(None, [plan.further])
     if not is_whole:
@@ -58,7 +65,7 @@ def slimmed(plan: Remedies | None, variant: Variant | None, seen: Settings) -> s
     return heading + yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
 
 
-def settings_of(identity: Identity, library: File) -> Settings:
+def _settings_of(identity: Identity, library: File) -> Settings:
     """What the bytes tell, as far as a variant can say it."""
     told = {
         "version": None if identity.derivative else identity.version,
@@ -91,10 +98,8 @@ def _assign(data: dict[str, Any], settings: Settings) -> None:
 
 def _toolchain_for(data: dict[str, Any]) -> str | None:
     for name in shipped.names(resources.TOOLCHAINS):
-        variant, toolchain = (
-            Variant.model_validate(data | {"toolchain": name}),
-            load_toolchain(name),
-        )
+        variant = Variant.model_validate(data | {"toolchain": name})
+        toolchain = load_toolchain(name)
         if not [*conflicts(variant, toolchain), *unavailable(variant, toolchain)]:
             return name
     return None

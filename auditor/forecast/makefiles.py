@@ -11,6 +11,7 @@ from auditor.build.steps import MPICH_DIR, Command
 _SUFFIXES = ("c", "cc", "cpp", "cxx", "cu", "hip", "S")
 _SOURCE = re.compile(rf"[\w./+-]+\.(?:{'|'.join(_SUFFIXES)})(?![\w./-])")
 _TRACED_TARGET = re.compile(r"^\S+:\d+: (?:update )?target '(.+?)'.*\n", re.MULTILINE)
+_LINKED_APART = f"{MPICH_DIR}/modules/ucx/"
 _MAKE = ("make", "--no-print-directory")
 
 Ask = Callable[[Command], list[str]]
@@ -44,7 +45,7 @@ def pieces_of_libmpi(ask: Ask) -> list[Piece]:
 
 def _pieces(ask: Ask, library: str, sizes: dict[str, int], seen: set[str]) -> Iterator[Piece]:
     """Its own objects, and those of the libraries that libtool folds into it."""
-    if library in seen:
+    if library in seen or library.startswith(_LINKED_APART):
         return
     seen.add(library)
     for folder in map(str, PurePosixPath(library).parents):

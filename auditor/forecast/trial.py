@@ -12,15 +12,16 @@ from auditor.build.builder import BuildOptions
 from auditor.build.cache import cache_folder, remove_tree
 from auditor.build.engines.base import Container, Engine
 from auditor.build.log import BuildLog, PhaseError
-from auditor.build.plan import Plan, plan_for
+from auditor.build.plan import Plan
 from auditor.build.process import OnLine
-from auditor.build.steps import BUILD_DIR, Command
+from auditor.build.recipe import recipe_for
+from auditor.build.steps import BUILD_DIR, Command, Step
 from auditor.build.workspace import place_sources, run_step
 from auditor.forecast import sample
 from auditor.forecast.footprint import Footprint, footprint
 from auditor.forecast.makefiles import Piece, pieces_of_libmpi
 from auditor.formats.region import FormatError
-from auditor.spec.variant import Ucx
+from auditor.spec.toolchain import ucx_provider
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Trial:
 def try_sample(
     plan: Plan, engine: Engine, options: BuildOptions, sample_size: int, log: BuildLog
 ) -> Trial:
-    plan = _shortened(plan)
+    steps = _preparation(plan)
     log.enter("toolchain")
     with engine.image(plan.toolchain, log) as image, _scratch() as scratch:
         began = time.monotonic()
@@ -43,7 +44,6 @@ def try_sample(
         install.mkdir()
         place_sources(plan, work, log)
         with engine.container(image, {BUILD_DIR: work, plan.recipe.install_dir: install}) as inside:
-            steps = list(takewhile(lambda step: step.phase != "make", plan.recipe.steps))
             for step in steps:
                 run_step(inside, step, options.jobs, log)
             log.enter("sample")
@@ -61,13 +61,17 @@ def try_sample(
         )
 
 
-def _shortened(plan: Plan) -> Plan:
-    """The same library with less work: UCX lends it only headers, and a static twin nothing."""
+def _preparation(plan: Plan) -> list[Step]:
+    """The steps before `make`, without the work that leaves no mark on the shared library."""
     variant = plan.variant
-    changes: dict[str, object] = {"mpich": variant.mpich.model_copy(update={"static": False})}
-    if plan.toolchain.libraries.ucx:
-        changes["ucx"] = Ucx(provider="toolchain")
-    return plan_for(variant.model_copy(update=changes))
+    # libmpi takes only headers from UCX, and MPICH's configure prepares its own copy's.
+    skips_ucx = ucx_provider(variant, plan.toolchain) == "embedded"
+    arguments = [*variant.mpich.configure_args, "--with-pm=no"]
+    arguments += ["--with-ucx=embedded"] if skips_ucx else []
+    mpich = variant.mpich.model_copy(update={"static": False, "configure_args": arguments})
+    recipe = recipe_for(variant.model_copy(update={"mpich": mpich}), plan.toolchain)
+    steps = takewhile(lambda step: step.phase != "make", recipe.steps)
+    return [step for step in steps if not (skips_ucx and step.phase.startswith("ucx "))]
 
 
 @contextmanager

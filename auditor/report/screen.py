@@ -11,7 +11,7 @@ from rich.text import Text
 
 from auditor.document import Judged
 from auditor.report import summary
-from auditor.rules.remedies.records import Remedies, Remedy
+from auditor.rules.remedies.records import Remedies
 from auditor.units import count, format_size
 
 _STYLES = {
@@ -64,7 +64,7 @@ def _remedies(plan: Remedies, verb: str) -> Iterator[RenderableType]:
         heading = Table.grid(expand=False, padding=(0, 1))
         heading.add_row(
             Text(f"Fix {number}:", "bold green"),
-            Text.assemble(text(f"{step.title}: ", "bold"), _leaves(step, plan)),
+            Text.assemble(text(f"{step.title}: ", "bold"), f"leaves {plan.leaves(step)}"),
         )
         how = [f"{step.as_yaml}, or {step.configure}", step.spack and f"Spack: {step.spack}"]
         for line in filter(None, how):
@@ -75,16 +75,10 @@ def _remedies(plan: Remedies, verb: str) -> Iterator[RenderableType]:
         yield text(plan.further)
 
 
-def _leaves(step: Remedy, plan: Remedies) -> str:
-    bound = "under " if step.at_most else ""
-    if step in plan.library_steps:
-        return f"leaves {bound}{format_size(step.library_bytes)}"
-    return f"leaves an install of {bound}{format_size(step.install_bytes)}"
-
-
 def _findings(result: Judged) -> Iterator[RenderableType]:
     room = _GROUPS_IN_FULL
     groups = summary.groups(result)
+    library = result.remedies.path if result.remedies else None
     if groups:
         yield Text()
     for group in groups:
@@ -93,9 +87,10 @@ def _findings(result: Judged) -> Iterator[RenderableType]:
         )
         if group.see_remedies:
             subjects = dict.fromkeys(finding.subject for finding in group.findings)
-            what = ", ".join(subjects) if len(subjects) > 1 else group.findings[0].message
+            main = min(group.findings, key=lambda each: each.path != library)
+            what = ", ".join(subjects) if len(subjects) > 1 else main.message
             yield one_line(heading + text(f": {what}"))
-        elif (room := room - 1) < 0:
+        elif (room := room - 1) < 0 or group.severity == "note" != groups[0].severity:
             places = _places([finding.path for finding in group.findings])
             yield one_line(heading + text(f" in {places}"))
         else:

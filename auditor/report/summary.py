@@ -161,7 +161,7 @@ def waste_line(audit: Audit) -> str | None:
 
 
 def gpus_by_outcome(audit: Audit) -> dict[str, str]:
-    names = defaultdict(list)
+    names: dict[str, list[str]] = defaultdict(list)
     for gpu in audit.gpu_support.gpus if audit.gpu_support else ():
         names[gpu.runs].append(gpu.name + (f" (only {gpu.only_with})" if gpu.only_with else ""))
     return {label: ", ".join(names[key]) for key, label in GPU_OUTCOMES.items() if names[key]}

@@ -8,7 +8,6 @@ from auditor.rules.limits import file_limit, is_named_by, own_limit, policy_of
 from auditor.rules.registry import Case, Fault, NotApplicableError, Severity, UnknownError, rule
 from auditor.rules.remedies.cause import largest_section
 from auditor.rules.remedies.sizes import shows_host_code
-from auditor.rules.remedies.wording import in_words
 from auditor.rules.selection import code_files, linked_files, plan_for, some
 from auditor.rules.surplus import install_bytes, static_twins, waste
 from auditor.units import count, format_size
@@ -48,7 +47,7 @@ def oversized_file(case: Case) -> Iterator[Fault]:
         limit = format_size(file_limit(file, case.variant) or 0)
         message = f"Is {format_size(file.bytes)}, over the limit of {limit}.{_bulk(file)}"
         plan = plan_for(case, file)
-        edits = [in_words(plan)] if plan else []
+        edits = [plan.in_words()] if plan else []
         if file.path in twins:
             edits = ["Build no static libraries (mpich.static: false, or --disable-static)."]
         elif file.debug_bytes > file.bytes / 4:
@@ -97,7 +96,7 @@ def oversized_install(case: Case) -> Iterator[Fault]:
         message = f"The install is {format_size(size)}, over its {format_size(limit)}."
         if unneeded := waste(case.install).total:
             message += f" {format_size(unneeded)} of it is not needed at run time."
-        edits = in_words(case.remedies, for_install=True) if case.remedies else ""
+        edits = case.remedies.in_words(for_install=True) if case.remedies else ""
         remedy = f"{edits or _LEAVE_OUT} {_or_raise('max_install_size')}"
         yield Fault(".", "size", message, remedy, see_remedies=bool(edits))
 
@@ -128,7 +127,7 @@ def _shrinking(case: Case, file: File, component: str) -> tuple[str, bool]:
         usual = "Look for -O0, coverage or sanitizer flags in its build."
         return _OUTSIDE_COPIES.get(component, usual), False
     if plan := plan_for(case, file):
-        return in_words(plan), True
+        return plan.in_words(), True
     if file.yaksa_levels:
         return "No option of this MPICH and toolchain makes it smaller without a loss.", False
     return "Generate yaksa's code to depth 2 (mpich.yaksa_depth: 2), for fewer gpu.archs.", False
@@ -155,7 +154,7 @@ def near_2gib_limit(case: Case) -> Iterator[Fault]:
         if (span := file.loaded_span or 0) > _NEAR_THE_LIMIT:
             message = f"Spans {span / 2**30:.2f} GiB once loaded; linking fails at 2 GiB."
             plan = plan_for(case, file)
-            remedy = in_words(plan) if plan else None
+            remedy = plan.in_words() if plan else None
             if file.gpu_bytes < span / 10:
                 plan, remedy = None, "Allocate its large static arrays at run time."
             yield Fault(file.path, "loaded span", message, remedy, see_remedies=bool(plan))

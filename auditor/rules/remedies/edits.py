@@ -93,8 +93,7 @@ def _fewer_archs(subject: Subject) -> Iterator[Change]:
         return
     costs = []
     if covered := [arch for arch in wanted if arch not in kept]:
-        listed = ", ".join(covered)
-        costs.append(f"GPUs of {listed} still work, on the code of an earlier minor version.")
+        costs.append(f"An earlier minor version's code then serves {', '.join(covered)}.")
     if lost := [arch for arch in held if arch not in wanted and not _has_elder(arch, kept)]:
         costs.append(f"Leaves out {', '.join(lost)}, which the variant does not ask for.")
     backend = subject.file.gpu[0].backend
@@ -163,12 +162,12 @@ def lower_depth(subject: Subject, depth: int) -> Iterator[Change]:
     else:
         folder = "yaksa's source" if subject.is_external else "modules/yaksa"
         command = f"./autogen.sh --pup-max-nesting={depth} in {folder}"
-    cost = f"Datatypes nested more than {depth} deep take a slower, general path."
+    cost = f"Datatypes nested deeper than {depth} are packed more slowly."
     edit = Edit(
         id=f"depth-{depth}",
         title=f"Generate yaksa's code to depth {depth}, not {subject.depth}",
         variant={"mpich.yaksa_depth": depth},
         configure=command,
-        cost=cost + (" It is upstream's default from MPICH 4.3." if depth == 2 else ""),
+        cost=cost + (" MPICH 4.3 does so too." if depth == 2 else ""),
     )
     yield edit, {"depth": depth}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from auditor.inventory.facts import Facts
+from auditor.units import format_size
 
 
 class Edit(Facts):
@@ -40,6 +41,23 @@ class Remedies(Facts):
 
     def has(self, step_id: str) -> bool:
         return any(step.id == step_id for step in self.steps)
+
+    def leaves(self, step: Remedy, *, for_install: bool = False) -> str:
+        is_install = for_install or step not in self.library_steps
+        size = step.install_bytes if is_install else step.library_bytes
+        if size == (self.install_bytes if is_install else self.library_bytes):
+            return "a size that only its symbols can tell"
+        bound = f"{'under ' if step.at_most else ''}{format_size(size)}"
+        return f"an install of {bound}" if is_install else bound
+
+    def in_words(self, *, for_install: bool = False) -> str:
+        """As one finding's remedy."""
+        sentences = [
+            f"{step.title} ({step.as_yaml}, or {step.configure}), which leaves "
+            f"{self.leaves(step, for_install=for_install)}."
+            for step in (self.steps if for_install else self.library_steps)
+        ]
+        return " ".join(filter(None, [*sentences, self.further]))
 
     @property
     def library_steps(self) -> list[Remedy]:
