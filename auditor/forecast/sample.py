@@ -5,17 +5,32 @@ import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from auditor.build.steps import Command
 from auditor.forecast.makefiles import Piece
 from auditor.sampling import by_size
 
 GPU_KERNELS, CPU_ROUTINES, CORE = "GPU kernels", "yaksa's CPU routines", "MPICH's core"
-# The core's files are quick to compile, and less alike than generated ones.
-_TIMES_THE_SAMPLE = {GPU_KERNELS: 1, CPU_ROUTINES: 2, CORE: 10}
-# Each of the core's files also compiles whatever it uses of the device's inline headers.
-_HEADERS_WORTH = {CORE: 10_000}
 _TOOK = re.compile(r"mpiaudit: piece (\d+) took ([\d.]+) \+ ([\d.]+) s")
+
+
+class _Design(NamedTuple):
+    """`drawn` and `largest` are multiples of the sample's size."""
+
+    drawn: int
+    largest: int
+    """Taken for certain: a few of the core's longest files hold a fifth of its bytes."""
+    headers: int
+    """The bytes of source that a file's headers and fixed tables are worth."""
+
+
+# The core's files are quick to compile, and less alike than generated ones.
+_DESIGNS = {
+    GPU_KERNELS: _Design(drawn=1, largest=0, headers=5_000),
+    CPU_ROUTINES: _Design(drawn=1, largest=0, headers=5_000),
+    CORE: _Design(drawn=6, largest=2, headers=10_000),
+}
 
 
 @dataclass(frozen=True)
@@ -35,9 +50,11 @@ def sampled_groups(pieces: Sequence[Piece], size: int) -> list[Group]:
     for piece in sorted(pieces, key=lambda piece: (piece.source_bytes, piece.object_path)):
         members[_group_of(piece)].append(piece)
     groups = []
-    for name, times in _TIMES_THE_SAMPLE.items():
-        sizes = [piece.source_bytes + _HEADERS_WORTH.get(name, 0) for piece in members[name]]
-        if picks := by_size(sizes, size * times):
+    for name, design in _DESIGNS.items():
+        sizes = [piece.source_bytes + design.headers for piece in members[name]]
+        smaller = max(len(sizes) - size * design.largest, 0)
+        certain = dict.fromkeys(range(smaller, len(sizes)), 1.0)
+        if picks := by_size(sizes[:smaller], size * design.drawn) | certain:
             groups.append(Group(name, members[name], picks))
     return groups
 
@@ -45,7 +62,11 @@ def sampled_groups(pieces: Sequence[Piece], size: int) -> list[Group]:
 def _group_of(piece: Piece) -> str:
     if piece.source.endswith((".cu", ".hip")):
         return GPU_KERNELS
-    return CPU_ROUTINES if re.search(r"/yaksa/.*/pup/yaksuri_\w+$", piece.source[:-2]) else CORE
+    return (
+        CPU_ROUTINES
+        if re.search(r"/yaksa/.*/pup/yaksuri_\w+_(pup|populate)_", piece.source)
+        else CORE
+    )
 
 
 def compile_command(pieces: Sequence[Piece], jobs: int, env: dict[str, str]) -> Command:
