@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # A pytest -k expression, such as "cuda11.2 or rocm5.2".
 VARIANTS ?= cpu-ucx
 
-.PHONY: demo test test-real lint docs engine
+.PHONY: demo test test-real benchmarks lint docs engine
 
 demo: $(VENV)/installed engine
 	$(BIN)/mpiaudit build --variant cpu-ucx
@@ -15,6 +15,12 @@ test: lint engine
 
 test-real: $(VENV)/installed engine
 	$(BIN)/pytest -m real -k '$(VARIANTS)' --capture=no
+
+benchmarks: $(VENV)/installed engine
+	$(BIN)/pip install --quiet --editable '.[benchmarks]'
+	$(BIN)/python benchmarks/corpus.py
+	$(BIN)/python benchmarks/forecasts.py
+	$(BIN)/python benchmarks/speed.py
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -36,15 +36,21 @@ def against_its_build(targets: Targets, variant: object) -> None:
         archive = file_named(audit, "libmpi.a")["bytes"]
         targets.near(f"{name}, archive", told["archive_bytes"], archive, None)
     make = next(step for step in audit["provenance"]["steps"] if step["phase"] == "make")
-    targets.near(f"{name}, seconds against all of make", told["compile_seconds"], make["seconds"], None)
+    targets.near(
+        f"{name}, seconds against all of make", told["compile_seconds"], make["seconds"], None
+    )
     if audit["remedies"]["steps"]:
         slim = WORK / f"{name}-slim.yaml"
         install = audit["location"]["roots"][0]
         plan = mpiaudit("audit", install, "--variant", variant, "--suggest", slim)["remedies"]
         rebuilt, last = built(slim)["remedies"], plan["steps"][-1]
         steps = ", ".join(step["id"] for step in plan["steps"])
-        targets.near(f"{name}, after {steps}", last["library_bytes"], rebuilt["library_bytes"], 0.15)
-        targets.near(f"{name}, install after", last["install_bytes"], rebuilt["install_bytes"], None)
+        targets.near(
+            f"{name}, after {steps}", last["library_bytes"], rebuilt["library_bytes"], 0.15
+        )
+        targets.near(
+            f"{name}, install after", last["install_bytes"], rebuilt["install_bytes"], None
+        )
 
 
 if __name__ == "__main__":

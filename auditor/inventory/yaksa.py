@@ -5,7 +5,7 @@ import re
 # One word for each level of nesting. Assertions keep these names in a stripped library.
 ROUTINE = re.compile(
     rb"yaksuri_(?:seqi|cudai|hipi)_(?:kernel_)?(?P<job>op|pack|unpack)_(?:[A-Z]+_)?"
-    rb"(?P<nest>(?:(?:hvector|blkhindx|hindexed|contig|resized)_)+)"
+    rb"(?P<nest>(?:(?:hvector|blkhindx|hindexed|contig|resized)_)*)"
 )
 
 

@@ -39,6 +39,10 @@ def one_line(line: Text) -> Text:
     return Text.assemble(line, no_wrap=True, overflow="ellipsis")
 
 
+def indented(content: RenderableType) -> Padding:
+    return Padding(content, (0, 0, 0, 2), expand=False)
+
+
 def headline(result: Judged, title: str) -> Text:
     return Text.assemble(
         (f" {result.verdict.upper()} ", _STYLES[result.verdict]),
@@ -49,9 +53,15 @@ def headline(result: Judged, title: str) -> Text:
 def judgement(result: Judged, verb: str) -> Iterator[RenderableType]:
     """The findings and the plan, whichever matters more first."""
     plan = result.remedies
-    remedies = list(_remedies(plan, verb)) if plan and summary.has_remedies(result) else []
-    findings = list(_findings(result))
-    yield from (remedies + findings if summary.remedies_lead(result) else findings + remedies)
+    if not plan or not summary.has_remedies(result):
+        yield from _findings(result)
+    elif summary.remedies_lead(result):
+        yield from (*_remedies(plan, verb), *_findings(result))
+    else:
+        yield from _findings(result)
+        for number, step in enumerate(plan.steps, 1):
+            edit = text(f" {step.as_yaml} leaves {plan.leaves(step)}")
+            yield Text.assemble((f"Fix {number}, for size:", "bold green"), edit)
 
 
 def _remedies(plan: Remedies, verb: str) -> Iterator[RenderableType]:
@@ -95,7 +105,7 @@ def _findings(result: Judged) -> Iterator[RenderableType]:
             yield one_line(heading + text(f" in {places}"))
         else:
             yield heading
-            yield Padding(Stack(*_details(group)), (0, 0, 0, 2), expand=False)
+            yield indented(Stack(*_details(group)))
 
 
 def _details(group: summary.Group) -> Iterator[Text]:

@@ -139,8 +139,9 @@ def attribution_caveat(file: File) -> str | None:
 
 def remedies_lead(result: Judged) -> bool:
     """The plan is the first thing said, unless something graver is beyond it."""
-    gravest = [each for each in result.findings if each.severity == result.findings[0].severity]
-    return any(finding.see_remedies for finding in gravest)
+    grave = [each for each in result.findings if each.severity != "note"]
+    gravest = [each for each in grave if each.severity == grave[0].severity]
+    return has_remedies(result) and (not grave or any(each.see_remedies for each in gravest))
 
 
 def has_remedies(result: Judged) -> bool:

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from rich.console import Group as Stack
 from rich.console import RenderableType
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from auditor.document import Audit
 from auditor.report import summary
 from auditor.report.parts import Part, parts
-from auditor.report.screen import headline, judgement, one_line, text
+from auditor.report.screen import headline, indented, judgement, one_line, text
 from auditor.report.screen import printable as printable
 from auditor.units import count, format_duration, format_size
 
@@ -48,11 +47,11 @@ def _bytes(audit: Audit) -> Iterator[RenderableType]:
         table.add_row(text(f"  {part.label}"), format_size(part.bytes), Text(bar, colour))
     yield table
     if archs := list(dict.fromkeys(code.arch for code in file.gpu)):
-        yield text(f"  GPU code for {', '.join(archs)}")
+        yield indented(text(f"GPU code for {', '.join(archs)}"))
     if audit.gpu_support:
         where = "" if audit.gpu_support.path == file.path else f"{audit.gpu_support.path}: "
         outcomes = (f"{label} {gpus}." for label, gpus in summary.gpus_by_outcome(audit).items())
-        yield Padding(text(where + " ".join(outcomes)), (0, 0, 0, 2), expand=False)
+        yield indented(text(where + " ".join(outcomes)))
     if components := summary.component_line(file):
         yield one_line(text(f"  Largest components: {components}"))
         if caveat := summary.attribution_caveat(file):

@@ -11,6 +11,8 @@ from auditor.spec.problems import Key, SpecError, closest, dotted, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 
+# What pydantic adds to the place of a mapping's key, as opposed to its value.
+_BAD_KEY = "[key]"
 _EXPECTED = {
     "bool": "true or false",
     "int": "a whole number",
@@ -65,11 +67,16 @@ def _validate_remainder(layer: Layer, model: type[Model], doubtful: list[Key]) -
 
 def _removable(key: Key) -> Key:
     """A bad item takes its whole list with it."""
-    return next((key[:at] for at, part in enumerate(key) if isinstance(part, int)), key)
+    ends = (at for at, part in enumerate(key) if isinstance(part, int) or part == _BAD_KEY)
+    return key[: next(ends, len(key))]
 
 
 def _complain(layer: Layer, model: type[BaseModel], details: ErrorDetails) -> list[Key]:
     key, kind, given = details["loc"], details["type"], details["input"]
+    if key[-1:] == (_BAD_KEY,):
+        choices = _choices(_fields(model).get(key[:-2]))
+        layer.complain(key[:-1], "is not a known key", suggest(str(given), choices))
+        return [key[:-1]]
     if kind == "extra_forbidden":
         meant = _meant_key(model, key)
         siblings = [str(known[-1]) for known in _fields(model) if known[:-1] == key[:-1]]

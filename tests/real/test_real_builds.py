@@ -20,6 +20,7 @@ from auditor.spec.load import load_variant
 from auditor.spec.toolchain import load_toolchain
 
 pytestmark = pytest.mark.real
+MPIAUDIT = Path(sys.executable).with_name("mpiaudit")
 DATA = Path(__file__).parents[1] / "data"
 # With no GPU and no network, UCX and MPICH must be told not to look for them.
 ONE_NODE = {"UCX_TLS": "sm,self", "UCX_SOCKADDR_TLS_PRIORITY": "tcp", "MPIR_CVAR_ENABLE_GPU": "0"}
@@ -28,7 +29,7 @@ ONE_NODE = {"UCX_TLS": "sm,self", "UCX_SOCKADDR_TLS_PRIORITY": "tcp", "MPIR_CVAR
 @pytest.fixture(scope="module", params=["cpu-ucx", "cuda11.2", "cuda11.8", "rocm5.2"])
 def built(request, tmp_path_factory):
     out = tmp_path_factory.mktemp("out")
-    command = [Path(sys.executable).with_name("mpiaudit"), "build", "--variant", request.param]
+    command = [MPIAUDIT, "build", "--variant", request.param]
     subprocess.run([*command, "--out", out, "--fail-on", "warning"], check=True)
     run = out / request.param / "latest"
     audit = json.loads((run / "audit.json").read_text())
@@ -84,6 +85,19 @@ def test_yaksa_is_its_symbols_and_all_the_kernels(built, inside):
     kernels = sum(code["bytes"] for code in built.libmpi["gpu"])
     assert built.libmpi["gpu_components"].get("yaksa", 0) == kernels
     assert built.libmpi["components"]["yaksa"] - kernels == pytest.approx(sum(sizes.values()), 0.03)
+
+
+def test_the_forecast_comes_near(built, tmp_path):
+    command = [MPIAUDIT, "forecast", "--variant", built.variant.name, "--out", tmp_path]
+    told = json.loads(subprocess.check_output([*command, "--json", "-"]))
+    assert told["library_bytes"] == pytest.approx(built.libmpi["bytes"], rel=0.1)
+
+
+def test_every_kernel_is_in_a_family_of_yaksas(built):
+    command = [MPIAUDIT, "audit", built.run / "install" / built.libmpi["path"], "--kernels"]
+    (file,) = json.loads(subprocess.check_output([*command, "--json", "-"]))["files"]
+    expected = 0 if built.variant.gpu.backend == "none" else 3_720
+    assert sum(each["kernels"] for each in file["kernels"] if "yaksa" in each["name"]) == expected
 
 
 def test_two_ranks_run(inside):

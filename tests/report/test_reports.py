@@ -32,7 +32,7 @@ def root(tmp_path):
     ten = cuda_code(52, 53, 60, 61, 62, 70, 72, 75, 80, 86)
     library(tmp_path / "install/lib/libmpi.so.12", sections=ten)
     for index in range(21):
-        library(tmp_path / f"install/lib/plugin{index}.so", "-Wl,-rpath,/build/x")
+        library(tmp_path / f"install/lib/plugin{index}.so", f"-Wl,-rpath,/build/x,-soname,{index}")
     return tmp_path / "install"
 
 
@@ -42,7 +42,9 @@ def test_the_page_stands_alone_with_the_verdict_first(root):
     assert page.text.split()[0] == "FAIL"
     assert re.findall("<h2>(.*)</h2>", html) == [
         "Findings",
+        "Why it is large, and the fix",
         "Where the bytes are",
+        "GPUs",
         "Checks",
         "Provenance",
     ]

@@ -31,7 +31,7 @@ def root(tmp_path):
 @pytest.mark.parametrize("sections", [None, cuda_code(80)])
 def test_a_rocm_build_with_no_rocm_code_fails_once(sections, root):
     library(root / "libmpi.so.12", sections=sections)
-    library(root / "libmpifort.so.12")
+    library(root / "libmpifort.so.12", "-Wl,-soname,libmpifort.so.12")
     result = audit(root, "gpu={backend: rocm, archs: [gfx90a]}")
     (finding,) = result.findings
     assert (finding.rule, finding.path) == ("gpu-code-missing", "libmpi.so.12")

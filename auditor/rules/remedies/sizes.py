@@ -6,6 +6,7 @@ Each size comes from the whole set of choices, so savings that overlap are not t
 from dataclasses import dataclass
 from statistics import fmean
 
+from auditor.formats.elf import HEADERS, PADDING
 from auditor.inventory.attribution import UNATTRIBUTED
 from auditor.inventory.facts import File, GpuCode
 from auditor.rules.coverage import serving
@@ -69,5 +70,6 @@ def _host_saving(file: File, choices: Choices) -> float:
     # A routine takes its name, its strings, its relocations and its unwind and debug data along.
     around_gpu_code = _gpu_bytes(file, Choices()) - file.gpu_bytes
     unowned_gpu_code = file.gpu_components.get(UNATTRIBUTED, 0)
-    tables = file.components.get(UNATTRIBUTED, 0) - around_gpu_code - unowned_gpu_code
+    fixed = sum(file.sections.get(name, 0) for name in (HEADERS, PADDING))
+    tables = file.components.get(UNATTRIBUTED, 0) - around_gpu_code - unowned_gpu_code - fixed
     return code + max(tables, 0) * sum(level.symbols for level in dropped) / file.symbol_count

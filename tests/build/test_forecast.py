@@ -1,0 +1,103 @@
+"""A project with the shape of MPICH's makefiles is forecast, and then really built."""
+
+import random
+import re
+
+import pytest
+
+from auditor.build.cache import cache_folder
+from tests.support.yaksa import routine_names
+
+RULES = """
+%.lo: %.c
+\t@mkdir -p $(@D)/.libs
+\tgcc -O1 -fPIC -fvisibility=hidden $(FLAGS) -c `test -f '$<' || echo './'`$< -o $(@D)/.libs/$(*F).o
+\t@touch $@
+"""
+TOP = """
+MPILIBNAME = mpi
+lib_libmpi_la_OBJECTS = $(patsubst %.c,%.lo,$(wildcard src/*.c))
+lib_libmpi_la_LIBADD = -lm /usr/lib/libucp.la modules/yaksa/libyaksa.la
+export FLAGS = $(LDFLAGS)
+libmpi.so.12: $(lib_libmpi_la_OBJECTS)
+\t$(MAKE) -C modules/yaksa
+\tgcc -shared src/.libs/*.o modules/yaksa/seq/pup/.libs/*.o -o $@
+install:
+\tinstall -D libmpi.so.12 $(prefix)/lib/libmpi.so.12
+"""
+YAKSA = """
+libyaksa_la_OBJECTS = $(patsubst %.c,%.lo,$(wildcard seq/pup/*.c))
+libyaksa.la: $(libyaksa_la_OBJECTS)
+"""
+
+
+def function(name, steps):
+    body = "".join(f"p[{n}] ^= p[{n + 1}] * {n + 3};" for n in range(steps))
+    return f'int puts(const char *); void {name}(volatile int *p) {{ puts("same"); {body} }}\n'
+
+
+@pytest.fixture
+def forecast(mpiaudit, variant, source, write):
+    chance = random.Random(0)
+    write(TOP + RULES, source / "Makefile.in")
+    write(YAKSA + RULES, source / "modules/yaksa/Makefile")
+    for n in range(30):
+        write(function(f"MPIR_{n}", chance.randint(200, 400)), source / f"src/core{n}.c")
+    names = routine_names("seqi_pack", 3)
+    for n in range(21):
+        text = "".join(function(name, 150 + 9 * n) for name in names[n::21])
+        write(text, source / f"modules/yaksa/seq/pup/yaksuri_seqi_pup_{n}.c")
+
+    def run(*arguments):
+        return mpiaudit(
+            "forecast", "--variant", variant, "--sample", "3", "--out", "out", *arguments
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("flags", ["", "-g"])
+def test_it_predicts_the_build_from_a_part_of_it(forecast, build, runs, flags):
+    setting = ("--set", f"mpich.ldflags=[{flags}]")
+    outcome = forecast("--json", "-", *setting)
+    told = outcome.json
+    (real,) = (file["bytes"] for file in build(*setting).json["files"])
+    assert (outcome.code, told["schema"], told["verdict"]) == (0, 1, "pass")
+    assert told["library_bytes"] == pytest.approx(real, rel=0.1)
+    assert told["low"] < told["library_bytes"] < told["high"]
+    assert [(each["sampled"], each["files"]) for each in told["groups"]] == [(3, 21), (24, 30)]
+    compiled = (runs / "forecast.log").read_text().partition("==> [compile]")[2]
+    assert len(re.findall(r"took [\d.]+ \+", compiled)) == 27
+    assert told["compile_seconds"] * told["jobs"] == pytest.approx(told["cpu_seconds"], abs=1)
+    assert told["cpu_seconds"] > 0
+    assert not any((cache_folder() / "forecasts").iterdir())
+
+
+def test_over_its_budget_it_fails_and_names_the_fix(forecast, tmp_path):
+    budget = ("--set", "policy.max_file_size=200 kB", "--set", "mpich.static=true")
+    outcome = forecast(*budget, "--suggest", "slim.yaml", "--html", "forecast.html")
+    assert outcome.code == 1
+    assert re.search(r"libmpi.so.12 would be .*Fix 1: Generate yaksa's code", outcome.out, re.S)
+    assert "libmpi.a: " in outcome.out
+    assert re.search("yaksa_depth: 2.*static: false", (tmp_path / "slim.yaml").read_text(), re.S)
+    assert "3 of 21" in (tmp_path / "forecast.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("setting", "phase", "cause"),
+    [
+        ("configure_args=[--refuse]", "configure", "refused as asked"),
+        ("ldflags=[-fno-such-flag]", "compile", "-fno-such-flag"),
+        ("ldflags=[-flto]", "compile", "with -flto"),
+    ],
+)
+def test_a_failure_names_its_cause_and_its_log(forecast, setting, phase, cause):
+    outcome = forecast("--set", f"mpich.{setting}")
+    assert outcome.code == 3
+    assert re.search(f"phase '{phase}'.*{cause}.*out/tiny/forecast.log", outcome.err, re.S)
+    assert not any((cache_folder() / "forecasts").iterdir())
+
+
+def test_makefiles_of_another_shape_are_refused(mpiaudit, variant):
+    outcome = mpiaudit("forecast", "--variant", variant)
+    assert (outcome.code, "name no object" in outcome.err) == (3, True)

@@ -1,0 +1,55 @@
+import pytest
+
+from auditor.spec.load import load_variant
+from tests.support.binaries import library
+from tests.support.yaksa import libmpi
+
+
+@pytest.fixture
+def install(tmp_path):
+    for name in ("libmpi.so.12", "libmpi.a"):
+        libmpi(tmp_path / "install" / name, sms=(70, 75, 80, 86), version="4.0.2")
+    return tmp_path / "install"
+
+
+def slim_keys(variant):
+    return variant.gpu.archs, variant.gpu.compress, variant.mpich.yaksa_depth, variant.mpich.static
+
+
+def test_the_variant_keeps_all_that_the_remedies_leave_alone(install, mpiaudit, write):
+    mine = write(
+        "extends: cuda11.2-bloated\nprefix: /sw/a\nmpich: {cflags: -O3, patches: my.patch}\n"
+        "gpu: {archs: [sm_80, sm_86]}\npolicy: {max_component_size: {yaksa: 9 MB}}\n"
+    )
+    outcome = mpiaudit("audit", install, "--variant", mine, "--suggest", "elsewhere/slim.yaml")
+    slim, before = load_variant("elsewhere/slim.yaml"), load_variant(mine)
+    assert "Slimmed variant: elsewhere/slim.yaml" in outcome.out
+    assert slim_keys(slim) == (["sm_80"], True, 2, False)
+    assert (slim.name, slim.prefix, slim.policy) == ("slim", "/sw/a", before.policy)
+    assert (slim.mpich.cflags, slim.mpich.patches) == (["-O3"], before.mpich.patches)
+
+
+def test_with_no_variant_the_bytes_make_one_that_builds(install, mpiaudit):
+    mpiaudit("audit", install, "--suggest", "slim.yaml")
+    slim = load_variant("slim.yaml", for_build=True)
+    assert slim_keys(slim) == (["sm_70", "sm_80"], True, 2, False)
+    assert (slim.toolchain, slim.mpich.version) == ("cuda11.2", "4.0.2")
+    assert "--with-cuda-sm=70,80" in mpiaudit("build", "--variant", "slim.yaml", "--dry-run").out
+
+
+def test_what_no_toolchain_builds_is_still_a_valid_variant(tmp_path, mpiaudit):
+    path = libmpi(tmp_path / "lib/libmpi.so", sms=(120, 121), version="4.3.0-site")
+    outcome = mpiaudit("audit", path, "--suggest", "-")
+    (tmp_path / "slim.yaml").write_text(outcome.out)
+    assert load_variant("slim.yaml").gpu.archs == ["sm_120"]
+    assert "No shipped toolchain" in outcome.out
+    assert "PASS" in outcome.err
+
+
+def test_it_neither_replaces_the_variant_nor_invents_one(install, mpiaudit, write, tmp_path):
+    mine = write("# mine\ngpu: {archs: sm_80}\n")
+    outcome = mpiaudit("audit", install, "--variant", mine, "--suggest", mine.name)
+    assert (outcome.code, mine.read_text()[:6]) == (2, "# mine")
+    outcome = mpiaudit("audit", library(tmp_path / "libnccl.so"), "--suggest", "slim.yaml")
+    assert (outcome.code, "needs an MPICH library" in outcome.err) == (2, True)
+    assert not (tmp_path / "slim.yaml").exists()

@@ -1,0 +1,128 @@
+import re
+
+import pytest
+
+from tests.support.audits import audit
+from tests.support.binaries import bundle, library
+from tests.support.yaksa import libmpi
+
+TEN = (52, 53, 60, 61, 62, 70, 72, 75, 80, 86)
+
+
+def steps(path, *settings):
+    return {step.id: step for step in audit(path, *settings).remedies.steps}
+
+
+@pytest.fixture(scope="module")
+def bloated(tmp_path_factory):
+    root = tmp_path_factory.mktemp("bloated") / "install"
+    for name in ("libmpi.so.12", "libmpi.a"):
+        libmpi(root / name, sms=TEN, configure="--with-cuda=/usr")
+    return root
+
+
+def test_each_step_leaves_what_a_rebuild_with_all_steps_so_far_does(bloated, tmp_path):
+    plan = audit(bloated).remedies
+    assert [step.id for step in plan.steps] == ["compress", "depth-2", "fewer-archs", "no-static"]
+    choices = [{"codec": "lz4"}, {"depth": 2}, {"sms": (52, 60, 70, 80)}, {}]
+    made = {"sms": TEN}
+    for step, choice in zip(plan.steps, choices, strict=True):
+        made |= choice
+        rebuilt = libmpi(tmp_path / step.id / "libmpi.so.12", **made)
+        assert step.library_bytes == pytest.approx(rebuilt.stat().st_size, rel=0.15), step.id
+    assert plan.steps[-1].install_bytes == plan.steps[-1].library_bytes
+    assert plan.steps[-2].install_bytes > 1.5 * plan.steps[-1].install_bytes
+
+
+def test_the_cause_joins_the_bytes_with_what_was_asked(bloated):
+    cause = audit(bloated).remedies.cause
+    assert re.search(r"\(9\d%\) is yaksa's GPU kernels: 10 architectures .* not compressed", cause)
+    assert cause.endswith("depth 3. Configure had no --with-cuda-sm, so MPICH chose them.")
+    assert audit(bloated, "gpu.archs=sm_80").remedies.cause.endswith("asks for sm_80.")
+
+
+def test_without_a_variant_no_gpu_is_lost(bloated):
+    step = steps(bloated)["fewer-archs"]
+    assert step.variant == {"gpu.archs": ["sm_52", "sm_60", "sm_70", "sm_80"]}
+    assert step.configure == "--with-cuda-sm=52,60,70,80"
+    assert "sm_80 alone leaves" in audit(bloated).remedies.further
+
+
+def test_an_architecture_that_is_asked_for_but_missing_is_paid_for(bloated):
+    one, two = (steps(bloated, f"gpu.archs={archs}") for archs in ("sm_80", "sm_80,sm_90"))
+    assert two["fewer-archs"].variant == {"gpu.archs": ["sm_80", "sm_90"]}
+    assert "Leaves out sm_52" in two["fewer-archs"].cost
+    assert two["no-static"].library_bytes > one["no-static"].library_bytes
+
+
+def test_nothing_is_advised_that_cannot_work(bloated):
+    result = audit(bloated, "policy.max_file_size=1 kB")
+    advice = result.remedies.model_dump_json() + " ".join(f.remedy for f in result.findings)
+    assert not re.search("strip|nvprune|dataloop|--with-yaksa", advice)
+
+
+@pytest.mark.parametrize(
+    ("version", "depth", "spack", "depth_1"),
+    [
+        ("4.0.2", "--pup-max-nesting=2 in modules/yaksa", "mpich@4.0 +cuda", False),
+        ("4.2.3", "-yaksa-depth=2", "mpich@4.2 +cuda", True),
+        ("5.0.1", "-yaksa-depth=2", None, True),
+    ],
+)
+def test_the_edits_fit_the_release(tmp_path, version, depth, spack, depth_1):
+    path = libmpi(tmp_path / "lib/libmpi.so", sms=(80, 86), version=version)
+    found = steps(path, "policy.max_file_size=1 kB")
+    assert depth in found["depth-2"].configure
+    assert "more slowly" in found["depth-2"].cost
+    assert found["fewer-archs"].spack == (spack and f"{spack} cuda_arch=80 ^yaksa cuda_arch=80")
+    assert ("NVCC unset" in found["compress"].configure) == (version >= "4.2")
+    assert ("depth-1" in found) == depth_1
+    assert "depth-1" not in steps(path)
+
+
+def test_an_external_yaksa_is_configured_by_itself(tmp_path):
+    library(tmp_path / "lib/libmpi.so")
+    libmpi(tmp_path / "lib/libyaksa.so.0", sms=(80,))
+    plan = audit(tmp_path / "lib").remedies
+    assert plan.path == "libyaksa.so.0"
+    assert all("yaksa's" in step.configure for step in plan.steps)
+
+
+@pytest.mark.parametrize(("runtime", "is_offered"), [(5, False), (7, True)])
+def test_only_a_rocm_that_can_compress_is_told_to(tmp_path, runtime, is_offered):
+    hip = library(tmp_path / "hip.so", f"-Wl,-soname,libamdhip64.so.{runtime}")
+    blob = (".hip_fatbin", bundle({"gfx90a": 1_100_000}, kernel=bytes(1_100_000)))
+    path = libmpi(tmp_path / "lib/libmpi.so", "-Wl,--no-as-needed", hip, depth=2, blob=blob)
+    result = audit(path)
+    (finding,) = (each for each in result.findings if each.rule == "gpu-code-uncompressed")
+    assert result.remedies.has("compress") == is_offered
+    assert finding.severity == ("warning" if is_offered else "note")
+
+
+def test_a_slim_library_has_no_steps_and_another_project_no_plan(tmp_path):
+    assert steps(libmpi(tmp_path / "lib/libmpi.so", depth=2, sms=(80,), codec="zstd")) == {}
+    assert audit(library(tmp_path / "libnccl.so.2")).remedies is None
+
+
+def test_a_stripped_library_admits_what_it_hides(tmp_path):
+    path = libmpi(tmp_path / "lib/libmpi.so", "-s", "-fvisibility=hidden", sms=(80,), codec="lz4")
+    alone = steps(path)["depth-2"]
+    libmpi(tmp_path / "lib/libmpi.a", sms=(80,), codec="lz4")
+    beside_archive = steps(path.parent)["depth-2"]
+    assert (alone.at_most, beside_archive.at_most) == (True, False)
+    assert path.stat().st_size > alone.library_bytes > beside_archive.library_bytes
+
+
+def test_the_answer_is_the_first_thing_on_the_screen_and_the_page(bloated, mpiaudit, tmp_path):
+    arguments = ("audit", bloated, "--set", "policy.max_file_size=1 MB", "--html", "page.html")
+    lines = mpiaudit(*arguments).out.splitlines()
+    assert re.match(r"libmpi.so.12 is [\d.]+ MB. .* is yaksa's GPU kernels", lines[3])
+    assert re.search(
+        "Fix 1: Compress the kernels: leaves .*\n +gpu.compress: true", "\n".join(lines[:10])
+    )
+    assert re.search("<h2>(.*)</h2>", (tmp_path / "page.html").read_text())[1].startswith("Why")
+
+
+def test_a_graver_fault_comes_before_the_plan(bloated, mpiaudit):
+    screen = mpiaudit("audit", bloated, "--set", "gpu.backend=rocm").out
+    assert screen.index("gpu-code-missing") < screen.index("Fix 1")
