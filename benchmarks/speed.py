@@ -49,7 +49,7 @@ def huge_library() -> Path:
     if library.exists():
         return library
     library.parent.mkdir(parents=True, exist_ok=True)
-    install = Path(built(VARIANTS / "cuda11.2-deep.yaml")["location"]["roots"][0])
+    install = Path(built(VARIANTS / "cuda11.2-wide.yaml")["location"]["roots"][0])
     with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
 
         def run(*argv: object) -> str:

@@ -6,6 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from auditor.document import Audit
+from auditor.forecast.document import Forecast
 from auditor.inventory.facts import File, Identity
 from auditor.spec.load import load_variant
 from auditor.spec.toolchain import load_toolchain
@@ -41,6 +42,9 @@ def test_every_key_and_field_is_documented():
         for name, field in model.model_fields.items()
     }
     assert fields <= quoted_in("auditing.md")
+    assert {f.alias or name for name, f in Forecast.model_fields.items()} <= quoted_in(
+        "forecasting.md"
+    )
 
 
 @pytest.mark.parametrize("example", EXAMPLES)

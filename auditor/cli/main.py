@@ -1,5 +1,6 @@
 """The `mpiaudit` command. Commands import their work late, so that `--help` stays quick."""
 
+import gc
 import io
 import signal
 import sys
@@ -49,6 +50,8 @@ def _interrupt(_number: int, _frame: object) -> None:
 
 
 def main() -> None:
+    # An audit makes a tuple for each symbol and no cycles, so frequent collections only cost time.
+    gc.set_threshold(200_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # JSON and YAML are UTF-8 whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

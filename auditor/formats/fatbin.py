@@ -19,7 +19,8 @@ _CONTAINER = struct.Struct("<I2xHQ")
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
 _DEBUG, _LZ4, _ZSTD = 0x2, 0x2000, 0x8000
 # An LZ4 block unpacks whole or not at all, so a larger one is not unpacked for its start alone.
-_LARGEST_BLOCK = 64 << 20
+# Its first names can be read in it as it is stored.
+_LARGEST_BLOCK = 4 << 20
 _KINDS = {1: ("ptx", "compute"), 2: ("cubin", "sm"), 8: ("lto", "lto")}
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 

@@ -14,7 +14,7 @@ class FormatError(Exception):
         super().__init__(f"{reason}, at offset {offset:#x}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Region:
     """Read with `pread`, because mapped pages of a 1.7 GB file would count as resident memory."""
 

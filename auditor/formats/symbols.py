@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Collection, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from auditor.formats.elf import Elf, Section
@@ -18,6 +19,10 @@ class Symbol(NamedTuple):
     size: int
     name: bytes
     section: int
+
+
+# A quarter of the time that calling the class takes.
+_new_symbol = partial(tuple.__new__, Symbol)
 
 
 class Definition(NamedTuple):
@@ -38,15 +43,23 @@ def symbols(elf: Elf, debug_file: Elf | None = None) -> Iterator[Symbol]:
     homes: list[Section | None] = list(elf.sections)
     if debug_file:
         homes = [by_place.get((section.name, section.address)) for section in debug_file.sections]
+    places = {
+        index: (home.data.start, home.address, home.data.size)
+        for index, home in enumerate(homes)
+        if home
+    }
+    is_arm = elf.machine == "arm"
     for name, info, _, index, address, size in _entries(source):
-        if not (home := homes[index] if 0 < index < len(homes) else None):
+        if index not in places:
             continue
-        if info & _TYPE_MASK == _FUNCTION and elf.machine == "arm":
+        offset, base, room = places[index]
+        if is_arm and info & _TYPE_MASK == _FUNCTION:
             address &= ~1  # The lowest bit marks Thumb code.
         # A thread-local symbol's value is an offset even in a linked file.
-        start = address if info & _TYPE_MASK == _THREAD_LOCAL else address - home.address
-        if 0 <= start < home.data.size:
-            yield Symbol(home.data.start + start, min(size, home.data.size - start), name, index)
+        start = address if info & _TYPE_MASK == _THREAD_LOCAL else address - base
+        if 0 <= start < room:
+            size = size if start + size <= room else room - start
+            yield _new_symbol((offset + start, size, name, index))
 
 
 def definitions(elf: Elf) -> Iterator[Definition]:
@@ -59,7 +72,7 @@ def symbol_contents(elf: Elf, names: Collection[str]) -> dict[str, bytes]:
     """What the file holds at each of these symbols that it defines."""
     wanted = {name.encode() for name in names}
     contents = {}
-    for name, _, _, index, address, size in _entries(elf) if wanted else ():
+    for name, _, _, index, address, size in _entries(elf, wanted) if wanted else ():
         if name in wanted and 0 < index < len(elf.sections):
             home = elf.sections[index]
             if address >= home.address:
@@ -68,8 +81,13 @@ def symbol_contents(elf: Elf, names: Collection[str]) -> dict[str, bytes]:
     return contents
 
 
-def _entries(elf: Elf) -> Iterator[tuple[bytes, int, int, int, int, int]]:
-    """Of each with a size: name, type and binding, visibility, section, address and size."""
+def _entries(
+    elf: Elf, wanted: Collection[bytes] = ()
+) -> Iterator[tuple[bytes, int, int, int, int, int]]:
+    """Of each with a size: name, type and binding, visibility, section, address and size.
+
+    Nothing at all if names are `wanted` and the file has none of them.
+    """
     kind = "SHT_SYMTAB" if has_full_table(elf) else "SHT_DYNSYM"
     number = next((n for n, section in enumerate(elf.sections) if section.kind == kind), None)
     if number is None or elf.sections[number].link >= len(elf.sections):
@@ -77,6 +95,8 @@ def _entries(elf: Elf) -> Iterator[tuple[bytes, int, int, int, int, int]]:
     table, order = elf.sections[number], "<" if elf.is_little_endian else ">"
     strings = elf.sections[table.link].data
     text = strings.peek(0, strings.size) + b"\0"
+    if wanted and not any(name in text for name in wanted):
+        return
     is_wide = elf.bits == 64
     layout = struct.Struct(order + ("IBBHQQ" if is_wide else "IIIBBH"))
     entries = table.data.peek(0, table.data.size - table.data.size % layout.size)

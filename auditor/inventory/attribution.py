@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
-from operator import attrgetter
+from itertools import groupby, pairwise
+from operator import attrgetter, itemgetter
 
 import pycxxfilt
 
@@ -20,14 +20,10 @@ _LARGEST_SYMBOLS = 20
 # More than any one source file's static functions; a longer run is someone else's code.
 _LONGEST_RUN = 256_000
 
+_OFFSET, _SIZE, _NAME = itemgetter(0), itemgetter(1), itemgetter(2)
 
-@dataclass(slots=True)
-class _Span:
-    offset: int
-    size: int
-    component: str | None
-    symbol: Symbol | None = None
-    """None for a GPU image."""
+_Span = tuple[int, int, str | None, bytes | None]
+"""Offset, size, component, and the symbol's name, which a GPU image lacks."""
 
 
 @dataclass
@@ -81,10 +77,14 @@ def symbol_rows(counted: Tally, size: int) -> dict[str, int]:
 
 
 def yaksa_levels(counted: Tally) -> list[YaksaLevel]:
-    sizes = defaultdict(list)
-    for name, size in counted.symbols.items():
-        if routine := yaksa.ROUTINE.search(name):
-            sizes[yaksa.depth(routine)].append(size)
+    by_nest = defaultdict(list)
+    routines = map(yaksa.ROUTINE.search, counted.symbols)
+    for routine, size in zip(routines, counted.symbols.values(), strict=True):
+        if routine:
+            by_nest[routine["nest"]].append(size)
+    sizes: dict[int, list[int]] = defaultdict(list)
+    for nest, each in by_nest.items():
+        sizes[yaksa.depth_of(nest)] += each
     return [
         YaksaLevel(depth=depth, symbols=len(each), bytes=sum(each))
         for depth, each in sorted(sizes.items())
@@ -101,59 +101,69 @@ def demangled(name: bytes) -> str:
 
 
 def _tally(unit: Unit, owners: Owners) -> Tally:
-    named = list(_without_aliases(unit.symbols, owners))
-    if unit.is_object:
-        _adopt_into_largest(named)
-    else:
-        for _, spans in groupby(named, key=lambda span: span.symbol and span.symbol.section):
-            _adopt_between_neighbours(spans)
-    result, counted = Tally(), 0
-    for span in sorted([*_image_spans(unit.images), *named], key=attrgetter("offset")):
-        size = span.offset + span.size - max(span.offset, counted)
-        if size > 0:
-            counted = span.offset + span.size
-            result.components[span.component or UNATTRIBUTED] += size
-            if span.symbol:
-                result.symbols[span.symbol.name] += size
-            else:
-                result.gpu_components[span.component or UNATTRIBUTED] += size
-    return result
+    """Plain lists and tuples throughout: a large libmpi has hundreds of thousands of symbols."""
+    symbols = _without_aliases(unit.symbols, owners)
+    components = owners.components(map(_NAME, symbols))
+    (_adopt_into_largest if unit.is_object else _adopt_between_neighbours)(symbols, components)
+    spans: list[_Span] = list(_image_spans(unit.images))
+    spans += zip(
+        map(_OFFSET, symbols), map(_SIZE, symbols), components, map(_NAME, symbols), strict=True
+    )
+    spans.sort(key=_OFFSET)
+    by_name: dict[bytes, int] = {}
+    in_symbols: dict[str | None, int] = defaultdict(int)
+    in_images: dict[str | None, int] = defaultdict(int)
+    counted = 0
+    for offset, size, component, name in spans:
+        if offset < counted and (size := size - (counted - offset)) <= 0:
+            continue
+        counted = (offset if offset > counted else counted) + size
+        if name is None:
+            in_images[component] += size
+        else:
+            in_symbols[component] += size
+            by_name[name] = by_name.get(name, 0) + size
+    on_host, on_gpu = (
+        Counter({name or UNATTRIBUTED: size for name, size in sizes.items()})
+        for sizes in (in_symbols, in_images)
+    )
+    return Tally(on_host + on_gpu, +on_gpu, Counter(by_name))
 
 
-def _without_aliases(symbols: Sequence[Symbol], owners: Owners) -> Iterator[_Span]:
-    ranked = sorted((each.offset, -each.size, owners.rank(each.name), each) for each in symbols)
-    last = None
-    for offset, _, rank, symbol in ranked:
-        if offset != last:
-            yield _Span(offset, symbol.size, owners.component(rank), symbol)
-        last = offset
+def _without_aliases(symbols: Sequence[Symbol], owners: Owners) -> list[Symbol]:
+    """In the file's order. Of those at one place the largest stays, then the first owner's."""
+
+    def precedence(symbol: Symbol) -> tuple[int, int, Symbol]:
+        return -symbol.size, owners.rank(symbol.name), symbol
+
+    by_offset: dict[int, Symbol] = {}
+    for symbol in symbols:
+        if (first := by_offset.setdefault(symbol.offset, symbol)) is not symbol:
+            by_offset[symbol.offset] = min(first, symbol, key=precedence)
+    return sorted(by_offset.values(), key=_OFFSET)
 
 
-def _adopt_into_largest(spans: list[_Span]) -> None:
+def _adopt_into_largest(symbols: list[Symbol], components: list[str | None]) -> None:
     """An object's static functions have plain names, but one owner."""
     sizes: Counter[str] = Counter()
-    for span in spans:
-        sizes[span.component or ""] += span.size
+    for symbol, component in zip(symbols, components, strict=True):
+        sizes[component or ""] += symbol.size
     strays = sizes.pop("", 0)
     if sizes and strays <= _LONGEST_RUN:
         largest = sizes.most_common(1)[0][0]
-        for span in spans:
-            span.component = span.component or largest
+        components[:] = [component or largest for component in components]
 
 
-def _adopt_between_neighbours(spans: Iterable[_Span]) -> None:
+def _adopt_between_neighbours(symbols: list[Symbol], components: list[str | None]) -> None:
     """A linker keeps each object together, so plain names inside a component belong to it."""
-    before: _Span | None = None
-    strays: list[_Span] = []
-    for span in spans:
-        if span.component is None:
-            strays.append(span)
-            continue
-        is_near = strays and span.offset - strays[0].offset <= _LONGEST_RUN
-        if is_near and before and before.component == span.component:
-            for stray in strays:
-                stray.component = span.component
-        before, strays = span, []
+    for before, after in pairwise([at for at, component in enumerate(components) if component]):
+        if (
+            after - before > 1
+            and components[before] == components[after]
+            and symbols[before].section == symbols[after].section
+            and symbols[after].offset - symbols[before + 1].offset <= _LONGEST_RUN
+        ):
+            components[before:after] = [components[before]] * (after - before)
 
 
 def _image_spans(images: Sequence[GpuImage]) -> Iterator[_Span]:
@@ -162,4 +172,4 @@ def _image_spans(images: Sequence[GpuImage]) -> Iterator[_Span]:
         # Only the cheapest is unpacked. Link-time IR does not show its names.
         sample = min(siblings, key=lambda image: (image.kind == "lto", image.unpacked_bytes))
         owner = kernel_owner(sample.opening())
-        yield from (_Span(image.stored.start, image.stored.size, owner) for image in siblings)
+        yield from ((image.stored.start, image.stored.size, owner, None) for image in siblings)

@@ -1,8 +1,9 @@
 """Whose code a name is, by the patterns in components.yaml."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache
+from itertools import filterfalse
 from pathlib import Path
 
 import yaml
@@ -14,11 +15,17 @@ def _patterns() -> dict[str, dict[str, str]]:
     return {name: keys | {"symbols": "|".join(keys["symbols"])} for name, keys in listed.items()}
 
 
+@cache
+def _commonest() -> re.Pattern[bytes]:
+    """The first component takes its names whatever else there is, and they are most of libmpi."""
+    return re.compile(next(iter(_patterns().values()))["symbols"].encode())
+
+
 class Owners:
     """For one file, since what a name means depends on what else the file defines."""
 
     def __init__(self, names: Collection[bytes]) -> None:
-        lines = b"\n" + b"\n".join(names) + b"\n"
+        lines = b"\n" + b"\n".join(filterfalse(_commonest().match, names)) + b"\n"
         present = {
             component: keys["symbols"]
             for component, keys in _patterns().items()
@@ -34,8 +41,9 @@ class Owners:
         match = self._pattern.match(name)
         return match.lastindex - 1 if match and match.lastindex else len(self._components) - 1
 
-    def component(self, rank: int) -> str | None:
-        return self._components[rank]
+    def components(self, names: Iterable[bytes]) -> list[str | None]:
+        by_group = [None, *self._components]
+        return [each and by_group[each.lastindex or 0] for each in map(self._pattern.match, names)]
 
 
 def kernel_owner(opening: bytes) -> str | None:

@@ -3,7 +3,7 @@
 #   requires  the component is looked for only in a file that defines such a symbol
 #   kernels   found among the first bytes of a GPU image that holds its kernels
 yaksa:
-  symbols: [yaks, '_Z.*yaksuri_']
+  symbols: [yaks, '_Z.*?yaksuri_']
   kernels: yaksuri_
 fortran:
   symbols: ['p?mpix?r?_', '__p?mpix?_', mpirinit, 'MPIR_\w+_cdesc$', cdesc_, 'ompi_\w+_f(?:08_?)?$']

@@ -49,7 +49,9 @@ def render_html(audit: Audit) -> str:
 
 
 def _member_sizes(file: File) -> list[tuple[str, int]]:
-    return sorted(((each.name, each.bytes) for each in file.members), key=lambda row: -row[1])
+    rows = [(each.name, each.bytes) for each in file.members]
+    rows.append(("[index and headers]", file.bytes - sum(size for _, size in rows)))
+    return sorted(rows, key=lambda row: -row[1])
 
 
 def _seconds_by_phase(provenance: Provenance) -> dict[str, int]:

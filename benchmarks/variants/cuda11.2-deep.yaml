@@ -1,7 +1,6 @@
 extends: cuda11.2
-description: Upstream's defaults, but for two architectures
+description: yaksa at depth 3, not compressed
 mpich:
   yaksa_depth: 3
-  static: true
 gpu:
   compress: false

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from auditor import pipeline
 from auditor.build.engines import choose_engine
 from auditor.build.log import BuildLog
 from auditor.build.progress import Progress
@@ -119,3 +120,19 @@ def test_images_are_counted_as_cuobjdump_counts_them(built, inside):
     listing = inside(f"cuobjdump -lelf {built.variant.prefix}/lib/libmpi.so")
     counted = Counter(re.findall(r"\.(sm_\d+)\.cubin", listing))
     assert {code["arch"]: code["images"] for code in built.libmpi["gpu"]} == counted
+    extract = f"mkdir x; cd x; cuobjdump -xelf all {built.variant.prefix}/lib/libmpi.so >/dev/null"
+    for code in built.libmpi["gpu"]:
+        total = inside(f"rm -rf x; {extract}; cat *.{code['arch']}.cubin | wc -c")
+        assert code["unpacked_bytes"] == int(total)
+
+
+def test_nvccs_debug_code_and_ptx_are_recognised(built, inside, tmp_path):
+    if built.variant.gpu.backend != "cuda":
+        pytest.skip("not a CUDA variant")
+    nvcc = "nvcc -c -gencode arch=compute_80,code=[sm_80,compute_80] k.cu"
+    kernel = "template <class T> __global__ void twice(T *p) { *p *= 2; } auto k = twice<int>;"
+    inside(f"echo '{kernel}' > k.cu; {nvcc} -G -o debug.o; {nvcc} -lineinfo -o lines.o")
+    result = pipeline.audit([tmp_path / "work"], kernels=True)
+    assert [f.path for f in result.findings if f.rule == "gpu-debug-code"] == ["debug.o"]
+    (lines,) = (file for file in result.files if file.path == "lines.o")
+    assert [(family.name, family.bytes) for family in lines.kernels] == [("twice", lines.gpu_bytes)]

@@ -16,8 +16,7 @@ def claims(library: Witness, external: Sequence[Witness]) -> Iterator[Claim]:
         name = decoded(mark.group().rstrip(b"\0"))
         yield library.claim("datatype_engine", "yaksa", f"the name {name}")
         for holder in (library, *external):
-            routines = filter(yaksa.depth, yaksa.ROUTINE.finditer(holder.text))
-            if deepest := max(routines, key=yaksa.depth, default=None):
+            if deepest := yaksa.deepest_routine(holder.text):
                 source = f"its most deeply nested routine, {decoded(deepest.group())}*"
                 yield holder.claim("yaksa_depth", yaksa.depth(deepest), source)
                 return
