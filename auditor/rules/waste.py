@@ -38,7 +38,7 @@ def debug_info(case: Case) -> Iterator[Fault]:
     It is never loaded, but is stored and shipped with every copy. A detached debug file, a
     duplicate and a static twin are not reported again.
     """
-    for file in surplus.with_debug_info(case.install):
+    for file in sorted(surplus.with_debug_info(case.install), key=lambda file: -file.debug_bytes):
         if file.kind != "debug":
             message = f"Has {format_size(file.debug_bytes)} of debug information."
             yield Fault(file.path, "debug information", message)
