@@ -45,7 +45,9 @@ class Judged(Protocol):
     verdict: Verdict
     findings: list[Finding]
     checks: list[Check]
-    remedies: Remedies | None
+
+    @property
+    def remedies(self) -> Remedies | None: ...
 
 
 class Document(BaseModel):

@@ -39,8 +39,8 @@ def audit(
     if prefix is not None and not prefix.startswith("/"):
         raise UsageError(f"--prefix takes an absolute path, not {prefix!r}")
     check_destinations(json_file, html_file, suggest)
-    check_suggestion(suggest, variant)
     asked = load_variant(variant, overrides or []) if variant is not None or overrides else None
+    check_suggestion(suggest, variant)
     result = pipeline.audit(
         list(map(Path, paths)), asked, prefix=prefix, fail_on=fail_on, kernels=kernels
     )

@@ -1,6 +1,5 @@
 """Hand a result to the user: files, the terminal and the exit code."""
 
-import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
@@ -16,6 +15,7 @@ from auditor.errors import UsageError
 from auditor.files import write_text
 from auditor.report.html import render_html
 from auditor.report.terminal import printable, render_terminal
+from auditor.spec.load import files_of
 from auditor.spec.problems import SpecError
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "incomplete": 4}
@@ -59,8 +59,8 @@ def check_destinations(
 
 
 def check_suggestion(suggest: Path | None, variant: str | None) -> None:
-    if suggest and variant and suggest.resolve() == Path(os.path.expanduser(variant)).resolve():
-        raise UsageError(f"--suggest would replace the variant {variant}; name another file")
+    if suggest and variant and suggest.resolve() in files_of(variant):
+        raise UsageError(f"--suggest would replace {suggest}, which --variant reads; name another")
 
 
 def deliver(
@@ -80,9 +80,9 @@ def hand_over(
     outputs: Sequence[Output],
     kept: Mapping[str, Path | None],
 ) -> NoReturn:
-    for destination, render in outputs:
-        if destination:
-            _write(destination, render())
+    # All are made first, so that one that cannot be leaves none half delivered.
+    for destination, text in [(path, render()) for path, render in outputs if path]:
+        _write(destination, text)
     screen = console(stderr=any(destination == _STANDARD_OUTPUT for destination, _ in outputs))
     screen.print(summary)
     for label, path in kept.items():

@@ -39,7 +39,7 @@ class Forecast(Document):
     gpu: list[GpuCode]
     findings: list[Finding]
     checks: list[Check]
-    remedies: Remedies | None
+    remedies: Remedies
     variant: dict[str, Any]
 
     @property

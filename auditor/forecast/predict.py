@@ -1,5 +1,6 @@
 """A trial to a forecast, judged by the rules that would judge the library."""
 
+import re
 from datetime import UTC, datetime
 from math import hypot
 
@@ -8,7 +9,7 @@ from auditor.forecast import estimate
 from auditor.forecast.document import Forecast, GroupForecast
 from auditor.forecast.trial import Trial
 from auditor.inventory.facts import File, Identity, Install, Location
-from auditor.rules.limits import file_limit, is_named_by
+from auditor.rules.limits import Limits, is_named_by
 from auditor.rules.registry import Case, Severity
 from auditor.sampling import standard_error
 from auditor.spec.variant import Variant
@@ -44,6 +45,7 @@ def predict(trial: Trial, variant: Variant, jobs: int, fail_on: Severity = "erro
     library = estimate.library_like(sample, size)
     archives = [estimate.archive_like(sample)] if variant.mpich.static else []
     case = _case([library, *archives], variant)
+    assert case.remedies is not None
     checks, findings = pipeline.judge(case, _BUDGET_RULES)
     cpu_seconds = sum(group.cpu_seconds for group in groups)
     return Forecast(
@@ -54,7 +56,7 @@ def predict(trial: Trial, variant: Variant, jobs: int, fail_on: Severity = "erro
         library_bytes=size,
         low=max(size - margin, 0),
         high=size + margin,
-        budget_bytes=file_limit(library, variant),
+        budget_bytes=Limits(case.install, case.variant).of(library),
         archive_bytes=archives[0].bytes if archives else None,
         compile_seconds=round(cpu_seconds / jobs, 1),
         cpu_seconds=round(cpu_seconds, 1),
@@ -77,7 +79,11 @@ def _case(files: list[File], variant: Variant) -> Case:
         links=[],
     )
     # The budgets of other files are not in doubt merely because only libmpi is forecast.
-    budgets = (variant.policy.max_size_of or {}).items()
-    ours = {name: size for name, size in budgets if any(is_named_by(name, f) for f in files)}
+    ours: dict[str, int] = {}
+    for pattern, size in (variant.policy.max_size_of or {}).items():
+        for file in files:
+            # The numbers after the SONAME are not known before the link.
+            if is_named_by(re.sub(r"(?<=\.so\.12)\..*", "", pattern), file.path):
+                ours[file.path] = min(size, ours.get(file.path, size))
     policy = variant.policy.model_copy(update={"max_size_of": ours})
     return pipeline.case_of(install, variant.model_copy(update={"policy": policy}))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import zstandard
 
 from auditor.formats.gpu_image import LARGEST_UNPACKED, GpuImage
-from auditor.formats.region import Region
+from auditor.formats.region import FormatError, Region
 
 SECTION = ".hip_fatbin"
 _PLAIN, _COMPRESSED = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
@@ -108,7 +108,10 @@ def _unpack(stream: Region, codec: str, entry: _Entry, most: int) -> bytes:
     end = entry.offset + min(entry.size, most)
     if end > LARGEST_UNPACKED:
         return b""
-    return _decode(stream, codec, end, to_the_end=False)[0][entry.offset :]
+    try:
+        return _decode(stream, codec, end, to_the_end=False)[0][entry.offset :]
+    except FormatError:
+        return b""
 
 
 def _decode(stream: Region, codec: str, most: int, *, to_the_end: bool) -> tuple[bytes, int]:

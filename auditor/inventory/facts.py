@@ -129,6 +129,10 @@ class File(Facts):
         return sum(size for name, size in self.sections.items() if DEBUG_SECTION.match(name))
 
     @property
+    def is_thin_archive(self) -> bool:
+        return bool(self.members) and not any(member.bytes for member in self.members)
+
+    @property
     def is_linked(self) -> bool:
         return self.kind in ("shared-library", "program")
 

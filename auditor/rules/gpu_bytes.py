@@ -40,7 +40,7 @@ def gpu_code_uncompressed(case: Case) -> Iterator[Fault]:
                 continue
             packed = format_size(round(sum(size * share for size, share in plain)))
             message = f"Stores {format_size(size)} of GPU code that would compress to {packed}."
-            if can_compress(file, backend, case.toolchain):
+            if can_compress(case.install, backend, case.toolchain):
                 plan = plan_for(case, file)
                 is_planned = bool(plan and plan.has("compress"))
                 yield Fault(file.path, backend, message, _COMPRESS[backend], None, is_planned)

@@ -43,7 +43,7 @@ def gpu_support(install: Install) -> GpuSupport | None:
 
 
 def _gpu(name: str, arch: str, file: File) -> Gpu:
-    usable = serving(arch, file.gpu)
+    usable = serving(arch, [code for code in file.gpu if code.unpacked_bytes])
     ready = [code for code in usable if code.kind != "ptx"]
     return Gpu(
         name=name,

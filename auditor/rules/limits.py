@@ -1,29 +1,49 @@
 """How large a file may be."""
 
+from collections import defaultdict
 from fnmatch import fnmatchcase
 
-from auditor.inventory.facts import File
+from auditor.inventory.facts import File, Install
 from auditor.spec.variant import Policy, Variant
 
 MPI_LIBRARY_LIMIT = 200_000_000
+_LONGEST_CHAIN = 40
 
 
 def policy_of(variant: Variant | None) -> Policy:
     return variant.policy if variant else Policy()
 
 
-def is_named_by(pattern: str, file: File) -> bool:
+def is_named_by(pattern: str, path: str) -> bool:
     """`libmpi.so` also names `libmpi.so.12.2.2`, so that a budget outlives a version bump."""
-    patterns = (pattern, f"{pattern}.[0-9]*")
-    return any(fnmatchcase(name, each) for name in (file.path, file.name) for each in patterns)
+    pattern = pattern.removeprefix("./")
+    names, patterns = (path, path.rpartition("/")[2]), (pattern, f"{pattern}.[0-9]*")
+    return any(fnmatchcase(name, each) for name in names for each in patterns)
 
 
-def own_limit(file: File, policy: Policy) -> int | None:
-    named = (policy.max_size_of or {}).items()
-    return min((size for pattern, size in named if is_named_by(pattern, file)), default=None)
+class Limits:
+    def __init__(self, install: Install, variant: Variant | None) -> None:
+        self._policy = policy_of(variant)
+        self._own: dict[str, list[int]] = defaultdict(list)
+        self.idle_patterns = []
+        links = {link.path: link.inside for link in install.links if link.inside}
+        files = {file.path for file in install.files}
+        for pattern, size in (self._policy.max_size_of or {}).items():
+            named = {_followed(p, links) for p in (*files, *links) if is_named_by(pattern, p)}
+            for path in named & files:
+                self._own[path].append(size)
+            if not named & files:
+                self.idle_patterns.append(pattern)
+
+    def key_for(self, file: File) -> str:
+        return "max_size_of" if file.path in self._own else "max_file_size"
+
+    def of(self, file: File) -> int | None:
+        usual = self._policy.max_file_size or (MPI_LIBRARY_LIMIT if file.is_mpi_library else None)
+        return min(self._own.get(file.path, ()), default=usual)
 
 
-def file_limit(file: File, variant: Variant | None) -> int | None:
-    policy = policy_of(variant)
-    usual = MPI_LIBRARY_LIMIT if file.is_mpi_library else None
-    return own_limit(file, policy) or policy.max_file_size or usual
+def _followed(path: str, links: dict[str, str]) -> str:
+    for _ in range(_LONGEST_CHAIN):
+        path = links.get(path, path)
+    return path

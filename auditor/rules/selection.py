@@ -18,7 +18,8 @@ def plan_for(case: Case, file: File) -> Remedies | None:
     plan = case.remedies
     if not plan or not (plan.library_steps or plan.further):
         return None
-    return plan if file.path == plan.path or file.is_core_library else None
+    is_alike = file.is_core_library and bool(file.yaksa_levels or file.gpu)
+    return plan if file.path == plan.path or is_alike else None
 
 
 def some(case: Case, files: list[File], what: str) -> list[File]:

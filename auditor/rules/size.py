@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from auditor.inventory.facts import File
 from auditor.rules.limits import MPI_LIBRARY_LIMIT as MPI_LIBRARY_LIMIT
-from auditor.rules.limits import file_limit, is_named_by, own_limit, policy_of
+from auditor.rules.limits import Limits, policy_of
 from auditor.rules.registry import Case, Fault, NotApplicableError, Severity, UnknownError, rule
 from auditor.rules.remedies.cause import largest_section
-from auditor.rules.remedies.sizes import shows_host_code
+from auditor.rules.remedies.sizes import compiled_archs, shows_host_code
 from auditor.rules.selection import code_files, linked_files, plan_for, some
 from auditor.rules.surplus import install_bytes, static_twins, waste
 from auditor.units import count, format_size
@@ -35,16 +35,15 @@ def oversized_file(case: Case) -> Iterator[Fault]:
     libraries, their archives and libyaksa are limited to 200 MB. `policy.max_file_size` replaces
     that limit and applies to every file; `policy.max_size_of` gives named files their own.
     """
-    files, policy = case.install.files, policy_of(case.variant)
+    limits = Limits(case.install, case.variant)
     twins = {file.path for file in static_twins(case.install) if file.is_mpi_library}
-    limited = [file for file in files if file_limit(file, case.variant)]
-    oversized = [file for file in limited if file.bytes > (file_limit(file, case.variant) or 0)]
-    idle = [p for p in policy.max_size_of or {} if not any(is_named_by(p, file) for file in files)]
-    if idle and not oversized:
-        raise UnknownError(f"no file here is named by {', '.join(idle)} in policy.max_size_of")
+    limited = [file for file in case.install.files if limits.of(file)]
+    oversized = [file for file in limited if file.bytes > (limits.of(file) or 0)]
+    if not oversized and (idle := ", ".join(limits.idle_patterns)):
+        raise UnknownError(f"no file here is named by {idle} in policy.max_size_of")
     some(case, limited, "MPI library")
     for file in oversized:
-        limit = format_size(file_limit(file, case.variant) or 0)
+        limit = format_size(limits.of(file) or 0)
         message = f"Is {format_size(file.bytes)}, over the limit of {limit}.{_bulk(file)}"
         plan = plan_for(case, file)
         edits = [plan.in_words()] if plan else []
@@ -52,14 +51,13 @@ def oversized_file(case: Case) -> Iterator[Fault]:
             edits = ["Build no static libraries (mpich.static: false, or --disable-static)."]
         elif file.debug_bytes > file.bytes / 4:
             edits.append(f"Compile without -g, which takes {format_size(file.debug_bytes)}.")
-        key = "max_size_of" if own_limit(file, policy) else "max_file_size"
-        remedy = " ".join([*(edits or [_LEAVE_OUT]), _or_raise(key)])
+        remedy = " ".join([*(edits or [_LEAVE_OUT]), _or_raise(limits.key_for(file))])
         yield Fault(file.path, "size", message, remedy, see_remedies=bool(plan))
 
 
 def _bulk(file: File) -> str:
     if file.gpu_bytes > file.bytes / 2:
-        archs = count(len({code.arch for code in file.gpu}), "architecture")
+        archs = count(len(compiled_archs(file) or file.gpu), "architecture")
         return f" GPU code for {archs} takes {format_size(file.gpu_bytes)}."
     return f" {largest_section(file)}" if file.sections else ""
 
@@ -94,11 +92,19 @@ def oversized_install(case: Case) -> Iterator[Fault]:
         raise NotApplicableError("no policy gives the install a budget")
     if (size := install_bytes(case.install.files)) > limit:
         message = f"The install is {format_size(size)}, over its {format_size(limit)}."
-        if unneeded := waste(case.install).total:
-            message += f" {format_size(unneeded)} of it is not needed at run time."
-        edits = case.remedies.in_words(for_install=True) if case.remedies else ""
-        remedy = f"{edits or _LEAVE_OUT} {_or_raise('max_install_size')}"
-        yield Fault(".", "size", message, remedy, see_remedies=bool(edits))
+        unneeded, plan = waste(case.install), case.remedies
+        if unneeded.total:
+            message += f" {format_size(unneeded.total)} of it is not needed at run time."
+        edits = [plan.in_words(for_install=True)] if plan and plan.steps else []
+        for what, saving in (
+            ("Compile without -g, or ship the debug information apart", unneeded.debug_info),
+            ("Make the duplicate files links", unneeded.duplicates),
+        ):
+            if saving > size / 100:
+                edits.append(f"{what}, which saves up to {format_size(saving)}.")
+        remedy = " ".join([*(edits or [_LEAVE_OUT]), _or_raise("max_install_size")])
+        is_enough = bool(plan and plan.steps and plan.steps[-1].install_bytes <= limit)
+        yield Fault(".", "size", message, remedy, see_remedies=is_enough)
 
 
 @rule("dominant-component", "warning", remedy="Build the component with less in it.")
@@ -136,6 +142,8 @@ def _shrinking(case: Case, file: File, component: str) -> tuple[str, bool]:
 def _unless_hidden(case: Case, least: int) -> list[Fault]:
     """No faults, unless a library without symbols is large enough to hide one."""
     for file in case.install.files:
+        if file.is_mpi_library and file.is_thin_archive:
+            raise UnknownError(f"{file.name} is a thin archive, whose members lie outside it")
         could_hide = file.is_linked and file.bytes - file.gpu_bytes > least
         if could_hide and file.is_mpi_library and not shows_host_code(file):
             raise UnknownError(f"{file.name} has no symbols, and no archive or debug file is here")

@@ -41,6 +41,13 @@ def load_variant(
     return salvaged.model
 
 
+def files_of(reference: str) -> list[Path]:
+    """A variant that loads, and those that it extends."""
+    path = shipped.locate(reference, resources.VARIANTS, Path())
+    layers = shipped.read_with_ancestors(path, resources.VARIANTS)
+    return [Path(layer.origin.source).resolve() for layer in layers]
+
+
 def _read(reference: str) -> Layer:
     try:
         path = shipped.locate(reference, resources.VARIANTS, Path())

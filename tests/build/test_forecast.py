@@ -74,7 +74,12 @@ def test_it_predicts_the_build_from_a_part_of_it(forecast, build, runs, flags):
 
 
 def test_over_its_budget_it_fails_and_names_the_fix(forecast, tmp_path):
-    budget = ("--set", "policy.max_file_size=200 kB", "--set", "mpich.static=true")
+    budget = (
+        "--set",
+        "policy.max_size_of={libmpi.so.12.3.1: 200 kB}",
+        "--set",
+        "mpich.static=true",
+    )
     outcome = forecast(*budget, "--suggest", "slim.yaml", "--html", "forecast.html")
     assert outcome.code == 1
     assert re.search(r"libmpi.so.12 would be .*Fix 1: Generate yaksa's code", outcome.out, re.S)

@@ -1,7 +1,7 @@
 import pytest
 
 from auditor.spec.load import load_variant
-from tests.support.binaries import library
+from tests.support.binaries import PTX, fatbin, fatbin_entry, library
 from tests.support.yaksa import libmpi
 
 
@@ -53,3 +53,36 @@ def test_it_neither_replaces_the_variant_nor_invents_one(install, mpiaudit, writ
     outcome = mpiaudit("audit", library(tmp_path / "libnccl.so"), "--suggest", "slim.yaml")
     assert (outcome.code, "needs an MPICH library" in outcome.err) == (2, True)
     assert not (tmp_path / "slim.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--variant cpu-ucx",
+        "--variant rocm5.2",
+        "--variant cuda11.2 --set policy.max_file_size=1kB",
+        "--set mpich.netmod=ofi",
+    ],
+)
+def test_a_variant_of_another_library_stays_valid_and_promises_no_size(
+    tmp_path, mpiaudit, arguments
+):
+    path = libmpi(tmp_path / "lib/libmpi.so", sms=(70, 80, 86), version="4.1.1")
+    mpiaudit("audit", path, *arguments.split(), "--suggest", "slim.yaml")
+    assert load_variant("slim.yaml").mpich.yaksa_depth == 2
+    assert "takes the library" not in (tmp_path / "slim.yaml").read_text()
+
+
+def test_a_library_with_only_ptx_stays_a_cuda_build(tmp_path, mpiaudit):
+    blob = (".nv_fatbin", fatbin(fatbin_entry(80, 9000, kind=PTX)))
+    mpiaudit("audit", libmpi(tmp_path / "lib/libmpi.so", blob=blob), "--suggest", "slim.yaml")
+    gpu = load_variant("slim.yaml").gpu
+    assert (gpu.backend, gpu.archs) == ("cuda", ["sm_80"])
+
+
+def test_a_variant_that_is_extended_is_not_replaced(install, mpiaudit, write):
+    base = write("gpu: {archs: sm_80}\n", "base.yaml")
+    outcome = mpiaudit(
+        "audit", install, "--variant", write("extends: base.yaml"), "--suggest", base
+    )
+    assert (outcome.code, base.read_text()) == (2, "gpu: {archs: sm_80}\n")

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tests.support.audits import audit, status, subjects
-from tests.support.binaries import bundle, fatbin, fatbin_entry, fatbin_image
+from tests.support.binaries import bundle, compressed_bundle, fatbin, fatbin_entry, fatbin_image
 from tests.support.yaksa import device_code, libmpi
 
 
@@ -43,3 +43,9 @@ def test_dwarf_in_amd_code_is_a_warning_where_it_can_be_helped(tmp_path, kernel,
     code = device_code(tmp_path, [kernel], 100, flag)
     result = holding(tmp_path, ".hip_fatbin", bundle({"gfx90a": len(code)}, kernel=code))
     assert [f.severity for f in result.findings if f.rule == "gpu-debug-code"] == expected
+
+
+def test_a_sample_that_does_not_decode_leaves_the_audit_whole(tmp_path):
+    packed = compressed_bundle(bundle({"gfx90a": 400_000}), 2, "zlib")
+    (file,) = holding(tmp_path, ".hip_fatbin", packed[:-9] + bytes(9)).files
+    assert (file.error, [code.arch for code in file.gpu]) == (None, ["gfx90a"])

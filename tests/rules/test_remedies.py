@@ -126,3 +126,28 @@ def test_the_answer_is_the_first_thing_on_the_screen_and_the_page(bloated, mpiau
 def test_a_graver_fault_comes_before_the_plan(bloated, mpiaudit):
     screen = mpiaudit("audit", bloated, "--set", "gpu.backend=rocm").out
     assert screen.index("gpu-code-missing") < screen.index("Fix 1")
+
+
+def test_depth_1_is_not_advised_on_an_upper_bound(tmp_path):
+    path = libmpi(tmp_path / "lib/libmpi.so", "-s", sms=(80,), codec="lz4")
+    assert list(steps(path, "policy.max_file_size=1 kB")) == ["depth-2"]
+
+
+def test_the_plan_starts_from_what_the_variant_asks(bloated):
+    assert "depth-1" in steps(bloated, "policy.max_component_size.yaksa=1 kB")
+    assert "depth-2" not in steps(bloated, "mpich.yaksa_depth=1")
+    assert list(steps(bloated, "gpu.backend=none")) == ["depth-2", "no-static"]
+    ten = ",".join(f"sm_{sm}" for sm in TEN)
+    held, more = (steps(bloated, f"gpu.archs={ten}{added}") for added in ("", ",sm_90"))
+    assert more["compress"].library_bytes == pytest.approx(
+        held["compress"].library_bytes * 1.05, 0.03
+    )
+
+
+def test_a_rocm_5_archive_is_judged_like_its_shared_twin(tmp_path):
+    hip = library(tmp_path / "hip.so", "-Wl,-soname,libamdhip64.so.5")
+    blob = (".hip_fatbin", bundle({"gfx90a": 1_100_000}))
+    libmpi(tmp_path / "lib/libmpi.so", "-Wl,--no-as-needed", hip, depth=1, blob=blob)
+    libmpi(tmp_path / "lib/libmpi.a", depth=1, blob=blob)
+    found = audit(tmp_path / "lib").findings
+    assert [f.severity for f in found if f.rule == "gpu-code-uncompressed"] == ["note", "note"]

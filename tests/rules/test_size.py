@@ -9,7 +9,7 @@ import yaml
 from auditor.inventory import components
 from auditor.spec.variant import Component
 from tests.support.audits import audit, status
-from tests.support.binaries import fatbin, fatbin_entry, library
+from tests.support.binaries import compile_c, fatbin, fatbin_entry, library, run
 from tests.support.yaksa import libmpi
 
 
@@ -101,3 +101,23 @@ def test_bss_counts_towards_the_linkers_limit(tmp_path, mebibytes, expected):
     path = library(tmp_path / "libany.so", source=f"char pool[{mebibytes}L << 20];")
     assert path.stat().st_size < 100_000
     assert status(audit(path), "near-2gib-limit") == expected
+
+
+def test_a_budget_follows_links(tmp_path):
+    library(tmp_path / "lib/libmpich.so.12.2")
+    (tmp_path / "lib/libmpich.so.12").symlink_to("libmpich.so.12.2")
+    (tmp_path / "lib/libmpi.so").symlink_to("libmpich.so.12")
+    (finding,) = oversized(audit(tmp_path, "policy.max_size_of={./lib/libmpi.so: 1 kB}"))
+    assert finding.path == "lib/libmpich.so.12.2"
+
+
+def test_an_install_over_its_budget_is_told_of_its_debug_information(tmp_path):
+    path = libmpi(tmp_path / "lib/libmpi.so", "-g3", depth=2)
+    (finding,) = (f for f in audit(path, "policy.max_install_size=1 kB").findings if f.path == ".")
+    assert finding.remedy.startswith("Compile without -g")
+
+
+def test_a_thin_archive_does_not_show_its_components(tmp_path):
+    run("ar", "rcT", tmp_path / "libmpi.a", compile_c(tmp_path / "a.o", "-c"))
+    result = audit(tmp_path / "libmpi.a", "policy.max_component_size.yaksa=1 kB")
+    assert (status(result, "oversized-component"), result.remedies) == ("unknown", None)

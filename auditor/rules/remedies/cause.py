@@ -37,7 +37,7 @@ def _gpu_code(subject: Subject, nesting: str) -> str:
     archs = compiled_archs(file) or [code.arch for code in file.gpu]
     copies = archs[0]
     if len(archs) > 1:
-        each = format_size(file.gpu_bytes // len(archs))
+        each = format_size(sum(c.bytes for c in file.gpu if c.arch in archs) // len(archs))
         copies = f"{count(len(archs), 'architecture')} at {each} each"
     is_plain = sum(code.uncompressed_bytes or 0 for code in file.gpu) > file.gpu_bytes / 2
     traits = [copies, "not compressed" if is_plain else "compressed", is_yaksa and nesting]

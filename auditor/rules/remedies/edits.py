@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.inventory.facts import File, Identity
-from auditor.rules.coverage import cubin_runs_on
+from auditor.inventory.facts import File, Identity, Install
+from auditor.rules.coverage import cubin_runs_on, serving
 from auditor.rules.remedies.records import Edit
 from auditor.rules.remedies.sizes import compiled_archs
 from auditor.spec.gpus import FIRST_ROCM_THAT_COMPRESSES, archs_option
@@ -26,16 +26,28 @@ class Subject:
     """The library that holds yaksa, and what is known of how it was built."""
 
     file: File
-    identity: Identity
+    install: Install
     variant: Variant | None
     toolchain: Toolchain | None
 
     @property
+    def identity(self) -> Identity:
+        return self.install.identity
+
+    @property
     def series(self) -> tuple[int, int] | None:
+        """Of the next build, which is the variant's if that states one."""
         version = None if self.identity.derivative else self.identity.version
-        if not version and self.variant and self.variant.states("mpich", "version"):
+        if self.variant and self.variant.states("mpich", "version"):
             version = self.variant.mpich.version
         return release(version) if version and re.match(r"\d{1,3}\.\d{1,3}", version) else None
+
+    @property
+    def backend(self) -> str | None:
+        """None unless the file has one vendor's code, and the next build will have it too."""
+        backends = {code.backend for code in self.file.gpu}
+        asked = self.variant.asked_backend if self.variant else None
+        return backends.pop() if len(backends) == 1 and asked in (None, *backends) else None
 
     @property
     def depth(self) -> int | None:
@@ -45,9 +57,13 @@ class Subject:
 
     @property
     def asked_archs(self) -> list[str]:
-        backends = {code.backend for code in self.file.gpu}
-        is_comparable = self.variant and self.variant.asked_backend in backends
-        return self.variant.gpu.archs if self.variant and is_comparable else []
+        return self.variant.gpu.archs if self.variant and self.backend else []
+
+    @property
+    def next_archs(self) -> list[str]:
+        """Those that it holds, and those that any rebuild must add."""
+        missing = [arch for arch in self.asked_archs if not serving(arch, self.file.gpu)]
+        return [*compiled_archs(self.file), *missing]
 
     @property
     def is_external(self) -> bool:
@@ -58,9 +74,11 @@ class Subject:
 
 
 def usual_changes(subject: Subject) -> Iterator[Change]:
-    yield from _fewer_archs(subject)
-    yield from _compression(subject)
-    yield from lower_depth(subject, 2)
+    if subject.backend:
+        yield from _fewer_archs(subject, subject.backend)
+        yield from _compression(subject, subject.backend)
+    asked = subject.variant.mpich.yaksa_depth if subject.variant else None
+    yield from lower_depth(subject, min(asked or 2, 2))
 
 
 def no_static() -> Change:
@@ -74,32 +92,34 @@ def no_static() -> Change:
     return edit, {"static": False}
 
 
-def can_compress(file: File, backend: str, toolchain: Toolchain | None) -> bool:
+def can_compress(install: Install, backend: str, toolchain: Toolchain | None) -> bool:
     """False only where the compiler that built it is known to be too old."""
     if backend == "cuda":
         return True
     if toolchain and toolchain.rocm:
         return release(toolchain.rocm.version) >= FIRST_ROCM_THAT_COMPRESSES
-    runtimes = (re.match(r"libamdhip64\.so\.(\d+)", name) for name in file.needed)
+    needed = {name for file in install.files for name in file.needed}
+    runtimes = (re.match(r"libamdhip64\.so\.(\d+)", name) for name in needed)
     return all(int(each[1]) >= FIRST_ROCM_THAT_COMPRESSES[0] for each in runtimes if each)
 
 
-def _fewer_archs(subject: Subject) -> Iterator[Change]:
+def _fewer_archs(subject: Subject, backend: str) -> Iterator[Change]:
     if not (held := compiled_archs(subject.file)):
         return
     wanted = subject.asked_archs or held
     kept = [arch for arch in wanted if not _is_covered(arch, wanted, subject.file)]
-    if set(kept) == set(held):
+    if set(kept) == set(subject.next_archs):
         return
     costs = []
     if covered := [arch for arch in wanted if arch not in kept]:
         costs.append(f"An earlier minor version's code then serves {', '.join(covered)}.")
-    if lost := [arch for arch in held if arch not in wanted and not _has_elder(arch, kept)]:
+    used = {code.arch for arch in wanted for code in serving(arch, subject.file.gpu)}
+    if lost := [arch for arch in held if arch not in used and not _has_elder(arch, kept)]:
         costs.append(f"Leaves out {', '.join(lost)}, which the variant does not ask for.")
-    backend = subject.file.gpu[0].backend
+    fewer = f"{count(len(kept), 'architecture')}, not {len(held)}"
     edit = Edit(
         id="fewer-archs",
-        title=f"Build for {count(len(kept), 'architecture')}, not {len(held)}",
+        title=f"Build for {fewer if len(kept) < len(held) else 'only what the variant needs'}",
         variant={"gpu.archs": kept},
         configure=subject.option(archs_option(backend, kept)),
         spack=_spack_archs(subject, backend, kept),
@@ -130,12 +150,12 @@ def _spack_archs(subject: Subject, backend: str, archs: list[str]) -> str | None
     return "mpich@{}.{} ".format(*subject.series) + f"+{backend} {targets} ^yaksa {targets}"
 
 
-def _compression(subject: Subject) -> Iterator[Change]:
-    plain = [code for code in subject.file.gpu if code.uncompressed_bytes]
-    if not plain or not can_compress(subject.file, plain[0].backend, subject.toolchain):
+def _compression(subject: Subject, backend: str) -> Iterator[Change]:
+    is_plain = any(code.uncompressed_bytes for code in subject.file.gpu)
+    if not is_plain or not can_compress(subject.install, backend, subject.toolchain):
         return
     cost = "The GPU's runtime unpacks the kernels when it loads them."
-    if plain[0].backend == "rocm":
+    if backend == "rocm":
         configure = "HIPCC_COMPILE_FLAGS_APPEND=--offload-compress in make's environment"
         cost += " Needs ROCm 6.2 or later."
     else:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from auditor.inventory.facts import File, Install
-from auditor.rules.limits import file_limit
+from auditor.rules.limits import Limits, policy_of
 from auditor.rules.remedies import edits
 from auditor.rules.remedies.cause import cause
 from auditor.rules.remedies.records import Remedies, Remedy
@@ -26,11 +26,14 @@ def plan_remedies(
     if not shaped or install.identity.implementation == "openmpi":
         return None
     library = max(shaped, key=lambda file: (file.is_linked, file.bytes))
-    subject = edits.Subject(library, install.identity, variant, toolchain)
+    subject = edits.Subject(library, install, variant, toolchain)
     twins = [file for file in static_twins(install) if file.is_mpi_library]
     planner = _Planner(subject, shaped, twins, install_bytes(install.files))
+    if subject.next_archs != compiled_archs(library):
+        planner.choices = Choices(archs=tuple(subject.next_archs))
     steps = list(planner.take(edits.usual_changes(subject)))
-    if planner.library_bytes(planner.choices) > (file_limit(library, variant) or library.bytes):
+    # Depth 1 costs the most, so it waits until the rest is known to be too little.
+    if shows_host_code(library) and planner.is_over_budget():
         steps += planner.take(edits.lower_depth(subject, 1))
     steps += planner.take([edits.no_static()])
     return Remedies(
@@ -45,7 +48,8 @@ def plan_remedies(
 
 def _holds_engine(file: File) -> bool:
     is_named_so = file.is_core_library or (file.is_mpi_library and "yaksa" in file.name)
-    return file.holds_code and (is_named_so or (file.kind != "program" and bool(file.yaksa_levels)))
+    has_routines = file.kind != "program" and bool(file.yaksa_levels)
+    return file.holds_code and not file.is_thin_archive and (is_named_so or has_routines)
 
 
 @dataclass
@@ -64,6 +68,14 @@ class _Planner:
         if not choices.static:
             sizes |= {file.path: (file.bytes, 0) for file in self.twins}
         return self.whole - sum(before - after for before, after in sizes.values())
+
+    def is_over_budget(self) -> bool:
+        file, variant = self.subject.file, self.subject.variant
+        left = self.library_bytes(self.choices)
+        of_yaksa = file.components.get("yaksa", 0) - (file.bytes - left)
+        limit = Limits(self.subject.install, variant).of(file)
+        for_yaksa = (policy_of(variant).max_component_size or {}).get("yaksa")
+        return left > (limit or left) or of_yaksa > (for_yaksa or of_yaksa)
 
     def take(self, changes: Iterable[edits.Change]) -> Iterator[Remedy]:
         """Make the changes that are worth it, the best first."""
@@ -89,12 +101,12 @@ class _Planner:
         )
 
     def further(self) -> str | None:
-        file = self.subject.file
-        archs = self.choices.archs or compiled_archs(file)
-        if len(archs) < 2 or self.subject.asked_archs:
+        backend = self.subject.backend
+        archs = self.choices.archs or compiled_archs(self.subject.file)
+        if not backend or len(archs) < 2 or self.subject.asked_archs:
             return None
         alone = format_size(self.library_bytes(replace(self.choices, archs=(archs[-1],))))
-        option = f"--with-{MPICH_NAMES[file.gpu[0].backend]}-sm"
+        option = f"--with-{MPICH_NAMES[backend]}-sm"
         return (
             f"List only the GPUs that you have (gpu.archs, or {option}): "
             f"{archs[-1]} alone leaves {alone}."

@@ -57,7 +57,7 @@ class Remedies(Facts):
             f"{self.leaves(step, for_install=for_install)}."
             for step in (self.steps if for_install else self.library_steps)
         ]
-        return " ".join(filter(None, [*sentences, self.further]))
+        return " ".join(filter(None, [*sentences, None if for_install else self.further]))
 
     @property
     def library_steps(self) -> list[Remedy]:
