@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from math import ceil
 from pathlib import Path
 from statistics import median
 
@@ -44,37 +45,36 @@ def race(targets: Targets, library: Path, rival: list[object], most: float) -> N
 
 
 def huge_library() -> Path:
-    """A real libmpi's objects, with its CUDA ones again and again under new names."""
+    """A real libmpi's yaksa, with its CUDA objects again and again under new names."""
     library = WORK / "huge/libmpi.so.12"
     if library.exists():
         return library
     library.parent.mkdir(parents=True, exist_ok=True)
-    install = Path(built(VARIANTS / "cuda11.2-wide.yaml")["location"]["roots"][0])
-    with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+    archive = Path(built(VARIANTS / "cuda11.2-wide.yaml")["location"]["roots"][0], "lib/libmpi.a")
+    with tempfile.TemporaryDirectory(dir=library.parent) as folder:
 
-        def run(*argv: object) -> str:
-            words = list(map(str, argv))
-            return subprocess.check_output(words, cwd=scratch, text=True)
+        def run(*argv: object) -> list[str]:
+            return subprocess.check_output(list(map(str, argv)), cwd=folder, text=True).split()
 
-        archive = install / "lib/libmpi.a"
-        members = run("ar", "t", archive).split()
-        kernels = [name for name in members if name.startswith("yaksuri_cudai_pup_")]
-        run("ar", "x", archive, *kernels)
-        run("ld", "-r", *kernels, "-o", "kernels.o")
-        listing = run("nm", "--defined-only", "--format=just-symbols", "kernels.o")
-        names = {name for name in listing.split() if "yaksuri_" in name}
-        missing = HUGE_BYTES - (install / "lib/libmpi.so").stat().st_size
-        copies = [
-            f"copy{n}"
-            for n in range(round(missing / Path(scratch, "kernels.o").stat().st_size + 0.5))
-        ]
+        members = run("ar", "t", archive)
+        on_cpu, on_gpu = (
+            [name for name in members if name.startswith(f"yaksuri_{backend}_pup_")]
+            for backend in ("seqi", "cudai")
+        )
+        run("ar", "x", archive, *on_cpu, *on_gpu)
+        run("ld", "-r", *on_gpu, "-o", "kernels.o")
+        defined = run("nm", "--defined-only", "--format=just-symbols", "kernels.o")
+        names = {name for name in defined if "yaksuri_" in name}
+        times = ceil(HUGE_BYTES / Path(folder, "kernels.o").stat().st_size)
+        copies = [f"copy{number}" for number in range(times)]
         for copy in copies:
-            Path(scratch, "names").write_text("".join(f"{n} {n}.{copy}\n" for n in names))
-            run("objcopy", "--redefine-syms=names", "kernels.o", f"{copy}.o")
-        # An archive's objects are not position-independent, so they make a program.
-        whole = ("--whole-archive", archive, *(f"{copy}.o" for copy in copies))
-        run("ld", "--unresolved-symbols=ignore-all", "-z", "muldefs", "-e0", *whole, "-o", "linked")
-        Path(scratch, "linked").rename(library)
+            Path(folder, "names").write_text("".join(f"{n} {n}.{copy}\n" for n in names))
+            run("objcopy", "--redefine-syms=names", "kernels.o", copy)
+        # An archive's objects are compiled for a program, and take all data to be their own.
+        Path(folder, "local").write_text("{ local: *; };")
+        own_data = ("--version-script=local", "--defsym=stderr=_DYNAMIC")
+        run("ld", "-shared", "-z", "muldefs", *own_data, *on_cpu, *copies, "-o", "linked")
+        Path(folder, "linked").rename(library)
     return library
 
 

@@ -188,6 +188,6 @@ def lower_depth(subject: Subject, depth: int) -> Iterator[Change]:
         title=f"Generate yaksa's code to depth {depth}, not {subject.depth}",
         variant={"mpich.yaksa_depth": depth},
         configure=command,
-        cost=cost + (" MPICH 4.3 does so too." if depth == 2 else ""),
+        cost=cost + (" It is the default from MPICH 4.3." if depth == 2 else ""),
     )
     yield edit, {"depth": depth}
