@@ -35,7 +35,7 @@ def gpu_transport_missing(case: Case) -> Iterator[Fault]:
         return
     if not hosts:
         raise UnknownError("UCX is not among these files")
-    if not any("/" in file.path for file in hosts) and len(install.files) == len(hosts):
+    if install.files == hosts:
         raise UnknownError("UCX's modules would be in files beside this one")
     message = f"{VENDOR_NAMES[backend]} was asked for, but this UCX has no {module}.so."
     remedy = f"Build UCX with --with-{backend}=PATH, as ucx.provider: embedded does."
