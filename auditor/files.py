@@ -11,7 +11,7 @@ from pathlib import Path
 
 # The hashing thread waits for the interpreter's lock after each read and each update, which
 # with small buffers takes longer than the hashing does.
-_DIGEST_BUFFER = 32 << 20
+_DIGEST_BUFFER = 16 << 20
 _WORTH_A_THREAD = 1 << 20
 
 

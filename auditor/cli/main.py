@@ -1,5 +1,6 @@
 """The `mpiaudit` command. Commands import their work late, so that `--help` stays quick."""
 
+import atexit
 import gc
 import io
 import signal
@@ -49,9 +50,17 @@ def _interrupt(_number: int, _frame: object) -> None:
     raise _Interrupt
 
 
+def _tune_interpreter() -> None:
+    # An audit makes a tuple for each symbol and no cycles, so collections only cost time,
+    # and so does the last one before exit.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+    # The thread that hashes a file waits this long for its turn, twice for each buffer.
+    sys.setswitchinterval(0.0002)
+
+
 def main() -> None:
-    # An audit makes a tuple for each symbol and no cycles, so frequent collections only cost time.
-    gc.set_threshold(200_000)
+    _tune_interpreter()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # JSON and YAML are UTF-8 whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

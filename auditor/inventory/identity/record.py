@@ -14,7 +14,8 @@ SYMBOLS = {
     "device": "MPII_Version_device",
 } | {name: f"MPII_Version_{name.upper()}" for name in COMPILERS}
 
-_DEVICE = re.compile(rb"(?<=\0)ch[34](:[a-z0-9_ ,:]+)?(?=\0)")
+# It starts with letters, not the look behind, so that the search can skip ahead to them.
+_DEVICE = re.compile(rb"ch(?<=\0ch)[34](:[a-z0-9_ ,:]+)?(?=\0)")
 _ABI = re.compile(r"\d+:\d+:\d+")
 _VERSION = re.compile(r"\d+\.\d[\w.+-]*")
 # A disabled language leaves nothing or blanks, so the next string may be anything.
