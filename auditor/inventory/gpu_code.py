@@ -92,8 +92,8 @@ def _picked(images: list[GpuImage], count: int) -> list[tuple[GpuImage, float]]:
     """Each with the share of all the images' bytes that it stands for."""
     ranked = sorted(filter(attrgetter("unpacked_bytes"), images), key=attrgetter("stored.size"))
     sizes = [image.stored.size for image in ranked]
-    picks = by_size(sizes, count)
-    return [(ranked[at], weight * sizes[at] / sum(sizes)) for at, weight in picks.items()]
+    picks, whole = by_size(sizes, count), sum(sizes)
+    return [(ranked[at], weight * sizes[at] / whole) for at, weight in picks.items()]
 
 
 def _packed_share(image: GpuImage, codec: str) -> float:

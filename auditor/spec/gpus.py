@@ -69,6 +69,10 @@ def newest_gcc_for(cuda: str) -> int:
     return max(gcc for first, gcc in _NEWEST_GCC.items() if release(first) <= release(cuda))
 
 
+def archs_option_name(backend: str) -> str:
+    return f"--with-{MPICH_NAMES[backend]}-sm"
+
+
 def archs_option(backend: str, archs: list[str]) -> str:
     listed = ",".join(arch.removeprefix("sm_") for arch in archs)
-    return f"--with-{MPICH_NAMES[backend]}-sm={listed}"
+    return f"{archs_option_name(backend)}={listed}"

@@ -3,7 +3,7 @@
 from auditor.inventory.facts import File
 from auditor.rules.remedies.edits import Subject
 from auditor.rules.remedies.sizes import compiled_archs, shows_host_code
-from auditor.spec.gpus import MPICH_NAMES
+from auditor.spec.gpus import archs_option_name
 from auditor.units import count, format_size
 
 
@@ -49,7 +49,7 @@ def _who_chose(subject: Subject, archs: list[str]) -> str:
     if subject.asked_archs:
         is_as_asked = set(archs) == set(subject.asked_archs)
         return "" if is_as_asked else f" The variant asks for {', '.join(subject.asked_archs)}."
-    option = f"--with-{MPICH_NAMES[subject.file.gpu[0].backend]}-sm"
+    option = archs_option_name(subject.file.gpu[0].backend)
     configure = subject.identity.configure
     if len(archs) > 1 and configure and option not in configure and not subject.is_external:
         return f" Configure had no {option}, so MPICH chose them."

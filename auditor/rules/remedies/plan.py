@@ -10,7 +10,7 @@ from auditor.rules.remedies.cause import cause
 from auditor.rules.remedies.records import Remedies, Remedy
 from auditor.rules.remedies.sizes import Choices, compiled_archs, shows_host_code, size_after
 from auditor.rules.surplus import install_bytes, static_twins
-from auditor.spec.gpus import MPICH_NAMES
+from auditor.spec.gpus import archs_option_name
 from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
 from auditor.units import format_size
@@ -106,8 +106,7 @@ class _Planner:
         if not backend or len(archs) < 2 or self.subject.asked_archs:
             return None
         alone = format_size(self.library_bytes(replace(self.choices, archs=(archs[-1],))))
-        option = f"--with-{MPICH_NAMES[backend]}-sm"
         return (
-            f"List only the GPUs that you have (gpu.archs, or {option}): "
+            f"List only the GPUs that you have (gpu.archs, or {archs_option_name(backend)}): "
             f"{archs[-1]} alone leaves {alone}."
         )
