@@ -10,7 +10,8 @@ demo: $(VENV)/installed engine
 	$(BIN)/mpiaudit build --variant cpu-ucx
 
 test: lint engine
-	@scripts/system-packages gcc:gcc readelf:binutils /usr/include/stdio.h:libc6-dev
+	@scripts/system-packages gcc:gcc readelf:binutils /usr/include/stdio.h:libc6-dev \
+		dpkg-deb:dpkg rpmbuild:rpm
 	$(BIN)/pytest
 
 test-real: $(VENV)/installed engine

@@ -1,6 +1,7 @@
 """ELF files as plain records. None of pyelftools' lazy objects leave this module."""
 
 import re
+import struct
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,8 @@ HEADERS, PADDING, UNCLAIMED = "[headers]", "[padding]", "[in no section]"
 DEBUG_SECTION = re.compile(r"(\.rela?)?\.z?debug")
 # Linkers align segments to pages of up to 2 MiB; a wider gap holds something.
 _WIDEST_PADDING = 2 << 20
-_DF_TEXTREL, _DF_1_PIE = 0x4, 0x8000000
+_DF_TEXTREL, _DF_BIND_NOW, _DF_1_NOW, _DF_1_PIE = 0x4, 0x8, 0x1, 0x8000000
+_X86_ISA_NEEDED = struct.pack("<II", 0xC0008002, 4)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Section:
     declared_size: int
     data: Region
     """Empty for a section that takes no room in the file."""
+    info: int = 0
+    is_compressed: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Dynamic:
     runpath: str | None = None
     has_text_relocations: bool = False
     is_pie: bool = False
+    binds_now: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,8 @@ class Elf:
     """None when the file does not say, which leaves it to the machine's default."""
     loaded_span: int | None = None
     """From the first loaded address to the last, `.bss` included."""
+    has_fixed_address: bool = False
+    has_relro: bool = False
 
 
 def is_elf(file: Region) -> bool:
@@ -105,6 +112,8 @@ def _read(file: Region) -> Elf:
         dynamic=dynamic,
         asks_for_executable_stack=stack,
         loaded_span=None if is_debug else _loaded_span(parsed),
+        has_fixed_address=header.e_type == "ET_EXEC",
+        has_relro="PT_GNU_RELRO" in segments,
     )
 
 
@@ -120,6 +129,8 @@ def _section(file: Region, parsed: Any) -> Section:
         is_loaded=bool(parsed["sh_flags"] & SH_FLAGS.SHF_ALLOC),
         declared_size=parsed["sh_size"],
         data=file.part(offset, size, f"section {parsed.name}"),
+        info=parsed["sh_info"],
+        is_compressed=bool(parsed["sh_flags"] & SH_FLAGS.SHF_COMPRESSED),
     )
 
 
@@ -151,6 +162,9 @@ def _dynamic(segment: Any) -> Dynamic:
         runpath=getattr(last.get("DT_RUNPATH"), "runpath", None),
         has_text_relocations="DT_TEXTREL" in last or has_flag("DT_FLAGS", _DF_TEXTREL),
         is_pie=has_flag("DT_FLAGS_1", _DF_1_PIE),
+        binds_now="DT_BIND_NOW" in last
+        or has_flag("DT_FLAGS", _DF_BIND_NOW)
+        or has_flag("DT_FLAGS_1", _DF_1_NOW),
     )
 
 
@@ -179,6 +193,17 @@ def build_id(elf: Elf) -> str | None:
 def debug_link(elf: Elf) -> str | None:
     name = _start_of(elf, ".gnu_debuglink").partition(b"\0")[0]
     return name.decode(errors="backslashreplace") or None
+
+
+def isa_level(elf: Elf) -> str | None:
+    """The x86-64 level without which glibc refuses the file: one bit for each, from the first."""
+    needed = _start_of(elf, ".note.gnu.property").partition(_X86_ISA_NEEDED)[2][:1]
+    level = int.from_bytes(needed).bit_length()
+    return f"x86-64-v{level}" if level > 1 and elf.machine in ("x86_64", "386") else None
+
+
+def section_bytes(elf: Elf, name: str) -> bytes:
+    return next((s.data.peek(0, s.data.size) for s in elf.sections if s.name == name), b"")
 
 
 def _start_of(elf: Elf, name: str) -> bytes:

@@ -1,0 +1,34 @@
+"""Streams that may be compressed, told by their first bytes."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zlib
+from typing import IO, cast
+
+import zstandard
+
+DAMAGE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError)
+"""What a decoder raises. bzip2's raises an OSError with no number."""
+
+# conda-forge and RPM use zstd's long windows, which the decoder refuses unless told.
+_WIDEST_WINDOW = 1 << 31
+
+
+def decompressed(stream: IO[bytes]) -> IO[bytes]:
+    """From its present position; the stream itself if it is plain."""
+    start = stream.tell()
+    magic = stream.read(6)
+    stream.seek(start)
+    if magic.startswith(b"\x1f\x8b"):
+        return cast(IO[bytes], gzip.open(stream))
+    if magic.startswith(b"BZh"):
+        return bz2.open(stream)
+    if magic.startswith((b"\xfd7zXZ\0", b"\x5d\0\0")):
+        return lzma.open(stream)
+    if magic.startswith(b"\x28\xb5\x2f\xfd"):
+        decoder = zstandard.ZstdDecompressor(max_window_size=_WIDEST_WINDOW)
+        reader = decoder.stream_reader(stream, read_across_frames=True, closefd=False)
+        return io.BufferedReader(cast(io.RawIOBase, reader))
+    return stream

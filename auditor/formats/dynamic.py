@@ -1,0 +1,104 @@
+"""What a linked file asks of the loader and offers to it: symbols, and their versions."""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from auditor.formats.elf import Elf, Section
+
+_LOCAL, _WEAK, _UNSEEN_OUTSIDE = 0, 2, (1, 2)
+_VERSION_INDEX, _BASE_VERSION, _WEAK_VERSION = 0x7FFF, 1, 2
+_ABSOLUTE = 0xFFF1
+
+
+class Version(NamedTuple):
+    library: str
+    name: str
+
+
+@dataclass(frozen=True)
+class DynamicSymbols:
+    imports: dict[bytes, Version | None]
+    """Those that must be found."""
+    weak_imports: set[bytes]
+    exports: set[bytes]
+    versioned_exports: set[tuple[bytes, str]]
+    needed_versions: list[Version]
+    defined_versions: set[str]
+
+
+def dynamic_symbols(elf: Elf) -> DynamicSymbols | None:
+    """None for a file with no table of them, as when its section headers are gone."""
+    by_kind = {section.kind: section for section in elf.sections}
+    table = by_kind.get("SHT_DYNSYM")
+    if table is None or table.link >= len(elf.sections):
+        return None
+    strings = elf.sections[table.link].data
+    text, order = strings.peek(0, strings.size) + b"\0", "<" if elf.is_little_endian else ">"
+    needs = list(_needed_versions(by_kind.get("SHT_GNU_verneed"), text, order))
+    needed = {index: version for index, version, _ in needs}
+    defined = dict(_defined_versions(by_kind.get("SHT_GNU_verdef"), text, order))
+    required = [version for _, version, is_weak in needs if not is_weak]
+    found = DynamicSymbols({}, set(), set(), set(), required, set(defined.values()))
+    layout = struct.Struct(order + ("IBBH16x" if elf.bits == 64 else "I8xBBH"))
+    entries = table.data.peek(0, table.data.size - table.data.size % layout.size)
+    indexes = _version_indexes(by_kind.get("SHT_GNU_versym"), len(entries) // layout.size, order)
+    for (at, info, other, home), index in zip(layout.iter_unpack(entries), indexes, strict=True):
+        if not at or info >> 4 == _LOCAL or other & 3 in _UNSEEN_OUTSIDE:
+            continue
+        name, index = text[at : text.find(0, at)], index & _VERSION_INDEX
+        if not home:
+            if info >> 4 == _WEAK:
+                found.weak_imports.add(name)
+            else:
+                found.imports[name] = needed.get(index)
+        elif index not in defined:
+            found.exports.add(name)
+        # Each version has an absolute symbol of its own name.
+        elif home != _ABSOLUTE:
+            found.exports.add(name)
+            found.versioned_exports.add((name, defined[index]))
+    return found
+
+
+def _version_indexes(section: Section | None, count: int, order: str) -> tuple[int, ...]:
+    stored = section.data.peek(0, 2 * count) if section else b""
+    return struct.unpack(f"{order}{count}H", stored.ljust(2 * count, b"\0"))
+
+
+def _needed_versions(
+    section: Section | None, text: bytes, order: str
+) -> Iterator[tuple[int, Version, bool]]:
+    if section is None:
+        return
+    for at, (library, first, _) in _chain(section, 0, order + "4xIII"):
+        for _, (flags, index, name, _) in _chain(section, at + first, order + "4xHHII"):
+            version = Version(_string(text, library), _string(text, name))
+            yield index & _VERSION_INDEX, version, bool(flags & _WEAK_VERSION)
+
+
+def _defined_versions(
+    section: Section | None, text: bytes, order: str
+) -> Iterator[tuple[int, str]]:
+    if section is None:
+        return
+    for at, (flags, index, first, _) in _chain(section, 0, order + "2xHH6xII"):
+        if not flags & _BASE_VERSION:
+            (name,) = section.data.unpack(struct.Struct(order + "I"), at + first, section.name)
+            yield index, _string(text, name)
+
+
+def _chain(section: Section, offset: int, layout: str) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """Each record's last field is the distance to the next."""
+    record = struct.Struct(layout)
+    while section.data.size:
+        fields = section.data.unpack(record, offset, section.name)
+        yield offset, fields
+        if not fields[-1]:
+            return
+        offset += fields[-1]
+
+
+def _string(text: bytes, at: int) -> str:
+    return text[at : text.find(0, at)].decode(errors="backslashreplace")

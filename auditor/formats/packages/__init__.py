@@ -1,0 +1,1 @@
+"""Debian, RPM, conda, wheel and tar packages."""

@@ -1,0 +1,20 @@
+from dataclasses import dataclass
+from typing import IO, Literal
+
+
+class PackageError(Exception):
+    """The package is damaged, or of a kind that is not read."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A member of a package. Its name is as the package gives it, and not to be trusted."""
+
+    name: str
+    kind: Literal["file", "symlink", "hardlink"]
+    size: int = 0
+    target: str = ""
+    content: IO[bytes] | None = None
+    """The next `size` bytes are the file's, until the next entry is asked for."""
+    is_metadata: bool = False
+    """It describes the package, and is not installed."""

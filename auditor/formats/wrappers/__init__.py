@@ -1,0 +1,125 @@
+"""The flags that compiler wrappers, pkg-config files and libtool archives hand to their users."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from auditor.formats.flags import canonical
+from auditor.formats.wrappers.words import Piece, text_of, words_of
+
+Role = Literal["compiler", "flag", "folder"]
+
+_LANGUAGE = r"(cc|CC|cxx|c\+\+|fort|f77|f90|f08|fc|gcc|gxx|i(cc|cpc|cx|cpx|fort|fx))"
+_NOT_A_SCRIPT = r"(\d\w*|gz|in|html|conf|txt|h|hpp|mod|py|rst|md)"
+_COMPILERS = ("CC", "CXX", "FC", "F77", "F90")
+_FOLDERS = ("prefix", "exec_prefix", "libdir", "includedir")
+_NOT_A_COMPILER = ("echo", "printf", "set", "shift", "unset", ":")
+_OPEN_MPI_FLAGS = ("preprocessor_flags", "compiler_flags_prefix", "compiler_flags", "linker_flags")
+
+
+@dataclass(frozen=True)
+class Setting:
+    text: str
+    role: Role
+    line: int
+    variable: str
+
+
+def kind_of(name: str) -> str | None:
+    return next((kind for kind, (pattern, _) in _KINDS.items() if pattern.fullmatch(name)), None)
+
+
+def settings(kind: str, text: str) -> list[Setting]:
+    """Those that apply by default, each once."""
+    return list(dict.fromkeys(_KINDS[kind][1](text)))
+
+
+def _flags(words: list[Piece]) -> Iterator[Setting]:
+    for flag, word in canonical((word.text, word) for word in words):
+        yield Setting(flag, "flag", word.line, word.variable)
+
+
+def _command(words: list[Piece]) -> Iterator[Setting]:
+    if words and not words[0].text.startswith("-"):
+        yield Setting(words[0].text, "compiler", words[0].line, words[0].variable)
+        words = words[1:]
+    yield from _flags(words)
+
+
+def _script(text: str) -> Iterator[Setting]:
+    from auditor.formats.wrappers.shell import ARGUMENTS, Script
+
+    script = Script(text)
+    passing_on = [
+        [word for word in words if word.text not in (ARGUMENTS, "exec", "eval")]
+        for words in script.commands
+        if any(word.text == ARGUMENTS for word in words) and words[0].text not in _NOT_A_COMPILER
+    ]
+    for words in passing_on:
+        yield from _command(words)
+    # Where the command is past following, MPICH's names for its parts still tell.
+    for name, value in script.variables.items() if not passing_on else ():
+        if name in _COMPILERS or name.startswith("final_"):
+            yield from _command(list(words_of(value)))
+
+
+def _open_mpi(text: str) -> Iterator[Setting]:
+    """A block that has `compiler_args` applies only when the user gives those."""
+    is_default = True
+    for number, key, _, value in _assignments(text):
+        words = _words(value, number, key)
+        if key == "compiler_args":
+            is_default = not value
+        elif is_default and key == "compiler":
+            yield from _command(words)
+        elif is_default and key in (*_OPEN_MPI_FLAGS, "libs"):
+            # Open MPI expands both spellings of its own folders.
+            yield from _flags(_words(re.sub(r"[$@]\{(\w+)\}", r"$\1", value), number, key))
+
+
+def _pkg_config(text: str) -> Iterator[Setting]:
+    variables = {"pcfiledir": [Piece("$pcfiledir", 0)], "pc_sysrootdir": []}
+    for number, key, operator, written in _assignments(text):
+        value = []
+        for part in re.split(r"(\$\{[\w.-]+\})", written.partition("#")[0].replace('"', "")):
+            known = variables.get(part[2:-1]) if part.startswith("${") else None
+            value += [Piece(part, number, key)] if known is None else known
+        value = value[:1000]
+        if operator == "=":
+            variables[key] = value
+            if key in _FOLDERS and value:
+                most = max(value, key=lambda piece: len(piece.text))
+                yield Setting(text_of(value).strip(), "folder", most.line, most.variable)
+        elif key.lower() in ("cflags", "libs"):
+            placed = (word._replace(line=word.line or number) for word in words_of(value))
+            yield from _flags(list(placed))
+
+
+def _libtool(text: str) -> Iterator[Setting]:
+    for number, key, _, value in _assignments(text):
+        if key in ("inherited_linker_flags", "dependency_libs"):
+            yield from _flags(_words(value.strip("'\""), number, key))
+        elif key == "libdir":
+            yield Setting(value.strip("'\""), "folder", number, key)
+
+
+def _assignments(text: str) -> Iterator[tuple[int, str, str, str]]:
+    for match in re.finditer(r"(?m)^[ \t]*([\w.-]+)[ \t]*([=:])((?:\\\n|.)*)", text):
+        line = text.count("\n", 0, match.start()) + 1
+        yield line, match[1], match[2], match[3].replace("\\\n", " ").strip()
+
+
+def _words(value: str, line: int, key: str) -> list[Piece]:
+    return [Piece(word, line, key) for word in value.split()]
+
+
+_KINDS: dict[str, tuple[re.Pattern[str], Callable[[str], Iterator[Setting]]]] = {
+    "open-mpi-wrapper": (re.compile(r".+-wrapper-data\.txt"), _open_mpi),
+    "pkg-config": (re.compile(r".+\.pc"), _pkg_config),
+    "libtool": (re.compile(r".+\.la"), _libtool),
+    "wrapper": (
+        re.compile(rf"(mpi|h5p?){_LANGUAGE}(_abi|[.-](?!{_NOT_A_SCRIPT}$)[\w-]+)?"),
+        _script,
+    ),
+}

@@ -1,0 +1,166 @@
+"""What a shell script would run when it is given a file and no options. Nothing is run.
+
+Assignments are followed, and so is each `if` whose test compares strings. Loops, `case` and
+tests of files or commands depend on the caller, so they are left out. The environment is empty.
+"""
+
+import re
+from collections.abc import Iterator
+
+import tree_sitter
+import tree_sitter_bash
+from tree_sitter import Node
+
+from auditor.formats.wrappers.words import Piece, Value, text_of, words_of
+
+UNKNOWN, ARGUMENTS = "\N{OBJECT REPLACEMENT CHARACTER}", "\N{REPLACEMENT CHARACTER}"
+"""Stand for the output of a command, and for the caller's arguments."""
+_LONGEST_VALUE, _DEEPEST = 10_000, 50
+_SPECIAL = {"@": ARGUMENTS, "*": ARGUMENTS, "#": "1", "0": UNKNOWN, "1": ARGUMENTS}
+_EXPANSION = re.compile(r"\$\{?(\w+|[@*#])(?:\[[@*]\])?(?:(:?[-=+])(.*))?\}?", re.DOTALL)
+_LITERALS = ("word", "number", "string_content", "extglob_pattern", "test_operator", "regex")
+_SEQUENCES = ("program", "compound_statement", "declaration_command", "variable_assignments")
+
+
+class Script:
+    def __init__(self, text: str) -> None:
+        self.variables: dict[str, Value] = {}
+        self.commands: list[list[Piece]] = []
+        self._parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+        self._first_line, self._depth = 1, 0
+        self._run(self._parser.parse(text.encode()).root_node)
+
+    def _run(self, node: Node) -> bool | None:
+        """Whether it succeeds, if that is known."""
+        if self._depth >= _DEEPEST:
+            return None
+        self._depth += 1
+        try:
+            return self._statement(node)
+        finally:
+            self._depth -= 1
+
+    def _statement(self, node: Node) -> bool | None:
+        children = node.named_children
+        if node.type in (*_SEQUENCES, "ERROR"):
+            for child in children:
+                self._run(child)
+        elif node.type == "redirected_statement":
+            return self._run(children[0])
+        elif node.type == "variable_assignment":
+            self._assign(node)
+        elif node.type == "if_statement":
+            self._branch(node)
+        elif node.type == "list":
+            first, is_and = self._run(children[0]), node.children[1].type == "&&"
+            return self._run(children[-1]) if first is is_and else first
+        elif node.type == "negated_command":
+            return None if (result := self._run(children[0])) is None else not result
+        elif node.type == "test_command":
+            return _test([text_of(self._value(each)) for each in _operands(node)][1:-1])
+        elif node.type == "command":
+            return self._command(node)
+        return None
+
+    def _assign(self, node: Node) -> None:
+        name, operator, *given = node.children
+        key = _source(name).partition("[")[0]
+        value = [
+            each._replace(variable=each.variable or key) for n in given for each in self._value(n)
+        ]
+        is_added = operator.type == "+=" or name.type == "subscript"
+        earlier = self.variables.get(key, []) if is_added else []
+        self.variables[key] = (earlier + value)[:_LONGEST_VALUE]
+
+    def _branch(self, node: Node) -> None:
+        later = [each for each in node.children if each.type in ("elif_clause", "else_clause")]
+        for clause in (node, *later):
+            kinds = [each.type for each in clause.children]
+            split = kinds.index("then") if "then" in kinds else 0
+            tests = [self._run(each) for each in clause.children[:split] if each.is_named]
+            if tests and tests[-1] is None:
+                return
+            if not tests or tests[-1]:
+                for child in clause.children[split:]:
+                    self._run(child)
+                return
+
+    def _command(self, node: Node) -> bool | None:
+        parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+        values = [self._value(part) for part in parts]
+        texts = list(map(text_of, values))
+        if texts[:1] == ["test"]:
+            return _test(texts[1:])
+        if texts[:1] == ["eval"] and not any(ARGUMENTS in text for text in texts):
+            outer, self._first_line = self._first_line, self._line(node)
+            self._run(self._parser.parse(" ".join(texts[1:]).encode()).root_node)
+            self._first_line = outer
+            return None
+        self.commands.append([word for value in values for word in words_of(value)])
+        return {"true": True, "false": False}.get(texts[0]) if texts else None
+
+    def _value(self, node: Node) -> Value:
+        source, line = _source(node), self._line(node)
+        if node.type in ("simple_expansion", "expansion"):
+            return self._expansion(node, source.strip(), line)
+        if node.type == "raw_string":
+            return [Piece(source[1:-1], line)]
+        if node.type in _LITERALS or not node.is_named:
+            return [Piece(re.sub(r"(?s)\\\n|\\(.)", r"\1", source), line)]
+        if node.type not in ("string", "concatenation", "array", "command_name"):
+            return [Piece(UNKNOWN, line)]
+        value: Value = []
+        end = node.start_byte + (node.type == "string")
+        for child in node.named_children:
+            # The parser leaves some blanks out of a string's parts, and puts others in them.
+            if child.start_byte > end or _source(child)[:1].isspace():
+                value.append(Piece(" ", line))
+            value += self._value(child)
+            end = child.end_byte
+        if node.type == "array" or (node.type == "string" and source[:-1][-1:].isspace()):
+            value.append(Piece(" ", line))
+        return value
+
+    def _expansion(self, node: Node, source: str, line: int) -> Value:
+        if not (match := _EXPANSION.fullmatch(source)):
+            return [Piece(UNKNOWN, line)]
+        name, operator = match[1], (match[2] or "")[-1:]
+        value = [Piece(_SPECIAL[name], line)] if name in _SPECIAL else self.variables.get(name, [])
+        if operator and bool(text_of(value)) == (operator == "+"):
+            value = self._value(node.named_children[-1]) if match[3] != "}" else []
+            if operator == "=":
+                self.variables[name] = value
+        return value
+
+    def _line(self, node: Node) -> int:
+        return self._first_line + node.start_point[0]
+
+
+def _source(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _operands(node: Node) -> Iterator[Node]:
+    """In the order written, since the parser gives `test`'s operators no precedence."""
+    for child in node.children:
+        yield from _operands(child) if child.type.endswith("ary_expression") else [child]
+
+
+def _test(words: list[str]) -> bool | None:
+    for joints, decisive in ((("-o", "||"), True), (("-a", "&&"), False)):
+        at = next((n for n, word in enumerate(words) if n and word in joints), None)
+        if at is not None:
+            sides = {_test(words[:at]), _test(words[at + 1 :])}
+            return decisive if decisive in sides else None if None in sides else not decisive
+    if any(UNKNOWN in word for word in words):
+        return None
+    match words:
+        case [left, "=" | "==" | "-eq" | "!=" | "-ne" as operator, right]:
+            return (left == right) == (operator not in ("!=", "-ne"))
+        case ["!", *rest]:
+            return None if (result := _test(rest)) is None else not result
+        case ["-z" | "-n" as operator, word]:
+            return bool(word) == (operator == "-n")
+        case [word]:
+            return bool(word)
+    return None
