@@ -54,6 +54,12 @@ def _unsplit(words: list[str]) -> list[str]:
     return words
 
 
+def _all_flags(words: list[str]) -> list[str]:
+    if words and not words[0].startswith(("-", "*")):
+        raise ValueError(f"{words[0]!r} is not a flag; start it with a dash")
+    return words
+
+
 def _split_names(text: str) -> list[str]:
     return re.findall(r"[^\s,]+", text)
 
@@ -78,6 +84,9 @@ ContainerPath = Annotated[
 Size = Annotated[int, Field(gt=0), _from_text(parse_size, int | str)]
 Words = Annotated[list[str], _from_text(shlex.split, list[str] | str), AfterValidator(_unsplit)]
 """A list, or one line that is split as a shell would."""
+Flags = Annotated[Words, AfterValidator(_all_flags)]
+Folders = Annotated[list[str], _from_text(re.compile(r"[^\s,:]+").findall, list[str] | str)]
+"""A list, or one line with colons between the items."""
 Names = Annotated[list[str], _from_text(_split_names, list[str] | str), AfterValidator(_unique)]
 """A list, or one line with commas or spaces between the items."""
 Paths = Annotated[list[str], _from_text(lambda path: [path] if path else [], list[str] | str)]

@@ -12,12 +12,13 @@ from auditor.spec.fields import (
     Paths,
     Section,
     Sha256,
-    Size,
     Version,
     Words,
     matching,
 )
 from auditor.spec.gpus import Backend, backend_of
+from auditor.spec.policy import Component as Component
+from auditor.spec.policy import Policy as Policy
 
 _URL = r"https?://[\w.:@-]+(/[!-~]*)?"
 Device = Literal[
@@ -31,9 +32,6 @@ Device = Literal[
     "ch3:nemesis:tcp",
     "ch3:nemesis:ofi",
     "ch3:sock",
-]
-Component = Literal[
-    "yaksa", "fortran", "romio", "hwloc", "json-c", "libfabric", "ucx", "openmpi", "mpich"
 ]
 
 
@@ -140,19 +138,6 @@ class Scale(Section):
 
     nodes: Annotated[int, Field(ge=1)] | None = None
     ranks_per_node: Annotated[int, Field(ge=1)] | None = None
-
-
-class Policy(Section):
-    max_file_size: Size | None = None
-    """For every file. By default only MPI libraries and libyaksa are limited, to 200 MB."""
-    max_size_of: dict[str, Size] | None = None
-    """A limit of their own for files, by name, path or glob: {libmpi.so: 40 MB}."""
-    max_component_size: dict[Component, Size] | None = None
-    """What a component may take of any one file: {yaksa: 30 MB}."""
-    max_install_size: Size | None = None
-    """For all files together."""
-    glibc: Version | None = None
-    """The oldest glibc that the install must run on."""
 
 
 class Variant(Section):

@@ -1,0 +1,62 @@
+"""What a site demands of an install. The docstrings become the JSON Schema's descriptions."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
+
+from auditor.spec.cpus import known_cpu
+from auditor.spec.fields import Flags, Folders, Names, Section, Size, Version
+from auditor.spec.rule_ids import RuleId
+
+Component = Literal[
+    "yaksa", "fortran", "romio", "hwloc", "json-c", "libfabric", "ucx", "openmpi", "mpich"
+]
+ProfileName = Literal["generic", "spack", "conda", "wheel", "debian", "rpm"]
+RuleWithLimit = Literal[
+    "debug-info",
+    "dominant-component",
+    "duplicate-file",
+    "gpu-code-uncompressed",
+    "near-2gib-limit",
+    "static-archive",
+]
+Level = Literal["error", "warning", "note", "off"]
+
+
+def _leaves_unread_files_seen(levels: dict[RuleId, Level]) -> dict[RuleId, Level]:
+    if levels.get("unreadable-file") == "off":
+        raise ValueError("unreadable-file cannot be off, or an audit that read nothing would pass")
+    return levels
+
+
+class Policy(Section):
+    max_file_size: Size | None = None
+    """For every file. By default only MPI libraries and libyaksa are limited, to 200 MB."""
+    max_size_of: dict[str, Size] | None = None
+    """A limit of their own for files, by name, path or glob: {libmpi.so: 40 MB}."""
+    max_component_size: dict[Component, Size] | None = None
+    """What a component may take of any one file: {yaksa: 30 MB}."""
+    max_install_size: Size | None = None
+    """For all files together."""
+    glibc: Version | None = None
+    """The oldest glibc that the install must run on. By default, what a package promises."""
+    cpu: Annotated[str, AfterValidator(known_cpu)] | None = None
+    """The oldest processor that it must run on, as Spack or gcc names it: x86_64_v3, zen2."""
+    profile: ProfileName | None = None
+    """What is normal. By default it is chosen from the input."""
+    severity: Annotated[dict[RuleId, Level], AfterValidator(_leaves_unread_files_seen)] | None = (
+        None
+    )
+    """In place of a rule's own: {hardening-missing: error, debug-info: off}."""
+    limits: dict[RuleWithLimit, Size] | None = None
+    """The size from which a rule speaks: {gpu-code-uncompressed: 20 MB}."""
+    rpath_style: Literal["RPATH", "RUNPATH", "any"] | None = None
+    """In place of the profile's."""
+    library_path: Folders | None = None
+    """Folders that the site's modules put on LD_LIBRARY_PATH; a relative one is in the prefix."""
+    forbid_flags: Flags | None = None
+    """Compile and link flags, or globs: -Ofast, -march=*."""
+    require_flags: Flags | None = None
+    forbid_libraries: Names | None = None
+    """Names or globs: libXNVCtrl, libcuda*."""
+    require_libraries: Names | None = None
