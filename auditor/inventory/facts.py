@@ -4,17 +4,19 @@ import re
 from pathlib import PurePosixPath
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field, InstanceOf
 
+from auditor.formats.dynamic import DynamicSymbols
 from auditor.formats.elf import DEBUG_SECTION
+from auditor.inventory.flag_facts import Compilation, Hardening, WrapperFlag
+from auditor.inventory.frozen import Facts as Facts
+from auditor.inventory.location import Mapping
+from auditor.inventory.log_facts import Log
+from auditor.spec.policy import ProfileName
 
 _MPI_LIBRARY = re.compile(r"lib(p?mpi[\w-]*|yaksa[\w-]*)\.(so(\.\d+)*|a)")
 # Wheels add a hash to the names of the libraries that they carry.
 _CORE_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_abi)(-[0-9a-f]{8})?\.(so(\.\d+)*|a)")
-
-
-class Facts(BaseModel):
-    model_config = ConfigDict(frozen=True)
 
 
 class GpuSample(Facts):
@@ -74,6 +76,8 @@ class ArchiveMember(Facts):
     loaded_bytes: int = 0
     """Its code and data, which is what a program that links it takes on."""
     component: str | None = None
+    absolute_relocation: str | None = None
+    """The name of one in its code, which shows that it is not position independent."""
 
 
 class Attribution(Facts):
@@ -113,6 +117,19 @@ class File(Facts):
     exec_stack: bool | None = None
     text_relocations: bool | None = None
     error: str | None = None
+    package: str | None = None
+    glibc: str | None = None
+    exports: list[str] | None = None
+    hardening: Hardening | None = None
+    has_constructors: bool | None = None
+    isa_level: str | None = None
+    compilations: list[Compilation] = []
+    flag_symbols: dict[str, str] = {}
+    """Flags that left a symbol behind, and that symbol."""
+    wrapper: str | None = None
+    wrapper_flags: list[WrapperFlag] = []
+    dynamic_symbols: InstanceOf[DynamicSymbols] | None = Field(None, exclude=True, repr=False)
+    """For the rules alone: they would be most of a saved audit."""
 
     @property
     def name(self) -> str:
@@ -191,7 +208,20 @@ class Location(Facts):
     """Where the install lies: the paths that were audited."""
     prefix: str
     """Where it believes that it lives."""
-    prefix_from: Literal["option", "variant", "configure", "pkg-config", "assumed"]
+    prefix_from: Literal["option", "variant", "configure", "pkg-config", "assumed", "package"]
+
+
+class Package(Facts):
+    """What an input says of itself."""
+
+    label: str
+    """The name of the file or folder."""
+    profile: ProfileName
+    name: str | None = None
+    version: str | None = None
+    glibc: str | None = None
+    """The oldest that it promises to run on."""
+    cpu: str | None = None
 
 
 class Install(Facts):
@@ -199,3 +229,8 @@ class Install(Facts):
     identity: Identity
     files: list[File]
     links: list[Link]
+    mapping: InstanceOf[Mapping] = Mapping(PurePosixPath("/"))
+    packages: list[Package] = []
+    library_path: list[str] = []
+    """The folders that its own ld.so.conf, module and environment files give the loader."""
+    logs: list[Log] = []

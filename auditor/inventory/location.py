@@ -3,13 +3,19 @@
 import posixpath
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 _CONFIGURED_PREFIX = re.compile(r"""(?:^|[\s'"])--?prefix[= ]['"]?(/[^\s'"]*)""")
 _PKG_CONFIG_PREFIX = re.compile(r"^prefix\s*=\s*(/\S*)", re.MULTILINE)
 PKG_CONFIG_FILES = ("mpich.pc", "ompi.pc", "ucx.pc")
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
+ENVIRONMENT = "/[environment]"
+"""Stands for wherever conda or pip will put a package."""
+SITE_PACKAGES = "lib/python3/site-packages"
+_WHEEL_FOLDER = re.compile(r"[^/]+\.data/(data|scripts|purelib|platlib)(?:/|$)")
+_WHEEL_SCHEME = {"data": ".", "scripts": "bin"}
+_PART_OF_A_PREFIX = re.compile(r"(.*?)(?<![^/])(s?bin|lib(32|64|exec)?|include|share|etc)/")
 
 
 def configured_prefix(configure: str) -> str | None:
@@ -32,6 +38,11 @@ def starts_at_origin(entry: str) -> bool:
 @dataclass(frozen=True)
 class Mapping:
     root_lives_at: PurePosixPath
+    top: str = ""
+    """A folder around the whole install that is no part of it, as a tarball has."""
+    is_wheel: bool = False
+    placeholders: dict[str, str] = field(default_factory=dict)
+    """By file, the text that conda replaces with the prefix."""
 
     @classmethod
     def of(cls, prefix: str, paths: Iterable[str]) -> "Mapping":
@@ -42,20 +53,43 @@ class Mapping:
             staged = f"{home.relative_to(ancestor)}/"
             if any(path.startswith(staged) for path in paths):
                 return cls(ancestor)
-        return cls(home)
+        tops = [match[1] for match in map(_PART_OF_A_PREFIX.match, paths) if match]
+        top = min(tops, key=len, default="")
+        return cls(home, top if all(path.startswith(top) for path in paths) else "")
+
+    def home(self, path: str) -> str:
+        """Where a path from the root is, once installed."""
+        if self.is_wheel:
+            match = _WHEEL_FOLDER.match(path)
+            folder = _WHEEL_SCHEME.get(match[1] if match else "", SITE_PACKAGES)
+            path = f"{folder}/{path[match.end() if match else 0 :]}"
+        return normalised(f"{self.root_lives_at}/{f'{path}/'.removeprefix(self.top)}")
+
+    def installed(self, text: str, file: str) -> str:
+        """What some text in `file` says once it is installed."""
+        placeholder = self.placeholders.get(file)
+        return text.replace(placeholder, str(self.root_lives_at)) if placeholder else text
+
+    def expanded(self, entry: str, file: str, origin: str | None = None) -> str:
+        """A search path of `file`, which was opened in the folder `origin`."""
+        folder = origin or posixpath.dirname(self.home(file))
+        return _ORIGIN.sub(lambda _: folder, self.installed(entry, file))
 
     def inside(self, entry: str, file: str) -> str | None:
         """The folder, from the root, that a search path of `file` means."""
-        if starts_at_origin(entry):
-            entry = _ORIGIN.sub(lambda _: str((self.root_lives_at / file).parent), entry, count=1)
-        return self._from_root(entry)
+        return self._from_root(self.expanded(entry, file), file)
 
     def linked(self, target: str, link: str) -> str | None:
         """What a symbolic link names, from the root."""
-        return self._from_root(str((self.root_lives_at / link).parent / target))
+        return self._from_root(posixpath.join(posixpath.dirname(self.home(link)), target), link)
 
-    def _from_root(self, path: str) -> str | None:
+    def _from_root(self, path: str, neighbour: str) -> str | None:
         folder = PurePosixPath(normalised(path))
-        if folder.is_relative_to(self.root_lives_at):
-            return str(folder.relative_to(self.root_lives_at))
+        parts = {self.top: self.root_lives_at}
+        if self.is_wheel:
+            data = match[0] if (match := _WHEEL_FOLDER.match(neighbour)) else "../../.."
+            parts = {"": self.root_lives_at / SITE_PACKAGES, data: self.root_lives_at}
+        for start, home in parts.items():
+            if folder.is_relative_to(home):
+                return str(start / folder.relative_to(home))
         return None

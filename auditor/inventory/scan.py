@@ -1,5 +1,6 @@
 """One file to its facts."""
 
+import io
 import os
 import re
 from collections import Counter
@@ -9,18 +10,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from auditor.files import digesting
-from auditor.formats import ar, elf
+from auditor.formats import ar, elf, wrappers
 from auditor.formats.region import FormatError, Region
+from auditor.formats.relocations import absolute_relocation
 from auditor.formats.symbols import has_full_table, symbols
-from auditor.inventory import attribution
+from auditor.inventory import attribution, compilation
 from auditor.inventory.facts import ArchiveMember, Attribution, File, SearchPath
+from auditor.inventory.flag_facts import WrapperFlag
 from auditor.inventory.gpu_code import IMAGE_READERS, SectionImage, gpu_code, images_in
 from auditor.inventory.kernels import kernel_families
+from auditor.inventory.linking import linking_facts, with_exports
 
 # On these, a file that does not say what stack it wants gets an executable one.
 _EXECUTABLE_STACK_BY_DEFAULT = ("x86_64", "386", "arm", "s390")
 _LIBRARY_NAME = re.compile(r"lib.+\.(so(\.\d+)*|a)")
 _DEVICE_MACHINES = ("cuda", "amdgpu")
+_LARGEST_WRAPPER = 1 << 20
 
 
 class Scanned(NamedTuple):
@@ -40,10 +45,10 @@ def scan_file(path: Path, name: str, *, kernels: bool = False) -> File:
         size = path.stat().st_size
         with digesting(path) as digest, opened(path) as region:
             try:
-                facts = _content_facts(region, path.name, kernels=kernels)
+                facts = _content_facts(region, name.rpartition("/")[2], kernels=kernels)
             except FormatError as error:
                 return unreadable(name, error, size, digest())
-            return File(path=name, bytes=size, sha256=digest(), **facts)
+            return with_exports(File(path=name, bytes=size, sha256=digest(), **facts))
     except OSError as error:
         return unreadable(name, error, size)
 
@@ -72,7 +77,16 @@ def _content_facts(file: Region, name: str, *, kernels: bool) -> dict[str, Any]:
     # A library may also be a linker script, which is text.
     if _LIBRARY_NAME.fullmatch(name) and (not magic or b"\0" in file.peek(0, 512)):
         raise file.error("it is empty" if not magic else "it is neither ELF nor an archive", 0)
-    return {}
+    return _wrapper_facts(file, name)
+
+
+def _wrapper_facts(file: Region, name: str) -> dict[str, Any]:
+    kind = wrappers.kind_of(name)
+    if not kind or file.size > _LARGEST_WRAPPER or b"\0" in file.peek(0, 512):
+        return {}
+    text = io.TextIOWrapper(file.open(), encoding="utf-8-sig", errors="backslashreplace").read()
+    flags = [WrapperFlag(**vars(each)) for each in wrappers.settings(kind, text)]
+    return {"wrapper": kind, "wrapper_flags": flags}
 
 
 def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
@@ -103,6 +117,9 @@ def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
         ],
         "exec_stack": _has_executable_stack(binary),
         "text_relocations": dynamic.has_text_relocations,
+        "isa_level": elf.isa_level(binary),
+        **compilation.facts_of([(None, binary)]),
+        **linking_facts(binary),
     }
 
 
@@ -110,7 +127,7 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
     sections: Counter[str] = Counter()
     images: list[SectionImage] = []
     members: list[dict[str, Any]] = []
-    units = []
+    units, objects = [], []
     for member in ar.members(archive):
         if member.is_table:
             sections["[archive index]"] += member.data.size
@@ -124,10 +141,12 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
         own_images = list(images_in(binary))
         sections.update(elf.bytes_by_section(binary))
         images += own_images
+        objects.append((member.name, binary))
         units.append(_unit(binary, own_images))
         members[-1] |= {
             "exec_stack": _has_executable_stack(binary),
             "loaded_bytes": sum(each.data.size for each in binary.sections if each.is_loaded),
+            "absolute_relocation": absolute_relocation(binary),
         }
     tallies = attribution.tally(units)
     whole = attribution.total(tallies)
@@ -135,6 +154,8 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
     return {
         **accounts(whole, archive.size, Attribution(source="symbols")),
         "kind": "archive",
+        "machine": objects[0][1].machine if objects else None,
+        **compilation.facts_of(objects),
         "sections": dict((+sections).most_common()),
         **_gpu_facts(images, whole, (), kernels=kernels),
         "members": [

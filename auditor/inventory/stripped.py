@@ -44,7 +44,12 @@ def _from_debug_file(path: Path, library: File, debug_path: Path, debug: File) -
             return None
         (counted,) = attribution.tally([unit_of(binary, names)])
     source = Attribution(source="debug-file", path=debug.path)
-    return library.model_copy(update=accounts(counted, library.bytes, source))
+    facts = accounts(counted, library.bytes, source) | {
+        "compilations": library.compilations
+        + [c for c in debug.compilations if c.source == "dwarf"],
+        "flag_symbols": debug.flag_symbols | library.flag_symbols,
+    }
+    return library.model_copy(update=facts)
 
 
 def _code_layout(binary: elf.Elf) -> list[tuple[str, int, int]]:

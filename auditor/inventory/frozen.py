@@ -1,0 +1,5 @@
+from pydantic import BaseModel, ConfigDict
+
+
+class Facts(BaseModel):
+    model_config = ConfigDict(frozen=True)

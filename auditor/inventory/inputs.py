@@ -1,0 +1,52 @@
+"""A path that was named, as files that can be opened: a folder, a file or a package."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from auditor.errors import UsageError
+
+
+@dataclass
+class Tree:
+    """Each mapping is by the path from the root."""
+
+    root: Path
+    container: str | None = None
+    """For a package: `deb`, `rpm`, `zip` or `tar`."""
+    files: dict[str, Path] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    metadata: dict[str, Path] = field(default_factory=dict)
+    """Files that describe the package, and are not installed."""
+    failures: dict[str, Exception] = field(default_factory=dict)
+
+
+def as_text(path: str | Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def check_exists(path: Path) -> None:
+    if not (path.is_dir() or path.is_file()):
+        reason = "is neither a file nor a folder" if path.exists() else "does not exist"
+        raise UsageError(f"{path} {reason}")
+
+
+def walk(root: Path) -> Tree:
+    """No link is followed."""
+    tree = Tree(root)
+    if root.is_file():
+        tree.files[as_text(root.name)] = root
+        return tree
+    errors: list[OSError] = []
+    for folder, folders, files in os.walk(root, onerror=errors.append):
+        for path in (Path(folder, entry) for entry in (*folders, *files)):
+            name = as_text(path.relative_to(root))
+            try:
+                if path.is_symlink():
+                    tree.links[name] = as_text(path.readlink())
+                elif path.is_file():
+                    tree.files[name] = path
+            except OSError as error:
+                errors.append(error)
+    tree.failures = {as_text(Path(each.filename).relative_to(root)): each for each in errors}
+    return tree

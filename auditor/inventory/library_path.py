@@ -1,0 +1,37 @@
+"""The folders that an install's own files give the loader: ld.so.conf, modules, vars.sh."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from auditor.inventory.inputs import Tree
+from auditor.inventory.location import Mapping, normalised
+from auditor.inventory.packaging import text_of
+
+_LOADER_CONF = re.compile(r"(.*/)?ld\.so\.conf(\.d/.*\.conf)?")
+_ENVIRONMENT = re.compile(r".*(modulefiles/.*|activate\.d/.*\.sh|(vars|init|env)[^/]*\.sh)")
+# A variable in the syntax of sh, Tcl or Lua, which is taken for some folder of the install.
+_FOLDER = re.compile(r"""(\$\{?\w+\}?|\w+, *["'])?([/\w.+-]*\blib[/\w.+-]*)""")
+
+
+def library_path(trees: Sequence[Tree], mapping: Mapping) -> list[str]:
+    homes = {posixpath.dirname(mapping.home(name)) for tree in trees for name in tree.files}
+    folders = set()
+    for tree in trees:
+        for name in tree.files:
+            for variable, folder in _named(tree, name):
+                tail = normalised(f"/{folder}")
+                folders |= {each for each in homes if each.endswith(tail)} if variable else {tail}
+    return sorted(folders)
+
+
+def _named(tree: Tree, name: str) -> Iterator[tuple[str, str]]:
+    is_conf = _LOADER_CONF.fullmatch(name)
+    if not is_conf and not _ENVIRONMENT.fullmatch(name):
+        return
+    for line in text_of(tree, name).splitlines():
+        line = line.partition("#")[0].strip()
+        if is_conf and line.startswith("/"):
+            yield "", line
+        elif "LD_LIBRARY_PATH" in line:
+            yield from _FOLDER.findall(line)

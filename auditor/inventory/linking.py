@@ -1,0 +1,49 @@
+"""What a linked file asks of the loader, and how it is protected."""
+
+import re
+from typing import Any
+
+from auditor.formats.dynamic import DynamicSymbols, dynamic_symbols
+from auditor.formats.elf import Elf
+from auditor.inventory.facts import File
+from auditor.inventory.flag_facts import Hardening
+from auditor.units import release
+
+_NUMBERED = re.compile(r"GLIBC_(\d+\.\d+)(\.\d+)?")
+_UNNUMBERED = {"GLIBC_ABI_DT_RELR": "2.36"}
+
+
+def glibc_release(version: str) -> str | None:
+    """The release that brought a symbol version."""
+    return match[1] if (match := _NUMBERED.fullmatch(version)) else _UNNUMBERED.get(version)
+
+
+def linking_facts(binary: Elf) -> dict[str, Any]:
+    if binary.kind not in ("shared-library", "program"):
+        return {}
+    symbols = dynamic_symbols(binary)
+    constructors = sum(s.data.size for s in binary.sections if s.name in (".init_array", ".ctors"))
+    return {
+        "dynamic_symbols": symbols,
+        "glibc": _glibc_floor(symbols) if symbols else None,
+        # The start-up code brings one.
+        "has_constructors": constructors > binary.bits // 8,
+        "hardening": Hardening(
+            pie=not binary.has_fixed_address, relro=binary.has_relro, now=binary.dynamic.binds_now
+        ),
+    }
+
+
+def _glibc_floor(symbols: DynamicSymbols) -> str | None:
+    releases = (glibc_release(version.name) for version in symbols.needed_versions)
+    return max(filter(None, releases), key=release, default=None)
+
+
+def with_exports(file: File) -> File:
+    """An MPI library's are its ABI, which a later release is held against."""
+    if not (file.is_mpi_library and file.dynamic_symbols):
+        return file
+    names = [
+        name.decode(errors="backslashreplace") for name in sorted(file.dynamic_symbols.exports)
+    ]
+    return file.model_copy(update={"exports": names})

@@ -1,0 +1,37 @@
+"""What a build log or a config.log shows."""
+
+from auditor.inventory.frozen import Facts
+
+
+class Sighting(Facts):
+    line: int
+    """The first."""
+    commands: int
+
+
+class Override(Sighting):
+    """On these compile commands a later flag undoes an earlier one."""
+
+    earlier: str
+    later: str
+
+
+class Configure(Facts):
+    line: int
+    project: str | None
+    """In lower case, where the log tells."""
+    arguments: list[str]
+
+
+class Log(Facts):
+    path: str
+    compiles: int
+    links: int
+    flags: dict[str, Sighting]
+    """Those in effect."""
+    overrides: list[Override]
+    given_flags: list[str]
+    """Those that the user gave to configure, cmake or make."""
+    configures: list[Configure]
+    unrecognized: dict[str, int]
+    """The options that configure said it does not know, and the line."""

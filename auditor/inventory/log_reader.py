@@ -1,0 +1,132 @@
+"""The lines of a build log or a config.log to what they show."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from auditor.formats.commands import Command, commands_in, logical_lines, unquoted
+from auditor.formats.flags import family, in_effect, spelled
+from auditor.inventory.log_facts import Configure, Log, Override, Sighting
+
+_FLAG_VARIABLE = re.compile(r"(?:-D)?(\w*FLAGS\w*|LIBS|CC|CXX|FC|F77)(?::\w+)?=(.*)")
+_OUTPUT_VARIABLE = re.compile(r"(?:MPICHLIB_)?(C|CXX|F|FC|LD)FLAGS=(.*)")
+_PROJECT = re.compile(r"It was created by (.+) configure|Configuring (MPICH|MVAPICH)\d? version")
+_UNRECOGNIZED = re.compile(r"unrecognized options?: (--[\w-]+(?:, --[\w-]+)*)")
+# configure tries flags that it will not use, and compilers quote the flags that they refuse.
+_NOT_A_BUILD_COMMAND = re.compile(r"^configure:\d+: |\bchecking |\b(warning|error): ")
+_OF_ONE_FILE = ("-I", "-o ", "-MF ", "-MT ", "-Wl,-soname,", "-isystem ")
+
+
+@dataclass
+class _Tally:
+    compiles: int = 0
+    links: int = 0
+    seen: Counter[str | tuple[str, str]] = field(default_factory=Counter)
+    """Flags in effect, and pairs of a flag and the one that undid it."""
+    first_lines: dict[str | tuple[str, str], int] = field(default_factory=dict)
+
+    def add(self, line: int, arguments: list[str], *, is_link: bool) -> None:
+        self.links += is_link
+        self.compiles += not is_link
+        idle = _OF_ONE_FILE if is_link else (*_OF_ONE_FILE, "-Wl,")
+        flags = [f for f in spelled(arguments) if f.startswith("-") and not f.startswith(idle)]
+        found: list[str | tuple[str, str]] = [*in_effect(flags)]
+        if not is_link or any(re.search(r"\.(c|cc|cpp|cxx|[fF]9?0?)$", w) for w in arguments):
+            winners = {family(flag): flag for flag in flags}
+            undone = (flag for flag in flags if family(flag) and winners[family(flag)] != flag)
+            found += {(flag, winners[family(flag)]): None for flag in undone}
+        self.seen.update(found)
+        for each in found:
+            self.first_lines.setdefault(each, line)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.tally, self.given_to_libtool = _Tally(), _Tally()
+        self.is_libtool_verbose = False
+        self.given: list[str] = []
+        self.configures: list[Configure] = []
+        self.unrecognized: dict[str, int] = {}
+        self._project: str | None = None
+        self._is_config_log = self._is_nested = False
+
+    def read(self, number: int, line: str) -> None:
+        if match := _PROJECT.search(line):
+            self._name_project(match)
+        elif match := _UNRECOGNIZED.search(line):
+            for option in match[1].split(", ") if not self._is_nested else ():
+                self.unrecognized.setdefault(option, number)
+        elif self._is_config_log and (match := _OUTPUT_VARIABLE.fullmatch(line)):
+            if not self._is_nested and (words := unquoted(match[2]).split()):
+                self.tally.add(number, words, is_link=match[1] == "LD")
+        elif self._is_config_log and not line.lstrip().startswith("$ "):
+            return
+        elif not _NOT_A_BUILD_COMMAND.search(line):
+            for command in commands_in(line):
+                (self._compiler if command.is_compiler else self._tool)(number, command)
+
+    def _name_project(self, match: re.Match[str]) -> None:
+        """A config.log names it before the command, and MPICH's banner after."""
+        if match[1]:
+            self._is_config_log, self._project = True, match[1].lower()
+        elif self.configures:
+            self.configures[-1] = self.configures[-1].model_copy(update={"project": "mpich"})
+
+    def _compiler(self, number: int, command: Command) -> None:
+        arguments = command.arguments
+        if re.search(r"(^|-)ld(\.|$)", command.program):
+            arguments = [
+                word if word[:2] in ("-o", "-l") else f"-Wl,{word}" for word in arguments if word
+            ]
+        is_for_libtool = any(word.startswith("--mode") for word in command.before)
+        self.is_libtool_verbose |= "libtool:" in command.before
+        tally = self.given_to_libtool if is_for_libtool else self.tally
+        tally.add(number, arguments, is_link="-c" not in arguments)
+
+    def _tool(self, number: int, command: Command) -> None:
+        options = {word.partition("=")[0] for word in command.arguments}
+        # One configure hands the next its own flags along with the user's.
+        self._is_nested = {"--srcdir", "--cache-file"} <= options or "running" in command.before
+        if self._is_nested:
+            return
+        for word in (*command.before, *command.arguments):
+            if match := _FLAG_VARIABLE.fullmatch(word):
+                self.given += spelled(match[2].split())
+        if command.program.startswith("configure"):
+            is_ucx = command.program != "configure" or "ucx" in " ".join(command.before).lower()
+            project = "mpich" if "--with-device" in options else "ucx" if is_ucx else None
+            self.configures.append(
+                Configure(
+                    line=number, project=self._project or project, arguments=command.arguments
+                )
+            )
+
+
+def read_log(path: str, lines: Iterable[str]) -> Log:
+    reader = _Reader()
+    for number, line in logical_lines(lines):
+        reader.read(number, line)
+    # libtool prints what it really runs, unless it is told to be silent.
+    silent = reader.given_to_libtool
+    tallies = [reader.tally] if reader.is_libtool_verbose else [silent, reader.tally]
+    seen: Counter[str | tuple[str, str]] = sum((tally.seen for tally in tallies), Counter())
+    line_of = {key: line for tally in tallies for key, line in tally.first_lines.items()}
+    return Log(
+        path=path,
+        compiles=sum(tally.compiles for tally in tallies),
+        links=sum(tally.links for tally in tallies),
+        flags={
+            key: Sighting(line=line_of[key], commands=commands)
+            for key, commands in seen.items()
+            if isinstance(key, str)
+        },
+        overrides=[
+            Override(earlier=key[0], later=key[1], line=line_of[key], commands=commands)
+            for key, commands in seen.items()
+            if isinstance(key, tuple)
+        ],
+        given_flags=[flag for flag in dict.fromkeys(reader.given) if flag.startswith("-")],
+        configures=reader.configures,
+        unrecognized=reader.unrecognized,
+    )

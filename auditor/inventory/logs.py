@@ -1,0 +1,63 @@
+"""Find the build logs, and read each."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from auditor.errors import UsageError
+from auditor.inventory.facts import File
+from auditor.inventory.inputs import Tree, as_text, walk
+from auditor.inventory.log_facts import Log
+from auditor.inventory.scan import unreadable
+
+_COMPRESSED = r"(\.(gz|bz2|xz|zst))?"
+_IN_A_FOLDER = re.compile(rf".*(\.log|spack-build-out\.txt){_COMPRESSED}")
+_SPACKS_OWN = re.compile(rf"(.*/)?\.spack/(spack-build-out\.txt|.*/config\.log){_COMPRESSED}")
+_LONGEST_LINE = 4 << 20
+
+Logs = tuple[list[Log], list[File]]
+"""Those that were read, and those that could not be."""
+
+
+def named_logs(paths: Sequence[Path]) -> Logs:
+    found: dict[str, Path] = {}
+    for path in paths:
+        if path.is_file():
+            found[as_text(path.name if as_text(path.name) not in found else path)] = path
+            continue
+        inside = {k: v for k, v in sorted(walk(path).files.items()) if _IN_A_FOLDER.fullmatch(k)}
+        if not inside:
+            raise UsageError(f"{path} holds no *.log or spack-build-out.txt; name the log itself")
+        found |= {f"{as_text(path.resolve().name)}/{name}": each for name, each in inside.items()}
+    return _read_all(found)
+
+
+def spack_logs(trees: Sequence[Tree]) -> Logs:
+    """Those that Spack keeps in a prefix. Only the first prefix's files keep their names."""
+    files = {name: path for tree in reversed(trees) for name, path in tree.files.items()}
+    return _read_all({name: files[name] for name in sorted(files) if _SPACKS_OWN.fullmatch(name)})
+
+
+def _read_all(paths: dict[str, Path]) -> Logs:
+    if not paths:
+        return [], []
+    from auditor.formats.compression import DAMAGE
+    from auditor.inventory.log_reader import read_log
+
+    logs, unread = [], []
+    for name, path in paths.items():
+        try:
+            logs.append(read_log(name, _lines(path)))
+        except (OSError, *DAMAGE) as error:
+            unread.append(unreadable(name, error))
+    return logs, unread
+
+
+def _lines(path: Path) -> Iterator[str]:
+    from auditor.formats.compression import decompressed
+
+    with path.open("rb") as stream:
+        text = io.TextIOWrapper(decompressed(stream), "utf-8-sig", errors="backslashreplace")
+        while line := text.readline(_LONGEST_LINE):
+            yield line
