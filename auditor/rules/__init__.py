@@ -1,25 +1,43 @@
 """Facts to findings, with no I/O. Importing a module here registers its rules."""
 
 from auditor.rules import (
+    archives,
+    build_log,
     code,
+    compile_flags,
+    configure,
     gpu,
     gpu_bytes,
     gpu_runtime,
+    inherited,
+    needed,
     readable,
+    run_path_policy,
     search_paths,
+    site,
     size,
     spec,
+    symbols,
     waste,
 )
 
 __all__ = [
+    "archives",
+    "build_log",
     "code",
+    "compile_flags",
+    "configure",
     "gpu",
     "gpu_bytes",
     "gpu_runtime",
+    "inherited",
+    "needed",
     "readable",
+    "run_path_policy",
     "search_paths",
+    "site",
     "size",
     "spec",
+    "symbols",
     "waste",
 ]

@@ -5,6 +5,24 @@ from collections.abc import Iterator
 from auditor.rules.registry import Case, Fault, rule
 from auditor.rules.selection import code_files, linked_files
 
+_PROTECTIONS = {
+    "pie": (
+        "PIE",
+        "Is not position independent, so its address is not random.",
+        "Compile with -fPIE, and link with -pie.",
+    ),
+    "relro": (
+        "RELRO",
+        "Has no RELRO, so its table of addresses stays writable.",
+        "Link with -Wl,-z,relro.",
+    ),
+    "now": (
+        "BIND_NOW",
+        "Binds lazily, so its table of functions stays writable.",
+        "Link with -Wl,-z,now.",
+    ),
+}
+
 
 @rule(
     "exec-stack",
@@ -42,3 +60,17 @@ def text_relocations(case: Case) -> Iterator[Fault]:
         if file.text_relocations:
             message = "Has text relocations: SELinux refuses it, and ranks cannot share its code."
             yield Fault(file.path, "TEXTREL", message)
+
+
+@rule("hardening-missing", "note", remedy="Build with the distribution's default flags.")
+def hardening_missing(case: Case) -> Iterator[Fault]:
+    """A file lacks a protection that the profile expects.
+
+    That is PIE for programs and RELRO for everything; conda and RPM also bind at load. The stack
+    protector is not judged, since code with no buffers shows no sign of it.
+    """
+    for file in linked_files(case):
+        for key in case.profile.hardening:
+            is_moot = key == "now" and not file.needed
+            if file.hardening and not getattr(file.hardening, key) and not is_moot:
+                yield Fault(file.path, *_PROTECTIONS[key])

@@ -29,6 +29,7 @@ def gpu_code_uncompressed(case: Case) -> Iterator[Fault]:
     alike that they shrink tenfold. The saving is measured on a sample of the file's own images.
     With a ROCm that cannot compress, it is a note.
     """
+    least = case.limit("gpu-code-uncompressed", _LEAST_TO_COMPRESS)
     for file in _gpu_files(case):
         for backend in dict.fromkeys(code.backend for code in file.gpu):
             plain = [
@@ -36,7 +37,7 @@ def gpu_code_uncompressed(case: Case) -> Iterator[Fault]:
                 for code in file.gpu
                 if code.backend == backend and code.uncompressed_bytes
             ]
-            if (size := sum(size for size, _ in plain)) <= _LEAST_TO_COMPRESS:
+            if (size := sum(size for size, _ in plain)) <= least:
                 continue
             packed = format_size(round(sum(size * share for size, share in plain)))
             message = f"Stores {format_size(size)} of GPU code that would compress to {packed}."

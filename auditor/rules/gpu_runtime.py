@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 
 from auditor.rules.gpu import asked_backend
+from auditor.rules.libraries import is_known_plugin
 from auditor.rules.registry import Case, Fault, NotApplicableError, UnknownError, rule
 from auditor.rules.selection import linked_files
 from auditor.spec.gpus import VENDOR_NAMES
 
 _DRIVER = re.compile(r"lib(cuda|nvidia-ml)\.so")
-# UCX's, Open MPI's, hwloc's and libfabric's. Their host goes on without one that does not load.
-_PLUGIN = re.compile(r"lib(uc[mst]|ucx_perftest)_|(lib)?mca_|hwloc_|.*-fi\.so")
 _UCX_TRANSPORTS = re.compile(r"libuct(-[0-9a-f]{8})?\.so")
 
 
@@ -56,6 +55,6 @@ def gpu_driver_dependency(case: Case) -> Iterator[Fault]:
     not reported.
     """
     for file in linked_files(case):
-        if not _PLUGIN.match(file.name):
+        if not is_known_plugin(file):
             for library in filter(_DRIVER.match, file.needed):
                 yield Fault(file.path, library, f"Needs {library}, from the GPU's driver.")

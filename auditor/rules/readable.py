@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from auditor.rules.registry import Case, Fault, rule
+from auditor.spec.rule_ids import RuleId
 
-UNREADABLE = "unreadable-file"
+UNREADABLE: RuleId = "unreadable-file"
 
 
 @rule(
@@ -13,7 +14,7 @@ UNREADABLE = "unreadable-file"
     remedy="Restore the file from its package or build, or mend its permissions, and audit again.",
 )
 def unreadable_file(case: Case) -> Iterator[Fault]:
-    """A file is damaged or cannot be opened.
+    """A file, package or log is damaged or cannot be opened.
 
     The other rules did not see it, so the audit cannot pass. When nothing else fails, the
     verdict is `incomplete` and the exit code is 4.

@@ -3,12 +3,19 @@
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from auditor.inventory.facts import Install
+from auditor.rules.limits import policy_of
+from auditor.rules.loader import Loader
+from auditor.rules.profiles import Profile, choose_profile
 from auditor.rules.remedies.records import Remedies
+from auditor.spec.policy import Policy, ProfileName, RuleWithLimit
+from auditor.spec.rule_ids import RuleId
 from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
+from auditor.units import count
 
 Severity = Literal["error", "warning", "note"]
 
@@ -22,6 +29,24 @@ class Case:
     build_dir: str | None = None
     toolchain: Toolchain | None = None
     remedies: Remedies | None = None
+    asked_profile: ProfileName | None = None
+    unknown_options: tuple[str, ...] = ()
+    """Those that no configure script of the build knew."""
+
+    @property
+    def policy(self) -> Policy:
+        return policy_of(self.variant)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return choose_profile(self.install, self.policy, self.asked_profile)
+
+    @cached_property
+    def loader(self) -> Loader:
+        return Loader(self.install, self.policy.library_path or ())
+
+    def limit(self, rule_id: RuleWithLimit, default: int) -> int:
+        return (self.policy.limits or {}).get(rule_id, default)
 
 
 @dataclass(frozen=True)
@@ -35,12 +60,15 @@ class Fault:
     """A note, where nothing can be done about it."""
     see_remedies: bool = False
     """The case's plan mends it."""
+    line: int | None = None
+    evidence: str | None = None
+    """What differs from place to place, so that the message can be the same in all."""
 
 
 class NoJudgementError(Exception):
-    """Raised by a rule, with the reason, in place of passing."""
+    """Raised by a rule, with the reason, in place of passing. The faults that it yielded stand."""
 
-    status: Literal["not-applicable", "unknown"]
+    status: Literal["passed", "not-applicable", "unknown"]
 
 
 class NotApplicableError(NoJudgementError):
@@ -51,12 +79,24 @@ class UnknownError(NoJudgementError):
     status = "unknown"
 
 
+class PassedInPartError(NoJudgementError):
+    status = "passed"
+
+
+def judged_in_part(unjudged: int, files: int, reason: str) -> None:
+    """Ends a rule that could not judge every file."""
+    if unjudged == files > 0:
+        raise UnknownError(reason)
+    if unjudged:
+        raise PassedInPartError(f"in {count(unjudged, 'file')}, {reason}")
+
+
 Check = Callable[[Case], Iterator[Fault]]
 
 
 @dataclass(frozen=True)
 class Rule:
-    id: str
+    id: RuleId
     severity: Severity
     summary: str
     explanation: str
@@ -67,7 +107,7 @@ class Rule:
 RULES: dict[str, Rule] = {}
 
 
-def rule(rule_id: str, severity: Severity, *, remedy: str) -> Callable[[Check], Check]:
+def rule(rule_id: RuleId, severity: Severity, *, remedy: str) -> Callable[[Check], Check]:
     """The docstring's first line is the summary, and the rest the explanation."""
 
     def register(check: Check) -> Check:

@@ -1,28 +1,53 @@
-"""Rules about RPATH and RUNPATH."""
+"""Rules about RPATH and RUNPATH, in a file or in what a wrapper gives users' programs."""
 
-import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from auditor.inventory.facts import File, Location, SearchPath
-from auditor.inventory.location import normalised, starts_at_origin
+from auditor.formats.flags import run_paths
+from auditor.inventory.facts import File
+from auditor.inventory.location import starts_at_origin
+from auditor.rules.folders import is_build_folder, is_stubs_folder, is_system_folder
+from auditor.rules.loader import search_entries
 from auditor.rules.registry import Case, Fault, rule
-from auditor.rules.selection import linked_files
-
-_ROOT = PurePosixPath("/")
-_SCRATCH_ROOTS = list(map(PurePosixPath, ["/tmp", "/var/tmp", "/dev/shm", "/home/runner/work"]))
-_BUILD_FOLDER = re.compile(
-    r"_?builds?|BUILD|BUILDROOT|builddir|build_artifacts|_build_env|conda-bld"
-    r"|spack-(stage|src|build).*|__w|_work|CMakeFiles|\.libs"
-)
-# Conda rewrites its padded prefix when it installs a package.
-_CONDA_PLACEHOLDER = "_placehold"
+from auditor.rules.selection import linked_files, some
 
 
-def _entries(case: Case) -> Iterator[tuple[File, SearchPath]]:
-    for file in linked_files(case):
-        for path in {path.entry: path for path in file.search_paths}.values():
-            yield file, path
+@dataclass(frozen=True)
+class _Entry:
+    file: File
+    text: str
+    line: int | None = None
+
+    def fault(self, searches: str) -> Fault:
+        """`searches` goes on from that verb."""
+        message = f"{'Makes programs search' if self.line else 'Searches'} {searches}."
+        tags = {path.tag for path in self.file.search_paths if path.entry == self.text}
+        evidence = f"in {' and '.join(sorted(tags)) or '-Wl,-rpath'}"
+        return Fault(self.file.path, self.text, message, line=self.line, evidence=evidence)
+
+
+def _own_entries(file: File) -> list[_Entry]:
+    return [_Entry(file, path.entry) for path in file.search_paths]
+
+
+def _handed_on(file: File) -> list[_Entry]:
+    """But for those with a variable or a command's output in them, which cannot be told."""
+    return [
+        _Entry(file, entry, flag.line)
+        for flag in file.wrapper_flags
+        for entry in run_paths(flag.text)
+        if entry.startswith("/") or (not entry and ":" in flag.text)
+    ]
+
+
+def _entries_by_file(case: Case) -> list[list[_Entry]]:
+    files = [file for file in case.install.files if file.is_linked or _handed_on(file)]
+    return [_own_entries(file) + _handed_on(file) for file in some(case, files, "linked file")]
+
+
+def _entries(case: Case) -> Iterator[_Entry]:
+    return (entry for entries in _entries_by_file(case) for entry in entries)
 
 
 @rule(
@@ -39,58 +64,10 @@ def rpath_build_dir(case: Case) -> Iterator[Fault]:
     prefix that only the files name, that looks like a build folder, and that they have left, as in
     a wheel; `--prefix` overrules that.
     """
-    for file, path in _entries(case):
-        if _is_build_folder(case, path):
-            message = f"Searches {path.entry}, a build folder that users do not have."
-            yield Fault(file.path, path.entry, message)
-
-
-def _is_build_folder(case: Case, path: SearchPath) -> bool:
-    folder = PurePosixPath(normalised(path.entry))
-    if starts_at_origin(path.entry):
-        return path.inside is None and _has_build_name(folder.parts[1:])
-    if not folder.is_absolute():
-        return False
-    if ".libs" in folder.parts or _is_staging_folder(case.install.location, folder):
-        return True
-    # What the path shares with the install's home says nothing: a Spack store may lie in /tmp.
-    location = case.install.location
-    home = _home(location)
-    shared = next(parent for parent in (folder, *folder.parents) if home.is_relative_to(parent))
-    if location.prefix_from == "assumed" and shared != home:
-        shared = _ROOT
-    scratch = [*_SCRATCH_ROOTS, *([PurePosixPath(case.build_dir)] if case.build_dir else [])]
-    return _has_build_name(folder.relative_to(shared).parts) or any(
-        folder.is_relative_to(root) and root not in shared.parents for root in scratch
-    )
-
-
-def _is_staging_folder(location: Location, folder: PurePosixPath) -> bool:
-    """Whether it leads to where the install lies, although that is bound for somewhere else."""
-    prefix = PurePosixPath(location.prefix)
-    # A recorded prefix may be out of date, as after a move; then only a DESTDIR tree is proof.
-    is_stated = location.prefix_from in ("option", "variant")
-    return not folder.is_relative_to(prefix) and any(
-        folder.is_relative_to(root if is_stated else f"{root}{prefix}")
-        for root in location.roots
-        if not prefix.is_relative_to(root)
-    )
-
-
-def _home(location: Location) -> PurePosixPath:
-    """The prefix, unless that is itself a build folder which the files have left, as in a wheel."""
-    prefix = PurePosixPath(location.prefix)
-    is_left_behind = (
-        location.prefix_from in ("configure", "pkg-config")
-        and _has_build_name(prefix.parts)
-        and _CONDA_PLACEHOLDER not in location.prefix
-        and not any(PurePosixPath(root).is_relative_to(prefix) for root in location.roots)
-    )
-    return _ROOT if is_left_behind else prefix
-
-
-def _has_build_name(parts: tuple[str, ...]) -> bool:
-    return any(map(_BUILD_FOLDER.fullmatch, parts))
+    for file in linked_files(case):
+        for entry in _own_entries(file):
+            if is_build_folder(case.install, case.build_dir, entry.text, file.path):
+                yield entry.fault(f"{entry.text}, a build folder that users do not have")
 
 
 @rule(
@@ -104,15 +81,15 @@ def rpath_stubs(case: Case) -> Iterator[Fault]:
     CUDA's `stubs` folder holds a libcuda that exists only to be linked against. Loaded in place
     of the driver, it makes every CUDA call fail.
     """
-    for file, path in _entries(case):
-        if "stubs" in PurePosixPath(normalised(path.entry)).parts[-2:] and not _is_own(case, path):
-            message = f"Searches {path.entry}, so a stub can load in place of the driver."
-            yield Fault(file.path, path.entry, message)
+    for entry in _entries(case):
+        if is_stubs_folder(entry.text) and not _is_own(case, entry):
+            yield entry.fault(f"{entry.text}, so a stub can load in place of the driver")
 
 
-def _is_own(case: Case, path: SearchPath) -> bool:
+def _is_own(case: Case, entry: _Entry) -> bool:
     """The prefix itself may be called `stubs`."""
-    return path.inside is not None and "stubs" not in PurePosixPath(path.inside).parts
+    inside = case.install.mapping.inside(entry.text, entry.file.path)
+    return inside is not None and "stubs" not in PurePosixPath(inside).parts
 
 
 @rule(
@@ -127,8 +104,27 @@ def rpath_insecure(case: Case) -> Iterator[Fault]:
     The loader takes it from the current folder, so a library that someone left where a job
     starts is loaded in place of the real one.
     """
-    for file, path in _entries(case):
-        if not path.entry.startswith("/") and not starts_at_origin(path.entry):
-            entry = f"the relative entry {path.entry}" if path.entry else "an empty entry"
-            message = f"Its search path has {entry}, so libraries load from wherever a job starts."
-            yield Fault(file.path, path.entry, message)
+    for entry in _entries(case):
+        if not entry.text.startswith("/") and not starts_at_origin(entry.text):
+            what = f"the relative entry {entry.text}" if entry.text else "an empty entry"
+            yield entry.fault(f"{what}, so libraries load from wherever a job starts")
+
+
+@rule(
+    "rpath-system-first",
+    "warning",
+    remedy="Leave system folders out of the run path. They come from options such as "
+    "--with-hwloc=/usr, for which a bare --with-hwloc will do.",
+)
+def rpath_system_first(case: Case) -> Iterator[Fault]:
+    """A system folder comes before a private one in a search path.
+
+    The host's copy of a library then wins over the one that the file was built with, as an old
+    libstdc++ over the compiler's own.
+    """
+    for entries in _entries_by_file(case):
+        used = [e for e in entries if e.line or e.text in search_entries(e.file)]
+        for at, entry in enumerate(used):
+            later = [e.text for e in used[at:] if e.text and not is_system_folder(e.text)]
+            if is_system_folder(entry.text) and later:
+                yield entry.fault(f"{entry.text} before {later[0]}, so the host's libraries win")

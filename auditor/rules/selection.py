@@ -1,6 +1,8 @@
 """The files that a rule is about, or why it has none."""
 
+from auditor.formats.dynamic import DynamicSymbols
 from auditor.inventory.facts import File
+from auditor.inventory.log_facts import Log
 from auditor.rules.registry import Case, NotApplicableError, UnknownError
 from auditor.rules.remedies.records import Remedies
 
@@ -11,6 +13,28 @@ def linked_files(case: Case) -> list[File]:
 
 def code_files(case: Case) -> list[File]:
     return some(case, [file for file in case.install.files if file.holds_code], "compiled code")
+
+
+def dynamic_files(case: Case) -> list[tuple[File, DynamicSymbols]]:
+    files = linked_files(case)
+    if found := [(file, file.dynamic_symbols) for file in files if file.dynamic_symbols]:
+        return found
+    if any(file.needed or file.kind == "shared-library" for file in files):
+        raise UnknownError("no file has section headers, which lead to its symbols")
+    raise NotApplicableError("everything is linked statically")
+
+
+def wrapper_files(case: Case) -> list[File]:
+    files = some(case, [f for f in case.install.files if f.wrapper], "wrapper, .pc or .la file")
+    if not any(file.wrapper_flags or file.wrapper != "wrapper" for file in files):
+        raise UnknownError(f"the command that {files[0].name} runs could not be told")
+    return files
+
+
+def build_logs(case: Case) -> list[Log]:
+    if not case.install.logs:
+        raise NotApplicableError("there is no build log")
+    return case.install.logs
 
 
 def plan_for(case: Case, file: File) -> Remedies | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from auditor.inventory.facts import File
 from auditor.rules.limits import MPI_LIBRARY_LIMIT as MPI_LIBRARY_LIMIT
-from auditor.rules.limits import Limits, policy_of
+from auditor.rules.limits import Limits
 from auditor.rules.registry import Case, Fault, NotApplicableError, Severity, UnknownError, rule
 from auditor.rules.remedies.cause import largest_section
 from auditor.rules.remedies.sizes import compiled_archs, shows_host_code
@@ -69,7 +69,7 @@ def oversized_component(case: Case) -> Iterator[Fault]:
     `policy.max_component_size` limits what a component takes of any one file, its GPU kernels
     included.
     """
-    if not (budgets := policy_of(case.variant).max_component_size):
+    if not (budgets := case.policy.max_component_size):
         raise NotApplicableError("no policy gives a component a budget")
     faults = []
     for file in code_files(case):
@@ -88,7 +88,7 @@ def oversized_install(case: Case) -> Iterator[Fault]:
 
     `policy.max_install_size` limits the sum of its files. Hard links count once.
     """
-    if not (limit := policy_of(case.variant).max_install_size):
+    if not (limit := case.policy.max_install_size):
         raise NotApplicableError("no policy gives the install a budget")
     if (size := install_bytes(case.install.files)) > limit:
         message = f"The install is {format_size(size)}, over its {format_size(limit)}."
@@ -115,16 +115,16 @@ def dominant_component(case: Case) -> Iterator[Fault]:
     routine for every nesting of every datatype, in hundreds of objects of which none is large.
     Where its architectures, compression and depth are already as low as they go, it is a note.
     """
-    faults = []
+    faults, least = [], case.limit("dominant-component", _DOMINANT_BYTES)
     for file in code_files(case):
         for name, size in file.components.items():
-            if not name.startswith("[") and size > max(file.bytes / 2, _DOMINANT_BYTES):
+            if not name.startswith("[") and size > max(file.bytes / 2, least):
                 message = f"{name} takes {format_size(size)} of its {format_size(file.bytes)}."
                 remedy, is_planned = _shrinking(case, file, name)
                 is_least = name == "yaksa" and not is_planned and bool(file.yaksa_levels)
                 severity: Severity | None = "note" if is_least else None
                 faults.append(Fault(file.path, name, message, remedy, severity, is_planned))
-    yield from faults or _unless_hidden(case, _DOMINANT_BYTES)
+    yield from faults or _unless_hidden(case, least)
 
 
 def _shrinking(case: Case, file: File, component: str) -> tuple[str, bool]:
@@ -159,7 +159,7 @@ def near_2gib_limit(case: Case) -> Iterator[Fault]:
     newer compiler can take it there.
     """
     for file in linked_files(case):
-        if (span := file.loaded_span or 0) > _NEAR_THE_LIMIT:
+        if (span := file.loaded_span or 0) > case.limit("near-2gib-limit", _NEAR_THE_LIMIT):
             message = f"Spans {span / 2**30:.2f} GiB once loaded; linking fails at 2 GiB."
             plan = plan_for(case, file)
             remedy = plan.in_words() if plan else None

@@ -23,8 +23,9 @@ def static_archive(case: Case) -> Iterator[Fault]:
     Only those who link statically use it.
     """
     for file in surplus.static_twins(case.install):
-        message = f"Takes {format_size(file.bytes)} beside the shared library of the same name."
-        yield Fault(file.path, "archive", message)
+        if file.bytes > case.limit("static-archive", 0):
+            message = f"Takes {format_size(file.bytes)} beside the shared library of the same name."
+            yield Fault(file.path, "archive", message)
 
 
 @rule(
@@ -39,7 +40,7 @@ def debug_info(case: Case) -> Iterator[Fault]:
     duplicate and a static twin are not reported again.
     """
     for file in sorted(surplus.with_debug_info(case.install), key=lambda file: -file.debug_bytes):
-        if file.kind != "debug":
+        if file.kind != "debug" and file.debug_bytes > case.limit("debug-info", 0):
             message = f"Has {format_size(file.debug_bytes)} of debug information."
             yield Fault(file.path, "debug information", message)
 
@@ -52,6 +53,6 @@ def duplicate_file(case: Case) -> Iterator[Fault]:
     hold no code are reported from 100 kB.
     """
     for file, original in surplus.copies(case.install):
-        if file.holds_code or file.bytes >= _LEAST_COPY:
+        if file.bytes >= case.limit("duplicate-file", 0 if file.holds_code else _LEAST_COPY):
             message = f"Is a copy of {original.path}, and takes {format_size(file.bytes)}."
             yield Fault(file.path, original.path, message)

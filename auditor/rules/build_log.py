@@ -1,0 +1,115 @@
+"""Rules about the commands in a build log."""
+
+import re
+from collections.abc import Iterator
+
+from auditor.formats.flags import run_paths, spelled
+from auditor.inventory.log_facts import Log, Override, Sighting
+from auditor.rules.compiled import MUCH, configured_flags
+from auditor.rules.folders import is_stubs_folder
+from auditor.rules.registry import Case, Fault, Severity, UnknownError, rule
+from auditor.rules.selection import build_logs
+from auditor.units import count
+
+_SUSPICIOUS = {
+    r"--allow-multiple-definition|-z,muldefs": (
+        "keeps the first of two definitions, and silently drops the other",
+        "Take the flag out, and remove the second definition that the linker then names.",
+    ),
+    r"--unresolved-symbols=ignore-(all|in-obj.*)|--warn-unresolved-symbols|--noinhibit-exec": (
+        "turns link errors into crashes on users' machines",
+        "Take the flag out, and link what the linker then says is missing.",
+    ),
+    r"-z,execstack": (
+        "makes the stack executable, which glibc 2.41 refuses in dlopen",
+        "Link with -Wl,-z,noexecstack.",
+    ),
+    r"-z,(notext|textoff)": (
+        "lets code through that must be patched at load, which SELinux refuses",
+        "Take the flag out, and compile the object that the linker then names with -fPIC.",
+    ),
+}
+_STRENGTH = {"-O0": 0, "-Og": 1, "-O": 1, "-O1": 1, "-Os": 2, "-Oz": 2, "-O2": 3}
+
+
+def seen_at(
+    log: Log,
+    sighting: Sighting,
+    subject: str,
+    message: str,
+    remedy: str | None = None,
+    severity: Severity | None = None,
+) -> Fault:
+    evidence = f"in {count(sighting.commands, 'command')}"
+    return Fault(
+        log.path, subject, message, remedy, severity, line=sighting.line, evidence=evidence
+    )
+
+
+@rule("suspicious-link-flag", "warning", remedy="Take the flag out, and mend what it was hiding.")
+def suspicious_link_flag(case: Case) -> Iterator[Fault]:
+    """A link command has a flag that hides a fault or makes one.
+
+    These are `--allow-multiple-definition`, `--unresolved-symbols=ignore-all` and their synonyms,
+    `-z execstack`, `-z notext`, and a run path that is empty or leads to stubs. What configure only
+    tries does not count.
+    """
+    logs = build_logs(case)
+    for log in logs:
+        for flag, sighting in log.flags.items():
+            if told := _suspicion(flag):
+                yield seen_at(log, sighting, flag, f"Links with {flag}, which {told[0]}.", told[1])
+    if not any(log.links for log in logs):
+        raise UnknownError("the log shows no link command; build with V=1")
+
+
+def _suspicion(flag: str) -> tuple[str, str] | None:
+    if any(map(is_stubs_folder, run_paths(flag))):
+        return "can load a stub in place of the driver", "Give it as -L or -Wl,-rpath-link."
+    if "" in run_paths(flag):
+        remedy = "Look for a variable that is not set, or a list with empty items."
+        return (
+            "has an empty item: libraries load from the current folder, or the path is lost",
+            remedy,
+        )
+    return next((v for k, v in _SUSPICIOUS.items() if re.fullmatch(f"-Wl,({k})", flag)), None)
+
+
+@rule(
+    "flag-overridden",
+    "warning",
+    remedy="Patch the makefile to put its flag before yours, or use its own setting for it "
+    "(for MPICH's -O, --enable-fast=O3).",
+)
+def flag_overridden(case: Case) -> Iterator[Fault]:
+    """The build put a flag after yours that undoes it.
+
+    Your flags are those of the variant, and of the configure, cmake and make commands in the log.
+    A last `-O0` after another level is reported whoever set that. It is a note when the later level
+    is higher, or under a third of the commands are affected.
+    """
+    logs = build_logs(case)
+    given = _given_flags(case, logs)
+    for log in logs:
+        for each in log.overrides:
+            if each.later not in given and (each.earlier in given or each.later == "-O0"):
+                message = f"{each.later} comes after {each.earlier}, which so has no effect."
+                severity: Severity | None = None if _matters(log, each) else "note"
+                yield seen_at(log, each, f"{each.earlier} {each.later}", message, severity=severity)
+    if not any(log.compiles or log.overrides for log in logs):
+        raise UnknownError("the log shows no compile command; build with V=1")
+
+
+def _given_flags(case: Case, logs: list[Log]) -> set[str]:
+    given = {flag for log in logs for flag in log.given_flags}
+    given.update(configured_flags(case.install.identity, r"\w*FLAGS"))
+    if mpich := case.variant and case.variant.mpich:
+        given.update(spelled([*mpich.cflags, *mpich.cxxflags, *mpich.fflags, *mpich.cppflags]))
+    return given
+
+
+def _matters(log: Log, override: Override) -> bool:
+    kept = log.flags[override.earlier].commands if override.earlier in log.flags else 0
+    earlier, later = (_STRENGTH.get(flag, 4) for flag in (override.earlier, override.later))
+    is_higher = override.later.startswith("-O") and later >= earlier
+    return override.commands >= MUCH * (override.commands + kept) and not is_higher

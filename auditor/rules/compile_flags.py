@@ -1,0 +1,199 @@
+"""Rules about the flags that the code was compiled with."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from auditor.formats.flags import in_effect, last
+from auditor.inventory.facts import File
+from auditor.inventory.flag_facts import Compilation
+from auditor.rules.compiled import MUCH, say_what_is_untold, shares
+from auditor.rules.registry import Case, Fault, rule
+from auditor.rules.selection import code_files
+from auditor.spec.cpus import find_cpu, lacks, runs_on
+
+_NO_LEVEL, _NATIVE = "-O0", "-march=native"
+_OPTIMISES_ONLY_IF_ASKED = re.compile(r"GNU(?! GIMPLE)|.*clang version")
+_FAMILIES = {"x86_64": "x86_64", "aarch64": "aarch64", "ppc64": "ppc64le"}
+# Code that its library calls only after asking the processor.
+_DISPATCHED = re.compile(
+    r"(?<![a-z])(avx|sse\d|sve|simd|haswell|skylake|x86-64-v\d)", re.IGNORECASE
+)
+_SANITIZER_RUNTIME = re.compile(r"lib(?:clang_rt\.)?(a|t|m|l|ub|hwa)san[\w-]*\.(so|a)")
+_SANITIZER_SYMBOL = re.compile(rb"__(a|t|m|hwa)san_init$|__(ub)san_handle_")
+_SANITIZERS = {
+    "a": "address",
+    "t": "thread",
+    "m": "memory",
+    "l": "leak",
+    "ub": "undefined",
+    "hwa": "hwaddress",
+}
+
+
+def _level(compilation: Compilation) -> str | None:
+    """MPICH's record may lack a level that its makefiles add."""
+    is_complete = compilation.source != "record" and _OPTIMISES_ONLY_IF_ASKED.match(
+        compilation.compiler
+    )
+    return last(compilation.flags, "-O") or (_NO_LEVEL if is_complete else None)
+
+
+@rule(
+    "unoptimized",
+    "warning",
+    remedy="Compile with -O2, and see that no later -O0 undoes it (--build-log shows that). "
+    "Setting CFLAGS drops configure's own -O2.",
+)
+def unoptimized(case: Case) -> Iterator[Fault]:
+    """Code was compiled without optimisation.
+
+    It runs several times slower. The last `-O` on the line wins, and none means `-O0`. It is a
+    note when under a third of the file's code is affected, and in an MPI's own launchers and tools,
+    where no rank spends its time.
+    """
+    for file in code_files(case):
+        for found in shares(
+            case, file, lambda each: _NO_LEVEL if _level(each) == _NO_LEVEL else None
+        ):
+            levels = " ".join(flag for flag in found.main.flags if flag.startswith("-O"))
+            evidence = found.evidence.replace(_NO_LEVEL, levels or "no -O", 1)
+            if _is_a_tool_of_mpi(case, file):
+                message = "Is compiled without optimisation, but no rank runs it."
+                remedy = "Nothing need be done. MPICH gives Hydra no -O unless CFLAGS has one."
+                yield Fault(file.path, _NO_LEVEL, message, remedy, "note", evidence=evidence)
+            elif found.share >= MUCH:
+                message = "Is compiled without optimisation, so it runs several times slower."
+                yield Fault(file.path, _NO_LEVEL, message, evidence=evidence)
+            else:
+                message = "Has some code that is compiled without optimisation."
+                yield Fault(file.path, _NO_LEVEL, message, severity="note", evidence=evidence)
+    say_what_is_untold(case, _level)
+
+
+def _is_a_tool_of_mpi(case: Case, file: File) -> bool:
+    if file.kind != "program" or any(name.startswith("libmpi") for name in file.needed):
+        return False
+    return any(each.is_core_library for each in case.install.files)
+
+
+@rule(
+    "host-specific-isa",
+    "warning",
+    remedy="Name the oldest node's processor with -march, never native; UCX needs "
+    "--disable-optimizations. If every node has this one, say so in policy.cpu.",
+)
+def host_specific_isa(case: Case) -> Iterator[Fault]:
+    """Code needs a newer processor than its users may have.
+
+    Older nodes stop with "Illegal instruction". The baseline is `policy.cpu`, Spack's target, or
+    the profile's. gcc records `-march=native` as the build host's processor and all its features.
+    A small part of a file, or one that is named for an instruction set, is taken to be chosen at
+    run time.
+    """
+    for file in code_files(case):
+        oldest, is_stated = _oldest_cpu(case, file)
+        users = f"a node with {oldest.name}" if oldest else "an older node"
+        found = [
+            (each.flag, each.evidence)
+            for each in shares(case, file, partial(_beyond, oldest, is_stated))
+            if each.flag == _NATIVE
+            or (each.share >= MUCH and not _DISPATCHED.search(f"{file.path} {each.main.example}"))
+        ]
+        level = find_cpu(file.isa_level) if file.isa_level and oldest and not found else None
+        if level and not runs_on(level, oldest) and "glibc-hwcaps/" not in file.path:
+            found = [(f"-march={file.isa_level}", f"its ISA note needs {file.isa_level}")]
+        for flag, evidence in found:
+            message = f"Is compiled with {flag}, so {users} can stop on an illegal instruction."
+            yield Fault(file.path, flag, message, evidence=evidence)
+    say_what_is_untold(case)
+
+
+def _oldest_cpu(case: Case, file: File) -> tuple[Any, bool]:
+    """None where nothing says, and whether it was stated and not the profile's."""
+    if not file.compilations and not file.isa_level and not file.is_core_library:
+        return None, False
+    stated = [case.policy.cpu, *(p.cpu for p in case.install.packages if p.label == file.package)]
+    for name in filter(None, (*stated, *case.profile.cpus)):
+        if (cpu := find_cpu(name)) and cpu.family.name == _FAMILIES.get(file.machine or ""):
+            return cpu, name in stated
+    return None, False
+
+
+def _beyond(oldest: Any, is_stated: bool, compilation: Compilation) -> str | None:
+    flags = in_effect(compilation.flags)
+    choice = last(flags, "-march") or last(flags, "-mcpu") or ""
+    name, *extensions = choice.partition("=")[2].split("+")
+    is_expanded = (
+        any("l1-cache-size" in f for f in flags) or sum(f.startswith("-mno-") for f in flags) > 20
+    )
+    if name == "native" or "-xHost" in flags or (is_expanded and not is_stated):
+        return _NATIVE
+    if not oldest:
+        return None
+    target = find_cpu(name)
+    is_too_new = not runs_on(target, oldest) if target else bool(name) and not is_stated
+    if is_too_new or any(each.startswith("sve") and each not in oldest for each in extensions):
+        return _NATIVE if is_expanded else choice
+    is_x86 = oldest.family.name == "x86_64"
+    return next((f for f in flags if is_x86 and f.startswith("-m") and lacks(oldest, f[2:])), None)
+
+
+@rule(
+    "fast-math",
+    "warning",
+    remedy="Use -O3 in place of -Ofast, and take -ffast-math off the compile and link lines.",
+)
+def fast_math(case: Case) -> Iterator[Fault]:
+    """Code was built with unsafe floating-point flags.
+
+    Reductions then mishandle NaN and infinity. Before gcc 13, linking with them also adds a
+    constructor that flushes denormals to zero in the whole of the user's process.
+    """
+    for file in code_files(case):
+        found = {each.flag: each.evidence for each in shares(case, file, _unsafe_math)}
+        if symbol := file.flag_symbols.get("-ffast-math"):
+            flag = next(iter(found), "-ffast-math")
+            message = f"Is linked with {flag}, and flushes denormals to zero in the whole process."
+            yield Fault(file.path, flag, message, evidence=f"the constructor {symbol}")
+            continue
+        for flag, evidence in found.items():
+            message = f"Is compiled with {flag}, so it mishandles NaN and infinity."
+            yield Fault(file.path, flag, message, evidence=evidence)
+    say_what_is_untold(case)
+
+
+def _unsafe_math(compilation: Compilation) -> str | None:
+    flags = in_effect(compilation.flags)
+    unsafe = ("-Ofast", "-ffast-math", "-funsafe-math-optimizations", "-ffinite-math-only")
+    return None if "-fno-fast-math" in flags else next((f for f in unsafe if f in flags), None)
+
+
+@rule("sanitizer", "error", remedy="Build without -fsanitize, and without MPICH's --enable-g=asan.")
+def sanitizer(case: Case) -> Iterator[Fault]:
+    """Code was built with a sanitizer.
+
+    It runs several times slower, and an ordinary program that loads it stops because the
+    sanitizer's runtime did not come first. That shows even in a stripped file.
+    """
+    for file in code_files(case):
+        if not _SANITIZER_RUNTIME.match(file.name):
+            for flag, evidence in dict(reversed(list(_sanitizers(file)))).items():
+                message = f"Is built with {flag}: it is slow, and ordinary programs cannot load it."
+                yield Fault(file.path, flag, message, evidence=evidence)
+
+
+def _sanitizers(file: File) -> Iterator[tuple[str, str]]:
+    for match in filter(None, map(_SANITIZER_RUNTIME.match, file.needed)):
+        yield f"-fsanitize={_SANITIZERS[match[1]]}", f"needs {match.string}"
+    if symbols := file.dynamic_symbols:
+        # A program may hold the runtime, where that of ASan and TSan has UBSan's handlers too.
+        own = sorted(symbols.exports) if file.kind == "program" else []
+        held = list(filter(None, map(_SANITIZER_SYMBOL.match, own)))[:1]
+        for used in (*filter(None, map(_SANITIZER_SYMBOL.match, symbols.imports)), *held):
+            name = _SANITIZERS[(used[1] or used[2]).decode()]
+            yield f"-fsanitize={name}", f"calls {used.string.decode(errors='backslashreplace')}"
+    for flag, symbol in file.flag_symbols.items():
+        if flag.startswith("-fsanitize"):
+            yield flag, f"calls {symbol}"

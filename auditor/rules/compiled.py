@@ -1,0 +1,107 @@
+"""How much of a file was compiled with some flag, from whatever evidence it holds."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+
+from auditor.formats.flags import family, spelled
+from auditor.inventory.facts import File, Identity, Install
+from auditor.inventory.flag_facts import Compilation
+from auditor.rules.registry import Case, PassedInPartError, UnknownError
+from auditor.rules.selection import code_files
+from auditor.units import count
+
+MUCH = 1 / 3
+"""Less of a file than this is usually a few sources with flags of their own, on purpose."""
+_START_UP_BYTES = 1024
+_SOURCES = {
+    "dwarf": "DW_AT_producer",
+    "command-line": ".GCC.command.line",
+    "record": "the library's record of its build",
+}
+
+Test = Callable[[Compilation], str | None]
+"""The flag at fault, if there is one."""
+
+
+@dataclass(frozen=True)
+class Share:
+    flag: str
+    share: float
+    main: Compilation
+
+    @property
+    def evidence(self) -> str:
+        where = f" of {self.main.example}" if self.main.example else ""
+        part = "" if self.share > 0.995 else f"; {max(self.share, 0.01):.0%} of the code"
+        return f"{self.flag} in {_SOURCES[self.main.source]}{where}{part}"
+
+
+def weighted(install: Install, file: File) -> list[tuple[Compilation, float]]:
+    """Each with its share of the file's code. What the shares lack of 1 is untold."""
+    told = [each for each in file.compilations if each.flags]
+    measured = sum(each.bytes or 0 for each in told)
+    whole = max(measured, file.sections.get(".text", 0) - _START_UP_BYTES, 1)
+    shares = [(each, each.bytes / whole) for each in told if each.bytes]
+    if measured >= whole / 2:
+        return shares
+    # With link-time optimisation, and in .GCC.command.line, the sources have no sizes.
+    others = [
+        each for each in told if each.bytes is None and (not measured or each.source != "dwarf")
+    ]
+    others = others or list(_recorded(install.identity, file))
+    units = sum(each.units for each in others)
+    return shares + [(each, (1 - measured / whole) * each.units / units) for each in others]
+
+
+def shares(case: Case, file: File, test: Test) -> Iterator[Share]:
+    by_flag = defaultdict(list)
+    for compilation, share in weighted(case.install, file):
+        if flag := test(compilation):
+            by_flag[flag].append((share, compilation))
+    for flag, found in by_flag.items():
+        main = max(found, key=lambda each: each[0])[1]
+        yield Share(flag, sum(share for share, _ in found), main)
+
+
+def say_what_is_untold(case: Case, tells: Callable[[Compilation], object] = bool) -> None:
+    """Ends a rule that needs flags. libmpi speaks for an install that has one."""
+    files = code_files(case)
+    untold = [
+        file
+        for file in files
+        if sum(share for each, share in weighted(case.install, file) if tells(each)) < 0.5
+    ]
+    main = [file for file in files if file.is_core_library] or files
+    if {file.path for file in main} <= {file.path for file in untold}:
+        raise UnknownError("no flags are recorded")
+    if untold:
+        raise PassedInPartError(f"no flags are recorded in {count(len(untold), 'file')}")
+
+
+def _recorded(identity: Identity, file: File) -> Iterator[Compilation]:
+    """MPICH's C flags. From 5.0 only the configure line has them, and its -O may not be last."""
+    if (
+        "implementation" not in identity.evidence
+        or identity.evidence["implementation"].path != file.path
+    ):
+        return
+    compiler, *words = (identity.compilers or {}).get("cc", "").split() or [""]
+    flags = [flag for flag in spelled(words) if flag.startswith("-")]
+    if not flags:
+        flags = [flag for flag in configured_flags(identity, "CFLAGS") if family(flag) != "-O"]
+        levels = re.findall(r"--enable-fast=(?:\S*,)?(O\w)\b", identity.configure or "")
+        flags += [f"-{level}" for level in levels]
+    if flags:
+        yield Compilation(source="record", compiler=compiler, flags=flags)
+
+
+def configured_flags(identity: Identity, variable: str) -> list[str]:
+    """The record has lost its quoting, so a value runs to the next word that is no flag."""
+    flags: list[str] = []
+    for match in re.finditer(rf"(?<![^\s'])(?:MPICHLIB_)?{variable}=", identity.configure or ""):
+        words = match.string[match.end() :].replace("'", " ").split()
+        flags += takewhile(lambda word: re.match("-[^-]", word), words)
+    return spelled(flags)

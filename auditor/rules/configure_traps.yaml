@@ -1,0 +1,29 @@
+# Options that MPICH's configure takes without a word, from 4.0 to 5.0, and that do nothing there.
+#   feature  what to look for in the bytes: hip, cuda, system-hwloc, yaksa-depth or heterogeneous
+--with-rocm:
+  why: is UCX's option, and leaves MPICH without HIP
+  remedy: "Give MPICH --with-hip=PATH and --with-hip-sm=ARCHS (gpu.backend: rocm)."
+  feature: hip
+--enable-cuda:
+  why: is not MPICH's option for CUDA
+  remedy: "Use --with-cuda=PATH (gpu.backend: cuda)."
+  feature: cuda
+--with-cuda-arch:
+  why: is not MPICH's option for the architectures
+  remedy: Use --with-cuda-sm=70,80 (gpu.archs).
+  feature: cuda
+--with-hwloc-prefix:
+  why: was renamed in MPICH 4.0
+  remedy: "Use --with-hwloc=PATH (mpich.hwloc: true)."
+  feature: system-hwloc
+--with-yaksa-depth:
+  why: is an option of autogen.sh, not of configure
+  remedy: Give it to autogen.sh (mpich.yaksa_depth).
+  feature: yaksa-depth
+--without-yaksa:
+  why: does not choose the datatype engine
+  remedy: Use --with-datatype-engine=dataloop (mpich.datatype_engine), or leave it out.
+--enable-heterogeneous:
+  why: is Open MPI's option
+  remedy: Leave it out. MPICH dropped heterogeneous jobs in 3.3.
+  feature: heterogeneous

@@ -1,0 +1,38 @@
+"""What a library's name and place say of it."""
+
+import re
+
+from auditor.inventory.facts import File
+
+# UCX's, UCC's, Open MPI's, PMIx's, hwloc's, libfabric's and NCCL's.
+_KNOWN_PLUGIN = re.compile(
+    r"lib(uc[cmst]|ucx_perftest)_|(lib)?(pmix_|prte_)?mca_|hwloc_|.*-fi\.so|libnccl-(net|tuner)"
+)
+LIBRARY_FOLDER = re.compile(r"lib(32|64)?|\w+-linux-\w+|.*\.libs")
+GLIBC = re.compile(
+    r"(lib(c|m|mvec|dl|rt|pthread|util|resolv|anl)|ld(64|-linux[\w-]*)?)\.so\.[\d.]+"
+)
+_COMPILER_RUNTIME = re.compile(r"lib(gcc_s|stdc\+\+|gfortran|quadmath|gomp|atomic)\.so\.\d+")
+
+
+def is_known_plugin(file: File) -> bool:
+    """Its host has loaded its own libraries first, and goes on without one that does not load."""
+    return file.kind == "shared-library" and bool(_KNOWN_PLUGIN.match(file.name))
+
+
+def looks_like_a_plugin(file: File) -> bool:
+    """The linker would not find it: by its name, or in a folder below the libraries."""
+    *_, parent, _ = ["lib", *file.path.split("/")]
+    is_below = any(map(LIBRARY_FOLDER.fullmatch, file.path.split("/")[:-2]))
+    is_tucked_away = is_below and not LIBRARY_FOLDER.fullmatch(parent)
+    is_odd = not file.name.startswith("lib") or is_tucked_away
+    return file.kind == "shared-library" and not file.is_mpi_library and is_odd
+
+
+def is_runtime(name: str) -> bool:
+    """glibc's and gcc's own, in which every symbol has a version."""
+    return bool(GLIBC.fullmatch(name) or _COMPILER_RUNTIME.fullmatch(name))
+
+
+def stem(name: str) -> str:
+    return re.sub(r"\.so(\.[\w.]+)?$", "", name)

@@ -1,0 +1,163 @@
+"""Rules about the libraries that a file needs."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from auditor.inventory.facts import File
+from auditor.rules import libraries
+from auditor.rules.loader import Miss, search_entries
+from auditor.rules.registry import Case, Fault, rule
+from auditor.rules.selection import dynamic_files, linked_files
+
+# The compiler adds these by itself, and libm too for C++ and Fortran.
+_ADDED_UNASKED = re.compile(r"lib(c|dl|rt|pthread|util|gcc_s|quadmath)\.so|ld")
+_BRINGS_LIBM = re.compile(r"lib(stdc\+\+|c\+\+|gfortran)[.-]")
+_LOADED_FOR_ITS_EFFECT = re.compile(r"lib(\w+san|tcmalloc\w*|jemalloc|tbbmalloc\w*|profiler)\.so")
+_MPI_FAMILIES = {
+    "MPICH": re.compile(
+        r"libmpi(ch\w*[.-].*|(fort|cxx|_cray|_gnu\w*|_intel)?(-\w{8})?\.so\.12\b.*)"
+    ),
+    "Open MPI": re.compile(r"libmpi(_(cxx|mpifh|usempi\w*))?(-\w{8})?\.so\.(20|40|80)\b.*"),
+}
+
+
+@rule(
+    "needed-unresolved",
+    "error",
+    remedy="Link with a run path to the library, such as -Wl,-rpath,'$ORIGIN/../lib', or set one "
+    "with patchelf. If a module puts the folder on LD_LIBRARY_PATH, say so in policy.library_path.",
+)
+def needed_unresolved(case: Case) -> Iterator[Fault]:
+    """A file needs a library of this install, and will not get it.
+
+    The install holds the library, but no search path leads there, so the file fails to load or
+    silently takes the host's copy. Where the install holds only another SONAME of it, or one for
+    another machine, the file was linked against something else, and it is a warning. A library
+    that is not here at all is taken for the system's.
+    """
+    for file in linked_files(case):
+        for needed in dict.fromkeys(file.needed):
+            if miss := case.loader.misses.get((file.path, needed)):
+                message = (
+                    "Cannot reach a library that this install holds, so it fails to load or "
+                    "silently takes the host's copy."
+                )
+                yield Fault(file.path, needed, message, evidence=_searched(miss))
+            elif not case.loader.library(file, needed) and (
+                other := _other_kind(case, file, needed)
+            ):
+                message = f"Needs {needed}, which is not the one that this install holds."
+                remedy = "Link against the library that is shipped: put its -L first, and rebuild."
+                yield Fault(file.path, needed, message, remedy, "warning", evidence=other)
+
+
+def _searched(miss: Miss) -> str:
+    entries = ":".join(search_entries(miss.file))
+    searches = f"searches {entries}" if entries else "has no search path"
+    loaded = "" if miss.started_by is miss.file else f", when {miss.started_by.path} loads it"
+    return f"needs {miss.needed}, which is {miss.held.path}; {searches}{loaded}"
+
+
+def _other_kind(case: Case, file: File, needed: str) -> str | None:
+    if libraries.is_runtime(needed) or any(
+        f.error and f.name.startswith(needed) for f in case.install.files
+    ):
+        return None
+    for other in case.loader.by_name.get(needed, ()):
+        return f"{other.path} is for {other.bits}-bit {other.machine}"
+    for name, (other, *_) in case.loader.by_name.items():
+        is_sibling = libraries.stem(name) == libraries.stem(needed)
+        # A library that keeps an old SONAME alive needs the new one.
+        if is_sibling and name == (other.soname or other.name) and other.path != file.path:
+            return f"{other.path} has the SONAME {name}"
+    return None
+
+
+@rule(
+    "needed-unused",
+    "note",
+    remedy="Take the library off the link line, or link with -Wl,--as-needed.",
+)
+def needed_unused(case: Case) -> Iterator[Fault]:
+    """A file needs a library from which it takes no symbol.
+
+    It does not start where that library is missing, and every rank opens one more file. What the
+    compiler adds by itself is not reported, and a library that is not among the audited files only
+    when every symbol is known to come from another.
+    """
+    for file, symbols in dynamic_files(case):
+        wanted = symbols.imports.keys() | symbols.weak_imports
+        supplied, unused = set(), []
+        for needed in dict.fromkeys(file.needed):
+            library = case.loader.library(file, needed)
+            offered = library.dynamic_symbols if library else None
+            taken = wanted & offered.exports if offered else set()
+            supplied |= taken
+            if not taken and all(each.library != needed for each in symbols.needed_versions):
+                unused.append((needed, bool(offered) or libraries.is_runtime(needed)))
+        is_all_explained = all(v or name in supplied for name, v in symbols.imports.items())
+        for needed, is_certain in unused:
+            if (is_certain or is_all_explained) and not _is_excused(file, needed):
+                yield Fault(file.path, needed, f"Needs {needed}, and takes no symbol from it.")
+
+
+def _is_excused(file: File, needed: str) -> bool:
+    is_implied = needed.startswith("libm.") and any(map(_BRINGS_LIBM.match, file.needed))
+    return is_implied or bool(_ADDED_UNASKED.match(needed) or _LOADED_FOR_ITS_EFFECT.match(needed))
+
+
+@rule(
+    "mixed-mpi",
+    "error",
+    remedy="Build it and everything that it links with one MPI's wrappers, and with no other MPI "
+    "on the build host's paths.",
+)
+def mixed_mpi(case: Case) -> Iterator[Fault]:
+    """A file loads both MPICH and Open MPI.
+
+    They define the same functions with different types, so calls go to whichever loads first, and
+    the program crashes or hangs. It is reported in the file where the two first meet.
+    """
+    files = linked_files(case)
+    loads = {file.path: _mpis(case, file) for file in files}
+    for file in files:
+        below = (case.loader.library(file, needed) for needed in file.needed)
+        is_inherited = any(
+            each and len(loads[each.path]) > 1 and file not in case.loader.closure(each)[0]
+            for each in below
+        )
+        if len(mpis := loads[file.path]) > 1 and not is_inherited:
+            names = " and ".join(f"{name} ({family})" for family, name in sorted(mpis.items()))
+            message = f"Loads {names}, whose functions clash."
+            yield Fault(file.path, ", ".join(sorted(mpis.values())), message)
+
+
+def _mpis(case: Case, file: File) -> dict[str, str]:
+    names = [name for each in case.loader.closure(file)[0] for name in (each.soname, *each.needed)]
+    return {
+        family: name
+        for name in reversed(names)
+        for family, pattern in _MPI_FAMILIES.items()
+        if name and pattern.fullmatch(posixpath.basename(name))
+    }
+
+
+@rule(
+    "dangling-symlink",
+    "note",
+    remedy="Remove the link, or ship its target. If another package has that, audit both.",
+)
+def dangling_symlink(case: Case) -> Iterator[Fault]:
+    """A link names a file that the install does not have.
+
+    For a library's link, `-lmpi` then fails or falls back to the static archive. A link that leads
+    out of the install, or to Debian's alternatives, is not judged.
+    """
+    namespace, mapping = case.loader.namespace, case.install.mapping
+    for link in case.install.links:
+        end = namespace.resolve(mapping.home(link.path))
+        is_inside = mapping.inside(end, link.path) is not None
+        if is_inside and not namespace.exists(end) and not end.startswith("/etc/alternatives/"):
+            message = "Is a link to nothing, so whatever opens it fails."
+            yield Fault(link.path, link.target, message, evidence=f"leads to {link.target}")

@@ -1,0 +1,145 @@
+"""Rules that only a site's policy turns on."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import partial
+
+from auditor.formats.flags import in_effect, spelled
+from auditor.inventory.flag_facts import Compilation
+from auditor.rules import libraries
+from auditor.rules.build_log import seen_at
+from auditor.rules.compiled import MUCH, say_what_is_untold, shares
+from auditor.rules.inherited import fault_at
+from auditor.rules.registry import Case, Fault, NotApplicableError, UnknownError, rule
+from auditor.rules.selection import linked_files
+
+# Compilers leave warnings, macros and linker flags out of what they record.
+_RECORDED = ("-O", "-f", "-m", "-g", "-std")
+
+
+def _stated(values: Sequence[str] | None, key: str) -> Sequence[str]:
+    if not values:
+        raise NotApplicableError(f"no policy has {key}")
+    return values
+
+
+def _matching(patterns: Sequence[str], flags: Sequence[str]) -> list[str]:
+    return [flag for flag in flags if any(fnmatchcase(flag, pattern) for pattern in patterns)]
+
+
+def _used(pattern: str, compilation: Compilation) -> str | None:
+    return next(iter(_matching([pattern], in_effect(compilation.flags))), None)
+
+
+def _lacking(pattern: str, compilation: Compilation) -> str | None:
+    return None if _used(pattern, compilation) else f"no {pattern}"
+
+
+def _logs_show(case: Case, pattern: str) -> bool:
+    is_for_the_linker = pattern.startswith(("-Wl,", "-l", "-L"))
+    return any(log.links if is_for_the_linker else log.compiles for log in case.install.logs)
+
+
+@rule("forbidden-flag", "error", remedy="Build without it, or take it out of policy.forbid_flags.")
+def forbidden_flag(case: Case) -> Iterator[Fault]:
+    """The build used a flag that the policy forbids.
+
+    `policy.forbid_flags` is held against the flags in effect in the code, the wrappers and the
+    build log. Compilers do not record macros, warnings or linker flags, so those need the log.
+    """
+    patterns = spelled(_stated(case.policy.forbid_flags, "forbid_flags"))
+    for file in case.install.files:
+        for pattern in patterns:
+            for found in shares(case, file, partial(_used, pattern)):
+                message = f"Is compiled with {found.flag}, which the policy forbids."
+                yield Fault(file.path, found.flag, message, evidence=found.evidence)
+        for flag in file.wrapper_flags:
+            if _matching(patterns, [flag.text]):
+                yield fault_at(
+                    file, flag, flag.text, f"Passes on {flag.text}, which the policy forbids."
+                )
+    for log in case.install.logs:
+        for text in _matching(patterns, list(log.flags)):
+            yield seen_at(
+                log, log.flags[text], text, f"Builds with {text}, which the policy forbids."
+            )
+    _say_what_is_unseen(case, patterns)
+
+
+@rule(
+    "required-flag-missing",
+    "error",
+    remedy="Add it to the build, or take it out of policy.require_flags.",
+)
+def required_flag_missing(case: Case) -> Iterator[Fault]:
+    """The build lacks a flag that the policy requires.
+
+    Each of `policy.require_flags` must be in effect somewhere in the build log, and in two thirds
+    of the code of each file that records its flags.
+    """
+    patterns = spelled(_stated(case.policy.require_flags, "require_flags"))
+    logs = case.install.logs
+    for pattern in patterns:
+        message = f"Is built without {pattern}, which the policy requires."
+        for file in case.install.files if pattern.startswith(_RECORDED) else ():
+            for found in shares(case, file, partial(_lacking, pattern)):
+                if found.share >= MUCH:
+                    yield Fault(file.path, pattern, message, evidence=found.evidence)
+        if _logs_show(case, pattern) and not any(
+            _matching([pattern], list(log.flags)) for log in logs
+        ):
+            yield Fault(logs[0].path, pattern, message, evidence="in no command")
+    _say_what_is_unseen(case, patterns)
+
+
+def _say_what_is_unseen(case: Case, patterns: Sequence[str]) -> None:
+    unseen = [pattern for pattern in patterns if not _logs_show(case, pattern)]
+    if unrecorded := [pattern for pattern in unseen if not pattern.startswith(_RECORDED)]:
+        raise UnknownError(f"only a build log shows {', '.join(unrecorded)}")
+    if unseen:
+        say_what_is_untold(case)
+
+
+def _is_named(pattern: str, needed: str) -> bool:
+    """`cuda`, `libcuda`, `libcuda.so` and `libcuda.so.1` all name libcuda.so.1."""
+    name = needed.rpartition("/")[2]
+    stem = libraries.stem(name)
+    return any(
+        fnmatchcase(each, pattern) for each in (name, stem, f"{stem}.so", stem.removeprefix("lib"))
+    )
+
+
+@rule(
+    "forbidden-library",
+    "error",
+    remedy="Turn off the feature that brings it in, or take it out of policy.forbid_libraries.",
+)
+def forbidden_library(case: Case) -> Iterator[Fault]:
+    """A file needs a library that the policy forbids.
+
+    `policy.forbid_libraries` is held against every NEEDED entry, those of plugins too.
+    """
+    patterns = _stated(case.policy.forbid_libraries, "forbid_libraries")
+    for file in linked_files(case):
+        for needed in file.needed:
+            if any(_is_named(pattern, needed) for pattern in patterns):
+                yield Fault(file.path, needed, f"Needs {needed}, which the policy forbids.")
+
+
+@rule(
+    "required-library-missing",
+    "error",
+    remedy="Turn on the feature that links it, or take it out of policy.require_libraries.",
+)
+def required_library_missing(case: Case) -> Iterator[Fault]:
+    """Nothing needs a library that the policy requires.
+
+    Some file of the install must link each of `policy.require_libraries`. When none does, configure
+    usually did not find it, and went on without the feature.
+    """
+    patterns = _stated(case.policy.require_libraries, "require_libraries")
+    files = linked_files(case)
+    main = next((file.path for file in files if file.is_core_library), ".")
+    for pattern in patterns:
+        if not any(_is_named(pattern, needed) for file in files for needed in file.needed):
+            yield Fault(main, pattern, f"Nothing here links {pattern}, which the policy requires.")

@@ -1,0 +1,196 @@
+"""Rules about the symbols that a file takes and offers."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from auditor.formats.dynamic import DynamicSymbols, Version
+from auditor.inventory.facts import File
+from auditor.inventory.linking import glibc_release
+from auditor.rules import libraries
+from auditor.rules.registry import Case, Fault, NotApplicableError, judged_in_part, rule
+from auditor.rules.selection import dynamic_files, linked_files
+from auditor.units import count, release
+
+_MOST_NAMED = 20
+# Python, a sanitizer's runtime or a debugger defines these in the program.
+_FROM_THE_PROGRAM = re.compile(rb"_?Py|__(a|t|m|l|ub|hwa)san_|__sanitizer_|ps_p")
+_FROM_THE_LINKER = {
+    b"_init",
+    b"_fini",
+    b"_end",
+    b"_edata",
+    b"__bss_start",
+    b"__end__",
+    b"_bss_end__",
+}
+_EMBEDDED = {
+    "hwloc_*": (rb"hwloc_", r"hwloc|netloc"),
+    "json_*": (rb"json_", r"json|jansson"),
+    "event_*": (rb"event_base_(new|loop)$", r"event"),
+    "fi_*": (rb"fi_(getinfo|fabric)$", r"fabric"),
+    "ucp_*": (rb"ucp_(init_version|worker_create)$", r"uc[px]"),
+    "yaksa_*": (rb"yaksa_", r"yaksa"),
+    "inflate*": (rb"inflate(Init_)?$", r"^libz"),
+}
+
+
+def _shown(name: bytes) -> str:
+    return name.decode(errors="backslashreplace")
+
+
+@rule(
+    "symbol-undefined",
+    "warning",
+    remedy="Link the library that defines it, and have the linker check: -Wl,--no-undefined.",
+)
+def symbol_undefined(case: Case) -> Iterator[Fault]:
+    """A file uses a symbol that none of its libraries defines.
+
+    Users must then guess what else to link, or the program stops at the first call. Versions count:
+    `f@V2` is not met by `f@V1`. Plugins and PMPI tools take symbols from their host, and are not
+    reported. Where a file needs a library that is neither here nor glibc's or gcc's, only its
+    versioned symbols can be judged. The first 20 in each file are listed.
+    """
+    files = [pair for pair in dynamic_files(case) if not _has_a_host(case, *pair)]
+    if not files:
+        raise NotApplicableError("the install has only plugins")
+    in_part = 0
+    for file, symbols in files:
+        held, outside = case.loader.closure(file)
+        is_whole = all(map(libraries.is_runtime, outside)) and all(f.dynamic_symbols for f in held)
+        in_part += not is_whole
+        missing = sorted(_undefined(case, file, symbols, held, is_whole=is_whole))
+        for name in missing[:_MOST_NAMED]:
+            message = (
+                "Uses symbols that none of its libraries defines, so it fails to link or to run."
+            )
+            evidence = name if len(missing) == 1 else f"{name}, one of {len(missing):,}"
+            yield Fault(file.path, name, message, evidence=evidence)
+    judged_in_part(in_part, len(files), "libraries that are needed are not among the audited files")
+
+
+def _undefined(
+    case: Case, file: File, symbols: DynamicSymbols, held: list[File], *, is_whole: bool
+) -> Iterator[str]:
+    offers = [each.dynamic_symbols for each in held if each.dynamic_symbols]
+    for name, version in symbols.imports.items():
+        if version:
+            library = case.loader.library(file, version.library)
+            offer = library and library.dynamic_symbols
+            if offer and not _has_version(name, version, offer, offers):
+                yield f"{_shown(name)}@{version.name}"
+        elif is_whole and not any(name in offer.exports for offer in offers):
+            is_excused = _FROM_THE_PROGRAM.match(name) or _is_always_supplied(case, file, name)
+            if not is_excused:
+                yield _shown(name)
+
+
+def _has_version(
+    name: bytes, version: Version, named: DynamicSymbols, offers: Sequence[DynamicSymbols]
+) -> bool:
+    """The library that it names must know the version, but any may hold the symbol."""
+    if named.defined_versions and version.name not in named.defined_versions:
+        return False
+    return any(
+        (name, version.name) in offer.versioned_exports
+        or (
+            name in offer.exports
+            and all((name, v) not in offer.versioned_exports for v in offer.defined_versions)
+        )
+        for offer in offers
+    )
+
+
+def _is_always_supplied(case: Case, file: File, name: bytes) -> bool:
+    """A private library may call back into those that load it. Users link MPI's by themselves."""
+    loader = case.loader
+    users = [] if file.is_mpi_library else loader.askers(file)
+    loaded = [loader.closure(user)[0] for user in users if not loader.is_plugin(user)]
+    return bool(loaded) and all(
+        any(each.dynamic_symbols and name in each.dynamic_symbols.exports for each in files)
+        for files in loaded
+    )
+
+
+def _has_a_host(case: Case, file: File, symbols: DynamicSymbols) -> bool:
+    """A profiler is put in front of whichever MPI the program has."""
+    wraps = (name[1:] in symbols.exports for name in symbols.imports if name.startswith(b"PMPI_"))
+    return case.loader.is_plugin(file) or (not file.is_mpi_library and any(wraps))
+
+
+@rule(
+    "leaked-symbols",
+    "warning",
+    remedy="Link the system's copy (for hwloc, mpich.hwloc: true), or hide the embedded one with "
+    "-fvisibility=hidden, -Wl,--exclude-libs,ALL or a version script.",
+)
+def leaked_symbols(case: Case) -> Iterator[Fault]:
+    """A library exports the symbols of another project that it embeds.
+
+    A program that also links the real hwloc, json-c or jansson, libevent, libfabric, UCX, yaksa or
+    zlib gets a mixture of the two, and crashes. Renamed copies are not reported, nor are plugins.
+    """
+    for file, symbols in dynamic_files(case):
+        if file.kind != "shared-library" or case.loader.is_plugin(file):
+            continue
+        for subject, (pattern, owner) in _EMBEDDED.items():
+            if re.search(owner, file.name, re.IGNORECASE):
+                continue
+            if names := sorted(filter(re.compile(pattern).match, symbols.exports)):
+                message = f"Exports {subject}, which clash with a user's own copy of that library."
+                evidence = f"{count(len(names), 'symbol')}, such as {_shown(names[0])}"
+                yield Fault(file.path, subject, message, evidence=evidence)
+
+
+@rule(
+    "empty-library",
+    "warning",
+    remedy="Look for a link line that lost its objects, an archive linked without "
+    "-Wl,--whole-archive, or a version script that hides everything.",
+)
+def empty_library(case: Case) -> Iterator[Fault]:
+    """A shared library exports nothing.
+
+    Whatever links it fails with undefined references. Plugins, and libraries that only run a
+    constructor, are not reported.
+    """
+    for file, symbols in dynamic_files(case):
+        is_library = file.kind == "shared-library" and not case.loader.is_plugin(file)
+        if is_library and symbols.exports <= _FROM_THE_LINKER and not file.has_constructors:
+            message = "Exports nothing, so whatever links it gets undefined references."
+            yield Fault(file.path, "exports", message, evidence="no definition in .dynsym")
+
+
+@rule(
+    "glibc-too-new",
+    "error",
+    remedy="Build in a container or with a sysroot as old as the oldest target, or raise the "
+    "baseline (policy.glibc, the wheel's tag, or the package's dependency).",
+)
+def glibc_too_new(case: Case) -> Iterator[Fault]:
+    """A file needs a newer glibc than it is meant to run on.
+
+    There it stops with "version GLIBC_x.y not found". The baseline is `policy.glibc`, or else what
+    the file's package promises: its oldest manylinux tag, conda's `__glibc`, or Debian's `libc6`.
+    """
+    promised = {package.label: package.glibc for package in case.install.packages}
+    baselines = {
+        f.path: case.policy.glibc or promised.get(f.package or "") for f in linked_files(case)
+    }
+    if not any(baselines.values()):
+        raise NotApplicableError("neither a policy nor a package says how old a glibc may be")
+    for file in linked_files(case):
+        baseline = baselines[file.path]
+        if baseline and file.glibc and release(file.glibc) > release(baseline):
+            source = "the policy asks for" if case.policy.glibc else "its package promises"
+            message = f"Needs glibc {file.glibc}, but {source} {baseline}, where it does not load."
+            yield Fault(file.path, f"GLIBC_{file.glibc}", message, evidence=_newest_symbols(file))
+
+
+def _newest_symbols(file: File) -> str | None:
+    by_release = defaultdict(list)
+    for name, version in file.dynamic_symbols.imports.items() if file.dynamic_symbols else ():
+        if version:
+            by_release[glibc_release(version.name)].append(f"{_shown(name)}@{version.name}")
+    return ", ".join(sorted(by_release[file.glibc])[:3]) or None
