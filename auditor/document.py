@@ -5,12 +5,14 @@ from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from auditor.inventory.facts import File, Identity, Link, Location
+from auditor.inventory.facts import File, Identity, Link, Location, Package
 from auditor.provenance import Provenance
 from auditor.rules.gpu_support import GpuSupport
+from auditor.rules.profiles import ChosenBy
 from auditor.rules.registry import Severity
 from auditor.rules.remedies.records import Remedies
 from auditor.rules.surplus import Waste
+from auditor.spec.policy import ProfileName
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 Verdict = Literal["pass", "fail", "incomplete"]
@@ -28,6 +30,8 @@ class Finding(BaseModel):
     fingerprint: str
     see_remedies: bool = False
     """The audit's `remedies` mend it."""
+    line: int | None = None
+    evidence: str | None = None
 
 
 class Check(BaseModel):
@@ -36,7 +40,7 @@ class Check(BaseModel):
     summary: str
     """What it is that the rule looks for."""
     reason: str | None = None
-    """Why it was not applicable, or unknown."""
+    """Why it was not applicable or unknown, or what a pass leaves out."""
 
 
 class Judged(Protocol):
@@ -65,6 +69,10 @@ class Audit(Document):
     verdict: Verdict
     fail_on: Severity
     location: Location
+    profile: ProfileName | None = None
+    profile_from: ChosenBy | None = None
+    packages: list[Package] = []
+    build_logs: list[str] = []
     identity: Identity
     findings: list[Finding]
     checks: list[Check]

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from auditor import __version__
-from auditor.document import SEVERITIES, Audit, Check, Finding, Verdict
+from auditor.document import SEVERITIES, Audit, Check, Finding, Status, Verdict
 from auditor.files import value_digest
 from auditor.inventory.facts import Install
 from auditor.inventory.install import take_inventory
@@ -18,12 +19,13 @@ from auditor.rules.registry import (
     Case,
     Fault,
     NoJudgementError,
+    NotApplicableError,
     Rule,
     Severity,
-    UnknownError,
 )
 from auditor.rules.remedies.plan import plan_remedies
 from auditor.rules.surplus import waste
+from auditor.spec.policy import ProfileName
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
 
@@ -38,9 +40,18 @@ def audit(
     fail_on: Severity = "error",
     provenance: Provenance | None = None,
     kernels: bool = False,
+    profile: ProfileName | None = None,
+    build_logs: Sequence[Path] = (),
+    max_unpacked: int | None = None,
 ) -> Audit:
-    install = take_inventory(paths, variant, prefix, kernels=kernels)
-    case = case_of(install, variant, provenance.build_dir if provenance else None)
+    install = take_inventory(
+        paths, variant, prefix, kernels=kernels, build_logs=build_logs, max_unpacked=max_unpacked
+    )
+    case = replace(
+        case_of(install, variant, provenance.build_dir if provenance else None),
+        asked_profile=profile,
+        unknown_options=tuple(provenance.unknown_options or ()) if provenance else (),
+    )
     checks, findings = judge(case, RULES)
     return Audit(
         tool_version=__version__,
@@ -48,6 +59,10 @@ def audit(
         verdict=verdict(findings, fail_on),
         fail_on=fail_on,
         location=install.location,
+        profile=case.profile.name,
+        profile_from=case.profile.chosen_by,
+        packages=install.packages,
+        build_logs=[log.path for log in install.logs],
         identity=install.identity,
         findings=findings,
         checks=checks,
@@ -56,7 +71,7 @@ def audit(
         gpu_support=gpu_support(install),
         variant=variant.as_data() if variant else None,
         provenance=provenance,
-        files=install.files,
+        files=[file.model_copy(update={"dynamic_symbols": None}) for file in install.files],
         links=install.links,
     )
 
@@ -75,30 +90,43 @@ def judge(case: Case, rule_ids: Iterable[str]) -> tuple[list[Check], list[Findin
 
 
 def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
+    level = (case.profile.severity | (case.policy.severity or {})).get(rule.id, rule.severity)
+    findings: dict[tuple[str, str], Finding] = {}
+    status: Status = "passed"
+    reason = None
     try:
-        findings = [_finding(rule, fault, case) for fault in rule.check(case)]
-        if not findings and any(file.error for file in case.install.files):
-            raise UnknownError("not every file could be read")
+        if level == "off":
+            raise NotApplicableError("the policy turns it off")
+        for fault in rule.check(case):
+            # What the rule itself finds less grave than usual is never raised.
+            severity = max(level, fault.severity or level, key=SEVERITIES.index)
+            findings.setdefault((fault.path, fault.subject), _finding(rule, fault, severity, case))
     except NoJudgementError as why:
-        return Check(rule=rule.id, status=why.status, summary=rule.summary, reason=str(why)), []
-    check = Check(rule=rule.id, status="failed" if findings else "passed", summary=rule.summary)
-    return check, findings
+        status, reason = why.status, str(why)
+    if findings:
+        status, reason = "failed", None
+    elif status == "passed" and any(file.error for file in case.install.files):
+        status, reason = "unknown", "not every file could be read"
+    check = Check(rule=rule.id, status=status, summary=rule.summary, reason=reason)
+    return check, list(findings.values())
 
 
-def _finding(rule: Rule, fault: Fault, case: Case) -> Finding:
+def _finding(rule: Rule, fault: Fault, severity: Severity, case: Case) -> Finding:
     # The same fault keeps its fingerprint through a version bump or a move.
     prefix = case.install.location.prefix
     subject = re.sub(f"^{re.escape(prefix)}(?=/|$)", "$PREFIX", fault.subject)
     lasting = [rule.id, *(_LIBRARY_VERSION.sub("", text) for text in (fault.path, subject))]
     return Finding(
         rule=rule.id,
-        severity=fault.severity or rule.severity,
+        severity=severity,
         path=fault.path,
         subject=fault.subject,
         message=fault.message,
         remedy=fault.remedy or rule.remedy,
         fingerprint=value_digest(lasting)[:16],
         see_remedies=fault.see_remedies,
+        line=fault.line,
+        evidence=fault.evidence,
     )
 
 

@@ -40,3 +40,5 @@ class Provenance(BaseModel):
     toolchain: ToolchainRecord
     sources: list[SourceRecord]
     steps: list[StepRecord]
+    unknown_options: list[str] | None = None
+    """Those of the configure commands that no script which they ran knew."""

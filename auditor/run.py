@@ -54,7 +54,13 @@ def run_build(
         provenance = build(plan, engine, options, partial, progress)
         write_text(partial / PROVENANCE, provenance.model_dump_json(indent=2))
         progress.phase("audit")
-        result = audit([partial / INSTALL], variant, fail_on=fail_on, provenance=provenance)
+        result = audit(
+            [partial / INSTALL],
+            variant,
+            fail_on=fail_on,
+            provenance=provenance,
+            build_logs=[partial / LOGS / BUILD_LOG],
+        )
         roots = [str((folder / INSTALL).absolute())]
         result.location = result.location.model_copy(update={"roots": roots})
         write_text(partial / AUDIT, result.as_json())

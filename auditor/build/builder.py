@@ -12,6 +12,7 @@ from auditor import __version__
 from auditor.build.cache import cached, remove_tree
 from auditor.build.engines.base import Engine, Image
 from auditor.build.log import BuildLog, PhaseError
+from auditor.build.option_check import unknown_options
 from auditor.build.plan import Plan
 from auditor.build.progress import Progress
 from auditor.build.steps import BUILD_DIR
@@ -63,6 +64,7 @@ class _Job:
     log: BuildLog
     logs: Path
     has_run: bool = False
+    unknown_options: list[str] = field(default_factory=list)
 
     @property
     def key(self) -> str:
@@ -88,9 +90,19 @@ class _Job:
         (entry / PROVENANCE).write_text(provenance.model_dump_json(indent=2), encoding="utf-8")
 
     def _run_steps(self, folders: dict[str, Path]) -> list[StepRecord]:
+        records, checked = [], set[Path]()
         with self.engine.container(self.image, folders) as container:
-            steps = self.plan.recipe.steps
-            return [run_step(container, step, self.options.jobs, self.log) for step in steps]
+            for step in self.plan.recipe.steps:
+                records.append(run_step(container, step, self.options.jobs, self.log))
+                if step.command.argv[0] == "./configure":
+                    # Each script that ran left a config.log beside itself.
+                    ran = {
+                        log.with_name("configure") for log in folders[BUILD_DIR].rglob("config.log")
+                    }
+                    scripts = filter(Path.is_file, ran - checked)
+                    self.unknown_options += unknown_options(step.command.argv, scripts)
+                    checked = ran
+        return records
 
     def _keep_configure_logs(self, work: Path) -> None:
         for path in work.rglob("config.log"):
@@ -117,4 +129,5 @@ class _Job:
             ),
             sources=[each.record for each in (*self.plan.trees, *self.plan.patches)],
             steps=steps,
+            unknown_options=self.unknown_options,
         )

@@ -3,8 +3,10 @@
 Every feature is switched on or off by name, so that nothing depends on what configure finds.
 """
 
+import re
 from collections.abc import Iterator
 
+from auditor.formats.flags import last
 from auditor.spec.gpus import MPICH_NAMES, archs_option
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Variant
@@ -29,6 +31,7 @@ def configure_arguments(variant: Variant, toolchain: Toolchain) -> list[str]:
         _with("hwloc", libraries.hwloc if mpich.hwloc else "embedded"),
         _with("slurm", libraries.slurm if mpich.slurm else "no"),
         *_process_manager(variant, toolchain),
+        *_optimisation(variant),
         *(f"{name}={' '.join(words)}" for name, words in _variables(variant, toolchain) if words),
         *mpich.configure_args,
     ]
@@ -85,6 +88,13 @@ def _process_manager(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
         yield f"--with-pmi={'pmi1' if has_new_names else 'simple'}"
     elif pmi == "pmi2":
         yield f"--with-pmi={'pmi2' if has_new_names else 'pmi2/simple'}"
+
+
+def _optimisation(variant: Variant) -> Iterator[str]:
+    """MPICH puts its own -O2 after MPICHLIB_CFLAGS, unless it is told the level this way."""
+    level = last(variant.mpich.cflags, "-O")
+    if level and re.fullmatch(r"-O[0-3s]", level):
+        yield f"--enable-fast={level[1:]}"
 
 
 def _variables(variant: Variant, toolchain: Toolchain) -> Iterator[tuple[str, list[str]]]:

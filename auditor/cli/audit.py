@@ -1,16 +1,18 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from auditor.cli.options import FailOn, HtmlFile, JsonFile, Overrides, SuggestFile
+from auditor.cli.options import FailOn, HtmlFile, JsonFile, MaxUnpacked, Overrides, SuggestFile
 from auditor.errors import UsageError
 
 
 def audit(
     paths: Annotated[
         list[str],
-        typer.Argument(metavar="PATH...", help="A prefix or a file. Several are one install."),
+        typer.Argument(
+            metavar="PATH...", help="A prefix, a file or a package. Several are one install."
+        ),
     ],
     variant: Annotated[
         str | None, typer.Option(metavar="NAME|FILE", help="What the install is meant to be.")
@@ -20,6 +22,15 @@ def audit(
         str | None,
         typer.Option(metavar="DIR", help="Where it will live, if the files do not tell."),
     ] = None,
+    profile: Annotated[
+        Literal["generic", "spack", "conda", "wheel", "debian", "rpm"] | None,
+        typer.Option(help="What is normal. [default: chosen from the input]"),
+    ] = None,
+    build_log: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="A build log, a config.log or a folder of them."),
+    ] = None,
+    max_unpacked: MaxUnpacked = None,
     kernels: Annotated[
         bool, typer.Option("--kernels", help="Unpack all GPU code, and list its kernel families.")
     ] = False,
@@ -42,7 +53,14 @@ def audit(
     asked = load_variant(variant, overrides or []) if variant is not None or overrides else None
     check_suggestion(suggest, variant)
     result = pipeline.audit(
-        list(map(Path, paths)), asked, prefix=prefix, fail_on=fail_on, kernels=kernels
+        list(map(Path, paths)),
+        asked,
+        prefix=prefix,
+        fail_on=fail_on,
+        kernels=kernels,
+        profile=profile,
+        build_logs=build_log or (),
+        max_unpacked=max_unpacked,
     )
     kept = {"Slimmed variant": suggest, "Report": html_file}
     suggestion = (suggest, lambda: slimmed_from_audit(result, asked))

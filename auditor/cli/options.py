@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from auditor.units import parse_duration
+from auditor.units import parse_duration, parse_size
 
 
 def _seconds(text: str) -> float:
@@ -15,6 +15,17 @@ def _seconds(text: str) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
+def _bytes(text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+MaxUnpacked = Annotated[
+    int | None,
+    typer.Option(parser=_bytes, metavar="SIZE", help="The most that a package may unpack to."),
+]
 VariantToBuild = Annotated[
     str, typer.Option(metavar="NAME|FILE", help="A shipped variant or a file.")
 ]

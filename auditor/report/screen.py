@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from auditor.document import Judged
+from auditor.document import Finding, Judged
 from auditor.report import summary
 from auditor.rules.remedies.records import Remedies
 from auditor.units import count, format_size
@@ -101,16 +101,17 @@ def _findings(result: Judged) -> Iterator[RenderableType]:
             what = ", ".join(subjects) if len(subjects) > 1 else main.message
             yield one_line(heading + text(f": {what}"))
         elif (room := room - 1) < 0 or group.severity == "note" != groups[0].severity:
-            places = _places([finding.path for finding in group.findings])
-            yield one_line(heading + text(f" in {places}"))
+            yield one_line(heading + text(f" in {_places(group.findings)}"))
         else:
             yield heading
             yield indented(Stack(*_details(group)))
 
 
 def _details(group: summary.Group) -> Iterator[Text]:
-    messages = list(group.paths_by_message.items())
-    yield from (text(f"{_places(paths)}: {message}") for message, paths in messages[:_MESSAGES])
+    messages = list(group.by_message.items())
+    for message, findings in messages[:_MESSAGES]:
+        evidence = f" ({findings[0].evidence})" if findings[0].evidence else ""
+        yield Text.assemble(text(f"{_places(findings)}: {message}"), text(evidence, "dim"))
     if others := dict(messages[_MESSAGES:]):
         rest = [finding for finding in group.findings if finding.message in others]
         subjects = dict.fromkeys(finding.subject for finding in rest)
@@ -119,6 +120,6 @@ def _details(group: summary.Group) -> Iterator[Text]:
     yield Text.assemble(("Fix: ", "bold"), text(group.remedy))
 
 
-def _places(paths: list[str]) -> str:
-    first, *others = dict.fromkeys(paths)
-    return f"{first} and {count(len(others), 'other file')}" if others else first
+def _places(findings: list[Finding]) -> str:
+    first, others = summary.place(findings[0]), len({each.path for each in findings}) - 1
+    return f"{first} and {count(others, 'other file')}" if others else first

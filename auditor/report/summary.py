@@ -10,6 +10,12 @@ from auditor.units import count, format_size
 
 _IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}
 GPU_OUTCOMES = {"yes": "Runs on", "compiled-at-start": "Compiles PTX for", "no": "Fails on"}
+_PROFILE_SOURCES = {
+    "option": "from --profile",
+    "policy": "from the policy",
+    "input": "chosen from the input",
+    "default": "by default",
+}
 _LEAST_WASTE = 0.001
 _IDENTITY_LABELS = {
     "implementation": "Implementation",
@@ -40,11 +46,15 @@ class Group:
         return all(finding.see_remedies for finding in self.findings)
 
     @property
-    def paths_by_message(self) -> dict[str, list[str]]:
-        paths = defaultdict(list)
+    def by_message(self) -> dict[str, list[Finding]]:
+        findings = defaultdict(list)
         for finding in self.findings:
-            paths[finding.message].append(finding.path)
-        return paths
+            findings[finding.message].append(finding)
+        return findings
+
+
+def place(finding: Finding) -> str:
+    return f"{finding.path}:{finding.line}" if finding.line else finding.path
 
 
 def groups(audit: Judged) -> list[Group]:
@@ -84,6 +94,14 @@ def identity_line(audit: Audit) -> str:
     depth = identity.yaksa_depth
     engine = f"yaksa depth {depth}" if depth else identity.datatype_engine
     return ", ".join(filter(None, [release, identity.device, engine, size]))
+
+
+def profile_line(audit: Audit) -> str | None:
+    if not audit.profile:
+        return None
+    source = _PROFILE_SOURCES[audit.profile_from or "default"]
+    logs = f"; {count(len(audit.build_logs), 'build log')}" if audit.build_logs else ""
+    return f"Profile: {audit.profile}, {source}{logs}"
 
 
 def identity_rows(audit: Audit) -> list[tuple[str, str, Evidence]]:

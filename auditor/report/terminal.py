@@ -30,13 +30,16 @@ def render_terminal(audit: Audit) -> RenderableType:
 
 def _verdict(audit: Audit) -> Iterator[RenderableType]:
     yield headline(audit, summary.title(audit))
-    yield text(summary.identity_line(audit))
+    profile = f"; {audit.profile} profile" if audit.profile else ""
+    yield text(summary.identity_line(audit) + profile)
     if unfollowed := summary.unfollowed(audit):
         yield text(unfollowed, "yellow")
 
 
 def _bytes(audit: Audit) -> Iterator[RenderableType]:
     file = summary.main_file(audit)
+    if not file.sections or not file.bytes:
+        return
     yield Text.assemble("\n", text(f"{file.path}: {format_size(file.bytes)}", "bold"))
     table = Table.grid(padding=(0, 2))
     table.add_column()
