@@ -40,6 +40,7 @@ def test_every_key_and_field_is_documented():
         field.alias or name
         for model in (Audit, File, Identity)
         for name, field in model.model_fields.items()
+        if not field.exclude
     }
     assert fields <= quoted_in("auditing.md")
     assert {f.alias or name for name, f in Forecast.model_fields.items()} <= quoted_in(

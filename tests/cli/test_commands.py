@@ -72,7 +72,10 @@ def test_exit_codes(mpiaudit, libmpi, write):
         (["audit", "absent"], "does not exist"),
         (["audit", ""], "a path is empty"),
         (["audit", "notes.txt"], "nothing to audit"),
-        (["audit", "package.deb"], "nothing to audit"),
+        (["audit", "install", "--build-log", "absent.log"], "does not exist"),
+        (["audit", "install", "--build-log", "install"], "holds no *.log"),
+        (["audit", "install", "--profile", "gentoo"], "'generic', 'spack'"),
+        (["audit", "install", "--max-unpacked", "much"], "is not a size"),
         (["audit", "install", "--variant", "cuda11"], "Did you mean"),
         (["audit", "install", "--json", "install"], "is a folder"),
         (["audit", "install", "--html", "notes.txt/x"], "is not a folder"),
@@ -82,9 +85,8 @@ def test_exit_codes(mpiaudit, libmpi, write):
         (["rules", "exec-stak"], "Did you mean exec-stack?"),
     ],
 )
-def test_bad_usage_exits_2_with_the_cause(arguments, words, mpiaudit, libmpi, write, tmp_path):
+def test_bad_usage_exits_2_with_the_cause(arguments, words, mpiaudit, libmpi, write):
     write("name: notes\n", "notes.txt")
-    run("ar", "qc", tmp_path / "package.deb", write("2.0\n", "debian-binary"))
     outcome = mpiaudit(*arguments)
     assert (outcome.code, outcome.out) == (2, "")
     assert words in outcome.err

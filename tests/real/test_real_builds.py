@@ -136,3 +136,13 @@ def test_nvccs_debug_code_and_ptx_are_recognised(built, inside, tmp_path):
     assert [f.path for f in result.findings if f.rule == "gpu-debug-code"] == ["debug.o"]
     (lines,) = (file for file in result.files if file.path == "lines.o")
     assert [(family.name, family.bytes) for family in lines.kernels] == [("twice", lines.gpu_bytes)]
+
+
+def test_device_buffers_are_packed_and_sent(built, inside, tmp_path):
+    if built.variant.gpu.backend != "cuda":
+        pytest.skip("not a CUDA variant")
+    inside("sh device_bundle.sh")
+    if not Path("/dev/nvidiactl").exists():
+        pytest.skip(f"no GPU here; on a node with one, run {tmp_path}/work/bundle/run")
+    output = subprocess.check_output([tmp_path / "work/bundle/run"], text=True, timeout=300)
+    assert output.count(": right") == 8

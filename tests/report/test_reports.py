@@ -49,7 +49,7 @@ def test_the_page_stands_alone_with_the_verdict_first(root):
         "Provenance",
     ]
     assert page.tags.count("article") == 2
-    assert "In 21 files" in page.text
+    assert "In 21 places" in page.text
     assert "Rebuild with --with-cuda-sm=80" in page.text
     assert all(link.startswith(("#", "data:")) for link in Page(html).links)
     assert not re.search(r"url\(|@import|<script", html)

@@ -66,7 +66,7 @@ def test_kernels_in_an_external_yaksa(root, tmp_path):
     library(root / "libmpi.so.12", *needing("libyaksa.so.0", tmp_path))
     assert status(audit(root, CUDA), "gpu-code-missing") == "unknown"
     library(root / "libyaksa.so.0", sections=cuda_code(70, 80))
-    (finding,) = audit(root, CUDA).findings
+    (finding,) = (each for each in audit(root, CUDA).findings if each.rule.startswith("gpu"))
     assert (finding.rule, finding.path) == ("gpu-arch-surplus", "libyaksa.so.0")
 
 

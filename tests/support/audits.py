@@ -11,5 +11,14 @@ def subjects(result, rule):
     return [finding.subject for finding in result.findings if finding.rule == rule]
 
 
+def findings(result, rule):
+    return [finding for finding in result.findings if finding.rule == rule]
+
+
+def grave(result):
+    """The rules that gave an error or a warning."""
+    return {finding.rule for finding in result.findings if finding.severity != "note"}
+
+
 def status(result, rule):
     return next(check.status for check in result.checks if check.rule == rule)

@@ -10,6 +10,7 @@ import lz4.block
 import zstandard
 
 FUNCTION = "int f(void) { return 1; }\n"
+CALLER = "int f(void); int g(void) { return f(); }\n"
 CUBIN, PTX, LTO = 2, 1, 8
 
 
@@ -33,6 +34,22 @@ def compile_c(path, *flags, source=FUNCTION, sections=None):
 
 def library(path, *flags, **options):
     return compile_c(path, "-shared", "-fPIC", *flags, **options)
+
+
+def named_library(path, *flags, **options):
+    """Its SONAME is its name."""
+    return library(path, f"-Wl,-soname,{path.name}", *flags, **options)
+
+
+def program(path, *flags, calls="f"):
+    return compile_c(path, *flags, source=f"int {calls}(void); int main(void) {{ {calls}(); }}")
+
+
+def archive(path, *flags, thin=False, **options):
+    member = compile_c(path.with_name("member.o"), "-c", *flags, **options)
+    run("ar", "rcsT" if thin else "rcs", path, member)
+    member.unlink()
+    return path
 
 
 def constants(*strings):

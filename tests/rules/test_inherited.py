@@ -1,0 +1,93 @@
+import pytest
+
+from auditor.formats.flags import spelled
+from tests.support import packages
+from tests.support.audits import audit, findings, grave, status, subjects
+from tests.support.binaries import run
+from tests.support.wrappers import wrapper
+
+LEAK = "wrapper-flag-leak"
+PADDED = "/home/conda/feedstock_root/build_artifacts/mpi_1/_h_env_placehold_placehold_pl"
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "root"
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "",
+        'if test -z "$MPICH_CC" -a "$linking" != no; then CC=cc; else CC=@CC@; fi',
+        'tag="-Wl,--as-needed"; [ -n "$UNSET" ] && final_ldflags=$tag',
+        'final_cflags="${MPICH_FLAGS:--g} $final_cflags"; final_cflags+=" -DX"',
+        'spec="-Wl,-rpath -Wl,\\$libdir/x"; eval final_ldflags=\\"$spec\\"',
+        "if [ $static = yes ]; then :; elif [ $linking = yes ]; then final_ldflags=-s; fi",
+    ],
+)
+def test_the_flags_are_those_that_the_script_shows(extra, root):
+    script = wrapper(root, cflags="-O2 \\\n -I/opt/x", ldflags="-Wl,-z,relro,-z,now", extra=extra)
+    shown = spelled(run("bash", script, "-show", env={"PATH": "/usr/bin:/bin"}).split())
+    shown.remove("-show")
+    assert [flag.text for flag in audit(root).files[0].wrapper_flags] == shown
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_leak_has_its_line(newline, root):
+    script = wrapper(root, cflags="-O2 -ffile-prefix-map=/build/x=.", ldflags="-Wl,-O2,--as-needed")
+    script.write_text(script.read_text(), newline=newline)
+    found = [(each.rule, each.subject, each.line) for each in audit(root).findings]
+    assert found == [
+        ("wrapper-build-path", "/build/x", 6),
+        (LEAK, "-O2", 6),
+        (LEAK, "-Wl,--as-needed", 7),
+    ]
+
+
+def test_what_is_normal_in_a_wrapper(root):
+    wrapper(root, cflags="-pthread -fPIC -m64 -I/opt/x@1/y", ldflags="-Wl,--enable-new-dtags -lrt")
+    wrapper(root, "mpif77", cflags="-fallow-argument-mismatch")
+    assert grave(audit(root)) == set()
+    assert grave(audit(root, profile="spack")) == {"rpath-style"}
+
+
+def test_a_script_that_cannot_be_followed_is_unknown(write):
+    assert status(audit(write("#!/usr/bin/perl\nexec(@ARGV);\n", "mpicc")), LEAK) == "unknown"
+
+
+def test_run_paths_that_users_inherit(root):
+    wrapper(root, ldflags="-Wl,-rpath,/usr/lib64 -Xlinker -rpath -Xlinker /cuda/lib64/stubs")
+    found = {(each.rule, each.subject, each.line) for each in audit(root).findings}
+    assert found == {
+        ("rpath-system-first", "/usr/lib64", 7),
+        ("rpath-stubs", "/cuda/lib64/stubs", 7),
+    }
+
+
+def test_open_mpis_wrapper_data(write):
+    text = (
+        "# -O3\ncompiler=gcc\ncompiler_flags=-pthread -O3\n"
+        "linker_flags=-Wl,-rpath -Wl,@{libdir} -L${libdir}\nlibs_static=-L/build/x\n"
+        "compiler_args=-m32\ncompiler_flags=-march=i686\n"
+    )
+    (found,) = audit(write(text, "mpicc-wrapper-data.txt")).findings
+    assert (found.subject, found.line, found.evidence) == ("-O3", 3, "-O3 in compiler_flags")
+
+
+def test_a_pc_file_gives_only_its_public_flags(write):
+    text = (
+        "# @VERSION@\nextra=-Wl,--gc-sections\nfflags=-O2\nName: mpich\n"
+        "Libs: -lmpi ${extra} # -O3\nLibs.private: -flto\nCflags: -I${pcfiledir}/../include\n"
+    )
+    (found,) = audit(write(text, "mpich.pc")).findings
+    assert (found.subject, found.line) == ("-Wl,--gc-sections", 2)
+
+
+@pytest.mark.parametrize("suffix", [".conda", ".tar.bz2"])
+def test_condas_prefix_is_fine_only_where_it_is_declared(suffix, root, write):
+    for name in ("declared", "forgotten"):
+        write(f"prefix={PADDED}\nLibs: -L${{prefix}}/lib -L{PADDED}/lib\n", f"root/lib/{name}.pc")
+    result = audit(packages.conda(root, suffix, declared={"lib/declared.pc": PADDED}))
+    assert [each.path for each in findings(result, "wrapper-build-path")] == ["lib/forgotten.pc"]
+    assert subjects(result, "wrapper-build-path") == [PADDED]

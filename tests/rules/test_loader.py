@@ -1,0 +1,197 @@
+"""Where a program can be run, glibc's own loader says what is right."""
+
+import os
+import struct
+import subprocess
+
+import pytest
+
+from auditor import pipeline
+from tests.support import packages
+from tests.support.audits import audit, findings, grave, subjects
+from tests.support.binaries import CALLER, library, mpich_record, named_library, program
+
+RULE = "needed-unresolved"
+RPATH, RUNPATH = "-Wl,--disable-new-dtags,-rpath,", "-Wl,--enable-new-dtags,-rpath,"
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "root"
+
+
+def chain(root, of_program, of_library):
+    """bin/app needs lib/libg.so, which needs lib/deep/libf.so."""
+    f = named_library(root / "lib/deep/libf.so")
+    g = named_library(root / "lib/libg.so", f, *of_library.split(), source=CALLER)
+    return program(
+        root / "bin/app", g, f"-Wl,-rpath-link,{f.parent}", *of_program.split(), calls="g"
+    )
+
+
+def starts(app):
+    return subprocess.run([app], env={}, capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("of_program", "of_library", "missed"),
+    [
+        (f"{RPATH}$ORIGIN/../lib:$ORIGIN/../lib/deep", "", None),
+        (f"{RUNPATH}$ORIGIN/../lib:$ORIGIN/../lib/deep", "", "libf.so"),
+        (f"{RPATH}$ORIGIN/../lib:$ORIGIN/../lib/deep", f"{RUNPATH}$ORIGIN", "libf.so"),
+        (f"{RPATH}$ORIGIN/../lib:$ORIGIN/../lib/deep", f"{RPATH}$ORIGIN", None),
+        (f"{RUNPATH}$ORIGIN/../lib", f"{RUNPATH}${{ORIGIN}}/./deep/", None),
+        (f"{RUNPATH}$ORIGIN/../lib64", f"{RUNPATH}$ORIGIN/deep", None),
+        (f"{RUNPATH}$ORIGIN/../links", f"{RUNPATH}$ORIGIN/deep", "libf.so"),
+        (f"{RUNPATH}ROOT/lib", f"{RUNPATH}ROOT/lib/deep", None),
+        (f"{RUNPATH}$ORIGIN/lib", f"{RUNPATH}$ORIGIN/deep", "libg.so"),
+        (
+            f"{RUNPATH}$ORIGIN/../lib:ROOT/lib/deep -Wl,--no-as-needed ROOT/lib/deep/libf.so",
+            "",
+            None,
+        ),
+    ],
+)
+def test_a_library_is_found_when_glibc_finds_it(of_program, of_library, missed, root):
+    app = chain(root, *(flags.replace("ROOT", str(root)) for flags in (of_program, of_library)))
+    (root / "lib64").symlink_to("lib")
+    (root / "links").mkdir()
+    (root / "links/libg.so").symlink_to("../lib/libg.so")
+    assert starts(app) == (missed is None)
+    assert subjects(audit(root), RULE) == ([missed] if missed else [])
+
+
+def test_a_library_for_another_machine_is_passed_over(root):
+    f = named_library(root / "right/libf.so")
+    foreign = bytearray(f.read_bytes())
+    struct.pack_into("<H", foreign, 18, 183)
+    (root / "lib").mkdir()
+    (root / "lib/libf.so").write_bytes(foreign)
+    assert starts(program(root / "bin/app", f, f"{RPATH}$ORIGIN/../lib:$ORIGIN/../right"))
+    assert subjects(audit(root), RULE) == []
+    assert not starts(program(root / "bin/app", f, f"{RPATH}$ORIGIN/../lib"))
+    assert [each.severity for each in findings(audit(root), RULE)] == ["error"]
+    f.unlink()
+    (found,) = findings(audit(root), RULE)
+    assert (found.severity, found.evidence) == ("warning", "lib/libf.so is for 64-bit aarch64")
+
+
+def test_the_soname_needs_its_link_but_in_a_system_folder(root):
+    f = library(root / "lib/libf.so.1.2", "-Wl,-soname,libf.so.1")
+    assert not starts(program(root / "bin/app", f, f"{RPATH}$ORIGIN/../lib"))
+    assert subjects(audit(root), RULE) == ["libf.so.1"]
+    assert subjects(audit(root, prefix="/usr"), RULE) == []
+
+
+def test_the_finding_names_the_program_that_fails(root):
+    chain(root, f"{RUNPATH}$ORIGIN/../lib", "")
+    (found,) = findings(audit(root), RULE)
+    assert found.path == "lib/libg.so"
+    assert found.evidence.endswith("is lib/deep/libf.so; has no search path, when bin/app loads it")
+
+
+@pytest.mark.parametrize("top", [".", "mpich-4.1", "opt/mpich", "/opt/mpich"])
+def test_the_prefix_is_followed_into_a_tarball(top, root):
+    libmpi = named_library(
+        root / "lib/libmpi.so.12", source=mpich_record("--prefix=/opt/mpich") + "int f;"
+    )
+    program(root / "bin/good", libmpi, f"{RUNPATH}/opt/mpich/lib")
+    program(root / "bin/bad", libmpi, f"{RUNPATH}/opt/other/lib")
+    (found,) = findings(audit(packages.tarball(root, top=top)), RULE)
+    assert found.path.endswith("bin/bad")
+
+
+def test_with_no_prefix_to_go_by_an_absolute_path_may_be_right(root):
+    program(root / "bin/app", named_library(root / "lib/libf.so"), f"{RUNPATH}/sw/x/lib")
+    assert subjects(audit(root), RULE) == []
+    assert subjects(audit(root, prefix="/sw/y"), RULE) == ["libf.so"]
+
+
+def test_two_prefixes_reach_each_other(tmp_path):
+    ucp = named_library(tmp_path / "ucx/lib64/libucp.so.0")
+    named_library(tmp_path / "mpich/lib/libmpi.so.12", ucp, f"{RPATH}{ucp.parent}", source=CALLER)
+    roots = [tmp_path / "mpich", tmp_path / "ucx"]
+    assert subjects(pipeline.audit(roots, prefix=str(roots[0])), RULE) == []
+    assert (
+        grave(pipeline.audit([ucp, roots[0] / "lib/libmpi.so.12"], prefix=str(roots[0]))) == set()
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "content"),
+    [
+        ("etc/ld.so.conf.d/mpi.conf", "# MPI\n/usr/lib64/mpich/lib\n"),
+        ("usr/share/modulefiles/mpi/x", "prepend-path LD_LIBRARY_PATH /usr/lib64/mpich/lib\n"),
+        ("usr/share/modulefiles/x.lua", 'prepend_path("LD_LIBRARY_PATH", pathJoin(top, "lib"))\n'),
+        ("usr/lib64/mpich/env/vars.sh", 'export LD_LIBRARY_PATH="${TOP}/lib:$LD_LIBRARY_PATH"\n'),
+    ],
+)
+def test_a_package_may_set_the_library_path(path, content, root, write):
+    program(root / "usr/lib64/mpich/bin/app", named_library(root / "usr/lib64/mpich/lib/libf.so"))
+    assert subjects(audit(root), RULE) == ["libf.so"]
+    assert subjects(audit(root, "policy.library_path=/usr/lib64/mpich/lib"), RULE) == []
+    write(content, f"root/{path}")
+    assert subjects(audit(root), RULE) == []
+
+
+@pytest.mark.parametrize(
+    "plugin", ["lib/openmpi/mca_btl_self.so", "lib/x/net.so", "lib/ucx/libuct_ib.so"]
+)
+def test_a_plugin_has_what_its_host_has_loaded(plugin, root):
+    host = named_library(root / "lib/libhost.so.1")
+    source = "int f(void), from_host(void); int open(void) { return f() + from_host(); }"
+    named_library(root / plugin, host, source=source)
+    assert grave(audit(root)) == set()
+    named_library(root / "lib/libordinary.so", host, source=source)
+    assert grave(audit(root)) == {RULE, "symbol-undefined"}
+
+
+def test_python_loads_nothing_for_an_extension(root):
+    vendored = named_library(root / "mpi.libs/libf-1a2b3c4d.so.1")
+    source = CALLER + "int PyLong_FromLong(long); int h(void) { return PyLong_FromLong(1); }"
+    library(root / "mpi/MPI.cpython-311.so", vendored, source=source)
+    assert grave(audit(packages.wheel(root))) == {RULE}
+    library(root / "mpi/MPI.cpython-311.so", vendored, f"{RPATH}$ORIGIN/../mpi.libs", source=source)
+    assert grave(audit(packages.wheel(root))) == set()
+
+
+def test_a_wheels_data_goes_to_the_prefix(root):
+    f = named_library(root / "mpi-1.0.data/data/lib/libf.so")
+    program(root / "mpi-1.0.data/scripts/app", f, f"{RPATH}$ORIGIN/../lib")
+    library(root / "mpi/ext.so", f, f"{RPATH}$ORIGIN/../../..", source=CALLER)
+    result = audit(packages.wheel(root))
+    assert grave(result) == set()
+    assert {p.inside for file in result.files for p in file.search_paths} == {
+        "mpi-1.0.data/data/lib"
+    }
+
+
+def test_a_stub_is_not_the_library(root):
+    program(root / "bin/app", named_library(root / "lib/stubs/libcuda.so.1"))
+    assert grave(audit(root)) == set()
+
+
+def test_links_to_nothing(root):
+    named_library(root / "usr/lib/libf.so.1")
+    targets = {"a": "libf.so.1", "b": "/usr/lib/a", "c": "libf.so.2", "d": "d", "e": "../lib"}
+    for name, target in (targets | {"f": "/etc/alternatives/mpi"}).items():
+        (root / "usr/lib" / name).symlink_to(target)
+    assert subjects(audit(root), "dangling-symlink") == ["libf.so.2", "d"]
+
+
+def test_what_the_host_has_changes_nothing(root, tmp_path, monkeypatch):
+    host = tmp_path / "host"
+    f = named_library(host / "libf.so.1")
+    named_library(root / "lib/libg.so", f, "-lm", f"{RPATH}{host}", source=CALLER)
+    (root / "lib/libf.so").symlink_to(f)
+
+    def answer():
+        return audit(root, prefix=str(tmp_path / "home")).model_dump(exclude={"created"})
+
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(host))
+    with_it = answer()
+    named_library(f, source="int other;")
+    assert answer() == with_it
+    f.unlink()
+    monkeypatch.setenv("PATH", os.devnull)
+    assert answer() == with_it

@@ -1,0 +1,139 @@
+import subprocess
+
+import pytest
+
+from auditor import pipeline
+from tests.support import packages
+from tests.support.audits import audit, findings, grave, status, subjects
+from tests.support.binaries import CALLER, library, named_library, program
+
+HERE = "-Wl,-rpath,$ORIGIN/../lib"
+NEW_GLIBC = "int arc4random(void); int f(void) { return arc4random(); }"
+
+
+@pytest.fixture
+def lib(tmp_path):
+    return tmp_path / "root/lib"
+
+
+@pytest.mark.parametrize(
+    ("script", "missing"),
+    [
+        ("V2 { f; };", []),
+        ("V1 { f; };", ["f@V2"]),
+        ("V1 { f; }; V2 { h; };", ["f@V2"]),
+        ("V2 { h; };", []),
+    ],
+)
+def test_versions_are_matched_as_glibc_does(script, missing, lib, write):
+    def libf(versions):
+        flag = f"-Wl,--version-script,{write(versions, 'map')}"
+        return named_library(lib / "libf.so.1", flag, source="int f(void) {return 0;} int h;")
+
+    app = program(lib.parent / "bin/app", libf("V2 { f; };"), HERE)
+    libf(script)
+    assert (subprocess.run([app], capture_output=True).returncode != 0) == bool(missing)
+    assert subjects(audit(lib.parent), "symbol-undefined") == missing
+
+
+def test_a_library_that_is_not_here_may_define_anything(lib, tmp_path):
+    source = CALLER + "int h(void); int i(void) { return h(); }"
+    named_library(lib / "libg.so", named_library(tmp_path / "libf.so"), source=source)
+    assert status(audit(lib), "symbol-undefined") == "unknown"
+    named_library(lib / "libother.so")
+    (check,) = (each for each in audit(lib).checks if each.rule == "symbol-undefined")
+    assert (check.status, check.reason[:10]) == ("passed", "in 1 file,")
+    named_library(lib / "libf.so")
+    assert subjects(audit(lib), "symbol-undefined") == ["h"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "int f(void) __attribute__((weak)); int g(void) { return f ? f() : 0; }",
+        "int PMPI_Init(void); int MPI_Init(void) { return PMPI_Init(); }",
+        "int PyLong_FromLong(long); int g(void) { return PyLong_FromLong(1); }",
+    ],
+)
+def test_what_is_left_undefined_on_purpose(source, lib):
+    assert grave(audit(named_library(lib / "libtool.so", source=source))) == set()
+
+
+@pytest.mark.parametrize(("name", "missing"), [("libucm.so.0", []), ("libmpifort.so.12", ["f"])])
+def test_only_a_private_library_may_call_back(name, missing, lib):
+    inner = named_library(lib / name, source=CALLER)
+    named_library(lib / "libucs.so.0", inner, HERE, source="int g(void); int f(void) {return g();}")
+    assert subjects(audit(lib.parent), "symbol-undefined") == missing
+
+
+def test_an_unused_library(lib, tmp_path):
+    flags = ["-Wl,--no-as-needed", "-lm", named_library(tmp_path / "libf.so")]
+    assert subjects(audit(library(lib / "liba.so", *flags)), "needed-unused") == [
+        "libm.so.6",
+        "libf.so",
+    ]
+    source = CALLER + "double cos(double); double h(double x) { return cos(x); }"
+    assert subjects(audit(library(lib / "liba.so", *flags, source=source)), "needed-unused") == []
+
+
+def test_two_mpis_are_reported_where_they_meet(lib, tmp_path):
+    def needing(name, *others):
+        return named_library(lib / name, "-Wl,--no-as-needed", *others, HERE)
+
+    hdf5 = needing("libhdf5.so", named_library(tmp_path / "libmpi.so.40"))
+    needing("libtop.so", needing("libapp.so", hdf5, named_library(tmp_path / "libmpich.so.12")))
+    assert [each.path for each in findings(audit(lib), "mixed-mpi")] == ["libapp.so"]
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("libhwloc-1a2b3c4d.so.15", "int hwloc_topology_init;"),
+        ("libjansson.so.4", "int json_loads;"),
+        ("libmpi.so.12", "int MPIR_x, ofi_init, ompi_x, opal_hwloc201_hwloc_init, fi_idx;"),
+        ("libmpi.so.12", "int hwloc_get(void) __attribute__((weak)); void *f = hwloc_get;"),
+    ],
+)
+def test_exports_that_are_no_leak(name, source, lib):
+    assert grave(audit(named_library(lib / name, source=source))) == set()
+
+
+def test_an_empty_library(lib):
+    assert grave(audit(named_library(lib / "liba.so", "-fvisibility=hidden"))) == {"empty-library"}
+    preloaded = "__attribute__((constructor)) static void f(void) {}"
+    assert grave(audit(named_library(lib / "liba.so", source=preloaded))) == set()
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [
+        lambda root, glibc: packages.deb(root, glibc, f"libx (>= 9.9), libc6 (>= {glibc})"),
+        lambda root, glibc: packages.conda(root, depends=[f"__glibc >={glibc},<3.0.a0"]),
+        lambda root, glibc: packages.wheel(root, f"manylinux_{glibc.replace('.', '_')}_x86_64"),
+    ],
+)
+def test_a_package_is_held_to_its_own_promise(pack, lib):
+    library(lib / "liba.so", source=NEW_GLIBC)
+    (found,) = findings(audit(pack(lib.parent, "2.8")), "glibc-too-new")
+    assert found.evidence == "arc4random@GLIBC_2.36"
+    assert status(audit(pack(lib.parent, "2.36")), "glibc-too-new") == "passed"
+    assert status(audit(lib), "glibc-too-new") == "not-applicable"
+
+
+def test_one_packages_promise_does_not_bind_another(tmp_path):
+    library(tmp_path / "old/old/liba.so")
+    library(tmp_path / "new/new/libb.so", source=NEW_GLIBC)
+    wheels = [
+        packages.wheel(tmp_path / "old", "manylinux2014_x86_64", "old"),
+        packages.wheel(tmp_path / "new"),
+    ]
+    result = pipeline.audit(wheels)
+    assert [package.glibc for package in result.packages] == ["2.17", None]
+    assert status(result, "glibc-too-new") == "passed"
+
+
+def test_the_document_keeps_an_mpi_librarys_exports(lib):
+    library(lib / "libmpi.so.12", source=NEW_GLIBC)
+    library(lib / "libother.so")
+    assert [(f.exports, f.glibc) for f in audit(lib).files][0] == (["f"], "2.36")
+    assert audit(lib).files[1].exports is None
