@@ -43,6 +43,8 @@ class Mapping:
     is_wheel: bool = False
     placeholders: dict[str, str] = field(default_factory=dict)
     """By file, the text that conda replaces with the prefix."""
+    wheel_parts: tuple[str, ...] = ()
+    """The folders under a wheel's `.data`, each of which pip puts somewhere else."""
 
     @classmethod
     def of(cls, prefix: str, paths: Iterable[str]) -> "Mapping":
@@ -56,6 +58,11 @@ class Mapping:
         tops = [match[1] for match in map(_PART_OF_A_PREFIX.match, paths) if match]
         top = min(tops, key=len, default="")
         return cls(home, top if all(path.startswith(top) for path in paths) else "")
+
+    @classmethod
+    def of_wheel(cls, prefix: str, paths: Iterable[str]) -> "Mapping":
+        parts = {match[0] for match in map(_WHEEL_FOLDER.match, paths) if match}
+        return cls(PurePosixPath(prefix), is_wheel=True, wheel_parts=tuple(sorted(parts)))
 
     def home(self, path: str) -> str:
         """Where a path from the root is, once installed."""
@@ -77,19 +84,19 @@ class Mapping:
 
     def inside(self, entry: str, file: str) -> str | None:
         """The folder, from the root, that a search path of `file` means."""
-        return self._from_root(self.expanded(entry, file), file)
+        return self._from_root(self.expanded(entry, file))
 
     def linked(self, target: str, link: str) -> str | None:
         """What a symbolic link names, from the root."""
-        return self._from_root(posixpath.join(posixpath.dirname(self.home(link)), target), link)
+        return self._from_root(posixpath.join(posixpath.dirname(self.home(link)), target))
 
-    def _from_root(self, path: str, neighbour: str) -> str | None:
+    def _from_root(self, path: str) -> str | None:
         folder = PurePosixPath(normalised(path))
         parts = {self.top: self.root_lives_at}
         if self.is_wheel:
-            data = match[0] if (match := _WHEEL_FOLDER.match(neighbour)) else "../../.."
-            parts = {"": self.root_lives_at / SITE_PACKAGES, data: self.root_lives_at}
-        for start, home in parts.items():
+            parts = {part: PurePosixPath(self.home(part)) for part in ("", *self.wheel_parts)}
+            parts["../../.."] = self.root_lives_at
+        for start, home in sorted(parts.items(), key=lambda part: -len(part[1].parts)):
             if folder.is_relative_to(home):
                 return str(start / folder.relative_to(home))
         return None

@@ -40,16 +40,17 @@ def locate(
     roots = [as_text(path.absolute()) for path in paths]
     place = Location.model_validate({"roots": roots, "prefix": chosen, "prefix_from": source})
     names = [name for tree in trees for name in (*tree.files, *tree.links)]
+    if "wheel" in profiles:
+        return place, Mapping.of_wheel(chosen, names)
     if is_relocatable:
         declared = {k: v for tree in trees for k, v in packaging.conda_placeholders(tree).items()}
-        is_wheel = "wheel" in profiles
-        return place, Mapping(PurePosixPath(chosen), is_wheel=is_wheel, placeholders=declared)
+        return place, Mapping(PurePosixPath(chosen), placeholders=declared)
     is_staged = any(name.startswith(("usr/", "opt/")) for name in names)
     if is_system or (source == "assumed" and is_staged):
         return place, Mapping(_ROOT)
-    return place, Mapping(PurePosixPath(chosen)) if source == "assumed" else Mapping.of(
-        chosen, names
-    )
+    if source == "assumed":
+        return place, Mapping(PurePosixPath(chosen))
+    return place, Mapping.of(chosen, names)
 
 
 def _pkg_config_prefix(trees: Sequence[Tree]) -> str | None:

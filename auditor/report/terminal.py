@@ -96,7 +96,7 @@ def _footer(audit: Audit) -> Iterator[RenderableType]:
     unknown = [check for check in audit.checks if check.status == "unknown"]
     for reason in dict.fromkeys(check.reason for check in unknown):
         rules = ", ".join(check.rule for check in unknown if check.reason == reason)
-        yield text(f"  unknown, since {reason}: {rules}")
+        yield indented(text(f"unknown: {rules} ({reason})"))
     if built := audit.provenance:
         when = f" on {built.started:%Y-%m-%d}, and taken from the cache" if built.cached else ""
         took = format_duration(built.seconds)

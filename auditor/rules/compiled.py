@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from auditor.formats.flags import family, spelled
+from auditor.formats.flags import family, last, spelled
 from auditor.inventory.facts import File, Identity, Install
 from auditor.inventory.flag_facts import Compilation
 from auditor.rules.registry import Case, PassedInPartError, UnknownError
@@ -41,7 +41,7 @@ class Share:
 
 def weighted(install: Install, file: File) -> list[tuple[Compilation, float]]:
     """Each with its share of the file's code. What the shares lack of 1 is untold."""
-    told = [each for each in file.compilations if each.flags]
+    told = [each for each in file.compilations if each.flags and not _defers_to_sources(each)]
     measured = sum(each.bytes or 0 for each in told)
     whole = max(measured, file.sections.get(".text", 0) - _START_UP_BYTES, 1)
     shares = [(each, each.bytes / whole) for each in told if each.bytes]
@@ -54,6 +54,11 @@ def weighted(install: Install, file: File) -> list[tuple[Compilation, float]]:
     others = others or list(_recorded(install.identity, file))
     units = sum(each.units for each in others)
     return shares + [(each, (1 - measured / whole) * each.units / units) for each in others]
+
+
+def _defers_to_sources(compilation: Compilation) -> bool:
+    """A link-time optimisation with no level of its own takes that of each source."""
+    return compilation.compiler.startswith("GNU GIMPLE") and not last(compilation.flags, "-O")
 
 
 def shares(case: Case, file: File, test: Test) -> Iterator[Share]:

@@ -1,5 +1,6 @@
 """A layer to a model, with pydantic's errors put into the user's terms."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
 
@@ -86,7 +87,7 @@ def _complain(layer: Layer, model: type[BaseModel], details: ErrorDetails) -> li
     if kind == "missing":
         layer.complain(key, "is missing", f"Add `{key[-1]}: ...`.")
     elif kind == "literal_error":
-        choices = _choices(_fields(model).get(_removable(key)))
+        choices = re.findall("'([^']*)'", details["ctx"]["expected"])
         hint = suggest(str(given), choices) if choices else details["msg"]
         layer.complain(key, f"cannot be {given!r}", hint)
     elif kind == "value_error":

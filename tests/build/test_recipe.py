@@ -47,6 +47,8 @@ def test_compression_is_given_to_nvcc_at_configure_time():
         ("4.0.2", "fortran=false", "--disable-fortran", "FC=gfortran"),
         ("4.0.2", "netmod=ofi", "--with-libfabric=yes", "--with-ucx=yes"),
         ("4.0.2", "hwloc=false", "--with-hwloc=embedded", None),
+        ("4.0.2", "cflags=-O1 -g -O3", "--enable-fast=O3", "--enable-fast=O1"),
+        ("4.0.2", "cflags=-Ofast", None, "--enable-fast=Ofast"),
         ("4.0.2", "slurm=true", "--with-slurm=yes", None),
         ("4.0.2", "device=ch3", "--with-datatype-engine=dataloop", "--with-yaksa=embedded"),
     ],
