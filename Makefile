@@ -20,6 +20,7 @@ test-real: $(VENV)/installed engine
 benchmarks: $(VENV)/installed engine
 	$(BIN)/pip install --quiet --editable '.[benchmarks]'
 	$(BIN)/python benchmarks/corpus.py
+	$(BIN)/python benchmarks/findings.py
 	$(BIN)/python benchmarks/forecasts.py
 	$(BIN)/python benchmarks/speed.py
 

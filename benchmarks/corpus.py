@@ -64,7 +64,7 @@ def conda() -> None:
 
 
 def debian() -> None:
-    audit = mpiaudit("audit", packages.debian("libmpich12", "libmpich-dev"))
+    audit = mpiaudit("audit", *packages.debian("libmpich12", "libmpich-dev"))
     identity("Debian", audit, "4.0.2", "ch4:ucx", 1, "yaksa", 3)
     library("Debian, stripped", file_named(audit, "libmpich.so"), 41_555_056, 34_079_588)
     archive = file_named(audit, "libmpich.a")
@@ -74,7 +74,7 @@ def debian() -> None:
     targets.equal("Debian, members over 1 MiB", sum(m["bytes"] > 1 << 20 for m in members), 0)
     named = [member["loaded_bytes"] for member in members if "yaks" in member["name"]]
     targets.equal("Debian, members named for yaksa", (len(named), sum(named)), (482, 36_610_516))
-    open_mpi = mpiaudit("audit", packages.debian("libopenmpi3"))["identity"]
+    open_mpi = mpiaudit("audit", *packages.debian("libopenmpi3"))["identity"]
     targets.equal("Debian's Open MPI, heterogeneous", open_mpi["heterogeneous"], False)
 
 
@@ -98,7 +98,7 @@ def gpu_code() -> None:
     for arch, expected in NCCL.items():
         found = [(row["bytes"], row["images"]) for row in rows if row["arch"] == arch]
         targets.equal(f"NCCL, {arch}", found, expected)
-    rocrand = file_named(mpiaudit("audit", packages.debian("librocrand1")), "librocrand.so")
+    rocrand = file_named(mpiaudit("audit", *packages.debian("librocrand1")), "librocrand.so")
     targets.equal("rocRAND, section", rocrand["sections"][".hip_fatbin"], 12_317_225)
     targets.equal(
         "rocRAND, targets", {row["arch"]: row["bytes"] for row in rocrand["gpu"]}, ROCRAND

@@ -1,54 +1,50 @@
-"""Real packages that others built, unpacked. Needs Debian 12's apt, pip and micromamba."""
+"""Real packages that others built, as they ship. Needs Debian 12's apt, pip and micromamba."""
 
-import shutil
+import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+import zipfile
 from pathlib import Path
 
 from common import WORK
 
-
-def _run(*argv: object, folder: Path | None = None) -> None:
-    subprocess.run(list(map(str, argv)), cwd=folder, check=True, stdout=subprocess.DEVNULL)
+FOLDER = WORK / "downloads"
 
 
-def _unpacked(name: str, unpack: Callable[[Path, Path], None]) -> Path:
-    root = WORK / "packages" / name
-    if not root.exists():
-        root.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=root.parent) as scratch:
-            unpack(Path(scratch), Path(scratch, "root"))
-            Path(scratch, "root").rename(root)
-    return root
+def _downloaded(pattern: str, *argv: str) -> Path:
+    """The command runs in a scratch folder, and leaves the file somewhere below it."""
+    if not any(FOLDER.glob(pattern)):
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
+            environment = os.environ | {"CONDA_PKGS_DIRS": f"{scratch}/pkgs"}
+            subprocess.run(
+                argv, cwd=scratch, env=environment, check=True, stdout=subprocess.DEVNULL
+            )
+            file = next(Path(scratch).rglob(pattern))
+            file.rename(FOLDER / file.name)
+    return next(FOLDER.glob(pattern))
 
 
-def debian(*names: str) -> Path:
-    def unpack(scratch: Path, root: Path) -> None:
-        _run("apt-get", "download", "-qq", "-o", "APT::Sandbox::User=", *names, folder=scratch)
-        for package in scratch.glob("*.deb"):
-            _run("dpkg-deb", "--extract", package, root)
-
-    return _unpacked("+".join(names), unpack)
+def debian(*names: str) -> list[Path]:
+    download = ("apt-get", "download", "-qq", "-o", "APT::Sandbox::User=")
+    return [_downloaded(f"{name}_*.deb", *download, name) for name in names]
 
 
 def wheel(name: str, version: str) -> Path:
-    def unpack(scratch: Path, root: Path) -> None:
-        download = (sys.executable, "-m", "pip", "download", "-qq", "--no-deps")
-        _run(*download, "--only-binary=:all:", f"{name}=={version}", folder=scratch)
-        shutil.unpack_archive(next(scratch.glob("*.whl")), root, "zip")
-
-    return _unpacked(f"wheel-{name}-{version}", unpack)
+    download = (sys.executable, "-m", "pip", "download", "-qq", "--no-deps", "--only-binary=:all:")
+    return _downloaded(f"{name.replace('-', '_')}-{version}-*.whl", *download, f"{name}=={version}")
 
 
 def conda(name: str, version: str, build: str) -> Path:
-    def unpack(_: Path, root: Path) -> None:
-        create = ("micromamba", "create", "-qy", "--no-deps", "-c", "conda-forge")
-        _run(*create, "--prefix", root, f"{name}={version}={build}")
-
-    return _unpacked(f"conda-{name}-{version}", unpack)
+    create = ("micromamba", "create", "-qy", "--no-deps", "-c", "conda-forge", "--prefix", "./env")
+    return _downloaded(f"{name}-{version}-{build}.conda", *create, f"{name}={version}={build}")
 
 
 def nccl() -> Path:
-    return wheel("nvidia-nccl-cu12", "2.32.7") / "nvidia/nccl/lib/libnccl.so.2"
+    """The library alone, which is what other tools take."""
+    library = FOLDER / "nvidia/nccl/lib/libnccl.so.2"
+    if not library.exists():
+        with zipfile.ZipFile(wheel("nvidia-nccl-cu12", "2.32.7")) as packed:
+            packed.extract(str(library.relative_to(FOLDER)), FOLDER)
+    return library

@@ -18,7 +18,16 @@ _CONDA_PLACEHOLDER = "_placehold"
 
 
 def is_system_folder(path: str) -> bool:
-    return bool(_SYSTEM_FOLDER.fullmatch(normalised(path)))
+    return bool(_SYSTEM_FOLDER.fullmatch(normalised(path))) and not has_lost_origin(path)
+
+
+def has_lost_origin(entry: str) -> bool:
+    """A shell took $ORIGIN/../lib for a variable that was not set."""
+    return entry.split("/")[:2] == ["", ".."]
+
+
+def is_unanchored(entry: str) -> bool:
+    return not (entry.startswith("/") or starts_at_origin(entry)) or has_lost_origin(entry)
 
 
 def is_searched_by_default(path: str) -> bool:

@@ -15,6 +15,21 @@ GLIBC = re.compile(
 _COMPILER_RUNTIME = re.compile(r"lib(gcc_s|stdc\+\+|gfortran|quadmath|gomp|atomic)\.so\.\d+")
 
 
+_MATHS = r"a?(sin|cos|tan)[h2]?|exp(2|m1)?|log(2|10|1p)?|pow|sqrt|cbrt|ceil|floor|fmod|l*round"
+# Before glibc 2.34, librt brings libpthread.
+_NAMES_IN_RUNTIME = {
+    "libpthread": rb"(pthread|sem)_",
+    "librt": rb"(pthread|sem|clock|shm|timer|aio|mq)_",
+    "libdl": rb"dl(open|close|v?sym|error|addr)$",
+    "libm": rf"({_MATHS})[fl]?$".encode(),
+    "libstdc++": rb"_Z(n[wa]|d[la]|N?K?S|T[VIS]N?(S|10__cxx))|__(cxa|gxx|dynamic_cast)",
+    "libgcc_s": rb"_Unwind_",
+    "libgfortran": rb"_gfortran_",
+    "libgomp": rb"(GOMP|omp)_",
+    "libatomic": rb"__atomic_",
+}
+
+
 def is_known_plugin(file: File) -> bool:
     """Its host has loaded its own libraries first, and goes on without one that does not load."""
     return file.kind == "shared-library" and bool(_KNOWN_PLUGIN.match(file.name))
@@ -32,6 +47,11 @@ def looks_like_a_plugin(file: File) -> bool:
 def is_runtime(name: str) -> bool:
     """glibc's and gcc's own, in which every symbol has a version."""
     return bool(GLIBC.fullmatch(name) or _COMPILER_RUNTIME.fullmatch(name))
+
+
+def runtime_defines(name: str, symbol: bytes) -> bool:
+    """For a file that gets this runtime library through another, and so names no version."""
+    return stem(name) in _NAMES_IN_RUNTIME and bool(re.match(_NAMES_IN_RUNTIME[stem(name)], symbol))
 
 
 def stem(name: str) -> str:

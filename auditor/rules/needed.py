@@ -152,12 +152,14 @@ def dangling_symlink(case: Case) -> Iterator[Fault]:
     """A link names a file that the install does not have.
 
     For a library's link, `-lmpi` then fails or falls back to the static archive. A link that leads
-    out of the install, or to Debian's alternatives, is not judged.
+    out of the install, to another package's folder or to Debian's alternatives is not judged.
     """
     namespace, mapping = case.loader.namespace, case.install.mapping
     for link in case.install.links:
         end = namespace.resolve(mapping.home(link.path))
         is_inside = mapping.inside(end, link.path) is not None
+        if str(mapping.root_lives_at) == "/":
+            is_inside &= namespace.exists(posixpath.dirname(end))
         if is_inside and not namespace.exists(end) and not end.startswith("/etc/alternatives/"):
             message = "Is a link to nothing, so whatever opens it fails."
             yield Fault(link.path, link.target, message, evidence=f"leads to {link.target}")

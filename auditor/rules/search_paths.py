@@ -6,8 +6,13 @@ from pathlib import PurePosixPath
 
 from auditor.formats.flags import run_paths
 from auditor.inventory.facts import File
-from auditor.inventory.location import starts_at_origin
-from auditor.rules.folders import is_build_folder, is_stubs_folder, is_system_folder
+from auditor.rules.folders import (
+    has_lost_origin,
+    is_build_folder,
+    is_stubs_folder,
+    is_system_folder,
+    is_unanchored,
+)
 from auditor.rules.loader import search_entries
 from auditor.rules.registry import Case, Fault, rule
 from auditor.rules.selection import linked_files, some
@@ -102,10 +107,13 @@ def rpath_insecure(case: Case) -> Iterator[Fault]:
     """A search path is empty or relative.
 
     The loader takes it from the current folder, so a library that someone left where a job
-    starts is loaded in place of the real one.
+    starts is loaded in place of the real one. `/../lib` is reported too: it is what a shell leaves
+    of an unquoted `$ORIGIN/../lib`.
     """
     for entry in _entries(case):
-        if not entry.text.startswith("/") and not starts_at_origin(entry.text):
+        if has_lost_origin(entry.text):
+            yield entry.fault(f"{entry.text}, which has lost its $ORIGIN and means the host's")
+        elif is_unanchored(entry.text):
             what = f"the relative entry {entry.text}" if entry.text else "an empty entry"
             yield entry.fault(f"{what}, so libraries load from wherever a job starts")
 

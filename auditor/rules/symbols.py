@@ -60,7 +60,7 @@ def symbol_undefined(case: Case) -> Iterator[Fault]:
         held, outside = case.loader.closure(file)
         is_whole = all(map(libraries.is_runtime, outside)) and all(f.dynamic_symbols for f in held)
         in_part += not is_whole
-        missing = sorted(_undefined(case, file, symbols, held, is_whole=is_whole))
+        missing = sorted(_undefined(case, file, symbols, held, outside if is_whole else None))
         for name in missing[:_MOST_NAMED]:
             message = (
                 "Uses symbols that none of its libraries defines, so it fails to link or to run."
@@ -71,8 +71,9 @@ def symbol_undefined(case: Case) -> Iterator[Fault]:
 
 
 def _undefined(
-    case: Case, file: File, symbols: DynamicSymbols, held: list[File], *, is_whole: bool
+    case: Case, file: File, symbols: DynamicSymbols, held: list[File], runtimes: set[str] | None
 ) -> Iterator[str]:
+    """`runtimes` is None if some other library is not here, since that may define anything."""
     offers = [each.dynamic_symbols for each in held if each.dynamic_symbols]
     for name, version in symbols.imports.items():
         if version:
@@ -80,10 +81,13 @@ def _undefined(
             offer = library and library.dynamic_symbols
             if offer and not _has_version(name, version, offer, offers):
                 yield f"{_shown(name)}@{version.name}"
-        elif is_whole and not any(name in offer.exports for offer in offers):
-            is_excused = _FROM_THE_PROGRAM.match(name) or _is_always_supplied(case, file, name)
-            if not is_excused:
-                yield _shown(name)
+        elif runtimes is not None and not (
+            any(name in offer.exports for offer in offers)
+            or any(libraries.runtime_defines(each, name) for each in runtimes)
+            or _FROM_THE_PROGRAM.match(name)
+            or _is_always_supplied(case, file, name)
+        ):
+            yield _shown(name)
 
 
 def _has_version(

@@ -84,6 +84,12 @@ def test_a_library_and_its_dev_package(tmp_path, mpiaudit):
     assert [file.package for file in result.files] == ["mpi-dev.deb", "mpi-lib.deb"]
 
 
+def test_a_link_into_another_packages_folder(root):
+    (root / "usr/lib/jquery.js").symlink_to("../share/javascript/jquery.js")
+    (root / "usr/lib/README").symlink_to("README.md")
+    assert subjects(audit(packages.deb(root)), "dangling-symlink") == ["README.md"]
+
+
 def test_nothing_is_written_or_read_outside_the_scratch_folder(root, tmp_path, write):
     (victim := tmp_path / "victim").mkdir()
     secret = write("kept", "victim/secret")

@@ -34,7 +34,8 @@ def logged(libmpi, write):
     ],
 )
 def test_a_suspicious_link_flag_in_any_spelling(written, flag, logged):
-    line = f"2024-05-01T10:00:00Z \x1b[1m/usr/bin/gcc-12\x1b[0m -shared a.o \\\r\n {written} -o a.so\r\n"
+    start = "2024-05-01T10:00:00Z \x1b[1m/usr/bin/gcc-12\x1b[0m"
+    line = f"{start} -shared a.o \\\r\n {written} -o a.so\r\n"
     (found,) = findings(logged(f"make all\n{line}{line}"), LINK)
     assert (found.path, found.line, found.subject, found.evidence) == (
         "build.log",
@@ -110,7 +111,8 @@ def test_libtools_commands_count_once(logged):
 
 def test_a_config_log(logged):
     result = logged(
-        "It was created by MPICH configure 4.1.1, which was\n\n  $ ./configure --with-rocm=/opt/rocm\n"
+        "It was created by MPICH configure 4.1.1, which was\n\n"
+        "  $ ./configure --with-rocm=/opt/rocm\n"
         "configure:12: gcc -o conftest -Wl,-z,execstack conftest.c >&5\n| gcc -o x -z execstack\n"
         "LDFLAGS='-Wl,-z,muldefs'\nCFLAGS=' -O2'\n"
     )

@@ -114,3 +114,10 @@ def test_a_staging_folder_of_any_name(prefix_from, entry, is_fault, tmp_path):
 def test_a_library_still_in_its_build_tree(tmp_path):
     path = library(tmp_path / ".libs/libmpi.so", f"-Wl,-rpath,{tmp_path}/.libs")
     assert fired(audit(path)) == {"rpath-build-dir": [f"{tmp_path}/.libs"]}
+
+
+def test_an_origin_that_the_shell_ate_is_one_fault(tmp_path):
+    path = library(tmp_path / "lib/libf.so", "-Wl,-rpath,:/..:/../lib:/../lib/release")
+    result = audit(path, "policy.profile=wheel")
+    assert [each.rule for each in result.findings] == ["rpath-insecure"] * 4
+    assert "lost its $ORIGIN" in result.findings[-1].message

@@ -66,6 +66,14 @@ def test_only_a_private_library_may_call_back(name, missing, lib):
     assert subjects(audit(lib.parent), "symbol-undefined") == missing
 
 
+def test_a_runtime_that_another_library_brings(lib):
+    source = CALLER + "double cos(double); double h(double x) { return cos(x); }"
+    named_library(lib / "libg.so", named_library(lib / "libf.so"), HERE, source=source)
+    assert subjects(audit(lib.parent), "symbol-undefined") == ["cos"]
+    named_library(lib / "libf.so", "-Wl,--no-as-needed", "-lm")
+    assert subjects(audit(lib.parent), "symbol-undefined") == []
+
+
 def test_an_unused_library(lib, tmp_path):
     flags = ["-Wl,--no-as-needed", "-lm", named_library(tmp_path / "libf.so")]
     assert subjects(audit(library(lib / "liba.so", *flags)), "needed-unused") == [
@@ -135,5 +143,5 @@ def test_one_packages_promise_does_not_bind_another(tmp_path):
 def test_the_document_keeps_an_mpi_librarys_exports(lib):
     library(lib / "libmpi.so.12", source=NEW_GLIBC)
     library(lib / "libother.so")
-    assert [(f.exports, f.glibc) for f in audit(lib).files][0] == (["f"], "2.36")
-    assert audit(lib).files[1].exports is None
+    libmpi, other = audit(lib).files
+    assert (libmpi.exports, libmpi.glibc, other.exports) == (["f"], "2.36", None)
