@@ -90,7 +90,8 @@ def judge(case: Case, rule_ids: Iterable[str]) -> tuple[list[Check], list[Findin
 
 
 def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
-    level = (case.profile.severity | (case.policy.severity or {})).get(rule.id, rule.severity)
+    asked = (case.policy.severity or {}).get(rule.id)
+    level = asked or case.profile.severity.get(rule.id, rule.severity)
     findings: dict[tuple[str, str], Finding] = {}
     status: Status = "passed"
     reason = None
@@ -98,8 +99,8 @@ def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
         if level == "off":
             raise NotApplicableError("the policy turns it off")
         for fault in rule.check(case):
-            # What the rule itself finds less grave than usual is never raised.
-            severity = max(level, fault.severity or level, key=SEVERITIES.index)
+            # Only a site overrules what the rule itself finds less grave than usual.
+            severity = level if asked else max(level, fault.severity or level, key=SEVERITIES.index)
             findings.setdefault((fault.path, fault.subject), _finding(rule, fault, severity, case))
     except NoJudgementError as why:
         status, reason = why.status, str(why)

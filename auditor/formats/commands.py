@@ -11,9 +11,12 @@ _SEPARATORS = (";", "&&", "||", "|")
 _COMPILER = re.compile(
     r"([\w.]+-){0,4}(g?cc|[gc]\+\+|CC|clang(\+\+)?|gfortran|flang(-new)?|f77|f9[05]|ftn|hipcc"
     r"|nv(cc?|c\+\+|fortran)|i(cc|cpc|cx|cpx|fort|fx)|(amd|arm)(clang(\+\+)?|flang)|xl[cCf]\w*"
-    r"|mpi(i?cc|i?cx|cxx|c\+\+|CC|icp[cx]|i?fort|ifx|f77|f90)(\.\w+)?|ld(\.\w+)?)(-[\d.]+)?"
+    r"|pg(cc|c\+\+|f90|fortran)|h5p?(cc|c\+\+|fc)|osh(cc|cxx|fort)"
+    r"|mpi(i?cc|i?cx|cxx|c\+\+|CC|icp[cx]|i?fort|ifx|f77|f90|f08)(\.\w+)?|ld(\.\w+)?)(-[\d.]+)?"
 )
-_TOOLS = ("configure", "cmake", "make", "gmake", "meson", "configure-release")
+_TOOLS = ("configure", "cmake", "make", "gmake", "meson", "configure-release", "export")
+_BEFORE_AN_ASSIGNMENT = re.compile(r"\++|[$#]|-x|.*\d[Z\]]")
+_ASSIGNMENT = re.compile(r"[A-Z]\w*=")
 
 
 class Command(NamedTuple):
@@ -41,7 +44,7 @@ def logical_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 
 
 def commands_in(line: str) -> Iterator[Command]:
-    words = _WORD.findall(line) if " -" in line or "=" in line else []
+    words = _WORD.findall(line.removesuffix(")")) if " -" in line or "=" in line else []
     start = 0
     for end in (at for at, word in enumerate([*words, ";"]) if word in _SEPARATORS):
         if command := _command([unquoted(word) for word in words[start:end]]):
@@ -55,7 +58,7 @@ def unquoted(word: str) -> str:
 
 def _command(words: list[str]) -> Command | None:
     for at, word in enumerate(words):
-        name = word.rpartition("/")[2]
+        name = word.rpartition("/")[2].rpartition("]")[2].lstrip("(")
         if word.startswith("-") or "=" in word:
             continue
         if name in _TOOLS:
@@ -63,4 +66,7 @@ def _command(words: list[str]) -> Command | None:
         if _COMPILER.fullmatch(name) and words[at - 1] != "--tag":
             is_run = any(each in ("-c", "-o", "-shared") for each in words[at:])
             return Command(name, words[at + 1 :], words[:at]) if is_run else None
-    return None
+    # As a shell shows it under `set -x`, or `env` prints it.
+    others = [word for word in words if not _ASSIGNMENT.match(word)]
+    is_assignment = others != words and all(map(_BEFORE_AN_ASSIGNMENT.fullmatch, others[-1:]))
+    return Command("export", words, []) if is_assignment else None

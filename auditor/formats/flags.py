@@ -1,13 +1,19 @@
 """A compiler's command line, with each flag in one spelling."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 Tag = TypeVar("Tag")
 
-_JOINED = ("-I", "-L", "-l", "-D", "-U")
 _WITH_VALUE = ("-isystem", "-include", "-idirafter", "--param", "-o", "-MF", "-MT", "-x")
+# What an option becomes when the next word is its value.
+_JOINTS = {
+    **{each: each for each in ("-I", "-L", "-l", "-D", "-U")},
+    **{each: f"{each} " for each in _WITH_VALUE},
+    **{"-Xlinker": "-Wl,", "--linker-options": "-Wl,", "-z": "-Wl,-z,"},
+}
+_NVCCS_LINKER_OPTION = re.compile("^(-Xlinker|--linker-options)=")
 _LINKER_WITH_VALUE = ("-rpath", "-rpath-link", "-z", "-soname", "-R", "-L", "--unresolved-symbols")
 _LONG_LINKER_OPTION = re.compile(
     r"^-(?=(allow-|as-needed|unresolved-|warn-unres|noinhibit-|gc-sec|(dis|en)able-new-))"
@@ -22,10 +28,10 @@ def canonical(words: Iterable[tuple[str, Tag]]) -> Iterator[tuple[str, Tag]]:
     """
     rest, waiting = iter(words), ""
     for word, tag in rest:
-        if word in (*_JOINED, *_WITH_VALUE, "-Xlinker", "-z"):
+        if word in _JOINTS:
             value, tag = next(rest, ("", tag))
-            joints = {"-Xlinker": "-Wl,", "-z": "-Wl,-z,"} | {each: each for each in _JOINED}
-            word = joints.get(word, f"{word} ") + value
+            word = _JOINTS[word] + value
+        word = _NVCCS_LINKER_OPTION.sub("-Wl,", word)
         if not word.startswith("-Wl,"):
             # The compiler hands a bare path on to the linker, in its place.
             if waiting and not word.startswith("-"):
@@ -70,7 +76,18 @@ def family(flag: str) -> str | None:
         return match[1]
     if match := re.fullmatch(r"(-[fm])(?:no-)?([\w.-]+)", flag):
         return match[1] + re.sub("(?<=stack-protector)-.*", "", match[2])
+    if match := re.fullmatch(r"(-Wl,-z,)(?:no)?(execstack|text|relro)", flag):
+        return match[1] + match[2]
     return None
+
+
+def native_flags(recorded: Sequence[str]) -> list[str]:
+    """gcc records -march=native as every feature, on or off, and -mtune=native as cache sizes."""
+    signs = {
+        "-march=native": sum(flag.startswith("-mno-") for flag in recorded) > 20,
+        "-mtune=native": any("l1-cache-size" in flag for flag in recorded),
+    }
+    return [flag for flag, is_there in signs.items() if is_there]
 
 
 def in_effect(flags: Iterable[str]) -> list[str]:

@@ -11,6 +11,8 @@ _ABSOLUTE = {
     "arm": {43: "R_ARM_MOVW_ABS_NC", 47: "R_ARM_THM_MOVW_ABS_NC"},
     "riscv": {26: "R_RISCV_HI20"},
 }
+RELATIVE, _RELATIVE_KIND = "R_X86_64_PC32", 2
+"""A program may reach a global so, but not a library, in which another file can replace it."""
 
 
 def can_tell(machine: str) -> bool:
@@ -20,11 +22,27 @@ def can_tell(machine: str) -> bool:
 def absolute_relocation(elf: Elf) -> str | None:
     """The name of one, if its machine code has any."""
     word = struct.calcsize("Q" if elf.bits == 64 else "I")
+    reached: set[int] = set()
     for section in elf.sections if can_tell(elf.machine) and elf.is_little_endian else ():
         words = {"SHT_REL": 2, "SHT_RELA": 3}.get(section.kind)
         if words and section.info < len(elf.sections) and elf.sections[section.info].is_executable:
-            kinds = section.data.peek(0, section.data.size)[word :: word * words]
+            entries = section.data.peek(0, section.data.size - section.data.size % (word * words))
             for kind, name in _ABSOLUTE[elf.machine].items():
-                if kind in kinds:
+                if kind in entries[word :: word * words]:
                     return name
-    return None
+            if (elf.machine, word * words) == ("x86_64", 24):
+                pairs = struct.iter_unpack("<8xII8x", entries)
+                reached |= {symbol for kind, symbol in pairs if kind == _RELATIVE_KIND}
+    return RELATIVE if reached and _has_replaceable(elf, reached) else None
+
+
+def _has_replaceable(elf: Elf, symbols: set[int]) -> bool:
+    """Whether one is global, visible and defined here. Another object may hide one that is not."""
+    table = next((each.data for each in elf.sections if each.kind == "SHT_SYMTAB"), None)
+    entries = table.peek(0, table.size) if table else b""
+    found = (
+        struct.unpack_from("<4xBBH", entries, 24 * each)
+        for each in symbols
+        if each < len(entries) // 24
+    )
+    return any(info >> 4 and not other & 3 and home for info, other, home in found)

@@ -1,10 +1,13 @@
 """A path that was named, as files that can be opened: a folder, a file or a package."""
 
 import os
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from auditor.errors import UsageError
+
+_AROUND_A_PREFIX = re.compile(r"(?!(usr|opt|lib(32|64)?)/)[^/]+/(?=(bin|lib(32|64)?|include|usr)/)")
 
 
 @dataclass
@@ -50,3 +53,16 @@ def walk(root: Path) -> Tree:
                 errors.append(error)
     tree.failures = {as_text(Path(each.filename).relative_to(root)): each for each in errors}
     return tree
+
+
+def without_top(tree: Tree) -> Tree:
+    """A tarball's own folder, such as mpich-dev/, would keep it apart from the others."""
+    names = [*tree.files, *tree.links] if tree.container == "tar" else []
+    top = next((match[0] for match in map(_AROUND_A_PREFIX.match, names) if match), None)
+    if not top or not all(name.startswith(top) for name in names):
+        return tree
+    return replace(
+        tree,
+        files={name.removeprefix(top): path for name, path in tree.files.items()},
+        links={name.removeprefix(top): target for name, target in tree.links.items()},
+    )

@@ -6,11 +6,12 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from auditor.errors import UsageError
-from auditor.formats.packages.kinds import container_of
+from auditor.formats.packages.entry import PackageError
+from auditor.formats.packages.kinds import container_of, is_named_as_one
 from auditor.inventory import packaging
 from auditor.inventory.facts import File, Install, Link, Package
 from auditor.inventory.identity import identify
-from auditor.inventory.inputs import Tree, check_exists, walk
+from auditor.inventory.inputs import Tree, as_text, check_exists, walk, without_top
 from auditor.inventory.library_path import library_path
 from auditor.inventory.location import Mapping
 from auditor.inventory.logs import named_logs, spack_logs
@@ -35,6 +36,7 @@ def take_inventory(
         trees = [
             _tree(path, scratch, max_unpacked) for path in dict.fromkeys(map(Path.resolve, paths))
         ]
+        trees = list(map(without_top, trees)) if len(trees) > 1 else trees
         described = [(tree, packaging.describe(tree)) for tree in trees]
         logs, unread_logs = named_logs(build_logs) if build_logs else spack_logs(trees)
         found = _merged([each for pair in described for each in _scan(*pair, kernels=kernels)])
@@ -68,6 +70,9 @@ def _tree(path: Path, scratch: ExitStack, limit: int | None) -> Tree:
     # Scanning says why a file cannot be opened.
     with suppress(OSError), opened(path) as region:
         container = container_of(region)
+    if not container and path.is_file() and is_named_as_one(path.name):
+        why = PackageError("it is named as a package, but its content is none")
+        return Tree(path, failures={as_text(path.name): why})
     if not container:
         return walk(path)
     from auditor.inventory.unpack import unpack

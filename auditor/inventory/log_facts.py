@@ -25,13 +25,15 @@ class Configure(Facts):
 
 class Log(Facts):
     path: str
+    is_config_log: bool
+    """Its flags are only those that every command will start from."""
     compiles: int
     links: int
     flags: dict[str, Sighting]
     """Those in effect."""
     overrides: list[Override]
     given_flags: list[str]
-    """Those that the user gave to configure, cmake or make."""
+    """Those that the user exported, or gave to configure, cmake or make."""
     configures: list[Configure]
     unrecognized: dict[str, int]
     """The options that configure said it does not know, and the line."""

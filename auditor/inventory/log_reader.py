@@ -15,6 +15,8 @@ _PROJECT = re.compile(r"It was created by (.+) configure|Configuring (MPICH|MVAP
 _UNRECOGNIZED = re.compile(r"unrecognized options?: (--[\w-]+(?:, --[\w-]+)*)")
 # configure tries flags that it will not use, and compilers quote the flags that they refuse.
 _NOT_A_BUILD_COMMAND = re.compile(r"^configure:\d+: |\bchecking |\b(warning|error): ")
+# CMake ends a run path with colons, as room for the one that it writes when it installs.
+_PADDING = re.compile("-Wl,-rpath,:+")
 _OF_ONE_FILE = ("-I", "-o ", "-MF ", "-MT ", "-Wl,-soname,", "-isystem ")
 
 
@@ -49,7 +51,7 @@ class _Reader:
         self.configures: list[Configure] = []
         self.unrecognized: dict[str, int] = {}
         self._project: str | None = None
-        self._is_config_log = self._is_nested = False
+        self.is_config_log = self._is_nested = False
 
     def read(self, number: int, line: str) -> None:
         if match := _PROJECT.search(line):
@@ -57,10 +59,10 @@ class _Reader:
         elif match := _UNRECOGNIZED.search(line):
             for option in match[1].split(", ") if not self._is_nested else ():
                 self.unrecognized.setdefault(option, number)
-        elif self._is_config_log and (match := _OUTPUT_VARIABLE.fullmatch(line)):
+        elif self.is_config_log and (match := _OUTPUT_VARIABLE.fullmatch(line)):
             if not self._is_nested and (words := unquoted(match[2]).split()):
                 self.tally.add(number, words, is_link=match[1] == "LD")
-        elif self._is_config_log and not line.lstrip().startswith("$ "):
+        elif self.is_config_log and not line.lstrip().startswith("$ "):
             return
         elif not _NOT_A_BUILD_COMMAND.search(line):
             for command in commands_in(line):
@@ -69,7 +71,7 @@ class _Reader:
     def _name_project(self, match: re.Match[str]) -> None:
         """A config.log names it before the command, and MPICH's banner after."""
         if match[1]:
-            self._is_config_log, self._project = True, match[1].lower()
+            self.is_config_log, self._project = True, match[1].lower()
         elif self.configures:
             self.configures[-1] = self.configures[-1].model_copy(update={"project": "mpich"})
 
@@ -79,6 +81,9 @@ class _Reader:
             arguments = [
                 word if word[:2] in ("-o", "-l") else f"-Wl,{word}" for word in arguments if word
             ]
+        # hipcc has been known to lose the whole run path over it.
+        if command.program != "hipcc" and any("CMakeFiles/" in word for word in arguments):
+            arguments = [word.rstrip(":") for word in arguments if not _PADDING.fullmatch(word)]
         is_for_libtool = any(word.startswith("--mode") for word in command.before)
         self.is_libtool_verbose |= "libtool:" in command.before
         tally = self.given_to_libtool if is_for_libtool else self.tally
@@ -92,7 +97,7 @@ class _Reader:
             return
         for word in (*command.before, *command.arguments):
             if match := _FLAG_VARIABLE.fullmatch(word):
-                self.given += spelled(match[2].split())
+                self.given += in_effect(spelled(match[2].split()))
         if command.program.startswith("configure"):
             is_ucx = command.program != "configure" or "ucx" in " ".join(command.before).lower()
             project = "mpich" if "--with-device" in options else "ucx" if is_ucx else None
@@ -114,6 +119,7 @@ def read_log(path: str, lines: Iterable[str]) -> Log:
     line_of = {key: line for tally in tallies for key, line in tally.first_lines.items()}
     return Log(
         path=path,
+        is_config_log=reader.is_config_log,
         compiles=sum(tally.compiles for tally in tallies),
         links=sum(tally.links for tally in tallies),
         flags={

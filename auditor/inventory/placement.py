@@ -34,6 +34,7 @@ def locate(
         ("pkg-config", _pkg_config_prefix(trees)),
         ("package", "/usr" if is_system else None),
         ("variant", variant.prefix if variant and variant.toolchain else None),
+        ("assumed", "/usr" if first.root.name == "usr" and first.root.is_dir() else None),
         ("assumed", as_text(first.root.parent if is_loose else first.root)),
     ]
     source, chosen = next((source, path) for source, path in candidates if path)

@@ -101,7 +101,9 @@ def _findings(result: Judged) -> Iterator[RenderableType]:
             what = ", ".join(subjects) if len(subjects) > 1 else main.message
             yield one_line(heading + text(f": {what}"))
         elif (room := room - 1) < 0 or group.severity == "note" != groups[0].severity:
-            yield one_line(heading + text(f" in {_places(group.findings)}"))
+            subjects = dict.fromkeys(finding.subject for finding in group.findings)
+            what = f": {', '.join(subjects)}" if group.severity != "note" else ""
+            yield one_line(heading + text(f" in {_places(group.findings)}{what}"))
         else:
             yield heading
             yield indented(Stack(*_details(group)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from auditor.formats.relocations import can_tell
+from auditor.formats.relocations import RELATIVE, can_tell
 from auditor.inventory.facts import File
 from auditor.rules.registry import Case, Fault, judged_in_part, rule
 from auditor.rules.selection import some
@@ -19,17 +19,21 @@ def archive_not_pic(case: Case) -> Iterator[Fault]:
 
     Its code holds absolute addresses, so linking it into a Python module, a plugin or a PIE program
     fails with "recompile with -fPIC". Relocations in data and debug sections do not count. It
-    shows on x86, 32-bit Arm and RISC-V.
+    shows on x86, 32-bit Arm and RISC-V. Code that a PIE program can link, as distributions compile
+    it, is a note.
     """
     archives = [file for file in _archives(case) if file.members]
     for file in archives:
-        if fixed := [member for member in file.members if member.absolute_relocation]:
+        marked = [member for member in file.members if member.absolute_relocation]
+        if fixed := [each for each in marked if each.absolute_relocation != RELATIVE] or marked:
             kind = str(fixed[0].absolute_relocation)
-            message = (
-                "Is not position independent, so no shared library or PIE program can link it."
-            )
             evidence = f"{kind} in {fixed[0].name}; {count(len(fixed), 'such member')}"
-            yield Fault(file.path, kind, message, evidence=evidence)
+            if kind == RELATIVE:
+                message = "Is compiled for programs, so no shared library can link it."
+                yield Fault(file.path, kind, message, severity="note", evidence=evidence)
+            else:
+                message = "Is not PIC, so no shared library or PIE program can link it."
+                yield Fault(file.path, kind, message, evidence=evidence)
     untold = sum(not can_tell(file.machine or "") for file in archives)
     judged_in_part(
         untold, len(archives), "an archive is thin, or its machine's relocations do not tell"

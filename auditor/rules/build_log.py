@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from auditor.formats.flags import run_paths, spelled
+from auditor.formats.flags import in_effect, run_paths, spelled
 from auditor.inventory.log_facts import Log, Override, Sighting
 from auditor.rules.compiled import MUCH, configured_flags
 from auditor.rules.folders import is_stubs_folder
@@ -84,15 +84,16 @@ def _suspicion(flag: str) -> tuple[str, str] | None:
 def flag_overridden(case: Case) -> Iterator[Fault]:
     """The build put a flag after yours that undoes it.
 
-    Your flags are those of the variant, and of the configure, cmake and make commands in the log.
-    A last `-O0` after another level is reported whoever set that. It is a note when the later level
-    is higher, or under a third of the commands are affected.
+    Your flags are those of the variant, and those that the log shows exported or given to
+    configure, cmake or make. A last `-O0` after another level is reported unless it is yours alone.
+    It is a note when the later level is higher, or under a third of the commands are affected.
     """
     logs = build_logs(case)
     given = _given_flags(case, logs)
     for log in logs:
         for each in log.overrides:
-            if each.later not in given and (each.earlier in given or each.later == "-O0"):
+            signs = (each.earlier in given, each.later not in given)
+            if any(signs) if each.later == "-O0" else all(signs):
                 message = f"{each.later} comes after {each.earlier}, which so has no effect."
                 severity: Severity | None = None if _matters(log, each) else "note"
                 yield seen_at(log, each, f"{each.earlier} {each.later}", message, severity=severity)
@@ -102,9 +103,11 @@ def flag_overridden(case: Case) -> Iterator[Fault]:
 
 def _given_flags(case: Case, logs: list[Log]) -> set[str]:
     given = {flag for log in logs for flag in log.given_flags}
-    given.update(configured_flags(case.install.identity, r"\w*FLAGS"))
+    for variable in ("CFLAGS", "CXXFLAGS", "FFLAGS", "FCFLAGS", "CPPFLAGS"):
+        given.update(in_effect(configured_flags(case.install.identity, variable)))
     if mpich := case.variant and case.variant.mpich:
-        given.update(spelled([*mpich.cflags, *mpich.cxxflags, *mpich.fflags, *mpich.cppflags]))
+        for flags in (mpich.cflags, mpich.cxxflags, mpich.fflags, mpich.cppflags):
+            given.update(in_effect(spelled(flags)))
     return given
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from auditor.formats.flags import in_effect, last
+from auditor.formats.flags import in_effect, last, native_flags
 from auditor.inventory.facts import File
 from auditor.inventory.flag_facts import Compilation
 from auditor.rules.compiled import MUCH, say_what_is_untold, shares
@@ -125,9 +125,7 @@ def _beyond(oldest: Any, is_stated: bool, compilation: Compilation) -> str | Non
     flags = in_effect(compilation.flags)
     choice = last(flags, "-march") or last(flags, "-mcpu") or ""
     name, *extensions = choice.partition("=")[2].split("+")
-    is_expanded = (
-        any("l1-cache-size" in f for f in flags) or sum(f.startswith("-mno-") for f in flags) > 20
-    )
+    is_expanded = _NATIVE in native_flags(flags)
     if name == "native" or "-xHost" in flags or (is_expanded and not is_stated):
         return _NATIVE
     if not oldest:

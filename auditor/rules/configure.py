@@ -14,6 +14,11 @@ _BOILERPLATE = re.compile(
     r"--(en|dis)able-(silent-rules|maintainer-mode|dependency-tracking|option-checking"
     r"|fast-install|static|shared)"
 )
+# Any other name is taken for a package only when it is given a folder.
+_PACKAGES = re.compile(
+    r"cuda|hip|rocm|[nr]ccl|gdrcopy|ucc|fabric|psm2?|verbs|rdmacm|hcoll|xpmem|knem|pmix?|slurm"
+    r"|hwloc|numa|lustre|gpfs|daos|hdf5"
+)
 _GPU_RUNTIMES = {"hip": ("rocm", "libamdhip64"), "cuda": ("cuda", "libcuda")}
 
 
@@ -55,7 +60,7 @@ def configure_option_ignored(case: Case) -> Iterator[Fault]:
     for given in _unknown_options(case):
         if given.name not in reported and not _BOILERPLATE.fullmatch(given.name):
             reported.add(given.name)
-            is_absent = given.value != "no" and _lacks_package(install, given.name)
+            is_absent = given.value != "no" and _lacks_package(install, given)
             yield _fault(
                 given, "is known to no configure script that ran", None, is_absent=is_absent
             )
@@ -132,9 +137,10 @@ def _is_absent(install: Install, feature: str, value: str) -> bool:
     return feature == "heterogeneous"
 
 
-def _lacks_package(install: Install, option: str) -> bool:
-    """Only --with-NAME says what to look for: a library, a file or a component of that name."""
-    if not (match := re.match(r"--with-(?:lib)?([a-z0-9]+)", option)):
+def _lacks_package(install: Install, given: _Given) -> bool:
+    """Only --with-PACKAGE says what to look for: a library, a file or a component of that name."""
+    match = re.match(r"--with-(?!sysroot|.*dir$)(?:lib)?([a-z0-9]+)", given.name)
+    if not match or not (given.value.startswith("/") or _PACKAGES.fullmatch(match[1])):
         return False
     names = [name for f in install.files for name in (f.name, *f.needed, *f.components)]
     return any(f.holds_code for f in install.files) and not any(

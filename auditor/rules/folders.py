@@ -60,6 +60,14 @@ def is_build_folder(install: Install, build_dir: str | None, entry: str, file: s
     )
 
 
+def is_source_folder(install: Install, entry: str, file: str) -> bool:
+    """Libraries that are installed in someone's home lie in a `lib`; those just built do not."""
+    parts = PurePosixPath(normalised(entry)).parts[1:] if entry.startswith("/") else ()
+    is_at_home = parts[:1] in (("home",), ("root",)) and _CONDA_PLACEHOLDER not in entry
+    is_installed = any("lib" in part for part in parts) or install.mapping.inside(entry, file)
+    return is_at_home and not is_installed
+
+
 def _is_staging_folder(location: Location, folder: PurePosixPath) -> bool:
     """Whether it leads to where the install lies, although that is bound for somewhere else."""
     prefix = PurePosixPath(location.prefix)

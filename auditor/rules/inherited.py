@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from auditor.inventory.facts import File
 from auditor.inventory.flag_facts import WrapperFlag
-from auditor.rules.folders import is_build_folder
-from auditor.rules.registry import Case, Fault, NotApplicableError, Severity, rule
+from auditor.rules.folders import is_build_folder, is_source_folder
+from auditor.rules.registry import Case, Fault, NotApplicableError, Severity, judged_in_part, rule
 from auditor.rules.selection import wrapper_files
 from auditor.rules.tables import table
 
@@ -44,7 +44,8 @@ def wrapper_flag_leak(case: Case) -> Iterator[Fault]:
     harmless linker flags are not. Only what applies by default counts, not a branch for static
     linking or a comment. `mpif77` has `-fallow-argument-mismatch` by design, so there it is a note.
     """
-    for file in wrapper_files(case):
+    files = wrapper_files(case)
+    for file in files:
         for flag in file.wrapper_flags:
             effect = _effect_of(flag.text)
             if effect and flag.role == "flag" and not _is_the_wanted_tag(case, flag):
@@ -54,6 +55,11 @@ def wrapper_flag_leak(case: Case) -> Iterator[Fault]:
                 yield fault_at(
                     file, flag, flag.text, message, remedy, "note" if is_by_design else None
                 )
+    untold = sum(
+        file.wrapper == "wrapper" and all(each.role == "folder" for each in file.wrapper_flags)
+        for file in files
+    )
+    judged_in_part(untold, len(files), "a wrapper's command could not be told")
 
 
 def _effect_of(flag: str) -> str | None:
@@ -83,9 +89,11 @@ def wrapper_build_path(case: Case) -> Iterator[Fault]:
     """
     for file in wrapper_files(case):
         found: dict[str, WrapperFlag] = {}
-        for flag in file.wrapper_flags:
+        for flag in (each for each in file.wrapper_flags if each.role != "field"):
             for path in _PATH.findall(flag.text):
                 is_scratch = is_build_folder(case.install, case.build_dir, path, file.path)
+                if flag.text.startswith("-L"):
+                    is_scratch |= is_source_folder(case.install, path, file.path)
                 if is_scratch or _BUILD_TIME_COMPILER.search(path):
                     found.setdefault(path.rstrip("/"), flag)
         for path, flag in found.items():

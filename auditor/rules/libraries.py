@@ -35,12 +35,17 @@ def is_known_plugin(file: File) -> bool:
     return file.kind == "shared-library" and bool(_KNOWN_PLUGIN.match(file.name))
 
 
+def is_for_python(file: File) -> bool:
+    """The interpreter loads nothing for it."""
+    return file.kind == "shared-library" and bool(re.search(r"\.(cpython-|abi3\.|pypy)", file.name))
+
+
 def looks_like_a_plugin(file: File) -> bool:
-    """The linker would not find it: by its name, or in a folder below the libraries."""
+    """The linker would not find it: by its name, or below the libraries and with no version."""
     *_, parent, _ = ["lib", *file.path.split("/")]
     is_below = any(map(LIBRARY_FOLDER.fullmatch, file.path.split("/")[:-2]))
     is_tucked_away = is_below and not LIBRARY_FOLDER.fullmatch(parent)
-    is_odd = not file.name.startswith("lib") or is_tucked_away
+    is_odd = not file.name.startswith("lib") or (is_tucked_away and ".so." not in file.name)
     return file.kind == "shared-library" and not file.is_mpi_library and is_odd
 
 

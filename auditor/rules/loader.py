@@ -5,6 +5,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from auditor.inventory.facts import File, Install
 from auditor.inventory.location import normalised
@@ -15,6 +16,7 @@ from auditor.rules.namespace import Namespace
 # Copies that are shipped to be linked against or chosen by hand, and not to be found.
 _SET_ASIDE = {"stubs", "compat", "sysroot"}
 _LIB = re.compile(r"\$(LIB\b|\{LIB\})")
+_PLATFORM = re.compile(r"\$(PLATFORM\b|\{PLATFORM\})")
 
 
 @dataclass(frozen=True)
@@ -73,8 +75,10 @@ class Loader:
                 self._start(file)
 
     def is_plugin(self, file: File) -> bool:
-        is_unlinked = libraries.looks_like_a_plugin(file) and not self.askers(file)
-        return is_unlinked or libraries.is_known_plugin(file)
+        # The name of a file that is audited by itself says little.
+        is_alone = len(self._install.files) == 1 and "/" not in file.path
+        is_unlinked = libraries.looks_like_a_plugin(file) and not (is_alone or self.askers(file))
+        return is_unlinked or libraries.is_known_plugin(file) or libraries.is_for_python(file)
 
     def askers(self, file: File) -> list[File]:
         return self._askers.get(file.soname or file.name) or self._askers.get(file.name, [])
@@ -163,8 +167,11 @@ class Loader:
         file, install = asker.file, self._install
         for entry in search_entries(file, tag):
             folder = install.mapping.expanded(entry, file.path, asker.origin)
-            choices = ("lib", "lib64", f"lib/{file.machine}-linux-gnu")
-            yield from dict.fromkeys(_LIB.sub(choice, folder) for choice in choices)
+            libs = ("lib", "lib64", f"lib/{file.machine}-linux-gnu")
+            yield from dict.fromkeys(
+                _PLATFORM.sub(platform, _LIB.sub(lib, folder))
+                for lib, platform in product(libs, (file.machine or "", "haswell"))
+            )
             is_elsewhere = entry.startswith("/") and not self.namespace.exists(entry)
             may_be_here = self._is_vague and is_elsewhere and not is_system_folder(entry)
             if may_be_here and not is_build_folder(install, None, entry, file.path):
@@ -180,7 +187,9 @@ class Loader:
         # ldconfig makes the link, and a loose file may have lost it.
         if folder in self._defaults or not ("/" in held.path + file.path or file.package):
             return True
-        if not self.is_plugin(first) or self.is_plugin(held):
+        if not self.is_plugin(first) or self.is_plugin(held) or libraries.is_for_python(first):
             return False
-        is_above = first.path.startswith(f"{posixpath.dirname(held.path)}/")
-        return libraries.is_known_plugin(first) or is_above or held.path in self._hosted
+        is_above = posixpath.dirname(first.path).startswith(f"{posixpath.dirname(held.path)}/")
+        # One that has a run path means to find its libraries by itself.
+        is_host = is_above and not first.search_paths
+        return libraries.is_known_plugin(first) or is_host or held.path in self._hosted

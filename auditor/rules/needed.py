@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from auditor.inventory.facts import File
 from auditor.rules import libraries
+from auditor.rules.folders import is_build_folder, is_unanchored
 from auditor.rules.loader import Miss, search_entries
 from auditor.rules.registry import Case, Fault, rule
 from auditor.rules.selection import dynamic_files, linked_files
@@ -33,8 +34,8 @@ def needed_unresolved(case: Case) -> Iterator[Fault]:
 
     The install holds the library, but no search path leads there, so the file fails to load or
     silently takes the host's copy. Where the install holds only another SONAME of it, or one for
-    another machine, the file was linked against something else, and it is a warning. A library
-    that is not here at all is taken for the system's.
+    another machine, the file was linked against something else, and it is a warning, as is a
+    library named by a path of the build. Any other that is not here is taken for the system's.
     """
     for file in linked_files(case):
         for needed in dict.fromkeys(file.needed):
@@ -44,12 +45,20 @@ def needed_unresolved(case: Case) -> Iterator[Fault]:
                     "silently takes the host's copy."
                 )
                 yield Fault(file.path, needed, message, evidence=_searched(miss))
-            elif not case.loader.library(file, needed) and (
-                other := _other_kind(case, file, needed)
-            ):
+            elif case.loader.library(file, needed):
+                continue
+            elif "/" in needed and _is_the_builders(case, file, needed):
+                message = "Names a library by a path that only the builder had, so it cannot load."
+                remedy = "Give that library a SONAME, and link again; or patchelf --replace-needed."
+                yield Fault(file.path, needed, message, remedy, "warning", evidence=needed)
+            elif other := _other_kind(case, file, needed):
                 message = f"Needs {needed}, which is not the one that this install holds."
                 remedy = "Link against the library that is shipped: put its -L first, and rebuild."
                 yield Fault(file.path, needed, message, remedy, "warning", evidence=other)
+
+
+def _is_the_builders(case: Case, file: File, path: str) -> bool:
+    return is_unanchored(path) or is_build_folder(case.install, case.build_dir, path, file.path)
 
 
 def _searched(miss: Miss) -> str:

@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from auditor.inventory.facts import File
 from auditor.inventory.location import normalised, starts_at_origin
 from auditor.rules import libraries
-from auditor.rules.folders import is_build_folder, is_stubs_folder, is_system_folder, is_unanchored
+from auditor.rules.folders import (
+    is_build_folder,
+    is_source_folder,
+    is_stubs_folder,
+    is_system_folder,
+    is_unanchored,
+)
 from auditor.rules.inherited import fault_at
 from auditor.rules.loader import search_entries
 from auditor.rules.registry import Case, Fault, NotApplicableError, rule
@@ -73,6 +79,7 @@ def rpath_forbidden(case: Case) -> Iterator[Fault]:
             is_reported = (
                 is_unanchored(entry)
                 or is_stubs_folder(entry)
+                or is_source_folder(install, entry, file.path)
                 or is_build_folder(install, case.build_dir, entry, file.path)
             )
             why = (

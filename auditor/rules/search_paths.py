@@ -1,5 +1,6 @@
 """Rules about RPATH and RUNPATH, in a file or in what a wrapper gives users' programs."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -9,6 +10,7 @@ from auditor.inventory.facts import File
 from auditor.rules.folders import (
     has_lost_origin,
     is_build_folder,
+    is_source_folder,
     is_stubs_folder,
     is_system_folder,
     is_unanchored,
@@ -42,7 +44,7 @@ def _handed_on(file: File) -> list[_Entry]:
         _Entry(file, entry, flag.line)
         for flag in file.wrapper_flags
         for entry in run_paths(flag.text)
-        if entry.startswith("/") or (not entry and ":" in flag.text)
+        if re.fullmatch(r"/.*|[\w.][\w./-]*", entry) or (not entry and ":" in flag.text)
     ]
 
 
@@ -71,7 +73,8 @@ def rpath_build_dir(case: Case) -> Iterator[Fault]:
     """
     for file in linked_files(case):
         for entry in _own_entries(file):
-            if is_build_folder(case.install, case.build_dir, entry.text, file.path):
+            is_scratch = is_build_folder(case.install, case.build_dir, entry.text, file.path)
+            if is_scratch or is_source_folder(case.install, entry.text, file.path):
                 yield entry.fault(f"{entry.text}, a build folder that users do not have")
 
 

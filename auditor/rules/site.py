@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 
-from auditor.formats.flags import in_effect, spelled
+from auditor.formats.flags import in_effect, native_flags, spelled
 from auditor.inventory.flag_facts import Compilation
 from auditor.rules import libraries
 from auditor.rules.build_log import seen_at
@@ -23,12 +23,19 @@ def _stated(values: Sequence[str] | None, key: str) -> Sequence[str]:
     return values
 
 
+def _flag_patterns(values: Sequence[str] | None, key: str) -> list[str]:
+    return spelled(word for value in _stated(values, key) for word in value.split())
+
+
 def _matching(patterns: Sequence[str], flags: Sequence[str]) -> list[str]:
+    """A linker's long option may be written without its -Wl."""
+    patterns = [*patterns, *(f"-Wl,{each}" for each in patterns if each.startswith("--"))]
     return [flag for flag in flags if any(fnmatchcase(flag, pattern) for pattern in patterns)]
 
 
 def _used(pattern: str, compilation: Compilation) -> str | None:
-    return next(iter(_matching([pattern], in_effect(compilation.flags))), None)
+    flags = [*native_flags(compilation.flags), *in_effect(compilation.flags)]
+    return next(iter(_matching([pattern], flags)), None)
 
 
 def _lacking(pattern: str, compilation: Compilation) -> str | None:
@@ -36,8 +43,9 @@ def _lacking(pattern: str, compilation: Compilation) -> str | None:
 
 
 def _logs_show(case: Case, pattern: str) -> bool:
-    is_for_the_linker = pattern.startswith(("-Wl,", "-l", "-L"))
-    return any(log.links if is_for_the_linker else log.compiles for log in case.install.logs)
+    is_for_the_linker = pattern.startswith(("-Wl,", "-l", "-L", "--"))
+    logs = [log for log in case.install.logs if not log.is_config_log]
+    return any(log.links if is_for_the_linker else log.compiles for log in logs)
 
 
 @rule("forbidden-flag", "error", remedy="Build without it, or take it out of policy.forbid_flags.")
@@ -47,7 +55,7 @@ def forbidden_flag(case: Case) -> Iterator[Fault]:
     `policy.forbid_flags` is held against the flags in effect in the code, the wrappers and the
     build log. Compilers do not record macros, warnings or linker flags, so those need the log.
     """
-    patterns = spelled(_stated(case.policy.forbid_flags, "forbid_flags"))
+    patterns = _flag_patterns(case.policy.forbid_flags, "forbid_flags")
     for file in case.install.files:
         for pattern in patterns:
             for found in shares(case, file, partial(_used, pattern)):
@@ -77,7 +85,7 @@ def required_flag_missing(case: Case) -> Iterator[Fault]:
     Each of `policy.require_flags` must be in effect somewhere in the build log, and in two thirds
     of the code of each file that records its flags.
     """
-    patterns = spelled(_stated(case.policy.require_flags, "require_flags"))
+    patterns = _flag_patterns(case.policy.require_flags, "require_flags")
     logs = case.install.logs
     for pattern in patterns:
         message = f"Is built without {pattern}, which the policy requires."
@@ -101,9 +109,9 @@ def _say_what_is_unseen(case: Case, patterns: Sequence[str]) -> None:
 
 
 def _is_named(pattern: str, needed: str) -> bool:
-    """`cuda`, `libcuda`, `libcuda.so` and `libcuda.so.1` all name libcuda.so.1."""
+    """`cuda`, `-lcuda`, `libcuda`, `libcuda.so` and `libcuda.so.1` all name libcuda.so.1."""
     name = needed.rpartition("/")[2]
-    stem = libraries.stem(name)
+    stem, pattern = libraries.stem(name), pattern.removeprefix("-l")
     return any(
         fnmatchcase(each, pattern) for each in (name, stem, f"{stem}.so", stem.removeprefix("lib"))
     )

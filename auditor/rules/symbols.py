@@ -96,6 +96,9 @@ def _has_version(
     """The library that it names must know the version, but any may hold the symbol."""
     if named.defined_versions and version.name not in named.defined_versions:
         return False
+    # glibc only warns of a library that defines no versions, but aborts if it has none at all.
+    if not named.defined_versions and not named.needed_versions:
+        return False
     return any(
         (name, version.name) in offer.versioned_exports
         or (
@@ -133,10 +136,11 @@ def leaked_symbols(case: Case) -> Iterator[Fault]:
     """A library exports the symbols of another project that it embeds.
 
     A program that also links the real hwloc, json-c or jansson, libevent, libfabric, UCX, yaksa or
-    zlib gets a mixture of the two, and crashes. Renamed copies are not reported, nor are plugins.
+    zlib gets a mixture of the two, and crashes. Renamed copies are not reported, nor are the
+    plugins of MPI and its dependencies.
     """
     for file, symbols in dynamic_files(case):
-        if file.kind != "shared-library" or case.loader.is_plugin(file):
+        if file.kind != "shared-library" or libraries.is_known_plugin(file):
             continue
         for subject, (pattern, owner) in _EMBEDDED.items():
             if re.search(owner, file.name, re.IGNORECASE):

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
+from typing import Any, Generic, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -75,8 +75,7 @@ def _removable(key: Key) -> Key:
 def _complain(layer: Layer, model: type[BaseModel], details: ErrorDetails) -> list[Key]:
     key, kind, given = details["loc"], details["type"], details["input"]
     if key[-1:] == (_BAD_KEY,):
-        choices = _choices(_fields(model).get(key[:-2]))
-        layer.complain(key[:-1], "is not a known key", suggest(str(given), choices))
+        layer.complain(key[:-1], "is not a known key", suggest(str(given), _choices(details)))
         return [key[:-1]]
     if kind == "extra_forbidden":
         meant = _meant_key(model, key)
@@ -87,7 +86,7 @@ def _complain(layer: Layer, model: type[BaseModel], details: ErrorDetails) -> li
     if kind == "missing":
         layer.complain(key, "is missing", f"Add `{key[-1]}: ...`.")
     elif kind == "literal_error":
-        choices = re.findall("'([^']*)'", details["ctx"]["expected"])
+        choices = _choices(details)
         hint = suggest(str(given), choices) if choices else details["msg"]
         layer.complain(key, f"cannot be {given!r}", hint)
     elif kind == "value_error":
@@ -127,7 +126,5 @@ def _fields(model: type[BaseModel]) -> dict[Key, Any]:
     return fields
 
 
-def _choices(annotation: Any) -> list[str]:
-    if get_origin(annotation) is Literal:
-        return list(get_args(annotation))
-    return [choice for inner in get_args(annotation) for choice in _choices(inner)]
+def _choices(details: ErrorDetails) -> list[str]:
+    return re.findall("'([^']*)'", details.get("ctx", {}).get("expected", ""))

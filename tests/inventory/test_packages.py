@@ -84,6 +84,19 @@ def test_a_library_and_its_dev_package(tmp_path, mpiaudit):
     assert [file.package for file in result.files] == ["mpi-dev.deb", "mpi-lib.deb"]
 
 
+def test_tarballs_with_top_folders_of_their_own(tmp_path):
+    libmpi = named_library(tmp_path / "a/root/lib/libmpi.so.12")
+    program(tmp_path / "b/root/bin/mpivars", libmpi, "-Wl,-rpath,$ORIGIN/../lib")
+    both = [packages.tarball(tmp_path / name / "root", top=f"mpi-{name}") for name in "ab"]
+    assert pipeline.audit(both).findings == []
+
+
+@pytest.mark.parametrize("content", ["", "<html>404</html>"])
+def test_a_download_that_failed_never_passes(content, root, write):
+    library(root / "usr/lib/libmpi.so.12")
+    assert pipeline.audit([packages.deb(root), write(content, "dev.deb")]).verdict == "incomplete"
+
+
 def test_a_link_into_another_packages_folder(root):
     (root / "usr/lib/jquery.js").symlink_to("../share/javascript/jquery.js")
     (root / "usr/lib/README").symlink_to("README.md")

@@ -27,7 +27,9 @@ def logged(libmpi, write):
         ("-Wl,--allow-multiple-definition", "-Wl,--allow-multiple-definition"),
         ("-Xlinker -allow-multiple-definition", "-Wl,--allow-multiple-definition"),
         ("-Wl,--unresolved-symbols,ignore-all", "-Wl,--unresolved-symbols=ignore-all"),
-        ("-z execstack", "-Wl,-z,execstack"),
+        ("-Xlinker=-z,notext", "-Wl,-z,notext"),
+        ("--linker-options -z,notext", "-Wl,-z,notext"),
+        ("-z noexecstack -z execstack", "-Wl,-z,execstack"),
         ("'-Wl,-z,relro,-znotext'", "-Wl,-z,notext"),
         ("-Wl,-rpath -Wl,/cuda/lib64/stubs", "-Wl,-rpath,/cuda/lib64/stubs"),
         ("-Wl,--rpath=/a:::/b", "-Wl,-rpath,/a:::/b"),
@@ -53,11 +55,25 @@ def test_a_suspicious_link_flag_in_any_spelling(written, flag, logged):
         "checking whether gcc -shared accepts -Wl,-z,execstack... yes",
         "configure:4711: gcc -o conftest -Wl,--allow-multiple-definition conftest.c >&5",
         "gcc -c a.c -Wl,-z,notext",
+        "gcc -o a a.o -Wl,-z,execstack -Wl,-z,noexecstack",
+        ": && /usr/bin/cc CMakeFiles/a.dir/a.c.o -o a -Wl,-rpath,:::::: -Wl,-rpath,/b/lib: && :",
         "ld: note: link with -z execstack",
     ],
 )
 def test_what_is_no_suspicious_link(line, logged):
     assert status(logged(f"{line}\ngcc -o b b.o\n"), LINK) == "passed"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "libtool: link: (cd .libs && gcc -shared a.o -Wl,-z,notext)",
+        "[12:00:01]h5pcc -o a a.o -Wl,-z,notext",
+        "hipcc CMakeFiles/a.dir/a.o -o a -Wl,-rpath,/lib::::",
+    ],
+)
+def test_other_shapes_of_a_link_command(line, logged):
+    assert status(logged(line), LINK) == "failed"
 
 
 def test_a_silent_build_is_unknown(logged, libmpi):
@@ -89,6 +105,11 @@ def test_a_makefile_that_overrides_its_user(rule, found, logged, write, tmp_path
         ),
         ("CFLAGS=-O2 make -j2", ["-O2 -O3"], "note"),
         ("make CFLAGS=-O3", ["-O3 -O0", *["-O3"] * 9], "note"),
+        ('export CFLAGS="-O3"', ["-O3 -O1"], "warning"),
+        ("+ CFLAGS='-O3 -g'", ["-O3 -O1"], "warning"),
+        ("./configure CFLAGS=-O3 FFLAGS=-O0", ["-O3 -O0"], "warning"),
+        ("make CFLAGS=-O3\nmake -C src CFLAGS='-O3 -O0'", ["-O3 -O0"], "warning"),
+        ("setting CFLAGS=-O3", ["-O3 -O1"], None),
         ("make", ["-O2 -O3", "-O3 -O2"], None),
         ("./configure 'CFLAGS=-O2 -O0'", ["-O2 -O0"], None),
         (
@@ -147,10 +168,10 @@ def test_with_rocm_is_right_for_ucx(logged):
 
 def test_options_that_another_configure_did_not_know(logged, libmpi, tmp_path):
     library(libmpi, "-Wl,--no-as-needed", named_library(tmp_path / "libpmix.so.2"))
-    options = "--with-xpmem, --with-pmix, --enable-x, --disable-silent-rules"
+    options = "--with-xpmem, --with-pmix, --with-pic, --disable-silent-rules"
     found = findings(logged(f"configure: WARNING: unrecognized options: {options}\n"), IGNORED)
     assert {each.subject: each.severity for each in found} == {
         "--with-xpmem": "error",
         "--with-pmix": "note",
-        "--enable-x": "note",
+        "--with-pic": "note",
     }

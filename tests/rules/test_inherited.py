@@ -23,6 +23,9 @@ def root(tmp_path):
         'tag="-Wl,--as-needed"; [ -n "$UNSET" ] && final_ldflags=$tag',
         'final_cflags="${MPICH_FLAGS:--g} $final_cflags"; final_cflags+=" -DX"',
         'spec="-Wl,-rpath -Wl,\\$libdir/x"; eval final_ldflags=\\"$spec\\"',
+        'case "$1" in -v) ;; -E | -s*x) final_ldflags=-s ;; *) final_ldflags=-flto ;; esac',
+        'more() { final_cflags="$final_cflags -g"; }; never() { CC=cc; }; more',
+        "command -v gcc >/dev/null && final_ldflags=-s",
         "if [ $static = yes ]; then :; elif [ $linking = yes ]; then final_ldflags=-s; fi",
     ],
 )
@@ -30,7 +33,8 @@ def test_the_flags_are_those_that_the_script_shows(extra, root):
     script = wrapper(root, cflags="-O2 \\\n -I/opt/x", ldflags="-Wl,-z,relro,-z,now", extra=extra)
     shown = spelled(run("bash", script, "-show", env={"PATH": "/usr/bin:/bin"}).split())
     shown.remove("-show")
-    assert [flag.text for flag in audit(root).files[0].wrapper_flags] == shown
+    flags = audit(root).files[0].wrapper_flags
+    assert [flag.text for flag in flags if flag.role != "folder"] == shown
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -52,8 +56,37 @@ def test_what_is_normal_in_a_wrapper(root):
     assert grave(audit(root, profile="spack")) == {"rpath-style"}
 
 
-def test_a_script_that_cannot_be_followed_is_unknown(write):
-    assert status(audit(write("#!/usr/bin/perl\nexec(@ARGV);\n", "mpicc")), LEAK) == "unknown"
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("#!/usr/bin/perl\nexec(@ARGV);", "unknown"),
+        ('#!/bin/csh\nset flags = "-flto"\ngcc $flags $*', "unknown"),
+        ("prefix=/opt/x; a() { a; a; }; a", "unknown"),
+        ('main() { exec gcc -flto "$@"; }; main "$@"', "failed"),
+        ('if [ -z "$DEBUG" ]; then exec gcc "$@"; fi; exec gcc -O0 "$@"', "passed"),
+    ],
+)
+def test_scripts_of_other_shapes(script, expected, write):
+    assert status(audit(write(script, "mpicc")), LEAK) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "subject"),
+    [
+        ("mpicc", 'prefix=@prefix@\nexec gcc "$@"', "@prefix@"),
+        ("mpicc", 'exec gcc -Wl,-rpath,lib "$@"', "lib"),
+        ("mpich.pc", "Requires: @PC_REQUIRES@\nLibs: -lmpi", "@PC_REQUIRES@"),
+        ("mpicc-wrapper-data.txt", "libdir=/tmp/build/lib\n", "/tmp/build/lib"),
+        (
+            "libmpi.la",
+            "dependency_libs='-L/home/me/mpich/mpl -L/home/me/lib'",
+            "/home/me/mpich/mpl",
+        ),
+    ],
+)
+def test_faults_beside_the_flags(name, text, subject, write):
+    found = audit(write(text, name)).findings
+    assert [each.subject for each in found if each.severity != "note"] == [subject]
 
 
 def test_run_paths_that_users_inherit(root):

@@ -155,6 +155,32 @@ def test_python_loads_nothing_for_an_extension(root):
     assert grave(audit(packages.wheel(root))) == set()
 
 
+@pytest.mark.parametrize(
+    ("path", "flags"),
+    [("lib/sub/_x.abi3.so", []), ("lib/g.so", []), ("lib/torch/libg.so", [f"{RPATH}$ORIGIN"])],
+)
+def test_what_has_no_host_must_find_its_own(path, flags, root):
+    library(root / path, named_library(root / "lib/libf.so.1"), *flags, source=CALLER)
+    assert subjects(audit(root), RULE) == ["libf.so.1"]
+
+
+def test_the_platforms_folder(root):
+    f = named_library(root / "lib/x86_64/libf.so")
+    program(root / "bin/app", f, f"{RPATH}$ORIGIN/../lib/$PLATFORM")
+    assert grave(audit(root)) == set()
+
+
+def test_a_library_that_is_named_by_its_place_in_the_build(root, tmp_path):
+    f = library(tmp_path / "build/libf.so")
+    program(root / "bin/app", f)
+    assert subjects(audit(root), RULE) == [str(f)]
+
+
+def test_a_folder_called_usr_is_the_systems(root):
+    program(root / "usr/bin/app", named_library(root / "usr/lib/x86_64-linux-gnu/libf.so.1"))
+    assert grave(audit(root / "usr")) == set()
+
+
 def test_a_wheels_data_goes_to_the_prefix(root):
     f = named_library(root / "mpi-1.0.data/data/lib/libf.so")
     program(root / "mpi-1.0.data/scripts/app", f, f"{RPATH}$ORIGIN/../lib")

@@ -102,6 +102,26 @@ def test_forbidden_flags(libmpi, tmp_path, write):
     assert status(audit(libmpi, "policy.forbid_flags=-DDEBUG"), "forbidden-flag") == "unknown"
 
 
+def test_flags_as_a_site_writes_them(libmpi, write):
+    library(libmpi, "-g", "-O2", "-march=native")
+    logs = [write("gcc -o a a.o -Wl,--allow-multiple-definition,-z,execstack\n", "build.log")]
+    policy = "policy.forbid_flags=[-march=native, --allow-multiple-definition, -z execstack]"
+    assert len(findings(audit(libmpi, policy, build_logs=logs), "forbidden-flag")) == 3
+
+
+def test_a_config_log_does_not_show_every_flag(libmpi, write):
+    logs = [write("It was created by MPICH configure 4.1\nCFLAGS='-O2'\n", "config.log")]
+    result = audit(library(libmpi), "policy.require_flags=-fPIC", build_logs=logs)
+    assert status(result, "required-flag-missing") == "unknown"
+
+
+def test_a_site_can_raise_what_a_rule_lowered(libmpi, tmp_path):
+    named_library(libmpi.with_name("libf.so.2"))
+    library(libmpi, named_library(tmp_path / "libf.so.1"), source=CALLER)
+    assert audit(tmp_path / "root").verdict == "pass"
+    assert audit(tmp_path / "root", "policy.severity.needed-unresolved=error").verdict == "fail"
+
+
 def test_required_flags(libmpi, write):
     rule, policy = "required-flag-missing", "policy.require_flags=-fstack-protector* -Wl,-z,now"
     assert subjects(audit(library(libmpi, "-g", "-O2"), policy), rule) == ["-fstack-protector*"]
@@ -113,7 +133,7 @@ def test_required_flags(libmpi, write):
 
 def test_forbidden_and_required_libraries(libmpi, tmp_path):
     library(libmpi, named_library(tmp_path / "libxpmem.so.0"), source=CALLER)
-    for name in ("xpmem", "libxpmem", "libxpmem.so", "libxp*"):
+    for name in ("xpmem", "-lxpmem", "libxpmem", "libxpmem.so", "libxp*"):
         assert grave(audit(libmpi, f"policy.forbid_libraries={name}")) == {"forbidden-library"}
         assert grave(audit(libmpi, f"policy.require_libraries={name}")) == set()
     assert grave(audit(libmpi, "policy.forbid_libraries=libx")) == set()

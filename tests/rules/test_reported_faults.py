@@ -199,7 +199,7 @@ def overlinking(root, bad):
 
 @fault("host-specific-isa", "-march=native")
 def the_build_hosts_cpu(root, bad):
-    libmpi(root, "-g", "-O2", "-march=native" if bad else "-mtune=haswell")
+    libmpi(root, "-g", "-O2", "-march=native" if bad else "-mtune=native")
 
 
 @fault("needed-unresolved", "libopen-pal.so.20")
@@ -228,12 +228,21 @@ def test_it_is_found_and_its_twin_is_quiet(make, rule, subject, settings, option
     assert (findings(clean, rule), grave(clean)) == ([], set())
 
 
-def test_the_linker_agrees_about_archives(tmp_path):
+@pytest.mark.parametrize(
+    ("flags", "severities"),
+    [("-fno-pic", ["warning"]), ("-fPIE", ["note"]), ("-fPIE -fvisibility=hidden", [])],
+)
+def test_the_linker_agrees_about_archives(flags, severities, tmp_path):
     source = "int x; int *f(void) { return &x; }"
-    path = archive(tmp_path / "liba.a", "-fno-pic", source=source)
+    path = archive(tmp_path / "liba.a", *flags.split(), source=source)
     link = f"gcc -shared -o {tmp_path}/a.so -Wl,--whole-archive {path} -Wl,--no-whole-archive"
-    assert "R_X86_64_32 against" in run("sh", "-c", f"{link} 2>&1 || true")
-    assert grave(audit(path)) == {"archive-not-pic"}
+    assert ("with -fPIC" in run("sh", "-c", f"{link} 2>&1 || true")) == bool(severities)
+    assert [each.severity for each in findings(audit(path), "archive-not-pic")] == severities
+
+
+def test_split_dwarf_has_no_stack(tmp_path):
+    compile_c(tmp_path / "a.o", "-c", "-g", "-O2", "-gsplit-dwarf")
+    assert grave(audit(tmp_path / "a.dwo")) == set()
 
 
 def test_a_thin_archive(tmp_path):

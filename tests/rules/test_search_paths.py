@@ -28,6 +28,7 @@ def with_rpath(root, entries, *flags, **options):
         ("rpath-build-dir", "/__w/wheels/lib"),
         ("rpath-build-dir", "/builddir/build/BUILD/mpich"),
         ("rpath-build-dir", "/home/me/mpich/src/.libs"),
+        ("rpath-build-dir", "/home/me/openmpi-4.1/opal"),
         ("rpath-build-dir", "/opt/mpich/../../tmp/x"),
         ("rpath-build-dir", "$ORIGIN/../../../build/lib"),
         ("rpath-stubs", "/usr/local/cuda/lib64/stubs"),

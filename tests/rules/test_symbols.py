@@ -66,6 +66,19 @@ def test_only_a_private_library_may_call_back(name, missing, lib):
     assert subjects(audit(lib.parent), "symbol-undefined") == missing
 
 
+@pytest.mark.parametrize(("path", "named"), [("g.so", "g.so"), ("lib/release/libg.so.1", ".")])
+def test_what_is_no_plugin(path, named, lib):
+    library(lib / path, source=CALLER + "int hwloc_topology_init;")
+    assert grave(audit(lib / named)) == {"symbol-undefined", "leaked-symbols"}
+
+
+def test_a_library_that_lost_all_its_versions(lib, write):
+    f = named_library(lib / "libf.so.1", f"-Wl,--version-script,{write('V2 { f; };', 'map')}")
+    program(lib.parent / "bin/app", f, HERE)
+    named_library(f)
+    assert subjects(audit(lib.parent), "symbol-undefined") == ["f@V2"]
+
+
 def test_a_runtime_that_another_library_brings(lib):
     source = CALLER + "double cos(double); double h(double x) { return cos(x); }"
     named_library(lib / "libg.so", named_library(lib / "libf.so"), HERE, source=source)

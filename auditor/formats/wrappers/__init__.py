@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from auditor.formats.flags import canonical
-from auditor.formats.wrappers.words import Piece, text_of, words_of
+from auditor.formats.wrappers.words import Piece, Value, text_of, words_of
 
-Role = Literal["compiler", "flag", "folder"]
+Role = Literal["compiler", "flag", "folder", "field"]
 
 _LANGUAGE = r"(cc|CC|cxx|c\+\+|fort|f77|f90|f08|fc|gcc|gxx|i(cc|cpc|cx|cpx|fort|fx))"
 _NOT_A_SCRIPT = r"(\d\w*|gz|in|html|conf|txt|h|hpp|mod|py|rst|md)"
@@ -48,8 +48,10 @@ def _command(words: list[Piece]) -> Iterator[Setting]:
 
 
 def _script(text: str) -> Iterator[Setting]:
-    from auditor.formats.wrappers.shell import ARGUMENTS, Script
+    from auditor.formats.wrappers.shell import ARGUMENTS, UNKNOWN, Script
 
+    if re.match(r"#!(?!.*\b(ba|da|k|z)?sh\b)", text):
+        return
     script = Script(text)
     passing_on = [
         [word for word in words if word.text not in (ARGUMENTS, "exec", "eval")]
@@ -62,20 +64,30 @@ def _script(text: str) -> Iterator[Setting]:
     for name, value in script.variables.items() if not passing_on else ():
         if name in _COMPILERS or name.startswith("final_"):
             yield from _command(list(words_of(value)))
+    for name in _FOLDERS:
+        if (value := script.variables.get(name, [])) and UNKNOWN not in text_of(value):
+            yield _folder(value)
+
+
+def _folder(value: Value) -> Setting:
+    most = max(value, key=lambda piece: len(piece.text))
+    return Setting(text_of(value).strip(), "folder", most.line, most.variable)
 
 
 def _open_mpi(text: str) -> Iterator[Setting]:
     """A block that has `compiler_args` applies only when the user gives those."""
     is_default = True
     for number, key, _, value in _assignments(text):
-        words = _words(value, number, key)
+        # Open MPI expands both spellings of its own folders.
+        words = _words(re.sub(r"[$@]\{(\w+)\}", r"$\1", value), number, key)
         if key == "compiler_args":
             is_default = not value
         elif is_default and key == "compiler":
             yield from _command(words)
         elif is_default and key in (*_OPEN_MPI_FLAGS, "libs"):
-            # Open MPI expands both spellings of its own folders.
-            yield from _flags(_words(re.sub(r"[$@]\{(\w+)\}", r"$\1", value), number, key))
+            yield from _flags(words)
+        elif is_default and key in _FOLDERS and words:
+            yield _folder(words)
 
 
 def _pkg_config(text: str) -> Iterator[Setting]:
@@ -89,11 +101,12 @@ def _pkg_config(text: str) -> Iterator[Setting]:
         if operator == "=":
             variables[key] = value
             if key in _FOLDERS and value:
-                most = max(value, key=lambda piece: len(piece.text))
-                yield Setting(text_of(value).strip(), "folder", most.line, most.variable)
+                yield _folder(value)
         elif key.lower() in ("cflags", "libs"):
             placed = (word._replace(line=word.line or number) for word in words_of(value))
             yield from _flags(list(placed))
+        elif key.lower().startswith(("requires", "version", "libs")):
+            yield Setting(text_of(value).strip(), "field", number, key)
 
 
 def _libtool(text: str) -> Iterator[Setting]:

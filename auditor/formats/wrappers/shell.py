@@ -1,11 +1,12 @@
 """What a shell script would run when it is given a file and no options. Nothing is run.
 
-Assignments are followed, and so is each `if` whose test compares strings. Loops, `case` and
-tests of files or commands depend on the caller, so they are left out. The environment is empty.
+Assignments and functions are followed, and so is each `if` or `case` that compares strings. Loops
+and tests of files depend on the caller, so they are left out. The environment is empty.
 """
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 import tree_sitter
 import tree_sitter_bash
@@ -15,10 +16,12 @@ from auditor.formats.wrappers.words import Piece, Value, text_of, words_of
 
 UNKNOWN, ARGUMENTS = "\N{OBJECT REPLACEMENT CHARACTER}", "\N{REPLACEMENT CHARACTER}"
 """Stand for the output of a command, and for the caller's arguments."""
-_LONGEST_VALUE, _DEEPEST = 10_000, 50
+_LONGEST_VALUE, _DEEPEST, _MOST_STEPS = 10_000, 50, 20_000
 _SPECIAL = {"@": ARGUMENTS, "*": ARGUMENTS, "#": "1", "0": UNKNOWN, "1": ARGUMENTS}
 _EXPANSION = re.compile(r"\$\{?(\w+|[@*#])(?:\[[@*]\])?(?:(:?[-=+])(.*))?\}?", re.DOTALL)
 _LITERALS = ("word", "number", "string_content", "extglob_pattern", "test_operator", "regex")
+# A program that it looks for is taken to be there.
+_OUTCOMES = {"true": True, "false": False, "command": True, "which": True}
 _SEQUENCES = ("program", "compound_statement", "declaration_command", "variable_assignments")
 
 
@@ -27,14 +30,16 @@ class Script:
         self.variables: dict[str, Value] = {}
         self.commands: list[list[Piece]] = []
         self._parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
-        self._first_line, self._depth = 1, 0
+        self._functions: dict[str, Node] = {}
+        self._first_line, self._depth, self._steps_left = 1, 0, _MOST_STEPS
         self._run(self._parser.parse(text.encode()).root_node)
 
     def _run(self, node: Node) -> bool | None:
         """Whether it succeeds, if that is known."""
-        if self._depth >= _DEEPEST:
+        if self._depth >= _DEEPEST or self._steps_left <= 0:
             return None
         self._depth += 1
+        self._steps_left -= 1
         try:
             return self._statement(node)
         finally:
@@ -51,6 +56,10 @@ class Script:
             self._assign(node)
         elif node.type == "if_statement":
             self._branch(node)
+        elif node.type == "case_statement":
+            self._choose(node)
+        elif node.type == "function_definition":
+            self._functions[_source(children[0])] = children[-1]
         elif node.type == "list":
             first, is_and = self._run(children[0]), node.children[1].type == "&&"
             return self._run(children[-1]) if first is is_and else first
@@ -85,6 +94,15 @@ class Script:
                     self._run(child)
                 return
 
+    def _choose(self, node: Node) -> None:
+        subject = text_of(self._value(node.named_children[0]))
+        for item in node.named_children[1:] if UNKNOWN not in subject else ():
+            patterns = item.children_by_field_name("value")
+            if any(fnmatchcase(subject, text_of(self._value(each))) for each in patterns):
+                for child in item.named_children[len(patterns) :]:
+                    self._run(child)
+                return
+
     def _command(self, node: Node) -> bool | None:
         parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
         values = [self._value(part) for part in parts]
@@ -96,8 +114,15 @@ class Script:
             self._run(self._parser.parse(" ".join(texts[1:]).encode()).root_node)
             self._first_line = outer
             return None
+        if not texts:
+            return None
+        # A function is followed only if its arguments are the script's own.
+        if texts[0] in self._functions and texts[1:] in ([], [ARGUMENTS]):
+            return self._run(self._functions[texts[0]])
         self.commands.append([word for value in values for word in words_of(value)])
-        return {"true": True, "false": False}.get(texts[0]) if texts else None
+        if texts[0] == "exec" and ARGUMENTS in texts:
+            self._steps_left = 0
+        return _OUTCOMES.get(texts[0])
 
     def _value(self, node: Node) -> Value:
         source, line = _source(node), self._line(node)
