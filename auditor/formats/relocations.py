@@ -11,8 +11,9 @@ _ABSOLUTE = {
     "arm": {43: "R_ARM_MOVW_ABS_NC", 47: "R_ARM_THM_MOVW_ABS_NC"},
     "riscv": {26: "R_RISCV_HI20"},
 }
-RELATIVE, _RELATIVE_KIND = "R_X86_64_PC32", 2
-"""A program may reach a global so, but not a library, in which another file can replace it."""
+_RELATIVE, _THREAD_OFFSET = 2, 23
+FOR_PROGRAMS = {_RELATIVE: "R_X86_64_PC32", _THREAD_OFFSET: "R_X86_64_TPOFF32"}
+"""A PIE program may reach a global or a thread's variable so, but a library may not."""
 
 
 def can_tell(machine: str) -> bool:
@@ -22,7 +23,7 @@ def can_tell(machine: str) -> bool:
 def absolute_relocation(elf: Elf) -> str | None:
     """The name of one, if its machine code has any."""
     word = struct.calcsize("Q" if elf.bits == 64 else "I")
-    reached: set[int] = set()
+    reached: set[tuple[int, int]] = set()
     for section in elf.sections if can_tell(elf.machine) and elf.is_little_endian else ():
         words = {"SHT_REL": 2, "SHT_RELA": 3}.get(section.kind)
         if words and section.info < len(elf.sections) and elf.sections[section.info].is_executable:
@@ -32,8 +33,11 @@ def absolute_relocation(elf: Elf) -> str | None:
                     return name
             if (elf.machine, word * words) == ("x86_64", 24):
                 pairs = struct.iter_unpack("<8xII8x", entries)
-                reached |= {symbol for kind, symbol in pairs if kind == _RELATIVE_KIND}
-    return RELATIVE if reached and _has_replaceable(elf, reached) else None
+                reached |= {pair for pair in pairs if pair[0] in FOR_PROGRAMS}
+    if any(kind == _THREAD_OFFSET for kind, _ in reached):
+        return FOR_PROGRAMS[_THREAD_OFFSET]
+    symbols = {symbol for _, symbol in reached}
+    return FOR_PROGRAMS[_RELATIVE] if symbols and _has_replaceable(elf, symbols) else None
 
 
 def _has_replaceable(elf: Elf, symbols: set[int]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from auditor.formats.relocations import RELATIVE, can_tell
+from auditor.formats.relocations import FOR_PROGRAMS, can_tell
 from auditor.inventory.facts import File
 from auditor.rules.registry import Case, Fault, judged_in_part, rule
 from auditor.rules.selection import some
@@ -25,10 +25,11 @@ def archive_not_pic(case: Case) -> Iterator[Fault]:
     archives = [file for file in _archives(case) if file.members]
     for file in archives:
         marked = [member for member in file.members if member.absolute_relocation]
-        if fixed := [each for each in marked if each.absolute_relocation != RELATIVE] or marked:
+        worse = [each for each in marked if each.absolute_relocation not in FOR_PROGRAMS.values()]
+        if fixed := worse or marked:
             kind = str(fixed[0].absolute_relocation)
             evidence = f"{kind} in {fixed[0].name}; {count(len(fixed), 'such member')}"
-            if kind == RELATIVE:
+            if not worse:
                 message = "Is compiled for programs, so no shared library can link it."
                 yield Fault(file.path, kind, message, severity="note", evidence=evidence)
             else:

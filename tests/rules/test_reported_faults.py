@@ -230,10 +230,16 @@ def test_it_is_found_and_its_twin_is_quiet(make, rule, subject, settings, option
 
 @pytest.mark.parametrize(
     ("flags", "severities"),
-    [("-fno-pic", ["warning"]), ("-fPIE", ["note"]), ("-fPIE -fvisibility=hidden", [])],
+    [
+        ("-fno-pic -DOF=", ["warning"]),
+        ("-fPIE -DOF=", ["note"]),
+        ("-fPIE -DOF=static", []),
+        ("-fPIE -DOF=__thread", ["note"]),
+        ("-fPIC -DOF=__thread", []),
+    ],
 )
 def test_the_linker_agrees_about_archives(flags, severities, tmp_path):
-    source = "int x; int *f(void) { return &x; }"
+    source = "OF int x; int *f(void) { return &x; }"
     path = archive(tmp_path / "liba.a", *flags.split(), source=source)
     link = f"gcc -shared -o {tmp_path}/a.so -Wl,--whole-archive {path} -Wl,--no-whole-archive"
     assert ("with -fPIC" in run("sh", "-c", f"{link} 2>&1 || true")) == bool(severities)
