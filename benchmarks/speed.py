@@ -1,5 +1,6 @@
 """A full audit's time against other tools in the same run, and its peak memory."""
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -82,6 +83,8 @@ if __name__ == "__main__":
     cubloaty = shutil.which("cubloaty", path=MPIAUDIT.parent)
     if not cubloaty:
         sys.exit("cubloaty is missing. Run: pip install -e '.[benchmarks]'")
+    # pip compiles what it installs, as it did cubloaty, but not an editable checkout.
+    compileall.compile_dir(Path(__file__).parents[1] / "auditor", quiet=1)
     targets = Targets()
     race(targets, packages.nccl(), [cubloaty], 1 / 3)
     race(targets, huge_library(), ["openssl", "dgst", "-sha256"], 2)
