@@ -63,6 +63,11 @@ class Document(BaseModel):
         return self.model_dump_json(indent=1) + "\n"
 
 
+class Unaudited(BaseModel):
+    spec: str
+    reason: str
+
+
 class Audit(Document):
     tool_version: str
     created: datetime
@@ -83,3 +88,6 @@ class Audit(Document):
     provenance: Provenance | None = None
     files: list[File]
     links: list[Link] = []
+    installs: list["Audit"] = []
+    """Of a Spack store or environment: each MPI's own audit, which the fields above sum up."""
+    unaudited: list[Unaudited] = []

@@ -4,13 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from auditor import __version__
+from auditor.combined import combined
 from auditor.document import SEVERITIES, Audit, Check, Finding, Status, Verdict
+from auditor.errors import UsageError
 from auditor.files import value_digest
 from auditor.inventory.facts import Install
 from auditor.inventory.install import take_inventory
+from auditor.inventory.spack.survey import survey
 from auditor.provenance import Provenance
 from auditor.rules.gpu_support import gpu_support
 from auditor.rules.readable import UNREADABLE
@@ -26,6 +30,8 @@ from auditor.rules.registry import (
 from auditor.rules.remedies.plan import plan_remedies
 from auditor.rules.surplus import waste
 from auditor.spec.policy import ProfileName
+from auditor.spec.spack.asked import with_spec
+from auditor.spec.spack.recipe import PARTS_OF_MPI
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
 
@@ -43,10 +49,19 @@ def audit(
     profile: ProfileName | None = None,
     build_logs: Sequence[Path] = (),
     max_unpacked: int | None = None,
+    spack_store: Path | None = None,
 ) -> Audit:
+    if len(paths) == 1 and (mpis := survey(paths[0], spack_store)):
+        if prefix or build_logs:
+            raise UsageError(
+                f"--prefix and --build-log are for one install, and {paths[0]} lists Spack's"
+            )
+        each = partial(audit, variant=variant, fail_on=fail_on, kernels=kernels, profile=profile)
+        return combined(mpis, [each([path]) for path in mpis.prefixes])
     install = take_inventory(
         paths, variant, prefix, kernels=kernels, build_logs=build_logs, max_unpacked=max_unpacked
     )
+    variant = with_spec(variant, install.spack_spec)
     case = replace(
         case_of(install, variant, provenance.build_dir if provenance else None),
         asked_profile=profile,
@@ -100,7 +115,8 @@ def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
             raise NotApplicableError("the policy turns it off")
         for fault in rule.check(case):
             # Only a site overrules what the rule itself finds less grave than usual.
-            severity = level if asked else max(level, fault.severity or level, key=SEVERITIES.index)
+            own = "note" if _is_anothers(fault.path, case) else fault.severity or level
+            severity = level if asked else max(level, own, key=SEVERITIES.index)
             findings.setdefault((fault.path, fault.subject), _finding(rule, fault, severity, case))
     except NoJudgementError as why:
         status, reason = why.status, str(why)
@@ -112,11 +128,20 @@ def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
     return check, list(findings.values())
 
 
+def _is_anothers(path: str, case: Case) -> bool:
+    """A fault in a dependency, such as CUDA's runtime, is not this build's to mend."""
+    dependency = case.install.dependency_at(path)
+    return dependency is not None and dependency.name not in PARTS_OF_MPI
+
+
 def _finding(rule: Rule, fault: Fault, severity: Severity, case: Case) -> Finding:
     # The same fault keeps its fingerprint through a version bump or a move.
     prefix = case.install.location.prefix
     subject = re.sub(f"^{re.escape(prefix)}(?=/|$)", "$PREFIX", fault.subject)
-    lasting = [rule.id, *(_LIBRARY_VERSION.sub("", text) for text in (fault.path, subject))]
+    path = fault.path
+    if dependency := case.install.dependency_at(path):
+        path = f"^{dependency.name}{path.removeprefix(str(dependency.folder))}"
+    lasting = [rule.id, *(_LIBRARY_VERSION.sub("", text) for text in (path, subject))]
     return Finding(
         rule=rule.id,
         severity=severity,

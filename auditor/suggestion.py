@@ -28,6 +28,8 @@ _ANOTHER_LIBRARY = ("spec-mismatch", "gpu-code-missing", "gpu-in-cpu-variant")
 
 
 def slimmed_from_audit(audit: Audit, variant: Variant | None) -> str:
+    if audit.installs:
+        raise UsageError("--suggest is for one install; name its prefix")
     if not (plan := audit.remedies):
         raise UsageError("--suggest needs an MPICH library, and there is none among these files")
     library = next(file for file in audit.files if file.path == plan.path)

@@ -11,7 +11,9 @@ def audit(
     paths: Annotated[
         list[str],
         typer.Argument(
-            metavar="PATH...", help="A prefix, a file or a package. Several are one install."
+            metavar="PATH...",
+            help="A prefix, a file or a package; several are one install. "
+            "Or a Spack store or environment.",
         ),
     ],
     variant: Annotated[
@@ -31,6 +33,15 @@ def audit(
         typer.Option(metavar="PATH", help="A build log, a config.log or a folder of them."),
     ] = None,
     max_unpacked: MaxUnpacked = None,
+    spack_store: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            help="Where a Spack environment is installed, if it does not tell.",
+        ),
+    ] = None,
     kernels: Annotated[
         bool, typer.Option("--kernels", help="Unpack all GPU code, and list its kernel families.")
     ] = False,
@@ -61,6 +72,7 @@ def audit(
         profile=profile,
         build_logs=build_log or (),
         max_unpacked=max_unpacked,
+        spack_store=spack_store,
     )
     kept = {"Slimmed variant": suggest, "Report": html_file}
     suggestion = (suggest, lambda: slimmed_from_audit(result, asked))

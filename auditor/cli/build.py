@@ -11,14 +11,19 @@ from auditor.cli.options import (
     JsonFile,
     Overrides,
     Timeout,
-    VariantToBuild,
 )
 from auditor.errors import UsageError
 from auditor.resources import DEFAULT_OUT
 
 
 def build(
-    variant: VariantToBuild,
+    variant: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="A shipped variant or a file.")
+    ] = None,
+    spec: Annotated[
+        str | None,
+        typer.Option("--spec", metavar="SPEC|FILE", help="A Spack spec, in place of a variant."),
+    ] = None,
     overrides: Overrides = None,
     engine: EngineName = "auto",
     jobs: Jobs = None,
@@ -44,12 +49,20 @@ def build(
     from auditor.build.builder import BuildOptions, usable_cores
     from auditor.build.engines import candidates, choose_engine
     from auditor.build.plan import plan_for
-    from auditor.cli.output import check_destinations, deliver
+    from auditor.cli.output import check_destinations, deliver, tell
     from auditor.cli.progress import ConsoleProgress
     from auditor.run import REPORT, run_build
     from auditor.spec.load import load_variant
+    from auditor.spec.spack.to_variant import from_spack
 
-    plan = plan_for(load_variant(variant, overrides or [], for_build=True))
+    if (variant is None) == (spec is None):
+        raise UsageError("give either --variant NAME|FILE or --spec SPEC")
+    if spec is None:
+        plan = plan_for(load_variant(variant, overrides or [], for_build=True))
+    else:
+        (converted,) = from_spack(spec, overrides or [], for_build=True)
+        tell(converted.notes.lines)
+        plan = plan_for(converted.variant)
     options = BuildOptions(jobs or usable_cores(), timeout, rebuild, refresh_toolchain)
     if dry_run:
         if json_file or html_file:

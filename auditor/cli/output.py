@@ -1,7 +1,7 @@
 """Hand a result to the user: files, the terminal and the exit code."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import NoReturn
@@ -41,6 +41,11 @@ def complain(error: Exception) -> None:
     # A spec's problems start with file and line, as editors expect.
     lead = "" if isinstance(error, SpecError) else "mpiaudit: "
     print(printable(f"{lead}{error}"), file=sys.stderr)
+
+
+def tell(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)
 
 
 def check_destinations(

@@ -1,12 +1,15 @@
 import json
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from auditor import resources
 from auditor.cli.options import Overrides
+from auditor.errors import UsageError
 
-app = typer.Typer(no_args_is_help=True, help="List, show and check variants.")
+app = typer.Typer(no_args_is_help=True, help="List, show, check and convert variants.")
 
 
 @app.command("list")
@@ -59,3 +62,56 @@ def schema() -> None:
     from auditor.spec.variant import json_schema
 
     print(json.dumps(json_schema(), indent=2))
+
+
+@app.command("from-spack", context_settings={"ignore_unknown_options": True})
+def from_spack(
+    source: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SPEC|PATH",
+            help="A spec; a spack.yaml, spack.lock or spec.json; an environment or a prefix.",
+        ),
+    ],
+    overrides: Overrides = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a file for each variant here.")
+    ] = None,
+) -> None:
+    """Print each MPICH of a Spack spec as a variant, and name what cannot be carried over."""
+    from auditor.cli.output import tell
+    from auditor.files import write_text
+    from auditor.spec.spack import syntax, to_variant
+
+    converted = to_variant.from_spack(syntax.joined(source), overrides or [])
+    if out is None:
+        print("---\n".join(each.as_yaml() for each in converted), end="")
+        if not sys.stdout.isatty():
+            tell(dict.fromkeys(line for each in converted for line in each.notes.lines))
+        return
+    files = {out / f"{each.variant.name}.yaml": each for each in converted}
+    if len(files) < len(converted):
+        raise UsageError("--set name would give several variants one file")
+    for path, each in files.items():
+        if path.exists() and path.read_bytes() != each.as_yaml().encode():
+            raise UsageError(f"{path} exists, and differs; remove it, or name another --out")
+    for path, each in files.items():
+        write_text(path, each.as_yaml())
+        print(path, flush=True)
+        tell(f"    {line}" for line in each.notes.lines)
+
+
+@app.command("to-spack")
+def to_spack(
+    variants: Annotated[list[str], typer.Argument(metavar="NAME|FILE...")],
+    overrides: Overrides = None,
+) -> None:
+    """Print a spack.yaml for these variants, and name what cannot be carried over."""
+    from auditor.cli.output import tell
+    from auditor.spec.load import load_variant
+    from auditor.spec.spack import from_variant
+
+    text, notes = from_variant.to_spack([load_variant(each, overrides or []) for each in variants])
+    print(text, end="")
+    if not sys.stdout.isatty():
+        tell(notes.lines)

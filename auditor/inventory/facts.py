@@ -13,6 +13,7 @@ from auditor.inventory.frozen import Facts as Facts
 from auditor.inventory.location import Mapping
 from auditor.inventory.log_facts import Log
 from auditor.spec.policy import ProfileName
+from auditor.spec.spack.node import Node
 
 _MPI_LIBRARY = re.compile(r"lib(p?mpi[\w-]*|yaksa[\w-]*)\.(so(\.\d+)*|a)")
 # Wheels add a hash to the names of the libraries that they carry.
@@ -222,6 +223,10 @@ class Package(Facts):
     glibc: str | None = None
     """The oldest that it promises to run on."""
     cpu: str | None = None
+    hash: str | None = None
+    """Spack's."""
+    folder: str | None = None
+    """Of a dependency that run paths led to: its prefix, from the audited root."""
 
 
 class Install(Facts):
@@ -234,3 +239,8 @@ class Install(Facts):
     library_path: list[str] = []
     """The folders that its own ld.so.conf, module and environment files give the loader."""
     logs: list[Log] = []
+    spack_spec: InstanceOf[Node] | None = None
+
+    def dependency_at(self, path: str) -> Package | None:
+        holders = (p for p in self.packages if p.folder and path.startswith(f"{p.folder}/"))
+        return next(holders, None)

@@ -3,6 +3,8 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from auditor.errors import UsageError
@@ -17,7 +19,10 @@ from auditor.inventory.location import Mapping
 from auditor.inventory.logs import named_logs, spack_logs
 from auditor.inventory.placement import locate
 from auditor.inventory.scan import Scanned, opened, scan_file, unreadable
+from auditor.inventory.spack.dependencies import Dependencies, prefix_by_run_paths
+from auditor.inventory.spack.record import read_record, record_name
 from auditor.inventory.stripped import explained
+from auditor.spec.spack.node import Node, SpackError
 from auditor.spec.variant import Variant
 
 
@@ -47,9 +52,18 @@ def take_inventory(
                 "    Name an install prefix, a library, or each package by itself."
             )
         identity = identify(found)
-        place, mapping = locate(paths, described, identity, variant, prefix)
-        files = {file.path: file for file in (*explained(found), *unread_logs)}
+        spack_prefix = prefix_by_run_paths(trees[0], found)
+        place, mapping = locate(paths, described, identity, variant, prefix, spack_prefix)
+        beside = Dependencies(trees, mapping, partial(scan_file, kernels=kernels))
+        beside.follow(each.file for each in found)
+        if beside.found:
+            found += beside.found
+            identity = identify(found)
+            mapping = replace(mapping, neighbours=tuple(str(p.folder) for p in beside.packages))
+        spack_spec, unread_specs = _spack_spec(trees)
+        files = {file.path: file for file in (*explained(found), *unread_logs, *unread_specs)}
         links = {path: target for tree in trees for path, target in tree.links.items()}
+        links |= beside.links
         return Install(
             location=place,
             identity=identity,
@@ -59,10 +73,23 @@ def take_inventory(
                 for path, target in sorted(links.items())
             ],
             mapping=mapping,
-            packages=[package for _, package in described if package],
+            packages=[package for _, package in described if package] + beside.packages,
             library_path=library_path(trees, mapping),
             logs=logs,
+            spack_spec=spack_spec,
         )
+
+
+def _spack_spec(trees: Sequence[Tree]) -> tuple[Node | None, list[File]]:
+    """MPICH's, if that is among them, and the records that could not be read."""
+    specs, unread = [], []
+    for tree in trees:
+        if name := record_name(tree):
+            try:
+                specs.append(read_record(tree.files[name], name))
+            except SpackError as error:
+                unread.append(unreadable(name, error))
+    return min(specs, key=lambda spec: spec.name != "mpich", default=None), unread
 
 
 def _tree(path: Path, scratch: ExitStack, limit: int | None) -> Tree:

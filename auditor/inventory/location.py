@@ -45,6 +45,8 @@ class Mapping:
     """By file, the text that conda replaces with the prefix."""
     wheel_parts: tuple[str, ...] = ()
     """The folders under a wheel's `.data`, each of which pip puts somewhere else."""
+    neighbours: tuple[str, ...] = ()
+    """Folders beside the root that are audited with it."""
 
     @classmethod
     def of(cls, prefix: str, paths: Iterable[str]) -> "Mapping":
@@ -93,6 +95,7 @@ class Mapping:
     def _from_root(self, path: str) -> str | None:
         folder = PurePosixPath(normalised(path))
         parts = {self.top: self.root_lives_at}
+        parts |= {each: PurePosixPath(self.home(each)) for each in self.neighbours}
         if self.is_wheel:
             parts = {part: PurePosixPath(self.home(part)) for part in ("", *self.wheel_parts)}
             parts["../../.."] = self.root_lives_at

@@ -8,12 +8,12 @@ from typing import Any
 
 from auditor.inventory.facts import Package
 from auditor.inventory.inputs import Tree, as_text
+from auditor.inventory.spack.record import read_record, record_name
 from auditor.units import release
 
 _LARGEST = 64 << 20
 _WHEEL_FILE = re.compile(r"([^/-]+)-([^/]+)\.dist-info/WHEEL")
 _OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
-_SPACK_FILE = re.compile(r"(.+/)?\.spack/spec\.(json|yaml)")
 _OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -123,10 +123,8 @@ def _wheel(tree: Tree) -> Told:
 
 
 def _spack(tree: Tree) -> Told:
-    specs = list(filter(_SPACK_FILE.fullmatch, tree.files))
-    if len(specs) != 1:
+    if not (name := record_name(tree)):
         return {} if any(".spack/" in name for name in tree.files) else None
-    node = json.loads(text_of(tree, specs[0]))["spec"]["nodes"][0]
-    target = node["arch"]["target"]
-    cpu = target if isinstance(target, str) else target["name"]
-    return {"name": node["name"], "version": node["version"], "cpu": cpu}
+    spec = read_record(tree.files[name], name)
+    cpu = next(iter(spec.words("target")), None)
+    return {"name": spec.name, "version": spec.version, "cpu": cpu, "hash": spec.hash}

@@ -19,6 +19,7 @@ def locate(
     identity: Identity,
     variant: Variant | None,
     prefix: str | None,
+    spack_prefix: str | None,
 ) -> tuple[Location, Mapping]:
     trees = [tree for tree, _ in described]
     profiles = {package.profile for _, package in described if package}
@@ -30,6 +31,7 @@ def locate(
         ("option", prefix and location.normalised(prefix)),
         ("variant", variant.prefix if variant and "prefix" in variant.model_fields_set else None),
         ("package", location.ENVIRONMENT if is_relocatable else None),
+        ("package", spack_prefix),
         ("configure", location.configured_prefix(identity.configure or "")),
         ("pkg-config", _pkg_config_prefix(trees)),
         ("package", "/usr" if is_system else None),

@@ -30,13 +30,25 @@ def template(name: str) -> jinja2.Template:
         "parts": parts.parts,
         "member_sizes": _member_sizes,
     }
-    return environment.get_template(name, globals={"summary": summary})
+    return environment.get_template(name, globals={"summary": summary, "anchor": ""})
 
 
 def render_html(audit: Audit) -> str:
+    if not audit.installs:
+        return _rendered(template("audit.html.j2"), audit)
+    part = template("install.html.j2")
+    sections = [_rendered(part, each, f"install{n}-") for n, each in enumerate(audit.installs, 1)]
+    return template("installs.html.j2").render(
+        audit=audit, title=summary.title(audit), sections=sections
+    )
+
+
+def _rendered(page: jinja2.Template, audit: Audit, anchor: str = "") -> str:
+    """`anchor` keeps apart the ids of audits that share a page."""
     files = summary.largest_first(audit)
-    return template("audit.html.j2").render(
+    return page.render(
         audit=audit,
+        anchor=anchor,
         title=summary.title(audit),
         verb="is",
         main=summary.main_file(audit),

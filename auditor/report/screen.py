@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from auditor.document import Finding, Judged
+from auditor.document import Finding, Judged, Verdict
 from auditor.report import summary
 from auditor.rules.remedies.records import Remedies
 from auditor.units import count, format_size
@@ -43,9 +43,13 @@ def indented(content: RenderableType) -> Padding:
     return Padding(content, (0, 0, 0, 2), expand=False)
 
 
+def verdict_badge(verdict: Verdict) -> Text:
+    return Text(f" {verdict.upper()} ", _STYLES[verdict])
+
+
 def headline(result: Judged, title: str) -> Text:
     return Text.assemble(
-        (f" {result.verdict.upper()} ", _STYLES[result.verdict]),
+        verdict_badge(result.verdict),
         text(f" {title}: {summary.tally(result)}", "bold"),
     )
 

@@ -74,6 +74,14 @@ def title(audit: Audit) -> str:
     return ", ".join(PurePosixPath(root).name or root for root in audit.location.roots)
 
 
+def spack_label(audit: Audit) -> str:
+    """As `spack find --long` would tell it from the others."""
+    package = audit.packages[0]
+    if not package.name or not package.hash:
+        return package.label
+    return f"{package.name}@{package.version} /{package.hash[:7]}"
+
+
 def tally(audit: Judged) -> str:
     found = Counter(finding.severity for finding in audit.findings)
     counts = [count(found[severity], severity) for severity in SEVERITIES if found[severity]]

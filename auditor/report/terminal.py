@@ -9,6 +9,7 @@ from rich.text import Text
 
 from auditor.document import Audit
 from auditor.report import summary
+from auditor.report.installs import overview
 from auditor.report.parts import Part, parts
 from auditor.report.screen import headline, indented, judgement, one_line, text
 from auditor.report.screen import printable as printable
@@ -19,6 +20,8 @@ _PARTS, _FAMILIES = 6, 12
 
 
 def render_terminal(audit: Audit) -> RenderableType:
+    if audit.installs:
+        return Stack(*overview(audit, render_terminal))
     return Stack(
         *_verdict(audit),
         *judgement(audit, "is"),

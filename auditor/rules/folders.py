@@ -13,8 +13,8 @@ _BUILD_FOLDER = re.compile(
     r"_?builds?|BUILD|BUILDROOT|builddir|build_artifacts|_build_env|conda-bld"
     r"|spack-(stage|src|build).*|__w|_work|CMakeFiles|\.libs"
 )
-# Conda rewrites its padded prefix when it installs a package.
-_CONDA_PLACEHOLDER = "_placehold"
+# Conda rewrites its padded prefix when it installs a package. Spack's padding is a real folder.
+_CONDA_PLACEHOLDER = re.compile("(?<!__spack_path)_placehold")
 
 
 def is_system_folder(path: str) -> bool:
@@ -46,7 +46,7 @@ def is_build_folder(install: Install, build_dir: str | None, entry: str, file: s
     if not folder.is_absolute():
         return False
     location = install.location
-    is_undeclared = location.prefix_from == "package" and _CONDA_PLACEHOLDER in str(folder)
+    is_undeclared = location.prefix_from == "package" and _CONDA_PLACEHOLDER.search(str(folder))
     if ".libs" in folder.parts or is_undeclared or _is_staging_folder(location, folder):
         return True
     # What the path shares with the install's home says nothing: a Spack store may lie in /tmp.
@@ -63,7 +63,7 @@ def is_build_folder(install: Install, build_dir: str | None, entry: str, file: s
 def is_source_folder(install: Install, entry: str, file: str) -> bool:
     """Libraries that are installed in someone's home lie in a `lib`; those just built do not."""
     parts = PurePosixPath(normalised(entry)).parts[1:] if entry.startswith("/") else ()
-    is_at_home = parts[:1] in (("home",), ("root",)) and _CONDA_PLACEHOLDER not in entry
+    is_at_home = parts[:1] in (("home",), ("root",)) and not _CONDA_PLACEHOLDER.search(entry)
     is_installed = any("lib" in part for part in parts) or install.mapping.inside(entry, file)
     return is_at_home and not is_installed
 
@@ -86,7 +86,7 @@ def _home(location: Location) -> PurePosixPath:
     is_left_behind = (
         location.prefix_from in ("configure", "pkg-config")
         and _has_build_name(prefix.parts)
-        and _CONDA_PLACEHOLDER not in location.prefix
+        and not _CONDA_PLACEHOLDER.search(location.prefix)
         and not any(PurePosixPath(root).is_relative_to(prefix) for root in location.roots)
     )
     return _ROOT if is_left_behind else prefix

@@ -45,6 +45,16 @@ def known_cpu(name: str) -> str:
     return name
 
 
+def gcc_flags(name: str, gcc: str) -> list[str]:
+    """Those that Spack gives for this target. None if that gcc is too old to know it."""
+    from archspec.cpu import UnsupportedMicroarchitecture
+
+    try:
+        return str(cpu.optimization_flags("gcc", gcc)).split() if (cpu := find_cpu(name)) else []
+    except UnsupportedMicroarchitecture:
+        return []
+
+
 def runs_on(target: Any, oldest: Any) -> bool:
     """Whether code that was compiled for `target` does."""
     if oldest.family.name == "x86_64":

@@ -15,6 +15,8 @@ from pydantic import (
 
 from auditor.units import parse_size
 
+RELEASE = r"\d+(\.\d+){0,3}((a|b|rc)\d+)?"
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
@@ -70,7 +72,7 @@ Name = Annotated[
 Version = Annotated[
     str,
     _from_text(str.strip, str | float),
-    matching(r"\d+(\.\d+){0,3}((a|b|rc)\d+)?", "a version such as 4.1.1"),
+    matching(RELEASE, "a version such as 4.1.1"),
 ]
 Sha256 = Annotated[
     str, _from_text(str.lower, str), matching(r"[0-9a-f]{64}", "a sha256 (64 hex digits)")

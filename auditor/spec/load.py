@@ -23,6 +23,10 @@ def load_variant(
     `for_build` also demands that the sources and patches can be had.
     """
     merged = Layer(Place("--set")) if reference is None else _read(str(reference))
+    return checked_variant(merged, overrides, for_build=for_build)
+
+
+def checked_variant(merged: Layer, overrides: Iterable[str], *, for_build: bool) -> Variant:
     assigned: set[Key] = set()
     for layer in map(read_assignment, overrides):
         overlay(merged, layer, assigned)

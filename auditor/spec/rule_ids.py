@@ -45,6 +45,7 @@ RuleId = Literal[
     "rpath-style",
     "rpath-system-first",
     "sanitizer",
+    "spack-arch-ignored",
     "spec-mismatch",
     "static-archive",
     "suspicious-link-flag",

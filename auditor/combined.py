@@ -1,0 +1,54 @@
+"""The audits of several installs as one, with every path from the folder that was named."""
+
+import os
+import posixpath
+from collections.abc import Sequence
+from typing import TypeVar
+
+from auditor.document import SEVERITIES, Audit, Check, Finding, Unaudited, Verdict
+from auditor.inventory.facts import File, Identity, Link, Location
+from auditor.inventory.inputs import as_text
+from auditor.inventory.spack.survey import Survey, why_absent
+
+_WORST_VERDICT_FIRST: tuple[Verdict, ...] = ("fail", "incomplete", "pass")
+_WORST_STATUS_FIRST = ("failed", "unknown", "passed", "not-applicable")
+_Placed = TypeVar("_Placed", Finding, File, Link)
+
+
+def combined(survey: Survey, audits: Sequence[Audit]) -> Audit:
+    root, first = as_text(survey.root), audits[0]
+    starts = [(as_text(os.path.relpath(each.location.roots[0], root)), each) for each in audits]
+    findings = [_moved(each, start) for start, audit in starts for each in audit.findings]
+    # Two builds of MPICH may share one yaksa.
+    distinct = {(each.rule, each.path, each.subject): each for each in findings}
+    files = [_moved(each, start) for start, audit in starts for each in audit.files]
+    links = [_moved(each, start) for start, audit in starts for each in audit.links]
+    verdicts = [each.verdict for each in audits]
+    if not all(node.is_external for node in survey.absent):
+        verdicts.append("incomplete")
+    return Audit(
+        tool_version=first.tool_version,
+        created=first.created,
+        verdict=min(verdicts, key=_WORST_VERDICT_FIRST.index),
+        fail_on=first.fail_on,
+        location=Location(roots=[root], prefix=root, prefix_from="assumed"),
+        profile=first.profile,
+        profile_from=first.profile_from,
+        identity=first.identity if len(audits) == 1 else Identity(),
+        findings=sorted(distinct.values(), key=lambda each: SEVERITIES.index(each.severity)),
+        checks=list(map(_worst, zip(*(each.checks for each in audits), strict=True))),
+        files=list({each.path: each for each in files}.values()),
+        links=list({each.path: each for each in links}.values()),
+        installs=list(audits),
+        unaudited=[Unaudited(spec=node.label, reason=why_absent(node)) for node in survey.absent],
+    )
+
+
+def _moved(record: _Placed, start: str) -> _Placed:
+    paths = {key: getattr(record, key, None) for key in ("path", "inside", "hard_link_to")}
+    moved = {key: posixpath.normpath(f"{start}/{path}") for key, path in paths.items() if path}
+    return record.model_copy(update=moved)
+
+
+def _worst(checks: Sequence[Check]) -> Check:
+    return min(checks, key=lambda check: _WORST_STATUS_FIRST.index(check.status))

@@ -1,0 +1,108 @@
+"""The libraries that a prefix loads from other prefixes of its store.
+
+Spack's MPICH 4 keeps its kernels in `libyaksa.so`, so its own prefix tells only half.
+"""
+
+import os
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from auditor.inventory.facts import File, Package
+from auditor.inventory.inputs import Tree, as_text
+from auditor.inventory.location import Mapping, normalised
+from auditor.inventory.scan import Scanned
+from auditor.inventory.spack.record import record_in
+from auditor.inventory.spack.store import spec_at, store_around
+from auditor.spec.spack.recipe import PARTS_OF_MPI
+
+
+def prefix_by_run_paths(tree: Tree, found: Iterable[Scanned]) -> str | None:
+    """Spack rewrites run paths when it moves a prefix, and a copy of a store keeps the old ones."""
+    if tree.container or not record_in(tree.root):
+        return None
+    entries = [PurePosixPath(normalised(p.entry)) for each in found for p in each.file.search_paths]
+    folders = (folder for entry in entries if entry.is_absolute() for folder in entry.parents)
+    if own := next((each for each in folders if each.name == tree.root.name), None):
+        return str(own)
+    is_in_place = any(entry.is_relative_to(tree.root.parent) for entry in entries)
+    return as_text(tree.root) if is_in_place else None
+
+
+class Dependencies:
+    """Paths are from the audited prefix, as in `../yaksa-0.3-<hash>/lib/libyaksa.so.0.0.0`."""
+
+    def __init__(
+        self, trees: Sequence[Tree], mapping: Mapping, scan: Callable[[Path, str], File]
+    ) -> None:
+        self._root, self._mapping, self._scan = trees[0].root, mapping, scan
+        self._named = {tree.root for tree in trees}
+        self._packages: dict[Path, Package] = {}
+        self._names: dict[Path, str] = {}
+        self.found: list[Scanned] = []
+        self.links: dict[str, str] = {}
+
+    @property
+    def packages(self) -> list[Package]:
+        return list(self._packages.values())
+
+    def follow(self, files: Iterable[File]) -> None:
+        if not record_in(self._root) or not (store := store_around(self._root)):
+            return
+        waiting: list[tuple[File, list[str]]] = [(file, []) for file in files]
+        for file, inherited in waiting:
+            entries = [self._mapping.expanded(each.entry, file.path) for each in file.search_paths]
+            folders = list(dict.fromkeys([*filter(posixpath.isabs, entries), *inherited]))
+            for needed in file.needed:
+                places = (posixpath.join(folder, needed) for folder in folders or ["/"])
+                names = (posixpath.relpath(each, self._mapping.root_lives_at) for each in places)
+                if name := next((each for each in names if self._lies_in(each, store)), None):
+                    waiting += [(added, folders) for added in self._take(name, store)]
+
+    def _real(self, name: str) -> Path:
+        return Path(os.path.realpath(os.path.normpath(self._root / name)))
+
+    def _lies_in(self, name: str, store: Path) -> bool:
+        return (
+            "\0" not in name
+            and self._real(name).is_relative_to(store)
+            and os.path.isfile(self._real(name))
+        )
+
+    def _take(self, name: str, store: Path) -> Iterator[File]:
+        path = self._real(name)
+        prefix = next(filter(record_in, path.parents), None)
+        if not prefix or prefix in self._named or not prefix.is_relative_to(store):
+            return
+        is_new, folder = path not in self._names, posixpath.dirname(name)
+        own_name = self._names.setdefault(path, f"{folder}/{as_text(path.name)}")
+        if name != own_name:
+            self.links[name] = posixpath.relpath(own_name, folder)
+        if not is_new:
+            return
+        package = self._package(prefix, own_name)
+        file = self._scan(path, own_name).model_copy(update={"package": package.label})
+        self.found.append(Scanned(path, file))
+        yield file
+        # A transport's plugins are opened by name, from a folder such as lib/ucx.
+        for plugin in (
+            sorted(path.parent.glob(f"{package.name}/*.so*"))
+            if package.name in PARTS_OF_MPI
+            else ()
+        ):
+            plugin_name = f"{folder}/{package.name}/{as_text(plugin.name)}"
+            if self._lies_in(plugin_name, store):
+                yield from self._take(plugin_name, store)
+
+    def _package(self, prefix: Path, name: str) -> Package:
+        if prefix not in self._packages:
+            label = as_text(prefix.name)
+            folder = next(
+                (each for each in PurePosixPath(name).parents if self._real(str(each)) == prefix),
+                PurePosixPath(name).parent,
+            )
+            spec = spec_at(prefix)
+            told = {"name": spec.name, "version": spec.version, "hash": spec.hash} if spec else {}
+            package = {"label": label, "profile": "spack", "folder": str(folder), **told}
+            self._packages[prefix] = Package.model_validate(package)
+        return self._packages[prefix]

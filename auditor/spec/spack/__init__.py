@@ -1,0 +1,1 @@
+"""Spack's specs, environments and lockfiles, to variants and back. Spack itself is not needed."""

@@ -1,0 +1,46 @@
+"""What an installed spec asked for, as the variant that an audit holds it against."""
+
+from contextlib import suppress
+
+from pydantic import ValidationError
+
+from auditor.spec.gpus import backend_of
+from auditor.spec.spack import recipe
+from auditor.spec.spack.node import Node
+from auditor.spec.variant import Gpu, Mpich, Variant
+
+
+def with_spec(variant: Variant | None, spec: Node | None) -> Variant | None:
+    """The spec fills in `mpich` and `gpu`, where the variant says nothing of them."""
+    if not spec or spec.name not in ("mpich", "yaksa") or (variant and variant.toolchain):
+        return variant
+    variant = variant or Variant(name=spec.name)
+    told = {"gpu": _gpu(spec), **({"mpich": _mpich(spec)} if spec.name == "mpich" else {})}
+    unsaid = {k: v for k, v in told.items() if not getattr(variant, k).model_fields_set}
+    return variant.model_copy(update=unsaid)
+
+
+def _mpich(spec: Node) -> Mpich:
+    device = ":".join(spec.words("device"))
+    netmod = spec.words("netmod") if device in ("ch3", "ch4") else ()
+    told = {
+        "version": spec.version,
+        "device": ":".join(["ch3:nemesis" if device == "ch3" else device, *netmod]),
+        "datatype_engine": "".join(spec.words("datatype-engine")),
+    }
+    stated = {}
+    # A branch or an old netmod has no name in a variant, and the rest is still worth checking.
+    for key, value in told.items():
+        with suppress(ValidationError):
+            Mpich.model_validate({key: value or ""})
+            stated[key] = value
+    return Mpich.model_validate(stated)
+
+
+def _gpu(spec: Node) -> Gpu:
+    backend = recipe.backend_of(spec)
+    if backend == "none":
+        # With ^ucx+cuda, GPU libraries are there because they were asked for.
+        is_mixed = any(recipe.backend_of(each) != "none" for each in spec.walk())
+        return Gpu() if is_mixed or "cuda" not in spec.options else Gpu(backend=backend)
+    return Gpu(backend=backend, archs=list(filter(backend_of, recipe.asked_archs(spec))))

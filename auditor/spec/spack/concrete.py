@@ -1,0 +1,120 @@
+"""Concrete specs: a `spec.json` or `spec.yaml`, and a `spack.lock`, of any format version."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from auditor.spec.layers import read_file
+from auditor.spec.spack.node import FLAGS, Node, SpackError, Value, value_of
+
+MALFORMED = (LookupError, TypeError, AttributeError, RecursionError)
+_HASHES = ("hash", "full_hash", "build_hash")
+_LANGUAGES = {"c", "cxx", "fortran"}
+
+Entry = dict[str, Any]
+
+
+def load(path: Path, name: str | None = None) -> Entry:
+    """The content of any of Spack's files."""
+    if (name or path.name).endswith((".yaml", ".yml")):
+        return read_file(path).data
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise SpackError(f"is not valid JSON: {error}") from None
+    if not isinstance(content, dict):
+        raise SpackError("is neither a spec nor a lockfile")
+    return content
+
+
+def is_concrete(content: Entry) -> bool:
+    return "spec" in content or "concrete_specs" in content
+
+
+def nodes_of(content: Entry) -> list[Node]:
+    """A spec's root comes first."""
+    try:
+        return _linked(list(_entries(content)))
+    except MALFORMED as error:
+        what = f"lacks {error}" if isinstance(error, KeyError) else "has a part of the wrong kind"
+        raise SpackError(f"is not as Spack writes it: it {what}") from None
+
+
+def _entries(content: Entry) -> Iterator[Entry]:
+    if "spec" in content:
+        spec = content["spec"]
+        yield from map(_flat, spec if isinstance(spec, list) else spec["nodes"])
+        return
+    for key, entry in content["concrete_specs"].items():
+        yield {"hash": key, "key": key} | _flat(entry)
+    for included in content.get("include_concrete", {}).values():
+        yield from _entries(included)
+
+
+def _flat(entry: Entry) -> Entry:
+    """Until 0.17, a node was a section under its name."""
+    if "name" in entry or len(entry) != 1:
+        return entry
+    name = next(iter(entry))
+    return {"name": name, **entry[name]}
+
+
+def _linked(entries: list[Entry]) -> list[Node]:
+    if not entries:
+        raise SpackError("holds no spec")
+    nodes = list(map(_node, entries))
+    pairs = list(zip(entries, nodes, strict=True))
+    known = {entry.get(key): node for entry, node in pairs for key in ("name", *_HASHES, "key")}
+    for entry, node in pairs:
+        for edge in _edges(entry):
+            names = filter(None, (edge.get(key) for key in (*reversed(_HASHES), "name")))
+            if other := next((known[name] for name in names if name in known), None):
+                _connect(node, other, edge)
+    return list({node.hash or id(node): node for node in nodes}.values())
+
+
+def _edges(entry: Entry) -> list[Entry]:
+    edges = entry.get("dependencies") or []
+    if isinstance(edges, list):
+        return edges
+    return [{"name": k, **(v if isinstance(v, dict) else {"hash": v})} for k, v in edges.items()]
+
+
+def _connect(node: Node, other: Node, edge: Entry) -> None:
+    parameters = edge.get("parameters", {})
+    if _LANGUAGES.intersection(parameters.get("virtuals", ())):
+        node.compilers[other.name] = Node(other.name, versions=other.versions, is_concrete=True)
+    elif {"link", "run"}.intersection(parameters.get("deptypes") or edge.get("type") or ["link"]):
+        node.dependencies[other.name] = other
+
+
+def _node(entry: Entry) -> Node:
+    node = _versioned(entry)
+    node.namespace, node.is_external = entry.get("namespace"), bool(entry.get("external"))
+    node.hash = str(entry["hash"]) if "hash" in entry else None
+    parameters = entry.get("parameters") or entry.get("variants") or {}
+    node.options = {str(k): _value(k, v) for k, v in parameters.items() if v not in ([], None)}
+    if isinstance(arch := entry.get("arch"), dict):
+        target = arch.get("target")
+        told = {"platform": arch.get("platform"), "os": arch.get("platform_os")}
+        told["target"] = target["name"] if isinstance(target, dict) else target
+        node.options |= {part: (str(word),) for part, word in told.items() if word}
+    if compiler := entry.get("compiler"):
+        node.compilers[compiler["name"]] = _versioned(compiler)
+    return node
+
+
+def _versioned(entry: Entry) -> Node:
+    """A spec that was saved before it was concretized has `versions`."""
+    if "version" in entry:
+        return Node(str(entry["name"]), versions=[f"={entry['version']}"], is_concrete=True)
+    ranges = ",".join(each for each in entry.get("versions", ()) if each != ":")
+    return Node(str(entry["name"]), versions=[ranges] if ranges else [])
+
+
+def _value(option: str, value: object) -> Value:
+    if isinstance(value, list):
+        words = tuple(map(str, value))
+        return tuple(" ".join(words).split()) if option in FLAGS else words
+    return value_of(option, str(value))

@@ -1,0 +1,151 @@
+"""The specs that a `spack.yaml` lists, with its definitions and matrices expanded."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from auditor.spec.layers import read_file
+from auditor.spec.problems import SpecError, suggest
+from auditor.spec.spack.concrete import MALFORMED
+from auditor.spec.spack.node import Node, SpackError
+from auditor.spec.spack.syntax import parse_spec
+
+MOST_SPECS = 100_000
+_SECTIONS = {"specs", "definitions", "packages", "include"}
+
+
+@dataclass
+class Group:
+    """Specs that are concretized with the same settings."""
+
+    roots: list[Node]
+    packages: dict[str, Any]
+    is_unified: bool
+
+
+@dataclass
+class Manifest:
+    groups: list[Group] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+    """What only Spack, on its own host, could decide."""
+
+
+def read_manifest(path: Path) -> Manifest:
+    layer = read_file(path)
+    if problems := [each for each in layer.problems if _SECTIONS.intersection(each.key[1:2])]:
+        raise SpecError(problems)
+    content = _plain(layer.data)
+    if "spack" not in content and "env" not in content:
+        raise SpackError("is neither a spack.yaml, a spack.lock nor a spec.json")
+    try:
+        return _manifest(content.get("spack") or content.get("env") or {}, path.parent)
+    except MALFORMED:
+        raise SpackError("has a section of the wrong kind; `specs` is a list") from None
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
+
+
+def _plain(value: Any) -> Any:
+    """`packages::` overrides other scopes, of which there are none here."""
+    if isinstance(value, dict):
+        return {key.rstrip(":+-"): _plain(each) for key, each in value.items()}
+    return list(map(_plain, value)) if isinstance(value, list) else value
+
+
+def _manifest(settings: dict[str, Any], folder: Path) -> Manifest:
+    manifest = Manifest()
+    for included in _included(settings, folder, manifest.unread):
+        definitions = [*listed(included.get("definitions")), *listed(settings.get("definitions"))]
+        settings = _merged(included, settings) | {"definitions": definitions}
+    lists = _Lists(manifest.unread)
+    for definition in listed(settings.get("definitions")):
+        for name in definition.keys() - {"when"}:
+            lists.define(name, listed(definition[name]))
+            if "when" in definition:
+                manifest.unread.append(
+                    f"when: {definition['when']} (${name} is taken as if it held)"
+                )
+    items = listed(settings.get("specs"))
+    groups = [item for item in items if isinstance(item, dict) and "group" in item]
+    for group in [{"specs": [item for item in items if item not in groups]}, *groups]:
+        own = _merged(settings, group.get("override") or {})
+        unify = (own.get("concretizer") or {}).get("unify", own.get("concretization", "true"))
+        roots = lists.expand([group] if "matrix" in group else listed(group.get("specs")))
+        is_unified = unify.lower() in ("true", "together")
+        manifest.groups.append(Group(roots, own.get("packages") or {}, is_unified))
+    return manifest
+
+
+def _included(
+    settings: dict[str, Any], folder: Path, unread: list[str]
+) -> Iterator[dict[str, Any]]:
+    for item in [*listed(settings.get("include")), *listed(settings.get("include_concrete"))]:
+        is_plain = isinstance(item, str) or ("path" in item and "when" not in item)
+        name = item if isinstance(item, str) else item.get("path") or item.get("git")
+        path = folder / name.removeprefix("$env/")
+        path = path / "packages.yaml" if path.is_dir() else path
+        if is_plain and path.suffix == ".yaml" and path.is_file():
+            yield _plain(read_file(path).data)
+        else:
+            unread.append(f"include: {name}")
+
+
+def _merged(base: Any, top: Any) -> Any:
+    if isinstance(base, dict) and isinstance(top, dict):
+        return base | {key: _merged(base.get(key), value) for key, value in top.items()}
+    return top or base
+
+
+class _Lists:
+    def __init__(self, unread: list[str]) -> None:
+        self._unread, self._lacks_a_file = unread, bool(unread)
+        self._defined: dict[str, list[Node]] = {}
+
+    def define(self, name: str, items: list[Any]) -> None:
+        self._defined[name] = [*self._defined.get(name, ()), *self.expand(items)]
+
+    def expand(self, items: list[Any]) -> list[Node]:
+        specs: list[Node] = []
+        for item in items:
+            if isinstance(item, dict):
+                specs += self._matrix(item)
+            elif item and item.startswith("$"):
+                specs += self._referred(item)
+            else:
+                specs.append(parse_spec(item or ""))
+            _check_size(len(specs))
+        return specs
+
+    def _referred(self, reference: str) -> list[Node]:
+        name = reference.lstrip("$%^")
+        if name not in self._defined and self._lacks_a_file:
+            self._unread.append(f"{reference}, which may be defined there")
+            return []
+        if name not in self._defined:
+            advice = suggest(name, self._defined) if self._defined else "Add it to `definitions`."
+            raise SpackError(f"{reference} is not defined above its use. {advice}")
+        if reference[1] not in "%^":
+            return self._defined[name]
+        return [parse_spec(f"{reference[1]}{spec}") for spec in self._defined[name]]
+
+    def _matrix(self, matrix: dict[str, Any]) -> Iterator[Node]:
+        rows = [self.expand(listed(row)) for row in matrix["matrix"]]
+        excluded = self.expand(listed(matrix.get("exclude")))
+        _check_size(prod(map(len, rows)))
+        for cell in product(*rows):
+            spec = Node()
+            for constraint in cell:
+                spec.constrain(deepcopy(constraint))
+            if not any(map(spec.satisfies, excluded)):
+                yield spec
+
+
+def _check_size(specs: int) -> None:
+    if specs > MOST_SPECS:
+        raise SpackError(f"expands to more than {MOST_SPECS:,} specs")

@@ -1,0 +1,110 @@
+"""What Spack's recipes for mpich and yaksa do with a spec."""
+
+from dataclasses import dataclass
+
+from auditor.spec.gpus import Backend
+from auditor.spec.spack import versions
+from auditor.spec.spack.node import Node, Value, option_text
+from auditor.units import release
+
+DEFAULTS: dict[str, Value] = {
+    **dict.fromkeys(("hwloc", "hydra", "romio", "wrapperrpath", "pci", "libxml2", "fortran"), True),
+    **dict.fromkeys(("verbs", "slurm", "argobots", "vci", "hcoll", "xpmem", "level_zero"), False),
+    **dict.fromkeys(("cuda", "rocm", "two_level_namespace"), False),
+    "pmi": ("default",),
+    "device": ("ch4",),
+    "netmod": ("ofi",),
+    "datatype-engine": ("auto",),
+    "build_system": ("autotools",),
+}
+SAME_NAME = ("fortran", "romio", "hwloc", "slurm")
+"""Switches that a variant has under Spack's name."""
+CONFIGURE_ARGS = {
+    ("hydra", False): "--with-pm=no",
+    ("wrapperrpath", False): "--enable-wrapper-rpath=no",
+    ("vci", True): "--enable-thread-cs=per-vci",
+}
+ARCH_OPTIONS: dict[Backend, str] = {"cuda": "cuda_arch", "rocm": "amdgpu_target"}
+KITS = {"cuda": "cuda", "rocm": "hip"}
+DEPENDENCIES = ("yaksa", "ucx", "libfabric", "hwloc", "pmix", "slurm", *KITS.values())
+PARTS_OF_MPI = ("yaksa", "ucx", "libfabric")
+"""What MPICH builds into itself unless it is given them."""
+YAKSA_BY_DEPTH = {2: "0.4:", 3: ":0.3"}
+FIRST_WITH_ROCM = (4, 1)
+MPI_PROVIDERS = {
+    *("mpich", "mvapich", "mvapich2", "mvapich2-gdr", "mvapich2x", "mvapich-plus", "openmpi"),
+    *("intel-oneapi-mpi", "intel-mpi", "cray-mpich", "cray-mvapich2", "hpcx-mpi", "spectrum-mpi"),
+    *("fujitsu-mpi", "mpt", "nmad", "mpitrampoline"),
+}
+
+
+def backend_of(spec: Node) -> Backend:
+    """An architecture can only be named together with its backend."""
+    asked = (each for each, key in ARCH_OPTIONS.items() if spec.options.get(each, spec.words(key)))
+    return next(asked, "none")
+
+
+def dependencies_of(spec: Node) -> list[str]:
+    """Those of `DEPENDENCIES` that its variants bring in."""
+    options = DEFAULTS | spec.options
+    is_needed = {
+        "yaksa": options["device"] == ("ch4",),
+        "ucx": options["netmod"] == ("ucx",),
+        "libfabric": options["netmod"] == ("ofi",),
+        "hwloc": options["hwloc"],
+        "pmix": options["pmi"] == ("pmix",),
+        "slurm": options["slurm"],
+        **{kit: backend == backend_of(spec) for backend, kit in KITS.items()},
+    }
+    return [name for name in DEPENDENCIES if is_needed[name]]
+
+
+def has_yaksa_package(version: str) -> bool:
+    return release(version)[0] == 4
+
+
+def archs_of(node: Node | None, backend: Backend) -> list[str]:
+    words = node.words(ARCH_OPTIONS[backend]) if node and backend != "none" else ()
+    return [f"sm_{word}" if backend == "cuda" and word[:1].isdigit() else word for word in words]
+
+
+def asked_archs(spec: Node) -> list[str]:
+    holders = (spec, spec.dependencies.get("yaksa"))
+    return list(
+        dict.fromkeys(arch for each in holders for arch in archs_of(each, backend_of(spec)))
+    )
+
+
+def archs_text(backend: Backend, archs: list[str]) -> str:
+    return option_text(ARCH_OPTIONS[backend], tuple(each.removeprefix("sm_") for each in archs))
+
+
+def depth_of(yaksa: Node | None) -> int | None:
+    held = yaksa.versions if yaksa else []
+    return next((d for d, wanted in YAKSA_BY_DEPTH.items() if versions.imply(held, [wanted])), None)
+
+
+@dataclass(frozen=True)
+class LostArchs:
+    """Architectures on `mpich`, whose recipe passes them to nothing."""
+
+    option: str
+    message: str
+    remedy: str
+
+
+def lost_archs(spec: Node, version: str) -> LostArchs | None:
+    backend = backend_of(spec)
+    asked, yaksa = archs_of(spec, backend), spec.dependencies.get("yaksa")
+    if not asked:
+        return None
+    option, held = archs_text(backend, asked), archs_of(yaksa, backend)
+    if not has_yaksa_package(version) or (spec.is_concrete and not yaksa):
+        message = f"Spack passes {option} to nothing, so MPICH {version} chooses its own GPUs."
+        flag = f"--with-{KITS[backend]}-sm={option.partition('=')[2]}"
+        return LostArchs(option, message, f"No spec reaches the kernels: add {flag} to the recipe.")
+    if set(asked) <= set(held) or (ARCH_OPTIONS[backend] in spec.propagated and not held):
+        return None
+    instead = f"has {archs_text(backend, held)}" if held else "is given none"
+    message = f"{option} on mpich does not reach the kernels: they are in yaksa, which {instead}."
+    return LostArchs(option, message, f"Add ^yaksa {option} to the spec.")

@@ -1,0 +1,166 @@
+"""The MPICH specs among all that a string or a file holds."""
+
+import re
+from collections.abc import Container, Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from auditor.spec.problems import Place, Problem, SpecError
+from auditor.spec.spack import concrete, recipe
+from auditor.spec.spack.manifest import Group, listed, read_manifest
+from auditor.spec.spack.node import ARCHITECTURE, Node, SpackError, Value
+from auditor.spec.spack.recipe import DEPENDENCIES
+from auditor.spec.spack.syntax import parse_spec, parse_specs
+
+_FILE_NAME = re.compile(r"[^@%^=]*\.(ya?ml|json|lock)")
+_IN_A_FOLDER = (".spack/spec.json", ".spack/spec.yaml", "spack.lock", "spack.yaml")
+
+
+@dataclass
+class Selection:
+    place: Place
+    specs: list[Node]
+    unread: list[str] = field(default_factory=list)
+
+
+def select(source: str) -> Selection:
+    """`source` is a spec, a file, an environment's folder or an install's prefix."""
+    path = _file(source)
+    place = Place(str(path or "spec"))
+    try:
+        specs, unread, others = _read(path) if path else _typed(source)
+    except SpackError as error:
+        raise SpecError([Problem(place, (), str(error))]) from None
+    except OSError as error:
+        raise SpecError([Problem(place, (), f"cannot be read: {error.strerror}")]) from None
+    if not specs:
+        names = list(dict.fromkeys(filter(None, (node.name for node in others))))
+        held = f" It names {', '.join(names[:6])}{' and more' * (len(names) > 6)}." * bool(names)
+        held += f" Not read: {'; '.join(unread)}." * bool(unread)
+        raise SpecError([Problem(place, (), "names no mpich", f"A variant describes MPICH.{held}")])
+    return Selection(place, list({each.hash or str(each): each for each in specs}.values()), unread)
+
+
+def _file(source: str) -> Path | None:
+    if len(source) > 4000 or any(len(part.encode()) > 255 for part in source.split("/")):
+        return None
+    path = Path(source)
+    inside = (path / name for name in _IN_A_FOLDER if source and (path / name).is_file())
+    is_named_as_one = _FILE_NAME.fullmatch(source) or ("/" in source and path.exists())
+    return next(inside, path if is_named_as_one else None)
+
+
+def _typed(text: str) -> tuple[list[Node], list[str], list[Node]]:
+    roots = parse_specs(text)
+    return list(_in_group(Group(roots, {}, is_unified=False))), [], roots
+
+
+def _read(path: Path) -> tuple[list[Node], list[str], list[Node]]:
+    if concrete.is_concrete(content := concrete.load(path)):
+        nodes = concrete.nodes_of(content)
+        return [node for node in nodes if node.name == "mpich"], [], nodes
+    manifest = read_manifest(path)
+    try:
+        specs = [spec for group in manifest.groups for spec in _in_group(group)]
+    except concrete.MALFORMED:
+        raise SpackError("has a section of the wrong kind under `packages`") from None
+    return specs, manifest.unread, [root for group in manifest.groups for root in group.roots]
+
+
+def _in_group(group: Group) -> Iterator[Node]:
+    specs = [_lifted(root) for root in group.roots if root.find("mpich")]
+    provider = _provider(group.packages)
+    if not specs and group.roots and provider.name == "mpich":
+        specs = [Node("mpich")]
+    if group.is_unified and specs:
+        specs = _unified(specs, [root for root in group.roots if root.name in DEPENDENCIES])
+    for spec in specs:
+        if provider.name == "mpich":
+            spec.prefer(provider)
+        _configure(spec, group.packages)
+        yield spec
+
+
+def _lifted(root: Node) -> Node:
+    """In `hdf5 %gcc ^mpich ^ucx`, the compiler and UCX are MPICH's too."""
+    if root.name == "mpich":
+        return deepcopy(root)
+    spec = deepcopy(root.dependencies["mpich"])
+    inherited = {k: v for k, v in root.options.items() if k in (*root.propagated, *ARCHITECTURE)}
+    shared = {name: node for name, node in root.dependencies.items() if name in DEPENDENCIES}
+    spec.prefer(Node(options=inherited, compilers=root.compilers, dependencies=shared))
+    spec.propagated |= root.propagated
+    return spec
+
+
+def _unified(specs: list[Node], dependencies: list[Node]) -> list[Node]:
+    """Older environments concretize apart without saying so, and then their specs disagree."""
+    if len({tuple(spec.compilers) for spec in specs if spec.compilers}) > 1:
+        return specs
+    whole = Node()
+    try:
+        for each in (*specs, *(Node(dependencies={node.name: node}) for node in dependencies)):
+            whole.constrain(each)
+    except SpackError:
+        return specs
+    return [whole]
+
+
+def _provider(packages: dict[str, Any]) -> Node:
+    preferred = listed(((packages.get("all") or {}).get("providers") or {}).get("mpi"))
+    wishes = [*_wishes(packages.get("mpi") or {}, Node()), *map(parse_spec, preferred)]
+    return next(filter(lambda wish: wish.name, wishes), Node())
+
+
+def _configure(spec: Node, packages: dict[str, Any]) -> None:
+    """A package's own settings come before those for all, and neither overrules the spec."""
+    own, for_all = packages.get("mpich") or {}, packages.get("all") or {}
+    for wish in _wishes(own, spec):
+        spec.prefer(wish)
+    spec.is_external = bool(own.get("externals")) and own.get("buildable", "").lower() == "false"
+    common = _for_all(for_all, own, spec)
+    # Sites set cuda_arch for all packages, and it means nothing to one that is not +cuda.
+    backend = recipe.backend_of(spec)
+    if backend == "none":
+        switches = {key: common.options.get(key, False) for key in recipe.ARCH_OPTIONS}
+        backend = recipe.backend_of(Node(options=switches | spec.options))
+    gpu_options = (backend, recipe.ARCH_OPTIONS[backend]) if backend != "none" else ()
+    known = {*recipe.DEFAULTS, *ARCHITECTURE} - {*recipe.ARCH_OPTIONS} | {*gpu_options}
+    spec.prefer(Node(options=_only(common, known), compilers=common.compilers))
+    for name in recipe.dependencies_of(spec):
+        node, settings = spec.dependencies.get(name, Node(name)), packages.get(name) or {}
+        for wish in _wishes(settings, node):
+            node.prefer(wish)
+        if name == "yaksa":
+            node.prefer(Node(options=_only(_for_all(for_all, settings, node), gpu_options)))
+        if node.versions or node.options:
+            spec.dependencies[name] = node
+
+
+def _only(node: Node, options: Container[str]) -> dict[str, Value]:
+    return {option: value for option, value in node.options.items() if option in options}
+
+
+def _for_all(settings: dict[str, Any], own: dict[str, Any], node: Node) -> Node:
+    """A package's own requirements take the place of those for all."""
+    whole = Node()
+    for wish in _wishes({k: v for k, v in settings.items() if k not in own}, node):
+        whole.prefer(wish)
+    return whole
+
+
+def _wishes(settings: dict[str, Any], node: Node) -> Iterator[Node]:
+    """Strongest first. Of alternatives, the first is the one that Spack prefers."""
+    for item in (*listed(settings.get("require")), *listed(settings.get("prefer"))):
+        if isinstance(item, str):
+            yield parse_spec(item)
+        elif node.satisfies(parse_spec(item.get("when", ""))):
+            choices = listed(item.get("spec") or item.get("one_of") or item.get("any_of"))
+            yield from map(parse_spec, choices[:1])
+    for external in listed(settings.get("externals"))[:1]:
+        yield parse_spec(external["spec"])
+    yield from map(parse_spec, listed(settings.get("variants")))
+    for key, lead in (("version", "@"), ("compiler", "%"), ("target", "target=")):
+        yield from (parse_spec(lead + word) for word in listed(settings.get(key))[:1])

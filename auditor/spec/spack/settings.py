@@ -1,0 +1,164 @@
+"""An MPICH spec as a variant's keys. Each part of the spec is taken, or named as left out."""
+
+import re
+from typing import Any
+
+from auditor.spec import cpus
+from auditor.spec.catalogue import catalogue
+from auditor.spec.fields import RELEASE
+from auditor.spec.spack import recipe, versions
+from auditor.spec.spack.node import FLAGS, Node, SpackError, Value, option_text, options_text
+from auditor.spec.spack.notes import Notes
+
+_CHOICES = {
+    "device": ("ch4", "ch3", "ch3:sock"),
+    "netmod": ("ofi", "ucx", "tcp"),
+    "pmi": ("default", "pmi", "pmi2", "pmix", "cray"),
+    "datatype-engine": ("auto", "yaksa", "dataloop"),
+}
+# What these add to every package is in any toolchain too.
+_RUNTIMES = re.compile(r".*-runtime|glibc|musl")
+
+
+class Settings:
+    def __init__(self, spec: Node, notes: Notes) -> None:
+        self._spec, self._notes = spec, notes
+        self._untaken, self._untaken_packages = dict(spec.options), dict(spec.dependencies)
+        self.backend = recipe.backend_of(spec)
+        self.mpich: dict[str, Any] = {"version": self._version(spec)}
+        self.data: dict[str, Any] = {"mpich": self.mpich}
+        self._features()
+        self._gpu()
+        self._yaksa()
+        self._ucx()
+        self._flags()
+        self._name_the_rest()
+
+    def _take(self, option: str) -> Value:
+        return self._untaken.pop(option, recipe.DEFAULTS.get(option, ()))
+
+    def _choice(self, option: str) -> str:
+        value, choices = self._take(option), _CHOICES[option]
+        if isinstance(value, bool) or len(value) != 1 or value[0] not in choices:
+            raise SpackError(f"{option_text(option, value)} is not one of {', '.join(choices)}")
+        return value[0]
+
+    def _version(self, node: Node) -> str:
+        """The one that is named, or else the newest, which is what Spack takes."""
+        named = [
+            each.removeprefix("=")
+            for each in node.versions
+            if re.fullmatch(r"=[^,]+|\d+\.\d+\.\w+", each)
+        ]
+        if named and re.fullmatch(RELEASE, named[0]):
+            return named[0]
+        known = sorted(catalogue(node.name), key=versions.numbers, reverse=True)
+        admitted = [each for each in known if versions.admits(node.versions, each)]
+        numbered = [each for each in versions.bounds(node.versions) if re.fullmatch(RELEASE, each)]
+        chosen = next(iter([*admitted, *reversed(numbered), *known]))
+        if admitted or numbered:
+            self._notes.choices.append(f"{node.name} {chosen}, for {node.label}")
+        else:
+            self._notes.left_out.append(
+                f"{node.label}: give {node.name}.source; this says {chosen}"
+            )
+        return chosen
+
+    def _features(self) -> None:
+        is_default_netmod = "netmod" not in self._untaken
+        device, netmod, pmi = map(self._choice, ("device", "netmod", "pmi"))
+        channel = "ch3:nemesis" if device == "ch3" else device
+        self.mpich["device"] = device if device == "ch3:sock" else f"{channel}:{netmod}"
+        if (device, netmod) in (("ch4", "tcp"), ("ch3", "ucx")):
+            raise SpackError(f"device={device} has no netmod={netmod}")
+        if is_default_netmod and device != "ch3:sock":
+            self._notes.choices.append("netmod=ofi, which is Spack's default")
+        self.mpich["datatype_engine"] = self._choice("datatype-engine")
+        self.mpich |= {option: self._take(option) for option in recipe.SAME_NAME}
+        self.mpich |= {"pmi": "default" if pmi == "cray" else pmi, "static": True}
+        if pmi == "cray":
+            self._notes.left_out.append("pmi=cray: no toolchain has Cray's PMI")
+        arguments = [
+            argument
+            for (option, value), argument in recipe.CONFIGURE_ARGS.items()
+            if self._take(option) == value and (option, pmi) != ("hydra", "pmix")
+        ]
+        if arguments:
+            self.mpich["configure_args"] = arguments
+
+    def _gpu(self) -> None:
+        if [self._take(backend) for backend in recipe.ARCH_OPTIONS] == [True, True]:
+            raise SpackError("+cuda and +rocm contradict each other")
+        self.data["gpu"] = {"backend": self.backend}
+        if self.backend == "none":
+            return
+        self._take(recipe.ARCH_OPTIONS[self.backend])
+        self._untaken_packages.pop(recipe.KITS[self.backend], None)
+        if archs := recipe.asked_archs(self._spec):
+            self.data["gpu"]["archs"] = archs
+        if lost := recipe.lost_archs(self._spec, self.mpich["version"]):
+            self._notes.warnings.append(f"{lost.message} {lost.remedy}")
+
+    def _yaksa(self) -> None:
+        is_used = (
+            self.mpich["device"].startswith("ch4") and self.mpich["datatype_engine"] != "dataloop"
+        )
+        if not is_used or not (yaksa := self._untaken_packages.pop("yaksa", None)):
+            return
+        if depth := recipe.depth_of(yaksa):
+            self.mpich["yaksa_depth"] = depth
+        if yaksa.versions:
+            same = ", at the same depth" if depth else ""
+            self._notes.left_out.append(f"^{yaksa.label}: MPICH's own yaksa is built in{same}")
+        self._name_options_of(yaksa)
+
+    def _ucx(self) -> None:
+        ucx = self._untaken_packages.get("ucx")
+        if not ucx or not self.mpich["device"].endswith("ucx") or ucx.is_external:
+            return
+        del self._untaken_packages["ucx"]
+        if ucx.versions:
+            self.data["ucx"] = {"version": self._version(ucx)}
+        self._name_options_of(ucx)
+
+    def _name_options_of(self, dependency: Node) -> None:
+        carried = {k: v for k, v in self._spec.options.items() if k in ("platform", "os", "target")}
+        carried |= {"build_system": ("autotools",), "level_zero": False}
+        carried |= {backend: backend == self.backend for backend in recipe.ARCH_OPTIONS}
+        own = [
+            (option, value)
+            for option, value in dependency.options.items()
+            if carried.get(option) != value and option not in recipe.ARCH_OPTIONS.values()
+        ]
+        if own:
+            self._notes.left_out.append(f"^{dependency.name} {options_text(own)}")
+
+    def _flags(self) -> None:
+        for option in FLAGS[:-1]:
+            if flags := self._spec.words(option):
+                self.mpich[option] = list(flags)
+                self._take(option)
+        target = self._spec.words("target")
+        if len(target) == 1 and cpus.find_cpu(target[0]):
+            self._take("target")
+            self.data["policy"] = {"cpu": target[0]}
+
+    def _name_the_rest(self) -> None:
+        spec, left_out = self._spec, self._notes.left_out
+        defaults = recipe.DEFAULTS | {"platform": ("linux",)}
+        if options := [each for each in self._untaken.items() if defaults.get(each[0]) != each[1]]:
+            left_out.append(options_text(options))
+        packages = [
+            f"^{node.label if node.is_concrete else node}"
+            for name, node in self._untaken_packages.items()
+            if not _RUNTIMES.fullmatch(name)
+        ]
+        if packages:
+            left_out.append(f"{' '.join(packages)}: libraries are the toolchain's")
+        if spec.namespace not in (None, "builtin"):
+            left_out.append(f"whatever the {spec.namespace} repository's recipe does differently")
+        if spec.hash and not spec.is_concrete:
+            left_out.append(f"/{spec.hash}: name that install's prefix in place of its hash")
+        if spec.is_external:
+            self._notes.warnings.append("this mpich is external, so Spack does not build it")
+        left_out += [f"the condition in {edge}" for edge in spec.conditions]

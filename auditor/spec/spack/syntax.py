@@ -1,0 +1,104 @@
+"""A spec as it is typed, in the syntax of Spack 0.x or 1.x."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from auditor.spec.spack.node import ARCHITECTURE, FLAGS, Node, SpackError, value_of
+
+COMPILERS = {
+    *("gcc", "clang", "llvm", "apple-clang", "aocc", "arm", "acfl", "cce", "fj", "nag", "nvhpc"),
+    *("pgi", "intel", "oneapi", "dpcpp", "intel-oneapi-compilers", "rocmcc", "llvm-amdgpu", "xl"),
+    *("intel-oneapi-compilers-classic", "xl_r", "msvc"),
+}
+_WORD = r"\w[\w.-]*"
+_BOUND = rf"(?:{_WORD}(?<![.-]))"
+_RANGE = rf"(?:{_BOUND}?:(?:{_BOUND}(?![\w.-]*=))?|=?{_BOUND})"
+_TOKEN = re.compile(
+    r"\s*(?:"
+    rf"(?P<sigil>\^|%%?)(?:\[(?P<edge>[^]]*)\])?\s*(?:[\w,-]+=)?(?P<dependency>{_WORD})"
+    rf"|@\s*(?P<version>git\.\w[\w./-]*(?:={_BOUND})?|[0-9a-f]{{40}}={_BOUND}"
+    rf"|{_RANGE}(?:\s*,\s*{_RANGE})*)"
+    rf"|(?P<sign>\+\+?|~~?|--?)\s*(?P<switch>{_WORD})"
+    rf"""|(?P<key>{_WORD}):?(?P<equals>==?)(?P<value>'[^']*'|"[^"]*"|[\w+*.,:=%^~/\\-]+)"""
+    rf"|(?P<name>{_WORD})"
+    r"|\^?/(?P<hash>\w+)"
+    r")",
+    re.ASCII,
+)
+_ALIASES = {"operating_system": "os", "architecture": "arch"}
+
+
+def parse_specs(text: str) -> list[Node]:
+    """A second package name starts a second spec."""
+    roots: list[Node] = []
+    package = current = versioned = Node()
+    for token in _tokens(text):
+        if token["name"] or not roots:
+            roots.append(package := _named(token["name"] or ""))
+            current = versioned = package
+        if token["sigil"]:
+            added = _named(token["dependency"])
+            is_compiler = token["sigil"] != "^" and added.name in COMPILERS
+            holder = package.compilers if is_compiler else roots[-1].dependencies
+            versioned = holder.setdefault(added.name, added)
+            # Until 1.0, and in most people's habits, what follows %gcc@9 is still the package's.
+            current = package if is_compiler else versioned
+            package = versioned if token["sigil"] == "^" else package
+            if "when=" in (token["edge"] or ""):
+                roots[-1].conditions.append(token[0].strip())
+        elif token["version"]:
+            (current if versioned.versions else versioned).constrain(_versioned(token["version"]))
+        elif token["hash"]:
+            current.hash = token["hash"]
+        elif not token["name"]:
+            _set_option(current, token)
+    return roots
+
+
+def parse_spec(text: str) -> Node:
+    first, *others = parse_specs(text) or [Node()]
+    if others:
+        raise SpackError(f"{text!r} names {first.name or 'a constraint'} and also {others[0].name}")
+    return first
+
+
+def joined(arguments: Sequence[str]) -> str:
+    """A shell has taken the quotes off cflags="-O3 -g", and Spack puts them back."""
+    flags = (re.fullmatch(rf"((?:{'|'.join(FLAGS)})==?)([^'\"]*)", each) for each in arguments)
+    return " ".join(
+        f"{m[1]}'{m[2]}'" if m else each for m, each in zip(flags, arguments, strict=True)
+    )
+
+
+def _tokens(text: str) -> Iterator[re.Match[str]]:
+    text, at = " ".join(text.split()), 0
+    while at < len(text):
+        if not (token := _TOKEN.match(text, at)):
+            raise SpackError(f"cannot read the spec from {text[at:].strip()[:40]!r} on")
+        yield token
+        at = token.end()
+
+
+def _named(text: str) -> Node:
+    namespace, _, name = text.rpartition(".")
+    return Node(name, namespace or None)
+
+
+def _versioned(text: str) -> Node:
+    return Node(versions=[text.replace(" ", "")])
+
+
+def _set_option(node: Node, token: re.Match[str]) -> None:
+    option = token["switch"] or _ALIASES.get(token["key"], token["key"])
+    if len(token["sign"] or token["equals"]) == 2:
+        node.propagated.add(option)
+    if token["switch"]:
+        node.set(option, token["sign"][0] == "+")
+        return
+    text = token["value"][1:-1] if token["value"][0] in "'\"" else token["value"]
+    if option != "arch":
+        node.set(option, value_of(option, text))
+        return
+    for part, word in zip(reversed(ARCHITECTURE), reversed(text.split("-", 2)), strict=False):
+        if word != "None":
+            node.set(part, (word,))

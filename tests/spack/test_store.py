@@ -1,0 +1,111 @@
+import json
+import re
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from auditor.document import Audit
+from tests.support.audits import audit
+from tests.support.spack import Store, lockfile, mpich, node
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """A sound MPICH, a faulty one, and a package that is no MPI."""
+    monkeypatch.delenv("SPACK_ROOT", raising=False)
+    store = Store(tmp_path / "spack/opt/spack")
+    yaksa = node("yaksa", "0.3")
+    engine = store.library(yaksa, "libyaksa.so.0")
+    store.library(node("zlib", "1.3"), "libz.so.1", "-Wl,-z,execstack")
+    sound, faulty = mpich(yaksa), mpich(yaksa, version="4.2.3")
+    store.mpich(sound, engine)
+    store.mpich(faulty, engine, "-Wl,-z,execstack", version="4.2.3")
+    return SimpleNamespace(store=store, sound=sound, faulty=faulty)
+
+
+def verdicts(result):
+    return {each.identity.version: each.verdict for each in result.installs}
+
+
+@pytest.mark.parametrize("part", ["spack", "spack/opt/spack", "spack/opt/spack/linux-x86_64"])
+def test_every_mpi_of_a_store_is_audited(part, site, tmp_path):
+    result = audit(tmp_path / part)
+    assert (result.verdict, verdicts(result)) == ("fail", {"4.1.1": "pass", "4.2.3": "fail"})
+    (error,) = (each for each in result.findings if each.severity == "error")
+    assert tmp_path / part / error.path == site.store.prefix(site.faulty) / "lib/libmpi.so.12.0.0"
+    assert sum(file.name.startswith("libyaksa") for file in result.files) == 1
+    assert Audit.model_validate_json(result.as_json()) == result
+
+
+def test_a_padded_store_and_a_sites_own_mpi_are_found(tmp_path):
+    store = Store(tmp_path.joinpath("store", *["__spack_path_placeholder__"] * 9, "__spack_pa"))
+    prefix = store.mpich(node("site-mpi", "1.0"))
+    (prefix / "include").mkdir()
+    (prefix / "include/mpi.h").touch()
+    assert verdicts(audit(tmp_path / "store")) == {"4.1.1": "pass"}
+
+
+def test_the_screen_and_the_page_show_each_install(site, mpiaudit, tmp_path):
+    outcome = mpiaudit("audit", site.store.root, "--html", "page.html")
+    assert outcome.code == 1
+    assert re.search(rf"PASS +mpich@4.1.1 /{site.sound['hash'][:7]}", outcome.out)
+    assert "error exec-stack" in outcome.out
+    page = (tmp_path / "page.html").read_text()
+    ids = re.findall(' id="(.*?)"', page)
+    assert len(ids) == len(set(ids))
+    assert {"install1-top", "install2-top"} <= set(re.findall('href="#(.*?)"', page)) <= set(ids)
+
+
+def environment(folder, *roots, settings=""):
+    folder.mkdir(parents=True)
+    (folder / "spack.yaml").write_text(f"spack:\n  specs: [mpich]\n  {settings}\n")
+    (folder / "spack.lock").write_text(json.dumps(lockfile(*roots)))
+    return folder
+
+
+@pytest.mark.parametrize("witness", ["option", "variable", "place", "config", "view"])
+def test_an_environment_has_only_its_own_mpis(witness, site, tmp_path, monkeypatch):
+    place = "spack/var/spack/environments/e" if witness == "place" else "e"
+    config = "config: {install_tree: {root: $env/../spack/opt/spack}}" * (witness == "config")
+    folder = environment(tmp_path / place, node("hdf5", "1.14", site.sound), settings=config)
+    if witness == "variable":
+        monkeypatch.setenv("SPACK_ROOT", str(tmp_path / "spack"))
+    if witness == "view":
+        (record := folder / ".spack-env/view/.spack/mpich").mkdir(parents=True)
+        (record / "spec.json").symlink_to(site.store.prefix(site.sound) / ".spack/spec.json")
+        assert verdicts(audit(folder / ".spack-env/view")) == {"4.1.1": "pass"}
+    store = site.store.root if witness == "option" else None
+    for path in (folder, folder / "spack.lock"):
+        assert verdicts(audit(path, spack_store=store)) == {"4.1.1": "pass"}
+
+
+def test_an_mpi_that_is_not_installed_is_no_pass(site, tmp_path, mpiaudit):
+    folder = environment(tmp_path / "e", site.sound, site.faulty)
+    shutil.rmtree(site.store.prefix(site.faulty))
+    outcome = mpiaudit("audit", folder, "--spack-store", site.store.root)
+    assert outcome.code == 4
+    assert "Not audited: mpich@4.2.3 is not installed" in outcome.out
+
+
+def test_an_external_mpi_is_named(site, tmp_path):
+    external = node("openmpi", "4.1.4") | {"external": {"path": "/usr"}}
+    result = audit(environment(tmp_path / "e", site.sound, external), spack_store=site.store.root)
+    assert (result.verdict, [each.spec for each in result.unaudited]) == ("pass", ["openmpi@4.1.4"])
+
+
+def test_mistakes_are_named(site, tmp_path, mpiaudit):
+    def refusal(*arguments):
+        outcome = mpiaudit("audit", *arguments)
+        assert outcome.code == 2
+        return outcome.err
+
+    folder = environment(tmp_path / "e", site.sound)
+    assert "--spack-store" in refusal(folder)
+    (folder / "spack.lock").write_text(json.dumps(lockfile(node("zlib", "1.3"))))
+    assert "names no MPI" in refusal(folder)
+    (folder / "spack.lock").unlink()
+    assert "has no spack.lock" in refusal(folder)
+    assert "no package that Spack installed" in refusal(Store(tmp_path / "empty").root)
+    assert "for one install" in refusal(site.store.root, "--prefix", "/opt")
+    assert "for one install" in refusal(site.store.root, "--suggest", "slim.yaml")

@@ -1,0 +1,100 @@
+"""Spack's files, in each of their formats, and stores that hold real libraries."""
+
+import base64
+import hashlib
+import json
+
+from tests.support.binaries import CALLER, mpich_record, named_library
+
+
+def node(name, version, *dependencies, **parameters):
+    digest = hashlib.sha1(repr((name, version, dependencies, parameters)).encode()).digest()
+    return {
+        "name": name,
+        "version": version,
+        "hash": base64.b32encode(digest).decode().lower(),
+        "parameters": {key.replace("__", "-"): value for key, value in parameters.items()},
+        "needs": dependencies,
+    }
+
+
+def mpich(*dependencies, version="4.1.1", **parameters):
+    usual = {"device": "ch4", "netmod": "ucx", "cuda": False, "rocm": False, "cflags": []}
+    return node("mpich", version, *dependencies, **usual | parameters)
+
+
+def _closure(*roots):
+    nodes = list(roots)
+    for each in nodes:
+        nodes += [other for other in each["needs"] if other not in nodes]
+    return nodes
+
+
+_GCC = node("gcc", "12.2.0")
+_MAKE = node("gmake", "4.3")
+
+
+def _key(each, form):
+    """In two of the formats, nodes are found by a second hash."""
+    return each["hash"][::-1] if form == 2 else each["hash"]
+
+
+def _entry(each, form):
+    edges = [(other, ["build", "link"], []) for other in each["needs"]]
+    if each["name"] == "mpich":
+        edges += [(_MAKE, ["build"], []), *[(_GCC, ["build"], ["c", "cxx"])] * (form >= 5)]
+    entry = {key: each[key] for key in ("version", "hash", "parameters", "external") if key in each}
+    target = "x86_64" if form == 1 else {"name": "x86_64", "vendor": "generic"}
+    entry["arch"] = {"platform": "linux", "platform_os": "debian12", "target": target}
+    if form < 5:
+        entry["compiler"] = {"name": "gcc", "version": "12.2.0"}
+    if form == 1:
+        listed = {other["name"]: {"hash": other["hash"], "type": how} for other, how, _ in edges}
+        return {each["name"]: entry | {"dependencies": listed}}
+    hash_name = "build_hash" if form == 2 else "hash"
+    entry |= {"name": each["name"], hash_name: _key(each, form)}
+    entry["dependencies"] = [
+        {"name": other["name"], hash_name: _key(other, form)}
+        | ({"type": how} if form < 4 else {"parameters": {"deptypes": how, "virtuals": virtuals}})
+        for other, how, virtuals in edges
+    ]
+    return entry
+
+
+def spec_file(root, form=4):
+    entries = [_entry(each, form) for each in _closure(root, _MAKE, _GCC)]
+    return {"spec": entries if form == 1 else {"_meta": {"version": form}, "nodes": entries}}
+
+
+def lockfile(*roots, version=5):
+    form = {1: 1, 2: 1, 3: 2, 4: 3, 5: 4}.get(version, 5)
+    return {
+        "_meta": {"file-type": "spack-lockfile", "lockfile-version": version},
+        "roots": [{"hash": _key(each, form), "spec": each["name"]} for each in roots],
+        "concrete_specs": {_key(n, form): _entry(n, form) for n in _closure(*roots, _MAKE, _GCC)},
+    }
+
+
+class Store:
+    def __init__(self, root):
+        self.root = root
+        (root / ".spack-db").mkdir(parents=True)
+
+    def prefix(self, spec):
+        folder = self.root / "linux-x86_64/{name}-{version}-{hash}".format(**spec)
+        (folder / ".spack").mkdir(parents=True, exist_ok=True)
+        (folder / ".spack/spec.json").write_text(json.dumps(spec_file(spec)))
+        return folder
+
+    def library(self, spec, name, *flags, **options):
+        """Linked as Spack links: with an RPATH to itself and to each dependency."""
+        folders = ":".join(str(self.prefix(each) / "lib") for each in _closure(spec))
+        path = self.prefix(spec) / "lib" / name
+        named_library(path, f"-Wl,--disable-new-dtags,-rpath,{folders}", *flags, **options)
+        path.symlink_to(path.rename(path.with_name(f"{name}.0.0")).name)
+        return path
+
+    def mpich(self, spec, *libraries, **record):
+        text = mpich_record(f"--prefix={self.prefix(spec)}", **record) + CALLER * bool(libraries)
+        self.library(spec, "libmpi.so.12", "-Wl,--no-as-needed", *libraries, source=text)
+        return self.prefix(spec)
