@@ -157,6 +157,7 @@ def gpu_mpich():
     [
         *(("spec.json", json.dumps(spec_file(gpu_mpich(), form))) for form in range(1, 6)),
         ("spec.yaml", yaml.safe_dump(spec_file(gpu_mpich(), 1))),
+        ("SPEC.YAML", yaml.safe_dump(spec_file(gpu_mpich(), 2))),
         ("spec.json", json.dumps(spec_file(node("hdf5", "1.14", gpu_mpich())))),
         ("spec.json", json.dumps(spec_file(gpu_mpich())).encode("utf-16")),
         *(("spack.lock", json.dumps(lockfile(gpu_mpich(), version=v))) for v in range(1, 8)),

@@ -17,7 +17,7 @@ Entry = dict[str, Any]
 
 def load(path: Path, name: str | None = None) -> Entry:
     """The content of any of Spack's files."""
-    if (name or path.name).endswith((".yaml", ".yml")):
+    if (name or path.name).lower().endswith((".yaml", ".yml")):
         return read_file(path).data
     try:
         content = json.loads(path.read_bytes())

@@ -14,7 +14,7 @@ from auditor.spec.spack.node import ARCHITECTURE, Node, SpackError, Value
 from auditor.spec.spack.recipe import DEPENDENCIES
 from auditor.spec.spack.syntax import parse_spec, parse_specs
 
-_FILE_NAME = re.compile(r"[^@%^=]*\.(ya?ml|json|lock)")
+_FILE_NAME = re.compile(r"[^@%^=]*\.(ya?ml|json|lock)", re.IGNORECASE)
 _IN_A_FOLDER = (".spack/spec.json", ".spack/spec.yaml", "spack.lock", "spack.yaml")
 
 
