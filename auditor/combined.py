@@ -2,20 +2,31 @@
 
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from auditor.document import SEVERITIES, Audit, Check, Finding, Unaudited, Verdict
+from auditor.errors import NothingToAuditError
 from auditor.inventory.facts import File, Identity, Link, Location
 from auditor.inventory.inputs import as_text
-from auditor.inventory.spack.survey import Survey, why_absent
+from auditor.inventory.spack.survey import Absence, Survey
 
 _WORST_VERDICT_FIRST: tuple[Verdict, ...] = ("fail", "incomplete", "pass")
 _WORST_STATUS_FIRST = ("failed", "unknown", "passed", "not-applicable")
 _Placed = TypeVar("_Placed", Finding, File, Link)
 
 
-def combined(survey: Survey, audits: Sequence[Audit]) -> Audit:
+def combined(survey: Survey, audit_one: Callable[[Path], Audit]) -> Audit:
+    audits, absent = [], list(survey.absent)
+    for prefix in survey.prefixes:
+        try:
+            audits.append(audit_one(prefix))
+        except NothingToAuditError:
+            absent.append(Absence(as_text(prefix.name), "holds no library and no wrapper."))
+    if not audits:
+        reasons = "".join(f"\n    {each.label} {each.reason}" for each in absent)
+        raise NothingToAuditError(f"nothing to audit in {survey.root}:{reasons}")
     root, first = as_text(survey.root), audits[0]
     starts = [(as_text(os.path.relpath(each.location.roots[0], root)), each) for each in audits]
     findings = [_moved(each, start) for start, audit in starts for each in audit.findings]
@@ -24,7 +35,7 @@ def combined(survey: Survey, audits: Sequence[Audit]) -> Audit:
     files = [_moved(each, start) for start, audit in starts for each in audit.files]
     links = [_moved(each, start) for start, audit in starts for each in audit.links]
     verdicts = [each.verdict for each in audits]
-    if not all(node.is_external for node in survey.absent):
+    if any(each.is_a_gap for each in absent):
         verdicts.append("incomplete")
     return Audit(
         tool_version=first.tool_version,
@@ -39,8 +50,8 @@ def combined(survey: Survey, audits: Sequence[Audit]) -> Audit:
         checks=list(map(_worst, zip(*(each.checks for each in audits), strict=True))),
         files=list({each.path: each for each in files}.values()),
         links=list({each.path: each for each in links}.values()),
-        installs=list(audits),
-        unaudited=[Unaudited(spec=node.label, reason=why_absent(node)) for node in survey.absent],
+        installs=audits,
+        unaudited=[Unaudited(spec=each.label, reason=each.reason) for each in absent],
     )
 
 

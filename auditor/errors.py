@@ -13,3 +13,7 @@ class BuildError(MpiauditError):
     """The build, a download or the engine failed."""
 
     exit_code = 3
+
+
+class NothingToAuditError(UsageError):
+    pass

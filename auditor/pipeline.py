@@ -57,11 +57,11 @@ def audit(
                 f"--prefix and --build-log are for one install, and {paths[0]} lists Spack's"
             )
         each = partial(audit, variant=variant, fail_on=fail_on, kernels=kernels, profile=profile)
-        return combined(mpis, [each([path]) for path in mpis.prefixes])
+        return combined(mpis, lambda path: each([path]))
     install = take_inventory(
         paths, variant, prefix, kernels=kernels, build_logs=build_logs, max_unpacked=max_unpacked
     )
-    variant = with_spec(variant, install.spack_spec)
+    variant = with_spec(variant, install.spack_spec.node) if install.spack_spec else variant
     case = replace(
         case_of(install, variant, provenance.build_dir if provenance else None),
         asked_profile=profile,

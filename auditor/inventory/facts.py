@@ -229,6 +229,11 @@ class Package(Facts):
     """Of a dependency that run paths led to: its prefix, from the audited root."""
 
 
+class SpackSpec(Facts):
+    path: str
+    node: InstanceOf[Node]
+
+
 class Install(Facts):
     location: Location
     identity: Identity
@@ -239,7 +244,7 @@ class Install(Facts):
     library_path: list[str] = []
     """The folders that its own ld.so.conf, module and environment files give the loader."""
     logs: list[Log] = []
-    spack_spec: InstanceOf[Node] | None = None
+    spack_spec: SpackSpec | None = None
 
     def dependency_at(self, path: str) -> Package | None:
         holders = (p for p in self.packages if p.folder and path.startswith(f"{p.folder}/"))

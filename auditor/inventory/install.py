@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from auditor.errors import UsageError
+from auditor.errors import NothingToAuditError, UsageError
 from auditor.formats.packages.entry import PackageError
 from auditor.formats.packages.kinds import container_of, is_named_as_one
 from auditor.inventory import packaging
@@ -20,9 +20,8 @@ from auditor.inventory.logs import named_logs, spack_logs
 from auditor.inventory.placement import locate
 from auditor.inventory.scan import Scanned, opened, scan_file, unreadable
 from auditor.inventory.spack.dependencies import Dependencies, prefix_by_run_paths
-from auditor.inventory.spack.record import read_record, record_name
+from auditor.inventory.spack.record import asked_spec
 from auditor.inventory.stripped import explained
-from auditor.spec.spack.node import Node, SpackError
 from auditor.spec.variant import Variant
 
 
@@ -46,7 +45,7 @@ def take_inventory(
         logs, unread_logs = named_logs(build_logs) if build_logs else spack_logs(trees)
         found = _merged([each for pair in described for each in _scan(*pair, kernels=kernels)])
         if all(each.file.kind == "other" and not each.file.wrapper for each in found):
-            raise UsageError(
+            raise NothingToAuditError(
                 "nothing to audit: no ELF file, static library or compiler wrapper in "
                 f"{', '.join(map(str, paths))}\n"
                 "    Name an install prefix, a library, or each package by itself."
@@ -60,8 +59,11 @@ def take_inventory(
             found += beside.found
             identity = identify(found)
             mapping = replace(mapping, neighbours=tuple(str(p.folder) for p in beside.packages))
-        spack_spec, unread_specs = _spack_spec(trees)
-        files = {file.path: file for file in (*explained(found), *unread_logs, *unread_specs)}
+        spack_spec, unread_specs = asked_spec(trees)
+        files = {
+            file.path: file
+            for file in (*explained(found), *unread_logs, *unread_specs, *beside.absent)
+        }
         links = {path: target for tree in trees for path, target in tree.links.items()}
         links |= beside.links
         return Install(
@@ -78,18 +80,6 @@ def take_inventory(
             logs=logs,
             spack_spec=spack_spec,
         )
-
-
-def _spack_spec(trees: Sequence[Tree]) -> tuple[Node | None, list[File]]:
-    """MPICH's, if that is among them, and the records that could not be read."""
-    specs, unread = [], []
-    for tree in trees:
-        if name := record_name(tree):
-            try:
-                specs.append(read_record(tree.files[name], name))
-            except SpackError as error:
-                unread.append(unreadable(name, error))
-    return min(specs, key=lambda spec: spec.name != "mpich", default=None), unread
 
 
 def _tree(path: Path, scratch: ExitStack, limit: int | None) -> Tree:

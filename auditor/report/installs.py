@@ -28,7 +28,7 @@ def overview(audit: Audit, render: Callable[[Audit], RenderableType]) -> Iterato
             summary.spack_label(install),
             install.identity.device or "",
             size,
-            summary.tally(install),
+            summary.tally_with_unknown(install),
         )
         table.add_row(verdict_badge(install.verdict), *map(text, cells))
     yield table

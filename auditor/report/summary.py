@@ -88,6 +88,11 @@ def tally(audit: Judged) -> str:
     return ", ".join(counts) or "no findings"
 
 
+def tally_with_unknown(audit: Audit) -> str:
+    unknown = sum(check.status == "unknown" for check in audit.checks)
+    return tally(audit) + f"; {count(unknown, 'check')} unknown" * bool(unknown)
+
+
 def check_tally(audit: Audit) -> str:
     statuses: Counter[str] = Counter(check.status for check in audit.checks)
     order = ("passed", "failed", "unknown", "not-applicable")

@@ -14,11 +14,10 @@ def spack_arch_ignored(case: Case) -> Iterator[Fault]:
     kernels of MPICH 4 are in the yaksa package, which without a list of its own builds for up to
     ten GPUs, or for those of the build host. MPICH 5 has yaksa inside, and no spec reaches it.
     """
-    spec = case.install.spack_spec
-    if not spec or spec.name != "mpich" or not spec.version:
+    record = case.install.spack_spec
+    if not record or record.node.name != "mpich" or not record.node.version:
         raise NotApplicableError("this is not Spack's MPICH")
-    if not recipe.archs_of(spec, recipe.backend_of(spec)):
+    if not recipe.archs_of(record.node, recipe.backend_of(record.node)):
         raise NotApplicableError("the spec names no GPU architecture")
-    if lost := recipe.lost_archs(spec, spec.version):
-        records = (file.path for file in case.install.files if ".spack/spec." in file.path)
-        yield Fault(next(records), lost.option, lost.message, lost.remedy)
+    if lost := recipe.lost_archs(record.node, record.node.version):
+        yield Fault(record.path, lost.option, lost.message, lost.remedy)

@@ -58,6 +58,8 @@ def test_a_spec_may_come_as_several_words(mpiaudit):
         ("~hydra +vci", "configure_args", ["--with-pm=no", "--enable-thread-cs=per-vci"]),
         ("@4.2 ^yaksa@0.3", "yaksa_depth", 3),
         ("@4.2 ^yaksa@0.4:", "yaksa_depth", 2),
+        ("@4.2 ^yaksa", "yaksa_depth", None),
+        ("device=ch3 netmod=mxm", "device", "ch3:nemesis:tcp"),
         ("@4.2 ^yaksa@0.3:", "yaksa_depth", None),
         ("target=zen2 cflags=-g", "cflags", ["-march=znver2", "-mtune=znver2", "-g"]),
     ],
@@ -73,7 +75,8 @@ def test_what_is_carried_over(spec, key, value):
     [
         *("+argobots", "+verbs", "+xpmem", "~pci", "+no_such", "pmi=cray", "ldlibs=-lm", "%clang"),
         *("os=rhel8", "target=no_such", "^hwloc@2.9", "^zlib +pic", "^ucx +gdrcopy", "/abc123"),
-        *("%gcc@7", "@develop", "^yaksa +level_zero"),
+        *("%gcc@7", "@develop", "^yaksa +level_zero", "^ucx %clang", "@git.abc=4.2.0"),
+        *("^ucx /abc123", "pmi=off"),
     ],
 )
 def test_what_cannot_be_is_named(part):
@@ -103,6 +106,12 @@ def test_the_nearest_toolchain_is_chosen(spec, toolchain, write):
     converted = one(f"mpich {spec}")
     assert load_variant(write(converted.as_yaml()), for_build=True).toolchain == toolchain
     assert ("for `audit` only" in converted.as_yaml()) == (toolchain is None)
+
+
+@pytest.mark.parametrize("part", ["^cuda +dev", "^ucx cuda_arch=70", "^libxml2@2.9"])
+def test_the_rest_of_a_dependents_spec_is_named(part):
+    left_out = one(f"hdf5 ^mpich@4.1.1 netmod=ucx +cuda cuda_arch=80 {part}").notes.left_out
+    assert [part in each for each in left_out] == [True]
 
 
 def test_set_comes_before_the_choice_of_a_toolchain():
@@ -137,7 +146,9 @@ def test_architectures_that_spack_loses_are_warned_of(spec, warning):
         ("mpich +cuda +rocm", "contradict"),
         ("mpich +cuda cuda_arch=80 device=ch3", "ch3 has no GPU support"),
         ("mpich netmod=tcp", "device=ch4 has no netmod=tcp"),
-        ("mpich netmod=verbs", "is not one of ofi, ucx, tcp"),
+        ("mpich netmod=verbs", "is not one of tcp, ofi, ucx"),
+        ("mpich +hydra pmi=pmix", "contradict"),
+        ("./absent/env", "absent/env: cannot be read"),
         ("absent/spack.yaml", "absent/spack.yaml: cannot be read"),
     ],
 )

@@ -4,6 +4,7 @@ import pytest
 
 from auditor.spec.problems import SpecError
 from auditor.spec.spack.selection import select
+from auditor.spec.spack.to_variant import from_spack
 
 
 @pytest.fixture
@@ -135,3 +136,50 @@ def test_a_condition_is_named_and_never_run(selected, tmp_path):
 def test_mistakes_are_named(text, why, selected):
     with pytest.raises(SpecError, match=why):
         selected(text)
+
+
+@pytest.mark.parametrize(
+    ("spec", "packages", "meant"),
+    [
+        ("mpich@4:", 'mpich: {require: ["@4.0:", "@:4.1"]}', "mpich@4:@4.0:@:4.1"),
+        ("mpich~romio", "mpich: {require: [{one_of: [+romio, +slurm]}]}", "mpich ~romio +slurm"),
+        ("mpich", "mpich: {require: [{spec: ~hwloc, when: +romio}]}", "mpich ~hwloc"),
+        ("mpich", "mpich: {conflict: [+fortran]}", "mpich ~fortran"),
+        ("mpich", "all: {require: [cflags=-O1]}", "mpich cflags=-O1"),
+        ("mpich", "c: {require: [llvm]}, fortran: {prefer: [gcc@9]}", "mpich %llvm %gcc@9"),
+        ("mpich@4.1", "mpich: {externals: [{spec: mpich@3.4 device=ch3}]}", "mpich@4.1"),
+    ],
+)
+def test_requirements_constrain(spec, packages, meant, specs):
+    assert specs(f"specs: ['{spec}']\npackages: {{{packages}}}") == [meant]
+
+
+def test_a_toolchain_stands_for_its_compilers_and_flags(specs):
+    assert specs("specs: [mpich %site]\ntoolchains: {site: cflags=-O3 %c=llvm}") == [
+        "mpich cflags=-O3 %llvm"
+    ]
+
+
+def test_includes_nest_and_their_requirements_add_up(specs, write):
+    write("include: [two.yaml, one.yaml]\npackages: {mpich: {require: [+slurm]}}", "one.yaml")
+    write("packages: {mpich: {require: [~romio]}}", "two.yaml")
+    assert specs("include: [one.yaml]\nspecs: [mpich]") == ["mpich +slurm ~romio"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("develop: {mpich: {path: /src}}", "develop: mpich"),
+        ("repos: [site]", "repos"),
+        ("compilers: [{compiler: {spec: gcc@12, flags: {cflags: -g}}}]", "%gcc@12"),
+        ("packages: {mpich: {package_attributes: {url: x}}}", "package_attributes"),
+        ("packages: {mpich: {require: [{spec: +vci, when: '%gcc'}]}}", "+vci, when %gcc"),
+        ("packages: {mpich: {require: netmod=ofi}}", "netmod=ofi, which contradicts"),
+        ("packages: {mpich: {conflict: ['@5:']}}", "conflict: @5:"),
+        ("packages: {ucx: {externals: [{spec: ucx@1.14.1}]}}", "^ucx@1.14.1: libraries are the"),
+    ],
+)
+def test_settings_that_cannot_be_applied_are_named(setting, named, write):
+    path = write(f"spack:\n  specs: [mpich netmod=ucx]\n  {setting}", "spack.yaml")
+    (converted,) = from_spack(str(path))
+    assert [named in each for each in converted.notes.left_out] == [True]

@@ -52,7 +52,29 @@ def test_the_spec_is_what_was_asked(store):
     prefix = store.mpich(mpich(netmod="ofi"), version="4.2.3")
     assert subjects(audit(prefix), "spec-mismatch") == ["mpich.version", "mpich.device"]
     assert len(subjects(audit(prefix, "policy.glibc=2.28"), "spec-mismatch")) == 2
-    assert subjects(audit(prefix, "mpich.version=4.2.3"), "spec-mismatch") == []
+    assert subjects(audit(prefix, "mpich.version=4.2.3"), "spec-mismatch") == ["mpich.device"]
+
+
+def test_a_setting_replaces_only_its_own_key(store):
+    prefix = cuda_install(store, 70)
+    assert "gpu-arch-missing" in grave(audit(prefix, "gpu.compress=true"))
+    assert grave(audit(prefix, "gpu.archs=sm_70")) == set()
+    assert grave(audit(prefix, "gpu.backend=none")) == {"gpu-in-cpu-variant"}
+
+
+def test_a_dependency_that_is_gone_is_no_pass(store):
+    prefix = cuda_install(store, 80)
+    shutil.rmtree(yaksa := next(prefix.parent.glob("yaksa-*")))
+    result = audit(prefix)
+    assert (result.verdict, result.findings[0].path) == ("incomplete", f"../{yaksa.name}")
+
+
+def test_a_view_of_copies_is_held_against_its_mpich(store, tmp_path):
+    prefix = cuda_install(store, 70)
+    for each in prefix.parent.iterdir():
+        shutil.copytree(each / "lib", tmp_path / "view/lib", symlinks=True, dirs_exist_ok=True)
+    shutil.copytree(prefix / ".spack", tmp_path / "view/.spack/mpich")
+    assert "gpu-arch-missing" in grave(audit(tmp_path / "view"))
 
 
 def test_a_branch_is_no_mismatch(store):

@@ -1,12 +1,17 @@
 import json
+import os
 import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from auditor.document import Audit
 from tests.support.audits import audit
+from tests.support.binaries import named_library
 from tests.support.spack import Store, lockfile, mpich, node
 
 
@@ -64,11 +69,14 @@ def environment(folder, *roots, settings=""):
     return folder
 
 
-@pytest.mark.parametrize("witness", ["option", "variable", "place", "config", "view"])
+@pytest.mark.parametrize("witness", ["option", "variable", "place", "config", "include", "view"])
 def test_an_environment_has_only_its_own_mpis(witness, site, tmp_path, monkeypatch):
     place = "spack/var/spack/environments/e" if witness == "place" else "e"
     config = "config: {install_tree: {root: $env/../spack/opt/spack}}" * (witness == "config")
     folder = environment(tmp_path / place, node("hdf5", "1.14", site.sound), settings=config)
+    if witness == "include":
+        (folder / "spack.yaml").write_text("spack: {include: [config.yaml]}")
+        (folder / "config.yaml").write_text("config: {install_tree: ../spack/opt/spack}")
     if witness == "variable":
         monkeypatch.setenv("SPACK_ROOT", str(tmp_path / "spack"))
     if witness == "view":
@@ -109,3 +117,45 @@ def test_mistakes_are_named(site, tmp_path, mpiaudit):
     assert "no package that Spack installed" in refusal(Store(tmp_path / "empty").root)
     assert "for one install" in refusal(site.store.root, "--prefix", "/opt")
     assert "for one install" in refusal(site.store.root, "--suggest", "slim.yaml")
+
+
+def test_a_prefix_that_may_not_be_read_is_no_pass(site):
+    licensed = site.store.prefix(node("vasp", "6.4"))
+    locked = [site.store.prefix(site.faulty), licensed]
+    # Root reads everything, until it gives that up.
+    powers = "-dac_override,-dac_read_search"
+    plainly = ["setpriv", f"--bounding-set={powers}", f"--inh-caps={powers}"] * (os.geteuid() == 0)
+    command = [Path(sys.executable).with_name("mpiaudit"), "audit", site.store.root, "--json", "-"]
+    for each in locked:
+        each.chmod(0)
+    done = subprocess.run([*plainly, *command], capture_output=True, check=False)
+    for each in locked:
+        each.chmod(0o755)
+    assert done.returncode == 4
+    assert [each["spec"] for each in json.loads(done.stdout)["unaudited"]] == [str(locked[0])]
+
+
+def test_an_empty_prefix_does_not_stop_the_others(site):
+    empty = site.store.prefix(node("mpt", "2.25"))
+    result = audit(site.store.root)
+    assert (len(result.installs), [each.spec for each in result.unaudited]) == (2, [empty.name])
+
+
+def test_a_stores_folder_may_be_a_link(site, tmp_path):
+    folder = site.store.root / "linux-x86_64"
+    folder.symlink_to(folder.rename(tmp_path / "disk2"))
+    (site.store.root / "loop").symlink_to(".")
+    assert len(audit(site.store.root).installs) == 2
+
+
+@pytest.mark.parametrize("beside", ["prefixes", "manifest"])
+def test_a_folder_with_libraries_of_its_own_is_one_install(beside, site, tmp_path):
+    named_library(tmp_path / "dist/usr/lib/libmpi.so.12")
+    if beside == "prefixes":
+        for each in (site.sound, site.faulty):
+            shutil.copytree(site.store.prefix(each), tmp_path / "dist" / each["hash"])
+    else:
+        (tmp_path / "dist/spack.yaml").write_text("spack: {specs: [mpich]}")
+    result = audit(tmp_path / "dist")
+    assert result.installs == []
+    assert "usr/lib/libmpi.so.12" in [file.path for file in result.files]

@@ -11,9 +11,9 @@ from pathlib import Path, PurePosixPath
 from auditor.inventory.facts import File, Package
 from auditor.inventory.inputs import Tree, as_text
 from auditor.inventory.location import Mapping, normalised
-from auditor.inventory.scan import Scanned
+from auditor.inventory.scan import Scanned, unreadable
 from auditor.inventory.spack.record import record_in
-from auditor.inventory.spack.store import spec_at, store_around
+from auditor.inventory.spack.store import is_locked, is_store, spec_at, store_around
 from auditor.spec.spack.recipe import PARTS_OF_MPI
 
 
@@ -41,6 +41,7 @@ class Dependencies:
         self._names: dict[Path, str] = {}
         self.found: list[Scanned] = []
         self.links: dict[str, str] = {}
+        self.absent: list[File] = []
 
     @property
     def packages(self) -> list[Package]:
@@ -58,6 +59,24 @@ class Dependencies:
                 names = (posixpath.relpath(each, self._mapping.root_lives_at) for each in places)
                 if name := next((each for each in names if self._lies_in(each, store)), None):
                     waiting += [(added, folders) for added in self._take(name, store)]
+        if is_store(store):
+            self.absent = list(self._absent([file for file, _ in waiting], store))
+
+    def _absent(self, files: list[File], store: Path) -> Iterator[File]:
+        """Spack names both lib and lib64 of each dependency, so only a whole prefix is missed."""
+        entries = {normalised(each.entry) for file in files for each in file.search_paths}
+        prefixes = {
+            posixpath.dirname(each) for each in entries if each.endswith(("/lib", "/lib64"))
+        }
+        for name in sorted(
+            posixpath.relpath(each, self._mapping.root_lives_at)
+            for each in prefixes
+            if "$" not in each
+        ):
+            path = self._real(name)
+            if store in path.parents and is_locked(path) and not any(map(record_in, path.parents)):
+                how = "may not be read" if os.path.isdir(path) else "is gone from the store"
+                yield unreadable(name, OSError(f"run paths lead to this dependency, which {how}"))
 
     def _real(self, name: str) -> Path:
         return Path(os.path.realpath(os.path.normpath(self._root / name)))
@@ -85,11 +104,8 @@ class Dependencies:
         self.found.append(Scanned(path, file))
         yield file
         # A transport's plugins are opened by name, from a folder such as lib/ucx.
-        for plugin in (
-            sorted(path.parent.glob(f"{package.name}/*.so*"))
-            if package.name in PARTS_OF_MPI
-            else ()
-        ):
+        plugins = path.parent.glob(f"{package.name}/*.so*") if package.name in PARTS_OF_MPI else ()
+        for plugin in sorted(plugins):
             plugin_name = f"{folder}/{package.name}/{as_text(plugin.name)}"
             if self._lies_in(plugin_name, store):
                 yield from self._take(plugin_name, store)

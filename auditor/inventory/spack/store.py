@@ -1,6 +1,7 @@
 """The prefixes of a Spack store, and the MPIs among them."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,25 +14,49 @@ _DATABASE = ".spack-db"
 _PADDING = "__spack_path_placeholder__"
 # Spack's default is architecture/compiler/package, and from 1.0 architecture/package.
 _USUAL_DEPTH, _GREATEST_DEPTH = 3, 8
+_PREFIX_NAME = re.compile(r"(.+?)-(\d|develop|main|master).*-[a-z2-7]{7,32}")
+_LIBRARY = re.compile(r".+\.(so(\.\d+)*|a)")
+
+
+def is_store(folder: Path) -> bool:
+    return os.path.isdir(folder / _DATABASE)
+
+
+def is_locked(folder: Path) -> bool:
+    return not os.access(folder, os.R_OK | os.X_OK)
 
 
 def store_around(prefix: Path) -> Path | None:
     """A copy may lack the database that marks the top."""
-    marked = (folder for folder in prefix.parents if os.path.isdir(folder / _DATABASE))
-    return next(marked, None) or next(reversed(prefix.parents[:_USUAL_DEPTH]), None)
+    return next(filter(is_store, prefix.parents), None) or next(
+        reversed(prefix.parents[:_USUAL_DEPTH]), None
+    )
 
 
 def prefixes_if_a_store(folder: Path) -> list[Path] | None:
     """`folder` may be a store, a part of one, or Spack's own root."""
-    for store in map(_unpadded, (folder, folder / "opt/spack")):
-        if os.path.isdir(store / _DATABASE):
-            return prefixes_in(store)
-    found = prefixes_in(folder, _USUAL_DEPTH)
-    return found if len(found) > 1 else None
+    for store in filter(is_store, map(_unpadded, (folder, folder / "opt/spack"))):
+        return prefixes_in(store)
+    found = list(_prefixes(folder, _USUAL_DEPTH, follow_links=False))
+    is_several = sum(map(bool, map(record_in, found))) > 1
+    return found if is_several and not has_own_libraries(folder) else None
 
 
-def prefixes_in(store: Path, depth: int = _GREATEST_DEPTH) -> list[Path]:
-    return list(_prefixes(_unpadded(store), depth))
+def prefixes_in(store: Path) -> list[Path]:
+    """With the folders that may not be entered, since they may hide some."""
+    found = _prefixes(_unpadded(store), _GREATEST_DEPTH, follow_links=True)
+    return list(dict.fromkeys(map(Path.resolve, found)))
+
+
+def has_own_libraries(folder: Path) -> bool:
+    """Outside Spack's prefixes and views."""
+    for here, folders, files in os.walk(folder):
+        folders[:] = [
+            name for name in folders if not name.startswith(".") and not record_in(Path(here, name))
+        ]
+        if any(not os.path.islink(Path(here, name)) for name in filter(_LIBRARY.fullmatch, files)):
+            return True
+    return False
 
 
 def spec_at(prefix: Path) -> Node | None:
@@ -40,27 +65,33 @@ def spec_at(prefix: Path) -> Node | None:
     return None
 
 
-def is_mpi(prefix: Path) -> bool:
+def may_be_mpi(prefix: Path) -> bool:
     """By Spack's list of providers, or as a site's own package that holds an MPI library."""
+    if is_locked(prefix):
+        named = _PREFIX_NAME.fullmatch(prefix.name)
+        return not named or named[1] in MPI_PROVIDERS
     holds_one = any(prefix.glob("lib*/libmpi*.so*")) and os.path.isfile(prefix / "include/mpi.h")
     return holds_one or ((spec := spec_at(prefix)) is not None and spec.name in MPI_PROVIDERS)
 
 
-def _prefixes(folder: Path, depth: int) -> Iterator[Path]:
-    if record_in(folder):
+def _prefixes(folder: Path, depth: int, *, follow_links: bool) -> Iterator[Path]:
+    if record_in(folder) or (os.path.isdir(folder) and is_locked(folder)):
         yield folder
-    elif depth:
-        for child in _folders_in(folder):
-            yield from _prefixes(child, depth - 1)
+        return
+    for child in _folders_in(folder) if depth else ():
+        if not os.path.islink(child):
+            yield from _prefixes(child, depth - 1, follow_links=follow_links)
+        elif follow_links:
+            yield from _prefixes(child, _USUAL_DEPTH, follow_links=False)
 
 
 def _folders_in(folder: Path) -> list[Path]:
     _, names, _ = next(os.walk(folder), (None, list[str](), None))
-    children = (folder / name for name in sorted(names) if not name.startswith("."))
-    return [child for child in children if not os.path.islink(child)]
+    return [folder / name for name in sorted(names) if not name.startswith(".")]
 
 
 def _unpadded(store: Path) -> Path:
     """`padded_length` nests a store in folders of one name, the last of them cut short."""
     inner = (each for each in _folders_in(store) if _PADDING.startswith(each.name.rstrip("_")))
-    return _unpadded(padding) if (padding := next(inner, None)) else store
+    padding = next(inner, None)
+    return _unpadded(padding) if padding and not os.path.islink(padding) else store

@@ -10,22 +10,25 @@ from auditor.spec.spack.node import Node
 from auditor.spec.variant import Gpu, Mpich, Variant
 
 
-def with_spec(variant: Variant | None, spec: Node | None) -> Variant | None:
-    """The spec fills in `mpich` and `gpu`, where the variant says nothing of them."""
-    if not spec or spec.name not in ("mpich", "yaksa") or (variant and variant.toolchain):
+def with_spec(variant: Variant | None, spec: Node) -> Variant | None:
+    """The spec fills in the keys under `mpich` and `gpu` that the variant does not state."""
+    if spec.name not in ("mpich", "yaksa") or (variant and variant.toolchain):
         return variant
-    variant = variant or Variant(name=spec.name)
-    told = {"gpu": _gpu(spec), **({"mpich": _mpich(spec)} if spec.name == "mpich" else {})}
-    unsaid = {k: v for k, v in told.items() if not getattr(variant, k).model_fields_set}
-    return variant.model_copy(update=unsaid)
+    variant, gpu = variant or Variant(name=spec.name), _gpu(spec)
+    told = {
+        "mpich": _mpich(spec) if spec.name == "mpich" else Mpich(),
+        "gpu": gpu if variant.asked_backend in (None, gpu.backend) else Gpu(),
+    }
+    for name, section in told.items():
+        own = getattr(variant, name)
+        told[name] = section.model_copy(update={k: getattr(own, k) for k in own.model_fields_set})
+    return variant.model_copy(update=told)
 
 
 def _mpich(spec: Node) -> Mpich:
-    device = ":".join(spec.words("device"))
-    netmod = spec.words("netmod") if device in ("ch3", "ch4") else ()
     told = {
         "version": spec.version,
-        "device": ":".join(["ch3:nemesis" if device == "ch3" else device, *netmod]),
+        "device": recipe.device_of(*("".join(spec.words(key)) for key in ("device", "netmod"))),
         "datatype_engine": "".join(spec.words("datatype-engine")),
     }
     stated = {}

@@ -9,6 +9,8 @@ from auditor.spec.layers import read_file
 from auditor.spec.spack.node import FLAGS, Node, SpackError, Value, value_of
 
 MALFORMED = (LookupError, TypeError, AttributeError, RecursionError)
+RECORDS = (".spack/spec.json", ".spack/spec.yaml")
+"""Where a prefix keeps its spec."""
 _HASHES = ("hash", "full_hash", "build_hash")
 _LANGUAGES = {"c", "cxx", "fortran"}
 

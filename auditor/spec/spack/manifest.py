@@ -35,16 +35,28 @@ class Manifest:
 
 
 def read_manifest(path: Path) -> Manifest:
+    manifest = Manifest()
+    try:
+        _read_groups(read_settings(path, manifest.unread), manifest)
+    except MALFORMED:
+        raise SpackError("has a section of the wrong kind; `specs` is a list") from None
+    return manifest
+
+
+def read_settings(path: Path, unread: list[str]) -> dict[str, Any]:
+    """With those of the files that it includes. The ones that are not at hand go into `unread`."""
     layer = read_file(path)
     if problems := [each for each in layer.problems if _SECTIONS.intersection(each.key[1:2])]:
         raise SpecError(problems)
     content = _plain(layer.data)
     if "spack" not in content and "env" not in content:
         raise SpackError("is neither a spack.yaml, a spack.lock nor a spec.json")
-    try:
-        return _manifest(content.get("spack") or content.get("env") or {}, path.parent)
-    except MALFORMED:
-        raise SpackError("has a section of the wrong kind; `specs` is a list") from None
+    settings: dict[str, Any] = content.get("spack") or content.get("env") or {}
+    for included in list(_included(settings, path.parent, unread, set())):
+        # A list must be defined before it is used.
+        definitions = [*listed(included.get("definitions")), *listed(settings.get("definitions"))]
+        settings = _merged(included, settings) | {"definitions": definitions}
+    return settings
 
 
 def listed(value: Any) -> list[Any]:
@@ -58,12 +70,9 @@ def _plain(value: Any) -> Any:
     return list(map(_plain, value)) if isinstance(value, list) else value
 
 
-def _manifest(settings: dict[str, Any], folder: Path) -> Manifest:
-    manifest = Manifest()
-    for included in _included(settings, folder, manifest.unread):
-        definitions = [*listed(included.get("definitions")), *listed(settings.get("definitions"))]
-        settings = _merged(included, settings) | {"definitions": definitions}
+def _read_groups(settings: dict[str, Any], manifest: Manifest) -> None:
     lists = _Lists(manifest.unread)
+    manifest.unread += _beyond_specs(settings)
     for definition in listed(settings.get("definitions")):
         for name in definition.keys() - {"when"}:
             lists.define(name, listed(definition[name]))
@@ -78,28 +87,53 @@ def _manifest(settings: dict[str, Any], folder: Path) -> Manifest:
         unify = (own.get("concretizer") or {}).get("unify", own.get("concretization", "true"))
         roots = lists.expand([group] if "matrix" in group else listed(group.get("specs")))
         is_unified = unify.lower() in ("true", "together")
+        roots = [_with_toolchains(root, own.get("toolchains") or {}) for root in roots]
         manifest.groups.append(Group(roots, own.get("packages") or {}, is_unified))
-    return manifest
+
+
+def _beyond_specs(settings: dict[str, Any]) -> Iterator[str]:
+    if "mpich" in (settings.get("develop") or {}):
+        yield "develop: mpich (give its folder as mpich.source)"
+    if settings.get("repos"):
+        yield "repos, whose recipes may differ"
+    for each in listed(settings.get("compilers")):
+        if each["compiler"].get("flags") or each["compiler"].get("extra_rpaths"):
+            yield f"the flags and run paths of %{each['compiler']['spec']} under `compilers`"
+
+
+def _with_toolchains(root: Node, toolchains: dict[str, Any]) -> Node:
+    """From Spack 1.0, `%name` may stand for compilers and flags. Their conditions are languages."""
+    for name in toolchains.keys() & root.dependencies.keys():
+        root = deepcopy(root)
+        del root.dependencies[name]
+        for part in listed(toolchains[name]):
+            root.constrain(parse_spec(part if isinstance(part, str) else part["spec"]))
+    return root
 
 
 def _included(
-    settings: dict[str, Any], folder: Path, unread: list[str]
+    settings: dict[str, Any], folder: Path, unread: list[str], seen: set[Path]
 ) -> Iterator[dict[str, Any]]:
     for item in [*listed(settings.get("include")), *listed(settings.get("include_concrete"))]:
         is_plain = isinstance(item, str) or ("path" in item and "when" not in item)
         name = item if isinstance(item, str) else item.get("path") or item.get("git")
         path = folder / name.removeprefix("$env/")
-        path = path / "packages.yaml" if path.is_dir() else path
-        if is_plain and path.suffix == ".yaml" and path.is_file():
-            yield _plain(read_file(path).data)
-        else:
+        files = sorted(path.glob("*.yaml")) if path.is_dir() else [path]
+        files = [each for each in files if each.suffix == ".yaml" and each.name != "spack.yaml"]
+        if not (is_plain and files and all(map(Path.is_file, files))):
             unread.append(f"include: {name}")
+            continue
+        for file in (each for each in map(Path.resolve, files) if each not in seen):
+            seen.add(file)
+            content = _plain(read_file(file).data)
+            yield content
+            yield from _included(content, file.parent, unread, seen)
 
 
 def _merged(base: Any, top: Any) -> Any:
     if isinstance(base, dict) and isinstance(top, dict):
         return base | {key: _merged(base.get(key), value) for key, value in top.items()}
-    return top or base
+    return [*top, *base] if isinstance(base, list) and isinstance(top, list) else top or base
 
 
 class _Lists:

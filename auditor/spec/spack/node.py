@@ -29,8 +29,8 @@ class Node:
     compilers: dict[str, "Node"] = field(default_factory=dict)
     dependencies: dict[str, "Node"] = field(default_factory=dict, repr=False)
     """Of a concrete node, those that it links or runs."""
-    conditions: list[str] = field(default_factory=list)
-    """The `when` of its edges, which only a concretizer can decide."""
+    unread: list[str] = field(default_factory=list)
+    """What else was said of it, and only a concretizer could apply."""
     hash: str | None = None
     is_concrete: bool = False
     is_external: bool = False
@@ -76,7 +76,7 @@ class Node:
         for option, value in other.options.items():
             self.set(option, value)
         self.propagated |= other.propagated
-        self.conditions += other.conditions
+        self.unread += other.unread
         for own, added in (
             (self.compilers, other.compilers),
             (self.dependencies, other.dependencies),

@@ -26,7 +26,10 @@ CONFIGURE_ARGS = {
 }
 ARCH_OPTIONS: dict[Backend, str] = {"cuda": "cuda_arch", "rocm": "amdgpu_target"}
 KITS = {"cuda": "cuda", "rocm": "hip"}
-DEPENDENCIES = ("yaksa", "ucx", "libfabric", "hwloc", "pmix", "slurm", *KITS.values())
+DEPENDENCIES = (
+    *("yaksa", "ucx", "libfabric", "hwloc", "pmix", "slurm", *KITS.values(), "argobots", "hcoll"),
+    *("xpmem", "mxm", "cray-pmi", "oneapi-level-zero", "libxml2", "libpciaccess"),
+)
 PARTS_OF_MPI = ("yaksa", "ucx", "libfabric")
 """What MPICH builds into itself unless it is given them."""
 YAKSA_BY_DEPTH = {2: "0.4:", 3: ":0.3"}
@@ -44,8 +47,13 @@ def backend_of(spec: Node) -> Backend:
     return next(asked, "none")
 
 
+def device_of(device: str, netmod: str) -> str:
+    """As configure takes it."""
+    return {"ch3": f"ch3:nemesis:{netmod}", "ch4": f"ch4:{netmod}"}.get(device, device)
+
+
 def dependencies_of(spec: Node) -> list[str]:
-    """Those of `DEPENDENCIES` that its variants bring in."""
+    """Those that its variants bring in, and that a toolchain has too."""
     options = DEFAULTS | spec.options
     is_needed = {
         "yaksa": options["device"] == ("ch4",),
@@ -56,7 +64,7 @@ def dependencies_of(spec: Node) -> list[str]:
         "slurm": options["slurm"],
         **{kit: backend == backend_of(spec) for backend, kit in KITS.items()},
     }
-    return [name for name in DEPENDENCIES if is_needed[name]]
+    return [name for name, needed in is_needed.items() if needed]
 
 
 def has_yaksa_package(version: str) -> bool:

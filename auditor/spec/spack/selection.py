@@ -1,21 +1,20 @@
 """The MPICH specs among all that a string or a file holds."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from auditor.spec.problems import Place, Problem, SpecError
-from auditor.spec.spack import concrete, recipe
-from auditor.spec.spack.manifest import Group, listed, read_manifest
-from auditor.spec.spack.node import ARCHITECTURE, Node, SpackError, Value
+from auditor.spec.spack import concrete, packages
+from auditor.spec.spack.manifest import Group, read_manifest
+from auditor.spec.spack.node import ARCHITECTURE, Node, SpackError
 from auditor.spec.spack.recipe import DEPENDENCIES
-from auditor.spec.spack.syntax import parse_spec, parse_specs
+from auditor.spec.spack.syntax import parse_specs
 
-_FILE_NAME = re.compile(r"[^@%^=]*\.(ya?ml|json|lock)", re.IGNORECASE)
-_IN_A_FOLDER = (".spack/spec.json", ".spack/spec.yaml", "spack.lock", "spack.yaml")
+_FILE_NAME = re.compile(r"[^@%^=]*\.(ya?ml|json|lock)|\.{0,2}/\S*", re.IGNORECASE)
+_IN_A_FOLDER = (*concrete.RECORDS, "spack.lock", "spack.yaml")
 
 
 @dataclass
@@ -71,7 +70,7 @@ def _read(path: Path) -> tuple[list[Node], list[str], list[Node]]:
 
 def _in_group(group: Group) -> Iterator[Node]:
     specs = [_lifted(root) for root in group.roots if root.find("mpich")]
-    provider = _provider(group.packages)
+    provider = packages.provider_of("mpi", group.packages)
     if not specs and group.roots and provider.name == "mpich":
         specs = [Node("mpich")]
     if group.is_unified and specs:
@@ -79,7 +78,7 @@ def _in_group(group: Group) -> Iterator[Node]:
     for spec in specs:
         if provider.name == "mpich":
             spec.prefer(provider)
-        _configure(spec, group.packages)
+        packages.configure(spec, group.packages)
         yield spec
 
 
@@ -106,61 +105,3 @@ def _unified(specs: list[Node], dependencies: list[Node]) -> list[Node]:
     except SpackError:
         return specs
     return [whole]
-
-
-def _provider(packages: dict[str, Any]) -> Node:
-    preferred = listed(((packages.get("all") or {}).get("providers") or {}).get("mpi"))
-    wishes = [*_wishes(packages.get("mpi") or {}, Node()), *map(parse_spec, preferred)]
-    return next(filter(lambda wish: wish.name, wishes), Node())
-
-
-def _configure(spec: Node, packages: dict[str, Any]) -> None:
-    """A package's own settings come before those for all, and neither overrules the spec."""
-    own, for_all = packages.get("mpich") or {}, packages.get("all") or {}
-    for wish in _wishes(own, spec):
-        spec.prefer(wish)
-    spec.is_external = bool(own.get("externals")) and own.get("buildable", "").lower() == "false"
-    common = _for_all(for_all, own, spec)
-    # Sites set cuda_arch for all packages, and it means nothing to one that is not +cuda.
-    backend = recipe.backend_of(spec)
-    if backend == "none":
-        switches = {key: common.options.get(key, False) for key in recipe.ARCH_OPTIONS}
-        backend = recipe.backend_of(Node(options=switches | spec.options))
-    gpu_options = (backend, recipe.ARCH_OPTIONS[backend]) if backend != "none" else ()
-    known = {*recipe.DEFAULTS, *ARCHITECTURE} - {*recipe.ARCH_OPTIONS} | {*gpu_options}
-    spec.prefer(Node(options=_only(common, known), compilers=common.compilers))
-    for name in recipe.dependencies_of(spec):
-        node, settings = spec.dependencies.get(name, Node(name)), packages.get(name) or {}
-        for wish in _wishes(settings, node):
-            node.prefer(wish)
-        if name == "yaksa":
-            node.prefer(Node(options=_only(_for_all(for_all, settings, node), gpu_options)))
-        if node.versions or node.options:
-            spec.dependencies[name] = node
-
-
-def _only(node: Node, options: Container[str]) -> dict[str, Value]:
-    return {option: value for option, value in node.options.items() if option in options}
-
-
-def _for_all(settings: dict[str, Any], own: dict[str, Any], node: Node) -> Node:
-    """A package's own requirements take the place of those for all."""
-    whole = Node()
-    for wish in _wishes({k: v for k, v in settings.items() if k not in own}, node):
-        whole.prefer(wish)
-    return whole
-
-
-def _wishes(settings: dict[str, Any], node: Node) -> Iterator[Node]:
-    """Strongest first. Of alternatives, the first is the one that Spack prefers."""
-    for item in (*listed(settings.get("require")), *listed(settings.get("prefer"))):
-        if isinstance(item, str):
-            yield parse_spec(item)
-        elif node.satisfies(parse_spec(item.get("when", ""))):
-            choices = listed(item.get("spec") or item.get("one_of") or item.get("any_of"))
-            yield from map(parse_spec, choices[:1])
-    for external in listed(settings.get("externals"))[:1]:
-        yield parse_spec(external["spec"])
-    yield from map(parse_spec, listed(settings.get("variants")))
-    for key, lead in (("version", "@"), ("compiler", "%"), ("target", "target=")):
-        yield from (parse_spec(lead + word) for word in listed(settings.get(key))[:1])

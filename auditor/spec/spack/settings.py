@@ -12,10 +12,11 @@ from auditor.spec.spack.notes import Notes
 
 _CHOICES = {
     "device": ("ch4", "ch3", "ch3:sock"),
-    "netmod": ("ofi", "ucx", "tcp"),
-    "pmi": ("default", "pmi", "pmi2", "pmix", "cray"),
+    "netmod": ("tcp", "ofi", "ucx"),
+    "pmi": ("default", "pmi", "pmi2", "pmix"),
     "datatype-engine": ("auto", "yaksa", "dataloop"),
 }
+_SPACKS_ALONE = ("netmod=mxm", "pmi=cray", "pmi=off")
 # What these add to every package is in any toolchain too.
 _RUNTIMES = re.compile(r".*-runtime|glibc|musl")
 
@@ -39,9 +40,13 @@ class Settings:
 
     def _choice(self, option: str) -> str:
         value, choices = self._take(option), _CHOICES[option]
-        if isinstance(value, bool) or len(value) != 1 or value[0] not in choices:
-            raise SpackError(f"{option_text(option, value)} is not one of {', '.join(choices)}")
-        return value[0]
+        if isinstance(value, tuple) and len(value) == 1 and value[0] in choices:
+            return value[0]
+        text = option_text(option, value)
+        if text not in _SPACKS_ALONE and not self._spec.is_concrete:
+            raise SpackError(f"{text} is not one of {', '.join(choices)}")
+        self._notes.left_out.append(f"{text}; this says {choices[0]}")
+        return choices[0]
 
     def _version(self, node: Node) -> str:
         """The one that is named, or else the newest, which is what Spack takes."""
@@ -56,7 +61,7 @@ class Settings:
         admitted = [each for each in known if versions.admits(node.versions, each)]
         numbered = [each for each in versions.bounds(node.versions) if re.fullmatch(RELEASE, each)]
         chosen = next(iter([*admitted, *reversed(numbered), *known]))
-        if admitted or numbered:
+        if (admitted or numbered) and not re.search(r"@git\.|\w=", node.label):
             self._notes.choices.append(f"{node.name} {chosen}, for {node.label}")
         else:
             self._notes.left_out.append(
@@ -67,17 +72,16 @@ class Settings:
     def _features(self) -> None:
         is_default_netmod = "netmod" not in self._untaken
         device, netmod, pmi = map(self._choice, ("device", "netmod", "pmi"))
-        channel = "ch3:nemesis" if device == "ch3" else device
-        self.mpich["device"] = device if device == "ch3:sock" else f"{channel}:{netmod}"
+        self.mpich["device"] = recipe.device_of(device, netmod)
+        if pmi == "pmix" and self._untaken.get("hydra"):
+            raise SpackError("pmi=pmix and +hydra contradict each other")
         if (device, netmod) in (("ch4", "tcp"), ("ch3", "ucx")):
             raise SpackError(f"device={device} has no netmod={netmod}")
         if is_default_netmod and device != "ch3:sock":
             self._notes.choices.append("netmod=ofi, which is Spack's default")
         self.mpich["datatype_engine"] = self._choice("datatype-engine")
         self.mpich |= {option: self._take(option) for option in recipe.SAME_NAME}
-        self.mpich |= {"pmi": "default" if pmi == "cray" else pmi, "static": True}
-        if pmi == "cray":
-            self._notes.left_out.append("pmi=cray: no toolchain has Cray's PMI")
+        self.mpich |= {"pmi": pmi, "static": True}
         arguments = [
             argument
             for (option, value), argument in recipe.CONFIGURE_ARGS.items()
@@ -93,7 +97,9 @@ class Settings:
         if self.backend == "none":
             return
         self._take(recipe.ARCH_OPTIONS[self.backend])
-        self._untaken_packages.pop(recipe.KITS[self.backend], None)
+        kit = self._untaken_packages.pop(recipe.KITS[self.backend], None)
+        if kit and not kit.is_concrete:
+            self._name_options_of(kit)
         if archs := recipe.asked_archs(self._spec):
             self.data["gpu"]["archs"] = archs
         if lost := recipe.lost_archs(self._spec, self.mpich["version"]):
@@ -125,13 +131,25 @@ class Settings:
         carried = {k: v for k, v in self._spec.options.items() if k in ("platform", "os", "target")}
         carried |= {"build_system": ("autotools",), "level_zero": False}
         carried |= {backend: backend == self.backend for backend in recipe.ARCH_OPTIONS}
-        own = [
-            (option, value)
-            for option, value in dependency.options.items()
-            if carried.get(option) != value and option not in recipe.ARCH_OPTIONS.values()
-        ]
+        archs = set(recipe.archs_of(dependency, self.backend))
+        if archs <= set(recipe.asked_archs(self._spec)):
+            carried |= {
+                key: dependency.options.get(key, ()) for key in recipe.ARCH_OPTIONS.values()
+            }
+        own = [option_text(k, v) for k, v in dependency.options.items() if carried.get(k) != v]
+        compilers = set(map(str, self._spec.compilers.values()))
+        own += [f"%{each}" for each in dependency.compilers.values() if str(each) not in compilers]
         if own:
-            self._notes.left_out.append(f"^{dependency.name} {options_text(own)}")
+            self._notes.left_out.append(f"^{dependency.name} {' '.join(own)}")
+        self._name_origin_of(dependency)
+
+    def _name_origin_of(self, node: Node) -> None:
+        left_out = self._notes.left_out
+        if node.namespace not in (None, "builtin"):
+            left_out.append(f"whatever the recipe {node.namespace}.{node.name} does differently")
+        if node.hash and not node.is_concrete:
+            left_out.append(f"^{node.name} /{node.hash}: name the install's prefix, not its hash")
+        left_out += node.unread
 
     def _flags(self) -> None:
         for option in FLAGS[:-1]:
@@ -155,10 +173,6 @@ class Settings:
         ]
         if packages:
             left_out.append(f"{' '.join(packages)}: libraries are the toolchain's")
-        if spec.namespace not in (None, "builtin"):
-            left_out.append(f"whatever the {spec.namespace} repository's recipe does differently")
-        if spec.hash and not spec.is_concrete:
-            left_out.append(f"/{spec.hash}: name that install's prefix in place of its hash")
+        self._name_origin_of(spec)
         if spec.is_external:
             self._notes.warnings.append("this mpich is external, so Spack does not build it")
-        left_out += [f"the condition in {edge}" for edge in spec.conditions]

@@ -45,7 +45,7 @@ def parse_specs(text: str) -> list[Node]:
             current = package if is_compiler else versioned
             package = versioned if token["sigil"] == "^" else package
             if "when=" in (token["edge"] or ""):
-                roots[-1].conditions.append(token[0].strip())
+                roots[-1].unread.append(f"the condition in {token[0].strip()}")
         elif token["version"]:
             (current if versioned.versions else versioned).constrain(_versioned(token["version"]))
         elif token["hash"]:

@@ -1,5 +1,6 @@
 """Spack's specs as variants, each with the shipped toolchain that comes nearest."""
 
+import platform
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
@@ -105,6 +106,9 @@ def _with_toolchain(attempt: _Attempt, spec: Node, notes: Notes, *, for_build: b
             refusals.append(error)
         else:
             notes.left_out += _unmet(spec, variant, toolchain)
+            target = cpus.find_cpu(variant.policy.cpu or "")
+            if for_build and target and target.family.name != platform.machine():
+                notes.warnings.append(f"{target.name} is not of this machine's family")
             return variant
     if for_build:
         raise refusals[0]

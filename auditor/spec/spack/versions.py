@@ -41,5 +41,7 @@ def overlap(constraints: list[str]) -> bool:
 
 def imply(constraints: list[str], others: list[str]) -> bool:
     """Whether all that `constraints` admit is admitted by `others`."""
-    edges = [each for each in (*bounds(constraints), "0", "develop") if admits(constraints, each)]
+    edges = [
+        each for each in (*bounds(constraints), "0.0.0", "develop") if admits(constraints, each)
+    ]
     return all(admits(others, edge) for edge in edges)
