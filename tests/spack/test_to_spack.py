@@ -24,7 +24,7 @@ def test_architectures_go_to_yaksa_too(mpiaudit):
     ("variant", "settings"),
     [
         ("cuda11.2-bloated", []),
-        ("cuda11.8", ["gpu.compress=false"]),
+        ("cuda11.8", ["gpu.compress=false", "gpu.archs=[sm_80,sm_89]"]),
         ("rocm5.4.3", []),
         ("cpu-ucx", ["mpich.fortran=false", "mpich.pmi=pmix", "mpich.cflags=-O3 -g"]),
         ("cpu-ucx", ["mpich.device=ch3:sock", "mpich.yaksa_depth=null"]),
@@ -35,7 +35,8 @@ def test_what_is_carried_comes_back_the_same(variant, settings, write):
     before = load_variant(variant, [*settings, "mpich.static=true"])
     text, notes = to_spack([before])
     (after,) = from_spack(str(write(text, "spack.yaml")))
-    assert notes.lines == []
+    assert notes.left_out == []
+    assert len(notes.warnings) == (before.gpu.backend == "rocm")
     own = {"name", "description"}
     assert after.variant.model_dump(exclude=own) == before.model_dump(exclude=own)
 
@@ -68,8 +69,14 @@ def test_what_spack_cannot_build_is_warned_of():
     spec, notes = exported("rocm5.2")
     assert (spec[:10], notes.warnings) == (
         "mpich@4.1 ",
-        ["Spack refuses +rocm on MPICH 4.0.2, so this asks for 4.1"],
+        [
+            "Spack refuses +rocm on MPICH 4.0.2, so this asks for 4.1",
+            "Spack no longer builds ROCm 5.2: make it an external, or take a later one",
+        ],
     )
+    spec, notes = exported("cuda11.8")
+    assert spec.endswith(" ^cuda@12")
+    assert notes.warnings == ["Spack refuses sm_90 with CUDA 11.8, so this asks for 12"]
     spec, notes = exported("cuda11.8", "mpich.version=5.0.1")
     assert "yaksa" not in spec
     assert "--with-cuda-sm=70,80,90" in notes.warnings[0]

@@ -154,7 +154,20 @@ class _Export:
             return
         self.spec.compilers["gcc"] = Node("gcc", versions=[toolchain.compilers.gcc])
         if kit := toolchain.kit(variant.gpu.backend):
-            self._dependency(recipe.KITS[variant.gpu.backend]).versions = [kit.version]
+            self._dependency(recipe.KITS[variant.gpu.backend]).versions = [self._kit(kit.version)]
+
+    def _kit(self, version: str) -> str:
+        for arch, first in recipe.FIRST_CUDA_FOR.items():
+            if arch in self._variant.gpu.archs and release(version)[0] < first:
+                self._notes.warnings.append(
+                    f"Spack refuses {arch} with CUDA {version}, so this asks for {first}"
+                )
+                version = str(first)
+        if self._variant.gpu.backend == "rocm" and release(version) < recipe.OLDEST_ROCM:
+            self._notes.warnings.append(
+                f"Spack no longer builds ROCm {version}: make it an external, or take a later one"
+            )
+        return version
 
 
 def _stated(variant: Variant) -> Iterator[tuple[str, Any]]:

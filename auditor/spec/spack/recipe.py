@@ -34,6 +34,9 @@ PARTS_OF_MPI = ("yaksa", "ucx", "libfabric")
 """What MPICH builds into itself unless it is given them."""
 YAKSA_BY_DEPTH = {2: "0.4:", 3: ":0.3"}
 FIRST_WITH_ROCM = (4, 1)
+FIRST_CUDA_FOR = {"sm_90": 12}
+"""Where Spack wants a later CUDA than nvcc does."""
+OLDEST_ROCM = (5, 7)
 MPI_PROVIDERS = {
     *("mpich", "mvapich", "mvapich2", "mvapich2-gdr", "mvapich2x", "mvapich-plus", "openmpi"),
     *("intel-oneapi-mpi", "intel-mpi", "cray-mpich", "cray-mvapich2", "hpcx-mpi", "spectrum-mpi"),
