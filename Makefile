@@ -12,6 +12,7 @@ demo: $(VENV)/installed engine
 test: lint engine
 	@scripts/system-packages gcc:gcc readelf:binutils /usr/include/stdio.h:libc6-dev \
 		dpkg-deb:dpkg rpmbuild:rpm
+	@scripts/test-engines $(VENV)/engines
 	$(BIN)/pytest
 
 test-real: $(VENV)/installed engine

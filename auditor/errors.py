@@ -15,5 +15,9 @@ class BuildError(MpiauditError):
     exit_code = 3
 
 
+class EngineError(BuildError):
+    """A daemon refused a call, or is gone."""
+
+
 class NothingToAuditError(UsageError):
     pass

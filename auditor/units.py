@@ -4,7 +4,8 @@ import re
 from decimal import Decimal
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
-_DURATION = re.compile(r"(?:(\d+(?:\.\d+)?)h)?(?:(\d+(?:\.\d+)?)m(?:in)?)?(?:(\d+(?:\.\d+)?)s)?")
+_SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3600, "m(?:in)?": 60, "s": 1}
+_DURATION = re.compile("".join(rf"(?:(\d+(?:\.\d+)?){unit})?" for unit in _SECONDS_IN))
 
 
 def parse_size(text: str) -> int:
@@ -27,9 +28,9 @@ def format_size(size: int) -> str:
 def parse_duration(text: str) -> float:
     match = _DURATION.fullmatch(text.replace(" ", "").lower())
     if not match or not match.group():
-        raise ValueError(f"{text!r} is not a duration; write it like 90m, 2h or 1h30m")
-    hours, minutes, seconds = (float(part or 0) for part in match.groups())
-    return hours * 3600 + minutes * 60 + seconds
+        raise ValueError(f"{text!r} is not a duration; write it like 90m, 1h30m or 7d")
+    parts = zip(match.groups(), _SECONDS_IN.values(), strict=True)
+    return sum(float(number or 0) * seconds for number, seconds in parts)
 
 
 def format_duration(seconds: float) -> str:

@@ -1,22 +1,42 @@
-import json
+import os
+import shutil
 import signal
 import sys
-from dataclasses import dataclass
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from auditor.cli.main import main
+from tests.support import engines
+from tests.support.outcome import Outcome
 
 
-@dataclass
-class Outcome:
-    code: int
-    out: str
-    err: str
+@pytest.fixture(scope="session", autouse=True)
+def _no_engine_of_the_machines(tmp_path_factory):
+    """No test may find a daemon that it did not start, or follow the user's own settings."""
+    nowhere = f"unix://{tmp_path_factory.getbasetemp()}/absent.sock"
+    with pytest.MonkeyPatch.context() as patch:
+        for name in engines.ADDRESS_VARIABLES.values():
+            patch.setenv(name, nowhere)
+        for name in ("DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "MPIAUDIT_TOOLCHAIN_FROM"):
+            patch.delenv(name, raising=False)
+        patch.setenv("MPIAUDIT_ENGINE", "bwrap")
+        yield
 
-    @property
-    def json(self):
-        return json.loads(self.out)
+
+@pytest.fixture(scope="session")
+def site():
+    if os.geteuid():
+        pytest.skip("starting private engines needs root")
+    # Not under pytest's folder, which only its owner may enter and is too deep for sockets.
+    folder = Path(tempfile.mkdtemp(prefix="site-", dir="/tmp"))
+    folder.chmod(0o755)
+    try:
+        with engines.site(folder) as opened:
+            yield opened
+    finally:
+        shutil.rmtree(folder)
 
 
 @pytest.fixture

@@ -1,30 +1,35 @@
 """Carry out a plan, or find it already carried out."""
 
-import os
-import platform
 import shutil
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from auditor import __version__
 from auditor.build.cache import cached, remove_tree
-from auditor.build.engines.base import Engine, Image
+from auditor.build.engines.base import Container, Engine, Image
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.option_check import unknown_options
 from auditor.build.plan import Plan
+from auditor.build.process import DeadlineError
+from auditor.build.process import usable_cores as usable_cores
 from auditor.build.progress import Progress
-from auditor.build.steps import BUILD_DIR
+from auditor.build.steps import BUILD_DIR, Command, Step
 from auditor.build.workspace import place_sources, run_step
+from auditor.errors import BuildError
 from auditor.provenance import Provenance, StepRecord, ToolchainRecord
 
 INSTALL, LOGS, PROVENANCE = "install", "logs", "provenance.json"
 BUILD_LOG = "build.log"
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0))
+# With their scripts, which a patch or autogen may have changed.
+_LIST_CONFIGURE_LOGS = f"""
+find {BUILD_DIR} -type f -name config.log | while read -r log; do
+  ls -d "$log" "${{log%/*}}/configure" 2>/dev/null
+done
+"""
+_SECONDS_TO_RESCUE_LOGS = 60
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,10 @@ def build(
         log.enter("toolchain")
         with engine.image(plan.toolchain, log, refresh=options.refresh_toolchain) as image:
             job = _Job(plan, engine, image, options, log, logs)
-            with cached("builds", job.key, job.fill, log, renew=options.rebuild) as entry:
+            told = f"{plan.variant.name}: {plan.trees[0].record.name} in {plan.toolchain.name}"
+            with cached(
+                "builds", job.key, job.fill, log, renew=options.rebuild, description=told
+            ) as entry:
                 if not job.has_run:
                     progress.note("nothing has changed, so the install comes from the cache")
                     shutil.copytree(entry / LOGS, logs, dirs_exist_ok=True)
@@ -77,7 +85,7 @@ class _Job:
         work.mkdir()
         install.mkdir()
         self.log.progress.note(f"log: {self.logs / BUILD_LOG}")
-        place_sources(self.plan, work, self.log)
+        place_sources(self.plan, work, self.log, self.engine.options.mirrors)
         try:
             steps = self._run_steps({BUILD_DIR: work, self.plan.recipe.install_dir: install})
         finally:
@@ -93,8 +101,10 @@ class _Job:
         records, checked = [], set[Path]()
         with self.engine.container(self.image, folders) as container:
             for step in self.plan.recipe.steps:
-                records.append(run_step(container, step, self.options.jobs, self.log))
-                if step.command.argv[0] == "./configure":
+                if step.command.argv[0] != "./configure":
+                    records.append(run_step(container, step, self.options.jobs, self.log))
+                else:
+                    records.append(self._configure(container, step))
                     # Each script that ran left a config.log beside itself.
                     ran = {
                         log.with_name("configure") for log in folders[BUILD_DIR].rglob("config.log")
@@ -102,7 +112,18 @@ class _Job:
                     scripts = filter(Path.is_file, ran - checked)
                     self.unknown_options += unknown_options(step.command.argv, scripts)
                     checked = ran
+            container.collect(self.plan.recipe.install_dir, deadline=self.log.deadline)
         return records
+
+    def _configure(self, container: Container, step: Step) -> StepRecord:
+        try:
+            record = run_step(container, step, self.options.jobs, self.log)
+        except (PhaseError, DeadlineError):
+            with suppress(BuildError, DeadlineError):
+                _collect_configure_logs(container, time.monotonic() + _SECONDS_TO_RESCUE_LOGS)
+            raise
+        _collect_configure_logs(container, self.log.deadline)
+        return record
 
     def _keep_configure_logs(self, work: Path) -> None:
         for path in work.rglob("config.log"):
@@ -116,7 +137,7 @@ class _Job:
             key=self.key,
             tool_version=__version__,
             engine=self.engine.name,
-            machine=platform.machine(),
+            machine=self.image.machine,
             jobs=self.options.jobs,
             started=started,
             seconds=round(seconds, 2),
@@ -131,3 +152,9 @@ class _Job:
             steps=steps,
             unknown_options=self.unknown_options,
         )
+
+
+def _collect_configure_logs(container: Container, deadline: float | None) -> None:
+    paths: list[str] = []
+    container.run(Command(("sh", "-c", _LIST_CONFIGURE_LOGS)), paths.append, deadline)
+    container.collect(*(path for path in paths if path.startswith(BUILD_DIR)), deadline=deadline)

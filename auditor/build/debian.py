@@ -1,11 +1,16 @@
 """Roots and source packages from a Debian mirror, through mmdebstrap.
 
-The mirror is mmdebstrap's default. The host's own apt lists are neither read nor changed.
+The default mirror is mmdebstrap's. The host's own apt lists are neither read nor changed.
 """
 
+import shutil
 from pathlib import Path
 
+from auditor.build import process
 from auditor.build.log import BuildLog
+from auditor.build.mirrors import NO_MIRRORS, Mirrors
+from auditor.build.namespaces import check_subordinate_ids
+from auditor.build.obstacle import Obstacle, installing
 from auditor.spec.catalogue import DebianSource
 from auditor.spec.toolchain import Bootstrap
 
@@ -13,8 +18,17 @@ _SOURCES_LIST = '"$1"/etc/apt/sources.list'
 _RETRIES = '--aptopt=Acquire::Retries "3"'
 
 
-def bootstrap_command(bootstrap: Bootstrap, packages: list[str], tarball: str) -> list[str]:
+def check_mmdebstrap() -> None:
+    if not shutil.which("mmdebstrap"):
+        raise Obstacle("mmdebstrap is not installed", installing("mmdebstrap"))
+    check_subordinate_ids()
+
+
+def bootstrap_command(
+    bootstrap: Bootstrap, packages: list[str], tarball: str, mirrors: Mirrors = NO_MIRRORS
+) -> list[str]:
     no_security = f"--setup-hook=sed -i /security/d {_SOURCES_LIST}"
+    archives = _archives(bootstrap, mirrors)
     return [
         "mmdebstrap",
         # For root too: its mounts then vanish with it, however it ends.
@@ -23,24 +37,49 @@ def bootstrap_command(bootstrap: Bootstrap, packages: list[str], tarball: str) -
         _RETRIES,
         f"--components={','.join(bootstrap.components)}",
         f"--include={','.join(packages)}",
-        *([] if bootstrap.security_updates else [no_security]),
+        *([] if bootstrap.security_updates or archives else [no_security]),
         bootstrap.suite,
         tarball,
+        *archives,
     ]
 
 
-def bootstrap_root(bootstrap: Bootstrap, packages: list[str], root: Path, log: BuildLog) -> None:
+def _archives(bootstrap: Bootstrap, mirrors: Mirrors) -> list[str]:
+    # With file:, apt would look for the packages inside the new root.
+    return [line.replace(" file://", " copy://") for line in mirrors.apt_sources(bootstrap)]
+
+
+def bootstrap_root(
+    bootstrap: Bootstrap,
+    packages: list[str],
+    root: Path,
+    log: BuildLog,
+    mirrors: Mirrors = NO_MIRRORS,
+) -> None:
     # By way of a tarball, so that the files belong to the caller and not to subordinate ids.
     tarball = root.with_suffix(".tar")
-    log.run_on_host(*bootstrap_command(bootstrap, packages, str(tarball)))
+    log.run_on_host(*bootstrap_command(bootstrap, packages, str(tarball), mirrors))
     root.mkdir()
     log.run_on_host("tar", "-xf", tarball, "-C", root, "--no-same-owner", "--exclude=./dev/*")
     tarball.unlink()
     (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
 
 
-def download_source(source: DebianSource, folder: Path, log: BuildLog) -> Path:
+def installed_packages(root: Path, log: BuildLog) -> dict[str, str]:
+    argv = ["dpkg-query", f"--admindir={root}/var/lib/dpkg", "-Wf", "ii ${Package} ${Version}\n"]
+    lines = log.output(
+        "list the root's packages", lambda on_line: process.run(argv, on_line, log.deadline)
+    )
+    return dict(line.split()[1:] for line in lines if line.startswith("ii "))
+
+
+def download_source(
+    source: DebianSource, folder: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS
+) -> Path:
     """Return upstream's tarball, as the source package carries it."""
+    archives = _archives(Bootstrap(suite=source.suite, security_updates=False), mirrors)
+    # A mirror's own address may hold the word.
+    no_security = "" if archives else "-e /security/d "
     log.run_on_host(
         "mmdebstrap",
         # It installs nothing here: it only supplies a private apt configuration.
@@ -48,11 +87,12 @@ def download_source(source: DebianSource, folder: Path, log: BuildLog) -> Path:
         "--variant=extract",
         "--skip=update,check/chrootless",
         _RETRIES,
-        f'--setup-hook=sed -i -e /security/d -e "s/^deb /deb-src /" {_SOURCES_LIST}',
+        f'--setup-hook=sed -i {no_security}-e "s/^deb /deb-src /" {_SOURCES_LIST}',
         '--setup-hook=cd "$FOLDER" && export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"'
         ' && apt-get update && apt-get source --download-only --tar-only "$PACKAGE"',
         source.suite,
         "/dev/null",
+        *archives,
         env={"FOLDER": str(folder), "PACKAGE": source.package},
     )
     return next(folder.glob("*.orig.tar.*z"))

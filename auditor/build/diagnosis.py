@@ -4,12 +4,14 @@ import re
 from collections import deque
 
 _DISK_FULL = "the disk is full. Free some space, or point MPIAUDIT_CACHE or --out elsewhere."
-_OUT_OF_MEMORY = "out of memory: a process was killed or refused memory. Use fewer --jobs."
+_OUT_OF_MEMORY = (
+    "out of memory: a process was killed or refused memory. Use fewer --jobs or more --memory."
+)
 _KILLED = 137
 _QUOTE_LIMIT = 400
 
 _EXHAUSTION = {
-    _DISK_FULL: re.compile(r"No space left on device|Disk quota exceeded|enough free space"),
+    _DISK_FULL: re.compile(r"[Nn]o space left on device|Disk quota exceeded|enough free space"),
     _OUT_OF_MEMORY: re.compile(
         r"Killed signal terminated program|internal compiler error: Killed"
         r"|unable to execute command: Killed|terminated with signal 9|died due to signal 9"
@@ -19,7 +21,7 @@ _EXHAUSTION = {
 }
 _CAUSE = re.compile(
     r"(^|[\s:])(fatal |[Ff]atal )?(error|Error|ERROR) ?(#\d+\S*)?:"
-    r"|^E: |^nvcc fatal|^ptxas (fatal|error)|^bwrap: |^tar: |^patch: \*\*\*"
+    r"|^E: |^nvcc fatal|^ptxas (fatal|error)|^bwrap: |^FATAL: |^tar: |^patch: \*\*\*"
     r"|undefined reference to|multiple definition of|\bld(\.\w+)?: (?!NOTE|skip|.*in function)"
     r"|relocation truncated to fit|\*\*\* No rule to make target"
     r"|^Hunk #\d+ FAILED|can't find file to patch|previously applied\) patch"

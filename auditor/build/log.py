@@ -10,7 +10,7 @@ from typing import Self
 from auditor.build import process
 from auditor.build.diagnosis import Diagnosis, explain_os_error
 from auditor.build.progress import Progress
-from auditor.errors import BuildError
+from auditor.errors import BuildError, EngineError
 from auditor.provenance import StepRecord
 from auditor.units import format_duration
 
@@ -20,10 +20,11 @@ _SOURCE_FILE = re.compile(r"\S+\.(?:c|cc|cpp|cxx|cu|hip|f|f90|F|F90|S)(?!\S)")
 class PhaseError(BuildError):
     def __init__(self, phase: str, reason: str) -> None:
         super().__init__(f"the build failed in phase '{phase}': {reason}")
+        self.reason = reason
 
 
 class BuildLog:
-    """As a context manager, it blames the host's own errors on the phase that met them."""
+    """As a context manager, it blames errors of the host and engine on the phase that met them."""
 
     def __init__(self, path: Path, progress: Progress, timeout: float | None) -> None:
         self.progress = progress
@@ -42,6 +43,10 @@ class BuildLog:
             self._stream.close()
         if isinstance(error, OSError):
             raise PhaseError(self.phase, explain_os_error(error)) from error
+        if isinstance(error, EngineError):
+            raise PhaseError(self.phase, f"the engine failed: {error}") from error
+        if isinstance(error, process.DeadlineError):
+            raise self._timed_out() from None
 
     def enter(self, phase: str) -> None:
         if phase != self.phase:
@@ -67,11 +72,7 @@ class BuildLog:
             if compiles:
                 self._count(line)
 
-        try:
-            status = start(on_line)
-        except process.DeadlineError:
-            raise self._timed_out() from None
-        if status:
+        if status := start(on_line):
             raise PhaseError(self.phase, failure or diagnosis.explain(status))
         return StepRecord(
             phase=self.phase,
@@ -79,6 +80,22 @@ class BuildLog:
             seconds=round(time.monotonic() - began, 2),
             files_compiled=len(self._compiled) - compiled_before,
         )
+
+    def output(
+        self, title: str, start: Callable[[process.OnLine], int], *, compiles: bool = False
+    ) -> list[str]:
+        """As `run`, for a command whose lines are wanted."""
+        lines: list[str] = []
+
+        def keeping(on_line: process.OnLine) -> int:
+            def keep(line: str) -> None:
+                lines.append(line)
+                on_line(line)
+
+            return start(keep)
+
+        self.run(title, keeping, compiles=compiles)
+        return lines
 
     def run_on_host(self, *argv: str | Path, env: dict[str, str] | None = None) -> None:
         title = " ".join(map(str, argv))

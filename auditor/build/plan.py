@@ -1,10 +1,10 @@
 """All that can be known of a build before it starts."""
 
-import platform
 from dataclasses import dataclass
 
 from auditor.build import sources
 from auditor.build.engines.base import Engine, Image
+from auditor.build.obstacle import Obstacle
 from auditor.build.recipe import Recipe, recipe_for
 from auditor.build.steps import BUILD_DIR
 from auditor.errors import UsageError
@@ -27,7 +27,7 @@ class Plan:
             {
                 "commands": [str(step.command) for step in self.recipe.steps],
                 "sources": [(each.version, each.sha256) for each in (*self.trees, *self.patches)],
-                "toolchain": [image.origin, dict(image.packages), platform.machine()],
+                "toolchain": [image.origin, dict(image.packages), image.machine],
             }
         )
 
@@ -40,7 +40,7 @@ class Plan:
             f"#   image: {toolchain.image}",
             f"#   packages: {' '.join(toolchain.packages)}",
             f"#   engine: {engine.name}",
-            engine.describe(toolchain),
+            _how_made(engine, toolchain),
             "",
             f"# Sources, placed under {BUILD_DIR}",
         ]
@@ -54,6 +54,13 @@ class Plan:
                 lines += ["", f"# {phase}"]
             lines.append(str(step.command))
         return "\n".join(lines)
+
+
+def _how_made(engine: Engine, toolchain: Toolchain) -> str:
+    try:
+        return engine.describe(toolchain)
+    except Obstacle as obstacle:
+        return f"# {engine.name} cannot run this toolchain: {obstacle}"
 
 
 def plan_for(variant: Variant) -> Plan:

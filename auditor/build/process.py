@@ -1,11 +1,12 @@
 """Run a host process so that nothing of it outlives the call."""
 
 import os
+import re
 import select
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,10 +15,16 @@ from auditor.errors import BuildError
 OnLine = Callable[[str], None]
 # Long enough for mmdebstrap to delete a half-made root of several gigabytes.
 _SECONDS_TO_CLEAN_UP = 60
+_SECONDS_TO_ANSWER = 60
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 class DeadlineError(Exception):
     """The time ran out, and the process has been stopped."""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 def run(
@@ -25,6 +32,8 @@ def run(
     on_line: OnLine,
     deadline: float | None = None,
     env: Mapping[str, str] | None = None,
+    *,
+    seconds_to_stop: float = _SECONDS_TO_CLEAN_UP,
 ) -> int:
     """Hand over each line of output and return the exit status, as a shell would give it.
 
@@ -45,36 +54,54 @@ def run(
         assert process.stdout is not None
         output = process.stdout.fileno()
         try:
-            for line in _lines(output, deadline):
+            for line in lines_of(_chunks(output, deadline)):
                 on_line(line)
             status = process.wait()
         except BaseException:
-            _stop(process.pid, output)
+            _stop(process.pid, output, seconds_to_stop)
             raise
     return status if status >= 0 else 128 - status
 
 
-def _lines(output: int, deadline: float | None) -> Iterator[str]:
+def ask(argv: Sequence[str | Path]) -> tuple[int, str]:
+    """The status of a command that should be quick, and its output as one line."""
+    lines: list[str] = []
+    try:
+        status = run(argv, lines.append, time.monotonic() + _SECONDS_TO_ANSWER)
+    except DeadlineError:
+        return 1, f"no answer in {_SECONDS_TO_ANSWER} s"
+    return status, " ".join(" ".join(lines).split())
+
+
+def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
+    """As plain text: engines colour what goes to standard error, terminal or not."""
     unfinished = b""
+    for chunk in chunks:
+        *lines, unfinished = (unfinished + chunk).split(b"\n")
+        yield from (_COLOUR.sub("", line.decode(errors="replace")) for line in lines)
+    if unfinished:
+        yield _COLOUR.sub("", unfinished.decode(errors="replace"))
+
+
+def _chunks(output: int, deadline: float | None) -> Iterator[bytes]:
     while True:
         left = None if deadline is None else deadline - time.monotonic()
         if (left is not None and left <= 0) or not select.select([output], [], [], left)[0]:
             raise DeadlineError
-        chunk = os.read(output, 1 << 16)
-        if not chunk:
-            break
-        *lines, unfinished = (unfinished + chunk).split(b"\n")
-        yield from (line.decode(errors="replace") for line in lines)
-    if unfinished:
-        yield unfinished.decode(errors="replace")
+        if not (chunk := os.read(output, 1 << 16)):
+            return
+        yield chunk
 
 
-def _stop(group: int, output: int) -> None:
+def _stop(group: int, output: int, patience: float) -> None:
     """The pipe closes when the last descendant is gone, whichever group it has joined."""
-    for signal_number in (signal.SIGTERM, signal.SIGKILL):
+    for signal_number, seconds in (
+        (signal.SIGTERM, patience),
+        (signal.SIGKILL, _SECONDS_TO_CLEAN_UP),
+    ):
         with suppress(ProcessLookupError):
             os.killpg(group, signal_number)
         with suppress(DeadlineError):
-            for _ in _lines(output, time.monotonic() + _SECONDS_TO_CLEAN_UP):
+            for _ in _chunks(output, time.monotonic() + seconds):
                 pass
             return

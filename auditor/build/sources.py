@@ -1,18 +1,16 @@
 """What goes into a build: pinned before it, then fetched, checked and unpacked."""
 
-import http.client
 import os
 import re
 import shutil
-import urllib.error
-import urllib.request
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from auditor.build import debian
 from auditor.build.cache import cache_folder, cached, remove_tree
+from auditor.build.download import download
 from auditor.build.log import BuildLog, PhaseError
+from auditor.build.mirrors import NO_MIRRORS, Mirrors
 from auditor.errors import UsageError
 from auditor.files import file_digest, value_digest
 from auditor.provenance import SourceRecord
@@ -21,7 +19,6 @@ from auditor.spec.catalogue import Entry, catalogue
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Source, Variant
 
-_STALL_SECONDS = 60
 _NOT_SOURCE = (".git", DEFAULT_OUT.name)
 _PACKAGE_VERSION = re.compile(rb"^PACKAGE_VERSION='(\d[^']*)'$", re.MULTILINE)
 
@@ -95,11 +92,11 @@ def check_outside_sources(trees: list[Input], out: Path) -> None:
                 raise UsageError(f"{folder} lies inside the source {source}; choose another place")
 
 
-def unpack(tree: Input, target: Path, log: BuildLog) -> None:
+def unpack(tree: Input, target: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS) -> None:
     """File times are kept, or make would try to rerun autotools."""
     location = tree.location
     if isinstance(location, Entry):
-        _unpack_download(tree, location, target, log)
+        _unpack_download(tree, location, target, log, mirrors)
     elif location.is_dir():
         shutil.copytree(
             location, target, symlinks=True, ignore=shutil.ignore_patterns(*_NOT_SOURCE)
@@ -109,43 +106,18 @@ def unpack(tree: Input, target: Path, log: BuildLog) -> None:
     _check_is_release(tree, target, log)
 
 
-def _unpack_download(tree: Input, entry: Entry, target: Path, log: BuildLog) -> None:
+def _unpack_download(
+    tree: Input, entry: Entry, target: Path, log: BuildLog, mirrors: Mirrors
+) -> None:
     def fetch(folder: Path) -> None:
-        log.progress.note(f"downloading {tree.origin}")
-        archive = folder / "archive"
-        if entry.debian:
-            debian.download_source(entry.debian, folder, log).rename(archive)
-        else:
-            _download(str(entry.url), archive, log)
-        if (digest := file_digest(archive)) != entry.sha256:
-            sums = f"\n    expected {entry.sha256}\n    found    {digest}"
-            raise PhaseError(log.phase, f"{tree.origin} has the wrong checksum{sums}")
+        download(entry, tree.origin, folder / "archive", log, mirrors)
 
-    for is_damaged in (False, True):
-        with cached("sources", entry.sha256, fetch, log, renew=is_damaged) as folder:
-            archive = folder / "archive"
-            if is_damaged or (archive.is_file() and file_digest(archive) == entry.sha256):
-                _extract(archive, target, log)
-                return
+    def is_whole(folder: Path) -> bool:
+        return (folder / "archive").is_file() and file_digest(folder / "archive") == entry.sha256
 
-
-def _download(url: str, archive: Path, log: BuildLog) -> None:
-    with archive.open("wb") as file:
-        try:
-            with urllib.request.urlopen(url, timeout=_STALL_SECONDS) as response:
-                while chunk := response.read1(1 << 20):
-                    log.check_deadline()
-                    file.write(chunk)
-                if response.length:
-                    raise http.client.HTTPException(f"cut short by {response.length:,} bytes")
-        except (
-            urllib.error.URLError,
-            http.client.HTTPException,
-            ConnectionError,
-            TimeoutError,
-        ) as error:
-            advice = "With no network, fetch it elsewhere and name the file as the source."
-            raise PhaseError(log.phase, f"cannot download {url}: {error}\n{advice}") from None
+    told = tree.record.name
+    with cached("sources", entry.sha256, fetch, log, description=told, is_valid=is_whole) as folder:
+        _extract(folder / "archive", target, log)
 
 
 def _extract(archive: Path, target: Path, log: BuildLog) -> None:

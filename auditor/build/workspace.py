@@ -8,16 +8,17 @@ from pathlib import Path
 from auditor.build import sources
 from auditor.build.engines.base import Container
 from auditor.build.log import BuildLog
+from auditor.build.mirrors import NO_MIRRORS, Mirrors
 from auditor.build.plan import Plan
 from auditor.build.recipe import patch_name
 from auditor.build.steps import Step
 from auditor.provenance import StepRecord
 
 
-def place_sources(plan: Plan, work: Path, log: BuildLog) -> None:
+def place_sources(plan: Plan, work: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS) -> None:
     log.enter("sources")
     for tree in plan.trees:
-        sources.unpack(tree, work / tree.name, log)
+        sources.unpack(tree, work / tree.name, log, mirrors)
     (work / "patches").mkdir()
     for index, patch in enumerate(plan.patches):
         shutil.copyfile(patch.origin, work / "patches" / patch_name(index))

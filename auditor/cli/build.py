@@ -4,13 +4,19 @@ from typing import Annotated
 import typer
 
 from auditor.cli.options import (
+    Cpus,
+    DebianMirrors,
     EngineName,
     FailOn,
     HtmlFile,
+    ImageNetwork,
     Jobs,
     JsonFile,
+    Memory,
     Overrides,
+    SourceMirror,
     Timeout,
+    ToolchainFrom,
 )
 from auditor.errors import UsageError
 from auditor.resources import DEFAULT_OUT
@@ -44,11 +50,20 @@ def build(
     fail_on: FailOn = "error",
     json_file: JsonFile = None,
     html_file: HtmlFile = None,
+    toolchain_from: ToolchainFrom = "auto",
+    cpus: Cpus = None,
+    memory: Memory = None,
+    debian_mirrors: DebianMirrors = None,
+    source_mirror: SourceMirror = None,
+    image_network: ImageNetwork = None,
 ) -> None:
     """Build a variant in a container, audit it and write a report."""
-    from auditor.build.builder import BuildOptions, usable_cores
-    from auditor.build.engines import candidates, choose_engine
+    from auditor.build.builder import BuildOptions
+    from auditor.build.engines import choose_engine, engine_to_describe
+    from auditor.build.engines.base import EngineOptions
+    from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
+    from auditor.build.process import usable_cores
     from auditor.cli.output import check_destinations, deliver, tell
     from auditor.cli.progress import ConsoleProgress
     from auditor.run import REPORT, run_build
@@ -63,16 +78,21 @@ def build(
         (converted,) = from_spack(spec, overrides or [], for_build=True)
         tell(converted.notes.lines)
         plan = plan_for(converted.variant)
-    options = BuildOptions(jobs or usable_cores(), timeout, rebuild, refresh_toolchain)
+    mirrors = read_mirrors(debian_mirrors or [], source_mirror)
+    settings = EngineOptions(toolchain_from, mirrors, cpus, memory, image_network)
     if dry_run:
         if json_file or html_file:
             raise UsageError("--dry-run makes no audit, so it takes neither --json nor --html")
-        print(plan.describe(candidates(engine)[0], options.jobs))
+        shown = engine_to_describe(engine, plan.toolchain, settings)
+        print(plan.describe(shown, jobs or settings.jobs_on(usable_cores())))
         return
     check_destinations(json_file, html_file)
-    chosen = choose_engine(engine, plan.toolchain)
+    chosen = choose_engine(engine, plan.toolchain, settings)
+    options = BuildOptions(
+        jobs or settings.jobs_on(chosen.cores()), timeout, rebuild, refresh_toolchain
+    )
     with ConsoleProgress() as progress:
-        progress.note(f"building {plan.variant.name} with {chosen.name}")
+        progress.note(f"building {plan.variant.name} with {chosen.name}: {chosen.probe()}")
         run = run_build(plan, chosen, options, out, progress, fail_on=fail_on, tarball=tarball)
     deliver(
         run.audit, json_file, html_file, {"Tarball": run.tarball, "Report": run.folder / REPORT}

@@ -4,14 +4,20 @@ from typing import Annotated
 import typer
 
 from auditor.cli.options import (
+    Cpus,
+    DebianMirrors,
     EngineName,
     FailOn,
     HtmlFile,
+    ImageNetwork,
     Jobs,
     JsonFile,
+    Memory,
     Overrides,
+    SourceMirror,
     SuggestFile,
     Timeout,
+    ToolchainFrom,
     VariantToBuild,
 )
 from auditor.errors import BuildError, MpiauditError
@@ -35,11 +41,19 @@ def forecast(
     fail_on: FailOn = "error",
     json_file: JsonFile = None,
     html_file: HtmlFile = None,
+    toolchain_from: ToolchainFrom = "auto",
+    cpus: Cpus = None,
+    memory: Memory = None,
+    debian_mirrors: DebianMirrors = None,
+    source_mirror: SourceMirror = None,
+    image_network: ImageNetwork = None,
 ) -> None:
     """Predict a variant's library size and compile time, by compiling a sample of it."""
-    from auditor.build.builder import BuildOptions, usable_cores
+    from auditor.build.builder import BuildOptions
     from auditor.build.engines import choose_engine
+    from auditor.build.engines.base import EngineOptions
     from auditor.build.log import BuildLog
+    from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
     from auditor.build.sources import check_outside_sources
     from auditor.cli.output import check_destinations, check_suggestion, hand_over
@@ -51,21 +65,24 @@ def forecast(
     from auditor.suggestion import slimmed
 
     plan = plan_for(load_variant(variant, overrides or [], for_build=True))
-    options = BuildOptions(jobs or usable_cores(), timeout)
+    mirrors = read_mirrors(debian_mirrors or [], source_mirror)
+    settings = EngineOptions(toolchain_from, mirrors, cpus, memory, image_network)
     check_destinations(json_file, html_file, suggest)
     check_suggestion(suggest, variant)
     check_outside_sources(plan.trees, out)
-    chosen = choose_engine(engine, plan.toolchain)
+    chosen = choose_engine(engine, plan.toolchain, settings)
+    cores = settings.jobs_on(chosen.cores())
+    options = BuildOptions(jobs or cores, timeout)
     log_file = out / plan.variant.name / "forecast.log"
     log_file.parent.mkdir(parents=True, exist_ok=True)
     with ConsoleProgress() as progress:
-        progress.note(f"forecasting {plan.variant.name} with {chosen.name}")
+        progress.note(f"forecasting {plan.variant.name} with {chosen.name}: {chosen.probe()}")
         try:
             with BuildLog(log_file, progress, timeout) as log:
                 trial = try_sample(plan, chosen, options, sample, log)
         except MpiauditError as error:
             raise BuildError(f"{error}\nFull log: {log_file}") from error
-    result = predict(trial, plan.variant, min(options.jobs, usable_cores()), fail_on)
+    result = predict(trial, plan.variant, min(options.jobs, cores), fail_on)
     outputs = [
         (json_file, result.as_json),
         (html_file, lambda: render_html(result)),

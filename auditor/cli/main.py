@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from auditor import __version__
-from auditor.cli import audit, build, forecast, rules, variants
+from auditor.cli import audit, build, cache, doctor, forecast, rules, variants
 from auditor.errors import MpiauditError, UsageError
 
 _INTERRUPTED = 130
@@ -22,6 +22,8 @@ app.command()(audit.audit)
 app.command()(forecast.forecast)
 app.add_typer(variants.app, name="variants")
 app.command()(rules.rules)
+app.command()(doctor.doctor)
+app.add_typer(cache.app, name="cache")
 
 
 def _print_version(is_asked: bool) -> None:

@@ -7,31 +7,76 @@ import typer
 
 from auditor.units import parse_duration, parse_size
 
+_LEAST_MEMORY = 10_000_000
 
-def _seconds(text: str) -> float:
+
+def seconds_in(text: str) -> float:
     try:
         return parse_duration(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 
 
-def _bytes(text: str) -> int:
+def bytes_in(text: str) -> int:
     try:
         return parse_size(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 
 
+def _memory(text: str) -> int:
+    if (size := bytes_in(text)) < _LEAST_MEMORY:
+        raise typer.BadParameter(f"{text!r} is too little for a container; write it like 16GB")
+    return size
+
+
 MaxUnpacked = Annotated[
     int | None,
-    typer.Option(parser=_bytes, metavar="SIZE", help="The most that a package may unpack to."),
+    typer.Option(parser=bytes_in, metavar="SIZE", help="The most that a package may unpack to."),
 ]
 VariantToBuild = Annotated[
     str, typer.Option(metavar="NAME|FILE", help="A shipped variant or a file.")
 ]
 EngineName = Annotated[
     Literal["auto", "docker", "podman", "apptainer", "bwrap"],
-    typer.Option(help="The container engine. This release has bwrap."),
+    typer.Option(envvar="MPIAUDIT_ENGINE", help="auto takes the first of the others that works."),
+]
+ToolchainFrom = Annotated[
+    Literal["auto", "image", "bootstrap"],
+    typer.Option(
+        envvar="MPIAUDIT_TOOLCHAIN_FROM", help="Start from its image, or from a Debian mirror."
+    ),
+]
+Cpus = Annotated[
+    float | None,
+    typer.Option(min=0.01, max=1e6, metavar="N", help="The most CPUs that it may use."),
+]
+Memory = Annotated[
+    int | None,
+    typer.Option(parser=_memory, metavar="SIZE", help="The most memory that it may use: 16GB."),
+]
+DebianMirrors = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--debian-mirror",
+        envvar="MPIAUDIT_DEBIAN_MIRROR",
+        metavar="[SUITE=]URL",
+        help="Where Debian's packages come from.",
+    ),
+]
+SourceMirror = Annotated[
+    str | None,
+    typer.Option(
+        envvar="MPIAUDIT_SOURCE_MIRROR", metavar="URL|DIR", help="Where to look for sources first."
+    ),
+]
+ImageNetwork = Annotated[
+    str | None,
+    typer.Option(
+        envvar="MPIAUDIT_IMAGE_NETWORK",
+        metavar="NAME",
+        help="The network in which Docker installs a toolchain's packages.",
+    ),
 ]
 Jobs = Annotated[
     int | None,
@@ -39,7 +84,7 @@ Jobs = Annotated[
 ]
 Timeout = Annotated[
     float | None,
-    typer.Option(parser=_seconds, metavar="TIME", help="Give up after this long: 90m, 2h."),
+    typer.Option(parser=seconds_in, metavar="TIME", help="Give up after this long: 90m, 2h."),
 ]
 Overrides = Annotated[
     list[str] | None,

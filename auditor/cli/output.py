@@ -85,15 +85,21 @@ def hand_over(
     outputs: Sequence[Output],
     kept: Mapping[str, Path | None],
 ) -> NoReturn:
-    # All are made first, so that one that cannot be leaves none half delivered.
-    for destination, text in [(path, render()) for path, render in outputs if path]:
-        _write(destination, text)
-    screen = console(stderr=any(destination == _STANDARD_OUTPUT for destination, _ in outputs))
-    screen.print(summary)
+    screen = show(summary, outputs)
     for label, path in kept.items():
         if path and path != _STANDARD_OUTPUT:
             screen.print(printable(f"{label}: {path}"), soft_wrap=True)
     raise typer.Exit(_EXIT_CODES[verdict])
+
+
+def show(summary: RenderableType, outputs: Sequence[Output], *, soft_wrap: bool = False) -> Console:
+    """Return where the summary went, which is not where a document did."""
+    # All are made first, so that one that cannot be leaves none half delivered.
+    for destination, text in [(path, render()) for path, render in outputs if path]:
+        _write(destination, text)
+    screen = console(stderr=any(destination == _STANDARD_OUTPUT for destination, _ in outputs))
+    screen.print(summary, soft_wrap=soft_wrap)
+    return screen
 
 
 def _write(path: Path, text: str) -> None:

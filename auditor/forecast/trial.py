@@ -1,6 +1,5 @@
 """Configure a variant in its container, and compile a sample of its library."""
 
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +8,10 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from auditor.build.builder import BuildOptions
-from auditor.build.cache import cache_folder, remove_tree
+from auditor.build.cache import claimed, remove_tree
 from auditor.build.engines.base import Container, Engine
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.plan import Plan
-from auditor.build.process import OnLine
 from auditor.build.recipe import recipe_for
 from auditor.build.steps import BUILD_DIR, Command, Step
 from auditor.build.workspace import place_sources, run_step
@@ -37,12 +35,12 @@ def try_sample(
 ) -> Trial:
     steps = _preparation(plan)
     log.enter("toolchain")
-    with engine.image(plan.toolchain, log) as image, _scratch() as scratch:
+    with engine.image(plan.toolchain, log) as image, _scratch(plan) as scratch:
         began = time.monotonic()
         work, install = scratch / "work", scratch / "install"
         work.mkdir()
         install.mkdir()
-        place_sources(plan, work, log)
+        place_sources(plan, work, log, engine.options.mirrors)
         with engine.container(image, {BUILD_DIR: work, plan.recipe.install_dir: install}) as inside:
             for step in steps:
                 run_step(inside, step, options.jobs, log)
@@ -55,6 +53,7 @@ def try_sample(
             log.enter("compile")
             command = sample.compile_command(picked, options.jobs, dict(steps[-1].command.env))
             output = _output(inside, command, log, f"{len(picked)} of {len(pieces)} files")
+            inside.collect(*(piece.object_path for piece in picked), deadline=log.deadline)
         footprints = {piece: _footprint(piece, work, log) for piece in picked}
         return Trial(
             groups, footprints, sample.cpu_seconds(picked, output), time.monotonic() - began
@@ -75,29 +74,21 @@ def _preparation(plan: Plan) -> list[Step]:
 
 
 @contextmanager
-def _scratch() -> Iterator[Path]:
+def _scratch(plan: Plan) -> Iterator[Path]:
     """In the cache, since /tmp on a cluster's nodes is often too small for a source tree."""
-    parent = cache_folder() / "forecasts"
-    parent.mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(dir=parent))
-    try:
-        yield folder
-    finally:
-        remove_tree(folder)
+    with claimed("forecasts", f"forecast of {plan.variant.name}") as folder:
+        try:
+            yield folder
+        finally:
+            remove_tree(folder)
 
 
 def _output(container: Container, command: Command, log: BuildLog, title: str) -> list[str]:
-    lines: list[str] = []
-
-    def start(on_line: OnLine) -> int:
-        def keep(line: str) -> None:
-            lines.append(line)
-            on_line(line)
-
-        return container.run(command, keep, log.deadline)
-
-    log.run(title, start, compiles=log.phase == "compile")
-    return lines
+    return log.output(
+        title,
+        lambda on_line: container.run(command, on_line, log.deadline),
+        compiles=log.phase == "compile",
+    )
 
 
 def _footprint(piece: Piece, work: Path, log: BuildLog) -> Footprint:

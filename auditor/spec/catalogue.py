@@ -9,6 +9,8 @@ from auditor.spec.validation import validate
 class DebianSource(Section):
     suite: str
     package: str
+    file: str = ""
+    """Its name in a mirror of sources."""
 
 
 class Entry(Section):

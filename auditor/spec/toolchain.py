@@ -1,5 +1,6 @@
 """A toolchain definition: one description of a container, for every engine."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -24,6 +25,8 @@ class Bootstrap(Section):
     suite: _Word
     components: list[_Word] = ["main"]
     security_updates: bool = True
+    matches_image: bool = True
+    """Whether the image is this suite as Debian publishes it, so that either will do."""
 
 
 class Compilers(Section):
@@ -55,7 +58,7 @@ class Toolchain(Section):
     name: Name
     description: str = ""
     image: str
-    """The registry image to start from, for engines that pull images."""
+    """The registry image to start from or, for Apptainer, a SIF file."""
     bootstrap: Bootstrap | None = None
     packages: list[_Word] = []
     """Debian packages, added to those of the definition that this one extends."""
@@ -65,6 +68,10 @@ class Toolchain(Section):
     libraries: Libraries = Libraries()
     ucx_gpus: list[Literal["cuda", "rocm"]] = []
     """The GPUs that the toolchain's own UCX was built for."""
+
+    @property
+    def image_file(self) -> Path | None:
+        return Path(self.image) if _is_file(self.image) else None
 
     def kit(self, backend: str) -> GpuKit | None:
         return {"cuda": self.cuda, "rocm": self.rocm}.get(backend)
@@ -88,9 +95,25 @@ def load_toolchain(reference: str) -> Toolchain:
         inherited, added = merged.get(("packages",)), layer.get(("packages",))
         if isinstance(inherited, list) and isinstance(added, list):
             added[:0] = inherited
+        _settle_image(layer, merged)
         merged.data["name"] = shipped.name_of(path)
         merged.overlay(layer)
     return validate(merged, Toolchain)
+
+
+def _is_file(image: str) -> bool:
+    return image.lower().endswith((".sif", ".simg")) and "://" not in image
+
+
+def _settle_image(layer: Layer, inherited: Layer) -> None:
+    """A file starts from the layer's folder, and another image is not the inherited root's."""
+    image, bootstrap = layer.get(("image",)), inherited.get(("bootstrap",))
+    if not isinstance(image, str):
+        return
+    if _is_file(image):
+        layer.data["image"] = str((layer.origin.folder or Path()) / os.path.expanduser(image))
+    if isinstance(bootstrap, dict) and image != inherited.get(("image",)):
+        bootstrap["matches_image"] = layer.get(("bootstrap", "suite")) is not None
 
 
 def ucx_provider(variant: Variant, toolchain: Toolchain) -> str | None:

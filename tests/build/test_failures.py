@@ -1,9 +1,4 @@
 import shutil
-import signal
-import subprocess
-import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -11,22 +6,6 @@ import pytest
 
 def finished_builds(cache):
     return [path for path in (cache / "builds").iterdir() if path.suffix != ".lock"]
-
-
-def processes_holding(marker):
-    found = []
-    for command_line in Path("/proc").glob("[0-9]*/cmdline"):
-        with suppress(OSError):
-            if command_line.read_bytes().startswith(f"sleep\0{marker}".encode()):
-                found.append(command_line.parent.name)
-    return found
-
-
-@pytest.fixture
-def sleeper():
-    """A command whose processes can be told from all others, and that shrugs off SIGTERM."""
-    marker = f"600.{time.time_ns()}"
-    return marker, f"trap : TERM; setsid sleep {marker} & sleep {marker}"
 
 
 def test_a_compile_error_is_quoted_and_its_log_kept(build, source, runs, cache):
@@ -71,33 +50,6 @@ def test_exhaustion_is_named(command, named, build):
     outcome = build(before=command)
     assert outcome.code == 3
     assert f"phase 'make': {named}" in outcome.err
-
-
-def test_a_timeout_is_named_and_stops_everything(build, sleeper):
-    marker, command = sleeper
-    build()
-    outcome = build("--timeout", "2s", before=command)
-    assert outcome.code == 3
-    assert "timed out after 2 s" in outcome.err
-    assert not processes_holding(marker)
-
-
-@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_leaves_nothing(signal_number, variant, sleeper, runs, cache):
-    marker, command = sleeper
-    argv = [Path(sys.executable).with_name("mpiaudit"), "build", "--variant", variant]
-    argv += ["--out", runs.parent, "--set", f"mpich.configure_args=['BEFORE={command}']"]
-    # A shell's background jobs inherit SIGINT as ignored.
-    with subprocess.Popen(["env", "--default-signal", *argv], stderr=subprocess.PIPE) as process:
-        while len(processes_holding(marker)) < 2:
-            assert process.poll() is None, process.stderr.read()
-            time.sleep(0.1)
-        process.send_signal(signal_number)
-        assert process.wait(120) == 130
-        assert b"Traceback" not in process.stderr.read()
-    assert not processes_holding(marker)
-    assert not list(runs.iterdir())
-    assert not finished_builds(cache)
 
 
 def test_a_ucx_that_drops_the_gpu_fails_the_build(build, source, write):

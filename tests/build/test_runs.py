@@ -1,5 +1,4 @@
 import json
-import socket
 import tarfile
 
 import pytest
@@ -81,17 +80,6 @@ def test_any_prefix_installs_and_is_no_build_folder(prefix, build):
     assert outcome.code == 0, outcome.err
     (path,) = outcome.json["files"][0]["search_paths"]
     assert (path["entry"], path["inside"]) == (f"{prefix}/lib", "lib")
-
-
-def test_a_build_reaches_neither_the_network_nor_the_host(build, runs, monkeypatch):
-    monkeypatch.setenv("HOST_SETTING", "leaked")
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        connect = f"bash -c 'echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}'"
-        script = f"{connect}; touch /usr/bin/x; echo setting=$HOST_SETTING. $MAKEFLAGS"
-        assert build("--jobs", "3", before=script).code == 0
-    log = (runs / "latest/logs/build.log").read_text()
-    for evidence in ("Connection refused", "Read-only file system", "setting=. -j3"):
-        assert evidence in log
 
 
 def test_an_engine_that_cannot_run_the_toolchain_says_why(mpiaudit, cache):

@@ -2,7 +2,7 @@
 # Spack's recipes.
 mpich:
   "4.0.2":
-    debian: {suite: bookworm, package: mpich}
+    debian: {suite: bookworm, package: mpich, file: mpich_4.0.2.orig.tar.xz}
     sha256: b27039f964afeb6b8a3e009c56b441cbe368c26d6d6476ad3bb7190996875860
   "4.0.3":
     url: https://www.mpich.org/static/downloads/4.0.3/mpich-4.0.3.tar.gz

@@ -1,0 +1,81 @@
+"""A pinned source, from the site's mirror or else from where it was published."""
+
+import http.client
+import urllib.error
+import urllib.request
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from auditor.build import debian
+from auditor.build.log import BuildLog, PhaseError
+from auditor.build.mirrors import Mirrors
+from auditor.files import file_digest
+from auditor.spec.catalogue import Entry
+
+_STALL_SECONDS = 60
+_SECONDS_TO_ANSWER = 10
+_FAILURES = (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError)
+
+
+class _NotObtainedError(Exception):
+    pass
+
+
+def download(entry: Entry, origin: str, archive: Path, log: BuildLog, mirrors: Mirrors) -> None:
+    name = entry.debian.file if entry.debian else urlsplit(str(entry.url)).path.rpartition("/")[2]
+    misses = []
+    for url in mirrors.of_source(name, entry.sha256):
+        try:
+            _fetch(url, archive, log)
+            _check(archive, url, entry)
+        except _NotObtainedError as miss:
+            misses.append(str(miss))
+        else:
+            log.progress.note(f"took {url}")
+            return
+    if misses:
+        log.progress.note(f"the source mirror has no {name} with the right checksum")
+    log.progress.note(f"downloading {origin}")
+    try:
+        if entry.debian:
+            debian.download_source(entry.debian, archive.parent, log, mirrors).rename(archive)
+        else:
+            _fetch(str(entry.url), archive, log)
+        _check(archive, origin, entry)
+    except _NotObtainedError as miss:
+        advice = f"Fetch {name} elsewhere, and name its folder with --source-mirror."
+        raise PhaseError(log.phase, "\n".join([str(miss), *misses, advice])) from None
+
+
+def _check(archive: Path, origin: str, entry: Entry) -> None:
+    if (digest := file_digest(archive)) != entry.sha256:
+        sums = f"\n    expected {entry.sha256}\n    found    {digest}"
+        raise _NotObtainedError(f"{origin} has the wrong checksum{sums}")
+
+
+def _fetch(url: str, archive: Path, log: BuildLog) -> None:
+    with archive.open("wb") as file:
+        try:
+            with urllib.request.urlopen(url, timeout=_STALL_SECONDS) as response:
+                while chunk := response.read1(1 << 20):
+                    log.check_deadline()
+                    file.write(chunk)
+                if left := getattr(response, "length", None):
+                    raise http.client.HTTPException(f"cut short by {left:,} bytes")
+        except _FAILURES as error:
+            raise _NotObtainedError(f"cannot download {url}: {_explain(error)}") from None
+
+
+def refusal(url: str, *, any_answer: bool = False) -> str | None:
+    """Why it cannot be had, or None if it can."""
+    try:
+        urllib.request.urlopen(url, timeout=_SECONDS_TO_ANSWER).close()
+    except _FAILURES as error:
+        is_folder = isinstance(getattr(error, "reason", None), IsADirectoryError)
+        if not (any_answer and (is_folder or isinstance(error, urllib.error.HTTPError))):
+            return _explain(error)
+    return None
+
+
+def _explain(error: Exception) -> str:
+    return str(getattr(getattr(error, "reason", None), "strerror", None) or error)

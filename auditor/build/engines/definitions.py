@@ -1,0 +1,96 @@
+"""A toolchain as a Containerfile, and as Apptainer's definition file."""
+
+import json
+import re
+import shlex
+import textwrap
+from collections.abc import Iterator, Mapping
+
+from auditor.build.mirrors import Mirrors
+from auditor.build.obstacle import Obstacle
+from auditor.spec.toolchain import Toolchain
+
+_REFERENCE = re.compile(r"(?:([a-z-]+):(?://|(?=/)))?([\w/][\w./:@+-]*)", re.ASCII)
+_PLAIN_PATH = re.compile(r"[^\n\r#{}]+")
+_APT = "apt-get -o Acquire::Retries=3"
+# Debian 11's image has the first of these, and Debian 12's the second.
+_SOURCE_LISTS = "/etc/apt/sources.list /etc/apt/sources.list.d/debian.sources"
+
+
+def registry_reference(toolchain: Toolchain) -> str:
+    transport, name = _transport_and_name(toolchain)
+    if transport != "docker":
+        raise Obstacle(f"only Apptainer can start from {toolchain.image}")
+    return name
+
+
+def containerfile(toolchain: Toolchain, mirrors: Mirrors, labels: Mapping[str, str]) -> str:
+    lines = [f"FROM {registry_reference(toolchain)}"]
+    # First, so that the layers of a build that fails can be found too.
+    lines += [label_instruction(labels)] if labels else []
+    lines += ["USER 0"]
+    if toolchain.packages:
+        lines += ["RUN " + " \\\n    ".join(_install_script(toolchain, mirrors))]
+    return "\n".join([*lines, ""])
+
+
+def label_instruction(labels: Mapping[str, str]) -> str:
+    return " ".join(["LABEL", *(f"{name}={json.dumps(value)}" for name, value in labels.items())])
+
+
+def apptainer_definition(toolchain: Toolchain, mirrors: Mirrors) -> str:
+    transport, name = _transport_and_name(toolchain)
+    lines = [f"Bootstrap: {transport}", f"From: {name}"]
+    if toolchain.packages:
+        lines += ["", "%post", *(f"    {line}" for line in _install_script(toolchain, mirrors))]
+    return "\n".join([*lines, ""])
+
+
+def _transport_and_name(toolchain: Toolchain) -> tuple[str, str]:
+    if toolchain.image_file and _PLAIN_PATH.fullmatch(toolchain.image):
+        return "localimage", toolchain.image
+    if match := _REFERENCE.fullmatch(toolchain.image):
+        return match[1] or "docker", match[2]
+    raise Obstacle(f"{toolchain.image!r} is not an image such as debian:12, or a .sif file")
+
+
+def _install_script(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
+    """Lines that also work when joined. An image that has every package needs no network."""
+    names = " ".join(dict.fromkeys(toolchain.packages))
+    yield 'set -e; packages="'
+    yield from (f"  {line}" for line in textwrap.wrap(names, 84, break_on_hyphens=False))
+    yield '";'
+    yield "if ! command -v apt-get >/dev/null; then"
+    yield '  echo "E: the image has no apt-get, so its toolchain can list no packages"; exit 1;'
+    yield "fi;"
+    yield "if dpkg-query -Wf '${db:Status-Status}\\n' $packages 2>&1 | grep -qvx installed; then"
+    yield from (f"  {line}" for line in _choose_archives(toolchain, mirrors))
+    yield f"  export DEBIAN_FRONTEND=noninteractive; {_APT} update;"
+    yield f"  {_APT} install --yes --allow-downgrades --no-install-recommends $packages;"
+    yield "  apt-get clean; rm -rf /var/lib/apt/lists/*;"
+    yield "fi"
+
+
+def _choose_archives(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
+    """Those that a bootstrap would use. Any other image than Debian's own keeps its own."""
+    bootstrap = toolchain.bootstrap
+    if not bootstrap or not bootstrap.matches_image:
+        return
+    lines = mirrors.apt_sources(bootstrap)
+    if not bootstrap.security_updates or len(lines) == 1:
+        # The image has security updates, and libc6-dev fits only the libc6 of its own version.
+        pin = rf"Package: *\nPin: release n={bootstrap.suite}*\nPin-Priority: 1001\n"
+        yield f"printf '{pin}' > /etc/apt/preferences.d/suite;"
+    if lines:
+        yield f"rm -f {_SOURCE_LISTS};"
+        yield from (f"echo {shlex.quote(line)} >> /etc/apt/sources.list;" for line in lines)
+        return
+    edits = []
+    if bootstrap.components != ["main"]:
+        edits += [rf"s,^(deb .*|Components:) main$,\1 {' '.join(bootstrap.components)},"]
+    if not bootstrap.security_updates:
+        edits += ["/^deb .*security/d", r"s/^Suites: .*-security$/&\nEnabled: no/"]
+    if edits:
+        yield f"for list in {_SOURCE_LISTS}; do"
+        yield f"  [ ! -e $list ] || sed -Ei {shlex.quote('; '.join(edits))} $list;"
+        yield "done;"

@@ -1,0 +1,110 @@
+"""Calls to an engine's API that keep our deadline, and hang up when we are interrupted."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import requests
+import urllib3
+from docker import APIClient
+from docker.errors import APIError, DockerException
+from docker.types import CancellableStream
+
+from auditor.build.process import DeadlineError
+from auditor.errors import EngineError
+
+T = TypeVar("T")
+# The library's 60 seconds are too few for a daemon that is busy with large images.
+_SECONDS_OF_SILENCE = 1800
+_SECONDS_TO_HANG_UP = 30
+_FAILURES = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
+
+
+class _HungUpError(Exception):
+    pass
+
+
+class Client(APIClient):  # type: ignore[misc]
+    """One call's connection, which another thread can cut."""
+
+    def __init__(self, address: str, tls: Any, version: str | None) -> None:
+        self._is_hung_up = False
+        self._responses: list[requests.Response] = []
+        super().__init__(address, version, _SECONDS_OF_SILENCE, tls, use_ssh_client=True)
+        self.hooks["response"].append(self._watch)
+
+    def hang_up(self) -> None:
+        self._is_hung_up = True
+        for response in self._responses:
+            # Most have ended, each in its own way.
+            with suppress(Exception):
+                CancellableStream(None, response).close()
+
+    def sending(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            if self._is_hung_up:
+                raise _HungUpError
+            yield chunk
+
+    def _watch(self, response: requests.Response, **_: object) -> None:
+        self._responses.append(response)
+        if self._is_hung_up:
+            self.hang_up()
+            raise _HungUpError
+
+
+@dataclass(frozen=True)
+class Daemon:
+    address: str
+    tls: Any = False
+    api_version: str | None = None
+
+    def call(self, work: Callable[[Client], T], deadline: float | None = None) -> T:
+        """In a thread, since the library's streams have no timeout and would wait forever."""
+        outcome, clients = Future[T](), list[Client]()
+        is_abandoned = threading.Event()
+
+        def attend() -> None:
+            try:
+                with closing(Client(self.address, self.tls, self.api_version)) as client:
+                    clients.append(client)
+                    if is_abandoned.is_set():
+                        raise _HungUpError
+                    outcome.set_result(work(client))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        try:
+            threading.Thread(target=attend, daemon=True).start()
+            if not wait([outcome], None if deadline is None else deadline - time.monotonic()).done:
+                raise DeadlineError
+        except BaseException:
+            is_abandoned.set()
+            for client in clients:
+                client.hang_up()
+                # What the engine is creating just now must exist before it can be removed.
+                wait([outcome], _SECONDS_TO_HANG_UP)
+            raise
+        try:
+            return outcome.result()
+        except (*_FAILURES, ConnectionError) as error:
+            raise EngineError(f"{self.address}: {explain(error)}") from error
+
+
+def explain(error: BaseException) -> str:
+    """The engine's own words or the system's, without the layers that wrap them."""
+    if isinstance(error, APIError):
+        return str(error.explanation or error).strip()
+    if "paramiko" in str(error):
+        return "an ssh:// address needs `pip install paramiko`"
+    return getattr(cause := first_cause(error), "strerror", None) or str(cause)
+
+
+def first_cause(error: BaseException) -> BaseException:
+    while earlier := error.__cause__ or error.__context__:
+        error = earlier
+    return error

@@ -1,0 +1,162 @@
+"""Docker and Podman as engines."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from auditor.build.cache import cached
+from auditor.build.engines import inspection, root
+from auditor.build.engines.base import Container, Image, Origin
+from auditor.build.engines.definitions import containerfile, registry_reference
+from auditor.build.engines.docker import endpoints, images
+from auditor.build.engines.docker.belongings import IMAGE_LABEL, ORIGIN_LABEL, OURS, Belongings
+from auditor.build.engines.docker.containers import volumes
+from auditor.build.engines.docker.server import Server, greet
+from auditor.build.engines.origin import ImageEngine, PullError
+from auditor.build.log import BuildLog
+from auditor.build.mirrors import NO_MIRRORS
+from auditor.build.obstacle import Obstacle
+from auditor.errors import EngineError
+from auditor.files import value_digest
+from auditor.spec.toolchain import Toolchain
+
+
+class Docker(ImageEngine):
+    name = "docker"
+
+    def probe(self) -> str:
+        server = self._server
+        if (self.options.cpus and not server.limits_cpus) or (
+            self.options.memory and not server.limits_memory
+        ):
+            raise Obstacle(f"{server} cannot limit CPUs or memory; rootless, that needs cgroup v2")
+        return str(server)
+
+    @cached_property
+    def _server(self) -> Server:
+        server = self._find()
+        # DOCKER_HOST may lead to Podman, and the provenance should say what ran.
+        self.name = server.product.lower()
+        return server
+
+    def _find(self) -> Server:
+        daemon = endpoints.of_docker()
+        try:
+            return greet(daemon)
+        except EngineError as error:
+            raise Obstacle(str(error), endpoints.mending_docker(daemon, error)) from None
+
+    def cores(self) -> int:
+        return self._server.cores
+
+    def definition(self, toolchain: Toolchain) -> str:
+        return containerfile(toolchain, self.options.mirrors, {})
+
+    def holds(self, toolchain: Toolchain, origin: Origin) -> bool:
+        name = f"{images.REPOSITORY}:{_tag(toolchain, origin)}"
+        return images.find(self._server.daemon, name) is not None
+
+    def from_image(
+        self, toolchain: Toolchain, log: BuildLog, refresh: bool
+    ) -> AbstractContextManager[Image]:
+        daemon, reference = self._server.daemon, registry_reference(toolchain)
+
+        def build(tag: str, labels: dict[str, str]) -> None:
+            log.progress.note(f"making {toolchain.name} from {reference}")
+            # On a closed site the image may have come by `docker load`.
+            base = images.find(daemon, reference, log.deadline)
+            refusal = images.pull(daemon, reference, log) if refresh or not base else None
+            if not (base := images.find(daemon, reference, log.deadline)):
+                raise PullError(log, toolchain, refusal or "the engine does not have it")
+            if refusal:
+                log.progress.note(f"using the engine's own copy, since the pull failed: {refusal}")
+            labels[ORIGIN_LABEL] = f"{reference} ({base['Id']})"
+            text = containerfile(toolchain, self.options.mirrors, labels)
+            network = self._server.build_network(self.options.image_network)
+            images.build(daemon, text, tag, log, network, refresh)
+
+        return self._kept(toolchain, "image", build, log, refresh)
+
+    def from_root(
+        self, toolchain: Toolchain, log: BuildLog, refresh: bool
+    ) -> AbstractContextManager[Image]:
+        def send(tag: str, labels: dict[str, str]) -> None:
+            with root.bootstrapped(toolchain, self.options.mirrors, log, refresh) as made:
+                log.progress.note(f"importing {toolchain.name} into {self._server.product}")
+                labels[ORIGIN_LABEL] = made.origin
+                images.import_root(self._server.daemon, Path(made.reference), tag, labels, log)
+
+        return self._kept(toolchain, "bootstrap", send, log, refresh)
+
+    @contextmanager
+    def _kept(
+        self,
+        toolchain: Toolchain,
+        origin: Origin,
+        create: Callable[[str, dict[str, str]], None],
+        log: BuildLog,
+        refresh: bool,
+    ) -> Iterator[Image]:
+        """The daemon has the image, under a tag that says what is in it; the cache has its lock."""
+        daemon, tag = self._server.daemon, _tag(toolchain, origin)
+        name, belongings = f"{images.REPOSITORY}:{tag}", Belongings.at(daemon, IMAGE_LABEL, tag)
+
+        def make(folder: Path) -> None:
+            found = None if refresh else images.find(daemon, name, log.deadline)
+            try:
+                if not found:
+                    # An earlier image keeps the tag until this one has been seen to run.
+                    create(f"{tag}-new", {OURS: "true", IMAGE_LABEL: tag})
+                    found = images.find(daemon, f"{name}-new", log.deadline)
+                if not found:
+                    raise EngineError(f"{daemon.address} ended the image's build without an image")
+                image = self._inspected(found, log)
+                daemon.call(lambda client: client.tag(image.reference, images.REPOSITORY, tag))
+            finally:
+                with suppress(EngineError):
+                    belongings.remove(daemon, but_tag=name)
+            inspection.save(image, folder)
+            belongings.model_copy(update={"bytes": found["Size"]}).note_in(folder)
+
+        def is_in_daemon(entry: Path) -> bool:
+            return images.find(daemon, inspection.load(entry).reference, log.deadline) is not None
+
+        key = f"{self.name}-{value_digest(belongings.model_dump())[:16]}"
+        told = f"{toolchain.name}: {name} at {daemon.address}"
+        with cached(
+            "toolchains", key, make, log, renew=refresh, description=told, is_valid=is_in_daemon
+        ) as entry:
+            yield inspection.load(entry)
+
+    def _inspected(self, found: Mapping[str, Any], log: BuildLog) -> Image:
+        config = found["Config"]
+        environment = dict(each.partition("=")[::2] for each in config.get("Env") or [])
+        origin = (config.get("Labels") or {}).get(ORIGIN_LABEL, found["Id"])
+        return inspection.inspected(self, found["Id"], origin, environment, log)
+
+    def container(
+        self, image: Image, folders: Mapping[str, Path]
+    ) -> AbstractContextManager[Container]:
+        return volumes(self._server.daemon, image, folders, self.options)
+
+
+class Podman(Docker):
+    name = "podman"
+
+    def _find(self) -> Server:
+        for daemon in endpoints.of_podman():
+            try:
+                if (server := greet(daemon)).product == "Podman":
+                    return server
+                obstacle = Obstacle(f"{daemon.address} is Docker's")
+            except EngineError as error:
+                obstacle = Obstacle(str(error), endpoints.mending_podman(daemon, error))
+        raise obstacle
+
+
+def _tag(toolchain: Toolchain, origin: Origin) -> str:
+    if origin == "bootstrap":
+        return root.key(toolchain)
+    return f"image-{value_digest(containerfile(toolchain, NO_MIRRORS, {}))[:16]}"

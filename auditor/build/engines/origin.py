@@ -1,0 +1,97 @@
+"""Engines that can start from the toolchain's image as well as from its bootstrapped root."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from auditor.build.engines import root
+from auditor.build.engines.base import Engine, Image, Origin
+from auditor.build.log import BuildLog, PhaseError
+from auditor.build.obstacle import Obstacle
+from auditor.spec.toolchain import Toolchain
+
+
+class PullError(PhaseError):
+    def __init__(self, log: BuildLog, toolchain: Toolchain, reason: str) -> None:
+        super().__init__(log.phase, f"cannot pull {toolchain.image}: {reason}")
+
+
+class ImageEngine(Engine):
+    @abstractmethod
+    def definition(self, toolchain: Toolchain) -> str:
+        """The file that adds the toolchain's packages to its image, or raise Obstacle."""
+
+    @abstractmethod
+    def holds(self, toolchain: Toolchain, origin: Origin) -> bool:
+        """Whether the toolchain has been made from there already."""
+
+    @abstractmethod
+    def from_image(
+        self, toolchain: Toolchain, log: BuildLog, refresh: bool
+    ) -> AbstractContextManager[Image]:
+        """Raise PullError if the image is not to be had."""
+
+    @abstractmethod
+    def from_root(
+        self, toolchain: Toolchain, log: BuildLog, refresh: bool
+    ) -> AbstractContextManager[Image]: ...
+
+    def check_toolchain(self, toolchain: Toolchain) -> None:
+        if self._origin(toolchain) != "bootstrap":
+            self.definition(toolchain)
+        elif not self.holds(toolchain, "bootstrap"):
+            root.check(toolchain)
+
+    def readiness(self, toolchain: Toolchain) -> str:
+        origin = self._origin_at_hand(toolchain)
+        if origin != "auto" and self.holds(toolchain, origin):
+            return "ready"
+        return root.readiness(toolchain) if origin == "bootstrap" else f"from {toolchain.image}"
+
+    def describe(self, toolchain: Toolchain) -> str:
+        origin = self._origin(toolchain)
+        if origin == "bootstrap":
+            return root.command(toolchain, self.options.mirrors)
+        lines = ["", self.definition(toolchain)]
+        if origin == "auto":
+            lines += ["# Instead, if this root is in the cache or the image cannot be pulled:"]
+            lines += [f"#   {root.command(toolchain, self.options.mirrors)}"]
+        return "\n".join(lines).rstrip()
+
+    @contextmanager
+    def image(
+        self, toolchain: Toolchain, log: BuildLog, *, refresh: bool = False
+    ) -> Iterator[Image]:
+        origin = self._origin_at_hand(toolchain)
+        make = self.from_root if origin == "bootstrap" else self.from_image
+        with ExitStack() as held:
+            try:
+                image = held.enter_context(make(toolchain, log, refresh))
+            except PullError as error:
+                if origin != "auto":
+                    raise
+                self._check_fallback(toolchain, error, log)
+                image = held.enter_context(self.from_root(toolchain, log, refresh))
+            yield image
+
+    def _origin(self, toolchain: Toolchain) -> Origin:
+        """`auto` only where either would do."""
+        asked, bootstrap = self.options.toolchain_from, toolchain.bootstrap
+        return "image" if asked == "auto" and not (bootstrap and bootstrap.matches_image) else asked
+
+    def _origin_at_hand(self, toolchain: Toolchain) -> Origin:
+        """What was used before is used again, whether or not a registry answers today."""
+        if (origin := self._origin(toolchain)) != "auto":
+            return origin
+        if self.holds(toolchain, "image"):
+            return "image"
+        has_root = root.is_cached(toolchain) or self.holds(toolchain, "bootstrap")
+        return "bootstrap" if has_root else "auto"
+
+    def _check_fallback(self, toolchain: Toolchain, error: PullError, log: BuildLog) -> None:
+        try:
+            root.check(toolchain)
+        except Obstacle as obstacle:
+            reason = f"{error.reason}\nNor can it be bootstrapped: {obstacle}"
+            raise PhaseError(log.phase, reason) from None
+        log.progress.note(f"{error.reason}\nUsing a bootstrapped root instead")

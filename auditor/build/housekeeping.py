@@ -1,0 +1,145 @@
+"""What the cache holds, and removing it without disturbing a run."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, get_args
+
+from pydantic import BaseModel
+
+from auditor.build.cache import UNFINISHED, cache_folder, discard, lock_file, locking, remove_tree
+from auditor.build.engines.docker.belongings import Belongings
+from auditor.errors import UsageError
+
+Kind = Literal["toolchains", "sources", "builds", "forecasts", "containers"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+_SCRATCH: tuple[Kind, ...] = ("forecasts", "containers")
+# What the names that we give look like. MPIAUDIT_CACHE may hold other folders, which are not ours.
+_OUR_KEY = r"[0-9a-f]{64}|([\w.+:=~-]+-)?[0-9a-f]{16}|tmp\w{8}"
+_BLOCK = 512
+
+
+class Entry(BaseModel):
+    kind: Kind
+    key: str
+    description: str
+    bytes: int
+    """On disk, or for an image in Docker or Podman, what the engine says."""
+    last_used: datetime
+    state: Literal["ready", "in use", "left over"]
+
+    @property
+    def path(self) -> Path:
+        return cache_folder() / self.kind / self.key
+
+
+def entries() -> list[Entry]:
+    """The most recently used of each kind first."""
+    found = [entry for kind in KINDS for key in _keys(kind) if (entry := _read(kind, key))]
+    return sorted(found, key=lambda entry: (KINDS.index(entry.kind), -entry.last_used.timestamp()))
+
+
+def named(everything: list[Entry], names: Collection[str]) -> list[Entry]:
+    """A name is a kind, or the start of one key."""
+    wanted = set()
+    for name in names:
+        keys = {entry.key for entry in everything if name and entry.key.startswith(name)}
+        if name in KINDS:
+            keys = {entry.key for entry in everything if entry.kind == name}
+        elif not keys:
+            raise UsageError(
+                f"{name!r} is neither toolchains, sources, builds nor a key in the cache"
+            )
+        elif len(keys) > 1:
+            raise UsageError(f"{name!r} starts {len(keys)} keys; give more of it")
+        wanted |= keys
+    return [entry for entry in everything if entry.key in wanted]
+
+
+def to_prune(
+    among: list[Entry], *, everything: bool, idle_seconds: float | None, max_bytes: int | None
+) -> list[Entry]:
+    """What is left over, what has been idle, and the least recently used until the rest fits."""
+    now = datetime.now(UTC)
+
+    def is_due(entry: Entry) -> bool:
+        is_idle = (
+            idle_seconds is not None and (now - entry.last_used).total_seconds() >= idle_seconds
+        )
+        return everything or is_idle or entry.state == "left over"
+
+    chosen = [entry for entry in among if is_due(entry)]
+    kept = [entry for entry in among if not is_due(entry)]
+    size = sum(entry.bytes for entry in among if entry in kept or entry.state == "in use")
+    for entry in sorted(kept, key=lambda entry: entry.last_used):
+        if max_bytes is not None and size > max_bytes and entry.state != "in use":
+            chosen.append(entry)
+            size -= entry.bytes
+    return chosen
+
+
+def remove(entry: Entry) -> bool:
+    """False if a run holds it. Raise EngineError if it is in a daemon that does not answer."""
+    with locking(entry.path, exclusive=True) as is_free:
+        if not is_free:
+            return False
+        for scrap in _scraps(entry.path):
+            remove_tree(scrap)
+        # A run may have finished what was left over since it was listed.
+        if entry.path.is_dir() and (entry.state != "left over" or entry.kind in _SCRATCH):
+            if belongings := Belongings.noted_in(entry.path):
+                belongings.remove()
+            discard(entry.path)
+        if not entry.path.exists():
+            lock_file(entry.path).unlink()
+    return True
+
+
+def _keys(kind: Kind) -> set[str]:
+    folders = (path for path in (cache_folder() / kind).glob("*/") if not path.is_symlink())
+    names = (path.stem if path.suffix in UNFINISHED else path.name for path in folders)
+    return {name for name in names if re.fullmatch(_OUR_KEY, name)}
+
+
+def _scraps(entry: Path) -> list[Path]:
+    return [scrap for end in UNFINISHED if (scrap := entry.with_name(entry.name + end)).is_dir()]
+
+
+def _read(kind: Kind, key: str) -> Entry | None:
+    """None if a run removed it meanwhile."""
+    path = cache_folder() / kind / key
+    lock, scraps = lock_file(path), _scraps(path)
+    with suppress(FileNotFoundError, StopIteration):
+        dated = next(each for each in (lock, path, *scraps) if each.exists())
+        last_used = datetime.fromtimestamp(dated.stat().st_mtime, UTC)
+        description, is_free = "", True
+        if dated == lock:
+            description = lock.read_text(encoding="utf-8", errors="replace")
+            with locking(path, exclusive=True) as is_free:
+                pass
+        is_whole = path.is_dir() and kind not in _SCRATCH
+        in_daemon = Belongings.noted_in(path)
+        return Entry(
+            kind=kind,
+            key=key,
+            description=description,
+            bytes=in_daemon.bytes if in_daemon else sum(_file_sizes(path, *scraps)),
+            last_used=last_used,
+            state="in use" if not is_free else "ready" if is_whole else "left over",
+        )
+    return None
+
+
+def _file_sizes(*folders: Path) -> Iterator[int]:
+    counted = set()
+    for folder in folders:
+        for parent, _, names in os.walk(folder):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    status = os.lstat(f"{parent}/{name}")
+                    if status.st_ino not in counted:
+                        counted.add(status.st_ino)
+                        yield status.st_blocks * _BLOCK

@@ -1,0 +1,125 @@
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from auditor.cli.options import JsonFile, bytes_in, seconds_in
+from auditor.errors import BuildError, UsageError
+from auditor.units import format_size
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from auditor.build.housekeeping import Entry
+
+app = typer.Typer(help="List and prune toolchains, sources and builds.", rich_markup_mode=None)
+Names = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KIND|KEY]...", help="toolchains, sources, builds, or a key's start."),
+]
+_DIGITS_SHOWN = 8
+
+
+@app.callback(invoke_without_command=True)
+def _list_by_default(context: typer.Context) -> None:
+    if context.invoked_subcommand is None:
+        list_entries()
+
+
+@app.command("list")
+def list_entries(names: Names = None, json_file: JsonFile = None) -> None:
+    """Show each entry's size and last use."""
+    from auditor.build import housekeeping
+    from auditor.build.cache import cache_folder
+    from auditor.cli.output import show
+
+    entries = housekeeping.entries()
+    entries = housekeeping.named(entries, names) if names else entries
+    summary = _table(entries, f"{_total(entries)} in {cache_folder()}")
+    show(summary, [(json_file, lambda: _document(entries=entries))])
+
+
+@app.command()
+def prune(
+    names: Names = None,
+    older_than: Annotated[
+        float | None,
+        typer.Option(
+            parser=seconds_in, metavar="TIME", help="What was not used for this long: 30d."
+        ),
+    ] = None,
+    max_size: Annotated[
+        int | None,
+        typer.Option(
+            parser=bytes_in, metavar="SIZE", help="The least recently used, until the rest fits."
+        ),
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Everything.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    json_file: JsonFile = None,
+) -> None:
+    """Remove what is named, old or too much; by default, only what killed runs left."""
+    from auditor.build import housekeeping
+    from auditor.cli.output import check_destinations, show, tell
+
+    has_limit = older_than is not None or max_size is not None
+    if everything and has_limit:
+        raise UsageError("--all takes neither --older-than nor --max-size")
+    check_destinations(json_file, None)
+    entries = housekeeping.entries()
+    chosen = housekeeping.to_prune(
+        housekeeping.named(entries, names) if names else entries,
+        everything=everything or bool(names and not has_limit),
+        idle_seconds=older_than,
+        max_bytes=max_size,
+    )
+    removed, kept, has_failed = [], [], False
+    for entry in chosen:
+        try:
+            is_gone = entry.state != "in use" and (dry_run or housekeeping.remove(entry))
+            reason = "a run is using it"
+        except (BuildError, OSError) as error:
+            is_gone, reason, has_failed = False, str(error), True
+        if is_gone:
+            removed.append(entry)
+        else:
+            kept.append(entry)
+            tell([f"kept {entry.kind}/{_short(entry.key)}: {reason}"])
+    closing = f"{'Would free' if dry_run else 'Freed'} {_total(removed)}"
+    if not (names or has_limit or everything):
+        closing += (
+            " of leftovers. For more, name entries, or give --older-than, --max-size or --all."
+        )
+    show(_table(removed, closing), [(json_file, lambda: _document(removed=removed, kept=kept))])
+    raise typer.Exit(BuildError.exit_code if has_failed else 0)
+
+
+def _total(entries: list["Entry"]) -> str:
+    return format_size(sum(entry.bytes for entry in entries))
+
+
+def _short(key: str) -> str:
+    name, dash, digest = key.rpartition("-")
+    return name + dash + digest[:_DIGITS_SHOWN]
+
+
+def _table(entries: list["Entry"], closing: str) -> "RenderableType":
+    from rich.console import Group
+
+    from auditor.cli.output import listing
+    from auditor.report.terminal import printable
+
+    table = listing("Kind", "Key", "Size", "Last used", "Holds")
+    table.columns[2].justify, table.columns[4].overflow = "right", "fold"
+    for entry in entries:
+        when = f"{entry.last_used.astimezone():%Y-%m-%d}" if entry.state == "ready" else entry.state
+        size = format_size(entry.bytes)
+        table.add_row(entry.kind, _short(entry.key), size, when, printable(entry.description))
+    return Group(table, "", printable(closing)) if entries else printable(closing)
+
+
+def _document(**lists: list["Entry"]) -> str:
+    from auditor.build.cache import cache_folder
+
+    rows = {name: [entry.model_dump(mode="json") for entry in each] for name, each in lists.items()}
+    return json.dumps({"schema": 1, "folder": str(cache_folder()), **rows}, indent=2) + "\n"

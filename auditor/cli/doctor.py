@@ -1,0 +1,70 @@
+from itertools import groupby
+from typing import Annotated
+
+import typer
+
+from auditor import resources
+from auditor.cli.options import (
+    Cpus,
+    DebianMirrors,
+    EngineName,
+    JsonFile,
+    Memory,
+    SourceMirror,
+    ToolchainFrom,
+)
+from auditor.errors import BuildError
+
+
+def doctor(
+    variant: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="Ask about this variant's toolchain.")
+    ] = None,
+    engine: EngineName = "auto",
+    toolchain_from: ToolchainFrom = "auto",
+    cpus: Cpus = None,
+    memory: Memory = None,
+    debian_mirrors: DebianMirrors = None,
+    source_mirror: SourceMirror = None,
+    json_file: JsonFile = None,
+) -> None:
+    """Say what can build on this machine, and the command that mends what cannot."""
+    from rich.console import Group
+    from rich.text import Text
+
+    from auditor.build.checkup import examine
+    from auditor.build.engines.base import EngineOptions
+    from auditor.build.mirrors import read_mirrors
+    from auditor.build.plan import plan_for
+    from auditor.cli.output import show
+    from auditor.report.terminal import printable
+    from auditor.spec import shipped
+    from auditor.spec.load import load_variant
+    from auditor.spec.toolchain import load_toolchain
+
+    if variant:
+        toolchains = [plan_for(load_variant(variant, for_build=True)).toolchain]
+    else:
+        toolchains = [load_toolchain(name) for name in shipped.names(resources.TOOLCHAINS)]
+    mirrors = read_mirrors(debian_mirrors or [], source_mirror)
+    result = examine(engine, toolchains, EngineOptions(toolchain_from, mirrors, cpus, memory))
+
+    lines, width = [], max(len(check.name) for check in result.checks)
+    for group, checks in groupby(result.checks, lambda check: check.group):
+        lines.append(Text(group.capitalize(), "bold"))
+        for check in checks:
+            mark = ("  ok  ", "green") if check.works else ("  no  ", "red")
+            lines.append(Text.assemble(mark, printable(f"{check.name:{width}}  {check.detail}")))
+            if check.mend:
+                lines.append(
+                    Text.assemble(" " * (width + 8), "$ ", (printable(check.mend), "bold"))
+                )
+        lines.append(Text())
+    if result.can_build:
+        lines.append(Text("This machine can build."))
+    else:
+        lines.append(Text("This machine cannot build yet. `audit` needs none of this."))
+    document = (json_file, lambda: result.model_dump_json(indent=2, by_alias=True) + "\n")
+    # Unwrapped, so that a command can be copied.
+    show(Group(*lines), [document], soft_wrap=True)
+    raise typer.Exit(0 if result.can_build else BuildError.exit_code)

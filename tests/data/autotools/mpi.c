@@ -1,0 +1,1 @@
+const char MPII_Version_string[] = "4.1.1";

@@ -1,0 +1,99 @@
+"""Real engines, started here. A test's `engine` is `NAME` for root, or `NAME-user`."""
+
+import os
+import shutil
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from auditor.build.engines.bwrap import Bubblewrap
+from auditor.build.log import BuildLog
+from auditor.build.progress import Progress
+from auditor.build.steps import Command
+from auditor.spec.toolchain import load_toolchain
+from tests.support import engines, images
+from tests.support.binaries import run
+from tests.support.workplace import Workplace
+
+DATA = Path(__file__).parents[1] / "data"
+VARIANT = """\
+toolchain: small.yaml
+mpich: {version: 4.1.1, source: source, device: ch3, fortran: false, hwloc: false}
+"""
+
+
+@contextmanager
+def bootstrapped(toolchain):
+    with (
+        BuildLog(Path(os.devnull), Progress(), None) as log,
+        Bubblewrap().image(load_toolchain(toolchain), log) as image,
+    ):
+        yield image
+
+
+@pytest.fixture(scope="session")
+def small_root():
+    with bootstrapped(str(DATA / "small.yaml")) as image:
+        yield Path(image.reference)
+
+
+@pytest.fixture(scope="session")
+def autotools_project(tmp_path_factory):
+    """Generated elsewhere: `small` has no automake, so a file time lost on the way fails make."""
+    folder = shutil.copytree(DATA / "autotools", tmp_path_factory.mktemp("project") / "source")
+    lines = []
+    with bootstrapped("cpu") as image, Bubblewrap().container(image, {"/build": folder}) as inside:
+        assert inside.run(Command(("autoreconf", "--install"), "/build"), lines.append) == 0, lines
+    return folder
+
+
+@pytest.fixture(scope="session")
+def vendors_image(site, small_root, tmp_path_factory):
+    reference = f"{site.registry}/vendor:1"
+    scratch = tmp_path_factory.mktemp("image")
+    images.push_vendors_image(small_root, site.address("docker", site.root), reference, scratch)
+    return reference
+
+
+@pytest.fixture
+def workplace(site, small_root):
+    """Each has an empty cache, but for the toolchains of its account."""
+
+    def make(engine):
+        name, _, as_user = engine.partition("-")
+        account = site.user if as_user else site.root
+        toolchains = account.home / "toolchains"
+        if not toolchains.exists():
+            toolchains.mkdir()
+            run("cp", "-a", small_root.parent, toolchains)
+            account.own(toolchains)
+        folder = Path(tempfile.mkdtemp(dir=account.home))
+        (folder / "cache").mkdir()
+        (folder / "tmp").mkdir()
+        (folder / "cache/toolchains").symlink_to(toolchains)
+        shutil.copytree(DATA / "tiny", folder / "source")
+        shutil.copy(DATA / "small.yaml", folder)
+        (folder / "tiny.yaml").write_text(VARIANT)
+        account.own(folder)
+        address = site.address(name, account)
+        env = {"MPIAUDIT_CACHE": str(folder / "cache"), "MPIAUDIT_ENGINE": name}
+        env |= {"MPIAUDIT_IMAGE_NETWORK": "none", "TMPDIR": str(folder / "tmp")}
+        env |= {engines.ADDRESS_VARIABLES[name]: address} if address else {}
+        return Workplace(name, account, address, folder, env)
+
+    return make
+
+
+@pytest.fixture
+def here(workplace, engine):
+    return workplace(engine)
+
+
+@pytest.fixture
+def sleeper():
+    """A command whose processes can be told from all others, and that shrugs off SIGTERM."""
+    marker = f"600.{time.time_ns()}"
+    return marker, f"trap '' TERM; setsid sleep {marker} & sleep {marker}"

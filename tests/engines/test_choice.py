@@ -1,0 +1,85 @@
+import shutil
+import socket
+
+import pytest
+
+from tests.support import engines
+
+
+def only_on_path(here, *programs):
+    (folder := here.folder / "bin").mkdir(exist_ok=True)
+    for link in folder.iterdir():
+        link.unlink()
+    for program in ("env", "nsenter", "setpriv", "tar", "true", "gzip", "xz", *programs):
+        (folder / program).symlink_to(shutil.which(program, path=engines.PATH))
+    here.env["PATH"] = str(folder)
+
+
+def test_auto_takes_the_first_that_works_and_says_which(workplace, site):
+    here = workplace("podman-user")
+    here.env |= {"MPIAUDIT_ENGINE": "auto", "DOCKER_HOST": site.address("docker", site.user)}
+
+    def chosen():
+        outcome = here.build()
+        name = here.mpiaudit("doctor", "--json=-").json["engine"]
+        assert outcome.code == 0, outcome.err
+        assert f"building tiny with {name}: " in outcome.err
+        return name
+
+    assert chosen() == "docker"
+    here.env["DOCKER_HOST"] = f"unix://{here.folder}/absent.sock"
+    assert chosen() == "podman"
+    here.env["CONTAINER_HOST"] = here.env["DOCKER_HOST"]
+    assert chosen() == "apptainer"
+    only_on_path(here, "bwrap")
+    assert chosen() == "bwrap"
+    only_on_path(here)
+    outcome = here.build()
+    assert outcome.code == 3
+    assert all(f"\n    {name}: " in outcome.err for name in ("docker", "podman", "apptainer"))
+    assert here.mpiaudit("doctor").code == 3
+
+
+def test_podman_behind_dockers_variable_is_called_podman(workplace):
+    here = workplace("podman-user")
+    here.env |= {"DOCKER_HOST": here.address, "CONTAINER_HOST": ""}
+    for asked in ("auto", "podman"):
+        assert here.build(f"--engine={asked}", "--rebuild").json["provenance"]["engine"] == "podman"
+
+
+def test_a_socket_that_may_not_be_used_names_the_group(workplace):
+    here = workplace("bwrap-user")
+    with socket.socket(socket.AF_UNIX) as roots:
+        roots.bind(path := str(here.folder / "root.sock"))
+        roots.listen()
+        here.env["DOCKER_HOST"] = f"unix://{path}"
+        (check, *_) = here.mpiaudit("doctor", "--engine=docker", "--json=-").json["checks"]
+    assert check["detail"] == f"unix://{path}: Permission denied"
+    assert check["mend"].startswith("sudo usermod -aG docker packager")
+
+
+def test_a_user_without_subordinate_ids_is_told_how_to_get_them(workplace, site):
+    here = workplace("bwrap-user")
+    ranges = site.folder / "subuid"
+    granted = ranges.read_text()
+    ranges.write_text("other:100000:65536\n")
+    try:
+        checks = here.mpiaudit("doctor", "--json=-").json["checks"]
+        assert here.build().code == 0
+    finally:
+        ranges.write_text(granted)
+    (mend,) = (check["mend"] for check in checks if check["name"] == "mmdebstrap")
+    assert mend == "sudo usermod --add-subuids 765536-831071 --add-subgids 765536-831071 packager"
+
+
+@pytest.mark.parametrize("engine", ["podman"])
+def test_a_daemon_that_dies_fails_the_build_in_words(here, site, sleeper):
+    marker, command = sleeper
+    with here.building(marker, before=command) as process:
+        site.stop("podman", here.account)
+        assert process.wait(120) == 3
+        assert f"phase 'make': the engine failed: {here.address}" in process.stderr.read()
+    assert here.mpiaudit("cache", "prune").code == 3
+    site.address("podman", here.account)
+    assert here.mpiaudit("cache", "prune").code == 0
+    assert not here.leftovers()

@@ -1,0 +1,67 @@
+import pytest
+
+from tests.support.workplace import sleeping
+
+pytestmark = pytest.mark.parametrize("engine", ["docker-user", "podman-user"])
+
+
+def our_images(here):
+    return {image["Id"] for image in here.client.images(filters={"label": "org.mpiaudit"})}
+
+
+def image_entry(here):
+    entries = here.mpiaudit("cache", "list", "toolchains", "--json=-").json["entries"]
+    (entry,) = (
+        each
+        for each in entries
+        if "bookworm-" in each["description"] and here.address in each["description"]
+    )
+    return entry
+
+
+def test_what_a_killed_run_left_is_labelled_and_the_next_removes_it(here, sleeper):
+    marker, command = sleeper
+    with here.building(marker, before=command) as process:
+        for each in here.leftovers():
+            assert each["Labels"]["org.mpiaudit"] == "true"
+        # With no folder of the host mounted, the daemon may be on another machine.
+        mounts = [m for c in here.client.containers(all=True) for m in c["Mounts"]]
+        assert {mount["Type"] for mount in mounts} == {"volume"}
+        assert "a run is using it" in here.mpiaudit("cache", "prune", "containers").err
+        process.kill()
+    assert sleeping(marker)
+    assert here.build().code == 0
+    assert not sleeping(marker)
+    assert not here.leftovers()
+    assert not list((here.cache / "containers").iterdir())
+
+
+def test_prune_removes_what_a_killed_run_left(here, sleeper):
+    marker, command = sleeper
+    with here.building(marker, before=command) as process:
+        process.kill()
+    removed = here.mpiaudit("cache", "prune", "--json=-").json["removed"]
+    assert {entry["kind"] for entry in removed} == {"builds", "containers"}
+    assert not sleeping(marker)
+    assert not here.leftovers()
+
+
+def test_an_image_is_pruned_from_the_daemon_and_made_again(here):
+    here.build()
+    before, entry = our_images(here), image_entry(here)
+    assert entry["bytes"] > 100_000_000
+    assert here.mpiaudit("cache", "prune", entry["key"]).code == 0
+    assert len(before - our_images(here)) == 1
+    assert "importing small" in here.build().err
+
+
+def test_a_refresh_replaces_the_image_and_a_lost_one_is_made_again(here, vendors_image):
+    here.write("small.yaml", f"image: {vendors_image}\npackages: [make]\ncompilers: {{gcc: 12}}")
+    others = our_images(here)
+    here.build()
+    (first,) = our_images(here) - others
+    assert here.build("--refresh-toolchain").json["provenance"]["cached"]
+    (second,) = our_images(here) - others
+    assert second != first
+    here.client.remove_image(second)
+    assert "making small" in here.build().err

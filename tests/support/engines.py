@@ -1,0 +1,199 @@
+"""Private engines, with their own folders and sockets, in a network that has only loopback."""
+
+import os
+import pwd
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+# scripts/test-engines puts them there.
+_UNPACKED = Path(sys.prefix, "engines")
+PATH = f"{_UNPACKED}/bin:{os.environ['PATH']}:/usr/sbin:/sbin:{_UNPACKED}/apptainer/bin"
+ADDRESS_VARIABLES = {"docker": "DOCKER_HOST", "podman": "CONTAINER_HOST"}
+REGISTRY = "localhost:5000"
+_SUBORDINATE_IDS = "700000:65536"
+
+
+@contextmanager
+def running(argv, is_ready, log, env=None):
+    env = {**os.environ, "PATH": PATH, **(env or {})}
+    with (
+        log.open("w") as output,
+        subprocess.Popen(argv, stdout=output, stderr=output, env=env, cwd="/") as process,
+    ):
+        try:
+            deadline = time.monotonic() + 120
+            while not is_ready():
+                assert process.poll() is None, log.read_text()
+                assert time.monotonic() < deadline, log.read_text()
+                time.sleep(0.05)
+            yield process
+        finally:
+            process.terminate()
+
+
+def listens(path):
+    with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
+        probe.connect(str(path))
+        return True
+    return False
+
+
+@dataclass(frozen=True)
+class Account:
+    """Root, or a user who exists only inside the site's mount namespace."""
+
+    name: str
+    uid: int
+    home: Path
+    enter: tuple[str, ...]
+    """Put before a command, to run it on the site as this account."""
+
+    @property
+    def env(self):
+        return {"HOME": str(self.home), "XDG_RUNTIME_DIR": str(self.home / "run"), "PATH": PATH}
+
+    def own(self, folder):
+        subprocess.run(["chown", "-hR", f"{self.uid}:{self.uid}", folder], check=True)
+
+
+@dataclass
+class Site:
+    """Starts each daemon when it is first asked for."""
+
+    folder: Path
+    root: Account
+    user: Account
+    registry: str = REGISTRY
+    _daemons: dict = field(default_factory=dict)
+
+    def address(self, engine, account):
+        if engine not in ADDRESS_VARIABLES:
+            return None
+        key = (engine, account.name if engine == "podman" else "root")
+        if key not in self._daemons:
+            stack = ExitStack()
+            daemon = _podman(account) if engine == "podman" else _docker(self.root, self.user)
+            self._daemons[key] = stack, stack.enter_context(daemon)
+        return self._daemons[key][1]
+
+    def stop(self, engine, account):
+        self._daemons.pop((engine, account.name))[0].close()
+
+    def close(self):
+        with ExitStack() as every:
+            for stack, _ in self._daemons.values():
+                every.push(stack)
+
+
+@contextmanager
+def site(folder):
+    """Root and a user, on a machine whose network has a registry and nothing else."""
+    uid = max(entry.pw_uid for entry in pwd.getpwall() if entry.pw_uid < 60000) + 4000
+    additions = {
+        "passwd": f"packager:x:{uid}:{uid}::{folder}/packager:/bin/sh",
+        "group": f"packager:x:{uid}:",
+        "subuid": f"packager:{_SUBORDINATE_IDS}",
+        "subgid": f"packager:{_SUBORDINATE_IDS}",
+    }
+    script = ["ip link set lo up", "mount --make-rshared /"]
+    for name, line in additions.items():
+        (folder / name).write_text(f"{Path('/etc', name).read_text()}{line}\n")
+        script.append(f"mount --bind {folder / name} /etc/{name}")
+    script += [*_opened_to_all(folder), f"touch {folder}/ready", "exec sleep infinity"]
+    argv = ["unshare", "--net", "--mount", "sh", "-ec", "\n".join(script)]
+    with running(argv, (folder / "ready").exists, folder / "site.log") as holder:
+        enter = ("nsenter", f"--target={holder.pid}", "--net", "--mount")
+        drop = ("setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups")
+        root = Account("root", 0, folder / "root", enter)
+        user = Account("packager", uid, folder / "packager", (*enter, *drop))
+        for account in (root, user):
+            (account.home / "run").mkdir(parents=True, mode=0o700)
+            account.own(account.home)
+        with _registry(root), closing(Site(folder, root, user)) as opened:
+            yield opened
+
+
+def _opened_to_all(scratch):
+    """Mounts that let the user reach Python and this checkout, when root's home holds them."""
+    needed = sorted({Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[2]})
+    closed = {path: [p for p in path.parents if not p.stat().st_mode & 0o001] for path in needed}
+    for number, cover in enumerate({parents[-1] for parents in closed.values() if parents}):
+        saved = scratch / f"covered-{number}"
+        yield f"mkdir {saved}; mount --rbind {cover} {saved}; mount --make-rprivate {saved}"
+        yield f"mount --make-private /; mount -t tmpfs -o mode=755 none {cover}"
+        for path in (path for path in needed if path.is_relative_to(cover)):
+            yield f"mkdir -p {path}; mount --rbind {saved / path.relative_to(cover)} {path}"
+        yield f"umount --lazy {saved}; mount --make-rshared /"
+
+
+@contextmanager
+def _docker(root, user):
+    """Yield the address of a daemon that root runs and the user may use."""
+    folder = root.home.with_name("docker")
+    folder.mkdir()
+    (folder / "daemon.json").write_text(f'{{"deprecated-key-path": "{folder}/key.json"}}')
+    argv = [
+        *(*root.enter, "dockerd", f"--config-file={folder}/daemon.json"),
+        *(f"--data-root={folder}/data", f"--exec-root={folder}/exec", f"--pidfile={folder}/pid"),
+        *(f"--host=unix://{folder}/docker.sock", f"--group={user.name}"),
+        *("--bridge=none", "--iptables=false", "--ip6tables=false"),
+        *("--ip-forward=false", "--ip-masq=false"),
+    ]
+    with running(argv, lambda: listens(folder / "docker.sock"), folder / "log", root.env):
+        yield f"unix://{folder}/docker.sock"
+
+
+@contextmanager
+def _podman(account):
+    """Yield the address of the account's own service, which knows no network."""
+    folder = account.home / "podman"
+    (folder / "networks").mkdir(parents=True, exist_ok=True)
+    # Podman's own limits are higher than a root that is itself confined may set.
+    ulimits = 'default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]'
+    (folder / "containers.conf").write_text(
+        f'[containers]\nnetns = "none"\n{ulimits}\n'
+        f'[network]\nnetwork_config_dir = "{folder}/networks"\n'
+        f'[engine]\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\nruntime = "runc"\n'
+        f'tmp_dir = "{folder}/tmp"\nimage_copy_tmp_dir = "{folder}"\n'
+    )
+    (folder / "registries.conf").write_text(
+        f'[[registry]]\nlocation = "{REGISTRY}"\ninsecure = true\n'
+    )
+    os.chown(folder, account.uid, account.uid)
+    os.chown(folder / "networks", account.uid, account.uid)
+    env = account.env | {
+        "CONTAINERS_CONF": str(folder / "containers.conf"),
+        "CONTAINERS_REGISTRIES_CONF": str(folder / "registries.conf"),
+    }
+    address = f"unix://{folder}/podman.sock"
+    argv = [*account.enter, "env", "--unset=CONTAINER_HOST", "podman", f"--root={folder}/data"]
+    argv += [f"--runroot={folder}/run", "--storage-driver=overlay"]
+    argv += ["system", "service", "--time=0", address]
+    try:
+        with running(argv, lambda: listens(folder / "podman.sock"), folder / "log", env):
+            yield address
+    finally:
+        # Rootless Podman leaves a process behind, to hold its user namespace.
+        for pause in [
+            *account.home.glob("run/libpod/tmp/pause.pid"),
+            *folder.glob("tmp/pause.pid"),
+        ]:
+            subprocess.run(["kill", "-KILL", pause.read_text()], check=True)
+
+
+@contextmanager
+def _registry(root):
+    folder = root.home.with_name("registry")
+    folder.mkdir()
+    (folder / "config.yml").write_text(
+        f"version: 0.1\nhttp: {{addr: '{REGISTRY}'}}\n"
+        f"storage: {{filesystem: {{rootdirectory: {folder}/data}}}}\n"
+    )
+    argv = [*root.enter, "docker-registry", "serve", folder / "config.yml"]
+    with running(argv, lambda: "listening on" in (folder / "log").read_text(), folder / "log"):
+        yield REGISTRY

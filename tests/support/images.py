@@ -1,0 +1,66 @@
+"""An image like a vendor's, with Debian archives of its own, so that installs need no network."""
+
+import hashlib
+import io
+import subprocess
+import tarfile
+
+import docker
+
+from tests.support.binaries import run
+
+SLOW_INSTALL = "599.25"
+_POSTINST = {"slow": f"sleep {SLOW_INSTALL}", "broken": "echo 'E: broken as asked'; exit 1"}
+_UNUSED = ["./usr/share/[dilm]*", "./var/cache/*/*", "*/lto1", "*lto-dump*", "*san.*", "*/gconv"]
+_SETTINGS = [
+    "ENV PATH=/opt/vendor/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "ENV VENDOR_SETTING=kept",
+    "USER nobody",
+    'ENTRYPOINT ["false"]',
+]
+
+
+def push_vendors_image(root, address, reference, scratch):
+    tarball = scratch / "image.tar"
+    run("tar", "-cf", tarball, "-C", root, *(f"--exclude={each}" for each in _UNUSED), ".")
+    files = {
+        "opt/vendor/bin/vendor-tool": b"#!/bin/sh\necho vendor-tool ran\n",
+        "opt/mpich/stale": b"not part of any build\n",
+        "etc/apt/sources.list": b"deb file:///srv/own bookworm main\n",
+        "etc/apt/apt.conf.d/unsigned": b'Acquire::AllowInsecureRepositories "true";\n'
+        b'APT::Get::AllowUnauthenticated "true";\n',
+        **_archive("srv/own", ["own", "slow", "broken"], scratch),
+        **_archive("srv/mirror", ["mirrored"], scratch),
+    }
+    with tarfile.open(tarball, "a") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(f"./{name}")
+            member.size, member.mode = len(content), 0o755
+            tar.addfile(member, io.BytesIO(content))
+    client = docker.APIClient(address)
+    client.import_image(str(tarball), *reference.rsplit(":", 1), changes=_SETTINGS)
+    assert "Digest" in client.push(reference)
+    client.remove_image(reference)
+
+
+def _archive(folder, names, scratch):
+    files, index = {}, ""
+    for name in names:
+        control = f"Package: {name}-tool\nVersion: 1.0\nArchitecture: all\nDescription: test\n"
+        content = files[f"{folder}/{name}.deb"] = _package(name, control, scratch / name)
+        digest = hashlib.sha256(content).hexdigest()
+        index += f"{control}Filename: {name}.deb\nSize: {len(content)}\nSHA256: {digest}\n\n"
+    arch = run("dpkg", "--print-architecture").strip()
+    return {**files, f"{folder}/dists/bookworm/main/binary-{arch}/Packages": index.encode()}
+
+
+def _package(name, control, folder):
+    scripts = {f"usr/bin/{name}-tool": f"echo {name}-tool ran"}
+    scripts["DEBIAN/postinst"] = _POSTINST.get(name, "true")
+    for path, script in scripts.items():
+        (folder / path).parent.mkdir(parents=True)
+        (folder / path).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / path).chmod(0o755)
+    (folder / "DEBIAN/control").write_text(control)
+    subprocess.run(["dpkg-deb", "--build", folder], check=True, capture_output=True)
+    return folder.with_suffix(".deb").read_bytes()
