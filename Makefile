@@ -3,8 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # A pytest -k expression, such as "cuda11.2 or rocm5.2".
 VARIANTS ?= cpu-ucx
+ENGINE ?= bwrap
 
-.PHONY: demo test test-real benchmarks lint docs engine
+.PHONY: demo test test-engines test-real benchmarks lint docs engine
 
 demo: $(VENV)/installed engine
 	$(BIN)/mpiaudit build --variant cpu-ucx
@@ -12,11 +13,15 @@ demo: $(VENV)/installed engine
 test: lint engine
 	@scripts/system-packages gcc:gcc readelf:binutils /usr/include/stdio.h:libc6-dev \
 		dpkg-deb:dpkg rpmbuild:rpm
-	@scripts/test-engines $(VENV)/engines
 	$(BIN)/pytest
 
+test-engines: $(VENV)/installed engine
+	@scripts/test-engines $(VENV)/engines
+	$(BIN)/pytest -m engines
+
 test-real: $(VENV)/installed engine
-	$(BIN)/pytest -m real -k '$(VARIANTS)' --capture=no
+	@[ $(ENGINE) = bwrap ] || scripts/test-engines $(VENV)/engines
+	$(BIN)/pytest -m real -k '$(VARIANTS)' --engine $(ENGINE) --capture=no
 
 benchmarks: $(VENV)/installed engine
 	$(BIN)/pip install --quiet --editable '.[benchmarks]'

@@ -12,6 +12,10 @@ from tests.support import engines
 from tests.support.outcome import Outcome
 
 
+def pytest_addoption(parser):
+    parser.addoption("--engine", default="bwrap", help="The engine of the real builds.")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _no_engine_of_the_machines(tmp_path_factory):
     """No test may find a daemon that it did not start, or follow the user's own settings."""

@@ -3,7 +3,10 @@
 The default mirror is mmdebstrap's. The host's own apt lists are neither read nor changed.
 """
 
+import os
 import shutil
+import stat
+import tempfile
 from pathlib import Path
 
 from auditor.build import process
@@ -58,11 +61,19 @@ def bootstrap_root(
 ) -> None:
     # By way of a tarball, so that the files belong to the caller and not to subordinate ids.
     tarball = root.with_suffix(".tar")
-    log.run_on_host(*bootstrap_command(bootstrap, packages, str(tarball), mirrors))
+    argv = bootstrap_command(bootstrap, packages, str(tarball), mirrors)
+    log.run_on_host(*argv, env={"TMPDIR": _scratch_for_other_ids()})
     root.mkdir()
     log.run_on_host("tar", "-xf", tarball, "-C", root, "--no-same-owner", "--exclude=./dev/*")
     tarball.unlink()
     (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
+
+
+def _scratch_for_other_ids() -> str:
+    """A user's mmdebstrap works under subordinate ids, which a job's private TMPDIR shuts out."""
+    folder = Path(tempfile.gettempdir()).resolve()
+    is_open = all(path.stat().st_mode & stat.S_IXOTH for path in (folder, *folder.parents))
+    return str(folder) if is_open or os.geteuid() == 0 else "/var/tmp"
 
 
 def installed_packages(root: Path, log: BuildLog) -> dict[str, str]:

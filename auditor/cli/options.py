@@ -75,7 +75,7 @@ ImageNetwork = Annotated[
     typer.Option(
         envvar="MPIAUDIT_IMAGE_NETWORK",
         metavar="NAME",
-        help="The network in which Docker installs a toolchain's packages.",
+        help="The network in which Docker or Podman installs packages.",
     ),
 ]
 Jobs = Annotated[

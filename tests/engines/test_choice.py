@@ -5,6 +5,8 @@ import pytest
 
 from tests.support import engines
 
+pytestmark = pytest.mark.engines
+
 
 def only_on_path(here, *programs):
     (folder := here.folder / "bin").mkdir(exist_ok=True)

@@ -2,7 +2,10 @@ import pytest
 
 from tests.support.workplace import sleeping
 
-pytestmark = pytest.mark.parametrize("engine", ["docker-user", "podman-user"])
+pytestmark = [
+    pytest.mark.engines,
+    pytest.mark.parametrize("engine", ["docker-user", "podman-user"]),
+]
 
 
 def our_images(here):

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.workplace import sleeping
 
+pytestmark = pytest.mark.engines
 AS_ROOT = ["docker", "podman", "apptainer", "bwrap"]
 AS_USER = [f"{name}-user" for name in AS_ROOT]
 with_each = pytest.mark.parametrize("engine", AS_USER)

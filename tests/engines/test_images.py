@@ -1,10 +1,12 @@
+import io
 import signal
 
 import pytest
 
 from tests.support.images import SLOW_INSTALL
-from tests.support.workplace import eventually, sleeping
+from tests.support.workplace import sleeping
 
+pytestmark = pytest.mark.engines
 PULLERS = ["docker-user", "podman-user", "apptainer-user"]
 with_each = pytest.mark.parametrize("engine", PULLERS)
 
@@ -14,7 +16,7 @@ def use_image(here, image, packages, more=""):
     here.write("small.yaml", text)
 
 
-@pytest.mark.parametrize("engine", [*PULLERS, "podman"])
+@pytest.mark.parametrize("engine", PULLERS)
 def test_a_vendors_image_gains_its_packages_and_keeps_its_environment(here, vendors_image):
     use_image(here, vendors_image, "own-tool")
     outcome = here.build(before="vendor-tool; own-tool; echo $VENDOR_SETTING")
@@ -38,6 +40,19 @@ def test_debians_own_image_takes_packages_from_the_mirror(here, vendors_image):
     assert outcome.json["provenance"]["toolchain"]["packages"]["mirrored-tool"] == "1.0"
 
 
+@pytest.mark.parametrize("engine", ["docker"])
+def test_the_containerfile_that_is_shown_builds(here, vendors_image):
+    use_image(here, vendors_image, "own-tool")
+    shown = here.mpiaudit("build", "--variant=tiny.yaml", "--dry-run").out
+    text = shown[shown.index("\nFROM ") : shown.index("\n# Sources")]
+    events = here.client.build(
+        fileobj=io.BytesIO(text.encode()), tag="shown", network_mode="none", rm=True, decode=True
+    )
+    output = "".join(event.get("stream", "") for event in events)
+    assert "Setting up own-tool" in output
+    here.client.remove_image("shown")
+
+
 @with_each
 def test_a_failed_install_is_quoted_and_leaves_nothing(here, vendors_image):
     use_image(here, vendors_image, "broken-tool")
@@ -54,7 +69,7 @@ def test_an_interrupted_install_leaves_nothing(here, vendors_image):
     with here.building(SLOW_INSTALL) as process:
         process.send_signal(signal.SIGTERM)
         assert process.wait(50) == 130
-    assert eventually(lambda: not sleeping(SLOW_INSTALL))
+    assert not sleeping(SLOW_INSTALL)
     assert not here.leftovers()
     assert not list((here.folder / "tmp").iterdir())
 
@@ -71,10 +86,10 @@ def test_an_image_that_cannot_be_pulled_is_named(here, site):
 @with_each
 def test_without_a_registry_the_root_is_bootstrapped(here, site):
     here.write("site.yaml", "extends: small.yaml\npackages: [file]\n")
-    outcome = here.build("--set=toolchain=site.yaml", "--debian-mirror", here.folder / "tmp")
+    outcome = here.build("--set=toolchain=site.yaml", "--debian-mirror", site.folder)
     assert f"cannot pull {site.registry}/absent:1" in outcome.err
     assert "bootstrapping site" in outcome.err
-    assert f"copy:{here.folder}/tmp/dists/bookworm" in outcome.err
+    assert f"copy:{site.folder} bookworm" in outcome.err
 
 
 def test_a_sif_file_is_used_where_it_lies_or_added_to(workplace, vendors_image):

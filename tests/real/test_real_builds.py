@@ -13,12 +13,15 @@ from types import SimpleNamespace
 import pytest
 
 from auditor import pipeline
+from auditor.build.cache import cache_folder
 from auditor.build.engines import choose_engine
+from auditor.build.engines.base import EngineOptions
 from auditor.build.log import BuildLog
 from auditor.build.progress import Progress
 from auditor.build.steps import Command
 from auditor.spec.load import load_variant
 from auditor.spec.toolchain import load_toolchain
+from tests.support import engines
 
 pytestmark = pytest.mark.real
 MPIAUDIT = Path(sys.executable).with_name("mpiaudit")
@@ -27,8 +30,27 @@ DATA = Path(__file__).parents[1] / "data"
 ONE_NODE = {"UCX_TLS": "sm,self", "UCX_SOCKADDR_TLS_PRIORITY": "tcp", "MPIR_CVAR_ENABLE_GPU": "0"}
 
 
+@pytest.fixture(scope="module")
+def engine_name(request, tmp_path_factory):
+    """Another engine than bubblewrap gets an empty cache of builds, so that it has to build."""
+    name = request.config.getoption("--engine")
+    with pytest.MonkeyPatch.context() as patch:
+        if name != "bwrap":
+            site, cache = request.getfixturevalue("site"), tmp_path_factory.mktemp("cache")
+            for entry in (path for path in cache_folder().glob("[ts]*/*/") if path.is_dir()):
+                (link := cache / entry.relative_to(cache_folder())).parent.mkdir(exist_ok=True)
+                link.symlink_to(entry)
+            if address := site.address(name, site.root):
+                patch.setenv(engines.ADDRESS_VARIABLES[name], address)
+            patch.setenv("PATH", engines.PATH)
+            patch.setenv("MPIAUDIT_CACHE", str(cache))
+            patch.setenv("MPIAUDIT_ENGINE", name)
+            patch.setenv("MPIAUDIT_TOOLCHAIN_FROM", "bootstrap")
+        yield name
+
+
 @pytest.fixture(scope="module", params=["cpu-ucx", "cuda11.2", "cuda11.8", "rocm5.2"])
-def built(request, tmp_path_factory):
+def built(request, engine_name, tmp_path_factory):
     out = tmp_path_factory.mktemp("out")
     command = [MPIAUDIT, "build", "--variant", request.param]
     subprocess.run([*command, "--out", out, "--fail-on", "warning"], check=True)
@@ -39,10 +61,10 @@ def built(request, tmp_path_factory):
 
 
 @pytest.fixture
-def inside(built, tmp_path):
+def inside(built, engine_name, tmp_path):
     """Run a shell line in the variant's container, with the install at its prefix."""
     toolchain = load_toolchain(built.variant.toolchain)
-    engine = choose_engine("auto", toolchain)
+    engine = choose_engine(engine_name, toolchain, EngineOptions("bootstrap"))
     folders = {
         built.variant.prefix: (built.run / "install").resolve(),
         "/build": shutil.copytree(DATA, tmp_path / "work"),
@@ -58,6 +80,7 @@ def inside(built, tmp_path):
             argv = ("sh", "-ec", f"PATH={built.variant.prefix}/bin:$PATH; {script}")
             command = Command(argv, "/build", ONE_NODE)
             assert container.run(command, lines.append, time.monotonic() + 300) == 0, lines
+            container.collect("/build")
             return "\n".join(lines)
 
         yield run

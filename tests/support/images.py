@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import subprocess
 import tarfile
 
@@ -9,9 +10,18 @@ import docker
 
 from tests.support.binaries import run
 
-SLOW_INSTALL = "599.25"
+SLOW_INSTALL = f"599.{os.getpid()}"
 _POSTINST = {"slow": f"sleep {SLOW_INSTALL}", "broken": "echo 'E: broken as asked'; exit 1"}
-_UNUSED = ["./usr/share/[dilm]*", "./var/cache/*/*", "*/lto1", "*lto-dump*", "*san.*", "*/gconv"]
+_UNUSED = [
+    "./etc/apt/sources.list",
+    "*/doc/*",
+    "*/locale/*",
+    "*/man/*",
+    "*/lto1",
+    "*lto-dump*",
+    "*san.*",
+    "*/gconv",
+]
 _SETTINGS = [
     "ENV PATH=/opt/vendor/bin:/usr/sbin:/usr/bin:/sbin:/bin",
     "ENV VENDOR_SETTING=kept",

@@ -99,10 +99,3 @@ def sleeping(marker):
             if command_line.read_bytes().startswith(f"sleep\0{marker}".encode()):
                 found.append(command_line.parent.name)
     return found
-
-
-def eventually(is_so):
-    deadline = time.monotonic() + 60
-    while not is_so() and time.monotonic() < deadline:
-        time.sleep(0.1)
-    return is_so()

@@ -158,9 +158,7 @@ class Apptainer(ImageEngine):
         environment = {
             name: value
             for name, _, value in settings
-            if name.isidentifier()
-            and not (name in _SET_BY_IT or name.startswith(_ITS_VARIABLES))
-            and not name.lower().endswith("_proxy")
+            if name.isidentifier() and not (name in _SET_BY_IT or name.startswith(_ITS_VARIABLES))
         }
         return inspection.inspected(self, str(sif), origin, environment, log)
 

@@ -52,6 +52,10 @@ class Image:
     """What the image itself sets; a vendor's names its compilers' folders so."""
 
 
+def is_proxy_setting(name: str) -> bool:
+    return name.lower().endswith("_proxy")
+
+
 def isolated(command: Command, of_image: Mapping[str, str]) -> list[str]:
     """The command, with nothing in its environment that the engine or the host put there."""
     path = of_image.get("PATH", BASE_ENVIRONMENT["PATH"])

@@ -1,10 +1,9 @@
 """A toolchain as a Containerfile, and as Apptainer's definition file."""
 
-import json
 import re
 import shlex
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from auditor.build.mirrors import Mirrors
 from auditor.build.obstacle import Obstacle
@@ -24,25 +23,18 @@ def registry_reference(toolchain: Toolchain) -> str:
     return name
 
 
-def containerfile(toolchain: Toolchain, mirrors: Mirrors, labels: Mapping[str, str]) -> str:
-    lines = [f"FROM {registry_reference(toolchain)}"]
-    # First, so that the layers of a build that fails can be found too.
-    lines += [label_instruction(labels)] if labels else []
-    lines += ["USER 0"]
+def containerfile(toolchain: Toolchain, mirrors: Mirrors) -> str:
+    lines = [f"FROM {registry_reference(toolchain)}", "USER 0"]
     if toolchain.packages:
-        lines += ["RUN " + " \\\n    ".join(_install_script(toolchain, mirrors))]
+        lines += ["RUN " + " \\\n    ".join(install_script(toolchain, mirrors))]
     return "\n".join([*lines, ""])
-
-
-def label_instruction(labels: Mapping[str, str]) -> str:
-    return " ".join(["LABEL", *(f"{name}={json.dumps(value)}" for name, value in labels.items())])
 
 
 def apptainer_definition(toolchain: Toolchain, mirrors: Mirrors) -> str:
     transport, name = _transport_and_name(toolchain)
     lines = [f"Bootstrap: {transport}", f"From: {name}"]
     if toolchain.packages:
-        lines += ["", "%post", *(f"    {line}" for line in _install_script(toolchain, mirrors))]
+        lines += ["", "%post", *(f"    {line}" for line in install_script(toolchain, mirrors))]
     return "\n".join([*lines, ""])
 
 
@@ -54,8 +46,10 @@ def _transport_and_name(toolchain: Toolchain) -> tuple[str, str]:
     raise Obstacle(f"{toolchain.image!r} is not an image such as debian:12, or a .sif file")
 
 
-def _install_script(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
+def install_script(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
     """Lines that also work when joined. An image that has every package needs no network."""
+    if not toolchain.packages:
+        return
     names = " ".join(dict.fromkeys(toolchain.packages))
     yield 'set -e; packages="'
     yield from (f"  {line}" for line in textwrap.wrap(names, 84, break_on_hyphens=False))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from auditor.build.engines.base import Engine, Image
+from auditor.build.engines.base import Engine, Image, is_proxy_setting
 from auditor.build.log import BuildLog
 from auditor.build.steps import Command
 
@@ -24,7 +24,8 @@ fi
 def inspected(
     engine: Engine, reference: str, origin: str, environment: Mapping[str, str], log: BuildLog
 ) -> Image:
-    image = Image(reference, origin, {}, environment=environment)
+    kept = {name: value for name, value in environment.items() if not is_proxy_setting(name)}
+    image = Image(reference, origin, {}, environment=kept)
     command = Command(("sh", "-c", _LIST_CONTENT))
     with engine.container(image, {}) as container:
         lines = log.output(

@@ -11,10 +11,10 @@ from pydantic import BaseModel
 
 from auditor.build.engines.docker import endpoints
 from auditor.build.engines.docker.daemon import Client, Daemon
-from auditor.build.engines.docker.images import REPOSITORY
 from auditor.build.process import DeadlineError
 from auditor.errors import EngineError
 
+REPOSITORY = "localhost/mpiaudit"
 OURS = "org.mpiaudit"
 RUN_LABEL, IMAGE_LABEL, ORIGIN_LABEL = (f"{OURS}.{name}" for name in ("run", "image", "origin"))
 NOTE = "daemon.json"

@@ -1,118 +1,89 @@
 """A build in a daemon: a volume for each folder, and a container for each command."""
 
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from auditor.build import process
-from auditor.build.cache import cache_folder, claimed, lock_file, locking, remove_tree
 from auditor.build.engines.base import EngineOptions, Image, isolated
 from auditor.build.engines.docker import transfer
-from auditor.build.engines.docker.belongings import (
-    NOTE,
-    OURS,
-    RUN_LABEL,
-    Belongings,
-    remove_container,
-)
-from auditor.build.engines.docker.daemon import Client, Daemon
+from auditor.build.engines.docker.daemon import Client
+from auditor.build.engines.docker.runs import Run
+from auditor.build.process import OnLine
 from auditor.build.steps import Command
-from auditor.errors import EngineError
 
-KIND = "containers"
 _CPU_PERIOD = 100_000
-_SECONDS_TO_STOP = 120
-# Two pipes would reach the log out of order.
-_ONE_PIPE = ["/bin/sh", "-c", 'exec "$@" 2>&1', "sh"]
-_FERRY = PurePosixPath("/mpiaudit")
+# Files go in and out through a container that is never started, and has each volume in here.
+_FERRY, _FERRY_FOLDER = "files", PurePosixPath("/mpiaudit")
 
 
 @dataclass
 class Volumes:
-    daemon: Daemon
+    owner: Run
     image: Image
     folders: Mapping[str, Path]
     options: EngineOptions
-    run_id: str
     _is_filled: bool = False
     _started: int = 0
 
-    def run(self, command: Command, on_line: process.OnLine, deadline: float | None = None) -> int:
+    def run(self, command: Command, on_line: OnLine, deadline: float | None = None) -> int:
         self._fill(deadline)
         self._started += 1
-        name = self._name(f"step{self._started}")
+        part = f"step{self._started}"
 
-        def attend(client: Client) -> int:
-            mounts = {str(index): inside for index, inside in enumerate(self.folders)}
-            self._create(client, name, command, mounts, self._confinement())
-            # Before the start, and not through the logs, which depend on the site's log driver.
-            output = client.attach(name, stream=True)
-            client.start(name)
-            for line in process.lines_of(output):
-                on_line(line)
-            status = int(client.wait(name)["StatusCode"])
-            if status and client.inspect_container(name)["State"].get("OOMKilled"):
-                on_line("Out of memory: the engine says that a process was killed for it")
-            return status
+        def create(client: Client) -> None:
+            self._create(client, part, command, list(self.folders), self._confinement())
 
         try:
-            return self.daemon.call(attend, deadline)
+            return self.owner.execute(part, create, on_line, deadline)
         finally:
-            self._stop(name)
+            self.owner.remove(part)
 
     def collect(self, *paths: str, deadline: float | None = None) -> None:
         def fetch(client: Client) -> None:
             for path in map(PurePosixPath, paths):
                 inside = max(filter(path.is_relative_to, self.folders), key=len)
-                place = _FERRY / str(list(self.folders).index(inside))
+                place = _FERRY_FOLDER / str(list(self.folders).index(inside))
                 relative = path.relative_to(inside)
                 source = place / relative if relative.parts else f"{place}/."
-                chunks, _ = client.get_archive(self._name("files"), str(source))
+                chunks, _ = client.get_archive(self.owner.name(_FERRY), str(source))
                 transfer.unpack(chunks, self.folders[inside] / relative.parent)
 
         if self._is_filled:
-            self.daemon.call(fetch, deadline)
+            self.owner.daemon.call(fetch, deadline)
 
     def _fill(self, deadline: float | None) -> None:
-        """Files go in and out through a container that is never started."""
-
         def send(client: Client) -> None:
-            mounts = {str(index): str(_FERRY / str(index)) for index in range(len(self.folders))}
-            for index in mounts:
-                client.create_volume(self._name(index), labels=self._labels)
-            self._create(client, self._name("files"), Command(("true",)), mounts, {})
-            for target, host in zip(mounts.values(), self.folders.values(), strict=True):
+            places = [_FERRY_FOLDER / str(index) for index in range(len(self.folders))]
+            for place in places:
+                client.create_volume(self.owner.name(place.name), labels=self.owner.labels)
+            self._create(client, _FERRY, Command(("true",)), list(map(str, places)), {})
+            for place, host in zip(places, self.folders.values(), strict=True):
                 with closing(transfer.packed(host)) as chunks:
-                    client.put_archive(self._name("files"), target, client.sending(chunks))
+                    client.put_archive(self.owner.name(_FERRY), str(place), client.sending(chunks))
 
         if self.folders and not self._is_filled:
-            self.daemon.call(send, deadline)
+            self.owner.daemon.call(send, deadline)
             self._is_filled = True
 
     def _create(
         self,
         client: Client,
-        name: str,
+        part: str,
         command: Command,
-        mounts: Mapping[str, str],
+        mount_points: list[str],
         confinement: Mapping[str, Any],
     ) -> None:
-        binds = [f"{self._name(index)}:{inside}:nocopy" for index, inside in mounts.items()]
+        binds = [f"{self.owner.name(str(n))}:{at}:nocopy" for n, at in enumerate(mount_points)]
         client.create_container(
             self.image.reference,
             isolated(command, self.image.environment),
-            entrypoint=_ONE_PIPE,
-            name=name,
-            labels=self._labels,
-            user="0:0",
             hostname="localhost",
             working_dir=command.folder,
-            healthcheck={"test": ["NONE"]},
             use_config_proxy=False,
             host_config=client.create_host_config(network_mode="none", binds=binds, **confinement),
+            **self.owner.settings(part),
         )
 
     def _confinement(self) -> dict[str, Any]:
@@ -128,45 +99,3 @@ class Volumes:
             **({"cpu_period": _CPU_PERIOD, "cpu_quota": round(cpus * _CPU_PERIOD)} if cpus else {}),
             **({"mem_limit": memory, "memswap_limit": memory} if memory else {}),
         }
-
-    def _stop(self, name: str) -> None:
-        """Whatever fails here is met again when the run's belongings are removed."""
-        soon = time.monotonic() + _SECONDS_TO_STOP
-        with suppress(EngineError, process.DeadlineError):
-            self.daemon.call(lambda client: remove_container(client, name), soon)
-
-    def _name(self, part: str) -> str:
-        return f"mpiaudit-{self.run_id}-{part}"
-
-    @property
-    def _labels(self) -> dict[str, str]:
-        return {OURS: "true", RUN_LABEL: self.run_id}
-
-
-@contextmanager
-def volumes(
-    daemon: Daemon, image: Image, folders: Mapping[str, Path], options: EngineOptions
-) -> Iterator[Volumes]:
-    _sweep(daemon)
-    with claimed(KIND, f"containers and volumes at {daemon.address}") as claim:
-        belongings = Belongings.at(daemon, RUN_LABEL, claim.name)
-        try:
-            belongings.note_in(claim)
-            yield Volumes(daemon, image, folders, options, claim.name)
-        finally:
-            # The note stays if the daemon is gone, so that a later run finishes the job.
-            with suppress(EngineError):
-                belongings.remove(daemon)
-                remove_tree(claim)
-
-
-def _sweep(daemon: Daemon) -> None:
-    """Remove what runs that were killed left in this daemon."""
-    for claim in (note.parent for note in (cache_folder() / KIND).glob(f"*/{NOTE}")):
-        with locking(claim, exclusive=True) as is_abandoned, suppress(EngineError):
-            belongings = Belongings.at(daemon, RUN_LABEL, claim.name)
-            if is_abandoned and Belongings.noted_in(claim) == belongings:
-                belongings.remove(daemon)
-                remove_tree(claim)
-            if is_abandoned and not claim.exists():
-                lock_file(claim).unlink()

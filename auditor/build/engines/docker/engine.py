@@ -9,10 +9,17 @@ from typing import Any
 from auditor.build.cache import cached
 from auditor.build.engines import inspection, root
 from auditor.build.engines.base import Container, Image, Origin
-from auditor.build.engines.definitions import containerfile, registry_reference
+from auditor.build.engines.definitions import containerfile, install_script, registry_reference
 from auditor.build.engines.docker import endpoints, images
-from auditor.build.engines.docker.belongings import IMAGE_LABEL, ORIGIN_LABEL, OURS, Belongings
-from auditor.build.engines.docker.containers import volumes
+from auditor.build.engines.docker.belongings import (
+    IMAGE_LABEL,
+    ORIGIN_LABEL,
+    OURS,
+    REPOSITORY,
+    Belongings,
+)
+from auditor.build.engines.docker.containers import Volumes
+from auditor.build.engines.docker.runs import run_in
 from auditor.build.engines.docker.server import Server, greet
 from auditor.build.engines.origin import ImageEngine, PullError
 from auditor.build.log import BuildLog
@@ -52,10 +59,10 @@ class Docker(ImageEngine):
         return self._server.cores
 
     def definition(self, toolchain: Toolchain) -> str:
-        return containerfile(toolchain, self.options.mirrors, {})
+        return containerfile(toolchain, self.options.mirrors)
 
     def holds(self, toolchain: Toolchain, origin: Origin) -> bool:
-        name = f"{images.REPOSITORY}:{_tag(toolchain, origin)}"
+        name = f"{REPOSITORY}:{_tag(toolchain, origin)}"
         return images.find(self._server.daemon, name) is not None
 
     def from_image(
@@ -73,9 +80,8 @@ class Docker(ImageEngine):
             if refusal:
                 log.progress.note(f"using the engine's own copy, since the pull failed: {refusal}")
             labels[ORIGIN_LABEL] = f"{reference} ({base['Id']})"
-            text = containerfile(toolchain, self.options.mirrors, labels)
-            network = self._server.build_network(self.options.image_network)
-            images.build(daemon, text, tag, log, network, refresh)
+            script = "\n".join(install_script(toolchain, self.options.mirrors))
+            images.install(daemon, base, script, tag, labels, self.options.image_network, log)
 
         return self._kept(toolchain, "image", build, log, refresh)
 
@@ -101,7 +107,7 @@ class Docker(ImageEngine):
     ) -> Iterator[Image]:
         """The daemon has the image, under a tag that says what is in it; the cache has its lock."""
         daemon, tag = self._server.daemon, _tag(toolchain, origin)
-        name, belongings = f"{images.REPOSITORY}:{tag}", Belongings.at(daemon, IMAGE_LABEL, tag)
+        name, belongings = f"{REPOSITORY}:{tag}", Belongings.at(daemon, IMAGE_LABEL, tag)
 
         def make(folder: Path) -> None:
             found = None if refresh else images.find(daemon, name, log.deadline)
@@ -113,7 +119,7 @@ class Docker(ImageEngine):
                 if not found:
                     raise EngineError(f"{daemon.address} ended the image's build without an image")
                 image = self._inspected(found, log)
-                daemon.call(lambda client: client.tag(image.reference, images.REPOSITORY, tag))
+                daemon.call(lambda client: client.tag(image.reference, REPOSITORY, tag))
             finally:
                 with suppress(EngineError):
                     belongings.remove(daemon, but_tag=name)
@@ -136,10 +142,10 @@ class Docker(ImageEngine):
         origin = (config.get("Labels") or {}).get(ORIGIN_LABEL, found["Id"])
         return inspection.inspected(self, found["Id"], origin, environment, log)
 
-    def container(
-        self, image: Image, folders: Mapping[str, Path]
-    ) -> AbstractContextManager[Container]:
-        return volumes(self._server.daemon, image, folders, self.options)
+    @contextmanager
+    def container(self, image: Image, folders: Mapping[str, Path]) -> Iterator[Container]:
+        with run_in(self._server.daemon) as run:
+            yield Volumes(run, image, folders, self.options)
 
 
 class Podman(Docker):
@@ -159,4 +165,4 @@ class Podman(Docker):
 def _tag(toolchain: Toolchain, origin: Origin) -> str:
     if origin == "bootstrap":
         return root.key(toolchain)
-    return f"image-{value_digest(containerfile(toolchain, NO_MIRRORS, {}))[:16]}"
+    return f"image-{value_digest(containerfile(toolchain, NO_MIRRORS))[:16]}"

@@ -1,7 +1,7 @@
-"""A toolchain into a daemon: pulled and built upon, or imported."""
+"""A toolchain into a daemon: pulled and added to, or imported."""
 
-import io
-from collections.abc import Iterable, Iterator, Mapping
+import json
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,13 @@ from docker.errors import APIError, NotFound
 from docker.utils.json_stream import json_stream
 
 from auditor.build import process
-from auditor.build.engines.definitions import label_instruction
+from auditor.build.engines.base import is_proxy_setting
 from auditor.build.engines.docker import transfer
+from auditor.build.engines.docker.belongings import REPOSITORY
 from auditor.build.engines.docker.daemon import Client, Daemon, explain
+from auditor.build.engines.docker.runs import run_in
 from auditor.build.log import BuildLog
 from auditor.errors import EngineError
-
-REPOSITORY = "localhost/mpiaudit"
 
 
 def find(daemon: Daemon, name: str, deadline: float | None = None) -> dict[str, Any] | None:
@@ -54,43 +54,51 @@ def pull(daemon: Daemon, reference: str, log: BuildLog) -> str | None:
     return refusals[0] if refusals else None
 
 
-def build(
-    daemon: Daemon, containerfile: str, tag: str, log: BuildLog, network: str | None, afresh: bool
+def install(
+    daemon: Daemon,
+    base: Mapping[str, Any],
+    script: str,
+    tag: str,
+    labels: Mapping[str, str],
+    network: str | None,
+    log: BuildLog,
 ) -> None:
-    def follow(client: Client, on_line: process.OnLine) -> int:
-        events = client.build(
-            fileobj=io.BytesIO(containerfile.encode()),
-            tag=f"{REPOSITORY}:{tag}",
-            network_mode=network,
-            nocache=afresh,
-            rm=True,
-            forcerm=True,
-            decode=True,
+    """Do what the Containerfile says, as a container that is then committed.
+
+    Podman's build API cannot be stopped and ignores the name of a network, and Docker is
+    retiring the only builder that its library can drive.
+    """
+    with run_in(daemon) as run:
+
+        def create(client: Client) -> None:
+            client.create_container(
+                base["Id"],
+                ["sh", "-c", script],
+                working_dir="/",
+                host_config=client.create_host_config(network_mode=network),
+                **run.settings("install") | {"labels": {**run.labels, **labels}},
+            )
+
+        def commit(client: Client) -> None:
+            # The client's proxies were set for apt, and may hold a password.
+            settings = client.inspect_container(run.name("install"))["Config"]["Env"] or []
+            names = (setting.partition("=")[0] for setting in settings)
+            changes = [f'ENV {name}=""' for name in names if is_proxy_setting(name)]
+            changes += ["ENTRYPOINT []", 'CMD ["/bin/sh"]']
+            client.commit(run.name("install"), REPOSITORY, tag, changes=changes)
+
+        log.run(
+            script,
+            lambda on_line: run.execute("install", create, on_line, log.deadline),
+            compiles=False,
         )
-        errors: list[str] = []
-        for line in process.lines_of(_output(events, errors)):
-            on_line(line)
-        for error in errors:
-            on_line(error)
-        return len(errors)
-
-    log.run(
-        f"build this Containerfile\n{containerfile}",
-        lambda on_line: daemon.call(lambda client: follow(client, on_line), log.deadline),
-        compiles=False,
-    )
-
-
-def _output(events: Iterable[Mapping[str, Any]], errors: list[str]) -> Iterator[bytes]:
-    for event in events:
-        errors += [event["error"]] if event.get("error") else []
-        yield event.get("stream", "").encode(errors="replace")
+        daemon.call(commit, log.deadline)
 
 
 def import_root(
     daemon: Daemon, root: Path, tag: str, labels: Mapping[str, str], log: BuildLog
 ) -> None:
-    changes = [label_instruction({name: value}) for name, value in labels.items()]
+    changes = [f"LABEL {name}={json.dumps(value)}" for name, value in labels.items()]
 
     def send(client: Client) -> str:
         with closing(transfer.packed(root)) as chunks:

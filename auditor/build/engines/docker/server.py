@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from auditor.build.engines.docker.daemon import Client, Daemon
-from auditor.build.obstacle import Obstacle
 from auditor.build.process import DeadlineError
 from auditor.errors import EngineError
 
@@ -25,14 +24,6 @@ class Server:
     def __str__(self) -> str:
         rootless = ", rootless," if self.is_rootless else ""
         return f"{self.product} {self.version}{rootless} at {self.daemon.address}"
-
-    def build_network(self, asked: str | None) -> str | None:
-        if self.product == "Docker" or asked is None:
-            return asked
-        # Podman takes any name that it does not know, `none` among them, for its default.
-        if asked != "none":
-            raise Obstacle("Podman's API takes only `none` for --image-network")
-        return "NetworkDisabled"
 
 
 def greet(daemon: Daemon) -> Server:

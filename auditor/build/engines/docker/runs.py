@@ -1,0 +1,102 @@
+"""Containers and volumes that are removed together, however the run ends."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from auditor.build import process
+from auditor.build.cache import cache_folder, claimed, lock_file, locking, remove_tree
+from auditor.build.engines.docker.belongings import (
+    NOTE,
+    OURS,
+    RUN_LABEL,
+    Belongings,
+    remove_container,
+)
+from auditor.build.engines.docker.daemon import Client, Daemon
+from auditor.errors import EngineError
+
+_KIND = "containers"
+_SECONDS_TO_STOP = 120
+# Two pipes would reach the log out of order.
+_ONE_PIPE = ["/bin/sh", "-c", 'exec "$@" 2>&1', "sh"]
+
+
+@dataclass(frozen=True)
+class Run:
+    daemon: Daemon
+    id: str
+
+    def name(self, part: str) -> str:
+        return f"mpiaudit-{self.id}-{part}"
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {OURS: "true", RUN_LABEL: self.id}
+
+    def settings(self, part: str) -> dict[str, object]:
+        """For `create_container`, over whatever the image says."""
+        return {
+            "name": self.name(part),
+            "labels": self.labels,
+            "entrypoint": _ONE_PIPE,
+            "user": "0:0",
+            "healthcheck": {"test": ["NONE"]},
+        }
+
+    def execute(
+        self,
+        part: str,
+        create: Callable[[Client], object],
+        on_line: process.OnLine,
+        deadline: float | None,
+    ) -> int:
+        name = self.name(part)
+
+        def attend(client: Client) -> int:
+            create(client)
+            # Before the start, and not through the logs, which depend on the site's log driver.
+            output = client.attach(name, stream=True)
+            client.start(name)
+            for line in process.lines_of(output):
+                on_line(line)
+            status = int(client.wait(name)["StatusCode"])
+            if status and client.inspect_container(name)["State"].get("OOMKilled"):
+                on_line("Out of memory: the engine says that a process was killed for it")
+            return status
+
+        return self.daemon.call(attend, deadline)
+
+    def remove(self, part: str) -> None:
+        """Whatever fails here is met again when the run ends."""
+        soon = time.monotonic() + _SECONDS_TO_STOP
+        with suppress(EngineError, process.DeadlineError):
+            self.daemon.call(lambda client: remove_container(client, self.name(part)), soon)
+
+
+@contextmanager
+def run_in(daemon: Daemon) -> Iterator[Run]:
+    _sweep(daemon)
+    with claimed(_KIND, f"containers and volumes at {daemon.address}") as claim:
+        belongings = Belongings.at(daemon, RUN_LABEL, claim.name)
+        try:
+            belongings.note_in(claim)
+            yield Run(daemon, claim.name)
+        finally:
+            # The note stays if the daemon is gone, so that a later run finishes the job.
+            with suppress(EngineError):
+                belongings.remove(daemon)
+                remove_tree(claim)
+
+
+def _sweep(daemon: Daemon) -> None:
+    """Remove what runs that were killed left in this daemon."""
+    for claim in (note.parent for note in (cache_folder() / _KIND).glob(f"*/{NOTE}")):
+        with locking(claim, exclusive=True) as is_abandoned, suppress(EngineError):
+            belongings = Belongings.at(daemon, RUN_LABEL, claim.name)
+            if is_abandoned and Belongings.noted_in(claim) == belongings:
+                belongings.remove(daemon)
+                remove_tree(claim)
+            if is_abandoned and not claim.exists():
+                lock_file(claim).unlink()
