@@ -66,7 +66,9 @@ def slimmed(plan: Remedies, variant: Variant, seen: Settings, *, is_measured: bo
 
 
 def _account(plan: Remedies, *, is_measured: bool) -> list[str]:
-    lines = [f"{step.title}." for step in plan.steps] or ["No edit would make it smaller."]
+    # A later edit of the same keys replaces an earlier one.
+    standing = {tuple(step.variant) or step.title: step for step in plan.steps}.values()
+    lines = [f"{step.title}." for step in standing] or ["No edit would make it smaller."]
     if not is_measured:
         return [
             *lines,

@@ -18,7 +18,9 @@ TOP = """
 MPILIBNAME = mpi
 lib_libmpi_la_OBJECTS = $(patsubst %.c,%.lo,$(wildcard src/*.c))
 lib_libmpi_la_LIBADD = -lm /usr/lib/libucp.la modules/yaksa/libyaksa.la
-export FLAGS = $(LDFLAGS)
+FLAGS = $(LDFLAGS)
+# MPICH's configure writes the flags into each makefile.
+$(file > modules/yaksa/flags.mk,FLAGS = $(FLAGS))
 libmpi.so.12: $(lib_libmpi_la_OBJECTS)
 \t$(MAKE) -C modules/yaksa
 \tgcc -shared src/.libs/*.o modules/yaksa/seq/pup/.libs/*.o -o $@
@@ -26,6 +28,7 @@ install:
 \tinstall -D libmpi.so.12 $(prefix)/lib/libmpi.so.12
 """
 YAKSA = """
+include flags.mk
 libyaksa_la_OBJECTS = $(patsubst %.c,%.lo,$(wildcard seq/pup/*.c))
 libyaksa.la: $(libyaksa_la_OBJECTS)
 """
@@ -76,7 +79,7 @@ def test_it_predicts_the_build_from_a_part_of_it(forecast, build, runs, flags):
 def test_over_its_budget_it_fails_and_names_the_fix(forecast, tmp_path):
     budget = (
         "--set",
-        "policy.max_size_of={libmpi.so.12.3.1: 200 kB}",
+        "policy.max_size_of={libmpi.so.12.3.1: 400 kB}",
         "--set",
         "mpich.static=true",
     )
@@ -84,8 +87,13 @@ def test_over_its_budget_it_fails_and_names_the_fix(forecast, tmp_path):
     assert outcome.code == 1
     assert re.search(r"libmpi.so.12 would be .*Fix 1: Generate yaksa's code", outcome.out, re.S)
     assert "libmpi.a: " in outcome.out
-    assert re.search("yaksa_depth: 2.*static: false", (tmp_path / "slim.yaml").read_text(), re.S)
+    assert re.search("static: false.*yaksa_depth: 2", (tmp_path / "slim.yaml").read_text(), re.S)
     assert "3 of 21" in (tmp_path / "forecast.html").read_text()
+
+
+def test_a_suggestion_tells_only_the_edits_that_stand(forecast, tmp_path):
+    forecast("--set", "policy.max_file_size=200 kB", "--suggest", "slim.yaml")
+    assert re.findall(r"depth:? (\d)", (tmp_path / "slim.yaml").read_text()) == ["1", "1"]
 
 
 @pytest.mark.parametrize(

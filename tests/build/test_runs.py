@@ -40,7 +40,8 @@ def test_a_run_keeps_everything(build, runs, variant):
 def test_build_and_audit_agree(build, mpiaudit, runs):
     built = build("--set", "mpich.ldflags=-Wl,-rpath,/build/mpich/lib")
     run = runs / "latest"
-    audited = mpiaudit("audit", run / "install", "--variant", run / "variant.yaml", "--json", "-")
+    kept = ("--variant", run / "variant.yaml", "--build-log", run / "logs/build.log")
+    audited = mpiaudit("audit", run / "install", *kept, "--json", "-")
     assert built.code == audited.code == 1
     assert [finding["subject"] for finding in built.json["findings"]] == ["/build/mpich/lib"]
     for field in ("findings", "checks", "files", "identity"):
