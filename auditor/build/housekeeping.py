@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -38,7 +39,7 @@ class Entry(BaseModel):
 
 def entries() -> list[Entry]:
     """The most recently used of each kind first."""
-    found = [entry for kind in KINDS for key in _keys(kind) if (entry := _read(kind, key))]
+    found = [entry for kind in KINDS for key in _keys(kind) for entry in _read(kind, key)]
     return sorted(found, key=lambda entry: (KINDS.index(entry.kind), -entry.last_used.timestamp()))
 
 
@@ -88,7 +89,6 @@ def remove(entry: Entry) -> bool:
             return False
         for scrap in _scraps(entry.path):
             remove_tree(scrap)
-        # A run may have finished what was left over since it was listed.
         if entry.path.is_dir() and (entry.state != "left over" or entry.kind in _SCRATCH):
             if belongings := Belongings.noted_in(entry.path):
                 belongings.remove()
@@ -108,10 +108,11 @@ def _scraps(entry: Path) -> list[Path]:
     return [scrap for end in UNFINISHED if (scrap := entry.with_name(entry.name + end)).is_dir()]
 
 
-def _read(kind: Kind, key: str) -> Entry | None:
-    """None if a run removed it meanwhile."""
+def _read(kind: Kind, key: str) -> Iterator[Entry]:
+    """The entry, and apart from it what a killed run left of its replacement."""
     path = cache_folder() / kind / key
     lock, scraps = lock_file(path), _scraps(path)
+    # A run may remove it meanwhile.
     with suppress(FileNotFoundError, StopIteration):
         dated = next(each for each in (lock, path, *scraps) if each.exists())
         last_used = datetime.fromtimestamp(dated.stat().st_mtime, UTC)
@@ -120,17 +121,20 @@ def _read(kind: Kind, key: str) -> Entry | None:
             description = lock.read_text(encoding="utf-8", errors="replace")
             with locking(path, exclusive=True) as is_free:
                 pass
-        is_whole = path.is_dir() and kind not in _SCRATCH
-        in_daemon = Belongings.noted_in(path)
-        return Entry(
-            kind=kind,
-            key=key,
-            description=description,
-            bytes=in_daemon.bytes if in_daemon else sum(_file_sizes(path, *scraps)),
-            last_used=last_used,
-            state="in use" if not is_free else "ready" if is_whole else "left over",
-        )
-    return None
+        entry = partial(Entry, kind=kind, key=key, description=description, last_used=last_used)
+        size, scrap_size = _size(path), sum(_file_sizes(*scraps))
+        if not is_free or kind in _SCRATCH:
+            yield entry(bytes=size + scrap_size, state="left over" if is_free else "in use")
+            return
+        if path.is_dir():
+            yield entry(bytes=size, state="ready")
+        if scraps:
+            yield entry(bytes=scrap_size, state="left over")
+
+
+def _size(entry: Path) -> int:
+    in_daemon = Belongings.noted_in(entry)
+    return in_daemon.bytes if in_daemon else sum(_file_sizes(entry))
 
 
 def _file_sizes(*folders: Path) -> Iterator[int]:

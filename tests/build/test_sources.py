@@ -103,3 +103,21 @@ def test_results_inside_a_source_folder_are_not_source(mpiaudit, variant, source
 def test_a_checkout_without_configure_is_refused(build, source):
     (source / "configure").unlink()
     assert "run ./autogen.sh" in build().err
+
+
+@pytest.mark.parametrize(
+    "layout", ["mpich-4.1.1.tar.gz", "_source-cache/archive/{0:.2}/{0}.tar.gz", "{0}/archive"]
+)
+def test_a_mirror_is_asked_first(layout, build, upstream, write):
+    write(upstream.body, f"our mirror/{layout.format(upstream.sha256)}")
+    assert build(*FROM_CATALOGUE, "--source-mirror", "our mirror").code == 0
+    assert upstream.requests == 0
+
+
+def test_a_mirrors_wrong_file_is_passed_over_and_named(build, upstream, write):
+    write(b"other", "mirror/mpich-4.1.1.tar.gz")
+    upstream.status = 404
+    outcome = build(*FROM_CATALOGUE, "--source-mirror", "mirror")
+    assert "mirror/mpich-4.1.1.tar.gz has the wrong checksum" in outcome.err
+    upstream.status = 200
+    assert build(*FROM_CATALOGUE, "--source-mirror", "mirror").code == 0

@@ -1,0 +1,97 @@
+import shlex
+import subprocess
+
+import pytest
+
+from auditor.build.engines.definitions import install_script
+from auditor.build.mirrors import NO_MIRRORS, read_mirrors
+from auditor.spec.toolchain import load_toolchain
+
+MAIN, ARCHIVE = "http://mirror.example.org/debian", "http://mirror.example.org/archive"
+ONE_LINE_LIST = f"""\
+# deb {ARCHIVE} bullseye main
+deb {MAIN} bullseye main
+deb {MAIN}-security bullseye-security main
+"""
+DEB822_LIST = """\
+Types: deb
+Suites: bookworm bookworm-updates
+Components: main
+
+Types: deb
+Suites: bookworm-security
+Components: main
+"""
+
+
+def archives(mpiaudit, variant, *arguments):
+    shown = mpiaudit("build", "--dry-run", "--variant", variant, *arguments).out
+    (command,) = (line for line in shown.splitlines() if line.startswith("mmdebstrap "))
+    return [word.split()[2:4] for word in shlex.split(command) if word.startswith("deb ")]
+
+
+def test_a_suite_may_have_a_mirror_of_its_own(mpiaudit, monkeypatch):
+    assert archives(mpiaudit, "cpu-ucx") == []
+    security = f"bookworm-security={MAIN}-security bullseye-security={MAIN}-security"
+    monkeypatch.setenv("MPIAUDIT_DEBIAN_MIRROR", f"{MAIN}/ bullseye={ARCHIVE} {security}")
+    assert archives(mpiaudit, "cuda11.2") == [[ARCHIVE, "bullseye"]]
+    assert archives(mpiaudit, "cpu-ucx") == [
+        [MAIN, "bookworm"],
+        [f"{MAIN}-security", "bookworm-security"],
+    ]
+    assert archives(mpiaudit, "cpu-ucx", f"--debian-mirror=bullseye={ARCHIVE}") == []
+
+
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        ("--debian-mirror=mirror.example.org/debian", "neither a URL nor a folder"),
+        ("--debian-mirror=bullseye=", "neither a URL nor a folder"),
+        ("--debian-mirror=http://example.org/a';reboot", "not an http, https or file URL"),
+        ("--debian-mirror=http://example.org/a\nRUN b", "not an http, https or file URL"),
+        (f"--debian-mirror=bookworm-security={MAIN}", "needs one for bookworm too"),
+        ("--source-mirror=https://me:secret@example.org/", "has a login"),
+    ],
+)
+def test_a_bad_mirror_is_refused(option, words, mpiaudit):
+    outcome = mpiaudit("build", "--variant", "cpu-ucx", "--dry-run", option)
+    assert outcome.code == 2
+    assert words in outcome.err
+    assert "secret" not in outcome.err
+
+
+@pytest.fixture
+def prepared(tmp_path):
+    """Run the part of an image's script that edits /etc/apt, on a copy of Debian's lists."""
+
+    def run(toolchain, mirrors=NO_MIRRORS):
+        for folder in ("sources.list.d", "preferences.d"):
+            (tmp_path / folder).mkdir()
+        (tmp_path / "sources.list").write_text(ONE_LINE_LIST)
+        (tmp_path / "sources.list.d/debian.sources").write_text(DEB822_LIST)
+        script = "\n".join(install_script(load_toolchain(str(toolchain)), mirrors))
+        edits = script.partition("installed; then")[2].partition("export ")[0]
+        subprocess.run(["sh", "-ec", edits.replace("/etc/apt", str(tmp_path))], check=True)
+        return {path.name: path.read_text() for path in tmp_path.rglob("*") if path.is_file()}
+
+    return run
+
+
+def test_debians_image_gets_the_components_and_loses_the_security_suite(prepared):
+    files = prepared("cuda11.2")
+    assert files["sources.list"].splitlines()[1:] == [f"deb {MAIN} bullseye main contrib non-free"]
+    assert files["debian.sources"].count("Components: main contrib non-free\n") == 2
+    assert "bookworm-security\nEnabled: no\n" in files["debian.sources"]
+    assert "Pin-Priority: 1001" in files["suite"]
+
+
+def test_a_mirror_replaces_the_images_lists(prepared):
+    files = prepared("cpu", read_mirrors([MAIN], None))
+    assert files["sources.list"] == f"deb [check-valid-until=no] {MAIN} bookworm main\n"
+    assert "debian.sources" not in files
+
+
+def test_a_vendors_image_keeps_its_lists(prepared, write):
+    toolchain = write("extends: cuda11.2\nimage: vendor/cuda:11.2\n", "site.yaml")
+    files = prepared(toolchain, read_mirrors([MAIN], None))
+    assert (files["sources.list"], files["debian.sources"]) == (ONE_LINE_LIST, DEB822_LIST)
