@@ -85,3 +85,12 @@ def test_a_daemon_that_dies_fails_the_build_in_words(here, site, sleeper):
     site.address("podman", here.account)
     assert here.mpiaudit("cache", "prune").code == 0
     assert not here.leftovers()
+
+
+def test_a_remote_daemon_builds_for_a_user_with_certificates_of_the_sites(workplace, site):
+    here = workplace("bwrap-user")
+    with engines.remote_docker(site) as settings:
+        here.env |= settings | {"REQUESTS_CA_BUNDLE": "/etc/ssl/certs/ca-certificates.crt"}
+        outcome = here.build("--engine=docker")
+    assert outcome.code == 0, outcome.err
+    assert (here.runs / "latest/install/lib/libmpi.so.12").stat().st_uid == site.user.uid

@@ -10,6 +10,8 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tests.support.binaries import run
+
 # scripts/test-engines puts them there.
 _UNPACKED = Path(sys.prefix, "engines")
 PATH = f"{_UNPACKED}/bin:{os.environ['PATH']}:/usr/sbin:/sbin:{_UNPACKED}/apptainer/bin"
@@ -131,21 +133,55 @@ def _opened_to_all(scratch):
         yield f"umount --lazy {saved}; mount --make-rshared /"
 
 
+def _dockerd(folder):
+    folder.mkdir(exist_ok=True)
+    (folder / "daemon.json").write_text(f'{{"deprecated-key-path": "{folder}/key.json"}}')
+    return [
+        *("dockerd", f"--config-file={folder}/daemon.json", f"--pidfile={folder}/pid"),
+        *(f"--data-root={folder}/data", f"--exec-root={folder}/exec"),
+        *("--bridge=none", "--iptables=false", "--ip6tables=false"),
+        *("--ip-forward=false", "--ip-masq=false"),
+    ]
+
+
 @contextmanager
 def _docker(root, user):
     """Yield the address of a daemon that root runs and the user may use."""
     folder = root.home.with_name("docker")
-    folder.mkdir()
-    (folder / "daemon.json").write_text(f'{{"deprecated-key-path": "{folder}/key.json"}}')
-    argv = [
-        *(*root.enter, "dockerd", f"--config-file={folder}/daemon.json"),
-        *(f"--data-root={folder}/data", f"--exec-root={folder}/exec", f"--pidfile={folder}/pid"),
-        *(f"--host=unix://{folder}/docker.sock", f"--group={user.name}"),
-        *("--bridge=none", "--iptables=false", "--ip6tables=false"),
-        *("--ip-forward=false", "--ip-masq=false"),
-    ]
+    address = f"unix://{folder}/docker.sock"
+    argv = [*root.enter, *_dockerd(folder), f"--host={address}", f"--group={user.name}"]
     with running(argv, lambda: listens(folder / "docker.sock"), folder / "log", root.env):
-        yield f"unix://{folder}/docker.sock"
+        yield address
+
+
+@contextmanager
+def remote_docker(site):
+    """Yield the settings for a daemon behind TLS, which cannot see the user's files."""
+    folder = site.folder / "remote"
+    folder.mkdir()
+    key, cert = folder / "key.pem", folder / "cert.pem"
+    subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
+    run("openssl", "req", "-x509", "-nodes", "-keyout", key, "-out", cert, *subject)
+    (folder / "ca.pem").symlink_to(cert)
+    site.user.own(key)
+    blind = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-ec",
+        f'mount -t tmpfs - {site.user.home}; exec "$@"',
+        "-",
+    ]
+    argv = [*site.root.enter, *blind, *_dockerd(folder), "--host=tcp://127.0.0.1:2376"]
+    argv += ["--tlsverify", f"--tlscacert={cert}", f"--tlscert={cert}", f"--tlskey={key}"]
+    log = folder / "log"
+    with running(argv, lambda: "API listen on" in log.read_text(), log, site.root.env):
+        yield {
+            "DOCKER_HOST": "tcp://localhost:2376",
+            "DOCKER_TLS_VERIFY": "1",
+            "DOCKER_CERT_PATH": str(folder),
+            "no_proxy": "localhost",
+        }
 
 
 @contextmanager

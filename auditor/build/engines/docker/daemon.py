@@ -37,6 +37,12 @@ class Client(APIClient):  # type: ignore[misc]
         super().__init__(address, version, _SECONDS_OF_SILENCE, tls, use_ssh_client=True)
         self.hooks["response"].append(self._watch)
 
+    def merge_environment_settings(
+        self, url: Any, proxies: Any, stream: Any, verify: Any, cert: Any
+    ) -> Any:
+        """A site's REQUESTS_CA_BUNDLE would replace the daemon's own ca.pem."""
+        return super().merge_environment_settings(url, proxies, stream, verify or self.verify, cert)
+
     def hang_up(self) -> None:
         self._is_hung_up = True
         for response in self._responses:
