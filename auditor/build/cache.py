@@ -19,6 +19,7 @@ import platformdirs
 from auditor.build.log import BuildLog
 
 UNFINISHED = (".partial", ".old")
+CONTAINERS = "containers"
 _POLL_SECONDS = 0.2
 
 
@@ -100,6 +101,16 @@ def claimed(kind: str, description: str) -> Iterator[Path]:
                     if not folder.exists():
                         lock_file(folder).unlink(missing_ok=True)
                 return
+
+
+@contextmanager
+def scratch_folder(kind: str, description: str) -> Iterator[Path]:
+    """In the cache, since /tmp on a cluster's nodes is often too small."""
+    with claimed(kind, description) as folder:
+        try:
+            yield folder
+        finally:
+            remove_tree(folder)
 
 
 def _describe(entry: Path, description: str) -> None:

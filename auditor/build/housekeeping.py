@@ -13,13 +13,13 @@ from pydantic import BaseModel
 
 from auditor.build.cache import UNFINISHED, cache_folder, discard, lock_file, locking, remove_tree
 from auditor.build.engines.docker.belongings import Belongings
-from auditor.errors import UsageError
+from auditor.errors import EngineError, UsageError
 
 Kind = Literal["toolchains", "sources", "builds", "forecasts", "containers"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _SCRATCH: tuple[Kind, ...] = ("forecasts", "containers")
-# What the names that we give look like. MPIAUDIT_CACHE may hold other folders, which are not ours.
-_OUR_KEY = r"[0-9a-f]{64}|([\w.+:=~-]+-)?[0-9a-f]{16}|tmp\w{8}"
+_KEY = re.compile(r"[0-9a-f]{64}|([\w.+:=~-]+-)?[0-9a-f]{16}")
+_EARLIER_FORECAST = re.compile(r"tmp\w{8}")
 _BLOCK = 512
 
 
@@ -79,29 +79,41 @@ def to_prune(
         if max_bytes is not None and size > max_bytes and entry.state != "in use":
             chosen.append(entry)
             size -= entry.bytes
-    return chosen
+    # Containers first, since they hold their images.
+    return sorted(chosen, key=lambda entry: entry.kind != "containers")
 
 
-def remove(entry: Entry) -> bool:
-    """False if a run holds it. Raise EngineError if it is in a daemon that does not answer."""
-    with locking(entry.path, exclusive=True) as is_free:
+def remove(entry: Entry, *, force: bool = False) -> bool:
+    """False if a run holds it. Unless forced, raise EngineError if a daemon keeps its part."""
+    path = entry.path
+    with locking(path, exclusive=True) as is_free:
         if not is_free:
             return False
-        for scrap in _scraps(entry.path):
+        is_due = entry.state != "left over" or entry.kind in _SCRATCH
+        stays = path.is_dir() and not is_due
+        for folder in [*_scraps(path), *([] if stays else [path])]:
+            with suppress(*([EngineError] if force else [])):
+                if belongings := Belongings.noted_in(folder):
+                    belongings.remove(spare_toolchain=stays)
+        for scrap in _scraps(path):
             remove_tree(scrap)
-        if entry.path.is_dir() and (entry.state != "left over" or entry.kind in _SCRATCH):
-            if belongings := Belongings.noted_in(entry.path):
-                belongings.remove()
-            discard(entry.path)
-        if not entry.path.exists():
-            lock_file(entry.path).unlink()
+        if not stays:
+            if path.is_dir():
+                discard(path)
+            lock_file(path).unlink()
     return True
 
 
 def _keys(kind: Kind) -> set[str]:
-    folders = (path for path in (cache_folder() / kind).glob("*/") if not path.is_symlink())
-    names = (path.stem if path.suffix in UNFINISHED else path.name for path in folders)
-    return {name for name in names if re.fullmatch(_OUR_KEY, name)}
+    """MPIAUDIT_CACHE may hold folders that are not ours, and those have no lock file."""
+    parent = cache_folder() / kind
+    folders = (path for path in parent.glob("*/") if path.is_dir() and not path.is_symlink())
+    return {
+        name
+        for name in (path.stem if path.suffix in UNFINISHED else path.name for path in folders)
+        if (_KEY.fullmatch(name) and lock_file(parent / name).is_file())
+        or (kind == "forecasts" and _EARLIER_FORECAST.fullmatch(name))
+    }
 
 
 def _scraps(entry: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """Where a closed site keeps its copies of Debian and of the sources."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -62,7 +63,7 @@ def read_mirrors(debian: Iterable[str], sources: str | None) -> Mirrors:
 
 def _url(place: str, role: str) -> str:
     if "://" not in place:
-        if not place or not (folder := Path(place).expanduser()).is_dir():
+        if not place or not (folder := Path(os.path.expanduser(place))).is_dir():
             raise UsageError(f"{role} {place!r} is neither a URL nor a folder")
         return folder.resolve().as_uri()
     if "@" in urlsplit(place.replace("[", "").replace("]", "")).netloc:

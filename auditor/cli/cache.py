@@ -55,6 +55,9 @@ def prune(
         ),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Everything.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Forget an entry even if its daemon keeps the image.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
     json_file: JsonFile = None,
 ) -> None:
@@ -76,7 +79,9 @@ def prune(
     removed, kept, has_failed = [], [], False
     for entry in chosen:
         try:
-            is_gone = entry.state != "in use" and (dry_run or housekeeping.remove(entry))
+            is_gone = entry.state != "in use" and (
+                dry_run or housekeeping.remove(entry, force=force)
+            )
             reason = "a run is using it"
         except (BuildError, OSError) as error:
             is_gone, reason, has_failed = False, str(error), True

@@ -1,14 +1,12 @@
 """Configure a variant in its container, and compile a sample of its library."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from auditor.build.builder import BuildOptions
-from auditor.build.cache import claimed, remove_tree
+from auditor.build.cache import scratch_folder
 from auditor.build.engines.base import Container, Engine
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.plan import Plan
@@ -35,7 +33,10 @@ def try_sample(
 ) -> Trial:
     steps = _preparation(plan)
     log.enter("toolchain")
-    with engine.image(plan.toolchain, log) as image, _scratch(plan) as scratch:
+    with (
+        engine.image(plan.toolchain, log) as image,
+        scratch_folder("forecasts", f"forecast of {plan.variant.name}") as scratch,
+    ):
         began = time.monotonic()
         work, install = scratch / "work", scratch / "install"
         work.mkdir()
@@ -71,16 +72,6 @@ def _preparation(plan: Plan) -> list[Step]:
     recipe = recipe_for(variant.model_copy(update={"mpich": mpich}), plan.toolchain)
     steps = takewhile(lambda step: step.phase != "make", recipe.steps)
     return [step for step in steps if not (skips_ucx and step.phase.startswith("ucx "))]
-
-
-@contextmanager
-def _scratch(plan: Plan) -> Iterator[Path]:
-    """In the cache, since /tmp on a cluster's nodes is often too small for a source tree."""
-    with claimed("forecasts", f"forecast of {plan.variant.name}") as folder:
-        try:
-            yield folder
-        finally:
-            remove_tree(folder)
 
 
 def _output(container: Container, command: Command, log: BuildLog, title: str) -> list[str]:

@@ -40,3 +40,9 @@ def test_a_sif_file_starts_from_the_toolchain_that_names_it(write, tmp_path):
     write("extends: cpu\nimage: a.sif\n", "site/base.yaml")
     toolchain = load_toolchain(str(write("extends: site/base.yaml\n", "mine.yaml")))
     assert toolchain.image_file == tmp_path / "site/a.sif"
+
+
+@pytest.mark.parametrize("mirror", [".", "https://mirror.example.org/debian"])
+def test_a_mirror_that_debians_image_cannot_use_leads_to_a_root(mirror, shown):
+    assert "FROM" in shown("docker", "debian:12", "--debian-mirror=http://mirror.example.org/d")
+    assert "FROM" not in shown("docker", "debian:12", "--debian-mirror", mirror)

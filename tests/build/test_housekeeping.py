@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from auditor.build.cache import cached, claimed
+from auditor.build.engines.docker.belongings import IMAGE_LABEL, Belongings
+from auditor.build.engines.docker.daemon import Daemon
 from auditor.build.log import BuildLog
 from auditor.build.progress import Progress
 
@@ -103,7 +105,8 @@ def test_leftovers_go_by_default_and_other_files_never(stocked, mpiaudit):
         f"builds/{'7' * 64}.partial",
         "forecasts/tmpab_cd123",
     ]
-    others = ["builds/my-project", "sources/mpich-4.2.0", "notes"]
+    others = ["builds/tmp_results", "builds/night-2026122610312700", f"containers/{'3' * 64}"]
+    (stocked / f"builds/{'2' * 64}.lock").touch()
     for name in (*leftovers, *others):
         (stocked / name).mkdir(parents=True)
     assert mpiaudit("cache", "prune").code == 0
@@ -133,3 +136,13 @@ def test_no_cache_is_an_empty_one(folder, mpiaudit):
     assert listed(mpiaudit) == []
     assert mpiaudit("cache", "prune", "--all").code == 0
     assert not folder.exists()
+
+
+def test_an_entry_whose_daemon_is_gone_goes_only_by_force(stocked, mpiaudit, tmp_path):
+    gone = Belongings.at(Daemon(f"unix://{tmp_path}/gone.sock"), IMAGE_LABEL, "tag")
+    gone.note_in(stocked / "toolchains" / ("9" * 64))
+    outcome = mpiaudit("cache", "prune", "--all")
+    assert (outcome.code, digits(listed(mpiaudit))) == (3, "9")
+    assert "gone.sock: No such file" in outcome.err
+    assert mpiaudit("cache", "prune", "--all", "--force").code == 0
+    assert listed(mpiaudit) == []

@@ -1,3 +1,4 @@
+import re
 import shlex
 import subprocess
 
@@ -46,6 +47,7 @@ def test_a_suite_may_have_a_mirror_of_its_own(mpiaudit, monkeypatch):
     ("option", "words"),
     [
         ("--debian-mirror=mirror.example.org/debian", "neither a URL nor a folder"),
+        ("--debian-mirror=~nobody-here/debian", "neither a URL nor a folder"),
         ("--debian-mirror=bullseye=", "neither a URL nor a folder"),
         ("--debian-mirror=http://example.org/a';reboot", "not an http, https or file URL"),
         ("--debian-mirror=http://example.org/a\nRUN b", "not an http, https or file URL"),
@@ -64,21 +66,22 @@ def test_a_bad_mirror_is_refused(option, words, mpiaudit):
 def prepared(tmp_path):
     """Run the part of an image's script that edits /etc/apt, on a copy of Debian's lists."""
 
-    def run(toolchain, mirrors=NO_MIRRORS):
+    def run(toolchain, codename, mirrors=NO_MIRRORS):
+        (tmp_path / "os-release").write_text(f"VERSION_CODENAME={codename}\n")
         for folder in ("sources.list.d", "preferences.d"):
             (tmp_path / folder).mkdir()
         (tmp_path / "sources.list").write_text(ONE_LINE_LIST)
         (tmp_path / "sources.list.d/debian.sources").write_text(DEB822_LIST)
         script = "\n".join(install_script(load_toolchain(str(toolchain)), mirrors))
         edits = script.partition("installed; then")[2].partition("export ")[0]
-        subprocess.run(["sh", "-ec", edits.replace("/etc/apt", str(tmp_path))], check=True)
+        subprocess.run(["sh", "-ec", re.sub("/etc(/apt)?", str(tmp_path), edits)], check=True)
         return {path.name: path.read_text() for path in tmp_path.rglob("*") if path.is_file()}
 
     return run
 
 
-def test_debians_image_gets_the_components_and_loses_the_security_suite(prepared):
-    files = prepared("cuda11.2")
+def test_debians_image_gets_the_components_and_loses_the_security_suite(prepared, write):
+    files = prepared(write("extends: cuda11.2\nimage: our/debian:11\n", "site.yaml"), "bullseye")
     assert files["sources.list"].splitlines()[1:] == [f"deb {MAIN} bullseye main contrib non-free"]
     assert files["debian.sources"].count("Components: main contrib non-free\n") == 2
     assert "bookworm-security\nEnabled: no\n" in files["debian.sources"]
@@ -86,12 +89,12 @@ def test_debians_image_gets_the_components_and_loses_the_security_suite(prepared
 
 
 def test_a_mirror_replaces_the_images_lists(prepared):
-    files = prepared("cpu", read_mirrors([MAIN], None))
+    files = prepared("cpu", "bookworm", read_mirrors([MAIN], None))
     assert files["sources.list"] == f"deb [check-valid-until=no] {MAIN} bookworm main\n"
     assert "debian.sources" not in files
 
 
 def test_a_vendors_image_keeps_its_lists(prepared, write):
     toolchain = write("extends: cuda11.2\nimage: vendor/cuda:11.2\n", "site.yaml")
-    files = prepared(toolchain, read_mirrors([MAIN], None))
+    files = prepared(toolchain, "focal", read_mirrors([MAIN], None))
     assert (files["sources.list"], files["debian.sources"]) == (ONE_LINE_LIST, DEB822_LIST)

@@ -41,7 +41,12 @@ def test_mirrors_are_asked_for_each_suite(mpiaudit, write, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("address", "words"), [("nonsense://x", "Invalid bind address"), (None, "no answer in")]
+    ("address", "words"),
+    [
+        ("nonsense://x", "Invalid bind address"),
+        ("tcp://localhost:PORT", "PORT"),
+        (None, "no answer in"),
+    ],
 )
 def test_an_address_that_leads_nowhere_is_named(address, words, mpiaudit, monkeypatch):
     monkeypatch.setattr("auditor.build.engines.docker.server._SECONDS_TO_ANSWER", 0.2)
@@ -51,3 +56,11 @@ def test_an_address_that_leads_nowhere_is_named(address, words, mpiaudit, monkey
         outcome = mpiaudit("doctor", "--engine", "docker", "--json", "-")
     assert outcome.code == 3
     assert words in checks(outcome)["docker"]["detail"]
+
+
+def test_a_broken_docker_configuration_does_not_stop_other_engines(mpiaudit, monkeypatch, write):
+    settings = write('{"auths": {"example.org": {"auth": "YWJj"}}}', "docker/config.json")
+    monkeypatch.setenv("DOCKER_CONFIG", str(settings.parent))
+    outcome = mpiaudit("doctor", "--engine", "auto", "--json", "-")
+    assert outcome.code == 0
+    assert "config.json is wrong" in checks(outcome)["docker"]["detail"]

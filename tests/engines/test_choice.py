@@ -1,4 +1,6 @@
+import os
 import shutil
+import signal
 import socket
 
 import pytest
@@ -94,3 +96,18 @@ def test_a_remote_daemon_builds_for_a_user_with_certificates_of_the_sites(workpl
         outcome = here.build("--engine=docker")
     assert outcome.code == 0, outcome.err
     assert (here.runs / "latest/install/lib/libmpi.so.12").stat().st_uid == site.user.uid
+
+
+@pytest.mark.parametrize("engine", ["docker-user"])
+def test_a_frozen_daemon_does_not_hold_up_an_interrupt(here, site, sleeper):
+    marker, command = sleeper
+    with here.building(marker, before=command) as process:
+        daemon = int((site.folder / "docker/pid").read_text())
+        os.kill(daemon, signal.SIGSTOP)
+        try:
+            process.terminate()
+            assert process.wait(100) == 130
+        finally:
+            os.kill(daemon, signal.SIGCONT)
+    assert here.mpiaudit("cache", "prune").code == 0
+    assert not here.leftovers()

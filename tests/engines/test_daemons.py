@@ -1,4 +1,7 @@
+import re
+
 import pytest
+from docker.errors import APIError
 
 from tests.support.workplace import sleeping
 
@@ -49,13 +52,28 @@ def test_prune_removes_what_a_killed_run_left(here, sleeper):
     assert not here.leftovers()
 
 
-def test_an_image_is_pruned_from_the_daemon_and_made_again(here):
-    here.build()
+def test_an_image_is_pruned_after_the_containers_that_hold_it_and_made_again(here, sleeper):
+    marker, command = sleeper
+    with here.building(marker, before=command) as process:
+        process.kill()
     before, entry = our_images(here), image_entry(here)
     assert entry["bytes"] > 100_000_000
-    assert here.mpiaudit("cache", "prune", entry["key"]).code == 0
+    assert here.mpiaudit("cache", "prune", entry["key"], "containers").code == 0
     assert len(before - our_images(here)) == 1
     assert "importing small" in here.build().err
+
+
+def test_a_run_holds_its_image_against_the_daemons_other_users(here, sleeper):
+    """While it unpacks its sources, when no command has run in the image yet."""
+    marker, _ = sleeper
+    here.build()
+    here.write("source.tar", "")
+    here.write("tar", f"#!/bin/sh\nexec sleep {marker}\n")
+    (here.folder / "tar").chmod(0o755)
+    here.env["PATH"] = f"{here.folder}:{here.account.env['PATH']}"
+    tag = re.search(r"localhost/mpiaudit:\S+", image_entry(here)["description"])[0]
+    with here.building(marker, "--set=mpich.source=source.tar"), pytest.raises(APIError):
+        here.client.remove_image(tag)
 
 
 def test_a_refresh_replaces_the_image_and_a_lost_one_is_made_again(here, vendors_image):

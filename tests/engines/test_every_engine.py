@@ -100,7 +100,7 @@ def test_the_log_streams_and_an_interrupt_leaves_nothing(here, sleeper, signal_n
 
 
 @pytest.mark.parametrize("engine", ["docker-user", "podman", "apptainer"])
-def test_limits_hold_or_the_engine_is_refused(here):
+def test_limits_hold(here):
     if here.engine == "apptainer":
         here.write("apptainer.conf", "systemd cgroups = no\n")
         here.env["APPTAINER_CONFIG_FILE"] = str(here.folder / "apptainer.conf")

@@ -19,6 +19,7 @@ def use_image(here, image, packages, more=""):
 @pytest.mark.parametrize("engine", PULLERS)
 def test_a_vendors_image_gains_its_packages_and_keeps_its_environment(here, vendors_image):
     use_image(here, vendors_image, "own-tool")
+    here.env["ftp_proxy"] = "http://me:secret@localhost:1"
     outcome = here.build(before="vendor-tool; own-tool; echo $VENDOR_SETTING")
     assert outcome.code == 0, outcome.err
     assert "\nvendor-tool ran\nown-tool ran\nkept\n" in here.log
@@ -29,12 +30,15 @@ def test_a_vendors_image_gains_its_packages_and_keeps_its_environment(here, vend
     again = here.build(before="vendor-tool; own-tool; echo $VENDOR_SETTING")
     assert again.json["provenance"]["cached"]
     assert "making small" not in again.err
+    for image in here.client.images() if here.address else []:
+        assert "secret" not in str(here.client.inspect_image(image["Id"])["Config"])
     assert not here.leftovers()
 
 
 @pytest.mark.parametrize("engine", ["docker-user"])
 def test_debians_own_image_takes_packages_from_the_mirror(here, vendors_image):
     use_image(here, vendors_image, "mirrored-tool", "bootstrap: {suite: bookworm}")
+    here.env["MPIAUDIT_TOOLCHAIN_FROM"] = "image"
     assert "Unable to locate package mirrored-tool" in here.build().err
     outcome = here.build("--debian-mirror=bookworm=file:///srv/mirror")
     assert outcome.json["provenance"]["toolchain"]["packages"]["mirrored-tool"] == "1.0"
@@ -86,10 +90,10 @@ def test_an_image_that_cannot_be_pulled_is_named(here, site):
 @with_each
 def test_without_a_registry_the_root_is_bootstrapped(here, site):
     here.write("site.yaml", "extends: small.yaml\npackages: [file]\n")
-    outcome = here.build("--set=toolchain=site.yaml", "--debian-mirror", site.folder)
+    outcome = here.build("--set=toolchain=site.yaml", f"--debian-mirror=http://{site.registry}")
     assert f"cannot pull {site.registry}/absent:1" in outcome.err
     assert "bootstrapping site" in outcome.err
-    assert f"copy:{site.folder} bookworm" in outcome.err
+    assert f"http://{site.registry} bookworm" in outcome.err
 
 
 def test_a_sif_file_is_used_where_it_lies_or_added_to(workplace, vendors_image):

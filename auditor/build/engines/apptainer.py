@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from auditor.build import process
-from auditor.build.cache import cache_folder, cached, remove_tree
+from auditor.build.cache import CONTAINERS, cache_folder, cached, scratch_folder
 from auditor.build.engines import inspection, root
 from auditor.build.engines.base import Image, Origin, isolated
 from auditor.build.engines.definitions import apptainer_definition
@@ -90,10 +90,10 @@ class Apptainer(ImageEngine):
         borrowed = [path for path in Path("/").glob("*") if path.name.startswith(("bin", "lib"))]
         with tempfile.TemporaryDirectory() as empty:
             folders = {str(path): path for path in (Path("/usr"), *borrowed)}
-            for inside in (*folders, "/dev", "/etc", "/proc", "/sys", "/tmp"):
-                Path(empty + inside).mkdir()
-            with self.container(Image(empty, "", {}), folders) as container:
-                status, output = process.ask(container.argv("/", "true"))
+            for inside in (*folders, "/dev", "/etc", "/proc", "/sys", "/tmp", "/var/tmp"):
+                Path(empty + inside).mkdir(parents=True)
+            container = _Container(Image(empty, "", {}), self._options(folders))
+            status, output = process.ask(container.argv("/", "true"))
         if status and "cgroup" in output:
             raise Obstacle(f"it cannot limit CPUs or memory here: {output}")
         if status:
@@ -164,18 +164,17 @@ class Apptainer(ImageEngine):
 
     @contextmanager
     def container(self, image: Image, folders: Mapping[str, Path]) -> Iterator[_Container]:
-        cpus, memory = self.options.cpus, self.options.memory
         # Without a work folder, /tmp inside holds 64 MB, which nvcc outgrows.
-        scratch = Path(tempfile.mkdtemp(prefix="mpiaudit-"))
-        try:
+        with scratch_folder(CONTAINERS, "Apptainer's /tmp") as scratch:
             (scratch / "hosts").write_text(_HOSTS)
             options = [f"--workdir={scratch}", _bind(scratch / "hosts", "/etc/hosts")]
-            options += [_bind(host, inside) for inside, host in folders.items()]
-            options += [f"--cpus={cpus}"] if cpus else []
-            options += [f"--memory={memory}", f"--memory-swap={memory}"] if memory else []
-            yield _Container(image, options)
-        finally:
-            remove_tree(scratch)
+            yield _Container(image, [*options, *self._options(folders)])
+
+    def _options(self, folders: Mapping[str, Path]) -> list[str]:
+        cpus, memory = self.options.cpus, self.options.memory
+        options = [_bind(host, inside) for inside, host in folders.items()]
+        options += [f"--cpus={cpus}"] if cpus else []
+        return options + ([f"--memory={memory}", f"--memory-swap={memory}"] if memory else [])
 
 
 def _key(toolchain: Toolchain) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from auditor.build.mirrors import Mirrors
 from auditor.build.obstacle import Obstacle
-from auditor.spec.toolchain import Toolchain
+from auditor.spec.toolchain import Bootstrap, Toolchain
 
 _REFERENCE = re.compile(r"(?:([a-z-]+):(?://|(?=/)))?([\w/][\w./:@+-]*)", re.ASCII)
 _PLAIN_PATH = re.compile(r"[^\n\r#{}]+")
@@ -58,18 +58,19 @@ def install_script(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
     yield '  echo "E: the image has no apt-get, so its toolchain can list no packages"; exit 1;'
     yield "fi;"
     yield "if dpkg-query -Wf '${db:Status-Status}\\n' $packages 2>&1 | grep -qvx installed; then"
-    yield from (f"  {line}" for line in _choose_archives(toolchain, mirrors))
+    bootstrap = toolchain.bootstrap
+    if bootstrap and (edits := list(_choose_archives(bootstrap, mirrors))):
+        yield f"  if grep -qx VERSION_CODENAME={bootstrap.suite} /etc/os-release; then"
+        yield from (f"    {line}" for line in edits)
+        yield "  fi;"
     yield f"  export DEBIAN_FRONTEND=noninteractive; {_APT} update;"
     yield f"  {_APT} install --yes --allow-downgrades --no-install-recommends $packages;"
     yield "  apt-get clean; rm -rf /var/lib/apt/lists/*;"
     yield "fi"
 
 
-def _choose_archives(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
-    """Those that a bootstrap would use. Any other image than Debian's own keeps its own."""
-    bootstrap = toolchain.bootstrap
-    if not bootstrap or not bootstrap.matches_image:
-        return
+def _choose_archives(bootstrap: Bootstrap, mirrors: Mirrors) -> Iterator[str]:
+    """Those that a bootstrap would use."""
     lines = mirrors.apt_sources(bootstrap)
     if not bootstrap.security_updates or len(lines) == 1:
         # The image has security updates, and libc6-dev fits only the libc6 of its own version.

@@ -54,7 +54,7 @@ class ImageEngine(Engine):
             return root.command(toolchain, self.options.mirrors)
         lines = ["", self.definition(toolchain)]
         if origin == "auto":
-            lines += ["# Instead, if this root is in the cache or the image cannot be pulled:"]
+            lines += ["# Instead, if this root is in the cache or the image cannot be made:"]
             lines += [f"#   {root.command(toolchain, self.options.mirrors)}"]
         return "\n".join(lines).rstrip()
 
@@ -67,7 +67,7 @@ class ImageEngine(Engine):
         with ExitStack() as held:
             try:
                 image = held.enter_context(make(toolchain, log, refresh))
-            except PullError as error:
+            except PhaseError as error:
                 if origin != "auto":
                     raise
                 self._check_fallback(toolchain, error, log)
@@ -77,7 +77,15 @@ class ImageEngine(Engine):
     def _origin(self, toolchain: Toolchain) -> Origin:
         """`auto` only where either would do."""
         asked, bootstrap = self.options.toolchain_from, toolchain.bootstrap
-        return "image" if asked == "auto" and not (bootstrap and bootstrap.matches_image) else asked
+        if asked != "auto":
+            return asked
+        if not bootstrap or not bootstrap.matches_image:
+            return "image"
+        # Debian's image has no certificates, and sees no folder of the host.
+        is_in_reach = all(
+            " http://" in line for line in self.options.mirrors.apt_sources(bootstrap)
+        )
+        return "auto" if is_in_reach else "bootstrap"
 
     def _origin_at_hand(self, toolchain: Toolchain) -> Origin:
         """What was used before is used again, whether or not a registry answers today."""
@@ -88,7 +96,7 @@ class ImageEngine(Engine):
         has_root = root.is_cached(toolchain) or self.holds(toolchain, "bootstrap")
         return "bootstrap" if has_root else "auto"
 
-    def _check_fallback(self, toolchain: Toolchain, error: PullError, log: BuildLog) -> None:
+    def _check_fallback(self, toolchain: Toolchain, error: PhaseError, log: BuildLog) -> None:
         try:
             root.check(toolchain)
         except Obstacle as obstacle:

@@ -1,7 +1,6 @@
 """What we make in a daemon: labelled there, and noted in the cache, so that it can be removed."""
 
 import socket
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -11,14 +10,13 @@ from pydantic import BaseModel
 
 from auditor.build.engines.docker import endpoints
 from auditor.build.engines.docker.daemon import Client, Daemon
-from auditor.build.process import DeadlineError
 from auditor.errors import EngineError
 
 REPOSITORY = "localhost/mpiaudit"
 OURS = "org.mpiaudit"
 RUN_LABEL, IMAGE_LABEL, ORIGIN_LABEL = (f"{OURS}.{name}" for name in ("run", "image", "origin"))
+BASE_BYTES_LABEL = f"{OURS}.base-bytes"
 NOTE = "daemon.json"
-_SECONDS_TO_CLEAN_UP = 300
 
 
 class Belongings(BaseModel):
@@ -43,7 +41,7 @@ class Belongings(BaseModel):
     def note_in(self, folder: Path) -> None:
         (folder / NOTE).write_text(self.model_dump_json(indent=1), encoding="utf-8")
 
-    def remove(self, daemon: Daemon | None = None, *, but_tag: str | None = None) -> None:
+    def remove(self, daemon: Daemon | None = None, *, spare_toolchain: bool = False) -> None:
         if self.host not in (None, socket.gethostname()):
             raise EngineError(f"it is in an engine on {self.host}; prune it there")
         if daemon is None:
@@ -54,12 +52,10 @@ class Belongings(BaseModel):
             if self.label.startswith(RUN_LABEL):
                 _remove_run(client, self.label)
             else:
-                _remove_images(client, self.label, but_tag)
+                finished = f"{REPOSITORY}:{self.label.partition('=')[2]}"
+                _remove_images(client, self.label, finished if spare_toolchain else None)
 
-        try:
-            daemon.call(clear, time.monotonic() + _SECONDS_TO_CLEAN_UP)
-        except DeadlineError:
-            raise EngineError(f"{self.address} does not answer") from None
+        daemon.tidy(clear)
 
 
 def remove_container(client: Client, name: str) -> None:

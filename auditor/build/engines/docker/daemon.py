@@ -21,6 +21,8 @@ T = TypeVar("T")
 # The library's 60 seconds are too few for a daemon that is busy with large images.
 _SECONDS_OF_SILENCE = 1800
 _SECONDS_TO_HANG_UP = 30
+_SECONDS_TO_PING = 5
+_SECONDS_TO_TIDY = 300
 _FAILURES = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
 
 
@@ -42,6 +44,11 @@ class Client(APIClient):  # type: ignore[misc]
     ) -> Any:
         """A site's REQUESTS_CA_BUNDLE would replace the daemon's own ca.pem."""
         return super().merge_environment_settings(url, proxies, stream, verify or self.verify, cert)
+
+    def send(self, request: Any, **options: Any) -> Any:
+        if self._is_hung_up:
+            raise _HungUpError
+        return super().send(request, **options)
 
     def hang_up(self) -> None:
         self._is_hung_up = True
@@ -69,14 +76,31 @@ class Daemon:
     tls: Any = False
     api_version: str | None = None
 
-    def call(self, work: Callable[[Client], T], deadline: float | None = None) -> T:
+    def ask(self, question: Callable[[Client], T], seconds: float) -> T:
+        """A call that creates nothing, so that it need not be waited for."""
+        try:
+            return self.call(question, time.monotonic() + seconds, patience=0)
+        except DeadlineError:
+            raise EngineError(f"{self.address} gave no answer in {seconds} s") from None
+
+    def tidy(self, work: Callable[[Client], None]) -> None:
+        """Signals are ignored meanwhile, so a daemon that is frozen must be found out quickly."""
+        self.ask(Client.ping, _SECONDS_TO_PING)
+        self.ask(work, _SECONDS_TO_TIDY)
+
+    def call(
+        self,
+        work: Callable[[Client], T],
+        deadline: float | None = None,
+        patience: float = _SECONDS_TO_HANG_UP,
+    ) -> T:
         """In a thread, since the library's streams have no timeout and would wait forever."""
         outcome, clients = Future[T](), list[Client]()
         is_abandoned = threading.Event()
 
         def attend() -> None:
             try:
-                with closing(Client(self.address, self.tls, self.api_version)) as client:
+                with closing(self._connect()) as client:
                     clients.append(client)
                     if is_abandoned.is_set():
                         raise _HungUpError
@@ -93,12 +117,22 @@ class Daemon:
             for client in clients:
                 client.hang_up()
                 # What the engine is creating just now must exist before it can be removed.
-                wait([outcome], _SECONDS_TO_HANG_UP)
+                wait([outcome], patience)
             raise
         try:
             return outcome.result()
         except (*_FAILURES, ConnectionError) as error:
             raise EngineError(f"{self.address}: {explain(error)}") from error
+
+    def _connect(self) -> Client:
+        try:
+            return Client(self.address, self.tls, self.api_version)
+        except _FAILURES:
+            raise
+        except Exception as error:
+            # The library lets all kinds of error out of a bad address or ~/.docker/config.json.
+            reason = f"the address or Docker's config.json is wrong: {error}"
+            raise EngineError(f"{self.address}: {reason}") from None
 
 
 def explain(error: BaseException) -> str:

@@ -21,7 +21,7 @@ def of_docker() -> Daemon:
         found = kwargs_from_env()
         if "base_url" not in found:
             found = ContextAPI.kwargs_from_context() | found
-    except DockerException as error:
+    except (DockerException, ValueError) as error:
         raise Obstacle(f"its settings are wrong: {error}") from None
     address = found.get("base_url", _DOCKERS_SOCKET).replace("http+unix://", "unix://")
     return Daemon(address, found.get("tls", False))

@@ -1,7 +1,8 @@
 """Docker and Podman as engines."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from auditor.build.engines.base import Container, Image, Origin
 from auditor.build.engines.definitions import containerfile, install_script, registry_reference
 from auditor.build.engines.docker import endpoints, images
 from auditor.build.engines.docker.belongings import (
+    BASE_BYTES_LABEL,
     IMAGE_LABEL,
     ORIGIN_LABEL,
     OURS,
@@ -80,6 +82,7 @@ class Docker(ImageEngine):
             if refusal:
                 log.progress.note(f"using the engine's own copy, since the pull failed: {refusal}")
             labels[ORIGIN_LABEL] = f"{reference} ({base['Id']})"
+            labels[BASE_BYTES_LABEL] = str(base["Size"])
             script = "\n".join(install_script(toolchain, self.options.mirrors))
             images.install(daemon, base, script, tag, labels, self.options.image_network, log)
 
@@ -110,36 +113,45 @@ class Docker(ImageEngine):
         name, belongings = f"{REPOSITORY}:{tag}", Belongings.at(daemon, IMAGE_LABEL, tag)
 
         def make(folder: Path) -> None:
-            found = None if refresh else images.find(daemon, name, log.deadline)
+            belongings.note_in(folder)
+            found = earlier = images.find(daemon, name, log.deadline)
+            # An earlier image keeps the tag until the new one has been seen to run.
+            draft = f"{tag}-new-{os.urandom(4).hex()}"
             try:
+                if refresh or not found:
+                    create(draft, {OURS: "true", IMAGE_LABEL: tag})
+                    found = images.find(daemon, f"{REPOSITORY}:{draft}", log.deadline)
                 if not found:
-                    # An earlier image keeps the tag until this one has been seen to run.
-                    create(f"{tag}-new", {OURS: "true", IMAGE_LABEL: tag})
-                    found = images.find(daemon, f"{name}-new", log.deadline)
-                if not found:
-                    raise EngineError(f"{daemon.address} ended the image's build without an image")
+                    raise EngineError(f"{daemon.address} lost the image that it had just made")
                 image = self._inspected(found, log)
                 daemon.call(lambda client: client.tag(image.reference, REPOSITORY, tag))
             finally:
-                with suppress(EngineError):
-                    belongings.remove(daemon, but_tag=name)
+                images.drop(daemon, f"{REPOSITORY}:{draft}")
+            if earlier and earlier["Id"] != found["Id"] and len(earlier["RepoTags"]) == 1:
+                images.drop(daemon, earlier["Id"])
             inspection.save(image, folder)
-            belongings.model_copy(update={"bytes": found["Size"]}).note_in(folder)
+            # What was pulled stays in the engine, so pruning does not free it.
+            pulled = int(_labels(found).get(BASE_BYTES_LABEL, 0))
+            belongings.model_copy(update={"bytes": max(found["Size"] - pulled, 0)}).note_in(folder)
 
         def is_in_daemon(entry: Path) -> bool:
             return images.find(daemon, inspection.load(entry).reference, log.deadline) is not None
 
         key = f"{self.name}-{value_digest(belongings.model_dump())[:16]}"
         told = f"{toolchain.name}: {name} at {daemon.address}"
-        with cached(
-            "toolchains", key, make, log, renew=refresh, description=told, is_valid=is_in_daemon
-        ) as entry:
-            yield inspection.load(entry)
+        with (
+            cached(
+                "toolchains", key, make, log, renew=refresh, description=told, is_valid=is_in_daemon
+            ) as entry,
+            run_in(daemon) as run,
+        ):
+            image = inspection.load(entry)
+            run.hold(image.reference, log.deadline)
+            yield image
 
     def _inspected(self, found: Mapping[str, Any], log: BuildLog) -> Image:
-        config = found["Config"]
-        environment = dict(each.partition("=")[::2] for each in config.get("Env") or [])
-        origin = (config.get("Labels") or {}).get(ORIGIN_LABEL, found["Id"])
+        environment = dict(each.partition("=")[::2] for each in found["Config"].get("Env") or [])
+        origin = _labels(found).get(ORIGIN_LABEL, found["Id"])
         return inspection.inspected(self, found["Id"], origin, environment, log)
 
     @contextmanager
@@ -160,6 +172,10 @@ class Podman(Docker):
             except EngineError as error:
                 obstacle = Obstacle(str(error), endpoints.mending_podman(daemon, error))
         raise obstacle
+
+
+def _labels(image: Mapping[str, Any]) -> dict[str, str]:
+    return image["Config"].get("Labels") or {}
 
 
 def _tag(toolchain: Toolchain, origin: Origin) -> str:

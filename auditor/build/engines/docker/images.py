@@ -1,12 +1,13 @@
 """A toolchain into a daemon: pulled and added to, or imported."""
 
 import json
+import os
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from docker.errors import APIError, NotFound
+from docker.errors import DockerException, NotFound
 from docker.utils.json_stream import json_stream
 
 from auditor.build import process
@@ -28,6 +29,12 @@ def find(daemon: Daemon, name: str, deadline: float | None = None) -> dict[str, 
     return daemon.call(look, deadline)
 
 
+def drop(daemon: Daemon, name: str) -> None:
+    """Unless it is absent or in use."""
+    with suppress(EngineError):
+        daemon.tidy(lambda client: client.remove_image(name))
+
+
 def pull(daemon: Daemon, reference: str, log: BuildLog) -> str | None:
     """Return why the registry did not give it, if it did not."""
 
@@ -38,7 +45,7 @@ def pull(daemon: Daemon, reference: str, log: BuildLog) -> str | None:
                     return str(error)
                 if not event.get("progressDetail"):
                     on_line(" ".join(filter(None, [event.get("id"), event.get("status")])))
-        except APIError as error:
+        except DockerException as error:
             return explain(error)
         return None
 
@@ -75,12 +82,13 @@ def install(
                 base["Id"],
                 ["sh", "-c", script],
                 working_dir="/",
+                environment={k: v for k, v in os.environ.items() if is_proxy_setting(k)},
                 host_config=client.create_host_config(network_mode=network),
                 **run.settings("install") | {"labels": {**run.labels, **labels}},
             )
 
         def commit(client: Client) -> None:
-            # The client's proxies were set for apt, and may hold a password.
+            # The proxies were set for apt, and may hold a password.
             settings = client.inspect_container(run.name("install"))["Config"]["Env"] or []
             names = (setting.partition("=")[0] for setting in settings)
             changes = [f'ENV {name}=""' for name in names if is_proxy_setting(name)]

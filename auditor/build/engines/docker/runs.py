@@ -1,12 +1,11 @@
 """Containers and volumes that are removed together, however the run ends."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from auditor.build import process
-from auditor.build.cache import cache_folder, claimed, lock_file, locking, remove_tree
+from auditor.build.cache import CONTAINERS, cache_folder, claimed, lock_file, locking, remove_tree
 from auditor.build.engines.docker.belongings import (
     NOTE,
     OURS,
@@ -17,8 +16,6 @@ from auditor.build.engines.docker.belongings import (
 from auditor.build.engines.docker.daemon import Client, Daemon
 from auditor.errors import EngineError
 
-_KIND = "containers"
-_SECONDS_TO_STOP = 120
 # Two pipes would reach the log out of order.
 _ONE_PIPE = ["/bin/sh", "-c", 'exec "$@" 2>&1', "sh"]
 
@@ -45,6 +42,17 @@ class Run:
             "healthcheck": {"test": ["NONE"]},
         }
 
+    def hold(self, image: str, deadline: float | None) -> None:
+        """Our locks mean nothing to the daemon's other users, but its images in use do."""
+
+        def create(client: Client) -> None:
+            no_network = client.create_host_config(network_mode="none")
+            client.create_container(
+                image, ["true"], host_config=no_network, **self.settings("hold")
+            )
+
+        self.daemon.call(create, deadline)
+
     def execute(
         self,
         part: str,
@@ -70,15 +78,14 @@ class Run:
 
     def remove(self, part: str) -> None:
         """Whatever fails here is met again when the run ends."""
-        soon = time.monotonic() + _SECONDS_TO_STOP
-        with suppress(EngineError, process.DeadlineError):
-            self.daemon.call(lambda client: remove_container(client, self.name(part)), soon)
+        with suppress(EngineError):
+            self.daemon.tidy(lambda client: remove_container(client, self.name(part)))
 
 
 @contextmanager
 def run_in(daemon: Daemon) -> Iterator[Run]:
     _sweep(daemon)
-    with claimed(_KIND, f"containers and volumes at {daemon.address}") as claim:
+    with claimed(CONTAINERS, f"containers and volumes at {daemon.address}") as claim:
         belongings = Belongings.at(daemon, RUN_LABEL, claim.name)
         try:
             belongings.note_in(claim)
@@ -92,7 +99,7 @@ def run_in(daemon: Daemon) -> Iterator[Run]:
 
 def _sweep(daemon: Daemon) -> None:
     """Remove what runs that were killed left in this daemon."""
-    for claim in (note.parent for note in (cache_folder() / _KIND).glob(f"*/{NOTE}")):
+    for claim in (note.parent for note in (cache_folder() / CONTAINERS).glob(f"*/{NOTE}")):
         with locking(claim, exclusive=True) as is_abandoned, suppress(EngineError):
             belongings = Belongings.at(daemon, RUN_LABEL, claim.name)
             if is_abandoned and Belongings.noted_in(claim) == belongings:

@@ -1,12 +1,9 @@
 """What answers at an address, and what it can do."""
 
-import time
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from auditor.build.engines.docker.daemon import Client, Daemon
-from auditor.build.process import DeadlineError
-from auditor.errors import EngineError
 
 _SECONDS_TO_ANSWER = 20
 
@@ -43,7 +40,4 @@ def greet(daemon: Daemon) -> Server:
             limits_memory=has_cgroups and bool(info.get("MemoryLimit") or is_podman),
         )
 
-    try:
-        return daemon.call(ask, time.monotonic() + _SECONDS_TO_ANSWER)
-    except DeadlineError:
-        raise EngineError(f"{daemon.address} gave no answer in {_SECONDS_TO_ANSWER} s") from None
+    return daemon.ask(ask, _SECONDS_TO_ANSWER)
