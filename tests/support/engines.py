@@ -2,12 +2,14 @@
 
 import os
 import pwd
+import signal
 import socket
 import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from tests.support.binaries import run
@@ -210,16 +212,22 @@ def _podman(account):
     argv = [*account.enter, "env", "--unset=CONTAINER_HOST", "podman", f"--root={folder}/data"]
     argv += [f"--runroot={folder}/run", "--storage-driver=overlay"]
     argv += ["system", "service", "--time=0", address]
+    is_listening = partial(listens, folder / "podman.sock")
     try:
-        with running(argv, lambda: listens(folder / "podman.sock"), folder / "log", env):
-            yield address
+        with running(["setsid", *argv], is_listening, folder / "log", env) as first:
+            try:
+                yield address
+            finally:
+                # Rootless, the service is a child that the first process does not stop.
+                os.killpg(first.pid, signal.SIGTERM)
     finally:
         # Rootless Podman leaves a process behind, to hold its user namespace.
         for pause in [
             *account.home.glob("run/libpod/tmp/pause.pid"),
             *folder.glob("tmp/pause.pid"),
         ]:
-            subprocess.run(["kill", "-KILL", pause.read_text()], check=True)
+            with suppress(ProcessLookupError):
+                os.kill(int(pause.read_text()), signal.SIGKILL)
 
 
 @contextmanager
