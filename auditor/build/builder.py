@@ -23,7 +23,7 @@ from auditor.provenance import Provenance, StepRecord, ToolchainRecord
 
 INSTALL, LOGS, PROVENANCE = "install", "logs", "provenance.json"
 BUILD_LOG = "build.log"
-# With their scripts, which a patch or autogen may have changed.
+# Each script that ran left a config.log beside itself. A patch or autogen may have changed it.
 _LIST_CONFIGURE_LOGS = f"""
 find {BUILD_DIR} -type f -name config.log | while read -r log; do
   ls -d "$log" "${{log%/*}}/configure" 2>/dev/null
@@ -103,27 +103,27 @@ class _Job:
             for step in self.plan.recipe.steps:
                 if step.command.argv[0] != "./configure":
                     records.append(run_step(container, step, self.options.jobs, self.log))
-                else:
-                    records.append(self._configure(container, step))
-                    # Each script that ran left a config.log beside itself.
-                    ran = {
-                        log.with_name("configure") for log in folders[BUILD_DIR].rglob("config.log")
-                    }
-                    scripts = filter(Path.is_file, ran - checked)
-                    self.unknown_options += unknown_options(step.command.argv, scripts)
-                    checked = ran
+                    continue
+                records.append(self._configure(container, step))
+                collected = _collect_configure_logs(container, self.log.deadline)
+                ran = {
+                    folders[BUILD_DIR] / path.relative_to(BUILD_DIR)
+                    for path in collected
+                    if path.name == "configure"
+                }
+                scripts = filter(Path.is_file, ran - checked)
+                self.unknown_options += unknown_options(step.command.argv, scripts)
+                checked = ran
             container.collect(self.plan.recipe.install_dir, deadline=self.log.deadline)
         return records
 
     def _configure(self, container: Container, step: Step) -> StepRecord:
         try:
-            record = run_step(container, step, self.options.jobs, self.log)
+            return run_step(container, step, self.options.jobs, self.log)
         except (PhaseError, DeadlineError):
             with suppress(BuildError, DeadlineError):
                 _collect_configure_logs(container, time.monotonic() + _SECONDS_TO_RESCUE_LOGS)
             raise
-        _collect_configure_logs(container, self.log.deadline)
-        return record
 
     def _keep_configure_logs(self, work: Path) -> None:
         for path in work.rglob("config.log"):
@@ -154,7 +154,9 @@ class _Job:
         )
 
 
-def _collect_configure_logs(container: Container, deadline: float | None) -> None:
-    paths: list[str] = []
-    container.run(Command(("sh", "-c", _LIST_CONFIGURE_LOGS)), paths.append, deadline)
-    container.collect(*(path for path in paths if path.startswith(BUILD_DIR)), deadline=deadline)
+def _collect_configure_logs(container: Container, deadline: float | None) -> list[Path]:
+    lines: list[str] = []
+    container.run(Command(("sh", "-c", _LIST_CONFIGURE_LOGS)), lines.append, deadline)
+    paths = [line for line in lines if line.startswith(BUILD_DIR)]
+    container.collect(*paths, deadline=deadline)
+    return list(map(Path, paths))

@@ -14,6 +14,7 @@ from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS, Mirrors
 from auditor.build.namespaces import check_subordinate_ids
 from auditor.build.obstacle import Obstacle, installing
+from auditor.build.steps import HOSTS
 from auditor.spec.catalogue import DebianSource
 from auditor.spec.toolchain import Bootstrap
 
@@ -66,7 +67,7 @@ def bootstrap_root(
     root.mkdir()
     log.run_on_host("tar", "-xf", tarball, "-C", root, "--no-same-owner", "--exclude=./dev/*")
     tarball.unlink()
-    (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
+    (root / "etc/hosts").write_text(HOSTS)
 
 
 def _scratch_for_other_ids() -> str:

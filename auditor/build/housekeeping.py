@@ -74,7 +74,7 @@ def to_prune(
 
     chosen = [entry for entry in among if is_due(entry)]
     kept = [entry for entry in among if not is_due(entry)]
-    size = sum(entry.bytes for entry in among if entry in kept or entry.state == "in use")
+    size = sum(entry.bytes for entry in among if not is_due(entry) or entry.state == "in use")
     for entry in sorted(kept, key=lambda entry: entry.last_used):
         if max_bytes is not None and size > max_bytes and entry.state != "in use":
             chosen.append(entry)
@@ -89,13 +89,18 @@ def remove(entry: Entry, *, force: bool = False) -> bool:
     with locking(path, exclusive=True) as is_free:
         if not is_free:
             return False
-        is_due = entry.state != "left over" or entry.kind in _SCRATCH
-        stays = path.is_dir() and not is_due
-        for folder in [*_scraps(path), *([] if stays else [path])]:
-            with suppress(*([EngineError] if force else [])):
-                if belongings := Belongings.noted_in(folder):
-                    belongings.remove(spare_toolchain=stays)
-        for scrap in _scraps(path):
+        # What was left of a replacement goes without the whole entry beside it.
+        stays = entry.state == "left over" and entry.kind not in _SCRATCH and path.is_dir()
+        scraps = _scraps(path)
+        for belongings in filter(
+            None, map(Belongings.noted_in, scraps if stays else [*scraps, path])
+        ):
+            try:
+                belongings.remove(spare_toolchain=stays)
+            except EngineError:
+                if not force:
+                    raise
+        for scrap in scraps:
             remove_tree(scrap)
         if not stays:
             if path.is_dir():

@@ -9,6 +9,8 @@ MPICH_DIR = f"{BUILD_DIR}/mpich"
 UCX_DIR = f"{BUILD_DIR}/ucx"
 PATCH_DIR = f"{BUILD_DIR}/patches"
 STAGE_DIR = f"{BUILD_DIR}/stage"
+# MPI inside a container finds its own name here.
+HOSTS = "127.0.0.1 localhost\n"
 
 
 @dataclass(frozen=True)

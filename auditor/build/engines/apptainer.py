@@ -15,12 +15,12 @@ from auditor.build.cache import CONTAINERS, cache_folder, cached, scratch_folder
 from auditor.build.engines import inspection, root
 from auditor.build.engines.base import Image, Origin, isolated
 from auditor.build.engines.definitions import apptainer_definition
-from auditor.build.engines.origin import ImageEngine, PullError
+from auditor.build.engines.origin import ImageEngine, failed_pull
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.mirrors import NO_MIRRORS
 from auditor.build.namespaces import allowing_user_namespaces
 from auditor.build.obstacle import Obstacle
-from auditor.build.steps import Command
+from auditor.build.steps import HOSTS, Command
 from auditor.files import file_digest, value_digest
 from auditor.spec.toolchain import Toolchain
 
@@ -33,8 +33,6 @@ _ITS_VARIABLES = ("APPTAINER", "SINGULARITY")
 _HARMLESS_SETTINGS = ("_CONFIG_FILE", "_CONFIGDIR", "_CACHEDIR", "_TMPDIR", "_NO_HTTPS", "_NOHTTPS")
 _SET_BY_IT = {"HOME", "LANG", "PROMPT_COMMAND", "PS1", "PWD", "SHLVL", "TERM", "USER_PATH", "_"}
 _SIF = "image.sif"
-# MPI inside a container finds its own name here, and Docker's images leave the file to the engine.
-_HOSTS = "127.0.0.1 localhost\n"
 
 
 def _program(*arguments: str | Path, keeps_logins: bool = False) -> list[str | Path]:
@@ -143,7 +141,7 @@ class Apptainer(ImageEngine):
             log.run_on_host(*argv)
         except PhaseError as error:
             _, is_pull, reason = error.reason.partition("conveyor failed to get: ")
-            raise (PullError(log, toolchain, reason) if is_pull else error) from None
+            raise (failed_pull(log, toolchain, reason) if is_pull else error) from None
         # Apptainer does not tell which image a name led to.
         return self._inspected(sif, f"{toolchain.image} (SIF sha256:{file_digest(sif)})", log)
 
@@ -166,7 +164,8 @@ class Apptainer(ImageEngine):
     def container(self, image: Image, folders: Mapping[str, Path]) -> Iterator[_Container]:
         # Without a work folder, /tmp inside holds 64 MB, which nvcc outgrows.
         with scratch_folder(CONTAINERS, "Apptainer's /tmp") as scratch:
-            (scratch / "hosts").write_text(_HOSTS)
+            # Docker's images leave this file to the engine.
+            (scratch / "hosts").write_text(HOSTS)
             options = [f"--workdir={scratch}", _bind(scratch / "hosts", "/etc/hosts")]
             yield _Container(image, [*options, *self._options(folders)])
 

@@ -11,9 +11,8 @@ from auditor.build.obstacle import Obstacle
 from auditor.spec.toolchain import Toolchain
 
 
-class PullError(PhaseError):
-    def __init__(self, log: BuildLog, toolchain: Toolchain, reason: str) -> None:
-        super().__init__(log.phase, f"cannot pull {toolchain.image}: {reason}")
+def failed_pull(log: BuildLog, toolchain: Toolchain, reason: str) -> PhaseError:
+    return PhaseError(log.phase, f"cannot pull {toolchain.image}: {reason}")
 
 
 class ImageEngine(Engine):
@@ -29,7 +28,7 @@ class ImageEngine(Engine):
     def from_image(
         self, toolchain: Toolchain, log: BuildLog, refresh: bool
     ) -> AbstractContextManager[Image]:
-        """Raise PullError if the image is not to be had."""
+        """Raise PhaseError if the image cannot be pulled or added to."""
 
     @abstractmethod
     def from_root(

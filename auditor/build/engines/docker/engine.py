@@ -23,7 +23,7 @@ from auditor.build.engines.docker.belongings import (
 from auditor.build.engines.docker.containers import Volumes
 from auditor.build.engines.docker.runs import run_in
 from auditor.build.engines.docker.server import Server, greet
-from auditor.build.engines.origin import ImageEngine, PullError
+from auditor.build.engines.origin import ImageEngine, failed_pull
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS
 from auditor.build.obstacle import Obstacle
@@ -78,7 +78,7 @@ class Docker(ImageEngine):
             base = images.find(daemon, reference, log.deadline)
             refusal = images.pull(daemon, reference, log) if refresh or not base else None
             if not (base := images.find(daemon, reference, log.deadline)):
-                raise PullError(log, toolchain, refusal or "the engine does not have it")
+                raise failed_pull(log, toolchain, refusal or "the engine does not have it")
             if refusal:
                 log.progress.note(f"using the engine's own copy, since the pull failed: {refusal}")
             labels[ORIGIN_LABEL] = f"{reference} ({base['Id']})"
