@@ -25,6 +25,12 @@ class ToolchainRecord(BaseModel):
     packages: dict[str, str]
 
 
+class CcacheRecord(BaseModel):
+    version: str
+    hits: int | None = None
+    misses: int | None = None
+
+
 class Provenance(BaseModel):
     key: str
     """The hash of the commands, sources and toolchain."""
@@ -42,3 +48,6 @@ class Provenance(BaseModel):
     steps: list[StepRecord]
     unknown_options: list[str] | None = None
     """Those of the configure commands that no script which they ran knew."""
+    ccache: CcacheRecord | None = None
+    kernel_compiles_skipped: int | None = None
+    """yaksa's second compile of each GPU kernel file, which only a static library would link."""

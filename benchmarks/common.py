@@ -1,10 +1,20 @@
 """Run the command as a user does, and hold what it gives against a target."""
 
 import json
+import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from auditor.build.engines import choose_engine
+from auditor.build.engines.base import Engine, Image
+from auditor.build.log import BuildLog
+from auditor.build.plan import Plan, plan_for
+from auditor.build.progress import Progress
+from auditor.spec.load import load_variant
 
 WORK = Path(__file__).parents[1] / "mpiaudit-out/benchmarks"
 VARIANTS = Path(__file__).with_name("variants")
@@ -23,6 +33,19 @@ def mpiaudit(*arguments: object) -> dict[str, Any]:
 def built(variant: object) -> dict[str, Any]:
     """The audit of a real build, which comes from the cache after the first time."""
     return mpiaudit("build", "--variant", variant, "--out", WORK)
+
+
+@contextmanager
+def toolchain_of(variant: str) -> Iterator[tuple[Plan, Engine, Image, BuildLog]]:
+    """It is made if need be, so that no figure includes that."""
+    plan = plan_for(load_variant(variant))
+    engine = choose_engine(os.environ.get("MPIAUDIT_ENGINE", "auto"), plan.toolchain)
+    WORK.mkdir(parents=True, exist_ok=True)
+    with (
+        BuildLog(WORK / "toolchain.log", Progress(), None) as log,
+        engine.image(plan.toolchain, log) as image,
+    ):
+        yield plan, engine, image, log
 
 
 def file_named(audit: dict[str, Any], name: str) -> dict[str, Any]:

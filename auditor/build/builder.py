@@ -2,13 +2,14 @@
 
 import shutil
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from auditor import __version__
 from auditor.build.cache import cached, remove_tree
+from auditor.build.ccache import STORE_DIR, Ccache, ccache_for
 from auditor.build.engines.base import Container, Engine, Image
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.option_check import unknown_options
@@ -16,10 +17,11 @@ from auditor.build.plan import Plan
 from auditor.build.process import DeadlineError
 from auditor.build.process import usable_cores as usable_cores
 from auditor.build.progress import Progress
+from auditor.build.recipe import SKIPPED_KERNEL
 from auditor.build.steps import BUILD_DIR, Command, Step
 from auditor.build.workspace import place_sources, run_step
 from auditor.errors import BuildError
-from auditor.provenance import Provenance, StepRecord, ToolchainRecord
+from auditor.provenance import CcacheRecord, Provenance, StepRecord, ToolchainRecord
 
 INSTALL, LOGS, PROVENANCE = "install", "logs", "provenance.json"
 BUILD_LOG = "build.log"
@@ -38,6 +40,7 @@ class BuildOptions:
     timeout: float | None = None
     rebuild: bool = False
     refresh_toolchain: bool = False
+    ccache: bool = True
 
 
 def build(
@@ -73,6 +76,7 @@ class _Job:
     logs: Path
     has_run: bool = False
     unknown_options: list[str] = field(default_factory=list)
+    ccache_record: CcacheRecord | None = None
 
     @property
     def key(self) -> str:
@@ -86,8 +90,12 @@ class _Job:
         install.mkdir()
         self.log.progress.note(f"log: {self.logs / BUILD_LOG}")
         place_sources(self.plan, work, self.log, self.engine.options.mirrors)
+        folders = {BUILD_DIR: work, self.plan.recipe.install_dir: install}
         try:
-            steps = self._run_steps({BUILD_DIR: work, self.plan.recipe.install_dir: install})
+            with self._ccache(work) as ccache:
+                steps = self._run_steps(
+                    folders | ({STORE_DIR: ccache.store} if ccache else {}), ccache
+                )
         finally:
             self._keep_configure_logs(work)
         if not any(install.iterdir()):
@@ -97,12 +105,18 @@ class _Job:
         provenance = self._provenance(started, time.monotonic() - began, steps)
         (entry / PROVENANCE).write_text(provenance.model_dump_json(indent=2), encoding="utf-8")
 
-    def _run_steps(self, folders: dict[str, Path]) -> list[StepRecord]:
+    def _ccache(self, work: Path) -> AbstractContextManager[Ccache | None]:
+        if not self.options.ccache:
+            return nullcontext()
+        toolchain, renew = self.plan.toolchain, self.options.rebuild
+        return ccache_for(toolchain, self.image, work, self.log, renew=renew)
+
+    def _run_steps(self, folders: dict[str, Path], ccache: Ccache | None) -> list[StepRecord]:
         records, checked = [], set[Path]()
         with self.engine.container(self.image, folders) as container:
             for step in self.plan.recipe.steps:
                 if step.command.argv[0] != "./configure":
-                    records.append(run_step(container, step, self.options.jobs, self.log))
+                    records.append(run_step(container, step, self.options.jobs, self.log, ccache))
                     continue
                 records.append(self._configure(container, step))
                 collected = _collect_configure_logs(container, self.log.deadline)
@@ -115,6 +129,8 @@ class _Job:
                 self.unknown_options += unknown_options(step.command.argv, scripts)
                 checked = ran
             container.collect(self.plan.recipe.install_dir, deadline=self.log.deadline)
+            if ccache:
+                self.ccache_record = ccache.collect(container, self.log.deadline)
         return records
 
     def _configure(self, container: Container, step: Step) -> StepRecord:
@@ -151,6 +167,10 @@ class _Job:
             sources=[each.record for each in (*self.plan.trees, *self.plan.patches)],
             steps=steps,
             unknown_options=self.unknown_options,
+            ccache=self.ccache_record,
+            kernel_compiles_skipped=len(
+                SKIPPED_KERNEL.findall((self.logs / BUILD_LOG).read_bytes())
+            ),
         )
 
 

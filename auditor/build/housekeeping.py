@@ -15,7 +15,7 @@ from auditor.build.cache import UNFINISHED, cache_folder, discard, lock_file, lo
 from auditor.build.engines.docker.belongings import Belongings
 from auditor.errors import EngineError, UsageError
 
-Kind = Literal["toolchains", "sources", "builds", "forecasts", "containers"]
+Kind = Literal["toolchains", "sources", "builds", "ccache", "forecasts", "containers"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _SCRATCH: tuple[Kind, ...] = ("forecasts", "containers")
 _KEY = re.compile(r"[0-9a-f]{64}|([\w.+:=~-]+-)?[0-9a-f]{16}")
@@ -52,7 +52,7 @@ def named(everything: list[Entry], names: Collection[str]) -> list[Entry]:
             keys = {entry.key for entry in everything if entry.kind == name}
         elif not keys:
             raise UsageError(
-                f"{name!r} is neither toolchains, sources, builds nor a key in the cache"
+                f"{name!r} is neither toolchains, sources, builds, ccache nor a key in the cache"
             )
         elif len(keys) > 1:
             raise UsageError(f"{name!r} starts {len(keys)} keys; give more of it")

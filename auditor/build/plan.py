@@ -27,7 +27,7 @@ class Plan:
             {
                 "commands": [str(step.command) for step in self.recipe.steps],
                 "sources": [(each.version, each.sha256) for each in (*self.trees, *self.patches)],
-                "toolchain": [image.origin, dict(image.packages), image.machine],
+                "toolchain": image.identity,
             }
         )
 

@@ -1,10 +1,19 @@
 """A variant to the exact steps that build it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from auditor.build.mpich_options import configure_arguments
-from auditor.build.steps import MPICH_DIR, PATCH_DIR, STAGE_DIR, UCX_DIR, Command, Step
+from auditor.build.steps import (
+    KERNEL_LAUNCHER,
+    MPICH_DIR,
+    PATCH_DIR,
+    STAGE_DIR,
+    UCX_DIR,
+    Command,
+    Step,
+)
 from auditor.spec.gpus import MPICH_NAMES, VENDOR_NAMES
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Variant
@@ -15,6 +24,9 @@ _UCX_RELEASE = ["logging", "debug", "assertions", "params-check"]
 _COPY_INSTEAD_OF_COMPILING = (
     's|^CMD="${@} -o $NPIC_FILEPATH"$|CMD="cp $PIC_FILEPATH $NPIC_FILEPATH"|'
 )
+SKIPPED_KERNEL = re.compile(rb"^cp \S+/\.libs/\S+\.o \S+\.o$", re.MULTILINE)
+"""What the build log then shows for each kernel."""
+_LAUNCH_COMPILER = f'/^CMD="${{@}} /{{n;n;s|^eval "$CMD"$|eval "${KERNEL_LAUNCHER} $CMD"|}}'
 # The UCX in MPICH 4.0.1 to 4.0.3 defines this function twice, so its verbs code does not compile.
 _DEFINITION = "/^static void uct_ud_ep_rx_ctl_drop_packet(/"
 _DROP_SECOND_DEFINITION = (
@@ -155,6 +167,9 @@ def _yaksa_steps(variant: Variant) -> Iterator[Step]:
         pups = [f"src/backend/{backend}/pup" for backend in backends]
         rewritten = ("-name", "Makefile.p*.mk")
         yield generate("find", *pups, *rewritten, "-exec", "touch", "-r", "Makefile.am", "{}", "+")
-    if gpu and not mpich.static:
-        # yaksa compiles each kernel a second time for a static library, wanted or not.
-        yield generate("sed", "-i", _COPY_INSTEAD_OF_COMPILING, f"src/backend/{gpu}/{gpu}lt.sh")
+    if gpu:
+        script = f"src/backend/{gpu}/{gpu}lt.sh"
+        if not mpich.static:
+            # yaksa compiles each kernel a second time for a static library, wanted or not.
+            yield generate("sed", "-i", _COPY_INSTEAD_OF_COMPILING, script)
+        yield generate("sed", "-i", _LAUNCH_COMPILER, script)

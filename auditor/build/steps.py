@@ -9,6 +9,8 @@ MPICH_DIR = f"{BUILD_DIR}/mpich"
 UCX_DIR = f"{BUILD_DIR}/ucx"
 PATCH_DIR = f"{BUILD_DIR}/patches"
 STAGE_DIR = f"{BUILD_DIR}/stage"
+# What yaksa is made to put before nvcc or hipcc, which it calls by their full paths.
+KERNEL_LAUNCHER = "MPIAUDIT_KERNEL_LAUNCHER"
 # MPI inside a container finds its own name here.
 HOSTS = "127.0.0.1 localhost\n"
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from auditor.build import sources
+from auditor.build.ccache import Ccache
 from auditor.build.engines.base import Container
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS, Mirrors
@@ -24,8 +25,12 @@ def place_sources(plan: Plan, work: Path, log: BuildLog, mirrors: Mirrors = NO_M
         shutil.copyfile(patch.origin, work / "patches" / patch_name(index))
 
 
-def run_step(container: Container, step: Step, jobs: int, log: BuildLog) -> StepRecord:
+def run_step(
+    container: Container, step: Step, jobs: int, log: BuildLog, ccache: Ccache | None = None
+) -> StepRecord:
+    """Neither the jobs nor ccache change the result, so the command is recorded without them."""
     log.enter(step.phase)
-    command = replace(step.command, env={**step.command.env, "MAKEFLAGS": f"-j{jobs}"})
+    command = ccache.around(step.command) if ccache else step.command
+    command = replace(command, env={**command.env, "MAKEFLAGS": f"-j{jobs}"})
     start = partial(container.run, command, deadline=log.deadline)
     return log.run(str(step.command), start, step.failure)

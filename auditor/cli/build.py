@@ -17,6 +17,7 @@ from auditor.cli.options import (
     SourceMirror,
     Timeout,
     ToolchainFrom,
+    UsesCcache,
 )
 from auditor.errors import UsageError
 from auditor.resources import DEFAULT_OUT
@@ -39,7 +40,7 @@ def build(
         bool, typer.Option("--dry-run", help="Print the toolchain and the commands; run nothing.")
     ] = False,
     rebuild: Annotated[
-        bool, typer.Option("--rebuild", help="Build even if the cache has this build.")
+        bool, typer.Option("--rebuild", help="Compile it all, whatever the caches hold.")
     ] = False,
     refresh_toolchain: Annotated[
         bool, typer.Option("--refresh-toolchain", help="Make the toolchain again.")
@@ -56,6 +57,7 @@ def build(
     debian_mirrors: DebianMirrors = None,
     source_mirror: SourceMirror = None,
     image_network: ImageNetwork = None,
+    ccache: UsesCcache = True,
 ) -> None:
     """Build a variant in a container, audit it and write a report."""
     from auditor.build.builder import BuildOptions
@@ -89,7 +91,7 @@ def build(
     check_destinations(json_file, html_file)
     chosen = choose_engine(engine, plan.toolchain, settings)
     options = BuildOptions(
-        jobs or settings.jobs_on(chosen.cores()), timeout, rebuild, refresh_toolchain
+        jobs or settings.jobs_on(chosen.cores()), timeout, rebuild, refresh_toolchain, ccache
     )
     with ConsoleProgress() as progress:
         progress.note(f"building {plan.variant.name} with {chosen.name}: {chosen.probe()}")

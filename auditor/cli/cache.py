@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 app = typer.Typer(help="List and prune toolchains, sources and builds.", rich_markup_mode=None)
 Names = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[KIND|KEY]...", help="toolchains, sources, builds, or a key's start."),
+    typer.Argument(
+        metavar="[KIND|KEY]...", help="toolchains, sources, builds, ccache or a key's start."
+    ),
 ]
 _DIGITS_SHOWN = 8
 

@@ -78,6 +78,10 @@ ImageNetwork = Annotated[
         help="The network in which Docker or Podman installs packages.",
     ),
 ]
+UsesCcache = Annotated[
+    bool,
+    typer.Option(envvar="MPIAUDIT_CCACHE", help="Keep compiled objects for the next build."),
+]
 Jobs = Annotated[
     int | None,
     typer.Option("--jobs", "-j", min=1, help="Compilers at once. [default: all cores]"),

@@ -1,6 +1,7 @@
 # What every Debian-based toolchain needs beside its compilers.
 packages:
   - make
+  - ccache
   - patch
   - perl
   - python3

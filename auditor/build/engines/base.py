@@ -20,6 +20,8 @@ BASE_ENVIRONMENT = {
     "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
     "HOME": "/tmp",
     "LC_ALL": "C",
+    # Or yaksa's generator orders its routines anew each time, and no two builds are alike.
+    "PYTHONHASHSEED": "0",
 }
 Origin = Literal["auto", "image", "bootstrap"]
 
@@ -50,6 +52,14 @@ class Image:
     machine: str = field(default_factory=platform.machine)
     environment: Mapping[str, str] = field(default_factory=dict)
     """What the image itself sets; a vendor's names its compilers' folders so."""
+
+    @property
+    def identity(self) -> list[object]:
+        return [self.origin, dict(self.packages), self.machine]
+
+    @property
+    def path(self) -> str:
+        return self.environment.get("PATH", BASE_ENVIRONMENT["PATH"])
 
 
 def is_proxy_setting(name: str) -> bool:
