@@ -55,6 +55,24 @@ def combined(survey: Survey, audit_one: Callable[[Path], Audit]) -> Audit:
     )
 
 
+def with_install(whole: Audit, only: Audit) -> Audit:
+    """The audit of a store with one MPI, after that install was judged anew."""
+    start = os.path.relpath(only.location.roots[0], whole.location.roots[0])
+    verdicts: list[Verdict] = [
+        only.verdict,
+        "incomplete" if whole.verdict == "incomplete" else "pass",
+    ]
+    return whole.model_copy(
+        update={
+            "verdict": min(verdicts, key=_WORST_VERDICT_FIRST.index),
+            "baseline": only.baseline,
+            "findings": [_moved(each, start) for each in only.findings],
+            "checks": only.checks,
+            "installs": [only],
+        }
+    )
+
+
 def _moved(record: _Placed, start: str) -> _Placed:
     paths = {key: getattr(record, key, None) for key in ("path", "inside", "hard_link_to")}
     moved = {key: posixpath.normpath(f"{start}/{path}") for key, path in paths.items() if path}

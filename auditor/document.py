@@ -14,6 +14,7 @@ from auditor.rules.remedies.records import Remedies
 from auditor.rules.surplus import Waste
 from auditor.spec.policy import ProfileName
 
+AUDIT = "audit.json"
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 Verdict = Literal["pass", "fail", "incomplete"]
 Status = Literal["passed", "failed", "not-applicable", "unknown"]
@@ -78,6 +79,7 @@ class Audit(Document):
     profile_from: ChosenBy | None = None
     packages: list[Package] = []
     build_logs: list[str] = []
+    baseline: str | None = None
     identity: Identity
     findings: list[Finding]
     checks: list[Check]

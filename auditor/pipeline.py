@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from auditor import __version__
-from auditor.combined import combined
+from auditor.combined import combined, with_install
 from auditor.document import SEVERITIES, Audit, Check, Finding, Status, Verdict
 from auditor.errors import UsageError
 from auditor.files import value_digest
@@ -16,6 +16,7 @@ from auditor.inventory.facts import Install
 from auditor.inventory.install import take_inventory
 from auditor.inventory.spack.survey import survey
 from auditor.provenance import Provenance
+from auditor.rules.baseline import BASELINE_RULES
 from auditor.rules.gpu_support import gpu_support
 from auditor.rules.readable import UNREADABLE
 from auditor.rules.registry import (
@@ -88,6 +89,38 @@ def audit(
         provenance=provenance,
         files=[file.model_copy(update={"dynamic_symbols": None}) for file in install.files],
         links=install.links,
+    )
+
+
+def against(result: Audit, baseline: Audit, label: str) -> Audit:
+    """The audit, judged anew by the rules that need a baseline. Saved facts are enough for them."""
+    if len(result.installs) > 1 or len(baseline.installs) > 1:
+        raise UsageError("a baseline is for one install; name one MPI's prefix, not the store")
+    baseline = baseline.installs[0] if baseline.installs else baseline
+    if result.installs:
+        return with_install(result, against(result.installs[0], baseline, label))
+    variant = Variant.model_validate({"policy": (result.variant or {}).get("policy")})
+    case = Case(_facts(result), variant, asked_profile=result.profile, baseline=_facts(baseline))
+    checks, findings = judge(case, BASELINE_RULES)
+    checks += [each for each in result.checks if each.rule not in BASELINE_RULES]
+    findings += [each for each in result.findings if each.rule not in BASELINE_RULES]
+    return result.model_copy(
+        update={
+            "baseline": label,
+            "verdict": verdict(findings, result.fail_on),
+            "checks": sorted(checks, key=lambda each: each.rule),
+            "findings": sorted(findings, key=lambda each: SEVERITIES.index(each.severity)),
+        }
+    )
+
+
+def _facts(saved: Audit) -> Install:
+    return Install(
+        location=saved.location,
+        identity=saved.identity,
+        files=saved.files,
+        links=saved.links,
+        packages=saved.packages,
     )
 
 

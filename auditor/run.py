@@ -16,15 +16,25 @@ from auditor.build.engines.base import Engine
 from auditor.build.plan import Plan
 from auditor.build.progress import Progress
 from auditor.build.sources import check_outside_sources
+from auditor.document import AUDIT as AUDIT
 from auditor.document import Audit
 from auditor.errors import BuildError, MpiauditError, UsageError
 from auditor.files import replacing, write_text
-from auditor.pipeline import audit
+from auditor.pipeline import against, audit
+from auditor.release.saved import Baseline
 from auditor.report.html import render_html
 from auditor.rules.registry import Severity
 
-AUDIT, REPORT, VARIANT = "audit.json", "report.html", "variant.yaml"
+REPORT, VARIANT = "report.html", "variant.yaml"
 _LATEST = "latest"
+
+
+class RunError(BuildError):
+    """A failure that left a folder with its logs."""
+
+    def __init__(self, reason: str, folder: Path) -> None:
+        super().__init__(f"{reason}\nFull log: {folder / LOGS / BUILD_LOG}")
+        self.reason, self.folder = reason, folder
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,7 @@ def run_build(
     *,
     fail_on: Severity = "error",
     tarball: bool = False,
+    baseline: Baseline | None = None,
 ) -> Run:
     """The folder is filled under a hidden name, and gets its real one when it is whole."""
     variant = plan.variant
@@ -61,6 +72,7 @@ def run_build(
             provenance=provenance,
             build_logs=[partial / LOGS / BUILD_LOG],
         )
+        result = against(result, *baseline) if baseline else result
         roots = [str((folder / INSTALL).absolute())]
         result.location = result.location.model_copy(update={"roots": roots})
         write_text(partial / AUDIT, result.as_json())
@@ -75,7 +87,7 @@ def run_build(
         with suppress(OSError):
             write_text(partial / "error.txt", f"{error}\n")
         partial.rename(failed)
-        raise BuildError(f"{error}\nFull log: {failed / LOGS / BUILD_LOG}") from error
+        raise RunError(str(error), failed) from error
     except OSError as error:
         raise BuildError(f"cannot write the run: {explain_os_error(error)}") from error
     finally:

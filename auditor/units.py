@@ -1,6 +1,7 @@
 """Sizes, durations and versions, as people write them."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -23,6 +24,16 @@ def format_size(size: int) -> str:
         if size >= scale * 0.99995:
             return f"{size / scale:.1f} {unit}"
     return f"{size} B"
+
+
+def format_change(delta: int) -> str:
+    return f"{'+' if delta > 0 else '-' if delta else ''}{format_size(abs(delta))}"
+
+
+def parse_percent(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)?\s*%", text.strip()):
+        raise ValueError(f"{text!r} is not a percentage; write it like 10%")
+    return float(text.strip().removesuffix("%"))
 
 
 def parse_duration(text: str) -> float:
@@ -48,3 +59,8 @@ def release(version: str) -> tuple[int, int]:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some_of(items: Sequence[str], most: int = 3) -> str:
+    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -24,7 +24,7 @@ from auditor.errors import BuildError
 from auditor.provenance import CcacheRecord, Provenance, StepRecord, ToolchainRecord
 
 INSTALL, LOGS, PROVENANCE = "install", "logs", "provenance.json"
-BUILD_LOG = "build.log"
+BUILD_LOG, TOOLCHAIN = "build.log", "toolchain.json"
 # Each script that ran left a config.log beside itself. A patch or autogen may have changed it.
 _LIST_CONFIGURE_LOGS = f"""
 find {BUILD_DIR} -type f -name config.log | while read -r log; do
@@ -53,6 +53,8 @@ def build(
         log.enter("toolchain")
         with engine.image(plan.toolchain, log, refresh=options.refresh_toolchain) as image:
             job = _Job(plan, engine, image, options, log, logs)
+            # A failed build has no provenance, and a new package may be why it failed.
+            (logs / TOOLCHAIN).write_text(job.toolchain.model_dump_json(indent=2), encoding="utf-8")
             told = f"{plan.variant.name}: {plan.trees[0].record.name} in {plan.toolchain.name}"
             with cached(
                 "builds", job.key, job.fill, log, renew=options.rebuild, description=told
@@ -81,6 +83,15 @@ class _Job:
     @property
     def key(self) -> str:
         return self.plan.key(self.image)
+
+    @property
+    def toolchain(self) -> ToolchainRecord:
+        return ToolchainRecord(
+            name=self.plan.toolchain.name,
+            description=self.plan.toolchain.description,
+            origin=self.image.origin,
+            packages=dict(self.image.packages),
+        )
 
     def fill(self, entry: Path) -> None:
         self.has_run = True
@@ -148,7 +159,6 @@ class _Job:
             shutil.copyfile(path, copy)
 
     def _provenance(self, started: datetime, seconds: float, steps: list[StepRecord]) -> Provenance:
-        toolchain = self.plan.toolchain
         return Provenance(
             key=self.key,
             tool_version=__version__,
@@ -158,12 +168,7 @@ class _Job:
             started=started,
             seconds=round(seconds, 2),
             build_dir=BUILD_DIR,
-            toolchain=ToolchainRecord(
-                name=toolchain.name,
-                description=toolchain.description,
-                origin=self.image.origin,
-                packages=dict(self.image.packages),
-            ),
+            toolchain=self.toolchain,
             sources=[each.record for each in (*self.plan.trees, *self.plan.patches)],
             steps=steps,
             unknown_options=self.unknown_options,

@@ -3,7 +3,16 @@ from typing import Annotated, Literal
 
 import typer
 
-from auditor.cli.options import FailOn, HtmlFile, JsonFile, MaxUnpacked, Overrides, SuggestFile
+from auditor.cli.options import (
+    Baseline,
+    FailOn,
+    HtmlFile,
+    JsonFile,
+    MaxUnpacked,
+    Overrides,
+    SuggestFile,
+    as_paths,
+)
 from auditor.errors import UsageError
 
 
@@ -45,6 +54,7 @@ def audit(
     kernels: Annotated[
         bool, typer.Option("--kernels", help="Unpack all GPU code, and list its kernel families.")
     ] = False,
+    baseline: Baseline = None,
     suggest: SuggestFile = None,
     fail_on: FailOn = "error",
     json_file: JsonFile = None,
@@ -53,18 +63,19 @@ def audit(
     """Audit an install that exists. Nothing in it is run."""
     from auditor import pipeline
     from auditor.cli.output import check_destinations, check_suggestion, deliver
+    from auditor.release.saved import baseline_at
     from auditor.spec.load import load_variant
     from auditor.suggestion import slimmed_from_audit
 
-    if not all(paths):
-        raise UsageError("a path is empty, as from a variable that is not set")
+    inputs = as_paths(paths)
     if prefix is not None and not prefix.startswith("/"):
         raise UsageError(f"--prefix takes an absolute path, not {prefix!r}")
     check_destinations(json_file, html_file, suggest)
     asked = load_variant(variant, overrides or []) if variant is not None or overrides else None
     check_suggestion(suggest, variant)
+    earlier = baseline_at(as_paths(baseline or []), max_unpacked)
     result = pipeline.audit(
-        list(map(Path, paths)),
+        inputs,
         asked,
         prefix=prefix,
         fail_on=fail_on,
@@ -74,6 +85,8 @@ def audit(
         max_unpacked=max_unpacked,
         spack_store=spack_store,
     )
+    if earlier:
+        result = pipeline.against(result, *earlier)
     kept = {"Slimmed variant": suggest, "Report": html_file}
     suggestion = (suggest, lambda: slimmed_from_audit(result, asked))
     deliver(result, json_file, html_file, kept, suggestion)

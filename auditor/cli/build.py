@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from auditor.cli.options import (
+    Baseline,
     Cpus,
     DebianMirrors,
     EngineName,
@@ -18,6 +19,7 @@ from auditor.cli.options import (
     Timeout,
     ToolchainFrom,
     UsesCcache,
+    as_paths,
 )
 from auditor.errors import UsageError
 from auditor.resources import DEFAULT_OUT
@@ -58,6 +60,7 @@ def build(
     source_mirror: SourceMirror = None,
     image_network: ImageNetwork = None,
     ccache: UsesCcache = True,
+    baseline: Baseline = None,
 ) -> None:
     """Build a variant in a container, audit it and write a report."""
     from auditor.build.builder import BuildOptions
@@ -68,6 +71,7 @@ def build(
     from auditor.build.process import usable_cores
     from auditor.cli.output import check_destinations, deliver, tell
     from auditor.cli.progress import ConsoleProgress
+    from auditor.release.saved import baseline_at
     from auditor.run import REPORT, run_build
     from auditor.spec.load import load_variant
     from auditor.spec.spack.to_variant import from_spack
@@ -89,13 +93,16 @@ def build(
         print(plan.describe(shown, jobs or settings.jobs_on(usable_cores())))
         return
     check_destinations(json_file, html_file)
+    earlier = baseline_at(as_paths(baseline or []))
     chosen = choose_engine(engine, plan.toolchain, settings)
     options = BuildOptions(
         jobs or settings.jobs_on(chosen.cores()), timeout, rebuild, refresh_toolchain, ccache
     )
     with ConsoleProgress() as progress:
         progress.note(f"building {plan.variant.name} with {chosen.name}: {chosen.probe()}")
-        run = run_build(plan, chosen, options, out, progress, fail_on=fail_on, tarball=tarball)
+        run = run_build(
+            plan, chosen, options, out, progress, fail_on=fail_on, tarball=tarball, baseline=earlier
+        )
     deliver(
         run.audit, json_file, html_file, {"Tarball": run.tarball, "Report": run.folder / REPORT}
     )

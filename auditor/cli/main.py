@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from auditor import __version__
-from auditor.cli import audit, build, cache, doctor, forecast, rules, variants
+from auditor.cli import audit, build, cache, diff, doctor, forecast, rules, variants
 from auditor.errors import MpiauditError, UsageError
 
 _INTERRUPTED = 130
@@ -20,6 +20,7 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 app.command()(build.build)
 app.command()(audit.audit)
 app.command()(forecast.forecast)
+app.command()(diff.diff)
 app.add_typer(variants.app, name="variants")
 app.command()(rules.rules)
 app.command()(doctor.doctor)

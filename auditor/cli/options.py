@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from auditor.errors import UsageError
 from auditor.units import parse_duration, parse_size
 
 _LEAST_MEMORY = 10_000_000
@@ -22,6 +23,12 @@ def bytes_in(text: str) -> int:
         return parse_size(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+def as_paths(texts: list[str]) -> list[Path]:
+    if not all(texts):
+        raise UsageError("a path is empty, as from a variable that is not set")
+    return list(map(Path, texts))
 
 
 def _memory(text: str) -> int:
@@ -81,6 +88,12 @@ ImageNetwork = Annotated[
 UsesCcache = Annotated[
     bool,
     typer.Option(envvar="MPIAUDIT_CCACHE", help="Keep compiled objects for the next build."),
+]
+Baseline = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PATH", help="An earlier install or saved audit; repeat it for several packages."
+    ),
 ]
 Jobs = Annotated[
     int | None,

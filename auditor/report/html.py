@@ -1,6 +1,7 @@
 """An audit as one page that needs no network and no script."""
 
 from collections import Counter
+from functools import cache
 
 import jinja2
 import yaml
@@ -11,10 +12,15 @@ from auditor.inventory.facts import File
 from auditor.provenance import Provenance
 from auditor.report import parts, summary
 from auditor.report.treemap import treemap
-from auditor.units import count, format_duration, format_size
+from auditor.units import count, format_change, format_duration, format_size, some_of
 
 
 def template(name: str) -> jinja2.Template:
+    return _environment().get_template(name)
+
+
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(resources.TEMPLATES),
         autoescape=True,
@@ -24,13 +30,16 @@ def template(name: str) -> jinja2.Template:
     )
     environment.filters |= {
         "size": format_size,
+        "change": format_change,
+        "some_of": some_of,
         "duration": format_duration,
         "counted": count,
         "exact": "{:,}".format,
         "parts": parts.parts,
         "member_sizes": _member_sizes,
     }
-    return environment.get_template(name, globals={"summary": summary, "anchor": ""})
+    environment.globals |= {"summary": summary, "anchor": ""}
+    return environment
 
 
 def render_html(audit: Audit) -> str:

@@ -2,6 +2,7 @@
 
 from auditor.rules import (
     archives,
+    baseline,
     build_log,
     code,
     compile_flags,
@@ -24,6 +25,7 @@ from auditor.rules import (
 
 __all__ = [
     "archives",
+    "baseline",
     "build_log",
     "code",
     "compile_flags",

@@ -32,6 +32,7 @@ class Case:
     asked_profile: ProfileName | None = None
     unknown_options: tuple[str, ...] = ()
     """Those that no configure script of the build knew."""
+    baseline: Install | None = None
 
     @property
     def policy(self) -> Policy:

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from auditor.units import parse_size
+from auditor.units import parse_duration, parse_percent, parse_size
 
 RELEASE = r"\d+(\.\d+){0,3}((a|b|rc)\d+)?"
 
@@ -84,6 +84,8 @@ ContainerPath = Annotated[
     AfterValidator(lambda path: path.rstrip("/")),
 ]
 Size = Annotated[int, Field(gt=0), _from_text(parse_size, int | str)]
+Percent = Annotated[str, AfterValidator(lambda text: f"{parse_percent(text):g}%")]
+Duration = Annotated[float, Field(gt=0), _from_text(parse_duration, str)]
 Words = Annotated[list[str], _from_text(shlex.split, list[str] | str), AfterValidator(_unsplit)]
 """A list, or one line that is split as a shell would."""
 Flags = Annotated[Words, AfterValidator(_all_flags)]

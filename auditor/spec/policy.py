@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator
 
 from auditor.spec.cpus import known_cpu
-from auditor.spec.fields import Flags, Folders, Names, Section, Size, Version
+from auditor.spec.fields import Flags, Folders, Names, Percent, Section, Size, Version
 from auditor.spec.rule_ids import RuleId
 
 Component = Literal[
@@ -18,6 +18,7 @@ RuleWithLimit = Literal[
     "duplicate-file",
     "gpu-code-uncompressed",
     "near-2gib-limit",
+    "size-regression",
     "static-archive",
 ]
 Level = Literal["error", "warning", "note", "off"]
@@ -38,6 +39,8 @@ class Policy(Section):
     """What a component may take of any one file: {yaksa: 30 MB}."""
     max_install_size: Size | None = None
     """For all files together."""
+    max_growth: Percent | None = None
+    """Of a file or the install since the baseline. By default 10%."""
     glibc: Version | None = None
     """The oldest glibc that the install must run on. By default, what a package promises."""
     cpu: Annotated[str, AfterValidator(known_cpu)] | None = None

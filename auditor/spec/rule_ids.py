@@ -3,6 +3,7 @@
 from typing import Literal
 
 RuleId = Literal[
+    "abi-break",
     "archive-not-pic",
     "configure-option-ignored",
     "dangling-symlink",
@@ -45,6 +46,7 @@ RuleId = Literal[
     "rpath-style",
     "rpath-system-first",
     "sanitizer",
+    "size-regression",
     "spack-arch-ignored",
     "spec-mismatch",
     "static-archive",

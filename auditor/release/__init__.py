@@ -1,0 +1,1 @@
+"""Saved audits held against each other."""

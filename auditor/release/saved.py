@@ -1,0 +1,66 @@
+"""A side of a comparison: a saved audit, a run folder, or anything that can be audited."""
+
+import gzip
+import json
+import zlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from auditor import pipeline
+from auditor.document import AUDIT, Audit
+from auditor.errors import UsageError
+from auditor.inventory.inputs import as_text
+from auditor.spec.problems import dotted
+
+
+class Baseline(NamedTuple):
+    audit: Audit
+    label: str
+
+
+def load_audit(path: Path) -> Audit:
+    try:
+        stored = path.read_bytes()
+        data = json.loads(gzip.decompress(stored) if path.suffix == ".gz" else stored)
+    except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UsageError(f"cannot read the audit {path}: {reason}") from None
+    try:
+        return Audit.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = f"{dotted(first['loc']) or 'the whole'}: {first['msg'].lower()}"
+        if first["loc"] == ("schema",):
+            reason = f"its schema is {first['input']}, so a later mpiaudit wrote it"
+        raise UsageError(f"{path} is not an audit that this mpiaudit reads ({reason})") from None
+
+
+def saved_at(path: Path) -> Path | None:
+    """The audit that `path` is or, as the folder of a run or a cell, holds."""
+    if path.is_dir():
+        return next(filter(Path.is_file, (path / AUDIT, path / f"{AUDIT}.gz")), None)
+    # The other kind is a pipe, as from the shell's <(...).
+    is_audit = path.name.lower().endswith((".json", ".json.gz")) or path.is_fifo()
+    return path if is_audit else None
+
+
+def audit_of(
+    paths: Sequence[Path], audit: Callable[[Sequence[Path]], Audit] = pipeline.audit
+) -> Audit:
+    """A Spack environment with one MPI stands for that install."""
+    saved = list(filter(None, map(saved_at, paths)))
+    if saved and len(paths) > 1:
+        raise UsageError(f"{saved[0]} is a whole audit, so nothing can be added to it")
+    result = load_audit(saved[0]) if saved else audit(paths)
+    return result.installs[0] if len(result.installs) == 1 else result
+
+
+def baseline_at(paths: Sequence[Path], max_unpacked: int | None = None) -> Baseline | None:
+    if not paths:
+        return None
+    audit = audit_of(paths, partial(pipeline.audit, max_unpacked=max_unpacked))
+    return Baseline(audit, ", ".join(map(as_text, paths)))

@@ -1,0 +1,121 @@
+"""Rules that hold an install against an earlier one."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from auditor.inventory.facts import File, Install
+from auditor.inventory.growth import causes
+from auditor.inventory.pairing import paired
+from auditor.rules.registry import Case, Fault, NotApplicableError, Severity, UnknownError, rule
+from auditor.rules.surplus import install_bytes
+from auditor.units import count, format_size, parse_percent, some_of
+
+BASELINE_RULES = ("abi-break", "size-regression")
+_MAX_GROWTH, _LEAST_BYTES = "10%", 1_000_000
+# C and Fortran, the C++ namespace, Fortran modules, and what mpi.h's macros expand to.
+_MPI_SYMBOL = re.compile(
+    r"p?mpix?_|_Z[A-Z]*N?K?[34]P?MPI|__p?mpi_\w+_MOD_(?!_)|ompi_mpi_|MPIR_(Dup_fn|F08_MPI_)",
+    re.IGNORECASE,
+)
+_EXTENSION = re.compile(r"p?mpix_", re.IGNORECASE)
+_LOSSES: dict[str, tuple[Severity, str]] = {
+    "standard": ("error", "A program that uses one will not run."),
+    "extension": ("warning", "These are extensions, which MPI's ABI does not promise."),
+    "spelling": ("warning", "These are Fortran spellings that gfortran and ifx do not call."),
+}
+
+
+def _baseline(case: Case) -> Install:
+    if case.baseline is None:
+        raise NotApplicableError("there is no baseline")
+    return case.baseline
+
+
+@rule(
+    "size-regression",
+    "error",
+    remedy="`mpiaudit diff` shows what changed. If the growth is intended, take this install as "
+    "the baseline (`mpiaudit history accept` in a matrix), or raise policy.max_growth.",
+)
+def size_regression(case: Case) -> Iterator[Fault]:
+    """A file, or the install, has grown since the baseline.
+
+    It speaks when the growth is over 10% (`policy.max_growth`) and over 1 MB (`policy.limits`).
+    The install is named only when the files that are named do not account for its growth.
+    """
+    old, new = _baseline(case), case.install
+    percent = parse_percent(case.policy.max_growth or _MAX_GROWTH)
+    least = case.limit("size-regression", _LEAST_BYTES)
+
+    def is_too_much(before: int, growth: int) -> bool:
+        return growth > max(least, before * percent / 100)
+
+    pairs, named = paired(old.files, new.files), 0
+    for before, after in pairs:
+        if before and after and is_too_much(before.bytes, after.bytes - before.bytes):
+            named += 0 if after.hard_link_to else after.bytes - before.bytes
+            why = causes(before, after, old.identity, new.identity)
+            told = [f"Grew {_growth(before.bytes, after.bytes)}.", *map(str, why)]
+            yield Fault(after.path, "size", " ".join(told))
+    was, now = install_bytes(old.files), install_bytes(new.files)
+    # A lone library says nothing of the install that it came from.
+    if len(old.files) > 1 and is_too_much(was, now - was - named):
+        message = f"The install grew {_growth(was, now)}."
+        if added := [after for before, after in pairs if after and not before]:
+            added.sort(key=lambda file: -file.bytes)
+            message += f" New: {some_of([f'{f.path} ({format_size(f.bytes)})' for f in added])}."
+        yield Fault(".", "size", message)
+
+
+def _growth(before: int, after: int) -> str:
+    share = f" (+{after / before - 1:,.0%})" if before else ""
+    return f"from {format_size(before)} to {format_size(after)}{share}"
+
+
+@rule(
+    "abi-break",
+    "error",
+    remedy="Build what was left out (mpich.fortran, mpich.romio), or ship this as a new ABI and "
+    "have its users relink.",
+)
+def abi_break(case: Case) -> Iterator[Fault]:
+    """MPI exports are gone under the same SONAME.
+
+    The loader gives the new library to programs that were linked against the old one. A library
+    of bindings that is gone counts too, if libmpi kept its SONAME. MPIX extensions, and Fortran
+    spellings whose usual form is still there, are warnings; MPICH's internal names are ignored.
+    """
+    old, new = _by_soname(_baseline(case).files), _by_soname(case.install.files)
+    if not (kept := sorted(old.keys() & new.keys())):
+        raise NotApplicableError("no MPI library has a SONAME that the baseline's had")
+    if len(case.install.files) > 1 and any(new[soname].is_core_library for soname in kept):
+        present = {file.name for file in case.install.files} | {
+            link.path.rpartition("/")[2] for link in case.install.links
+        }
+        for soname in sorted(old.keys() - new.keys() - present):
+            if any(map(_MPI_SYMBOL.match, old[soname].exports or ())):
+                yield Fault(old[soname].path, soname, f"{soname} is gone, and programs need it.")
+    unknown = [name for name in kept if None in (old[name].exports, new[name].exports)]
+    for soname in (name for name in kept if name not in unknown):
+        reached = [new[soname], *(new[name] for name in new[soname].needed if name in new)]
+        offered = {name for file in reached for name in file.exports or ()}
+        gone = [n for n in old[soname].exports or () if _MPI_SYMBOL.match(n) and n not in offered]
+        for kind, (severity, effect) in _LOSSES.items():
+            names = [name for name in gone if _kind_of_loss(name, offered) == kind]
+            message = f"{soname} lost {count(len(names), 'export')}: {some_of(names)}. {effect}"
+            for name in names:
+                yield Fault(new[soname].path, name, message, severity=severity)
+    if unknown:
+        raise UnknownError(f"the exports of {unknown[0]} are not on record")
+
+
+def _by_soname(files: Sequence[File]) -> dict[str, File]:
+    libraries = (file for file in files if file.is_mpi_library and file.kind == "shared-library")
+    return {file.soname or file.name: file for file in libraries}
+
+
+def _kind_of_loss(name: str, offered: set[str]) -> str:
+    is_fortran = name.islower() or name.isupper()
+    if is_fortran and f"{name.lower().rstrip('_')}_" in offered:
+        return "spelling"
+    return "extension" if _EXTENSION.match(name) else "standard"
