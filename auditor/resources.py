@@ -7,6 +7,7 @@ _PACKAGE = Path(__file__).parent
 _DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 
 VARIANTS = _DATA / "variants"
+NIGHTLY = VARIANTS / "nightly.yaml"
 CATALOGUE = VARIANTS / "sources" / "catalogue.yaml"
 TOOLCHAINS = _DATA / "containers"
 TEMPLATES = _DATA / "reports"

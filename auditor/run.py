@@ -97,6 +97,10 @@ def run_build(
     return Run(folder, result, folder / archive if tarball else None)
 
 
+def unfinished_runs(runs: Path) -> list[Path]:
+    return sorted(runs.glob(".*.partial"))
+
+
 def _reserve(runs: Path) -> tuple[Path, Path]:
     """A run's name, and the hidden folder that claims it against other runs."""
     try:

@@ -37,6 +37,7 @@ def parse_percent(text: str) -> float:
 
 
 def parse_duration(text: str) -> float:
+    text = re.sub(r"^(\d+):(\d\d):(\d\d)$", r"\1h\2m\3s", text.strip())
     match = _DURATION.fullmatch(text.replace(" ", "").lower())
     if not match or not match.group():
         raise ValueError(f"{text!r} is not a duration; write it like 90m, 1h30m or 7d")

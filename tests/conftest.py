@@ -7,9 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from auditor.build.cache import cache_folder
 from auditor.cli.main import main
 from tests.support import engines
 from tests.support.outcome import Outcome
+
+TINY = Path(__file__).parent / "data/tiny"
 
 
 def pytest_addoption(parser):
@@ -68,3 +71,25 @@ def write(tmp_path):
         return path
 
     return write_file
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty cache, but for the user's toolchains, which take minutes to make."""
+    toolchains = cache_folder() / "toolchains"
+    toolchains.mkdir(parents=True, exist_ok=True)
+    folder = tmp_path / "cache"
+    folder.mkdir()
+    (folder / "toolchains").symlink_to(toolchains)
+    monkeypatch.setenv("MPIAUDIT_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture
+def source(tmp_path):
+    return shutil.copytree(TINY, tmp_path / "mpich-4.1.1")
+
+
+@pytest.fixture
+def variant(cache, source, write):
+    return write(f"toolchain: cpu\nmpich: {{version: 4.1.1, source: {source.name}}}\n", "tiny.yaml")

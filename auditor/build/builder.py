@@ -169,7 +169,7 @@ class _Job:
             seconds=round(seconds, 2),
             build_dir=BUILD_DIR,
             toolchain=self.toolchain,
-            sources=[each.record for each in (*self.plan.trees, *self.plan.patches)],
+            sources=self.plan.sources,
             steps=steps,
             unknown_options=self.unknown_options,
             ccache=self.ccache_record,

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from auditor.build import sources
 from auditor.build.engines.base import Engine, Image
 from auditor.build.obstacle import Obstacle
 from auditor.build.recipe import Recipe, recipe_for
+from auditor.build.sources import Input, patches, source_trees
 from auditor.build.steps import BUILD_DIR
 from auditor.errors import UsageError
 from auditor.files import value_digest
+from auditor.provenance import SourceRecord
 from auditor.spec.toolchain import Toolchain, load_toolchain
 from auditor.spec.variant import Variant
 
@@ -17,15 +18,23 @@ from auditor.spec.variant import Variant
 class Plan:
     variant: Variant
     toolchain: Toolchain
-    trees: list[sources.Input]
-    patches: list[sources.Input]
+    trees: list[Input]
+    patches: list[Input]
     recipe: Recipe
+
+    @property
+    def commands(self) -> list[str]:
+        return [str(step.command) for step in self.recipe.steps]
+
+    @property
+    def sources(self) -> list[SourceRecord]:
+        return [each.record for each in (*self.trees, *self.patches)]
 
     def key(self, image: Image) -> str:
         """The commands stand for the spec, so a new name, scale or policy builds nothing."""
         return value_digest(
             {
-                "commands": [str(step.command) for step in self.recipe.steps],
+                "commands": self.commands,
                 "sources": [(each.version, each.sha256) for each in (*self.trees, *self.patches)],
                 "toolchain": image.identity,
             }
@@ -44,7 +53,7 @@ class Plan:
             "",
             f"# Sources, placed under {BUILD_DIR}",
         ]
-        for record in (each.record for each in (*self.trees, *self.patches)):
+        for record in self.sources:
             lines += [f"#   {record.name}: {record.origin}", f"#     sha256 {record.sha256}"]
         lines += ["", "# In the container, with no network", f"export MAKEFLAGS=-j{jobs}"]
         phase = None
@@ -70,5 +79,5 @@ def plan_for(variant: Variant) -> Plan:
             "    Add `extends: cpu-ucx` or another shipped variant, or set `toolchain`."
         )
     toolchain = load_toolchain(variant.toolchain)
-    trees = sources.source_trees(variant, toolchain)
-    return Plan(variant, toolchain, trees, sources.patches(variant), recipe_for(variant, toolchain))
+    trees = source_trees(variant, toolchain)
+    return Plan(variant, toolchain, trees, patches(variant), recipe_for(variant, toolchain))

@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -96,7 +98,8 @@ def unpack(tree: Input, target: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRO
     """File times are kept, or make would try to rerun autotools."""
     location = tree.location
     if isinstance(location, Entry):
-        _unpack_download(tree, location, target, log, mirrors)
+        with downloaded(tree, location, log, mirrors) as archive:
+            _extract(archive, target, log)
     elif location.is_dir():
         shutil.copytree(
             location, target, symlinks=True, ignore=shutil.ignore_patterns(*_NOT_SOURCE)
@@ -106,9 +109,8 @@ def unpack(tree: Input, target: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRO
     _check_is_release(tree, target, log)
 
 
-def _unpack_download(
-    tree: Input, entry: Entry, target: Path, log: BuildLog, mirrors: Mirrors
-) -> None:
+@contextmanager
+def downloaded(tree: Input, entry: Entry, log: BuildLog, mirrors: Mirrors) -> Iterator[Path]:
     def fetch(folder: Path) -> None:
         download(entry, tree.origin, folder / "archive", log, mirrors)
 
@@ -117,7 +119,7 @@ def _unpack_download(
 
     told = tree.record.name
     with cached("sources", entry.sha256, fetch, log, description=told, is_valid=is_whole) as folder:
-        _extract(folder / "archive", target, log)
+        yield folder / "archive"
 
 
 def _extract(archive: Path, target: Path, log: BuildLog) -> None:

@@ -10,7 +10,18 @@ from typing import Annotated
 import typer
 
 from auditor import __version__
-from auditor.cli import audit, build, cache, diff, doctor, forecast, rules, variants
+from auditor.cli import (
+    audit,
+    build,
+    cache,
+    diff,
+    doctor,
+    forecast,
+    history,
+    matrix,
+    rules,
+    variants,
+)
 from auditor.errors import MpiauditError, UsageError
 
 _INTERRUPTED = 130
@@ -21,6 +32,9 @@ app.command()(build.build)
 app.command()(audit.audit)
 app.command()(forecast.forecast)
 app.command()(diff.diff)
+app.command()(matrix.matrix)
+app.command(hidden=True)(matrix.matrix_cell)
+app.add_typer(history.app, name="history")
 app.add_typer(variants.app, name="variants")
 app.command()(rules.rules)
 app.command()(doctor.doctor)

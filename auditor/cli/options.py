@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -37,6 +38,16 @@ def _memory(text: str) -> int:
     return size
 
 
+def _night(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", text, re.ASCII):
+        raise typer.BadParameter(f"{text!r} is not a name; use letters, digits and . _ + -")
+    return text
+
+
+NightName = Annotated[
+    str | None,
+    typer.Option(parser=_night, metavar="NAME", help="Which night, as in 2026-03-01 or run-41."),
+]
 MaxUnpacked = Annotated[
     int | None,
     typer.Option(parser=bytes_in, metavar="SIZE", help="The most that a package may unpack to."),

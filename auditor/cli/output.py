@@ -10,7 +10,7 @@ import typer
 from rich.console import Console, RenderableType
 from rich.table import Table
 
-from auditor.document import Audit, Verdict
+from auditor.document import Audit
 from auditor.errors import UsageError
 from auditor.files import write_text
 from auditor.report.html import render_html
@@ -18,7 +18,7 @@ from auditor.report.terminal import printable, render_terminal
 from auditor.spec.load import files_of
 from auditor.spec.problems import SpecError
 
-_EXIT_CODES = {"pass": 0, "fail": 1, "incomplete": 4}
+_EXIT_CODES = {"pass": 0, "fail": 1, "error": 3, "incomplete": 4}
 _STANDARD_OUTPUT = Path("-")
 
 Output = tuple[Path | None, Callable[[], str]]
@@ -80,7 +80,7 @@ def deliver(
 
 
 def hand_over(
-    verdict: Verdict,
+    verdict: str,
     summary: RenderableType,
     outputs: Sequence[Output],
     kept: Mapping[str, Path | None],

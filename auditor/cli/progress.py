@@ -11,7 +11,7 @@ from auditor.cli.output import console
 from auditor.report.terminal import printable
 from auditor.units import count, format_duration
 
-_SECONDS_BETWEEN_PLAIN_LINES = 60
+SECONDS_BETWEEN_PLAIN_LINES = 60
 
 
 class ConsoleProgress(Progress):
@@ -39,13 +39,13 @@ class ConsoleProgress(Progress):
 
     def compiled(self, files: int) -> None:
         self._files = files
-        is_due = time.monotonic() - self._last_said > _SECONDS_BETWEEN_PLAIN_LINES
+        is_due = time.monotonic() - self._last_said > SECONDS_BETWEEN_PLAIN_LINES
         if is_due and not self._console.is_interactive:
             self.note(self._status())
 
     def note(self, message: str) -> None:
         self._last_said = time.monotonic()
-        self._console.print(self._stamped(message), soft_wrap=True)
+        self._console.print(stamped(message, self._began), soft_wrap=True)
 
     def _end_phase(self) -> None:
         if self._phase and (self._console.is_interactive or self._files):
@@ -56,8 +56,9 @@ class ConsoleProgress(Progress):
         return f"{self._phase}: {files}{format_duration(time.monotonic() - self._phase_began)}"
 
     def _live_line(self) -> Text:
-        return self._stamped(f"{self._status()} ...")
+        return stamped(f"{self._status()} ...", self._began)
 
-    def _stamped(self, message: str) -> Text:
-        minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
-        return Text.assemble((f"[{minutes:02}:{seconds:02}] ", "dim"), printable(message))
+
+def stamped(message: str, began: float) -> Text:
+    minutes, seconds = divmod(int(time.monotonic() - began), 60)
+    return Text.assemble((f"[{minutes:02}:{seconds:02}] ", "dim"), printable(message))

@@ -1,1 +1,1 @@
-"""Saved audits held against each other."""
+"""Saved audits held against each other, and kept night after night."""

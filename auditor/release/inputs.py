@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
-from auditor.document import Audit
+from auditor.document import Audit, Document
 from auditor.provenance import SourceRecord, ToolchainRecord
 from auditor.release.changes import InputChange
 
@@ -15,9 +14,8 @@ _BY_CONTENT = ("mpich.source", "ucx.source", "mpich.patches", "toolchain")
 _DIGITS_SHOWN = 12
 
 
-@dataclass(frozen=True)
-class Inputs:
-    variant: Mapping[str, Any]
+class Inputs(Document):
+    variant: dict[str, Any]
     sources: list[SourceRecord]
     toolchain: ToolchainRecord | None
     """None if the build did not get as far."""
@@ -28,7 +26,12 @@ class Inputs:
         if not (built := audit.provenance):
             return None
         commands = [step.command for step in built.steps]
-        return cls(audit.variant or {}, built.sources, built.toolchain, commands)
+        return cls(
+            variant=audit.variant or {},
+            sources=built.sources,
+            toolchain=built.toolchain,
+            commands=commands,
+        )
 
 
 def changed_inputs(old: Inputs, new: Inputs) -> list[InputChange]:

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from auditor.document import Finding, Judged, Verdict
+from auditor.document import Finding, Judged
 from auditor.report import summary
 from auditor.rules.remedies.records import Remedies
 from auditor.units import count, format_size
@@ -43,8 +43,8 @@ def indented(content: RenderableType) -> Padding:
     return Padding(content, (0, 0, 0, 2), expand=False)
 
 
-def verdict_badge(verdict: Verdict) -> Text:
-    return Text(f" {verdict.upper()} ", _STYLES[verdict])
+def verdict_badge(verdict: str) -> Text:
+    return Text(f" {verdict.replace('-', ' ').upper()} ", _STYLES.get(verdict, "dim"))
 
 
 def headline(result: Judged, title: str) -> Text:

@@ -9,10 +9,12 @@ from auditor.spec.availability import unavailable
 from auditor.spec.conflicts import Conflict, conflicts
 from auditor.spec.layers import Layer, read_assignment
 from auditor.spec.overlay import overlay
-from auditor.spec.problems import Key, Place, Problem, SpecError
+from auditor.spec.problems import Key, Kind, Place, Problem, SpecError
 from auditor.spec.toolchain import Toolchain, load_toolchain
 from auditor.spec.validation import salvage
 from auditor.spec.variant import Variant
+
+_ON_THE_COMMAND_LINE = Place("variant")
 
 
 def load_variant(
@@ -22,13 +24,14 @@ def load_variant(
 
     `for_build` also demands that the sources and patches can be had.
     """
-    merged = Layer(Place("--set")) if reference is None else _read(str(reference))
+    merged = Layer(Place("--set")) if reference is None else read_variant(str(reference))
     return checked_variant(merged, overrides, for_build=for_build)
 
 
-def checked_variant(merged: Layer, overrides: Iterable[str], *, for_build: bool) -> Variant:
+def checked_variant(merged: Layer, overrides: Iterable[str | Layer], *, for_build: bool) -> Variant:
     assigned: set[Key] = set()
-    for layer in map(read_assignment, overrides):
+    for override in overrides:
+        layer = read_assignment(override) if isinstance(override, str) else override
         overlay(merged, layer, assigned)
         assigned |= layer.places.keys()
     if "extends" in merged.data:
@@ -37,9 +40,10 @@ def checked_variant(merged: Layer, overrides: Iterable[str], *, for_build: bool)
     salvaged = salvage(merged, Variant)
     if salvaged.model is not None:
         toolchain = _toolchain(merged, salvaged.model)
-        _complain(merged, conflicts(salvaged.model, toolchain), salvaged.doubtful)
+        _complain(merged, conflicts(salvaged.model, toolchain), "conflict", salvaged.doubtful)
         if for_build and toolchain:
-            _complain(merged, unavailable(salvaged.model, toolchain), salvaged.doubtful)
+            lacking = unavailable(salvaged.model, toolchain)
+            _complain(merged, lacking, "unavailable", salvaged.doubtful)
     if merged.problems or salvaged.model is None:
         raise SpecError(merged.problems)
     return salvaged.model
@@ -52,26 +56,29 @@ def files_of(reference: str) -> list[Path]:
     return [Path(layer.origin.source).resolve() for layer in layers]
 
 
-def _read(reference: str) -> Layer:
+def read_variant(reference: str, named_at: Place = _ON_THE_COMMAND_LINE) -> Layer:
     try:
-        path = shipped.locate(reference, resources.VARIANTS, Path())
+        path = shipped.locate(reference, resources.VARIANTS, named_at.folder)
     except shipped.NotFoundError as error:
-        raise SpecError([Problem(Place("variant"), (), str(error), error.suggestion)]) from None
+        raise SpecError([Problem(named_at, (), str(error), error.suggestion)]) from None
     merged = Layer(Place(str(path)))
     for layer in shipped.read_with_ancestors(path, resources.VARIANTS):
+        if "matrix" in layer.data:
+            advice = f"Run it with `mpiaudit matrix {layer.origin}`."
+            raise SpecError([Problem(layer.origin, (), "is a matrix, not a variant", advice)])
         merged.data.pop("description", None)
         merged.data["name"] = shipped.name_of(path)
         overlay(merged, layer)
     return merged
 
 
-def _complain(merged: Layer, found: Iterable[Conflict], doubtful: list[Key]) -> None:
+def _complain(merged: Layer, found: Iterable[Conflict], kind: Kind, doubtful: list[Key]) -> None:
     for conflict in found:
         keys = [tuple(name.split(".")) for name in conflict.keys.split()]
         # A value that was already refused has left its default here, which nobody asked for.
         if not any(key[: len(bad)] == bad[: len(key)] for key in keys for bad in doubtful):
             key, place = merged.place(*keys)
-            merged.problems.append(Problem(place, key, conflict.message, conflict.suggestion))
+            merged.problems.append(Problem(place, key, conflict.message, conflict.suggestion, kind))
 
 
 def _toolchain(merged: Layer, variant: Variant) -> Toolchain | None:

@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Literal
 
 from auditor.errors import UsageError
 
 Key = tuple[str | int, ...]
+Kind = Literal["mistake", "conflict", "unavailable"]
+"""Wrong in itself, wrong together with another key, or not to be had on this machine."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Problem:
     key: Key
     message: str
     suggestion: str = ""
+    kind: Kind = "mistake"
 
     def __str__(self) -> str:
         subject = f"{dotted(self.key)}: " if self.key else ""

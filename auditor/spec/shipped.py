@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from auditor import resources
 from auditor.spec.layers import Layer, read_file
 from auditor.spec.problems import suggest
 
@@ -15,7 +16,8 @@ class NotFoundError(LookupError):
 
 
 def names(shipped: Path) -> list[str]:
-    return sorted(path.stem for path in shipped.glob("*.yaml"))
+    others = (resources.NIGHTLY,)
+    return sorted(path.stem for path in shipped.glob("*.yaml") if path not in others)
 
 
 def name_of(path: Path) -> str:

@@ -59,7 +59,11 @@ class Image:
 
     @property
     def path(self) -> str:
-        return self.environment.get("PATH", BASE_ENVIRONMENT["PATH"])
+        return _path_in(self.environment)
+
+
+def _path_in(of_image: Mapping[str, str]) -> str:
+    return of_image.get("PATH", BASE_ENVIRONMENT["PATH"])
 
 
 def is_proxy_setting(name: str) -> bool:
@@ -68,8 +72,7 @@ def is_proxy_setting(name: str) -> bool:
 
 def isolated(command: Command, of_image: Mapping[str, str]) -> list[str]:
     """The command, with nothing in its environment that the engine or the host put there."""
-    path = of_image.get("PATH", BASE_ENVIRONMENT["PATH"])
-    settings = {**of_image, **BASE_ENVIRONMENT, "PATH": path, **command.env}
+    settings = {**of_image, **BASE_ENVIRONMENT, "PATH": _path_in(of_image), **command.env}
     return ["/usr/bin/env", "-i", *map("=".join, settings.items()), *command.argv]
 
 

@@ -1,0 +1,169 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from auditor.cli.options import (
+    DebianMirrors,
+    EngineName,
+    HtmlFile,
+    ImageNetwork,
+    JsonFile,
+    NightName,
+    Overrides,
+    SourceMirror,
+    ToolchainFrom,
+    UsesCcache,
+    bytes_in,
+    seconds_in,
+)
+from auditor.errors import UsageError
+from auditor.resources import DEFAULT_OUT
+
+if TYPE_CHECKING:
+    from auditor.matrix.cells import Cell, Matrix
+    from auditor.matrix.desk import Desk
+
+
+def matrix(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A matrix file, or `nightly`.")],
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB|KEY=VALUE", help="Run only the cells that match."),
+    ] = None,
+    overrides: Overrides = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the cells; run nothing.")
+    ] = False,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where nights are kept.")] = DEFAULT_OUT,
+    night: NightName = None,
+    scheduler: Annotated[
+        Literal["slurm", "pbs", "lsf", "flux"] | None,
+        typer.Option(help="Submit one job for each cell."),
+    ] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option("--jobs", "-j", min=1, help="Cores for all cells together. [default: all]"),
+    ] = None,
+    memory: Annotated[
+        int | None,
+        typer.Option(
+            parser=bytes_in, metavar="SIZE", help="For all cells together. [default: what is free]"
+        ),
+    ] = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(parser=seconds_in, metavar="TIME", help="For each cell's build: 90m, 2h."),
+    ] = None,
+    fail_on: Annotated[
+        Literal["error", "warning", "note"] | None,
+        typer.Option(help="The least severity that fails. [default: the file's]"),
+    ] = None,
+    prepare: Annotated[
+        bool, typer.Option("--prepare", help="First fetch toolchains and sources, from here.")
+    ] = False,
+    refresh_toolchain: Annotated[
+        bool, typer.Option("--refresh-toolchain", help="First make each toolchain again.")
+    ] = False,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Compile it all, whatever the caches hold.")
+    ] = False,
+    json_file: JsonFile = None,
+    html_file: HtmlFile = None,
+    engine: EngineName = "auto",
+    toolchain_from: ToolchainFrom = "auto",
+    debian_mirrors: DebianMirrors = None,
+    source_mirror: SourceMirror = None,
+    image_network: ImageNetwork = None,
+    ccache: UsesCcache = True,
+) -> None:
+    """Build and audit many variants, and say what changed since last night."""
+    from auditor.build.engines.base import EngineOptions
+    from auditor.build.mirrors import read_mirrors
+    from auditor.build.sources import check_outside_sources
+    from auditor.cli.history import deliver_night
+    from auditor.cli.output import check_destinations, tell
+    from auditor.cli.watcher import ConsoleWatcher
+    from auditor.matrix import preparation
+    from auditor.matrix.cells import load_matrix
+    from auditor.matrix.desk import Desk, Tools
+    from auditor.matrix.night import close, missing, see_through, tonight
+    from auditor.matrix.runner import runner_for
+    from auditor.release.history import SITE, History
+    from auditor.report.site import update_site
+
+    if scheduler and (jobs or memory):
+        raise UsageError("--jobs and --memory are for this machine; set `resources` in the file")
+    check_destinations(json_file, html_file)
+    whole = load_matrix(file, overrides or [], timeout=timeout, fail_on=fail_on)
+    tell(f"warning: {each}" for each in whole.warnings)
+    cells, root = whole.only(only or []), out / whole.name
+    if dry_run:
+        _describe(
+            whole, cells, Desk(root, night) if night else tonight(root, cells), json_file, html_file
+        )
+        return
+    whole.check_has_work()
+    for plan in filter(None, (cell.plan for cell in cells)):
+        check_outside_sources(plan.trees, out)
+    mirrors = read_mirrors(debian_mirrors or [], source_mirror)
+    settings = EngineOptions(toolchain_from, mirrors, image_network=image_network)
+    tools = Tools(engine=engine, engine_options=settings, ccache=ccache, rebuild=rebuild)
+    history = History(root / SITE)
+    with history.held():
+        desk = Desk(root, night) if night else tonight(root, cells)
+        left = missing(desk, cells)
+        with ConsoleWatcher(len(left), lambda: update_site(history)) as watcher:
+            runner = runner_for(desk, cells, watcher.note, scheduler, jobs, memory)
+            done = f"; {len(cells) - len(left)} done before" * (len(left) < len(cells))
+            watcher.note(f"{whole.name}, {desk.night}: {len(left)} to run{done}")
+            is_renewed = refresh_toolchain and not desk.folder.exists()
+            if prepare or is_renewed:
+                for doing in preparation.prepare(left, tools, desk.root, refresh=is_renewed):
+                    watcher.note(doing)
+            opened = history.open_night(whole.name, desk.night, [c.name for c in whole.cells])
+            try:
+                see_through(desk, left, tools, runner, watcher)
+                close(desk, whole.cells)
+            finally:
+                nights = update_site(history)
+    report = history.report(opened, [cell.name for cell in cells])
+    deliver_night(history, nights, report, json_file, html_file)
+
+
+def _describe(
+    whole: "Matrix", cells: list["Cell"], desk: "Desk", json_file: Path | None, html: Path | None
+) -> None:
+    import json
+
+    from rich.console import Group
+
+    from auditor.cli.output import listing, show
+    from auditor.matrix.night import missing
+    from auditor.report.screen import text
+
+    if html:
+        raise UsageError("--dry-run makes no report, so it takes no --html")
+    left, rows = {cell.name for cell in missing(desk, cells)}, []
+    table = listing("Cell", "Would", "With")
+    for cell in cells:
+        action = {"skipped": "skip", "error": "fail", None: "build"}[cell.verdict]
+        action = "keep" if cell.plan and cell.name not in left else action
+        told = cell.reasons or [f"{key}: {value}" for key, value in cell.axes.items()]
+        table.add_row(cell.name, action, text("; ".join(told)))
+        rows.append(
+            {"cell": cell.name, "action": action, "axes": cell.axes, "reasons": cell.reasons}
+        )
+    document = {"schema": 1, "matrix": whole.name, "night": desk.night, "cells": rows}
+    summary = Group(text(f"{whole.name}, {desk.night}", "bold"), table)
+    show(summary, [(json_file, lambda: json.dumps(document, indent=1) + "\n")])
+
+
+def matrix_cell(root: Path, night: str, cell: str, cores: int, with_parent: bool = False) -> None:
+    """What `matrix` starts for each cell."""
+    from auditor.matrix import worker
+    from auditor.matrix.desk import Desk
+
+    if with_parent:
+        worker.stop_with_parent()
+    worker.work(Desk(root, night), cell, cores)

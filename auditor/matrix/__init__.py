@@ -1,0 +1,1 @@
+"""Many variants, night after night."""

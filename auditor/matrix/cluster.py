@@ -1,0 +1,167 @@
+"""Cells as jobs of a batch scheduler, through PSI/J.
+
+The results on disk are the truth; the scheduler only tells when it is in vain to wait for one.
+"""
+
+import logging
+import math
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from auditor.errors import BuildError, UsageError
+from auditor.files import write_text
+from auditor.matrix import worker
+from auditor.matrix.cells import Cell
+from auditor.matrix.desk import Desk, Ticket
+
+try:
+    import psij
+    from psij.executors.batch.batch_scheduler_executor import BatchSchedulerExecutorConfig
+except ImportError:
+    raise UsageError("--scheduler needs PSI/J; install mpiaudit's `cluster` extra") from None
+
+USUAL_CORES = 2
+_SUBMITTERS = {"slurm": "sbatch", "pbs": "qsub", "lsf": "bsub", "flux": "flux"}
+# NFS may show a new folder to another node this late.
+_MOST_SECONDS_TO_APPEAR = 60
+# PSI/J puts a job's output path into its script with quotes that the shell does not remove.
+_REDIRECTED = 'output=$1; shift; exec "$@" >"$output" 2>&1'
+
+
+class ClusterRunner:
+    def __init__(
+        self, desk: Desk, scheduler: str, poll: float, note: Callable[[str], None]
+    ) -> None:
+        self._desk, self._scheduler, self._note = desk, scheduler, note
+        self._patience = min(2 * poll, _MOST_SECONDS_TO_APPEAR)
+        self._executor = _executor(scheduler, poll)
+        self._jobs: dict[str, Any] = {}
+        self._inherited: set[str] = set()
+        self._ended: dict[str, float] = {}
+        # A lost login leaves the jobs running, for the next run to find.
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    def timeout_of(self, cell: Cell) -> float | None:
+        return cell.job.timeout_in_queue
+
+    def start(self, waiting: Sequence[Cell]) -> str:
+        cell = waiting[0]
+        if ticket := self._desk.ticket(cell.name):
+            self._jobs[cell.name] = job = psij.Job(psij.JobSpec())
+            self._executor.attach(job, ticket.job)
+            if ticket.digest == cell.digest:
+                self._inherited.add(cell.name)
+                return f"reattached to job {ticket.job}"
+            self._cancel(cell.name)
+        return self._submit(cell)
+
+    def _submit(self, cell: Cell) -> str:
+        job = psij.Job(self._spec(cell))
+        # Or Ctrl-C could fall between the two, and leave a job that nobody knows of.
+        with _signals_held():
+            try:
+                self._executor.submit(job)
+            except (psij.SubmitException, psij.InvalidJobException) as error:
+                reason = " ".join(str(error.message).split())
+                raise BuildError(f"{self._scheduler} refused the job: {reason}") from None
+            self._jobs[cell.name] = job
+            # Flux gives the id later.
+            job.wait(target_states=[psij.JobState.QUEUED])
+            if job.native_id is None:
+                raise BuildError(f"{self._scheduler} refused the job: {job.status.message}")
+            ticket = Ticket(scheduler=self._scheduler, job=str(job.native_id), digest=cell.digest)
+            write_text(self._desk.file(cell.name, "ticket"), ticket.as_json())
+        return f"submitted as job {job.native_id}"
+
+    def _spec(self, cell: Cell) -> Any:
+        asked, queue = cell.job.resources, cell.job.scheduler
+        cores = asked.cores or USUAL_CORES
+        # PSI/J's scripts for PBS and LSF ask for cores as processes, and start only one.
+        shape: dict[str, Any] = {"node_count": 1, "processes_per_node": cores}
+        if self._scheduler in ("slurm", "flux"):
+            shape = {"process_count": 1, "cpu_cores_per_process": cores}
+        output = self._desk.file(cell.name, "output").absolute()
+        command = worker.command(self._desk, cell.name, cores)
+        return psij.JobSpec(
+            name=f"mpiaudit-{cell.name}",
+            executable="/bin/sh",
+            arguments=["-c", _REDIRECTED, "sh", str(output), *command],
+            resources=psij.ResourceSpecV1(**shape, memory=asked.memory),
+            attributes=psij.JobAttributes(
+                duration=timedelta(seconds=cell.job.seconds_in_queue),
+                queue_name=queue.queue,
+                account=queue.account,
+                reservation_id=queue.reservation,
+                custom_attributes={
+                    f"{self._scheduler}.{key.lstrip('-')}": v for key, v in queue.options.items()
+                },
+            ),
+        )
+
+    def ending(self, cell: Cell) -> str | None:
+        job = self._jobs[cell.name]
+        if not self._desk.answer(cell.name, cell.digest):
+            if not job.status.final:
+                return None
+            ended = self._ended.setdefault(cell.name, time.monotonic())
+            if time.monotonic() - ended < self._patience:
+                return None
+            del self._ended[cell.name]
+            if cell.name in self._inherited:
+                self._inherited.remove(cell.name)
+                self._desk.file(cell.name, "status").unlink(missing_ok=True)
+                self._note(f"{cell.name}: job {job.native_id} left no result; {self._submit(cell)}")
+                return None
+        del self._jobs[cell.name]
+        state = f"{job.status.state}".lower()
+        return f"job {job.native_id} ended as {state}" + f" ({job.status.message})" * bool(
+            job.status.message
+        )
+
+    def stop(self) -> None:
+        for name in list(self._jobs):
+            self._cancel(name)
+
+    def _cancel(self, name: str) -> None:
+        job = self._jobs.pop(name)
+        try:
+            self._executor.cancel(job)
+        except psij.SubmitException as error:
+            self._note(f"{name}: job {job.native_id} could not be cancelled: {error.message}")
+        else:
+            self._desk.file(name, "ticket").unlink(missing_ok=True)
+            self._note(f"{name}: cancelled job {job.native_id}")
+
+
+def _executor(scheduler: str, poll: float) -> Any:
+    if not shutil.which(_SUBMITTERS[scheduler]):
+        raise BuildError(f"there is no {_SUBMITTERS[scheduler]} on PATH, so no {scheduler} here")
+    logging.getLogger("psij").setLevel(logging.CRITICAL)
+    # By default, three answers that PSI/J cannot parse fail every job, running or not.
+    config = BatchSchedulerExecutorConfig(
+        queue_polling_interval=math.ceil(poll), queue_polling_error_threshold=sys.maxsize
+    )
+    try:
+        # Its thread inherits the mask, which leaves every signal to this one.
+        with _signals_held():
+            return psij.JobExecutor.get_instance(scheduler, config=config)
+    except ValueError as error:
+        raise BuildError(f"PSI/J cannot use {scheduler}: {error}") from None
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    before = signal.pthread_sigmask(
+        signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+    )
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -1,0 +1,115 @@
+"""What an unfinished night leaves for its workers, and they for it.
+
+It is all files, so that a worker may be on another node and the night may die and come back.
+"""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ValidationError
+
+from auditor.build.engines.base import EngineOptions
+from auditor.document import Document
+from auditor.files import write_text
+from auditor.release.history import RUNS, SITE, History
+from auditor.release.results import CellResult, Outcome
+from auditor.rules.registry import Severity
+
+_WORK = "work"
+
+
+class Tools(BaseModel):
+    """What the command line says of every build."""
+
+    engine: str = "auto"
+    engine_options: EngineOptions = EngineOptions()
+    ccache: bool = True
+    rebuild: bool = False
+
+
+class Request(Document):
+    cell: str
+    axes: dict[str, str]
+    digest: str
+    variant: dict[str, Any]
+    fail_on: Severity
+    timeout: float | None
+    tools: Tools
+
+
+class Status(BaseModel):
+    phase: str = ""
+    files: int = 0
+
+
+class Ticket(Document):
+    """Of a job that a scheduler has."""
+
+    scheduler: str
+    job: str
+    digest: str
+
+
+@dataclass(frozen=True)
+class Desk:
+    root: Path
+    """The matrix's folder."""
+    night: str
+
+    @classmethod
+    def all_in(cls, root: Path) -> list[Self]:
+        return [cls(root, folder.name) for folder in sorted(root.glob(f"{_WORK}/*/"))]
+
+    @property
+    def folder(self) -> Path:
+        return self.root / _WORK / self.night
+
+    @property
+    def history(self) -> History:
+        return History(self.root / SITE)
+
+    @property
+    def runs(self) -> Path:
+        return self.root / RUNS
+
+    def file(self, cell: str, kind: Literal["request", "status", "ticket", "output"]) -> Path:
+        return self.folder / f"{cell}.{kind}"
+
+    def ask(self, request: Request) -> None:
+        write_text(self.file(request.cell, "request"), request.as_json())
+        self.file(request.cell, "status").unlink(missing_ok=True)
+
+    def request(self, cell: str) -> Request:
+        return Request.model_validate_json(self.file(cell, "request").read_bytes())
+
+    def status(self, cell: str) -> Status | None:
+        try:
+            return Status.model_validate_json(self.file(cell, "status").read_bytes())
+        except (OSError, ValidationError):
+            return None
+
+    def ticket(self, cell: str) -> Ticket | None:
+        path = self.file(cell, "ticket")
+        return Ticket.model_validate_json(path.read_bytes()) if path.exists() else None
+
+    def answer(self, cell: str, digest: str) -> CellResult | None:
+        result = self.history.result(self.night, cell)
+        return result if result.digest == digest else None
+
+    def unanswered(self) -> list[str]:
+        cells = sorted(path.stem for path in self.folder.glob("*.request"))
+        return [cell for cell in cells if not self.answer(cell, self.request(cell).digest)]
+
+    def outstanding(self) -> dict[str, Ticket]:
+        return {cell: ticket for cell in self.unanswered() if (ticket := self.ticket(cell))}
+
+
+def result_for(
+    cell: str, axes: dict[str, str], digest: str, verdict: Outcome, reasons: list[str]
+) -> CellResult:
+    now = datetime.now(UTC)
+    return CellResult(
+        cell=cell, axes=axes, digest=digest, verdict=verdict, reasons=reasons, finished=now
+    )

@@ -1,0 +1,142 @@
+"""Hold a cell's outcome against its earlier nights, and put it into the history."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from auditor.document import AUDIT, SEVERITIES, Audit
+from auditor.errors import UsageError
+from auditor.pipeline import against
+from auditor.release.changes import Diff
+from auditor.release.diff import compare
+from auditor.release.history import CHANGES, INPUTS, RESULT, History
+from auditor.release.inputs import Inputs, changed_inputs
+from auditor.release.results import CellResult, Comparison, Measures
+from auditor.release.saved import Baseline, load_audit, saved_at
+from auditor.report import diff as diff_report
+from auditor.report import summary
+from auditor.report.html import render_html
+from auditor.report.parts import CATEGORIES, parts
+from auditor.rules.readable import UNREADABLE
+from auditor.run import REPORT
+from auditor.units import count
+
+
+@dataclass
+class Past:
+    """A cell's last night that built, and the one that tonight is judged against."""
+
+    previous: Baseline | None = None
+    baseline: Baseline | None = None
+    unreadable: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, history: History, night: str, cell: str) -> Self:
+        past = cls()
+        for name, result in history.before(night, cell):
+            if not result.measures or (past.previous and not result.is_good):
+                continue
+            folder = history.folder(name, cell)
+            try:
+                earlier = Baseline(load_audit(saved_at(folder) or folder / AUDIT), name)
+            except UsageError as error:
+                past.unreadable.append(f"Not compared with {name}: {error}")
+                continue
+            past.previous = past.previous or earlier
+            if result.is_good:
+                past.baseline = earlier
+                break
+        past.baseline = past.baseline or past.previous
+        return past
+
+
+def record(
+    history: History,
+    night: str,
+    result: CellResult,
+    made: Audit | Inputs | None = None,
+    log: Path | None = None,
+    past: Past | None = None,
+) -> CellResult:
+    """`made` is the audit, or the inputs of a build that failed."""
+    past = past or (Past.of(history, night, result.cell) if made else Past())
+    result = result.model_copy(update={"log": history.keep_log(log) if log else None})
+    files = {}
+    if isinstance(made, Audit):
+        files = _judged(result, made, past, night)
+    elif made:
+        files[INPUTS] = made.as_json()
+        result.baseline, result.previous = (
+            _inputs(made, e) for e in (past.baseline, past.previous)
+        )
+    result.reasons = [*result.reasons, *past.unreadable]
+    with history.filling(night, result.cell) as folder:
+        for name, text in (files | {RESULT: result.as_json()}).items():
+            (folder / name).write_text(text, encoding="utf-8")
+    return result
+
+
+def _judged(result: CellResult, audit: Audit, past: Past, night: str) -> dict[str, str]:
+    """Fill in the result, and return the files that go with it."""
+    files = {}
+    result.baseline = result.previous = None
+    if past.baseline and past.previous:
+        audit = against(audit, *past.baseline)
+        diff = _diff(past.baseline, audit, result.cell, night)
+        files[CHANGES] = diff_report.render_html(diff)
+        result.baseline = _comparison(past.baseline, diff)
+        if past.previous is not past.baseline:
+            diff = _diff(past.previous, audit, result.cell, night)
+        result.previous = _comparison(past.previous, diff)
+    result.verdict, result.reasons = audit.verdict, _reasons(audit)
+    result.measures = _measures(audit)
+    return files | {AUDIT: audit.as_json(), REPORT: render_html(audit)}
+
+
+def _diff(earlier: Baseline, audit: Audit, cell: str, night: str) -> Diff:
+    return compare(earlier.audit, audit, (f"{cell}, {earlier.label}", night))
+
+
+def _comparison(earlier: Baseline, diff: Diff) -> Comparison:
+    return Comparison(
+        night=earlier.label,
+        inputs=diff.inputs or [],
+        delta_bytes=diff.delta_bytes,
+        summary=diff.summary,
+    )
+
+
+def _inputs(inputs: Inputs, earlier: Baseline | None) -> Comparison | None:
+    if earlier and (before := Inputs.of(earlier.audit)):
+        return Comparison(night=earlier.label, inputs=changed_inputs(before, inputs))
+    return None
+
+
+def _reasons(audit: Audit) -> list[str]:
+    """One line for each rule that kept it from passing."""
+    failing = SEVERITIES[: SEVERITIES.index(audit.fail_on) + 1]
+    grave = [f for f in audit.findings if f.severity in failing or f.rule == UNREADABLE]
+    lines = []
+    for rule in dict.fromkeys(each.rule for each in grave):
+        first, *rest = (each for each in grave if each.rule == rule)
+        others = len({each.path for each in rest} - {first.path})
+        place = "the install" if first.path == "." else first.path
+        more = f" and {count(others, 'other file')}" if others else ""
+        lines.append(f"{rule} in {place}{more}: {first.message}")
+    return lines
+
+
+def _measures(audit: Audit) -> Measures:
+    library, built = summary.main_file(audit), audit.provenance
+    sizes: Counter[str] = Counter()
+    for part in (part for file in audit.files if not file.hard_link_to for part in parts(file)):
+        sizes[part.category] += part.bytes
+    return Measures(
+        install_bytes=summary.total_bytes(audit),
+        library=library.path,
+        library_bytes=library.bytes,
+        parts={kind: sizes[kind] for kind in CATEGORIES if sizes[kind]},
+        build_seconds=built.seconds if built else 0,
+        cached=bool(built and built.cached),
+    )

@@ -1,0 +1,131 @@
+"""Merge, prune and accept: what is done to a history between nights."""
+
+import gzip
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from auditor.build.cache import remove_tree
+from auditor.document import AUDIT
+from auditor.errors import UsageError
+from auditor.files import replacing
+from auditor.matrix.recording import record
+from auditor.release.history import INPUTS, NIGHT, RUNS, SITE, History
+from auditor.release.inputs import Inputs
+from auditor.release.results import CellResult, Night
+from auditor.release.saved import audit_of
+from auditor.spec.problems import suggest
+
+
+def histories_in(folder: Path) -> list[History]:
+    """At any depth, as CI systems unpack their artifacts."""
+    sites = {path.parents[2] for path in folder.glob(f"**/nights/*/{NIGHT}")}
+    if not sites:
+        raise UsageError(f"{folder} holds no site of a matrix")
+    return [History(site) for site in sorted(sites)]
+
+
+def merge(sources: Sequence[History], into: History) -> int:
+    """Return how many results were new. Each is judged anew, against the nights of `into`."""
+    others = [each for each in sources if each.site.resolve() != into.site.resolve()]
+    nights = [(night, source) for source in others for night in source.nights()]
+    matrices = {night.matrix for night in (*into.nights(), *(night for night, _ in nights))}
+    if len(matrices) > 1:
+        raise UsageError(f"these are sites of different matrices: {', '.join(sorted(matrices))}")
+    taken = 0
+    for night, source in sorted(nights, key=lambda each: each[0].started):
+        own = into.night(night.night) or night
+        cells = list(dict.fromkeys([*own.cells, *night.cells]))
+        started = min(own.started, night.started)
+        into.save_night(own.model_copy(update={"started": started, "cells": cells}))
+        taken += sum(_take(result, night, source, into) for result in source.report(night).cells)
+    return taken
+
+
+def _take(result: CellResult, night: Night, source: History, into: History) -> bool:
+    own = into.result(night.night, result.cell)
+    if not result.finished or (own.finished and own.finished >= result.finished):
+        return False
+    folder = source.folder(night.night, result.cell)
+    made = audit_of([folder]) if result.measures else None
+    inputs = folder / INPUTS
+    failed = Inputs.model_validate_json(inputs.read_bytes()) if inputs.exists() else None
+    log = source.site / result.log if result.log else None
+    result.run = None
+    record(into, night.night, result, made or failed, log if log and log.is_file() else None)
+    return True
+
+
+@dataclass
+class Pruned:
+    runs: list[Path] = field(default_factory=list)
+    logs: list[Path] = field(default_factory=list)
+    audits: list[Path] = field(default_factory=list)
+    """These are compressed, not removed."""
+    results: list[tuple[str, CellResult]] = field(default_factory=list)
+
+    @property
+    def bytes(self) -> int:
+        files = [*self.logs, *(path for run in self.runs for path in run.rglob("*"))]
+        return sum(path.lstat().st_size for path in files if not path.is_dir())
+
+
+def to_prune(history: History, keep: int) -> Pruned:
+    """All but the last nights, and but each cell's last good one."""
+    nights = list(map(history.report, history.nights()))
+    every = [(night.night, result) for night in nights for result in night.cells]
+    recent = {night.night for night in nights[-keep:]}
+    present = {result.cell for night in nights[-keep:] for result in night.cells}
+    good = {r.cell: name for name, r in every if r.is_good and r.cell in present}
+    old = [(name, r) for name, r in every if name not in recent and good.get(r.cell) != name]
+    kept = [r for name, r in every if name in recent or good.get(r.cell) == name]
+    logs = {result.log for _, result in old} - {result.log for result in kept}
+    audits = (history.folder(name, result.cell) / AUDIT for name, result in old)
+    return Pruned(
+        runs=_runs_but(history, {result.run for result in kept}),
+        logs=sorted(filter(Path.exists, (history.site / log for log in logs if log))),
+        audits=list(filter(Path.exists, audits)),
+        results=[(name, result) for name, result in old if result.run or result.log],
+    )
+
+
+def _runs_but(history: History, kept: set[str | None]) -> list[Path]:
+    """Those of results that were redone go too. A copy of the site has no runs of its own."""
+    site = history.site.resolve()
+    runs = site.parent.glob(f"{RUNS}/*/[0-9]*Z*/") if site.name == SITE else ()
+    return sorted(run for run in runs if str(run.relative_to(site.parent)) not in kept)
+
+
+def prune(history: History, chosen: Pruned) -> None:
+    for audit in chosen.audits:
+        with replacing(audit.with_name(f"{AUDIT}.gz")) as scratch:
+            scratch.write_bytes(gzip.compress(audit.read_bytes(), compresslevel=6, mtime=0))
+        audit.unlink()
+    for run in chosen.runs:
+        # Renamed first, so that half of it is never taken for a run.
+        remove_tree(run.rename(run.with_name(f".{run.name}.partial")))
+        if (latest := run.with_name("latest")).is_symlink() and not latest.exists():
+            latest.unlink()
+    for log in chosen.logs:
+        log.unlink()
+    for night, result in chosen.results:
+        history.save_result(night, result.model_copy(update={"run": None, "log": None}))
+
+
+def accept(history: History, cells: Sequence[str], night: str | None) -> dict[str, str]:
+    """Return the night that each cell is now compared with."""
+    nights = [each for each in history.nights() if night in (None, each.night)]
+    if not nights:
+        raise UsageError(f"{history.site} has no night {night}")
+    chosen = {}
+    for cell in cells:
+        results = ((each.night, history.result(each.night, cell)) for each in reversed(nights))
+        built = (each for each in results if each[1].measures)
+        if cell not in (known := dict.fromkeys(c for each in nights for c in each.cells)):
+            raise UsageError(f"there is no cell {cell}. {suggest(cell, known)}")
+        if not (found := next(built, None)):
+            raise UsageError(f"{cell} has no audit to accept")
+        chosen[cell] = found
+    for name, result in chosen.values():
+        history.save_result(name, result.model_copy(update={"accepted": True}))
+    return {cell: name for cell, (name, _) in chosen.items()}

@@ -1,0 +1,108 @@
+"""One cell, from its request to its result, in a process of its own."""
+
+import fcntl
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from auditor.build.builder import BUILD_LOG, LOGS, TOOLCHAIN, BuildOptions
+from auditor.build.cache import remove_tree
+from auditor.build.engines import choose_engine
+from auditor.build.plan import Plan, plan_for
+from auditor.build.progress import Progress
+from auditor.errors import MpiauditError
+from auditor.files import write_text
+from auditor.matrix.desk import Desk, Request, Status, result_for
+from auditor.matrix.recording import Past, record
+from auditor.provenance import ToolchainRecord
+from auditor.release.inputs import Inputs
+from auditor.run import RunError, run_build, unfinished_runs
+from auditor.spec.variant import Variant
+
+COMMAND = "matrix-cell"
+_SECONDS_BETWEEN_COUNTS = 1
+
+
+def command(desk: Desk, cell: str, cores: int) -> list[str]:
+    """-P, since a folder named `auditor` where the user stands must not be taken for ours."""
+    start = [sys.executable, "-P", "-m", "auditor", COMMAND]
+    return [*start, str(desk.root.absolute()), desk.night, cell, str(cores)]
+
+
+def stop_with_parent() -> None:
+    """It holds our standard input, which closes however it dies."""
+
+    def watch() -> None:
+        os.read(0, 1)
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def work(desk: Desk, cell: str, cores: int) -> None:
+    with (desk.folder / f"{cell}.lock").open("a") as lock:
+        # The worker of a killed night may still be clearing up.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        request = desk.request(cell)
+        if not desk.answer(cell, request.digest):
+            for left_by_a_killed_run in unfinished_runs(desk.runs / cell):
+                remove_tree(left_by_a_killed_run)
+            _build(desk, request, cores)
+
+
+def _build(desk: Desk, request: Request, cores: int) -> None:
+    past, tools = Past.of(desk.history, desk.night, request.cell), request.tools
+    plan, folder, made, reasons = None, None, None, []
+    try:
+        plan = plan_for(Variant.model_validate(request.variant))
+        run = run_build(
+            plan,
+            choose_engine(tools.engine, plan.toolchain, tools.engine_options),
+            BuildOptions(cores, request.timeout, tools.rebuild, ccache=tools.ccache),
+            desk.runs,
+            _StatusFile(desk.file(request.cell, "status")),
+            fail_on=request.fail_on,
+            baseline=past.baseline,
+        )
+        folder, made = run.folder, run.audit
+    except RunError as error:
+        folder, reasons = error.folder, [error.reason]
+    except MpiauditError as error:
+        reasons = [str(error)]
+    result = result_for(request.cell, request.axes, request.digest, "error", reasons)
+    result.run = str(folder.relative_to(desk.root)) if folder else None
+    result.job = ticket.job if (ticket := desk.ticket(request.cell)) else None
+    log = folder / LOGS / BUILD_LOG if folder else None
+    inputs = _inputs(plan, folder) if plan and folder and not made else None
+    record(desk.history, desk.night, result, made or inputs, log, past)
+
+
+def _inputs(plan: Plan, folder: Path) -> Inputs:
+    toolchain = None
+    with suppress(FileNotFoundError):
+        toolchain = ToolchainRecord.model_validate_json((folder / LOGS / TOOLCHAIN).read_bytes())
+    variant = plan.variant.as_data()
+    return Inputs(
+        variant=variant, sources=plan.sources, toolchain=toolchain, commands=plan.commands
+    )
+
+
+class _StatusFile(Progress):
+    def __init__(self, path: Path) -> None:
+        self._path, self._phase, self._written = path, "", 0.0
+
+    def phase(self, name: str) -> None:
+        self._phase = name
+        self._write(0)
+
+    def compiled(self, files: int) -> None:
+        if time.monotonic() - self._written > _SECONDS_BETWEEN_COUNTS:
+            self._write(files)
+
+    def _write(self, files: int) -> None:
+        self._written = time.monotonic()
+        write_text(self._path, Status(phase=self._phase, files=files).model_dump_json())

@@ -1,0 +1,69 @@
+"""A night on the screen, and the words that its pages share."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from rich.console import Group as Stack
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from auditor.release.news import outliers, why
+from auditor.release.results import CellResult, NightReport, Outcome
+from auditor.report.screen import indented, text, verdict_badge
+from auditor.units import count, format_change, format_duration, format_size
+
+WORDS: dict[Outcome, str] = {
+    "error": "did not build",
+    "fail": "failed",
+    "incomplete": "incomplete",
+    "not-run": "not run",
+    "pass": "passed",
+    "skipped": "skipped",
+}
+SIGNS: dict[Outcome, str] = dict(zip(WORDS, "!✗?·✓-", strict=True))
+_LINES_OF_A_REASON = 12
+
+
+def tally(night: NightReport) -> str:
+    verdicts = Counter(each.verdict for each in night.cells)
+    told = ", ".join(f"{verdicts[key]} {word}" for key, word in WORDS.items() if verdicts[key])
+    return f"{count(len(night.cells), 'cell')}: {told}"
+
+
+def build_time(result: CellResult) -> str:
+    if not (measures := result.measures):
+        return ""
+    return "cached" if measures.cached else format_duration(measures.build_seconds)
+
+
+def change(result: CellResult) -> str:
+    """Of the install, since its baseline."""
+    delta = result.baseline.delta_bytes if result.baseline else None
+    return format_change(delta) if delta else ""
+
+
+def render_terminal(night: NightReport, news: Mapping[str, list[str]]) -> RenderableType:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    table.add_column("Cell", overflow="fold")
+    table.add_column("Verdict", no_wrap=True)
+    for heading in ("Library", "Install", "Change", "Build"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for each in night.cells:
+        sizes = (each.measures.library_bytes, each.measures.install_bytes) if each.measures else ()
+        figures = [*map(format_size, sizes), change(each), build_time(each)] if sizes else []
+        table.add_row(each.cell, verdict_badge(each.verdict), *figures)
+    title = text(f" {night.matrix}, {night.night}: {tally(night)}", "bold")
+    return Stack(Text.assemble(verdict_badge(night.verdict), title), "", table, *_told(night, news))
+
+
+def _told(night: NightReport, news: Mapping[str, list[str]]) -> Iterator[RenderableType]:
+    large = outliers(night.cells)
+    for each in night.cells:
+        sentences = [*why(each), *news.get(each.cell, [])]
+        if each.cell in large:
+            sentences.append(f"Its library is {large[each.cell]:.0f} times that of its siblings.")
+        if sentences:
+            yield text(f"\n{each.cell}", "bold")
+        for sentence in dict.fromkeys(sentences):
+            yield indented(text("\n".join(sentence.splitlines()[:_LINES_OF_A_REASON])))

@@ -1,0 +1,91 @@
+"""A matrix's history as static pages: every link is relative, and nothing is fetched."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from auditor import __version__
+from auditor.files import write_text
+from auditor.release import news
+from auditor.release.history import INDEX, History
+from auditor.release.results import CellResult, NightReport
+from auditor.report import night as words
+from auditor.report.html import template
+from auditor.report.parts import CATEGORIES
+from auditor.report.trend import trends
+
+NIGHTS_IN_THE_GRID, NIGHTS_IN_A_TREND = 30, 90
+
+
+def update_site(history: History) -> list[NightReport]:
+    """From the small results alone; no audit is opened. Return the nights, oldest first."""
+    nights = list(map(history.report, history.nights()))
+    for number, night in enumerate(nights, 1):
+        later = nights[number].night if number < len(nights) else None
+        page = _night_page("night.html.j2", nights[:number], "../../", later=later)
+        _write(history.folder(night.night) / INDEX, page)
+    for cell, results in _by_cell(nights).items():
+        page = _page("cell.html.j2", nights[-1], "../", cell=cell, results=results)
+        _write(history.site / "cells" / f"{cell}.html", page)
+    _write(history.site / INDEX, _index(nights, ""))
+    return nights
+
+
+def render_index(nights: Sequence[NightReport], site: Path, destination: Path) -> str:
+    """For a file outside the site, which links into it."""
+    return _index(nights, quote(os.path.relpath(site, destination.parent)) + "/")
+
+
+def _index(nights: Sequence[NightReport], root: str) -> str:
+    return _night_page(
+        "matrix.html.j2",
+        nights,
+        root,
+        nights=nights,
+        recent=nights[-NIGHTS_IN_THE_GRID:],
+        by_cell=_by_cell(nights[-NIGHTS_IN_A_TREND:]),
+    )
+
+
+def _by_cell(nights: Sequence[NightReport]) -> dict[str, list[tuple[str, CellResult]]]:
+    results = defaultdict(list)
+    for night in nights:
+        for result in night.cells:
+            results[result.cell].append((night.night, result))
+    return results
+
+
+def _night_page(name: str, nights: Sequence[NightReport], root: str, /, **more: object) -> str:
+    return _page(
+        name,
+        nights[-1],
+        root,
+        earlier=nights[-2].night if len(nights) > 1 else None,
+        news=news.news(nights),
+        outliers=news.outliers(nights[-1].cells),
+        **more,
+    )
+
+
+def _page(name: str, night: NightReport, root: str, **more: object) -> str:
+    return template(name).render(
+        night=night,
+        root=root,
+        audit={"verdict": night.verdict, "tool_version": __version__, "created": night.started},
+        words=words,
+        why=news.why,
+        trends=trends,
+        categories=CATEGORIES,
+        **more,
+    )
+
+
+def _write(path: Path, page: str) -> None:
+    """A page that is the same keeps its time, so that rsync passes over it."""
+    with suppress(FileNotFoundError):
+        if path.read_bytes() == page.encode():
+            return
+    write_text(path, page)

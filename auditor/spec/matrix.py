@@ -1,0 +1,57 @@
+"""What a matrix file can say."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from auditor.spec.fields import Duration, Name, Section, Size, matching
+
+# PSI/J quotes other text twice in its scripts, and the scheduler then sees the quotes.
+_Plain = Annotated[str, matching(r"[\w@%+=:,./-]+", "plain; use letters, digits and _@%+=:,./-")]
+_Free = Annotated[dict[str, Any], BeforeValidator(lambda section: section or {})]
+_USUAL_SECONDS_IN_A_JOB, _SECONDS_AFTER_A_TIMEOUT, _SHARE_FOR_THE_BUILD = 4 * 3600, 600, 0.95
+
+
+class Resources(Section):
+    cores: Annotated[int, Field(ge=1)] | None = None
+    memory: Annotated[Size, Field(ge=10_000_000)] | None = None
+
+
+class Scheduler(Section):
+    queue: _Plain | None = None
+    account: _Plain | None = None
+    reservation: _Plain | None = None
+    time: Duration | None = None
+    options: dict[_Plain, _Plain] = {}
+    poll: Duration = 30
+
+
+class Job(Section):
+    """How a cell is run and judged, as opposed to what it builds."""
+
+    timeout: Duration | None = None
+    fail_on: Literal["error", "warning", "note"] = "error"
+    resources: Resources = Resources()
+    scheduler: Scheduler = Scheduler()
+
+    @property
+    def seconds_in_queue(self) -> float:
+        """What the scheduler is asked for."""
+        if self.scheduler.time is None and self.timeout is not None:
+            return self.timeout + _SECONDS_AFTER_A_TIMEOUT
+        return self.scheduler.time or _USUAL_SECONDS_IN_A_JOB
+
+    @property
+    def timeout_in_queue(self) -> float:
+        """A build that stops itself keeps its log, which one that the scheduler stops does not."""
+        latest = self.seconds_in_queue * _SHARE_FOR_THE_BUILD
+        return (
+            min(self.timeout or latest, latest) if self.scheduler.time else self.timeout or latest
+        )
+
+
+class MatrixFile(Job):
+    name: Name
+    description: str = ""
+    matrix: _Free
+    set: _Free = {}
