@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 
+LEAST_MEMORY = 10_000_000
+"""Less is a number whose unit was forgotten."""
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3600, "m(?:in)?": 60, "s": 1}
 _DURATION = re.compile("".join(rf"(?:(\d+(?:\.\d+)?){unit})?" for unit in _SECONDS_IN))

@@ -14,7 +14,7 @@ from auditor.cli.options import (
     SourceMirror,
     ToolchainFrom,
     UsesCcache,
-    bytes_in,
+    memory_in,
     seconds_in,
 )
 from auditor.errors import UsageError
@@ -48,7 +48,7 @@ def matrix(
     memory: Annotated[
         int | None,
         typer.Option(
-            parser=bytes_in, metavar="SIZE", help="For all cells together. [default: what is free]"
+            parser=memory_in, metavar="SIZE", help="For all cells together. [default: what is free]"
         ),
     ] = None,
     timeout: Annotated[

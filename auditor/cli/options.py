@@ -7,9 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from auditor.errors import UsageError
-from auditor.units import parse_duration, parse_size
-
-_LEAST_MEMORY = 10_000_000
+from auditor.units import LEAST_MEMORY, parse_duration, parse_size
 
 
 def seconds_in(text: str) -> float:
@@ -32,8 +30,8 @@ def as_paths(texts: list[str]) -> list[Path]:
     return list(map(Path, texts))
 
 
-def _memory(text: str) -> int:
-    if (size := bytes_in(text)) < _LEAST_MEMORY:
+def memory_in(text: str) -> int:
+    if (size := bytes_in(text)) < LEAST_MEMORY:
         raise typer.BadParameter(f"{text!r} is too little for a container; write it like 16GB")
     return size
 
@@ -71,7 +69,7 @@ Cpus = Annotated[
 ]
 Memory = Annotated[
     int | None,
-    typer.Option(parser=_memory, metavar="SIZE", help="The most memory that it may use: 16GB."),
+    typer.Option(parser=memory_in, metavar="SIZE", help="The most memory that it may use: 16GB."),
 ]
 DebianMirrors = Annotated[
     list[str] | None,

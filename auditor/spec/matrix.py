@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from auditor.spec.fields import Duration, Name, Section, Size, matching
+from auditor.units import LEAST_MEMORY
 
 # PSI/J quotes other text twice in its scripts, and the scheduler then sees the quotes.
 _Plain = Annotated[str, matching(r"[\w@%+=:,./-]+", "plain; use letters, digits and _@%+=:,./-")]
@@ -12,9 +13,15 @@ _Free = Annotated[dict[str, Any], BeforeValidator(lambda section: section or {})
 _USUAL_SECONDS_IN_A_JOB, _SECONDS_AFTER_A_TIMEOUT, _SHARE_FOR_THE_BUILD = 4 * 3600, 600, 0.95
 
 
+def _has_a_unit(size: int) -> int:
+    if size < LEAST_MEMORY:
+        raise ValueError(f"{size:,} bytes is too little for a build; write it like 16 GB")
+    return size
+
+
 class Resources(Section):
     cores: Annotated[int, Field(ge=1)] | None = None
-    memory: Annotated[Size, Field(ge=10_000_000)] | None = None
+    memory: Annotated[Size, AfterValidator(_has_a_unit)] | None = None
 
 
 class Scheduler(Section):

@@ -1,5 +1,4 @@
 import re
-from html.parser import HTMLParser
 
 import pytest
 
@@ -9,22 +8,9 @@ from auditor.report.summary import largest_first
 from auditor.report.treemap import treemap
 from tests.support.audits import audit
 from tests.support.binaries import constants, cuda_code, library, mpich_record
+from tests.support.pages import Page
 
 HOSTILE = "<img src=x>[bold]\x1b[2J"
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self.text = [], [], ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
 
 
 @pytest.fixture

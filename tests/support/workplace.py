@@ -92,6 +92,13 @@ def _build_arguments(arguments, before):
     return ["build", "--variant=tiny.yaml", "--out=out", "--json=-", *script, *arguments]
 
 
+def until(is_so):
+    deadline = time.monotonic() + 120
+    while not is_so():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 def sleeping(marker):
     found = []
     for command_line in Path("/proc").glob("[0-9]*/cmdline"):
