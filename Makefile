@@ -29,6 +29,9 @@ benchmarks: $(VENV)/installed engine
 	$(BIN)/python benchmarks/findings.py
 	$(BIN)/python benchmarks/forecasts.py
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/rebuilds.py
+	$(BIN)/python benchmarks/kernels.py
+	$(BIN)/python benchmarks/nights.py
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

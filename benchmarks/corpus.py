@@ -63,6 +63,19 @@ def conda() -> None:
     targets.near("conda, what yaksa explains of the fall", saved, 32_886_243, COMPONENT_TOLERANCE)
 
 
+def conda_diff() -> None:
+    releases = (("4.2.3", "h1a8bee6_104"), ("5.0.2", "h76636b3_0"))
+    diff = mpiaudit("diff", *(packages.conda("mpich", *release) for release in releases))
+    targets.equal("conda, the library's change", diff["files"][0]["delta_bytes"], -35_464_320)
+    for said in (
+        "shrank by 35,464,320 bytes",
+        "yaksa explains 32.9 MB: yaksa's depth fell from 3 to 2",
+        "libmpi_abi.so.1.0.0 is new",
+        "mpicc, mpicxx and mpifort lost the rpath",
+    ):
+        targets.hold("conda, the diff says", said, said in " ".join(diff["summary"]))
+
+
 def debian() -> None:
     audit = mpiaudit("audit", *packages.debian("libmpich12", "libmpich-dev"))
     identity("Debian", audit, "4.0.2", "ch4:ucx", 1, "yaksa", 3)
@@ -106,6 +119,6 @@ def gpu_code() -> None:
 
 
 if __name__ == "__main__":
-    for part in (conda, debian, wheels, gpu_code):
+    for part in (conda, conda_diff, debian, wheels, gpu_code):
         part()
     sys.exit(bool(targets.missed))

@@ -8,7 +8,11 @@ from pydantic import BaseModel
 from auditor.document import Audit
 from auditor.forecast.document import Forecast
 from auditor.inventory.facts import File, Identity
+from auditor.matrix.cells import load_matrix
+from auditor.release.changes import Diff, FileChange
+from auditor.release.results import CellResult, Comparison, Measures, NightReport
 from auditor.spec.load import load_variant
+from auditor.spec.matrix import MatrixFile
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
 from tests.support.binaries import run
@@ -30,27 +34,33 @@ def test_the_rules_page_is_current():
     )
 
 
-def test_every_key_and_field_is_documented():
+@pytest.mark.parametrize(("page", "model"), [("variants.md", Variant), ("nightly.md", MatrixFile)])
+def test_every_key_is_documented(page, model):
     keys = set()
-    for name, field in Variant.model_fields.items():
+    for name, field in model.model_fields.items():
         is_section = isinstance(field.default, BaseModel)
         keys |= {f"{name}.{key}" for key, _ in field.default} if is_section else {name}
-    assert keys <= quoted_in("variants.md")
-    fields = {
-        field.alias or name
-        for model in (Audit, File, Identity)
-        for name, field in model.model_fields.items()
-        if not field.exclude
-    }
-    assert fields <= quoted_in("auditing.md")
-    assert {f.alias or name for name, f in Forecast.model_fields.items()} <= quoted_in(
-        "forecasting.md"
-    )
+    assert keys <= quoted_in(page)
+
+
+@pytest.mark.parametrize(
+    ("page", "models"),
+    [
+        ("auditing.md", [Audit, File, Identity]),
+        ("forecasting.md", [Forecast]),
+        ("comparing.md", [Diff, FileChange]),
+        ("history.md", [NightReport, CellResult, Measures, Comparison]),
+    ],
+)
+def test_every_field_is_documented(page, models):
+    fields = (each for model in models for each in model.model_fields.items())
+    assert {f.alias or name for name, f in fields if not f.exclude} <= quoted_in(page)
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_examples_load(example, write):
     load = load_toolchain if example.startswith("# site.yaml") else load_variant
+    load = load_matrix if re.search("(?m)^matrix:", example) else load
     assert load(str(write(example))).name
 
 

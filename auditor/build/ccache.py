@@ -47,7 +47,10 @@ class Ccache:
         return replace(command, env={**command.env, **settings})
 
     def collect(self, container: Container, deadline: float | None) -> CcacheRecord:
-        container.collect(STORE_DIR, f"{BUILD_DIR}/{_LINKS}", deadline=deadline)
+        # Another build may be writing the same objects, and to lose some fails nothing.
+        with suppress(OSError):
+            container.collect(STORE_DIR, deadline=deadline)
+        container.collect(f"{BUILD_DIR}/{_LINKS}", deadline=deadline)
         record = CcacheRecord(version=self.image.packages["ccache"])
         # ccache writes this file from 4.4.
         with suppress(FileNotFoundError):

@@ -5,6 +5,7 @@ The results on disk are the truth; the scheduler only tells when it is in vain t
 
 import logging
 import math
+import os
 import shutil
 import signal
 import sys
@@ -14,6 +15,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
+from auditor.build.cache import cache_folder
 from auditor.errors import BuildError, UsageError
 from auditor.files import write_text
 from auditor.matrix import worker
@@ -87,8 +89,19 @@ class ClusterRunner:
         shape: dict[str, Any] = {"node_count": 1, "processes_per_node": cores}
         if self._scheduler in ("slurm", "flux"):
             shape = {"process_count": 1, "cpu_cores_per_process": cores}
+        # PSI/J leaves a job's name out of its scripts.
+        named = {"job-name": f"mpiaudit-{cell.name}"} if self._scheduler == "slurm" else {}
+        options = named | {key.lstrip("-"): value for key, value in queue.options.items()}
         output = self._desk.file(cell.name, "output").absolute()
         command = worker.command(self._desk, cell.name, cores)
+        if self._scheduler == "flux":
+            # PSI/J gives a Flux job no environment.
+            command = [
+                "/usr/bin/env",
+                f"PATH={os.environ['PATH']}",
+                f"MPIAUDIT_CACHE={cache_folder()}",
+                *command,
+            ]
         return psij.JobSpec(
             name=f"mpiaudit-{cell.name}",
             executable="/bin/sh",
@@ -99,9 +112,7 @@ class ClusterRunner:
                 queue_name=queue.queue,
                 account=queue.account,
                 reservation_id=queue.reservation,
-                custom_attributes={
-                    f"{self._scheduler}.{key.lstrip('-')}": v for key, v in queue.options.items()
-                },
+                custom_attributes={f"{self._scheduler}.{k}": v for k, v in options.items()},
             ),
         )
 

@@ -130,3 +130,9 @@ def test_engines_share_a_root_and_so_a_build(workplace):
     here = workplace("docker-user")
     assert not here.build("--engine=bwrap").json["provenance"]["cached"]
     assert here.build("--engine=docker").json["provenance"]["cached"]
+
+
+@pytest.mark.parametrize("engine", ["podman-user", "apptainer-user"])
+def test_compiled_objects_outlast_the_container(here):
+    assert here.build().json["provenance"]["ccache"]["hits"] == 0
+    assert here.build(before="true").json["provenance"]["ccache"]["hits"] == 1

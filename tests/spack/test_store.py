@@ -11,7 +11,7 @@ import pytest
 
 from auditor.document import Audit
 from tests.support.audits import audit
-from tests.support.binaries import named_library
+from tests.support.binaries import library, named_library
 from tests.support.spack import Store, lockfile, mpich, node
 
 
@@ -159,3 +159,16 @@ def test_a_folder_with_libraries_of_its_own_is_one_install(beside, site, tmp_pat
     result = audit(tmp_path / "dist")
     assert result.installs == []
     assert "usr/lib/libmpi.so.12" in [file.path for file in result.files]
+
+
+def test_a_store_with_one_mpi_takes_a_baseline_and_keeps_its_shape(site, mpiaudit, tmp_path):
+    several = mpiaudit("audit", site.store.root, "--baseline", site.store.prefix(site.sound))
+    assert (several.code, "a baseline is for one install" in several.err) == (2, True)
+    named_library(tmp_path / "old/libmpi.so.12", source="void MPI_Gone(void) {}")
+    store = Store(tmp_path / "other")
+    prefix = store.mpich(mpich())
+    library(prefix / "lib/libmpi.so.12.0.0", "-Wl,-soname,libmpi.so.12")
+    result = mpiaudit("audit", store.root, "--baseline", "old", "--json=-").json
+    for each, root in ((result, store.root), (*result["installs"], prefix)):
+        (lost,) = (f for f in each["findings"] if f["rule"] == "abi-break")
+        assert (each["verdict"], (root / lost["path"]).is_file()) == ("fail", True)

@@ -4,6 +4,7 @@ import os
 import subprocess
 from contextlib import contextmanager
 
+from tests.support.binaries import run
 from tests.support.engines import listens, running
 
 _CONFIGURATION = """\
@@ -42,6 +43,8 @@ def slurm(site):
     key.write_bytes(os.urandom(128))
     host = os.uname().nodename.partition(".")[0]
     settings.write_text(_CONFIGURATION.format(folder=folder, host=host))
+    # Slurm resolves no address on a host whose only one is 127.0.0.1.
+    run(*enter, "ip", "address", "replace", "127.0.0.2/8", "dev", "lo")
     env = {"SLURM_CONF": str(settings)}
     munged = ["munged", "--foreground", "--force", f"--key-file={key}", f"--socket={socket}"]
     munged += [f"--{name}-file={folder}/munge.{name}" for name in ("pid", "seed", "log")]

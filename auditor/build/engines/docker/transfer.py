@@ -38,7 +38,8 @@ def _tar(folder: Path, options: list[str]) -> Iterator[tuple[IO[bytes], IO[bytes
         assert tar.stdin and tar.stdout  # noqa: PT018
         with suppress(BrokenPipeError), tar:
             yield tar.stdin, tar.stdout
-        if tar.returncode:
+        # With 1, a file changed under it, as in a ccache store that another build is using.
+        if tar.returncode not in (0, 1):
             complaints.seek(0)
             raise OSError(
                 complaints.readline().decode(errors="replace").strip() or "tar was killed"

@@ -1,0 +1,38 @@
+import os
+
+from auditor.build.ccache import trim
+
+SECOND_FILE = "echo 'int extra;' > extra.c && gcc -c extra.c"
+
+
+def counts(outcome):
+    assert outcome.code == 0, outcome.err
+    record = outcome.json["provenance"]["ccache"]
+    return record and (record["hits"], record["misses"])
+
+
+def test_only_what_changed_is_compiled_again_and_the_result_is_the_same(build, source):
+    assert counts(build(before=SECOND_FILE)) == (0, 2)
+    (source / "mpi.c").write_text("int changed;\n")
+    patched = build(before=SECOND_FILE)
+    assert counts(patched) == (1, 1)
+    assert counts(build("--rebuild", before=SECOND_FILE)) == (0, 2)
+    plain = build("--rebuild", "--no-ccache", before=SECOND_FILE)
+    assert counts(plain) is None
+    assert patched.json["files"] == plain.json["files"]
+    assert patched.json["provenance"]["key"] == plain.json["provenance"]["key"]
+
+
+def test_configure_never_sees_it(build, source, runs):
+    script = source / "configure"
+    script.write_text(script.read_text() + 'echo "found $(command -v gcc)"\n')
+    build()
+    assert "found /usr/bin/gcc" in (runs / "latest/logs/build.log").read_text()
+
+
+def test_the_least_recently_used_objects_go(tmp_path):
+    for age, name in enumerate(["new", "newer", "old"]):
+        (tmp_path / name).write_bytes(bytes(10))
+        os.utime(tmp_path / name, (0, [50, 60, 10][age]))
+    trim(tmp_path, 25)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "newer"]

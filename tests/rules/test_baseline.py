@@ -1,0 +1,83 @@
+import pytest
+
+from auditor.pipeline import against
+from tests.support.audits import audit, findings, status, subjects
+from tests.support.binaries import library
+
+
+def libmpi(path, *names, soname="libmpi.so.12", padding=1):
+    source = "".join(f"void {name}(void) {{}}\n" for name in ("MPI_Init", *names))
+    source += f"const char padding[{padding}] = {{1}};"
+    return library(path, f"-Wl,-soname,{soname}", source=source)
+
+
+@pytest.fixture
+def judged(tmp_path):
+    return lambda *settings: against(
+        audit(tmp_path / "new", *settings), audit(tmp_path / "old"), ""
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "settings", "fires"),
+    [
+        (5_000_000, 7_000_000, [], True),
+        (7_000_000, 5_000_000, [], False),
+        (1_000, 900_000, [], False),
+        (1_000, 900_000, ["policy.limits={size-regression: 100 kB}"], True),
+        (20_000_000, 21_500_000, [], False),
+        (20_000_000, 21_500_000, ["policy.max_growth=5%"], True),
+    ],
+)
+def test_growth_must_be_large_in_share_and_in_bytes(tmp_path, judged, old, new, settings, fires):
+    libmpi(tmp_path / "old/lib/libmpi.so.12.1.0", padding=old)
+    libmpi(tmp_path / "new/lib/libmpi.so.12.2.0", padding=new)
+    result = judged(*settings)
+    assert [f.path for f in findings(result, "size-regression")] == ["lib/libmpi.so.12.2.0"] * fires
+    assert result.verdict == ("fail" if fires else "pass")
+
+
+def test_a_new_file_grows_the_install(tmp_path, judged, write):
+    for side in ("old", "new"):
+        libmpi(tmp_path / side / "lib/libmpi.so.12")
+        write("", f"{side}/include/mpi.h")
+    write(bytes(2_000_000), "new/share/samples")
+    (finding,) = findings(judged(), "size-regression")
+    assert (finding.path, "New: share/samples (2.0 MB)" in finding.message) == (".", True)
+
+
+def test_lost_exports_are_graded_by_who_calls_them(tmp_path, judged):
+    lost = ["MPI_Send", "MPIX_Grequest_start", "MPI_RECV", "MPIR_internal"]
+    libmpi(tmp_path / "old/lib/libmpi.so.12.1", "mpi_recv_", *lost)
+    libmpi(tmp_path / "new/lib/libmpi.so.12.2", "mpi_recv_", "MPI_Added")
+    assert {each.subject: each.severity for each in findings(judged(), "abi-break")} == {
+        "MPI_Send": "error",
+        "MPIX_Grequest_start": "warning",
+        "MPI_RECV": "warning",
+    }
+
+
+def test_a_new_soname_may_lose_what_it_likes(tmp_path, judged):
+    libmpi(tmp_path / "old/lib/libmpi.so.12", "MPI_Send")
+    libmpi(tmp_path / "new/lib/libmpi.so.13", soname="libmpi.so.13")
+    assert status(judged(), "abi-break") == "not-applicable"
+
+
+def test_bindings_that_are_gone_break_it_too(tmp_path, judged, write):
+    for side in ("old", "new"):
+        libmpi(tmp_path / side / "lib/libmpi.so.12")
+        write("", f"{side}/include/mpi.h")
+    assert status(judged(), "abi-break") == "passed"
+    libmpi(tmp_path / "old/lib/libmpifort.so.12", "mpi_send_", soname="libmpifort.so.12")
+    assert subjects(judged(), "abi-break") == ["libmpifort.so.12"]
+
+
+def test_the_baseline_may_be_an_install_or_its_saved_audit(tmp_path, mpiaudit):
+    libmpi(tmp_path / "old/lib/libmpi.so.12", "MPI_Send")
+    libmpi(tmp_path / "new/lib/libmpi.so.12")
+    assert mpiaudit("audit", "old", "--json", "old.json").code == 0
+    assert status(audit(tmp_path / "new"), "abi-break") == "not-applicable"
+    for baseline in ("old", "old.json"):
+        outcome = mpiaudit("audit", "new", "--baseline", baseline, "--json=-")
+        assert (outcome.code, outcome.json["baseline"]) == (1, baseline)
+        assert [each["subject"] for each in outcome.json["findings"]] == ["MPI_Send"]
