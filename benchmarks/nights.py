@@ -1,5 +1,6 @@
 """A night on which nothing changed, a night with a regression, and the site of a year."""
 
+import os
 import shutil
 import sys
 import time
@@ -16,7 +17,7 @@ from auditor.release.history import SITE, History
 from auditor.release.results import Night
 
 MOST_SECONDS_A_CELL, MOST_SECONDS_A_SITE = 5, 10
-NIGHTS, CELLS = 365, 12
+NIGHTS, DISTINCT_NIGHTS, CELLS = 365, 20, 12
 OUT = WORK / "nights"
 targets = Targets()
 
@@ -56,14 +57,20 @@ def grown(audit: Audit, extra: int) -> Audit:
 
 
 def generate(site: Path, audit: Audit, numbers: range) -> None:
-    """Through the code that real nights take. Every 50th night, one cell regresses."""
+    """Through the code that real nights take, until they repeat. Each cell regresses once."""
     history, cells = History(site), [f"cell{number}" for number in range(CELLS)]
+    names = []
     for number in numbers:
         started = audit.created + timedelta(days=number)
         name = f"{started:%Y-%m-%d}"
         history.save_night(Night(matrix="year", night=name, started=started, cells=cells))
+        names.append(name)
         for index, cell in enumerate(cells):
-            regression = 50_000_000 * (number % 50 == 49 and index == number // 50)
+            if len(names) > DISTINCT_NIGHTS:
+                earlier = history.folder(names[-1 - DISTINCT_NIGHTS], cell)
+                shutil.copytree(earlier, history.folder(name, cell), copy_function=os.link)
+                continue
+            regression = 50_000_000 * (number == index + 1)
             made = grown(audit, 2_000_000 * index + 5_000 * number + regression)
             record(history, name, result_for(cell, {}, "", "pass", []), made)
 

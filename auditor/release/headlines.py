@@ -39,7 +39,8 @@ def _name(file: FileChange) -> str:
 
 def _resized(file: FileChange) -> str:
     verb = "grew" if file.delta_bytes > 0 else "shrank"
-    sizes = f"from {format_size(file.old_bytes)} to {format_size(file.new_bytes)}"
+    before, after = format_size(file.old_bytes), format_size(file.new_bytes)
+    sizes = f"from {before} to {after}" if before != after else f"to {after}"
     return f"{_name(file)} {verb} by {count(abs(file.delta_bytes), 'byte')}, {sizes}."
 
 

@@ -23,6 +23,7 @@ class Trend:
 
     title: str
     line: str
+    area: str
     marks: list[Mark]
     first: str
     last: str
@@ -60,13 +61,15 @@ def _trend(
             continue
         x = round(100 * number / (len(results) - 1), 2) if len(results) > 1 else 50
         y = round(100 - 100 * figure(measures) / top, 1)
-        points.append(f"{x},{y}")
+        points.append((x, y))
         stands_out = result.verdict != "pass" or len(results) <= _MOST_PLAIN_MARKS
         if not measures.cached if built_only else stands_out:
             marks.append(Mark(x, y, result.verdict, f"{night}: {told(figure(measures))}"))
+    line = " ".join(f"{x},{y}" for x, y in [points[0], *points])
     return Trend(
         title=title,
-        line=" ".join([points[0], *points]),
+        line=line,
+        area=f"{points[0][0]},100 {line} {points[-1][0]},100",
         marks=marks,
         first=told(values[0]),
         last=told(values[-1]),
