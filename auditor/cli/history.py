@@ -58,7 +58,9 @@ def merge(
         taken = upkeep.merge(sources, history)
         nights = update_site(history)
     tell([f"took {count(taken, 'result')} from {count(len(sources), 'site')}"])
-    deliver_night(history, nights, nights[-1], json_file, html_file)
+    merged = {night.night for source in sources for night in source.nights()}
+    latest = [night for night in nights if night.night in merged][-1]
+    deliver_night(history, nights, latest, json_file, html_file)
 
 
 @app.command()

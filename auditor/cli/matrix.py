@@ -84,10 +84,10 @@ def matrix(
     from auditor.cli.history import deliver_night
     from auditor.cli.output import check_destinations, tell
     from auditor.cli.watcher import ConsoleWatcher
-    from auditor.matrix import preparation
     from auditor.matrix.cells import load_matrix
     from auditor.matrix.desk import Desk, Tools
     from auditor.matrix.night import close, missing, see_through, tonight
+    from auditor.matrix.preparation import prepared
     from auditor.matrix.runner import runner_for
     from auditor.release.history import SITE, History
     from auditor.report.site import update_site
@@ -117,10 +117,11 @@ def matrix(
             runner = runner_for(desk, cells, watcher.note, scheduler, jobs, memory)
             done = f"; {len(cells) - len(left)} done before" * (len(left) < len(cells))
             watcher.note(f"{whole.name}, {desk.night}: {len(left)} to run{done}")
-            is_renewed = refresh_toolchain and not desk.folder.exists()
-            if prepare or is_renewed:
-                for doing in preparation.prepare(left, tools, desk.root, refresh=is_renewed):
-                    watcher.note(doing)
+            renews = refresh_toolchain and not desk.folder.exists()
+            if refresh_toolchain and not renews:
+                watcher.note("this night had begun, so it keeps its toolchains")
+            if prepare or renews:
+                left = prepared(left, tools, root, watcher.note, refresh=renews)
             opened = history.open_night(whole.name, desk.night, [c.name for c in whole.cells])
             try:
                 see_through(desk, left, tools, runner, watcher)

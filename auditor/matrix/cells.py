@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -14,13 +15,18 @@ from auditor.build.plan import Plan, plan_for
 from auditor.errors import UsageError
 from auditor.files import value_digest
 from auditor.matrix.expansion import Combination, Settings, combinations, settings_of
-from auditor.matrix.naming import NAME, VARIANT, axes_of, names
+from auditor.matrix.naming import NAME, VARIANT, ambiguous, axes_of, names
 from auditor.spec import shipped
+from auditor.spec.fields import Name, Section
 from auditor.spec.layers import Layer, read_file
 from auditor.spec.load import checked_variant, read_variant
 from auditor.spec.matrix import Job, MatrixFile
 from auditor.spec.problems import Place, Problem, SpecError, suggest
 from auditor.spec.validation import validate
+
+
+class _Named(Section):
+    name: Name
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,10 @@ class Cell:
         """A result stands for the cell only while this stays the same."""
         if not self.plan:
             return value_digest(self.reasons)
-        sources = [each.sha256 for each in self.plan.sources]
+        sources = []
+        # Its build will meet the same error, and report it.
+        with suppress(OSError):
+            sources = [each.sha256 for each in self.plan.sources]
         return value_digest([self.plan.variant.as_data(), sources, self.job.fail_on])
 
 
@@ -55,7 +64,7 @@ class Matrix:
 
     def only(self, patterns: Sequence[str]) -> list[Cell]:
         """Each is a glob for the name, or KEY=VALUE for an axis."""
-        labels = {c.name: [c.name, *map("=".join, c.axes.items())] for c in self.cells}
+        labels = {c.name: list(map("=".join, c.axes.items())) for c in self.cells}
         chosen = set()
         for pattern in patterns:
             if not (found := _matching(pattern.strip(), labels)):
@@ -66,7 +75,11 @@ class Matrix:
 
 
 def _matching(pattern: str, labels: dict[str, list[str]]) -> set[str]:
-    found = {n for n, own in labels.items() if any(fnmatchcase(label, pattern) for label in own)}
+    found = {
+        name
+        for name, axes in labels.items()
+        if any(fnmatchcase(label, pattern) for label in (axes if "=" in pattern else [name]))
+    }
     if found or "," not in pattern:
         return found
     parts = [_matching(part.strip(), labels) for part in pattern.split(",")]
@@ -90,6 +103,9 @@ def load_matrix(reference: str, overrides: Sequence[str] = (), **of_every_job: o
     if not found and not file.problems:
         file.complain(("matrix",), "leaves no cell")
     cells = []
+    for name in ambiguous(found):
+        message = f"several cells would be named {name}, so each gets a digest and a new history"
+        warnings.append(Problem(file.origin, (), message, "Give each a `name` in `include`."))
     for name, each in zip(names(found), found, strict=True):
         try:
             cells.append(_cell(name, each, common | each.own | each.added, file, overrides))
@@ -114,6 +130,8 @@ def _cell(
 ) -> Cell:
     """Mistakes in other files break this cell alone, so that the rest of the night goes on."""
     of_job = {key: each for key, each in settings.items() if key[0] in Job.model_fields}
+    if NAME in settings:
+        validate(_layer({NAME: settings[NAME]}, file), _Named)
     cell = Cell(name, axes_of(combination), validate(_layer(of_job, file), Job))
     own = _layer({k: v for k, v in settings.items() if k not in (*of_job, VARIANT)}, file)
     own.data["name"] = name

@@ -15,7 +15,7 @@ from auditor.document import Document
 from auditor.files import write_text
 from auditor.release.history import RUNS, SITE, History
 from auditor.release.results import CellResult, Outcome
-from auditor.rules.registry import Severity
+from auditor.spec.matrix import Job
 
 _WORK = "work"
 
@@ -34,7 +34,7 @@ class Request(Document):
     axes: dict[str, str]
     digest: str
     variant: dict[str, Any]
-    fail_on: Severity
+    job: Job
     timeout: float | None
     tools: Tools
 

@@ -52,7 +52,7 @@ def combinations(file: Layer, warnings: list[Problem]) -> list[Combination]:
         file.complain(("matrix",), f"has {size:,} combinations, and the most is {MAX_CELLS:,}")
         return []
     every = [{k: v for each in values for k, v in each.items()} for values in product(*axes)]
-    originals = [Combination(own) for own in _without_excluded(every, file, warnings) if own]
+    originals = [Combination(own) for own in _without_excluded(every, file, warnings) if axes]
     extra = []
     for _, entry in _entries(file, _INCLUDE):
         extended = [each for each in originals if not _would_overwrite(entry, each.own)]

@@ -24,14 +24,17 @@ def axes_of(combination: Combination) -> dict[str, str]:
 
 def names(combinations: Sequence[Combination]) -> list[str]:
     """Those that would be alike, or too long, end in a digest of their values."""
-    plain = [_name(each) for each in combinations]
-    uses = Counter(plain)
+    plain, alike = map(_name, combinations), ambiguous(combinations)
     return [
         name
-        if NAME in (each.own | each.added) or (uses[name] == 1 and len(name) <= _LONGEST)
+        if NAME in (each.own | each.added) or (name not in alike and len(name) <= _LONGEST)
         else f"{name[:_LONGEST]}-{value_digest(axes_of(each))[:_DIGITS]}"
         for name, each in zip(plain, combinations, strict=True)
     ]
+
+
+def ambiguous(combinations: Sequence[Combination]) -> list[str]:
+    return [name for name, uses in Counter(map(_name, combinations)).items() if uses > 1]
 
 
 def _name(combination: Combination) -> str:

@@ -15,10 +15,10 @@ from auditor.matrix.desk import Desk, Request, Status, Tools, result_for
 from auditor.matrix.recording import record
 from auditor.matrix.runner import Runner
 from auditor.release.history import SITE, History
-from auditor.release.results import CellResult
+from auditor.release.results import CellResult, Night
 from auditor.run import unfinished_runs
 
-# Less than a day, so that tomorrow's run never takes today's results for its own.
+# Less than a day, so that a nightly run does not take last night's results for its own.
 STAYS_OPEN = timedelta(hours=20)
 _SECONDS_BETWEEN_LOOKS = 0.1
 _LAST_LINES = 5
@@ -38,29 +38,37 @@ class Watcher:
 
 
 def tonight(root: Path, cells: Sequence[Cell]) -> Desk:
-    """The latest night goes on if it is unfinished, or lacks all of these cells."""
-    history = History(root / SITE)
-    if nights := history.nights():
-        desk = Desk(root, nights[-1].night)
-        is_lacking = all(history.result(desk.night, c.name).verdict == "not-run" for c in cells)
-        is_recent = datetime.now(UTC) - nights[-1].started < STAYS_OPEN
-        has_jobs = not desk.outstanding().keys().isdisjoint(cell.name for cell in cells)
-        if has_jobs or (is_recent and (desk.folder.exists() or is_lacking)):
+    """An unfinished night goes on, and so does the latest if it lacks all of these cells."""
+    history, names = History(root / SITE), [cell.name for cell in cells]
+    nights = history.nights()
+    for night in reversed(nights):
+        desk = Desk(root, night.night)
+        is_lacking = night is nights[-1] and all(
+            result.verdict == "not-run" for result in history.report(night, names).cells
+        )
+        has_jobs = not desk.outstanding().keys().isdisjoint(names)
+        if has_jobs or (_is_recent(night) and (desk.folder.exists() or is_lacking)):
             return desk
     today = f"{datetime.now(UTC):%Y-%m-%d}"
-    names = (today if number == 1 else f"{today}.{number}" for number in count(1))
-    return Desk(root, next(name for name in names if not history.folder(name).exists()))
+    free = (today if number == 1 else f"{today}.{number}" for number in count(1))
+    return Desk(root, next(name for name in free if not history.folder(name).exists()))
+
+
+def _is_recent(night: Night | None) -> bool:
+    return night is not None and datetime.now(UTC) - night.started < STAYS_OPEN
 
 
 def missing(desk: Desk, cells: Sequence[Cell]) -> list[Cell]:
-    """A night that had finished, and is asked for by name, tries again what did not build."""
-    answers = {cell.name: desk.answer(cell.name, cell.digest) for cell in cells}
-    retries = not desk.folder.exists()
-    return [
-        cell
-        for cell in cells
-        if not (answer := answers[cell.name]) or (retries and answer.verdict == "error")
-    ]
+    """An error is tried again if the night had finished, or the cell's job has been changed."""
+
+    def is_missing(cell: Cell) -> bool:
+        if not (answer := desk.answer(cell.name, cell.digest)):
+            return True
+        was_asked = desk.file(cell.name, "request").exists()
+        is_as_asked = was_asked and desk.request(cell.name).job == cell.job
+        return answer.verdict == "error" and not is_as_asked
+
+    return list(filter(is_missing, cells))
 
 
 def see_through(
@@ -79,7 +87,7 @@ def see_through(
             axes=cell.axes,
             digest=cell.digest,
             variant=cell.plan.variant.as_data(),
-            fail_on=cell.job.fail_on,
+            job=cell.job,
             timeout=runner.timeout_of(cell),
             tools=tools,
         )
@@ -133,8 +141,10 @@ def _settle(desk: Desk, cell: Cell, reasons: list[str], log: Path | None = None)
 
 def close(desk: Desk, every: Sequence[Cell]) -> None:
     """Once nothing that was asked is missing. Nights that were given up go with it."""
-    to_build = {cell.name for cell in every if cell.plan}
-    for each in Desk.all_in(desk.root):
-        is_done = each != desk or to_build.isdisjoint(each.unanswered())
-        if is_done and not (each != desk and each.outstanding()):
-            remove_tree(each.folder)
+    if {cell.name for cell in every if cell.plan}.isdisjoint(desk.unanswered()):
+        remove_tree(desk.folder)
+    for other in Desk.all_in(desk.root):
+        if other != desk and not (
+            other.outstanding() or _is_recent(desk.history.night(other.night))
+        ):
+            remove_tree(other.folder)

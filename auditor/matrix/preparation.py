@@ -1,6 +1,7 @@
 """What needs the network, done once before the cells, whose nodes may have none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from auditor.build.engines import choose_engine
@@ -14,30 +15,45 @@ from auditor.matrix.desk import Tools
 from auditor.spec.catalogue import Entry
 
 
-def prepare(cells: Sequence[Cell], tools: Tools, root: Path, *, refresh: bool) -> Iterator[str]:
-    """Yield what is being done. A failure is told, and left to the cells that it hits."""
-    by_toolchain: dict[str | None, list[Plan]] = {}
-    for plan in filter(None, (cell.plan for cell in cells)):
-        by_toolchain.setdefault(plan.variant.toolchain, []).append(plan)
-    logs = root / "preparation"
-    logs.mkdir(parents=True, exist_ok=True)
-    for plans in by_toolchain.values():
-        name = plans[0].toolchain.name
-        yield f"{'making' if refresh else 'fetching'} the toolchain {name}, and its cells' sources"
+def prepared(
+    cells: Sequence[Cell], tools: Tools, root: Path, note: Callable[[str], None], *, refresh: bool
+) -> list[Cell]:
+    """A failure breaks the cells that it hits, or a stale toolchain would pass unnoticed."""
+    failures: dict[str | None, str | None] = {}
+
+    def attempt(step: Callable[[BuildLog], None], name: str) -> str | None:
+        log_file = root / "preparation" / f"{name}.log"
+        log_file.parent.mkdir(exist_ok=True)
         try:
-            _prepare(plans, tools, logs / f"{name}.log", refresh)
+            with BuildLog(log_file, Progress(), None) as log:
+                step(log)
         except BuildError as error:
-            yield f"warning: {name} was not prepared: {error}\nFull log: {logs / f'{name}.log'}"
+            return f"{error}\nFull log: {log_file}"
+        return None
+
+    def one(cell: Cell) -> Cell:
+        if not (plan := cell.plan):
+            return cell
+        if (key := plan.variant.toolchain) not in failures:
+            note(f"{'making' if refresh else 'preparing'} the toolchain {plan.toolchain.name}")
+            name = f"{plan.toolchain.name}-toolchain"
+            failures[key] = attempt(lambda log: _toolchain(plan, tools, log, refresh), name)
+        failure = failures[key] or attempt(lambda log: _sources(plan, tools, log), cell.name)
+        return replace(cell, plan=None, verdict="error", reasons=[failure]) if failure else cell
+
+    return list(map(one, cells))
 
 
-def _prepare(plans: list[Plan], tools: Tools, log_file: Path, refresh: bool) -> None:
-    toolchain = plans[0].toolchain
-    with BuildLog(log_file, Progress(), None) as log:
-        log.enter("toolchain")
-        engine = choose_engine(tools.engine, toolchain, tools.engine_options)
-        with engine.image(toolchain, log, refresh=refresh):
-            log.enter("sources")
-        for tree in (tree for plan in plans for tree in plan.trees):
-            if isinstance(tree.location, Entry):
-                with downloaded(tree, tree.location, log, tools.engine_options.mirrors):
-                    pass
+def _toolchain(plan: Plan, tools: Tools, log: BuildLog, refresh: bool) -> None:
+    log.enter("toolchain")
+    engine = choose_engine(tools.engine, plan.toolchain, tools.engine_options)
+    with engine.image(plan.toolchain, log, refresh=refresh):
+        pass
+
+
+def _sources(plan: Plan, tools: Tools, log: BuildLog) -> None:
+    log.enter("sources")
+    for tree in plan.trees:
+        if isinstance(tree.location, Entry):
+            with downloaded(tree, tree.location, log, tools.engine_options.mirrors):
+                pass

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from auditor.document import AUDIT, SEVERITIES, Audit
+from auditor.document import AUDIT, SEVERITIES, Audit, Finding
 from auditor.errors import UsageError
 from auditor.pipeline import against
 from auditor.release.changes import Diff
@@ -13,11 +13,12 @@ from auditor.release.diff import compare
 from auditor.release.history import CHANGES, INPUTS, RESULT, History
 from auditor.release.inputs import Inputs, changed_inputs
 from auditor.release.results import CellResult, Comparison, Measures
-from auditor.release.saved import Baseline, load_audit, saved_at
+from auditor.release.saved import Baseline, audit_in
 from auditor.report import diff as diff_report
 from auditor.report import summary
 from auditor.report.html import render_html
 from auditor.report.parts import CATEGORIES, parts
+from auditor.rules.baseline import BASELINE_RULES
 from auditor.rules.readable import UNREADABLE
 from auditor.run import REPORT
 from auditor.units import count
@@ -35,20 +36,25 @@ class Past:
     def of(cls, history: History, night: str, cell: str) -> Self:
         past = cls()
         for name, result in history.before(night, cell):
-            if not result.measures or (past.previous and not result.is_good):
+            stands_in = not past.baseline and not result.regressed
+            if not result.measures or (past.previous and not (result.is_good or stands_in)):
                 continue
-            folder = history.folder(name, cell)
             try:
-                earlier = Baseline(load_audit(saved_at(folder) or folder / AUDIT), name)
+                earlier = Baseline(audit_in(history.folder(name, cell)), name)
             except UsageError as error:
                 past.unreadable.append(f"Not compared with {name}: {error}")
                 continue
             past.previous = past.previous or earlier
-            if result.is_good:
+            if result.is_good or stands_in:
                 past.baseline = earlier
+            if result.is_good:
                 break
-        past.baseline = past.baseline or past.previous
         return past
+
+    @property
+    def is_lost(self) -> bool:
+        """There were audits, and none that is left can be a baseline."""
+        return not self.baseline and bool(self.previous or self.unreadable)
 
 
 def record(
@@ -90,6 +96,10 @@ def _judged(result: CellResult, audit: Audit, past: Past, night: str) -> dict[st
             diff = _diff(past.previous, audit, result.cell, night)
         result.previous = _comparison(past.previous, diff)
     result.verdict, result.reasons = audit.verdict, _reasons(audit)
+    result.regressed = past.is_lost or any(each.rule in BASELINE_RULES for each in _grave(audit))
+    if past.is_lost:
+        result.verdict = "fail" if audit.verdict == "fail" else "incomplete"
+        result.reasons.append("Its baseline is lost. `mpiaudit history accept` makes a new one.")
     result.measures = _measures(audit)
     return files | {AUDIT: audit.as_json(), REPORT: render_html(audit)}
 
@@ -113,11 +123,14 @@ def _inputs(inputs: Inputs, earlier: Baseline | None) -> Comparison | None:
     return None
 
 
+def _grave(audit: Audit) -> list[Finding]:
+    failing = SEVERITIES[: SEVERITIES.index(audit.fail_on) + 1]
+    return [f for f in audit.findings if f.severity in failing or f.rule == UNREADABLE]
+
+
 def _reasons(audit: Audit) -> list[str]:
     """One line for each rule that kept it from passing."""
-    failing = SEVERITIES[: SEVERITIES.index(audit.fail_on) + 1]
-    grave = [f for f in audit.findings if f.severity in failing or f.rule == UNREADABLE]
-    lines = []
+    grave, lines = _grave(audit), []
     for rule in dict.fromkeys(each.rule for each in grave):
         first, *rest = (each for each in grave if each.rule == rule)
         others = len({each.path for each in rest} - {first.path})

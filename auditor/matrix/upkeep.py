@@ -2,8 +2,11 @@
 
 import gzip
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from auditor.build.cache import remove_tree
 from auditor.document import AUDIT
@@ -13,7 +16,7 @@ from auditor.matrix.recording import record
 from auditor.release.history import INPUTS, NIGHT, RUNS, SITE, History
 from auditor.release.inputs import Inputs
 from auditor.release.results import CellResult, Night
-from auditor.release.saved import audit_of
+from auditor.release.saved import audit_in
 from auditor.spec.problems import suggest
 
 
@@ -47,13 +50,23 @@ def _take(result: CellResult, night: Night, source: History, into: History) -> b
     if not result.finished or (own.finished and own.finished >= result.finished):
         return False
     folder = source.folder(night.night, result.cell)
-    made = audit_of([folder]) if result.measures else None
-    inputs = folder / INPUTS
-    failed = Inputs.model_validate_json(inputs.read_bytes()) if inputs.exists() else None
+    try:
+        made = audit_in(folder) if result.measures else _inputs_in(folder)
+    except UsageError as error:
+        if not own.finished:
+            damaged = CellResult(cell=result.cell, verdict="incomplete", reasons=[str(error)])
+            record(into, night.night, damaged)
+        return False
     log = source.site / result.log if result.log else None
     result.run = None
-    record(into, night.night, result, made or failed, log if log and log.is_file() else None)
+    record(into, night.night, result, made, log if log and log.is_file() else None)
     return True
+
+
+def _inputs_in(folder: Path) -> Inputs | None:
+    with suppress(FileNotFoundError, ValidationError):
+        return Inputs.model_validate_json((folder / INPUTS).read_bytes())
+    return None
 
 
 @dataclass

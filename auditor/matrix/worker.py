@@ -65,7 +65,7 @@ def _build(desk: Desk, request: Request, cores: int) -> None:
             BuildOptions(cores, request.timeout, tools.rebuild, ccache=tools.ccache),
             desk.runs,
             _StatusFile(desk.file(request.cell, "status")),
-            fail_on=request.fail_on,
+            fail_on=request.job.fail_on,
             baseline=past.baseline,
         )
         folder, made = run.folder, run.audit
@@ -81,14 +81,16 @@ def _build(desk: Desk, request: Request, cores: int) -> None:
     record(desk.history, desk.night, result, made or inputs, log, past)
 
 
-def _inputs(plan: Plan, folder: Path) -> Inputs:
+def _inputs(plan: Plan, folder: Path) -> Inputs | None:
+    try:
+        sources = plan.sources
+    except OSError:
+        return None
     toolchain = None
     with suppress(FileNotFoundError):
         toolchain = ToolchainRecord.model_validate_json((folder / LOGS / TOOLCHAIN).read_bytes())
     variant = plan.variant.as_data()
-    return Inputs(
-        variant=variant, sources=plan.sources, toolchain=toolchain, commands=plan.commands
-    )
+    return Inputs(variant=variant, sources=sources, toolchain=toolchain, commands=plan.commands)
 
 
 class _StatusFile(Progress):

@@ -201,6 +201,9 @@ def _findings(
             yield each, {each.fingerprint, (each.rule, paths.get(each.path, each.path), subject)}
 
     before, after = list(marks(was, renamed)), list(marks(now, {}))
+    if was.audit.baseline != now.audit.baseline:
+        # To have grown once does not excuse growing again.
+        before = [(each, own) for each, own in before if each.rule not in BASELINE_RULES]
     known, still = ({mark for _, own in side for mark in own} for side in (before, after))
     judged = {check.rule for check in now.audit.checks if check.status in ("passed", "failed")}
     left = {file.path for file in was.audit.files} - renamed.keys()

@@ -35,13 +35,15 @@ class CellResult(Document):
     axes: dict[str, str] = {}
     verdict: Outcome
     reasons: list[str] = []
+    regressed: bool = False
+    """Then it is nobody's baseline, unless it is accepted."""
     accepted: bool = False
     finished: AwareDatetime | None = None
     digest: str = ""
     measures: Measures | None = None
     """There is an audit if there are these."""
     baseline: Comparison | None = None
-    """With the last good night or, failing that, the last that built."""
+    """With the last good night or, failing that, the last that built and had not regressed."""
     previous: Comparison | None = None
     """With the last night that built."""
     log: Annotated[str, matching(r"logs/[0-9a-f]+\.txt", "a log of the site")] | None = None

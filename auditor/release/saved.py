@@ -48,6 +48,10 @@ def saved_at(path: Path) -> Path | None:
     return path if is_audit else None
 
 
+def audit_in(folder: Path) -> Audit:
+    return load_audit(saved_at(folder) or folder / AUDIT)
+
+
 def audit_of(
     paths: Sequence[Path], audit: Callable[[Sequence[Path]], Audit] = pipeline.audit
 ) -> Audit:

@@ -81,14 +81,17 @@ def _growth(before: int, after: int) -> str:
 def abi_break(case: Case) -> Iterator[Fault]:
     """MPI exports are gone under the same SONAME.
 
-    The loader gives the new library to programs that were linked against the old one. A library
-    of bindings that is gone counts too, if libmpi kept its SONAME. MPIX extensions, and Fortran
+    The loader gives the new library to programs that were linked against the old one. An MPI
+    library that is gone counts too, unless libmpi has a new SONAME. MPIX extensions, and Fortran
     spellings whose usual form is still there, are warnings; MPICH's internal names are ignored.
     """
     old, new = _by_soname(_baseline(case).files), _by_soname(case.install.files)
-    if not (kept := sorted(old.keys() & new.keys())):
+    kept = sorted(old.keys() & new.keys())
+    libmpi = {name for name, file in new.items() if file.is_core_library and "_abi" not in name}
+    is_comparable = len(case.install.files) > 1 and old and libmpi <= old.keys()
+    if not kept and not is_comparable:
         raise NotApplicableError("no MPI library has a SONAME that the baseline's had")
-    if len(case.install.files) > 1 and any(new[soname].is_core_library for soname in kept):
+    if is_comparable:
         present = {file.name for file in case.install.files} | {
             link.path.rpartition("/")[2] for link in case.install.links
         }

@@ -185,7 +185,9 @@ def _gpu_kit(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
     gcc = toolchain.compilers.gcc
     if gpu.backend == "cuda" and release(gcc)[0] > (newest := gpus.newest_gcc_for(kit.version)):
         message = f"gcc {gcc} is too new for CUDA {kit.version}"
-        yield Conflict("toolchain", message, f"Give the toolchain gcc {newest} or older.")
+        yield Conflict(
+            "toolchain gpu.backend", message, f"Give the toolchain gcc {newest} or older."
+        )
     if (
         gpu.backend == "rocm"
         and gpu.compress

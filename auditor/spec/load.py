@@ -60,7 +60,8 @@ def read_variant(reference: str, named_at: Place = _ON_THE_COMMAND_LINE) -> Laye
     try:
         path = shipped.locate(reference, resources.VARIANTS, named_at.folder)
     except shipped.NotFoundError as error:
-        raise SpecError([Problem(named_at, (), str(error), error.suggestion)]) from None
+        kind: Kind = "unavailable" if reference.endswith((".yaml", ".yml")) else "mistake"
+        raise SpecError([Problem(named_at, (), str(error), error.suggestion, kind)]) from None
     merged = Layer(Place(str(path)))
     for layer in shipped.read_with_ancestors(path, resources.VARIANTS):
         if "matrix" in layer.data:
@@ -78,7 +79,8 @@ def _complain(merged: Layer, found: Iterable[Conflict], kind: Kind, doubtful: li
         # A value that was already refused has left its default here, which nobody asked for.
         if not any(key[: len(bad)] == bad[: len(key)] for key in keys for bad in doubtful):
             key, place = merged.place(*keys)
-            merged.problems.append(Problem(place, key, conflict.message, conflict.suggestion, kind))
+            own = "mistake" if kind == "conflict" and len(keys) == 1 else kind
+            merged.problems.append(Problem(place, key, conflict.message, conflict.suggestion, own))
 
 
 def _toolchain(merged: Layer, variant: Variant) -> Toolchain | None:

@@ -1,4 +1,5 @@
 # .github/workflows/nightly.yml in a checkout of mpiaudit. Set Pages to serve the branch gh-pages.
+# To accept a regression, run `mpiaudit history accept . CELL` in that branch, and push.
 name: nightly
 on:
   schedule: [{cron: "30 1 * * *"}]

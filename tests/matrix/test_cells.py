@@ -118,6 +118,8 @@ def test_a_broken_variant_is_an_error_of_its_cell_alone(cells, write, broken, sa
             "m.yaml:5: mpich.pmi: cannot",
         ),
         ("matrix:\n  variant: cpu-ucx\n  exclude: [{varient: a}]", "Did you mean variant?"),
+        ("matrix: {variant: cuda11.2, gpu.archs: [sm_70, sm80]}", "Did you mean sm_80?"),
+        ("matrix: {include: [{variant: gone.yaml, name: my cell}]}", "is not a name"),
         ("matrix:\n  variant: []", "matrix.variant: has no values"),
         ("matrix:\n  variant: cpu-ucx\n  include: {a: b}", "is not a list"),
         ("matrix:\n  variant: cpu-ucx\n  include: [cuda11.2]", "sets no key"),
@@ -140,6 +142,15 @@ def test_a_mistake_in_the_matrix_stops_it_with_the_line(cells, text, said):
     assert said.lower() in str(refusal.value).lower()
 
 
+def test_a_variant_file_that_is_gone_breaks_only_its_cell(cells):
+    found = cells("matrix: {variant: [gone.yaml, cpu-ucx]}")
+    assert [cell.verdict for cell in found.values()] == ["error", None]
+
+
+def test_an_empty_section_is_a_value(cells):
+    assert len(cells("set: {variant: cpu-ucx}\nmatrix: {mpich: [{}, {romio: false}]}")) == 2
+
+
 def test_names_that_would_be_alike_are_told_apart_whatever_their_order(cells):
     one = cells("matrix: {variant: cpu-ucx, prefix: [/a/mpich, /b/mpich, /b/mpich]}")
     other = cells("matrix: {variant: cpu-ucx, prefix: [/b/mpich, /a/mpich]}")
@@ -160,6 +171,7 @@ def test_dry_run_lists_the_chosen_cells_and_writes_nothing(mpiaudit, write, tmp_
     assert chosen("*ch3") == {"cpu-ucx-ch3": "build", "cuda11.2-ch3": "skip"}
     assert chosen("mpich.device=ch4:ucx,ofi").keys() == chosen("*ofi").keys()
     assert len(chosen("variant=cpu-ucx", "cuda11.2-ch3")) == len(chosen("cpu*,cuda11.2-ch3")) == 3
+    assert mpiaudit("matrix", "m.yaml", "--dry-run", "--only=mpich*").code == 2
     refused = mpiaudit("matrix", "m.yaml", "--only", "cpu-ucx-ch")
     assert (refused.code, "Did you mean cpu-ucx-ch3?" in refused.err) == (2, True)
     assert [path.name for path in tmp_path.iterdir()] == ["m.yaml"]

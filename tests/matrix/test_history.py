@@ -34,6 +34,11 @@ def test_machines_with_no_history_are_judged_by_the_site_that_they_merge_into(
         tmp_path / "public/index.html"
     )
 
+    assert merged("first").json == whole.json
+
+    shutil.rmtree(tmp_path / "public")
+    (tmp_path / "first/artifact-a/nights/first/a/audit.json").unlink()
+    assert [cell["verdict"] for cell in merged("first").json["cells"]] == ["incomplete", "pass"]
     record = tmp_path / "second/artifact-a/nights/second/night.json"
     record.write_text(record.read_text().replace('"m"', '"weekly"'))
     assert "different matrices: m, weekly" in merged("second").err
@@ -72,6 +77,23 @@ def test_damage_to_an_old_night_is_shown_and_stops_nothing(night, pages, mpiaudi
     assert "Not compared with 2" in outcome.cells["a"]["reasons"][0]
     assert "result.json cannot be read" in Page((pages / "nights/2/index.html").read_text()).text
     assert mpiaudit("history", "report", pages, "--night=2").code == 4
+
+
+def test_a_regression_stands_in_a_cell_that_never_passed_or_lost_its_baseline(
+    night, edit_b, bloat_b, pages, mpiaudit
+):
+    def verdict(name):
+        return night(f"--night={name}", "--only=b").json["verdict"]
+
+    edit_b(more="policy: {max_file_size: 1 kB}")
+    assert verdict(1) == "fail"
+    bloat_b()
+    assert [verdict(2), verdict(3)] == ["fail", "fail"]
+    (pages / "nights/1/b/result.json").write_text("")
+    assert [verdict(4), verdict(5)] == ["incomplete", "incomplete"]
+    assert "Its baseline is lost" in (pages / "index.html").read_text()
+    mpiaudit("history", "accept", pages, "b")
+    assert verdict(6) == "pass"
 
 
 def test_a_toolchain_package_that_changed_is_named(night, pages):

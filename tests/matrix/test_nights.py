@@ -119,8 +119,10 @@ def test_an_unfinished_night_redoes_what_was_edited_and_is_given_up_the_next_day
         return [each["action"] for each in listed.json["cells"]]
 
     assert actions() == ["keep", "build"]
+    night("--night=aside", "--only=a")
+    assert actions() == ["keep", "build"]
     assert actions("--set=mpich.static=true") == ["build", "build"]
-    (record,) = pages.glob("nights/*/night.json")
+    (record,) = pages.glob("nights/2*/night.json")
     record.write_text(json.dumps(json.loads(record.read_text()) | {"started": "2020-01-01T00:00Z"}))
     assert actions() == ["build", "build"]
     edit_b()
@@ -155,7 +157,20 @@ def test_a_terminal_gets_a_live_table(night, edit_b, marker):
 
 def test_parts_of_a_day_make_one_night_and_a_named_night_retries_its_errors(night, source, pages):
     assert night("--only=a").json["night"] == night("--only=b").json["night"]
-    failed = night("--night=run-7", "--only=b", "--engine=docker")
+    failed = night("--night=run-7", "--only=b", "--engine=docker", "--prepare")
     assert "no container engine" in failed.cells["b"]["reasons"][0]
     assert night("--night=run-7", "--prepare").verdicts == ["pass", "pass"]
     assert "0 to run; 2 done before" in night("--night=run-7").err
+
+
+def test_an_error_of_an_unfinished_night_is_retried_only_with_another_job(
+    night, edit_b, marker, write, pages, mpiaudit
+):
+    edit_b(before=f"sleep {marker}")
+    broken = "{variant: tiny.yaml, name: a, mpich.configure_args: --refuse}"
+    write(f"matrix:\n  include: [{broken}, {{variant: other.yaml}}]", "m.yaml")
+    with running("--jobs=2"):
+        until(lambda: any(pages.glob("nights/*/a/result.json")))
+    for more, action in (([], "keep"), (["--timeout=1h"], "build")):
+        listed = mpiaudit("matrix", "m.yaml", "--out=out", "--dry-run", "--json=-", *more)
+        assert listed.json["cells"][0]["action"] == action

@@ -2,7 +2,7 @@ import pytest
 
 from auditor.pipeline import against
 from tests.support.audits import audit, findings, status, subjects
-from tests.support.binaries import library
+from tests.support.binaries import archive, library
 
 
 def libmpi(path, *names, soname="libmpi.so.12", padding=1):
@@ -61,6 +61,23 @@ def test_a_new_soname_may_lose_what_it_likes(tmp_path, judged):
     libmpi(tmp_path / "old/lib/libmpi.so.12", "MPI_Send")
     libmpi(tmp_path / "new/lib/libmpi.so.13", soname="libmpi.so.13")
     assert status(judged(), "abi-break") == "not-applicable"
+    for side in ("old", "new"):
+        libmpi(tmp_path / side / "lib/libmpi_abi.so.1", soname="libmpi_abi.so.1")
+    assert status(judged(), "abi-break") == "passed"
+
+
+def test_an_install_with_only_archives_left_breaks_it(tmp_path, judged, write):
+    libmpi(tmp_path / "old/lib/libmpi.so.12")
+    archive(tmp_path / "new/lib/libmpi.a")
+    write("", "new/include/mpi.h")
+    assert subjects(judged(), "abi-break") == ["libmpi.so.12"]
+
+
+def test_a_second_regression_is_new(tmp_path, mpiaudit):
+    for name, padding in (("first", 1), ("second", 3_000_000), ("third", 9_000_000)):
+        libmpi(tmp_path / name / "libmpi.so.12", padding=padding)
+    mpiaudit("audit", "second", "--baseline=first", "--json=second.json")
+    assert mpiaudit("diff", "second.json", "third", "--fail-on=error").code == 1
 
 
 def test_bindings_that_are_gone_break_it_too(tmp_path, judged, write):
