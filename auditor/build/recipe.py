@@ -27,6 +27,8 @@ _COPY_INSTEAD_OF_COMPILING = (
 SKIPPED_KERNEL = re.compile(rb"^cp \S+/\.libs/\S+\.o \S+\.o$", re.MULTILINE)
 """What the build log then shows for each kernel."""
 _LAUNCH_COMPILER = f'/^CMD="${{@}} /{{n;n;s|^eval "$CMD"$|eval "${KERNEL_LAUNCHER} $CMD"|}}'
+# Some releases of libtool use bash's += without asking, and then complain.
+_RUNS_IN_DASH = 'test -z "$(/bin/dash "$0" -n --quiet --tag=CC --mode=compile cc -c a.c 2>&1)"'
 # The UCX in MPICH 4.0.1 to 4.0.3 defines this function twice, so its verbs code does not compile.
 _DEFINITION = "/^static void uct_ud_ep_rx_ctl_drop_packet(/"
 _DROP_SECOND_DEFINITION = (
@@ -59,12 +61,20 @@ def recipe_for(variant: Variant, toolchain: Toolchain) -> Recipe:
         *_ucx_steps(variant, toolchain),
         *_yaksa_steps(variant),
         mpich("configure", "./configure", *configure_arguments(variant, toolchain)),
-        mpich("make", "make"),
+        *_make_steps("make", MPICH_DIR, env),
         mpich("install", "make", "install", *([f"DESTDIR={destdir}"] if destdir else [])),
         # Last, because libtool finds UCX's run path through its .la files.
         Step("install", Command(("find", install_dir, "-name", "*.la", "-delete"))),
     )
     return Recipe(steps, install_dir)
+
+
+def _make_steps(phase: str, folder: str, env: dict[str, str]) -> Iterator[Step]:
+    """With ccache, most of `make` is a shell reading libtool, which dash does faster."""
+    suited = ("find", ".", "-name", "libtool", "-type", "f", "-exec", "sh", "-c", _RUNS_IN_DASH)
+    moved = ("{}", ";", "-exec", "sed", "-i", "1s|.*|#!/bin/dash|", "{}", ";")
+    yield Step(phase, Command((*suited, *moved), folder))
+    yield Step(phase, Command(("make", "LIBTOOL=$(top_builddir)/libtool"), folder, env))
 
 
 def patch_name(index: int) -> str:
@@ -131,7 +141,7 @@ def _ucx_steps(variant: Variant, toolchain: Toolchain) -> Iterator[Step]:
     if provider == "embedded" and release(variant.mpich.version) == (4, 0):
         yield Step("ucx configure", Command(_DROP_SECOND_DEFINITION, folder))
     yield Step("ucx configure", Command(configure, folder))
-    yield Step("ucx make", Command(("make",), folder))
+    yield from _make_steps("ucx make", folder, {})
     yield Step("ucx install", Command(("make", "install"), folder))
     if kit:
         module = f"lib/ucx/libuct_{backend}.so"

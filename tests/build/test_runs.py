@@ -31,7 +31,7 @@ def test_a_run_keeps_everything(build, runs, variant):
     assert "make: 1 file compiled" in outcome.err
     provenance = outcome.json["provenance"]
     assert provenance["toolchain"]["packages"]["gcc-12"].startswith("12.2")
-    assert "cd /build/mpich && make" in [step["command"] for step in provenance["steps"]]
+    assert "cd /build/mpich && make install" in [step["command"] for step in provenance["steps"]]
     with tarfile.open(run / "tiny.tar.gz") as tar:
         assert tar.getmember("opt/mpich/lib/libmpi.so").linkname == "libmpi.so.12"
         assert tar.getmember("opt/mpich/lib/libmpi.so.12").mode == 0o755
