@@ -3,9 +3,13 @@
 import os
 import sys
 import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from common import WORK, Targets, mpiaudit, toolchain_of
+
+from auditor.build.workspace import place_sources
 
 MOST_OVERHEAD, MOST_OF_FIRST = 0.03, 1 / 5
 HAS_TARGET = {"cpu-ucx": True, "cuda11.2": True, "rocm5.2": False}
@@ -34,7 +38,10 @@ def main(variants: list[str]) -> int:
     WORK.mkdir(parents=True, exist_ok=True)
     patch.write_text(PATCH)
     for variant in variants:
-        with toolchain_of(variant):
+        with toolchain_of(variant) as (plan, _, _, log):
+            # Once beforehand, so that no figure includes a download.
+            with TemporaryDirectory() as scratch:
+                place_sources(plan, Path(scratch), log)
             wall, first = timed_build(variant, "--rebuild")
         outside = wall - seconds_in(first, "configure", "make", "install")
         found = f"{outside:.1f} s of {wall:.0f} s, {outside / wall:.1%}"
