@@ -131,10 +131,8 @@ class ClusterRunner:
                 self._note(f"{cell.name}: job {job.native_id} left no result; {self._submit(cell)}")
                 return None
         del self._jobs[cell.name]
-        state = f"{job.status.state}".lower()
-        return f"job {job.native_id} ended as {state}" + f" ({job.status.message})" * bool(
-            job.status.message
-        )
+        ended_as = f"job {job.native_id} ended as {str(job.status.state).lower()}"
+        return ": ".join(filter(None, [ended_as, job.status.message]))
 
     def stop(self) -> None:
         for name in list(self._jobs):

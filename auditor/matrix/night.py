@@ -82,6 +82,7 @@ def see_through(
             continue
         if (earlier := desk.answer(cell.name, cell.digest)) and earlier.verdict == "error":
             remove_tree(desk.history.folder(desk.night, cell.name))
+            desk.file(cell.name, "ticket").unlink(missing_ok=True)
         request = Request(
             cell=cell.name,
             axes=cell.axes,
