@@ -171,3 +171,11 @@ def test_device_buffers_are_packed_and_sent(built, inside, tmp_path):
         pytest.skip(f"no GPU here; on a node with one, run {tmp_path}/work/bundle/run")
     output = subprocess.check_output([tmp_path / "work/bundle/run"], text=True, timeout=300)
     assert output.count(": right") == 8
+
+
+def test_the_kernels_second_compile_is_skipped_and_counted(built):
+    log = (built.run / "logs/build.log").read_text()
+    kernels = set(re.findall(r" -c (\S+\.(?:cu|hip))\b", log))
+    assert bool(kernels) == (built.variant.gpu.backend != "none")
+    ours = [path for path in kernels if "yaksuri_" in path]
+    assert built.audit["provenance"]["kernel_compiles_skipped"] == len(ours)
