@@ -63,11 +63,7 @@ def why(result: CellResult) -> list[str]:
 
 
 def outliers(results: Sequence[CellResult]) -> dict[str, float]:
-    """How many times the usual one of its siblings a cell's library is, where that is many."""
+    """How many times the median a cell's library is, where that is many."""
     sizes = {each.cell: each.measures.library_bytes for each in results if each.measures}
-    factors = {
-        cell: size / max(median_low(others), 1)
-        for cell, size in sizes.items()
-        if (others := [other for name, other in sizes.items() if name != cell])
-    }
+    factors = {cell: size / max(median_low(sizes.values()), 1) for cell, size in sizes.items()}
     return {cell: factor for cell, factor in factors.items() if factor >= OUTLIER_FACTOR}

@@ -62,7 +62,9 @@ def _told(night: NightReport, news: Mapping[str, list[str]]) -> Iterator[Rendera
     for each in night.cells:
         sentences = [*why(each), *news.get(each.cell, [])]
         if each.cell in large:
-            sentences.append(f"Its library is {large[each.cell]:.0f} times that of its siblings.")
+            sentences.append(
+                f"Its library is {large[each.cell]:.0f} times the median of the cells."
+            )
         if sentences:
             yield text(f"\n{each.cell}", "bold")
         for sentence in dict.fromkeys(sentences):

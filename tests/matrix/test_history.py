@@ -1,6 +1,10 @@
 import json
 import shutil
+from types import SimpleNamespace
 
+import pytest
+
+from auditor.release.news import outliers
 from auditor.release.saved import audit_of
 from tests.support.pages import Page, reached_from
 
@@ -120,3 +124,15 @@ def test_what_is_not_there_is_named(mpiaudit, night):
     ):
         outcome = mpiaudit("history", *arguments)
         assert (outcome.code, said in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "marked"),
+    [([10, 66, 50], {}), ([10, 400], {"1": 40}), ([10, 2000, 50], {"1": 40}), ([10], {})],
+)
+def test_only_a_library_far_over_the_median_is_marked(sizes, marked):
+    cells = [
+        SimpleNamespace(cell=str(number), measures=SimpleNamespace(library_bytes=size))
+        for number, size in enumerate(sizes)
+    ]
+    assert outliers(cells) == marked

@@ -40,7 +40,7 @@ def test_a_regression_is_named_with_its_input_until_it_is_accepted(night, bloat_
         "mpich.configure_args"
     ]
     text = Page((pages / "index.html").read_text()).text
-    for said in ("Now fails.", f"Changed since {good}: spec mpich.configure_args", "its siblings"):
+    for said in ("Now fails.", f"Changed since {good}: spec mpich.configure_args", "the median"):
         assert said in text
     kept = json.loads((pages.parent / "runs/b/latest/audit.json").read_text())
     assert (kept["verdict"], kept["baseline"]) == ("fail", good)
