@@ -23,10 +23,10 @@ PATCH = """\
 """
 
 
-def test_a_cell_is_compiled_through_slurm(site, tmp_path):
+def test_a_cell_is_compiled_through_slurm(request, tmp_path):
     # The site has no network, so the toolchain and the sources must be in the cache.
     run(MPIAUDIT, "build", "--variant=cpu-ucx", "--out", tmp_path / "unpatched")
-    mark = os.urandom(8).hex()
+    site, mark = request.getfixturevalue("site"), os.urandom(8).hex()
     with slurm(site) as env:
         env |= {"MPIAUDIT_CACHE": str(cache_folder())}
         here = Workplace("bwrap", site.root, None, tmp_path, env)

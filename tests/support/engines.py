@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from auditor.build.cache import cache_folder
 from tests.support.binaries import run
 
 # scripts/test-engines puts them there.
@@ -123,8 +124,9 @@ def site(folder):
 
 
 def _opened_to_all(scratch):
-    """Mounts that let the user reach Python and this checkout, when root's home holds them."""
-    needed = sorted({Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[2]})
+    """Mounts that keep Python, this checkout and the cache in reach, when root's home has them."""
+    ours = {Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[2], cache_folder()}
+    needed = sorted(filter(Path.exists, ours))
     closed = {path: [p for p in path.parents if not p.stat().st_mode & 0o001] for path in needed}
     for number, cover in enumerate({parents[-1] for parents in closed.values() if parents}):
         saved = scratch / f"covered-{number}"
