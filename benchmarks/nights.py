@@ -1,11 +1,13 @@
 """A night on which nothing changed, a night with a regression, and the site of a year."""
 
+import compileall
 import os
 import shutil
 import sys
 import time
 from datetime import timedelta
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from common import WORK, Targets, built, mpiaudit
@@ -33,7 +35,8 @@ def real_nights() -> None:
     axes = "matrix:\n  variant: [cpu-ucx, cuda11.2, rocm5.2]\n"
     matrix.write_text(axes)
     mpiaudit("matrix", matrix, "--out", OUT)
-    seconds, night = timed("matrix", matrix, "--out", OUT, "--jobs", 1)
+    turns = [timed("matrix", matrix, "--out", OUT, "--jobs", 1) for _ in range(3)]
+    seconds, night = median(seconds for seconds, _ in turns), turns[-1][1]
     cached = [cell["measures"]["cached"] for cell in night["cells"]]
     targets.equal("nothing changed, from the cache", cached, [True] * 3)
     each = seconds / len(cached)
@@ -88,6 +91,7 @@ def year() -> None:
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(Path(__file__).parents[1] / "auditor", quiet=1)
     shutil.rmtree(OUT, ignore_errors=True)
     OUT.mkdir(parents=True)
     for part in (real_nights, year):

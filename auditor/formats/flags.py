@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 Tag = TypeVar("Tag")
@@ -68,6 +69,7 @@ def run_paths(flag: str) -> list[str]:
     return flag.removeprefix(RUN_PATH).split(":") if flag.startswith(RUN_PATH) else []
 
 
+@lru_cache(maxsize=4096)
 def family(flag: str) -> str | None:
     """Of the flags in one family, the last wins."""
     if re.fullmatch(r"-O(\d*|[gsz]|fast)", flag):
