@@ -112,8 +112,9 @@ def test_limits_hold(here):
     assert outcome.code == 3
     assert "phase 'make': out of memory" in outcome.err
     log = next(here.runs.glob("*-failed/logs/build.log")).read_text()
-    assert " -j1\n" in log
-    assert here.engine == "apptainer" or "quota 75000" in log
+    seen = next(line.split() for line in log.splitlines() if line.startswith("quota "))
+    assert [word for word in seen if word.startswith("-j")] == ["-j1"]
+    assert here.engine == "apptainer" or "75000" in seen
     assert here.build("--memory=2GB", before=script).code == 0
 
 
