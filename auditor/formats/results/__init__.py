@@ -1,0 +1,1 @@
+"""What benchmarks, profilers and our own probe print, as tables."""

@@ -1,0 +1,54 @@
+"""A file of results to its tables."""
+
+import csv
+from itertools import pairwise
+from pathlib import Path
+
+from auditor.errors import UsageError
+from auditor.formats.results import caliper, imb, osu
+from auditor.formats.results.lines import lines_of
+from auditor.formats.results.memory import TableError, read_memory
+from auditor.formats.results.table import Table
+
+
+def read_text(path: Path) -> str:
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if "\0" in text[:100]:
+        raise UsageError(f"{path} is not UTF-8 text; save it as that")
+    return text
+
+
+def tables_in(text: str, source: str) -> list[Table]:
+    lines = lines_of(text)
+    tables = []
+    # One job's output may hold several programs'.
+    starts = osu.starts_in(lines)
+    others = set(range(len(lines)))
+    for start, end in pairwise([*starts, len(lines)]):
+        end = next((n for n in range(start, end) if _is_anothers(lines[n][1])), end)
+        tables += osu.read_osu(lines[start:end])
+        others -= set(range(start, end))
+    tables += imb.read_imb([lines[n] for n in sorted(others)])
+    tables += caliper.read_caliper(lines)
+    try:
+        tables = tables or read_memory(lines)
+    except TableError as error:
+        raise UsageError(f"{source}:{error.line}: {error}") from None
+    except csv.Error as error:
+        raise UsageError(f"{source} is not a table: {error}") from None
+    if not tables:
+        raise UsageError(
+            f"{source} holds no results that mpiaudit reads.\n"
+            "    It reads IMB's and OSU's output with their headings, Caliper's mpi-report, and a "
+            "table with headings such as `nodes,gb_per_node`."
+        )
+    for table in tables:
+        table.source = source
+    return sorted(tables, key=lambda table: table.line or 0)
+
+
+def _is_anothers(text: str) -> bool:
+    return any(start.match(text) for start in (imb.TITLE, imb.BLOCK, imb.HEADER, caliper.START))
