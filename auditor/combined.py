@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from auditor.document import SEVERITIES, Audit, Check, Finding, Unaudited, Verdict
+from auditor.document import Audit, Check, Finding, Unaudited
 from auditor.errors import NothingToAuditError
 from auditor.inventory.facts import File, Identity, Link, Location
 from auditor.inventory.inputs import as_text
 from auditor.inventory.spack.survey import Absence, Survey
+from auditor.judgement import revised
 
-_WORST_VERDICT_FIRST: tuple[Verdict, ...] = ("fail", "incomplete", "pass")
 _WORST_STATUS_FIRST = ("failed", "unknown", "passed", "not-applicable")
 _Placed = TypeVar("_Placed", Finding, File, Link)
 
@@ -28,49 +28,40 @@ def combined(survey: Survey, audit_one: Callable[[Path], Audit]) -> Audit:
         reasons = "".join(f"\n    {each.label} {each.reason}" for each in absent)
         raise NothingToAuditError(f"nothing to audit in {survey.root}:{reasons}")
     root, first = as_text(survey.root), audits[0]
-    starts = [(as_text(os.path.relpath(each.location.roots[0], root)), each) for each in audits]
-    findings = [_moved(each, start) for start, audit in starts for each in audit.findings]
-    # Two builds of MPICH may share one yaksa.
-    distinct = {(each.rule, each.path, each.subject): each for each in findings}
+    starts = _starts(audits, root)
     files = [_moved(each, start) for start, audit in starts for each in audit.files]
     links = [_moved(each, start) for start, audit in starts for each in audit.links]
-    verdicts = [each.verdict for each in audits]
-    if any(each.is_a_gap for each in absent):
-        verdicts.append("incomplete")
-    return Audit(
+    whole = Audit(
         tool_version=first.tool_version,
         created=first.created,
-        verdict=min(verdicts, key=_WORST_VERDICT_FIRST.index),
+        verdict="pass",
         fail_on=first.fail_on,
         location=Location(roots=[root], prefix=root, prefix_from="assumed"),
         profile=first.profile,
         profile_from=first.profile_from,
         identity=first.identity if len(audits) == 1 else Identity(),
-        findings=sorted(distinct.values(), key=lambda each: SEVERITIES.index(each.severity)),
-        checks=list(map(_worst, zip(*(each.checks for each in audits), strict=True))),
+        findings=[],
+        checks=[],
         files=list({each.path: each for each in files}.values()),
         links=list({each.path: each for each in links}.values()),
-        installs=audits,
-        unaudited=[Unaudited(spec=each.label, reason=each.reason) for each in absent],
+        unaudited=[Unaudited(spec=a.label, reason=a.reason, is_a_gap=a.is_a_gap) for a in absent],
     )
+    return with_installs(whole, audits)
 
 
-def with_install(whole: Audit, only: Audit) -> Audit:
-    """The audit of a store with one MPI, after that install was judged anew."""
-    start = os.path.relpath(only.location.roots[0], whole.location.roots[0])
-    verdicts: list[Verdict] = [
-        only.verdict,
-        "incomplete" if whole.verdict == "incomplete" else "pass",
-    ]
-    return whole.model_copy(
-        update={
-            "verdict": min(verdicts, key=_WORST_VERDICT_FIRST.index),
-            "baseline": only.baseline,
-            "findings": [_moved(each, start) for each in only.findings],
-            "checks": only.checks,
-            "installs": [only],
-        }
-    )
+def with_installs(whole: Audit, installs: list[Audit]) -> Audit:
+    """The audit of a store, with the judgement of these, its installs."""
+    starts = _starts(installs, whole.location.roots[0])
+    findings = [_moved(each, start) for start, audit in starts for each in audit.findings]
+    # Two builds of MPICH may share one yaksa.
+    distinct = {(each.rule, each.path, each.subject): each for each in findings}
+    checks = list(map(_worst, zip(*(each.checks for each in installs), strict=True)))
+    same = {name: getattr(installs[0], name) for name in ("baseline", "peers")}
+    return revised(whole, (checks, list(distinct.values())), installs=installs, **same)
+
+
+def _starts(audits: list[Audit], root: str) -> list[tuple[str, Audit]]:
+    return [(as_text(os.path.relpath(each.location.roots[0], root)), each) for each in audits]
 
 
 def _moved(record: _Placed, start: str) -> _Placed:

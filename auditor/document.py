@@ -5,14 +5,17 @@ from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from auditor.formats.results.probe import Probe
 from auditor.inventory.facts import File, Identity, Link, Location, Package
 from auditor.provenance import Provenance
+from auditor.rules.address_table import AddressTable
 from auditor.rules.gpu_support import GpuSupport
 from auditor.rules.profiles import ChosenBy
 from auditor.rules.registry import Severity
 from auditor.rules.remedies.records import Remedies
 from auditor.rules.surplus import Waste
 from auditor.spec.policy import ProfileName
+from auditor.spec.waivers import Waiver
 
 AUDIT = "audit.json"
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -33,6 +36,10 @@ class Finding(BaseModel):
     """The audit's `remedies` mend it."""
     line: int | None = None
     evidence: str | None = None
+    bytes: int | None = None
+    waiver: Waiver | None = None
+    not_waived: str | None = None
+    """Why a waiver that matches does not excuse it."""
 
 
 class Check(BaseModel):
@@ -67,6 +74,8 @@ class Document(BaseModel):
 class Unaudited(BaseModel):
     spec: str
     reason: str
+    is_a_gap: bool = False
+    """It keeps the audit from passing."""
 
 
 class Audit(Document):
@@ -80,12 +89,16 @@ class Audit(Document):
     packages: list[Package] = []
     build_logs: list[str] = []
     baseline: str | None = None
+    peers: list[str] = []
+    waivers: list[Waiver] = []
     identity: Identity
     findings: list[Finding]
     checks: list[Check]
     remedies: Remedies | None = None
     waste: Waste | None = None
     gpu_support: GpuSupport | None = None
+    address_table: AddressTable | None = None
+    probes: list[Probe] = []
     variant: dict[str, Any] | None = None
     provenance: Provenance | None = None
     files: list[File]

@@ -1,33 +1,26 @@
 """The audit: inventory, rules, verdict."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from auditor import __version__
-from auditor.combined import combined, with_install
-from auditor.document import SEVERITIES, Audit, Check, Finding, Status, Verdict
+from auditor.combined import combined, with_installs
+from auditor.document import Audit, Check, Finding
 from auditor.errors import UsageError
-from auditor.files import value_digest
+from auditor.formats.results.probe import Probe
 from auditor.inventory.facts import Install
 from auditor.inventory.install import take_inventory
 from auditor.inventory.spack.survey import survey
+from auditor.judgement import Outcome, apply, apply_all, gathered, policy_in, revised, verdict
 from auditor.provenance import Provenance
+from auditor.rules.address_table import table_if_known
 from auditor.rules.baseline import BASELINE_RULES
 from auditor.rules.gpu_support import gpu_support
-from auditor.rules.readable import UNREADABLE
-from auditor.rules.registry import (
-    RULES,
-    Case,
-    Fault,
-    NoJudgementError,
-    NotApplicableError,
-    Rule,
-    Severity,
-)
+from auditor.rules.registry import RULES, Case, Fault, Rule, Severity, rules_about
 from auditor.rules.remedies.plan import plan_remedies
 from auditor.rules.surplus import waste
 from auditor.spec.policy import ProfileName
@@ -35,8 +28,7 @@ from auditor.spec.spack.asked import with_spec
 from auditor.spec.spack.recipe import PARTS_OF_MPI
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
-
-_LIBRARY_VERSION = re.compile(r"(?<=\.so)(\.\d+)+$")
+from auditor.waiving import waived
 
 
 def audit(
@@ -68,8 +60,8 @@ def audit(
         asked_profile=profile,
         unknown_options=tuple(provenance.unknown_options or ()) if provenance else (),
     )
-    checks, findings = judge(case, RULES)
-    return Audit(
+    checks, findings = judge(case, rules_about("install"))
+    result = Audit(
         tool_version=__version__,
         created=datetime.now(UTC).replace(microsecond=0),
         verdict=verdict(findings, fail_on),
@@ -85,33 +77,49 @@ def audit(
         remedies=case.remedies,
         waste=waste(install),
         gpu_support=gpu_support(install),
+        address_table=table_if_known(case),
         variant=variant.as_data() if variant else None,
         provenance=provenance,
         files=[file.model_copy(update={"dynamic_symbols": None}) for file in install.files],
         links=install.links,
     )
+    return waived(measured(result, []), [])
 
 
 def against(result: Audit, baseline: Audit, label: str) -> Audit:
     """The audit, judged anew by the rules that need a baseline. Saved facts are enough for them."""
-    if len(result.installs) > 1 or len(baseline.installs) > 1:
-        raise UsageError("a baseline is for one install; name one MPI's prefix, not the store")
-    baseline = baseline.installs[0] if baseline.installs else baseline
-    if result.installs:
-        return with_install(result, against(result.installs[0], baseline, label))
-    variant = Variant.model_validate({"policy": (result.variant or {}).get("policy")})
-    case = Case(_facts(result), variant, asked_profile=result.profile, baseline=_facts(baseline))
-    checks, findings = judge(case, BASELINE_RULES)
-    checks += [each for each in result.checks if each.rule not in BASELINE_RULES]
-    findings += [each for each in result.findings if each.rule not in BASELINE_RULES]
-    return result.model_copy(
-        update={
-            "baseline": label,
-            "verdict": verdict(findings, result.fail_on),
-            "checks": sorted(checks, key=lambda each: each.rule),
-            "findings": sorted(findings, key=lambda each: SEVERITIES.index(each.severity)),
-        }
-    )
+    earlier = _facts(_only(baseline, "a baseline"))
+    case = replace(saved_case(_only(result, "a baseline")), baseline=earlier)
+    return _anew(result, judge(case, BASELINE_RULES), baseline=label)
+
+
+def beside(result: Audit, peers: Mapping[str, Audit]) -> Audit:
+    """The audit, judged as one of the installs that run one job."""
+    others = {label: _facts(_only(peer, "a peer")) for label, peer in peers.items()}
+    case = replace(saved_case(_only(result, "a peer")), peers=others)
+    return _anew(result, judge(case, ["heterogeneous"]), peers=list(peers))
+
+
+def measured(result: Audit, probes: Sequence[Probe]) -> Audit:
+    outcome = apply_all(rules_about("probes"), probes, policy_in(result))
+    return revised(result, outcome, probes=list(probes))
+
+
+def _only(audit: Audit, what: str) -> Audit:
+    if len(audit.installs) > 1:
+        raise UsageError(f"{what} is for one install; name one MPI's prefix, not the store")
+    return audit.installs[0] if audit.installs else audit
+
+
+def _anew(result: Audit, outcome: Outcome, **fields: object) -> Audit:
+    install = revised(result.installs[0] if result.installs else result, outcome, **fields)
+    whole = with_installs(result, [install]) if result.installs else install
+    return waived(whole, result.waivers) if result.waivers else whole
+
+
+def saved_case(saved: Audit) -> Case:
+    variant = Variant(policy=policy_in(saved))
+    return Case(_facts(saved), variant, remedies=saved.remedies, asked_profile=saved.profile)
 
 
 def _facts(saved: Audit) -> Install:
@@ -129,68 +137,33 @@ def case_of(install: Install, variant: Variant | None, build_dir: str | None = N
     return Case(install, variant, build_dir, toolchain, plan_remedies(install, variant, toolchain))
 
 
-def judge(case: Case, rule_ids: Iterable[str]) -> tuple[list[Check], list[Finding]]:
+def judge(case: Case, rule_ids: Iterable[str]) -> Outcome:
     """The findings come gravest first."""
-    outcomes = [_apply(RULES[rule_id], case) for rule_id in sorted(rule_ids)]
-    findings = [finding for _, found in outcomes for finding in found]
-    findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
-    return [check for check, _ in outcomes], findings
+    return gathered([_apply(RULES[rule_id], case) for rule_id in sorted(rule_ids)])
 
 
 def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
-    asked = (case.policy.severity or {}).get(rule.id)
-    level = asked or case.profile.severity.get(rule.id, rule.severity)
-    findings: dict[tuple[str, str], Finding] = {}
-    status: Status = "passed"
-    reason = None
-    try:
-        if level == "off":
-            raise NotApplicableError("the policy turns it off")
-        for fault in rule.check(case):
-            # Only a site overrules what the rule itself finds less grave than usual.
-            own = "note" if _is_anothers(fault.path, case) else fault.severity or level
-            severity = level if asked else max(level, own, key=SEVERITIES.index)
-            findings.setdefault((fault.path, fault.subject), _finding(rule, fault, severity, case))
-    except NoJudgementError as why:
-        status, reason = why.status, str(why)
-    if findings:
-        status, reason = "failed", None
-    elif status == "passed" and any(file.error for file in case.install.files):
-        status, reason = "unknown", "not every file could be read"
-    check = Check(rule=rule.id, status=status, summary=rule.summary, reason=reason)
-    return check, list(findings.values())
+    check, findings = apply(
+        rule,
+        case,
+        case.policy,
+        usual=case.profile.severity.get(rule.id),
+        is_anothers=partial(_is_anothers, case),
+        lasting=partial(_lasting, case),
+    )
+    if check.status == "passed" and any(file.error for file in case.install.files):
+        check.status, check.reason = "unknown", "not every file could be read"
+    return check, findings
 
 
-def _is_anothers(path: str, case: Case) -> bool:
+def _is_anothers(case: Case, path: str) -> bool:
     """A fault in a dependency, such as CUDA's runtime, is not this build's to mend."""
     dependency = case.install.dependency_at(path)
     return dependency is not None and dependency.name not in PARTS_OF_MPI
 
 
-def _finding(rule: Rule, fault: Fault, severity: Severity, case: Case) -> Finding:
-    # The same fault keeps its fingerprint through a version bump or a move.
-    prefix = case.install.location.prefix
-    subject = re.sub(f"^{re.escape(prefix)}(?=/|$)", "$PREFIX", fault.subject)
-    path = fault.path
+def _lasting(case: Case, fault: Fault) -> tuple[str, str]:
+    prefix, path = case.install.location.prefix, fault.path
     if dependency := case.install.dependency_at(path):
         path = f"^{dependency.name}{path.removeprefix(str(dependency.folder))}"
-    lasting = [rule.id, *(_LIBRARY_VERSION.sub("", text) for text in (path, subject))]
-    return Finding(
-        rule=rule.id,
-        severity=severity,
-        path=fault.path,
-        subject=fault.subject,
-        message=fault.message,
-        remedy=fault.remedy or rule.remedy,
-        fingerprint=value_digest(lasting)[:16],
-        see_remedies=fault.see_remedies,
-        line=fault.line,
-        evidence=fault.evidence,
-    )
-
-
-def verdict(findings: list[Finding], fail_on: Severity) -> Verdict:
-    failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
-    if any(each.severity in failing and each.rule != UNREADABLE for each in findings):
-        return "fail"
-    return "incomplete" if any(each.rule == UNREADABLE for each in findings) else "pass"
+    return path, re.sub(f"^{re.escape(prefix)}(?=/|$)", "$PREFIX", fault.subject)

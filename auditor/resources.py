@@ -8,6 +8,7 @@ _DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 
 VARIANTS = _DATA / "variants"
 NIGHTLY = VARIANTS / "nightly.yaml"
+RELEASE = VARIANTS / "release.yaml"
 CATALOGUE = VARIANTS / "sources" / "catalogue.yaml"
 TOOLCHAINS = _DATA / "containers"
 TEMPLATES = _DATA / "reports"

@@ -2,7 +2,7 @@
 
 import os
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,10 +20,14 @@ from auditor.document import AUDIT as AUDIT
 from auditor.document import Audit
 from auditor.errors import BuildError, MpiauditError, UsageError
 from auditor.files import replacing, write_text
-from auditor.pipeline import against, audit
-from auditor.release.saved import Baseline
+from auditor.measuring import Asked, measure_run
+from auditor.pipeline import against, audit, measured
+from auditor.release.saved import Baseline, audit_in
 from auditor.report.html import render_html
 from auditor.rules.registry import Severity
+from auditor.spec.variant import Variant
+from auditor.spec.waivers import Waiver
+from auditor.waiving import waived
 
 REPORT, VARIANT = "report.html", "variant.yaml"
 _LATEST = "latest"
@@ -44,16 +48,26 @@ class Run:
     tarball: Path | None
 
 
+@dataclass(frozen=True)
+class Judging:
+    fail_on: Severity = "error"
+    baseline: Baseline | None = None
+    waivers: Sequence[Waiver] = ()
+    measure: bool = False
+
+
+_AS_USUAL = Judging()
+
+
 def run_build(
     plan: Plan,
     engine: Engine,
     options: BuildOptions,
     out: Path,
     progress: Progress,
+    judging: Judging = _AS_USUAL,
     *,
-    fail_on: Severity = "error",
     tarball: bool = False,
-    baseline: Baseline | None = None,
 ) -> Run:
     """The folder is filled under a hidden name, and gets its real one when it is whole."""
     variant = plan.variant
@@ -68,11 +82,16 @@ def run_build(
         result = audit(
             [partial / INSTALL],
             variant,
-            fail_on=fail_on,
+            fail_on=judging.fail_on,
             provenance=provenance,
             build_logs=[partial / LOGS / BUILD_LOG],
         )
-        result = against(result, *baseline) if baseline else result
+        if judging.baseline:
+            result = against(result, *judging.baseline)
+        if judging.measure:
+            (ran,) = measure_run(partial, variant, engine, Asked(), progress).measurements
+            result = measured(result, ran.probes)
+        result = waived(result, judging.waivers)
         roots = [str((folder / INSTALL).absolute())]
         result.location = result.location.model_copy(update={"roots": roots})
         write_text(partial / AUDIT, result.as_json())
@@ -95,6 +114,14 @@ def run_build(
     with replacing(folder.with_name(_LATEST)) as link:
         link.symlink_to(folder.name)
     return Run(folder, result, folder / archive if tarball else None)
+
+
+def variant_of(run: Path) -> Variant:
+    if not (run / INSTALL).is_dir():
+        raise UsageError(
+            f"{run} is no run's folder, as NAME/latest is; for an install, use --prefix"
+        )
+    return Variant.model_validate(audit_in(run).variant)
 
 
 def unfinished_runs(runs: Path) -> list[Path]:

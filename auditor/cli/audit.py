@@ -8,9 +8,13 @@ from auditor.cli.options import (
     FailOn,
     HtmlFile,
     JsonFile,
+    JunitFile,
+    MarkdownFile,
     MaxUnpacked,
     Overrides,
+    SarifFile,
     SuggestFile,
+    WaiverFiles,
     as_paths,
 )
 from auditor.errors import UsageError
@@ -55,25 +59,42 @@ def audit(
         bool, typer.Option("--kernels", help="Unpack all GPU code, and list its kernel families.")
     ] = False,
     baseline: Baseline = None,
+    peer: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="An install or saved audit that runs in the same job."),
+    ] = None,
+    waivers: WaiverFiles = None,
     suggest: SuggestFile = None,
     fail_on: FailOn = "error",
     json_file: JsonFile = None,
     html_file: HtmlFile = None,
+    markdown: MarkdownFile = None,
+    junit: JunitFile = None,
+    sarif: SarifFile = None,
 ) -> None:
     """Audit an install that exists. Nothing in it is run."""
     from auditor import pipeline
-    from auditor.cli.output import check_destinations, check_suggestion, deliver
-    from auditor.release.saved import baseline_at
+    from auditor.cli.output import Destinations, check_spares, check_suggestion, deliver
+    from auditor.release.saved import baseline_at, peers_at
+    from auditor.report import junit as as_junit
+    from auditor.report import markdown as as_markdown
+    from auditor.report import sarif as as_sarif
     from auditor.spec.load import load_variant
+    from auditor.spec.waivers import load_waivers
     from auditor.suggestion import slimmed_from_audit
+    from auditor.waiving import waived
 
     inputs = as_paths(paths)
     if prefix is not None and not prefix.startswith("/"):
         raise UsageError(f"--prefix takes an absolute path, not {prefix!r}")
-    check_destinations(json_file, html_file, suggest)
+    places = Destinations(json_file, html_file, markdown, junit, sarif)
+    places.check(suggest=suggest)
+    check_spares(waivers or [], *places, suggest)
+    excuses = load_waivers(*waivers or [])
     asked = load_variant(variant, overrides or []) if variant is not None or overrides else None
     check_suggestion(suggest, variant)
     earlier = baseline_at(as_paths(baseline or []), max_unpacked)
+    peers = peers_at(as_paths(peer or []), max_unpacked)
     result = pipeline.audit(
         inputs,
         asked,
@@ -87,6 +108,14 @@ def audit(
     )
     if earlier:
         result = pipeline.against(result, *earlier)
+    if peers:
+        result = pipeline.beside(result, peers)
+    result = waived(result, excuses)
     kept = {"Slimmed variant": suggest, "Report": html_file}
     suggestion = (suggest, lambda: slimmed_from_audit(result, asked))
-    deliver(result, json_file, html_file, kept, suggestion)
+    others = [
+        (markdown, lambda: as_markdown.of_audit(result)),
+        (junit, lambda: as_junit.of_audit(result)),
+        (sarif, lambda: as_sarif.of_audit(result)),
+    ]
+    deliver(result, json_file, html_file, kept, suggestion, *others)

@@ -13,12 +13,14 @@ from auditor.cli.options import (
     ImageNetwork,
     Jobs,
     JsonFile,
+    Measures,
     Memory,
     Overrides,
     SourceMirror,
     Timeout,
     ToolchainFrom,
     UsesCcache,
+    WaiverFiles,
     as_paths,
 )
 from auditor.errors import UsageError
@@ -61,6 +63,8 @@ def build(
     image_network: ImageNetwork = None,
     ccache: UsesCcache = True,
     baseline: Baseline = None,
+    waivers: WaiverFiles = None,
+    measure: Measures = False,
 ) -> None:
     """Build a variant in a container, audit it and write a report."""
     from auditor.build.builder import BuildOptions
@@ -72,9 +76,10 @@ def build(
     from auditor.cli.output import check_destinations, deliver, tell
     from auditor.cli.progress import ConsoleProgress
     from auditor.release.saved import baseline_at
-    from auditor.run import REPORT, run_build
+    from auditor.run import REPORT, Judging, run_build
     from auditor.spec.load import load_variant
     from auditor.spec.spack.to_variant import from_spack
+    from auditor.spec.waivers import load_waivers
 
     if (variant is None) == (spec is None):
         raise UsageError("give either --variant NAME|FILE or --spec SPEC")
@@ -94,15 +99,14 @@ def build(
         return
     check_destinations(json_file, html_file)
     earlier = baseline_at(as_paths(baseline or []))
+    judging = Judging(fail_on, earlier, load_waivers(*waivers or []), measure)
     chosen = choose_engine(engine, plan.toolchain, settings)
     options = BuildOptions(
         jobs or settings.jobs_on(chosen.cores()), timeout, rebuild, refresh_toolchain, ccache
     )
     with ConsoleProgress() as progress:
         progress.note(f"building {plan.variant.name} with {chosen.name}: {chosen.probe()}")
-        run = run_build(
-            plan, chosen, options, out, progress, fail_on=fail_on, tarball=tarball, baseline=earlier
-        )
+        run = run_build(plan, chosen, options, out, progress, judging, tarball=tarball)
     deliver(
         run.audit, json_file, html_file, {"Tarball": run.tarball, "Report": run.folder / REPORT}
     )

@@ -67,7 +67,7 @@ def forecast(
     plan = plan_for(load_variant(variant, overrides or [], for_build=True))
     mirrors = read_mirrors(debian_mirrors or [], source_mirror)
     settings = EngineOptions(toolchain_from, mirrors, cpus, memory, image_network)
-    check_destinations(json_file, html_file, suggest)
+    check_destinations(json_file, html_file, suggest=suggest)
     check_suggestion(suggest, variant)
     check_outside_sources(plan.trees, out)
     chosen = choose_engine(engine, plan.toolchain, settings)

@@ -16,11 +16,15 @@ from auditor.cli import (
     cache,
     diff,
     doctor,
+    evidence,
     forecast,
     history,
     matrix,
+    measure,
     rules,
+    signoff,
     variants,
+    waivers,
 )
 from auditor.errors import MpiauditError, UsageError
 
@@ -35,6 +39,10 @@ app.command()(diff.diff)
 app.command()(matrix.matrix)
 app.command(hidden=True)(matrix.matrix_cell)
 app.add_typer(history.app, name="history")
+app.command()(measure.measure)
+app.command()(evidence.evidence)
+app.add_typer(signoff.app, name="signoff")
+app.add_typer(waivers.app, name="waivers")
 app.add_typer(variants.app, name="variants")
 app.command()(rules.rules)
 app.command()(doctor.doctor)

@@ -9,11 +9,13 @@ from auditor.cli.options import (
     HtmlFile,
     ImageNetwork,
     JsonFile,
+    Measures,
     NightName,
     Overrides,
     SourceMirror,
     ToolchainFrom,
     UsesCcache,
+    WaiverFiles,
     memory_in,
     seconds_in,
 )
@@ -59,6 +61,8 @@ def matrix(
         Literal["error", "warning", "note"] | None,
         typer.Option(help="The least severity that fails. [default: the file's]"),
     ] = None,
+    waivers: WaiverFiles = None,
+    measure: Measures = False,
     prepare: Annotated[
         bool, typer.Option("--prepare", help="First fetch toolchains and sources, from here.")
     ] = False,
@@ -95,7 +99,14 @@ def matrix(
     if scheduler and (jobs or memory):
         raise UsageError("--jobs and --memory are for this machine; set `resources` in the file")
     check_destinations(json_file, html_file)
-    whole = load_matrix(file, overrides or [], timeout=timeout, fail_on=fail_on)
+    whole = load_matrix(
+        file,
+        overrides or [],
+        waivers or [],
+        timeout=timeout,
+        fail_on=fail_on,
+        measure=measure or None,
+    )
     tell(f"warning: {each}" for each in whole.warnings)
     cells, root = whole.only(only or []), out / whole.name
     if dry_run:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from auditor.errors import UsageError
-from auditor.units import LEAST_MEMORY, parse_duration, parse_size
+from auditor.units import LEAST_MEMORY, parse_duration, parse_percent, parse_size
 
 
 def seconds_in(text: str) -> float:
@@ -20,6 +20,13 @@ def seconds_in(text: str) -> float:
 def bytes_in(text: str) -> int:
     try:
         return parse_size(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _percent_in(text: str) -> float:
+    try:
+        return parse_percent(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 
@@ -123,6 +130,22 @@ JsonFile = Annotated[
 HtmlFile = Annotated[
     Path | None, typer.Option("--html", metavar="FILE", help="Write the HTML report here.")
 ]
+MarkdownFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write Markdown, for a pull request.")
+]
+JunitFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
+SarifFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write SARIF 2.1.0.")]
+WaiverFiles = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="Findings that are accepted for now.")
+]
+ResultBaseline = Annotated[
+    list[str] | None, typer.Option(metavar="FILE", help="Earlier results to compare with.")
+]
+Tolerance = Annotated[
+    float | None,
+    typer.Option(parser=_percent_in, metavar="N%", help="How much slower may pass. [default: 10%]"),
+]
+Measures = Annotated[bool, typer.Option("--measure", help="Also run the probe of `measure`.")]
 SuggestFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write the variant with every remedy made.")
 ]

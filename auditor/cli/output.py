@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import typer
 from rich.console import Console, RenderableType
@@ -48,11 +48,24 @@ def tell(lines: Iterable[str]) -> None:
         print(printable(line), file=sys.stderr)
 
 
+class Destinations(NamedTuple):
+    json: Path | None = None
+    html: Path | None = None
+    markdown: Path | None = None
+    junit: Path | None = None
+    sarif: Path | None = None
+
+    def check(self, **others: Path | None) -> None:
+        named = self._asdict() | others
+        check_destinations(named.pop("json"), named.pop("html"), **named)
+
+
 def check_destinations(
-    json_file: Path | None, html_file: Path | None, suggest: Path | None = None
+    json_file: Path | None, html_file: Path | None, **others: Path | None
 ) -> None:
     """Before the work, which can take an hour."""
-    named = {"--json": json_file, "--html": html_file, "--suggest": suggest}
+    named = {"--json": json_file, "--html": html_file}
+    named |= {f"--{option}": path for option, path in others.items()}
     for (one, first), (other, second) in combinations(named.items(), 2):
         if first and first == second:
             raise UsageError(f"{one} and {other} name the same place")
@@ -61,6 +74,12 @@ def check_destinations(
             raise UsageError(f"{path} is a folder; name a file to write")
         if not (holder := next(p for p in path.absolute().parents if p.exists())).is_dir():
             raise UsageError(f"cannot write {path}: {holder} is not a folder")
+
+
+def check_spares(inputs: Iterable[Path], *outputs: Path | None) -> None:
+    read = {path.resolve() for path in inputs}
+    if both := next((path for path in outputs if path and path.resolve() in read), None):
+        raise UsageError(f"a report would replace {both}; name another file")
 
 
 def check_suggestion(suggest: Path | None, variant: str | None) -> None:

@@ -9,6 +9,7 @@ from auditor.forecast import estimate
 from auditor.forecast.document import Forecast, GroupForecast
 from auditor.forecast.trial import Trial
 from auditor.inventory.facts import File, Identity, Install, Location
+from auditor.judgement import verdict
 from auditor.rules.limits import Limits, is_named_by
 from auditor.rules.registry import Case, Severity
 from auditor.sampling import standard_error
@@ -51,7 +52,7 @@ def predict(trial: Trial, variant: Variant, jobs: int, fail_on: Severity = "erro
     return Forecast(
         tool_version=__version__,
         created=datetime.now(UTC).replace(microsecond=0),
-        verdict=pipeline.verdict(findings, fail_on),
+        verdict=verdict(findings, fail_on),
         fail_on=fail_on,
         library_bytes=size,
         low=max(size - margin, 0),

@@ -1,5 +1,6 @@
 """A matrix file to cells: each one to build, impossible, or broken."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,6 +24,8 @@ from auditor.spec.load import checked_variant, read_variant
 from auditor.spec.matrix import Job, MatrixFile
 from auditor.spec.problems import Place, Problem, SpecError, suggest
 from auditor.spec.validation import validate
+from auditor.spec.waivers import Waiver, load_waivers
+from auditor.waiving import for_variant
 
 
 class _Named(Section):
@@ -38,6 +41,7 @@ class Cell:
     verdict: Literal["skipped", "error"] | None = None
     """Of a cell that has no plan."""
     reasons: list[str] = field(default_factory=list)
+    waivers: list[Waiver] = field(default_factory=list)
 
     @cached_property
     def digest(self) -> str:
@@ -48,7 +52,8 @@ class Cell:
         # Its build will meet the same error, and report it.
         with suppress(OSError):
             sources = [each.sha256 for each in self.plan.sources]
-        return value_digest([self.plan.variant.as_data(), sources, self.job.fail_on])
+        more = [each.model_dump_json() for each in self.waivers] + ["measure"] * self.job.measure
+        return value_digest([self.plan.variant.as_data(), sources, self.job.fail_on, *more])
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,12 @@ def _matching(pattern: str, labels: dict[str, list[str]]) -> set[str]:
     return set().union(*parts) if all(parts) else set()
 
 
-def load_matrix(reference: str, overrides: Sequence[str] = (), **of_every_job: object) -> Matrix:
+def load_matrix(
+    reference: str,
+    overrides: Sequence[str] = (),
+    waivers: Sequence[Path] = (),
+    **of_every_job: object,
+) -> Matrix:
     """Raise one SpecError with every mistake in the matrix file and the overrides."""
     path = resources.NIGHTLY if reference == resources.NIGHTLY.stem else Path(reference)
     file = read_file(path)
@@ -117,7 +127,12 @@ def load_matrix(reference: str, overrides: Sequence[str] = (), **of_every_job: o
     if file.problems:
         raise SpecError(file.problems)
     forced = {key: value for key, value in of_every_job.items() if value is not None}
-    cells = [replace(cell, job=cell.job.model_copy(update=forced)) for cell in cells]
+    named = (path.parent / os.path.expanduser(each) for each in checked.waivers)
+    excuses = load_waivers(*named, *waivers)
+    cells = [
+        replace(c, job=c.job.model_copy(update=forced), waivers=for_variant(excuses, c.name))
+        for c in cells
+    ]
     return Matrix(checked.name, cells, warnings)
 
 

@@ -16,6 +16,7 @@ from auditor.files import write_text
 from auditor.release.history import RUNS, SITE, History
 from auditor.release.results import CellResult, Outcome
 from auditor.spec.matrix import Job
+from auditor.spec.waivers import Waiver
 
 _WORK = "work"
 
@@ -37,6 +38,7 @@ class Request(Document):
     job: Job
     timeout: float | None
     tools: Tools
+    waivers: list[Waiver] = []
 
 
 class Status(BaseModel):

@@ -91,6 +91,7 @@ def see_through(
             job=cell.job,
             timeout=runner.timeout_of(cell),
             tools=tools,
+            waivers=cell.waivers,
         )
         desk.ask(request)
         waiting.append(cell)

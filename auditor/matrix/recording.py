@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from auditor.document import AUDIT, SEVERITIES, Audit, Finding
+from auditor.document import AUDIT, Audit, Finding
 from auditor.errors import UsageError
+from auditor.judgement import failing
 from auditor.pipeline import against
 from auditor.release.changes import Diff
 from auditor.release.diff import compare
@@ -19,7 +20,6 @@ from auditor.report import summary
 from auditor.report.html import render_html
 from auditor.report.parts import CATEGORIES, parts
 from auditor.rules.baseline import BASELINE_RULES
-from auditor.rules.readable import UNREADABLE
 from auditor.run import REPORT
 from auditor.units import count
 
@@ -124,8 +124,7 @@ def _inputs(inputs: Inputs, earlier: Baseline | None) -> Comparison | None:
 
 
 def _grave(audit: Audit) -> list[Finding]:
-    failing = SEVERITIES[: SEVERITIES.index(audit.fail_on) + 1]
-    return [f for f in audit.findings if f.severity in failing or f.rule == UNREADABLE]
+    return failing(audit.findings, audit.fail_on)
 
 
 def _reasons(audit: Audit) -> list[str]:

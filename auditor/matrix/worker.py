@@ -20,7 +20,7 @@ from auditor.matrix.desk import Desk, Request, Status, result_for
 from auditor.matrix.recording import Past, record
 from auditor.provenance import ToolchainRecord
 from auditor.release.inputs import Inputs
-from auditor.run import RunError, run_build, unfinished_runs
+from auditor.run import Judging, RunError, run_build, unfinished_runs
 from auditor.spec.variant import Variant
 
 COMMAND = "matrix-cell"
@@ -65,8 +65,7 @@ def _build(desk: Desk, request: Request, cores: int) -> None:
             BuildOptions(cores, request.timeout, tools.rebuild, ccache=tools.ccache),
             desk.runs,
             _StatusFile(desk.file(request.cell, "status")),
-            fail_on=request.job.fail_on,
-            baseline=past.baseline,
+            Judging(request.job.fail_on, past.baseline, request.waivers, request.job.measure),
         )
         folder, made = run.folder, run.audit
     except RunError as error:

@@ -10,7 +10,7 @@ from auditor.inventory import growth
 from auditor.inventory.facts import File
 from auditor.inventory.location import configured_prefix
 from auditor.inventory.pairing import paired, unversioned
-from auditor.pipeline import verdict
+from auditor.judgement import verdict
 from auditor.release.changes import Change, Delta, Diff, FileChange, Side
 from auditor.release.headlines import headlines
 from auditor.release.inputs import Inputs, changed_inputs

@@ -68,3 +68,9 @@ def baseline_at(paths: Sequence[Path], max_unpacked: int | None = None) -> Basel
         return None
     audit = audit_of(paths, partial(pipeline.audit, max_unpacked=max_unpacked))
     return Baseline(audit, ", ".join(map(as_text, paths)))
+
+
+def peers_at(paths: Sequence[Path], max_unpacked: int | None = None) -> dict[str, Audit]:
+    """Each path is one install."""
+    audit = partial(pipeline.audit, max_unpacked=max_unpacked)
+    return {as_text(path): audit_of([path], audit) for path in paths}

@@ -10,7 +10,7 @@ from auditor import resources
 from auditor.document import Audit
 from auditor.inventory.facts import File
 from auditor.provenance import Provenance
-from auditor.report import parts, summary
+from auditor.report import parts, plot, summary
 from auditor.report.treemap import treemap
 from auditor.units import count, format_change, format_duration, format_size, some_of
 
@@ -38,7 +38,7 @@ def _environment() -> jinja2.Environment:
         "parts": parts.parts,
         "member_sizes": _member_sizes,
     }
-    environment.globals |= {"summary": summary, "anchor": ""}
+    environment.globals |= {"summary": summary, "plot": plot, "anchor": ""}
     return environment
 
 

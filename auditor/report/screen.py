@@ -99,7 +99,10 @@ def _findings(result: Judged) -> Iterator[RenderableType]:
         heading = Text.assemble(
             (group.severity, _STYLES[group.severity]), " ", (group.rule, "bold")
         )
-        if group.see_remedies:
+        if group.is_waived:
+            yield one_line(text(f"waived {group.rule} in {_places(group.findings)}", "dim"))
+            yield indented(text(summary.waiver_line(group.findings[0]) or "", "dim"))
+        elif group.see_remedies:
             subjects = dict.fromkeys(finding.subject for finding in group.findings)
             main = min(group.findings, key=lambda each: each.path != library)
             what = ", ".join(subjects) if len(subjects) > 1 else main.message

@@ -42,14 +42,18 @@ class Group:
     findings: list[Finding]
 
     @property
+    def is_waived(self) -> bool:
+        return self.findings[0].waived
+
+    @property
     def see_remedies(self) -> bool:
-        return all(finding.see_remedies for finding in self.findings)
+        return all(each.see_remedies and not waiver_line(each) for each in self.findings)
 
     @property
     def by_message(self) -> dict[str, list[Finding]]:
         findings = defaultdict(list)
         for finding in self.findings:
-            findings[finding.message].append(finding)
+            findings[" ".join(filter(None, [finding.message, finding.not_waived]))].append(finding)
         return findings
 
 
@@ -57,14 +61,21 @@ def place(finding: Finding) -> str:
     return f"{finding.path}:{finding.line}" if finding.line else finding.path
 
 
+def waiver_line(finding: Finding) -> str | None:
+    if waiver := finding.waiver:
+        return f"Waived by {waiver.owner} until {waiver.expires}: {waiver.reason}"
+    return finding.not_waived
+
+
 def groups(audit: Judged) -> list[Group]:
     summaries = {check.rule: check.summary for check in audit.checks}
     grouped = defaultdict(list)
     for finding in audit.findings:
-        grouped[finding.rule, finding.severity, finding.remedy].append(finding)
+        excuse = waiver_line(finding) if finding.waived else None
+        grouped[finding.rule, finding.severity, finding.remedy, excuse].append(finding)
     return [
         Group(rule, severity, summaries[rule], remedy, findings)
-        for (rule, severity, remedy), findings in grouped.items()
+        for (rule, severity, remedy, _), findings in grouped.items()
     ]
 
 
@@ -83,8 +94,10 @@ def spack_label(audit: Audit) -> str:
 
 
 def tally(audit: Judged) -> str:
-    found = Counter(finding.severity for finding in audit.findings)
+    found = Counter(finding.severity for finding in audit.findings if not finding.waived)
     counts = [count(found[severity], severity) for severity in SEVERITIES if found[severity]]
+    if waived := sum(finding.waived for finding in audit.findings):
+        counts.append(f"{waived:,} waived")
     return ", ".join(counts) or "no findings"
 
 
@@ -93,7 +106,7 @@ def tally_with_unknown(audit: Audit) -> str:
     return tally(audit) + f"; {count(unknown, 'check')} unknown" * bool(unknown)
 
 
-def check_tally(audit: Audit) -> str:
+def check_tally(audit: Judged) -> str:
     statuses: Counter[str] = Counter(check.status for check in audit.checks)
     order = ("passed", "failed", "unknown", "not-applicable")
     return ", ".join(f"{statuses[s]} {s.replace('-', ' ')}" for s in order if statuses[s])
@@ -170,7 +183,7 @@ def attribution_caveat(file: File) -> str | None:
 
 def remedies_lead(result: Judged) -> bool:
     """The plan is the first thing said, unless something graver is beyond it."""
-    grave = [each for each in result.findings if each.severity != "note"]
+    grave = [each for each in result.findings if each.severity != "note" and not each.waived]
     gravest = [each for each in grave if each.severity == grave[0].severity]
     return has_remedies(result) and (not grave or any(each.see_remedies for each in gravest))
 

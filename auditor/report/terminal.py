@@ -100,6 +100,9 @@ def _footer(audit: Audit) -> Iterator[RenderableType]:
     for reason in dict.fromkeys(check.reason for check in unknown):
         rules = ", ".join(check.rule for check in unknown if check.reason == reason)
         yield indented(text(f"unknown: {rules} ({reason})"))
+    for status in dict.fromkeys(probe.status for probe in audit.probes):
+        names = ", ".join(probe.name for probe in audit.probes if probe.status == status)
+        yield text(f"Probes {status.replace('-', ' ')}: {names}")
     if built := audit.provenance:
         when = f" on {built.started:%Y-%m-%d}, and taken from the cache" if built.cached else ""
         took = format_duration(built.seconds)

@@ -1,8 +1,10 @@
 """Facts to findings, with no I/O. Importing a module here registers its rules."""
 
 from auditor.rules import (
+    address_table,
     archives,
     baseline,
+    benchmarks,
     build_log,
     code,
     compile_flags,
@@ -11,7 +13,11 @@ from auditor.rules import (
     gpu_bytes,
     gpu_runtime,
     inherited,
+    memory_growth,
     needed,
+    peers,
+    probes,
+    profile_shares,
     readable,
     run_path_policy,
     search_paths,
@@ -20,12 +26,15 @@ from auditor.rules import (
     spack,
     spec,
     symbols,
+    waivers,
     waste,
 )
 
 __all__ = [
+    "address_table",
     "archives",
     "baseline",
+    "benchmarks",
     "build_log",
     "code",
     "compile_flags",
@@ -34,7 +43,11 @@ __all__ = [
     "gpu_bytes",
     "gpu_runtime",
     "inherited",
+    "memory_growth",
     "needed",
+    "peers",
+    "probes",
+    "profile_shares",
     "readable",
     "run_path_policy",
     "search_paths",
@@ -43,5 +56,6 @@ __all__ = [
     "spack",
     "spec",
     "symbols",
+    "waivers",
     "waste",
 ]

@@ -56,7 +56,7 @@ def size_regression(case: Case) -> Iterator[Fault]:
             named += 0 if after.hard_link_to else after.bytes - before.bytes
             why = causes(before, after, old.identity, new.identity)
             told = [f"Grew {_growth(before.bytes, after.bytes)}.", *map(str, why)]
-            yield Fault(after.path, "size", " ".join(told))
+            yield Fault(after.path, "size", " ".join(told), bytes=after.bytes)
     was, now = install_bytes(old.files), install_bytes(new.files)
     # A lone library says nothing of the install that it came from.
     if len(old.files) > 1 and is_too_much(was, now - was - named):
@@ -64,7 +64,7 @@ def size_regression(case: Case) -> Iterator[Fault]:
         if added := [after for before, after in pairs if after and not before]:
             added.sort(key=lambda file: -file.bytes)
             message += f" New: {some_of([f'{f.path} ({format_size(f.bytes)})' for f in added])}."
-        yield Fault(".", "size", message)
+        yield Fault(".", "size", message, bytes=now)
 
 
 def _growth(before: int, after: int) -> str:

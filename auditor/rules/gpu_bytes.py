@@ -44,10 +44,11 @@ def gpu_code_uncompressed(case: Case) -> Iterator[Fault]:
             if can_compress(case.install, backend, case.toolchain):
                 plan = plan_for(case, file)
                 is_planned = bool(plan and plan.has("compress"))
-                yield Fault(file.path, backend, message, _COMPRESS[backend], None, is_planned)
+                remedy = _COMPRESS[backend]
+                yield Fault(file.path, backend, message, remedy, None, is_planned, bytes=size)
             else:
                 remedy = "This ROCm cannot compress; 6.2 and later can (gpu.compress: true)."
-                yield Fault(file.path, backend, message, remedy, "note")
+                yield Fault(file.path, backend, message, remedy, "note", bytes=size)
 
 
 @rule("gpu-debug-code", "warning", remedy="Take -G out of nvcc's flags (gpu.flags, or NVCC_FLAGS).")

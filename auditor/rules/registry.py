@@ -1,10 +1,10 @@
 """One decorator declares a rule; the audit, `mpiaudit rules` and the docs all come from it."""
 
 import inspect
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from auditor.inventory.facts import Install
 from auditor.rules.limits import policy_of
@@ -33,6 +33,8 @@ class Case:
     unknown_options: tuple[str, ...] = ()
     """Those that no configure script of the build knew."""
     baseline: Install | None = None
+    peers: Mapping[str, Install] = field(default_factory=dict)
+    """By label: the installs that are to run in one job with this one."""
 
     @property
     def policy(self) -> Policy:
@@ -64,6 +66,8 @@ class Fault:
     line: int | None = None
     evidence: str | None = None
     """What differs from place to place, so that the message can be the same in all."""
+    bytes: int | None = None
+    """The size at fault, which a waiver may cap."""
 
 
 class NoJudgementError(Exception):
@@ -92,7 +96,10 @@ def judged_in_part(unjudged: int, files: int, reason: str) -> None:
         raise PassedInPartError(f"in {count(unjudged, 'file')}, {reason}")
 
 
-Check = Callable[[Case], Iterator[Fault]]
+Scope = Literal["install", "waivers", "probes", "evidence"]
+"""What a rule is given. For an install that is a Case."""
+Check = Callable[[Any], Iterator[Fault]]
+_Declared = TypeVar("_Declared", bound=Check)
 
 
 @dataclass(frozen=True)
@@ -103,19 +110,27 @@ class Rule:
     explanation: str
     remedy: str
     check: Check
+    scope: Scope
 
 
 RULES: dict[str, Rule] = {}
 
 
-def rule(rule_id: RuleId, severity: Severity, *, remedy: str) -> Callable[[Check], Check]:
+def rules_about(scope: Scope) -> list[str]:
+    return [each.id for each in RULES.values() if each.scope == scope]
+
+
+def rule(
+    rule_id: RuleId, severity: Severity, *, remedy: str, scope: Scope = "install"
+) -> Callable[[_Declared], _Declared]:
     """The docstring's first line is the summary, and the rest the explanation."""
 
-    def register(check: Check) -> Check:
+    def register(check: _Declared) -> _Declared:
         if rule_id in RULES:
             raise ValueError(f"rule {rule_id} is declared twice")
         summary, _, rest = inspect.cleandoc(check.__doc__ or "").partition("\n\n")
-        RULES[rule_id] = Rule(rule_id, severity, summary, " ".join(rest.split()), remedy, check)
+        explanation = " ".join(rest.split())
+        RULES[rule_id] = Rule(rule_id, severity, summary, explanation, remedy, check, scope)
         return check
 
     return register

@@ -52,7 +52,7 @@ def oversized_file(case: Case) -> Iterator[Fault]:
         elif file.debug_bytes > file.bytes / 4:
             edits.append(f"Compile without -g, which takes {format_size(file.debug_bytes)}.")
         remedy = " ".join([*(edits or [_LEAVE_OUT]), _or_raise(limits.key_for(file))])
-        yield Fault(file.path, "size", message, remedy, see_remedies=bool(plan))
+        yield Fault(file.path, "size", message, remedy, see_remedies=bool(plan), bytes=file.bytes)
 
 
 def _bulk(file: File) -> str:
@@ -78,7 +78,7 @@ def oversized_component(case: Case) -> Iterator[Fault]:
                 message = f"{name} takes {format_size(size)}, over its {format_size(limit)}."
                 remedy, is_planned = _shrinking(case, file, name)
                 remedy += f" {_or_raise('max_component_size')}"
-                faults.append(Fault(file.path, name, message, remedy, see_remedies=is_planned))
+                faults.append(Fault(file.path, name, message, remedy, None, is_planned, bytes=size))
     yield from faults or _unless_hidden(case, min(budgets.values()))
 
 
@@ -104,7 +104,7 @@ def oversized_install(case: Case) -> Iterator[Fault]:
                 edits.append(f"{what}, which saves up to {format_size(saving)}.")
         remedy = " ".join([*(edits or [_LEAVE_OUT]), _or_raise("max_install_size")])
         is_enough = bool(plan and plan.steps and plan.steps[-1].install_bytes <= limit)
-        yield Fault(".", "size", message, remedy, see_remedies=is_enough)
+        yield Fault(".", "size", message, remedy, see_remedies=is_enough, bytes=size)
 
 
 @rule("dominant-component", "warning", remedy="Build the component with less in it.")
@@ -123,7 +123,9 @@ def dominant_component(case: Case) -> Iterator[Fault]:
                 remedy, is_planned = _shrinking(case, file, name)
                 is_least = name == "yaksa" and not is_planned and bool(file.yaksa_levels)
                 severity: Severity | None = "note" if is_least else None
-                faults.append(Fault(file.path, name, message, remedy, severity, is_planned))
+                faults.append(
+                    Fault(file.path, name, message, remedy, severity, is_planned, bytes=size)
+                )
     yield from faults or _unless_hidden(case, least)
 
 
@@ -165,4 +167,4 @@ def near_2gib_limit(case: Case) -> Iterator[Fault]:
             remedy = plan.in_words() if plan else None
             if file.gpu_bytes < span / 10:
                 plan, remedy = None, "Allocate its large static arrays at run time."
-            yield Fault(file.path, "loaded span", message, remedy, see_remedies=bool(plan))
+            yield Fault(file.path, "loaded span", message, remedy, None, bool(plan), bytes=span)

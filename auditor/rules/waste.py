@@ -25,7 +25,7 @@ def static_archive(case: Case) -> Iterator[Fault]:
     for file in surplus.static_twins(case.install):
         if file.bytes > case.limit("static-archive", 0):
             message = f"Takes {format_size(file.bytes)} beside the shared library of the same name."
-            yield Fault(file.path, "archive", message)
+            yield Fault(file.path, "archive", message, bytes=file.bytes)
 
 
 @rule(
@@ -42,7 +42,7 @@ def debug_info(case: Case) -> Iterator[Fault]:
     for file in sorted(surplus.with_debug_info(case.install), key=lambda file: -file.debug_bytes):
         if file.kind != "debug" and file.debug_bytes > case.limit("debug-info", 0):
             message = f"Has {format_size(file.debug_bytes)} of debug information."
-            yield Fault(file.path, "debug information", message)
+            yield Fault(file.path, "debug information", message, bytes=file.debug_bytes)
 
 
 @rule("duplicate-file", "note", remedy="Keep one, and make the others links to it.")
@@ -55,4 +55,4 @@ def duplicate_file(case: Case) -> Iterator[Fault]:
     for file, original in surplus.copies(case.install):
         if file.bytes >= case.limit("duplicate-file", 0 if file.holds_code else _LEAST_COPY):
             message = f"Is a copy of {original.path}, and takes {format_size(file.bytes)}."
-            yield Fault(file.path, original.path, message)
+            yield Fault(file.path, original.path, message, bytes=file.bytes)

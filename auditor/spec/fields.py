@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from datetime import date, datetime
 from typing import Annotated, Any
 
 from pydantic import (
@@ -62,7 +63,20 @@ def _all_flags(words: list[str]) -> list[str]:
     return words
 
 
-def _split_names(text: str) -> list[str]:
+def _day(text: str) -> date:
+    try:
+        return datetime.strptime(text.strip(), "%Y-%m-%d").date()
+    except ValueError:
+        raise ValueError(f"{text!r} is not a date; write it like 2027-03-31") from None
+
+
+def _said(text: str) -> str:
+    if not text.strip():
+        raise ValueError("has no value")
+    return text.strip()
+
+
+def split_names(text: str) -> list[str]:
     return re.findall(r"[^\s,]+", text)
 
 
@@ -91,6 +105,11 @@ Words = Annotated[list[str], _from_text(shlex.split, list[str] | str), AfterVali
 Flags = Annotated[Words, AfterValidator(_all_flags)]
 Folders = Annotated[list[str], _from_text(re.compile(r"[^\s,:]+").findall, list[str] | str)]
 """A list, or one line with colons between the items."""
-Names = Annotated[list[str], _from_text(_split_names, list[str] | str), AfterValidator(_unique)]
+listed = _from_text(split_names, list[str] | str)
+Names = Annotated[list[str], listed, AfterValidator(_unique)]
 """A list, or one line with commas or spaces between the items."""
 Paths = Annotated[list[str], _from_text(lambda path: [path] if path else [], list[str] | str)]
+Day = Annotated[date, _from_text(_day, str)]
+Text = Annotated[str, AfterValidator(_said)]
+Texts = Annotated[list[str], Field(min_length=1), _from_text(lambda text: [text], list[str] | str)]
+"""One, or a list."""

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from auditor.spec.fields import Duration, Name, Section, Size, matching
+from auditor.spec.fields import Duration, Name, Paths, Section, Size, matching
 from auditor.units import LEAST_MEMORY
 
 # PSI/J quotes other text twice in its scripts, and the scheduler then sees the quotes.
@@ -38,6 +38,7 @@ class Job(Section):
 
     timeout: Duration | None = None
     fail_on: Literal["error", "warning", "note"] = "error"
+    measure: bool = False
     resources: Resources = Resources()
     scheduler: Scheduler = Scheduler()
 
@@ -62,3 +63,4 @@ class MatrixFile(Job):
     description: str = ""
     matrix: _Free
     set: _Free = {}
+    waivers: Paths = []

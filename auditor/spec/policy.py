@@ -13,10 +13,12 @@ Component = Literal[
 ]
 ProfileName = Literal["generic", "spack", "conda", "wheel", "debian", "rpm"]
 RuleWithLimit = Literal[
+    "address-table",
     "debug-info",
     "dominant-component",
     "duplicate-file",
     "gpu-code-uncompressed",
+    "memory-growth",
     "near-2gib-limit",
     "size-regression",
     "static-archive",
@@ -30,7 +32,7 @@ def _leaves_unread_files_seen(levels: dict[RuleId, Level]) -> dict[RuleId, Level
     return levels
 
 
-class Policy(Section):
+class Budgets(Section):
     max_file_size: Size | None = None
     """For every file. By default only MPI libraries and libyaksa are limited, to 200 MB."""
     max_size_of: dict[str, Size] | None = None
@@ -39,6 +41,9 @@ class Policy(Section):
     """What a component may take of any one file: {yaksa: 30 MB}."""
     max_install_size: Size | None = None
     """For all files together."""
+
+
+class Policy(Budgets):
     max_growth: Percent | None = None
     """Of a file or the install since the baseline. By default 10%."""
     glibc: Version | None = None

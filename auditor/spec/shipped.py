@@ -16,7 +16,7 @@ class NotFoundError(LookupError):
 
 
 def names(shipped: Path) -> list[str]:
-    others = (resources.NIGHTLY,)
+    others = (resources.NIGHTLY, resources.RELEASE)
     return sorted(path.stem for path in shipped.glob("*.yaml") if path not in others)
 
 

@@ -9,7 +9,7 @@ import yaml
 
 from auditor import resources
 from auditor.document import Audit
-from auditor.rules.registry import RULES
+from auditor.rules.registry import RULES, rules_about
 from auditor.spec import shipped
 from tests.support.binaries import cuda_code, library, run
 
@@ -45,7 +45,7 @@ def test_the_audit_document(mpiaudit, libmpi):
         "waived": False,
     }
     assert finding.items() >= expected.items()
-    assert {check["rule"] for check in document["checks"]} == set(RULES)
+    assert {check["rule"] for check in document["checks"]} == RULES.keys() - rules_about("evidence")
     assert json.loads(Audit.model_validate(document).as_json()) == document
     assert "PASS" in outcome.err
 

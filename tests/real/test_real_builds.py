@@ -131,6 +131,15 @@ def test_two_ranks_run(inside):
     assert "Fortran total 3" in inside("mpifort two_ranks.f90; mpiexec -n 2 ./a.out")
 
 
+def test_the_probe_passes(built):
+    told = json.loads(subprocess.check_output([MPIAUDIT, "measure", built.run, "--json", "-"]))
+    (ran,) = told["measurements"]
+    statuses = {probe["name"]: probe["status"] for probe in ran["probes"]}
+    untried = "not-applicable" if built.variant.gpu.backend == "none" else "unknown"
+    assert (statuses.pop("device-buffers"), set(statuses.values())) == (untried, {"passed"})
+    assert ran["library_sha256"] == built.libmpi["sha256"]
+
+
 def test_nothing_of_the_build_reaches_users(built, inside):
     assert not re.search("/build|-fallow", inside("mpicc -show; mpicxx -show; mpifort -show"))
     exports = inside(f"nm -D --defined-only {built.variant.prefix}/lib/libmpi.so").splitlines()

@@ -1,0 +1,68 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from auditor.cli.options import (
+    FailOn,
+    HtmlFile,
+    JsonFile,
+    Overrides,
+    ResultBaseline,
+    Tolerance,
+    WaiverFiles,
+    as_paths,
+)
+
+
+def evidence(
+    files: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="FILE...",
+            help="IMB's or OSU's output, Caliper's mpi-report, a table of memory against nodes, "
+            "or a saved measurement.",
+        ),
+    ],
+    baseline: ResultBaseline = None,
+    tolerance: Tolerance = None,
+    binary: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="The benchmark's program, to see how it was compiled."),
+    ] = None,
+    nodes: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Project memory to this many nodes.")
+    ] = None,
+    variant: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="For its scale and its policy.")
+    ] = None,
+    overrides: Overrides = None,
+    waivers: WaiverFiles = None,
+    fail_on: FailOn = "error",
+    json_file: JsonFile = None,
+    html_file: HtmlFile = None,
+) -> None:
+    """Read benchmarks, profiles and tables of memory, and judge them."""
+    from auditor.cli.output import check_destinations, check_spares, hand_over
+    from auditor.report.evidence import render_html, render_terminal
+    from auditor.runtime.evidence import gather, judge, with_waivers
+    from auditor.spec.load import load_variant
+    from auditor.spec.waivers import load_waivers
+
+    paths, earlier = as_paths(files), as_paths(baseline or [])
+    check_destinations(json_file, html_file)
+    check_spares([*paths, *earlier], json_file, html_file)
+    asked = load_variant(variant, overrides or []) if variant is not None or overrides else None
+    result = judge(
+        gather(paths),
+        gather(earlier),
+        tolerance=tolerance,
+        variant=asked,
+        nodes=nodes,
+        binaries=binary or (),
+        fail_on=fail_on,
+    )
+    if waivers:
+        result = with_waivers(result, load_waivers(*waivers), asked)
+    outputs = [(json_file, result.as_json), (html_file, lambda: render_html(result))]
+    hand_over(result.verdict, render_terminal(result), outputs, {"Report": html_file})

@@ -1,0 +1,117 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from auditor.cli.options import (
+    DebianMirrors,
+    EngineName,
+    HtmlFile,
+    ImageNetwork,
+    JsonFile,
+    Overrides,
+    ResultBaseline,
+    SourceMirror,
+    Tolerance,
+    ToolchainFrom,
+    as_paths,
+    seconds_in,
+)
+from auditor.errors import UsageError
+from auditor.resources import DEFAULT_OUT
+
+
+def measure(
+    run: Annotated[
+        Path | None, typer.Argument(metavar="[RUN]", help="A run's folder, as NAME/latest.")
+    ] = None,
+    variant: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|FILE", help="Build this first, or take it from the cache."),
+    ] = None,
+    overrides: Overrides = None,
+    prefix: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="An MPI that is installed on this host.")
+    ] = None,
+    ranks: Annotated[
+        str | None,
+        typer.Option(metavar="N,N...", help="Where to measure memory. [default: 1,2,4,8]"),
+    ] = None,
+    launcher: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="In place of its mpiexec; it is given -n N."),
+    ] = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(parser=seconds_in, metavar="TIME", help="For each job. [default: 2m]"),
+    ] = None,
+    baseline: ResultBaseline = None,
+    tolerance: Tolerance = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where results are kept.")] = DEFAULT_OUT,
+    json_file: JsonFile = None,
+    html_file: HtmlFile = None,
+    engine: EngineName = "auto",
+    toolchain_from: ToolchainFrom = "auto",
+    debian_mirrors: DebianMirrors = None,
+    source_mirror: SourceMirror = None,
+    image_network: ImageNetwork = None,
+) -> None:
+    """Run a built MPI: check its data, and measure its latency and memory."""
+    from auditor import measuring
+    from auditor.build.builder import BuildOptions
+    from auditor.build.engines import choose_engine
+    from auditor.build.engines.base import EngineOptions
+    from auditor.build.mirrors import read_mirrors
+    from auditor.build.plan import plan_for
+    from auditor.cli.output import check_destinations, hand_over
+    from auditor.cli.progress import ConsoleProgress
+    from auditor.report.evidence import render_html, render_terminal
+    from auditor.run import run_build, variant_of
+    from auditor.runtime.evidence import gather
+    from auditor.runtime.probing import ProbeOptions
+    from auditor.spec.load import load_variant
+    from auditor.spec.toolchain import load_toolchain
+
+    if [run, variant, prefix].count(None) != 2:
+        raise UsageError("give one of a run's folder, --variant NAME|FILE and --prefix DIR")
+    if overrides and variant is None:
+        raise UsageError("--set is for --variant")
+    check_destinations(json_file, html_file)
+    usual = ProbeOptions()
+    options = ProbeOptions(
+        _counts(ranks) or usual.ranks, timeout or usual.timeout, _words(launcher)
+    )
+    asked = measuring.Asked(options, gather(as_paths(baseline or [])), tolerance)
+    mirrors = read_mirrors(debian_mirrors or [], source_mirror)
+    settings = EngineOptions(toolchain_from, mirrors, image_network=image_network)
+    with ConsoleProgress() as progress:
+        if prefix:
+            folder, result = measuring.measure_prefix(prefix, out, asked, progress)
+        else:
+            spec = (
+                variant_of(run) if run else load_variant(variant, overrides or [], for_build=True)
+            )
+            plan = None if run else plan_for(spec)
+            chosen = choose_engine(engine, load_toolchain(spec.toolchain or ""), settings)
+            if plan:
+                run = run_build(plan, chosen, BuildOptions(chosen.cores()), out, progress).folder
+            folder = run or out
+            result = measuring.measure_run(folder, spec, chosen, asked, progress)
+    outputs = [(json_file, result.as_json), (html_file, lambda: render_html(result))]
+    kept = {"Log": folder / measuring.LOG, "Report": folder / measuring.PAGE}
+    hand_over(result.verdict, render_terminal(result), outputs, kept)
+
+
+def _counts(text: str | None) -> tuple[int, ...]:
+    words = (text or "").replace(",", " ").split()
+    if not all(word.isdecimal() and int(word) for word in words):
+        raise UsageError(f"--ranks takes counts such as 2,8,32, not {text!r}")
+    return tuple(sorted(set(map(int, words))))
+
+
+def _words(command: str | None) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(command or ""))
+    except ValueError as error:
+        raise UsageError(f"--launcher cannot be split into words: {error}") from None

@@ -1,0 +1,179 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from auditor.cli.options import (
+    HtmlFile,
+    JsonFile,
+    JunitFile,
+    MarkdownFile,
+    NightName,
+    SarifFile,
+    WaiverFiles,
+    as_paths,
+)
+from auditor.errors import UsageError
+
+if TYPE_CHECKING:
+    from auditor.cli.output import Destinations
+    from auditor.signoff.document import Signoff
+
+app = typer.Typer(
+    help="Judge a release against a checklist, and record its approval.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+Runs = Annotated[
+    list[str],
+    typer.Argument(metavar="RUNS...", help="The folder of a matrix or of `build`, or single runs."),
+]
+ChecklistFile = Annotated[str, typer.Option(metavar="FILE", help="A checklist, or `release`.")]
+Baseline = Annotated[
+    list[str] | None,
+    typer.Option(metavar="RUNS", help="The last release's, in place of the checklist's."),
+]
+Confirmed = Annotated[
+    list[str] | None,
+    typer.Option("--confirm", metavar="ITEM", help="A manual item that has been done."),
+]
+
+
+@app.command()
+def check(
+    runs: Runs,
+    checklist: ChecklistFile,
+    night: NightName = None,
+    baseline: Baseline = None,
+    waivers: WaiverFiles = None,
+    confirmed: Confirmed = None,
+    json_file: JsonFile = None,
+    html_file: HtmlFile = None,
+    markdown: MarkdownFile = None,
+    junit: JunitFile = None,
+    sarif: SarifFile = None,
+) -> None:
+    """Say whether the release meets its checklist."""
+    from auditor.cli.output import Destinations
+
+    places = Destinations(json_file, html_file, markdown, junit, sarif)
+    places.check()
+    _deliver(_checked(runs, checklist, night, baseline, waivers, confirmed), places)
+
+
+@app.command()
+def approve(
+    runs: Runs,
+    checklist: ChecklistFile,
+    by: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="Who approves; with --key, as allowed signers has it."),
+    ],
+    record: Annotated[Path, typer.Option(metavar="FILE", help="Write the approval here.")] = Path(
+        "signoff.json"
+    ),
+    key: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", exists=True, dir_okay=False, help="Sign with this SSH key."),
+    ] = None,
+    comment: Annotated[str | None, typer.Option(metavar="TEXT", help="For the record.")] = None,
+    night: NightName = None,
+    baseline: Baseline = None,
+    waivers: WaiverFiles = None,
+    confirmed: Confirmed = None,
+    json_file: JsonFile = None,
+    html_file: HtmlFile = None,
+    markdown: MarkdownFile = None,
+) -> None:
+    """Check the release and, if it passes, record who approved which bytes."""
+    from auditor.cli.output import Destinations, check_spares, tell
+    from auditor.signoff import record as records
+    from auditor.signoff.signature import signature_of
+
+    places = Destinations(json_file, html_file, markdown)
+    places.check(record=record)
+    check_spares([record], json_file, html_file, markdown)
+    if not by.strip():
+        raise UsageError("--by is empty, as from a variable that is not set")
+    if taken := next(filter(Path.exists, (record, signature_of(record))), None):
+        raise UsageError(
+            f"{taken} exists, and an approval is never replaced; name another --record"
+        )
+    result = _checked(runs, checklist, night, baseline, waivers, confirmed)
+    if result.verdict != "pass":
+        pending = [f"--confirm {each.label}" for each in result.items if each.status == "pending"]
+        hint = f" Once they are done, add {' '.join(pending)}." if result.verdict != "fail" else ""
+        tell([f"Nothing was approved, since not every item is met.{hint}"])
+        _deliver(result, places)
+    _deliver(records.approve(result, record, by.strip(), comment, key), places, record)
+
+
+@app.command()
+def verify(
+    record: Annotated[Path, typer.Argument(metavar="[RECORD]")] = Path("signoff.json"),
+    allowed_signers: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", exists=True, dir_okay=False, help="Require a signature by one of these."
+        ),
+    ] = None,
+    install: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VARIANT=DIR", help="Verify this copy, in place of the runs."),
+    ] = None,
+    artifacts_only: Annotated[
+        bool, typer.Option("--artifacts-only", help="Let the checklist and evidence have changed.")
+    ] = False,
+    json_file: JsonFile = None,
+    html_file: HtmlFile = None,
+) -> None:
+    """Hash the artifacts again, and say whether they are those that were approved."""
+    from auditor.cli.output import Destinations, check_spares
+    from auditor.signoff import record as records
+
+    places = Destinations(json_file, html_file)
+    places.check()
+    check_spares([record], json_file, html_file)
+    copies = [text.partition("=") for text in install or []]
+    if not all(name and folder for name, _, folder in copies):
+        raise UsageError("--install takes VARIANT=DIR, as cpu-ucx=/opt/mpich")
+    installs = {name: Path(folder) for name, _, folder in copies}
+    if len(installs) < len(copies):
+        raise UsageError("--install names a variant twice; verify one copy of it at a time")
+    result = records.verify(record, allowed_signers, installs, artifacts_only=artifacts_only)
+    _deliver(result, places)
+
+
+def _checked(
+    runs: list[str],
+    checklist: str,
+    night: str | None,
+    baseline: list[str] | None,
+    waivers: list[Path] | None,
+    confirmed: list[str] | None,
+) -> "Signoff":
+    from auditor.signoff.check import Question
+    from auditor.signoff.check import check as judge
+    from auditor.spec.checklist import checklist_at
+    from auditor.spec.fields import split_names
+
+    names, earlier = split_names(" ".join(confirmed or [])), as_paths(baseline or [])
+    return judge(
+        Question(as_paths(runs), checklist_at(checklist), night, earlier, waivers or [], names)
+    )
+
+
+def _deliver(result: "Signoff", places: "Destinations", record: Path | None = None) -> NoReturn:
+    from auditor.cli.output import hand_over
+    from auditor.report import junit, markdown, sarif
+    from auditor.report.signoff import render_html, render_terminal
+
+    outputs = [
+        (places.json, result.as_json),
+        (places.html, lambda: render_html(result)),
+        (places.markdown, lambda: markdown.of_signoff(result)),
+        (places.junit, lambda: junit.of_signoff(result)),
+        (places.sarif, lambda: sarif.of_signoff(result)),
+    ]
+    kept = {"Record": record, "Report": places.html}
+    hand_over(result.verdict, render_terminal(result), outputs, kept)

@@ -1,0 +1,113 @@
+"""A rule's faults as findings, and findings as a verdict."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from auditor.document import SEVERITIES, Audit, Check, Finding, Status, Verdict
+from auditor.files import value_digest
+from auditor.rules.readable import UNREADABLE
+from auditor.rules.registry import (
+    RULES,
+    Fault,
+    NoJudgementError,
+    NotApplicableError,
+    Rule,
+    Severity,
+)
+from auditor.spec.policy import Level, Policy
+
+Outcome = tuple[list[Check], list[Finding]]
+_LIBRARY_VERSION = re.compile(r"(?<=\.so)(\.\d+)+$")
+
+
+def apply(
+    rule: Rule,
+    case: object,
+    policy: Policy,
+    *,
+    usual: Level | None = None,
+    is_anothers: Callable[[str], bool] = lambda _: False,
+    lasting: Callable[[Fault], tuple[str, str]] = lambda fault: (fault.path, fault.subject),
+) -> tuple[Check, list[Finding]]:
+    """`lasting` gives the path and subject that stay the same when the install moves."""
+    asked = (policy.severity or {}).get(rule.id)
+    level = asked or usual or rule.severity
+    findings: dict[tuple[str, str], Finding] = {}
+    status: Status = "passed"
+    reason = None
+    try:
+        if level == "off":
+            raise NotApplicableError("the policy turns it off")
+        for fault in rule.check(case):
+            # Only a site overrules what the rule itself finds less grave than usual.
+            own = "note" if is_anothers(fault.path) else fault.severity or level
+            severity = level if asked else max(level, own, key=SEVERITIES.index)
+            finding = _finding(rule, fault, severity, lasting(fault))
+            findings.setdefault((fault.path, fault.subject), finding)
+    except NoJudgementError as why:
+        status, reason = why.status, str(why)
+    if findings:
+        reason = reason if status == "unknown" else None
+        status = "failed"
+    check = Check(rule=rule.id, status=status, summary=rule.summary, reason=reason)
+    return check, list(findings.values())
+
+
+def _finding(rule: Rule, fault: Fault, severity: Severity, lasting: Sequence[str]) -> Finding:
+    marks = [rule.id, *(_LIBRARY_VERSION.sub("", text) for text in lasting)]
+    return Finding(
+        rule=rule.id,
+        severity=severity,
+        path=fault.path,
+        subject=fault.subject,
+        message=fault.message,
+        remedy=fault.remedy or rule.remedy,
+        fingerprint=value_digest(marks)[:16],
+        see_remedies=fault.see_remedies,
+        line=fault.line,
+        evidence=fault.evidence,
+        bytes=fault.bytes,
+    )
+
+
+def gathered(outcomes: Sequence[tuple[Check, list[Finding]]]) -> Outcome:
+    findings = (finding for _, found in outcomes for finding in found)
+    return [check for check, _ in outcomes], gravest_first(findings)
+
+
+def apply_all(rule_ids: Iterable[str], case: object, policy: Policy) -> Outcome:
+    return gathered([apply(RULES[rule_id], case, policy) for rule_id in sorted(rule_ids)])
+
+
+def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda each: (each.waived, SEVERITIES.index(each.severity)))
+
+
+def failing(findings: Iterable[Finding], fail_on: Severity) -> list[Finding]:
+    """Those that keep a result from passing."""
+    grave = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
+    return [f for f in findings if not f.waived and (f.severity in grave or f.rule == UNREADABLE)]
+
+
+def verdict(findings: list[Finding], fail_on: Severity) -> Verdict:
+    rules = {each.rule for each in failing(findings, fail_on)}
+    return "fail" if rules - {UNREADABLE} else "incomplete" if rules else "pass"
+
+
+def policy_in(audit: Audit) -> Policy:
+    return Policy.model_validate((audit.variant or {}).get("policy") or {})
+
+
+def revised(audit: Audit, outcome: Outcome, **fields: Any) -> Audit:
+    """With this outcome in place of what the same rules had said."""
+    checks, findings = outcome
+    anew = {check.rule for check in checks}
+    checks = [*checks, *(each for each in audit.checks if each.rule not in anew)]
+    findings = [*findings, *(each for each in audit.findings if each.rule not in anew)]
+    told = verdict(findings, audit.fail_on)
+    if told == "pass" and any(each.is_a_gap for each in audit.unaudited):
+        told = "incomplete"
+    checks.sort(key=lambda each: each.rule)
+    judged = {"verdict": told, "checks": checks, "findings": gravest_first(findings)}
+    return audit.model_copy(update=judged | fields)

@@ -1,0 +1,101 @@
+"""Findings as SARIF 2.1.0, for code-scanning dashboards."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+from urllib.parse import quote
+
+from auditor.document import Audit, Finding
+from auditor.files import value_digest
+from auditor.report import summary
+from auditor.report.signoff import once
+from auditor.rules.registry import RULES
+from auditor.signoff.document import Item, Signoff
+
+_SCHEMA = (
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+)
+_ITEM = "checklist-item"
+_Json = dict[str, Any]
+
+
+def of_audit(audit: Audit) -> str:
+    unknown = [f"{c.rule} is unknown: {c.reason}." for c in audit.checks if c.status == "unknown"]
+    unknown += [f"Not audited: {each.spec} {each.reason}" for each in audit.unaudited]
+    results = [_result(finding) for finding in audit.findings]
+    return _log(audit, [check.rule for check in audit.checks], results, unknown)
+
+
+def of_signoff(signoff: Signoff) -> str:
+    results = []
+    for item, findings in once(signoff):
+        results += [] if item.is_met else [_unmet(item, signoff)]
+        results += [_result(finding, item.variant) for finding in findings]
+    return _log(signoff, [result["ruleId"] for result in results], results, [])
+
+
+def _log(
+    judged: Audit | Signoff, rules: Iterable[str], results: list[_Json], notes: Sequence[str]
+) -> str:
+    described = list(map(_rule, sorted(set(rules))))
+    driver = {"name": "mpiaudit", "version": judged.tool_version, "rules": described}
+    told = [{"level": "note", "message": _text(note)} for note in notes]
+    run = {
+        "tool": {"driver": driver},
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": told}],
+        "results": results,
+        "properties": {"verdict": judged.verdict},
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
+
+
+def _text(words: str) -> _Json:
+    """In a message, braces are placeholders and brackets are links."""
+    escaped = {"{": "{{", "}": "}}", "[": r"\[", "]": r"\]"}
+    return {"text": words.translate(str.maketrans(escaped))}
+
+
+def _rule(rule_id: str) -> _Json:
+    if not (rule := RULES.get(rule_id)):
+        return {"id": rule_id, "shortDescription": {"text": "An item of the checklist is not met."}}
+    return {
+        "id": rule.id,
+        "shortDescription": {"text": rule.summary},
+        "fullDescription": {"text": rule.explanation},
+        "help": {"text": rule.remedy},
+        "defaultConfiguration": {"level": rule.severity},
+    }
+
+
+def _location(path: str, line: int | None = None) -> list[_Json]:
+    place = {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": line or 1}}
+    return [{"physicalLocation": place}]
+
+
+def _result(finding: Finding, variant: str | None = None) -> _Json:
+    told = [finding.message, finding.not_waived, f"Fix: {finding.remedy}"]
+    mark = value_digest([variant, finding.fingerprint])[:16] if variant else finding.fingerprint
+    excuse = {"kind": "external", "justification": summary.waiver_line(finding) or "Waived."}
+    return {
+        "ruleId": finding.rule,
+        "level": finding.severity,
+        "message": _text(" ".join(filter(None, told))),
+        "locations": _location(
+            f"{variant}/{finding.path}" if variant else finding.path, finding.line
+        ),
+        "partialFingerprints": {"mpiaudit/v1": mark},
+        "suppressions": [excuse] if finding.waived else [],
+        "properties": {"subject": finding.subject},
+    }
+
+
+def _unmet(item: Item, signoff: Signoff) -> _Json:
+    file = next(iter(signoff.inputs), signoff.checklist).rpartition("/")[2]
+    return {
+        "ruleId": _ITEM,
+        "level": "warning" if item.status == "pending" else "error",
+        "message": _text(f"{item.name} is {item.status}. {item.detail}".strip()),
+        "locations": _location(file),
+        "partialFingerprints": {"mpiaudit/v1": value_digest(item.name)[:16]},
+        "suppressions": [],
+    }

@@ -1,0 +1,90 @@
+"""Which waiver excuses which finding, and the rules about waivers themselves."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+
+from auditor.inventory.pairing import unversioned
+from auditor.rules.registry import Fault, NotApplicableError, rule
+from auditor.spec.waivers import Waiver
+
+WAIVER_RULES = ("waiver-expired", "waiver-unused")
+_FOLDER_OF_A_VERSION = re.compile(r"(?<=/)v?\d+(\.\d+)+((a|b|rc)\d+)?(?=[/-]|$)")
+_PATH_IN_A_FLAG = re.compile(r"[^\s=:,]*(/|\.so\b)[^\s=:,]*")
+
+
+@dataclass
+class Ledger:
+    """What became of each waiver."""
+
+    today: date
+    considered: dict[Waiver, None] = field(default_factory=dict)
+    judged: set[Waiver] = field(default_factory=set)
+    """Their rules were judged, so they had the chance to match."""
+    matched: set[Waiver] = field(default_factory=set)
+
+    def has_expired(self, waiver: Waiver) -> bool:
+        return waiver.expires < self.today
+
+
+def lasting_path(path: str) -> str:
+    return _FOLDER_OF_A_VERSION.sub("", unversioned(path.removeprefix("./"))) or "."
+
+
+def lasting_subject(subject: str) -> str:
+    """Only paths lose their versions: GLIBC_2.34 is another fault than GLIBC_2.28."""
+    return _PATH_IN_A_FLAG.sub(lambda path: lasting_path(path.group()), subject)
+
+
+def without_prefix(subject: str, prefix: str | None) -> str:
+    if not prefix or prefix == "/":
+        return subject
+    start = r"(?:^|(?<=[\s=,:])|(?<=-[IL]))"
+    return re.sub(rf"{start}{re.escape(prefix)}(?![\w.+-])", "$PREFIX", subject)
+
+
+def _waivers(ledger: Ledger) -> list[Waiver]:
+    if not ledger.considered:
+        raise NotApplicableError("there are no waivers")
+    return list(ledger.considered)
+
+
+def _fault(waiver: Waiver, told: str) -> Fault:
+    message = f"The waiver of {waiver.rule} for {waiver.subject} in {waiver.path} {told}"
+    subject = f"{waiver.rule} {waiver.path} {waiver.subject}"
+    return Fault(waiver.file, subject, message, line=waiver.line, evidence=f"owner: {waiver.owner}")
+
+
+@rule(
+    "waiver-expired",
+    "error",
+    remedy="Mend the finding and remove the waiver, or have its owner set a new date.",
+    scope="waivers",
+)
+def waiver_expired(ledger: Ledger) -> Iterator[Fault]:
+    """A waiver is past its date.
+
+    It holds to the end of that day in UTC, and then excuses nothing.
+    """
+    for waiver in filter(ledger.has_expired, _waivers(ledger)):
+        yield _fault(waiver, f"expired on {waiver.expires}.")
+
+
+@rule(
+    "waiver-unused",
+    "warning",
+    remedy="Remove it. If it is for other builds, name them in its `variants`.",
+    scope="waivers",
+)
+def waiver_unused(ledger: Ledger) -> Iterator[Fault]:
+    """A waiver matches no finding.
+
+    The fault is gone, and the waiver would let it come back unseen. A waiver is not called unused
+    when its rule is unknown, or lacks the baseline, peer, log or evidence that it reads.
+    """
+    for waiver in _waivers(ledger):
+        if waiver in ledger.judged and waiver not in ledger.matched:
+            hint = " Waivers take no globs." if "*" in waiver.path + waiver.subject else ""
+            if not ledger.has_expired(waiver):
+                yield _fault(waiver, f"matches no finding.{hint}")

@@ -1,0 +1,1 @@
+"""How a library behaves when it runs: our own probe, and the evidence of others."""

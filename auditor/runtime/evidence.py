@@ -1,0 +1,163 @@
+"""Files of results to one judgement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from auditor import __version__, pipeline
+from auditor.document import Check, Finding, Verdict
+from auditor.errors import UsageError
+from auditor.formats.results.reader import read_text, tables_in
+from auditor.formats.results.table import Table
+from auditor.inventory.inputs import as_text
+from auditor.judgement import Outcome, apply_all, gravest_first, verdict
+from auditor.rules import memory_growth, profile_shares
+from auditor.rules.benchmarks import mark_shorter
+from auditor.rules.registry import Severity, rules_about
+from auditor.rules.results import USUAL_TOLERANCE, Results
+from auditor.rules.waivers import WAIVER_RULES
+from auditor.runtime.document import Evidence, Measurement, Result
+from auditor.spec.problems import dotted
+from auditor.spec.variant import Variant
+from auditor.spec.waivers import Waiver
+from auditor.waiving import excused, for_variant, new_ledger
+
+MEASUREMENT = "measurement.json"
+_UNOPTIMIZED = "Is compiled without optimisation, and its figures include that."
+_FOR_IMB = "IMB's src_cpp/Makefile puts -O0 after your flags, so change it there."
+
+
+@dataclass
+class Gathered:
+    sources: list[str] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    measurements: list[Measurement] = field(default_factory=list)
+    baseline: list[Table] = field(default_factory=list)
+    """What saved results were compared with. It stands until another is named."""
+    tolerance: float = USUAL_TOLERANCE
+
+
+def file_at(path: Path) -> Path:
+    """A run's folder stands for its measurement."""
+    return path / MEASUREMENT if (path / MEASUREMENT).is_file() else path
+
+
+def gather(paths: Sequence[Path], start: Path = Path()) -> Gathered:
+    """Each is named as it was given, and lies at `start`."""
+    gathered = Gathered()
+    for path in dict.fromkeys(paths):
+        text, source = read_text(file_at(start / path)), as_text(path)
+        gathered.sources.append(source)
+        if text.lstrip().startswith("{"):
+            saved = _saved(text, source)
+            gathered.tables += [_bare(each, source) for each in saved.results]
+            gathered.baseline += filter(None, (each.baseline for each in saved.results))
+            if saved.tolerance is not None:
+                gathered.tolerance = saved.tolerance
+            gathered.measurements += saved.measurements
+        else:
+            gathered.tables += tables_in(text, source)
+    return gathered
+
+
+def _saved(text: str, source: str) -> Evidence:
+    try:
+        return Evidence.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = f"{dotted(first['loc']) or 'the whole'}: {first['msg'].lower()}"
+        raise UsageError(f"{source} is not what `evidence` or `measure` saved ({reason})") from None
+
+
+def _bare(result: Result, source: str) -> Table:
+    return Table(**result.model_dump(include=set(Table.model_fields)) | {"source": source})
+
+
+def judge(
+    gathered: Gathered,
+    baseline: Gathered | None = None,
+    *,
+    tolerance: float | None = None,
+    variant: Variant | None = None,
+    nodes: int | None = None,
+    binaries: Sequence[Path] = (),
+    fail_on: Severity = "error",
+) -> Evidence:
+    earlier = (baseline and baseline.tables) or gathered.baseline
+    if failed := next((table for table in earlier if not table.complete), None):
+        why = failed.problems[0].text if failed.problems else ""
+        raise UsageError(f"{failed.source} cannot be a baseline, since that run failed. {why}")
+    variant, tolerance = (
+        variant or Variant(),
+        gathered.tolerance if tolerance is None else tolerance,
+    )
+    results = Results(
+        gathered.tables, earlier, tolerance, nodes or variant.scale.nodes, variant.policy
+    )
+    mark_shorter(results)
+    probes = [probe for each in gathered.measurements for probe in each.probes]
+    outcomes = [apply_all(rules_about("evidence"), results, variant.policy)]
+    if probes:
+        outcomes.append(apply_all(rules_about("probes"), probes, variant.policy))
+    if binaries:
+        outcomes.append(_optimisation(binaries, variant))
+    findings = gravest_first(finding for _, found in outcomes for finding in found)
+    checks = [check for judged, _ in outcomes for check in judged]
+    return Evidence(
+        tool_version=__version__,
+        created=datetime.now(UTC).replace(microsecond=0),
+        verdict=_verdict(findings, checks, fail_on),
+        fail_on=fail_on,
+        sources=gathered.sources,
+        tolerance=tolerance if earlier else None,
+        findings=findings,
+        checks=checks,
+        results=[_explained(table, results) for table in gathered.tables],
+        measurements=gathered.measurements,
+    )
+
+
+def _verdict(findings: list[Finding], checks: list[Check], fail_on: Severity) -> Verdict:
+    """A measurement in which no job ran has shown nothing."""
+    is_empty = any((each.rule, each.status) == ("probe-failed", "unknown") for each in checks)
+    told = verdict(findings, fail_on)
+    return "incomplete" if told == "pass" and is_empty else told
+
+
+def _optimisation(binaries: Sequence[Path], variant: Variant) -> Outcome:
+    audit = pipeline.audit(binaries, Variant(policy=variant.policy))
+    wanted = {"unoptimized", *(["unreadable-file"] if any(f.error for f in audit.files) else [])}
+    findings = [each for each in audit.findings if each.rule in wanted]
+    for finding in findings:
+        if finding.rule == "unoptimized" and finding.severity != "note":
+            finding.message = _UNOPTIMIZED
+            finding.remedy = _FOR_IMB if "IMB" in finding.path else finding.remedy
+    return [each for each in audit.checks if each.rule in wanted], findings
+
+
+def _explained(table: Table, results: Results) -> Result:
+    result = Result(**dict(table), baseline=results.earlier(table))
+    if table.kind == "caliper":
+        result.explanation = profile_shares.in_words(table)
+    elif table.kind == "memory":
+        result.fit = memory_growth.fit_of(table, results.nodes)
+        result.explanation = memory_growth.in_words(table, result.fit)
+    return result
+
+
+def with_waivers(
+    evidence: Evidence, waivers: Sequence[Waiver], variant: Variant | None
+) -> Evidence:
+    ledger = new_ledger()
+    # The same file may waive an install's findings too, which are not judged here.
+    ours = {"unoptimized", *rules_about("evidence")}
+    waivers = for_variant((w for w in waivers if w.rule in ours), variant.name if variant else None)
+    checks = [check for check in evidence.checks if check.rule != "unoptimized"]
+    findings = excused(checks, evidence.findings, waivers, ledger)
+    checks, more = apply_all(WAIVER_RULES, ledger, (variant or Variant()).policy)
+    findings = gravest_first([*findings, *more])
+    told = {"findings": findings, "verdict": _verdict(findings, evidence.checks, evidence.fail_on)}
+    return evidence.model_copy(update=told | {"checks": [*evidence.checks, *checks]})

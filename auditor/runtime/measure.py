@@ -1,0 +1,115 @@
+"""Run the probe against an install: in its variant's container, or on this host."""
+
+import os
+import platform
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from auditor.build import process
+from auditor.build.engines.base import Engine
+from auditor.build.log import BuildLog
+from auditor.build.progress import Progress
+from auditor.build.steps import BUILD_DIR, Command
+from auditor.errors import UsageError
+from auditor.files import file_digest
+from auditor.inventory.inputs import as_text
+from auditor.runtime.document import Measurement
+from auditor.runtime.evidence import Gathered
+from auditor.runtime.probing import SOURCE, Bench, ProbeOptions, Probing
+from auditor.spec.toolchain import load_toolchain
+from auditor.spec.variant import Variant
+
+# A container has no network, and UCX must be told not to look for one.
+_ONE_NODE = {"UCX_TLS": "sm,self", "UCX_SOCKADDR_TLS_PRIORITY": "tcp"}
+# Open MPI starts no more ranks than there are cores, unless it is told to.
+_SHARING_CORES = {
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
+_SECONDS_TO_STOP = 5
+
+
+class _Host:
+    def run(self, command: Command, on_line: process.OnLine, deadline: float | None = None) -> int:
+        argv = ["sh", "-c", 'cd "$0" && exec "$@"', command.folder, *command.argv]
+        return process.run(argv, on_line, deadline, command.env, seconds_to_stop=_SECONDS_TO_STOP)
+
+    def collect(self, *paths: str, deadline: float | None = None) -> None:
+        """Everything is here already."""
+
+
+def in_container(
+    install: Path,
+    variant: Variant,
+    engine: Engine,
+    options: ProbeOptions,
+    log: Path,
+    progress: Progress,
+) -> Gathered:
+    prefix, toolchain = variant.prefix, load_toolchain(variant.toolchain or "")
+    launcher = options.launcher or [f"{prefix}/bin/mpiexec"] * (install / "bin/mpiexec").exists()
+    with (
+        _work_folder() as work,
+        BuildLog(log, progress, None) as toolchain_log,
+        engine.image(toolchain, toolchain_log) as image,
+        engine.container(image, {BUILD_DIR: work, prefix: install.resolve()}) as container,
+    ):
+        env = _ONE_NODE | {"PATH": f"{prefix}/bin:{image.path}"}
+        bench = Bench(container, BUILD_DIR, f"{prefix}/bin/mpicc", launcher, env)
+
+        def outside(path: Path) -> Path | None:
+            return install / path.relative_to(prefix) if path.is_relative_to(prefix) else None
+
+        told = {"name": variant.name, "where": "container", "machine": image.machine}
+        return _probed(bench, options, log, progress, outside, told | {"cores": engine.cores()})
+
+
+def compiler_in(prefix: Path) -> str:
+    if not (mpicc := shutil.which("mpicc", path=prefix.absolute() / "bin")):
+        raise UsageError(f"{prefix} has no bin/mpicc that can be run; name an MPI's prefix")
+    return mpicc
+
+
+def on_host(prefix: Path, options: ProbeOptions, log: Path, progress: Progress) -> Gathered:
+    programs, mpicc = prefix.absolute() / "bin", compiler_in(prefix)
+    mpiexec = shutil.which("mpiexec", path=programs) or shutil.which("mpirun", path=programs)
+    launcher = options.launcher or ([mpiexec] if mpiexec else [])
+    env = {name: os.environ.get(name, value) for name, value in _SHARING_CORES.items()}
+    env["PATH"] = os.pathsep.join([str(programs), *os.get_exec_path()])
+    told = {"name": as_text(prefix), "where": "host", "machine": platform.machine()}
+    # Beside the log, since other nodes do not see this one's /tmp.
+    with _work_folder(log.parent) as work:
+        bench = Bench(_Host(), str(work.absolute()), mpicc, launcher, env)
+        return _probed(
+            bench, options, log, progress, Path, told | {"cores": process.usable_cores()}
+        )
+
+
+@contextmanager
+def _work_folder(parent: Path | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="mpiaudit-probe-", dir=parent) as folder:
+        shutil.copyfile(Path(__file__).with_name(SOURCE), Path(folder, SOURCE))
+        yield Path(folder)
+
+
+def _probed(
+    bench: Bench,
+    options: ProbeOptions,
+    log: Path,
+    progress: Progress,
+    outside: Callable[[Path], Path | None],
+    told: dict[str, str | int],
+) -> Gathered:
+    with log.open("a", encoding="utf-8", errors="backslashreplace") as stream:
+        probing = Probing(bench, options, stream, progress)
+        probes = probing.run()
+    library = outside(Path(probing.library)) if probing.library else None
+    digest = file_digest(library) if library and library.is_file() else None
+    facts = {"library": probing.library, "library_sha256": digest, "probes": probes}
+    measurement = Measurement.model_validate({**told, **facts})
+    for table in probing.tables:
+        table.source = measurement.name
+    return Gathered([measurement.name], probing.tables, [measurement])

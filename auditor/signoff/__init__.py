@@ -1,0 +1,1 @@
+"""A release held against a checklist, and the record of its approval."""

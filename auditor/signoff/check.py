@@ -1,0 +1,239 @@
+"""Hold a release's runs against its checklist."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from auditor import __version__, pipeline
+from auditor.document import Audit, Check, Finding
+from auditor.errors import UsageError
+from auditor.inventory.inputs import as_text
+from auditor.judgement import apply_all
+from auditor.release.saved import load_audit
+from auditor.rules.baseline import BASELINE_RULES
+from auditor.rules.readable import UNREADABLE
+from auditor.rules.waivers import WAIVER_RULES, Ledger
+from auditor.runtime.document import Measurement
+from auditor.runtime.evidence import MEASUREMENT, file_at
+from auditor.signoff import artifacts, proofs
+from auditor.signoff.document import Build, Item, Signoff, item, verdict_of
+from auditor.signoff.judging import Section
+from auditor.signoff.runs import Found, runs_in
+from auditor.spec.checklist import Checklist, OfVariant, load_checklist
+from auditor.spec.policy import Policy
+from auditor.spec.problems import suggest
+from auditor.spec.variant import Variant
+from auditor.spec.waivers import Waiver, load_waivers
+from auditor.units import some_of
+from auditor.waiving import excused, excused_audit, for_variant, name_of, new_ledger
+
+_BUDGET_RULES = {
+    "max_file_size": "oversized-file",
+    "max_size_of": "oversized-file",
+    "max_component_size": "oversized-component",
+    "max_install_size": "oversized-install",
+}
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the command line asks."""
+
+    runs: Sequence[Path]
+    checklist: Path
+    night: str | None = None
+    baseline: Sequence[Path] = ()
+    waivers: Sequence[Path] = ()
+    confirmed: Sequence[str] = ()
+
+
+def check(question: Question) -> Signoff:
+    checklist, home = load_checklist(question.checklist), question.checklist.parent
+    for name in question.confirmed:
+        if name not in checklist.manual:
+            hint = suggest(name, checklist.manual) if checklist.manual else "It has none."
+            raise UsageError(f"{name!r} is no manual item of {checklist.name}. {hint}")
+
+    def located(paths: Sequence[str]) -> list[Path]:
+        return [home / os.path.expanduser(path) for path in paths]
+
+    waiver_files = [*located(checklist.waivers), *question.waivers]
+    baseline = question.baseline or located(checklist.baseline)
+    release = _Release(
+        checklist,
+        home,
+        load_waivers(*dict.fromkeys(waiver_files)),
+        runs_in(baseline) if baseline else None,
+        inputs=[question.checklist, *waiver_files],
+    )
+    items = list(release.items(runs_in(question.runs, question.night)))
+    for name, text in checklist.manual.items():
+        items.append(
+            item("By hand", name, "passed" if name in question.confirmed else "pending", text)
+        )
+    digests = {as_text(path.resolve()): artifacts.digest_of(path) for path in release.inputs}
+    return Signoff(
+        tool_version=__version__,
+        created=datetime.now(UTC).replace(microsecond=0),
+        verdict=verdict_of(items),
+        checklist=checklist.name,
+        description=checklist.description,
+        items=items,
+        builds=release.builds,
+        inputs={path: digest for path, digest in digests.items() if digest},
+    )
+
+
+@dataclass
+class _Release:
+    checklist: Checklist
+    home: Path
+    waivers: list[Waiver]
+    baseline: dict[str, Found] | None
+    inputs: list[Path]
+    ledger: Ledger = field(default_factory=new_ledger)
+    audits: dict[str, Audit] = field(default_factory=dict)
+    builds: list[Build] = field(default_factory=list)
+
+    def items(self, runs: dict[str, Found]) -> Iterator[Item]:
+        built = {name: self._load(name, runs.get(name)) for name in self.checklist.variants}
+        evidence, measured = self._evidence()
+        for name, demands in self.checklist.variants.items():
+            yield built[name]
+            if name in self.audits:
+                yield from self._of_variant(name, demands, runs[name], measured.get(name, []))
+        for name, members in self.checklist.groups.items():
+            yield self._group(name, members)
+        yield from evidence
+        self.ledger.considered |= dict.fromkeys(self.waivers)
+        if self.ledger.considered:
+            outcome = apply_all(WAIVER_RULES, self.ledger, Policy())
+            every = (self.checklist, *self.checklist.variants.values())
+            required = [r for r in WAIVER_RULES if any(r in each.rules for each in every)]
+            yield self._section("Waivers").judged("in order", *outcome, required)
+
+    def _section(self, name: str, variant: str | None = None) -> Section:
+        return Section(name, self.checklist.fail_on, variant)
+
+    def _load(self, name: str, run: Found | None) -> Item:
+        if run is None or run.audit is None:
+            return item(
+                name, "built", "failed", (run and run.failure) or "It is not among the runs."
+            )
+        try:
+            audit = load_audit(run.audit)
+        except UsageError as error:
+            return item(name, "built", "failed", str(error))
+        if name_of(audit) != name:
+            return item(name, "built", "failed", f"Its folder holds a build of {name_of(audit)}.")
+        self.audits[name] = audit
+        identity = audit.identity
+        told = " ".join(filter(None, [identity.version, identity.device]))
+        return item(
+            name, "built", "passed", f"{told}, audited {audit.created:%Y-%m-%d}".lstrip(", ")
+        )
+
+    def _waivers_of(self, name: str) -> list[Waiver]:
+        """The build's own too, unless the checklist has renewed them."""
+        ours = for_variant(self.waivers, name)
+        said = {(each.rule, each.path, each.subject) for each in ours}
+        own = self.audits[name].waivers
+        return [*ours, *(w for w in own if (w.rule, w.path, w.subject) not in said)]
+
+    def _excused(self, name: str, checks: list[Check], findings: list[Finding]) -> list[Finding]:
+        prefix = self.audits[name].location.prefix
+        return excused(checks, findings, self._waivers_of(name), self.ledger, prefix)
+
+    def _of_variant(
+        self, name: str, demands: OfVariant, run: Found, measured: list[Measurement]
+    ) -> Iterator[Item]:
+        section, audit = self._section(name, name), self.audits[name]
+        yield self._unchanged(section, run, audit)
+        earlier = self._earlier(name, run)
+        if isinstance(earlier, Audit):
+            audit = pipeline.against(audit, earlier, "the baseline release")
+        audit = excused_audit(audit, self._waivers_of(name), self.ledger)
+        apart = {*WAIVER_RULES, *(BASELINE_RULES if isinstance(earlier, Audit) else ())}
+        findings = [each for each in audit.findings if each.rule not in apart]
+        yield section.judged("audit", audit.checks, findings, [UNREADABLE])
+        for rule in dict.fromkeys([*self.checklist.rules, *demands.rules]):
+            if rule not in WAIVER_RULES:
+                yield section.rule(rule, audit.checks, audit.findings)
+        yield from self._budgets(section, demands, audit)
+        if isinstance(earlier, Audit):
+            compared = [each for each in audit.findings if each.rule in BASELINE_RULES]
+            is_known = all(c.status != "unknown" for c in audit.checks if c.rule == "abi-break")
+            required = ["size-regression"] if is_known else BASELINE_RULES
+            told = (
+                f"Against {earlier.identity.version or 'the audit'} of {earlier.created:%Y-%m-%d}."
+            )
+            yield section.judged("baseline", audit.checks, compared, required, told)
+        elif earlier:
+            yield section.item("baseline", "passed" if demands.new else "unknown", earlier)
+        own = [run.folder / MEASUREMENT] if run.folder else []
+        wanted = [*self.checklist.probes, *demands.probes]
+        yield from proofs.probes(section, audit, wanted, filter(Path.is_file, own), measured)
+
+    def _unchanged(self, section: Section, run: Found, audit: Audit) -> Item:
+        label = "unchanged since its audit"
+        if run.folder is None:
+            return section.item(label, "failed", "Its run was pruned, or is on another machine.")
+        self.builds.append(build := artifacts.build_of(section.name, run.folder, audit))
+        changes = list(artifacts.changes_since_audit(build, run.folder, audit.location.prefix))
+        return section.item(label, "failed" if changes else "passed", some_of(changes))
+
+    def _earlier(self, name: str, own: Found) -> Audit | str | None:
+        """Its audit in the baseline, or why there is none."""
+        if self.baseline is None:
+            return None
+        if not (run := self.baseline.get(name)) or not run.audit:
+            return f"The baseline has no {name}, which passes only with `new: true`."
+        if run.folder and run.folder == own.folder:
+            raise UsageError(f"the baseline of {name} is the run itself; name the last release's")
+        self.inputs.append(run.audit)
+        return load_audit(run.audit)
+
+    def _budgets(self, section: Section, demands: OfVariant, audit: Audit) -> Iterator[Item]:
+        budgets = self.checklist.budgets.model_dump(exclude_none=True)
+        for key, own in demands.budgets.model_dump(exclude_none=True).items():
+            budgets[key] = budgets.get(key, {}) | own if isinstance(own, dict) else own
+        if rules := sorted({_BUDGET_RULES[key] for key in budgets}):
+            case = replace(pipeline.saved_case(audit), variant=Variant(policy=Policy(**budgets)))
+            checks, findings = pipeline.judge(case, rules)
+            for finding in findings:
+                finding.remedy = finding.remedy.replace("raise policy.", "raise budgets.")
+            findings = self._excused(section.name, checks, findings)
+            yield section.judged("budgets", checks, findings, rules)
+
+    def _group(self, name: str, members: list[str]) -> Item:
+        section = self._section("One job")
+        if absent := [each for each in members if each not in self.audits]:
+            return section.item(name, "unknown", f"There is no build of {some_of(absent)}.")
+        checks, findings = [], []
+        for place, member in enumerate(members[:-1]):
+            peers = {each: self.audits[each] for each in members[place + 1 :]}
+            judged = pipeline.beside(self.audits[member], peers)
+            own = [each for each in judged.checks if each.rule == "heterogeneous"]
+            found = [each for each in judged.findings if each.rule == "heterogeneous"]
+            for finding in self._excused(member, own, found):
+                findings.append(finding.model_copy(update={"path": f"{member}/{finding.path}"}))
+            checks += own
+        # The last one speaks for the rule.
+        checks.sort(key=lambda each: each.status not in ("passed", "failed"))
+        return section.judged(name, checks, findings, ["heterogeneous"], f"{some_of(members, 9)}.")
+
+    def _evidence(self) -> tuple[list[Item], dict[str, list[Measurement]]]:
+        items, measured = [], dict[str, list[Measurement]]()
+        for name, proof in self.checklist.evidence.items():
+            named = (os.path.expanduser(p) for p in (*proof.files, *proof.baseline, *proof.binary))
+            self.inputs += [file_at(self.home / path) for path in named]
+            audit = self.audits.get(proof.variant or "")
+            waivers = for_variant(self.waivers, proof.variant)
+            judged, measurements = proofs.evidence(
+                self._section("Evidence"), name, proof, self.home, audit, waivers, self.ledger
+            )
+            items.append(judged)
+            measured.setdefault(proof.variant or "", []).extend(measurements)
+        return items, measured

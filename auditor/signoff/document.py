@@ -1,0 +1,84 @@
+"""What `signoff check` reports, and with an approval, what `signoff approve` records."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from auditor.document import Document, Finding, Verdict
+
+ItemStatus = Literal["passed", "waived", "failed", "unknown", "pending"]
+
+
+class Item(BaseModel):
+    name: str
+    status: ItemStatus
+    section: str
+    variant: str | None = None
+    """The one whose install its findings' paths are in."""
+    detail: str = ""
+    findings: list[Finding] = []
+
+    @property
+    def label(self) -> str:
+        return self.name.removeprefix(f"{self.section}: ")
+
+    @property
+    def is_met(self) -> bool:
+        return self.status in ("passed", "waived")
+
+
+def item(
+    section: str,
+    label: str,
+    status: ItemStatus,
+    detail: str = "",
+    findings: Iterable[Finding] = (),
+    variant: str | None = None,
+) -> Item:
+    told = {"section": section, "variant": variant, "detail": detail, "findings": list(findings)}
+    return Item.model_validate({"name": f"{section}: {label}", "status": status, **told})
+
+
+class Contents(BaseModel):
+    files: dict[str, str | None] = {}
+    """The sha256 of each."""
+    links: dict[str, str] = {}
+
+
+class Build(BaseModel):
+    variant: str
+    run: str
+    library: str
+    library_sha256: str | None
+    install: Contents
+    beside: dict[str, str]
+    """The sha256 of the run's audit, measurement and tarball."""
+
+
+class Approval(BaseModel):
+    by: str
+    at: datetime
+    comment: str | None = None
+    signed: bool = False
+
+
+class Signoff(Document):
+    tool_version: str
+    created: datetime
+    verdict: Verdict
+    checklist: str
+    description: str = ""
+    items: list[Item]
+    builds: list[Build]
+    inputs: dict[str, str]
+    """The sha256 of the checklist, and of the waivers, baselines and evidence that it names."""
+    approval: Approval | None = None
+    digest: str | None = None
+    """Of the rest of a record. It shows an accident; only a signature shows a forgery."""
+
+
+def verdict_of(items: Iterable[Item]) -> Verdict:
+    unmet = {each.status for each in items if not each.is_met}
+    return "fail" if unmet - {"pending"} else "incomplete" if unmet else "pass"

@@ -1,0 +1,70 @@
+"""Checks and findings as items. What is required passes only if it was judged."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from auditor.document import Check, Finding
+from auditor.judgement import failing
+from auditor.rules.registry import RULES, Severity
+from auditor.signoff.document import Item, ItemStatus, item
+from auditor.units import count, some_of
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    fail_on: Severity
+    variant: str | None = None
+
+    def item(
+        self, label: str, status: ItemStatus, detail: str = "", findings: Iterable[Finding] = ()
+    ) -> Item:
+        return item(self.name, label, status, detail, findings, self.variant)
+
+    def judged(
+        self,
+        label: str,
+        checks: Sequence[Check],
+        findings: Sequence[Finding],
+        required: Sequence[str] = (),
+        passed: str = "",
+    ) -> Item:
+        """It fails on a finding as grave as `fail_on`, or on one of a required rule."""
+        against = failing(findings, self.fail_on)
+        against += [f for f in _counting(findings, required) if not f.waived and f not in against]
+        shown = [f for f in findings if f.severity != "note" or f.waived or f in against]
+        if against:
+            return self.item(label, "failed", _tally(against), shown)
+        if unjudged := list(_unjudged(checks, required)):
+            return self.item(label, "unknown", " ".join(unjudged), shown)
+        waived = [each for each in findings if each.waived]
+        told = f"{passed} Waived: {_tally(waived)}".lstrip() if waived else passed
+        return self.item(label, "waived" if waived else "passed", told, shown)
+
+    def rule(self, rule_id: str, checks: Sequence[Check], findings: Sequence[Finding]) -> Item:
+        own = _counting(findings, [rule_id])
+        caveat = next((check.reason for check in checks if check.rule == rule_id), None)
+        told = f"In part: {caveat}." if caveat else ""
+        return self.judged(f"rule {rule_id}", checks, own, [rule_id], told)
+
+
+def _counting(findings: Iterable[Finding], rules: Sequence[str]) -> list[Finding]:
+    """Not the notes that a graver rule gives where nothing can be done."""
+    own = (each for each in findings if each.rule in rules)
+    return [f for f in own if f.severity != "note" or RULES[f.rule].severity == "note"]
+
+
+def _unjudged(checks: Sequence[Check], required: Iterable[str]) -> Iterator[str]:
+    by_rule = {check.rule: check for check in checks}
+    for rule in required:
+        if rule not in by_rule:
+            yield f"{rule} was not judged here."
+        elif by_rule[rule].status == "failed" and by_rule[rule].reason:
+            yield f"{rule} is unknown in part: {by_rule[rule].reason}."
+        elif by_rule[rule].status not in ("passed", "failed"):
+            yield f"{rule} is {by_rule[rule].status.replace('-', ' ')}: {by_rule[rule].reason}."
+
+
+def _tally(findings: Sequence[Finding]) -> str:
+    rules = list(dict.fromkeys(each.rule for each in findings))
+    return f"{count(len(findings), 'finding')} of {some_of(rules)}."

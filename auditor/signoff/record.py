@@ -1,0 +1,115 @@
+"""Write an approval down, and later hold the files against it."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from auditor import __version__
+from auditor.errors import UsageError
+from auditor.files import value_digest, write_text
+from auditor.signoff import artifacts, signature
+from auditor.signoff.document import Approval, Build, Item, Signoff, item, verdict_of
+from auditor.spec.problems import dotted, suggest
+from auditor.units import count, some_of
+
+_DIGEST, _RECORD = "digest", "Record"
+
+
+def approve(
+    checked: Signoff, path: Path, by: str, comment: str | None, key: Path | None
+) -> Signoff:
+    """Its paths start from the record, so that it can move together with the runs."""
+    home = path.absolute().parent.resolve()
+    now = datetime.now(UTC).replace(microsecond=0)
+    record = checked.model_copy(deep=True)
+    record.approval = Approval(by=by, at=now, comment=comment, signed=key is not None)
+    record.inputs = {os.path.relpath(name, home): sha for name, sha in checked.inputs.items()}
+    for build in record.builds:
+        build.run = os.path.relpath(build.run, home)
+    record.digest = _digest_of(json.loads(record.as_json()))
+    text = record.as_json()
+    if key:
+        write_text(signature.signature_of(path), signature.sign(text.encode(), key))
+    write_text(path, text)
+    return record
+
+
+def _digest_of(stored: dict[str, object]) -> str:
+    return value_digest({key: value for key, value in stored.items() if key != _DIGEST})
+
+
+def verify(
+    path: Path,
+    allowed_signers: Path | None = None,
+    installs: Mapping[str, Path] | None = None,
+    *,
+    artifacts_only: bool = False,
+) -> Signoff:
+    """With `installs`, those copies are held against it, and nothing else."""
+    content, record, approval = _read(path)
+    home, builds = path.resolve().parent, {build.variant: build for build in record.builds}
+    is_whole = record.digest == _digest_of(json.loads(content))
+    told = f"Approved by {approval.by} on {approval.at:%Y-%m-%d}." if is_whole else "It was edited."
+    items = [item(_RECORD, "as it was written", "passed" if is_whole else "failed", told)]
+    items += _signature(path, content, approval, allowed_signers)
+    for name, folder in (installs or {}).items():
+        if name not in builds:
+            raise UsageError(f"{path} approves no {name}. {suggest(name, builds)}")
+        items.append(_as_approved(builds[name], artifacts.changes_in(folder, builds[name].install)))
+    if not installs:
+        for build in record.builds:
+            changes = artifacts.changes_since_approval(build, home / build.run)
+            items.append(_as_approved(build, changes))
+        items += [] if artifacts_only else [_inputs(record, home)]
+    now = datetime.now(UTC).replace(microsecond=0)
+    made = {"tool_version": __version__, "created": now, "digest": None}
+    return record.model_copy(update=made | {"items": items, "verdict": verdict_of(items)})
+
+
+def _read(path: Path) -> tuple[bytes, Signoff, Approval]:
+    try:
+        content = path.read_bytes()
+        record = Signoff.model_validate_json(content)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = f"{dotted(first['loc']) or 'the whole'}: {first['msg'].lower()}"
+        raise UsageError(f"{path} is not a sign-off that this mpiaudit reads ({reason})") from None
+    if record.approval is None or record.digest is None:
+        raise UsageError(f"{path} is a report, and no approval; `signoff approve` writes those")
+    return content, record, record.approval
+
+
+def _signature(path: Path, content: bytes, approval: Approval, allowed: Path | None) -> list[Item]:
+    file = signature.signature_of(path)
+    if not file.is_file():
+        is_needed = approval.signed or allowed
+        return [item(_RECORD, "signature", "failed", f"There is no {file}.")] if is_needed else []
+    is_good, told = signature.check(content, file, approval.by, allowed)
+    if is_good and not allowed:
+        told += ". Whose key that is was not checked; give --allowed-signers."
+    elif allowed and not is_good:
+        told += f" It must be whole, and by a key that {allowed} has for {approval.by}."
+    return [item(_RECORD, "signature", "passed" if is_good else "failed", told)]
+
+
+def _as_approved(build: Build, changes: Iterator[str]) -> Item:
+    if found := list(changes):
+        return item(build.variant, "as approved", "failed", some_of(found))
+    return item(build.variant, "as approved", "passed", count(len(build.install.files), "file"))
+
+
+def _inputs(record: Signoff, home: Path) -> Item:
+    """The record holds what they led to, so they need not travel with it."""
+    found = {name: artifacts.digest_of(home / name) for name in record.inputs}
+    label = "checklist, waivers and evidence"
+    if changed := [name for name, sha in found.items() if sha not in (None, record.inputs[name])]:
+        told = f"Changed: {some_of(changed)}. --artifacts-only leaves these out."
+        return item("Inputs", label, "failed", told)
+    absent = [name for name, sha in found.items() if sha is None]
+    return item("Inputs", label, "passed", f"Not here: {some_of(absent)}." if absent else "")

@@ -1,0 +1,100 @@
+"""Each variant's latest run, in whatever folder holds them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from auditor.document import AUDIT
+from auditor.errors import UsageError
+from auditor.release.history import NIGHT, SITE, History
+from auditor.release.saved import load_audit, saved_at
+from auditor.waiving import name_of
+
+_RUN = re.compile(r"(\d{8}T\d{6}Z)(?:-(\d+))?(-failed)?")
+
+
+@dataclass(frozen=True)
+class Found:
+    variant: str
+    folder: Path | None
+    failure: str | None = None
+    """Why there is no build."""
+    audit: Path | None = None
+
+
+def runs_in(paths: Sequence[Path], night: str | None = None) -> dict[str, Found]:
+    found: dict[str, Found] = {}
+    for path in paths:
+        if not path.exists():
+            raise UsageError(f"{path} does not exist")
+        if night and not _history(path):
+            raise UsageError(f"--night is for a matrix's folder, which {path} is not")
+        if not (runs := list(_runs(path, night))):
+            raise UsageError(f"{path} holds no runs; name the folder of a matrix, or of `build`")
+        for run in runs:
+            if (other := found.setdefault(run.variant, run)) != run:
+                places = " and ".join(str(each.folder or path) for each in (other, run))
+                raise UsageError(f"{run.variant} is there twice, in {places}; name one's folder")
+    return found
+
+
+def _runs(path: Path, night: str | None) -> Iterator[Found]:
+    if history := _history(path):
+        yield from _of_matrix(history, night)
+    elif path.name == "latest" and (newest := _of_variant(path.parent)):
+        yield newest
+    elif own := _of_run(path) or _of_variant(path):
+        yield own
+    elif path.is_dir():
+        for child in sorted(filter(Path.is_dir, path.iterdir())):
+            if history := _history(child):
+                yield from _of_matrix(history, None)
+            elif own := _of_variant(child) or _of_run(child):
+                yield own
+
+
+def _history(path: Path) -> History | None:
+    sites = (site for site in (path / SITE, path) if any(site.glob(f"nights/*/{NIGHT}")))
+    return next(map(History, sites), None)
+
+
+def _of_matrix(history: History, name: str | None) -> Iterator[Found]:
+    """Only that night counts: an earlier one must not stand in for a build that failed."""
+    night = history.night(name) if name else history.nights()[-1]
+    if night is None:
+        raise UsageError(f"{history.site} has no night {name}")
+    for result in history.report(night).cells:
+        folder = (history.site.resolve().parent / result.run) if result.run else None
+        if result.measures:
+            yield Found(
+                result.cell, folder, audit=saved_at(history.folder(night.night, result.cell))
+            )
+        else:
+            told = {"error": "Its build failed", "skipped": "It was skipped"}
+            why = f"{told.get(result.verdict, 'It has no result')} on {night.night}."
+            yield Found(result.cell, folder, " ".join([why, *result.reasons]))
+
+
+def _of_run(path: Path) -> Found | None:
+    if not (audit := saved_at(path)):
+        return None
+    if not (name := name_of(load_audit(audit))):
+        raise UsageError(f"{audit} names no variant; audit with --variant")
+    return Found(name, audit.resolve().parent, audit=audit.resolve())
+
+
+def _of_variant(path: Path) -> Found | None:
+    """Its newest run, though that failed and `latest` names an earlier one."""
+    names = (_RUN.fullmatch(each.name) for each in (path.iterdir() if path.is_dir() else ()))
+    newest = max(filter(None, names), key=lambda run: (run[1], int(run[2] or 1)), default=None)
+    if newest is None:
+        return None
+    name, folder = path.resolve().name, (path / newest.group()).resolve()
+    if not newest[3]:
+        return Found(name, folder, audit=folder / AUDIT)
+    reason = ""
+    with suppress(OSError):
+        reason = (folder / "error.txt").read_text(encoding="utf-8", errors="replace").strip()
+    return Found(name, folder, f"Its last build failed. {reason}")

@@ -1,0 +1,91 @@
+"""A waiver file: findings that someone has accepted, for a reason and for a time."""
+
+from datetime import date
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+
+from auditor.spec.fields import Day, Names, Section, Size, Text, Texts
+from auditor.spec.layers import read_file
+from auditor.spec.rule_ids import RuleId
+from auditor.spec.validation import validate
+
+NEVER_WAIVED = (
+    "benchmark-incomplete",
+    "probe-failed",
+    "unreadable-file",
+    "waiver-expired",
+    "waiver-unused",
+)
+ABOUT_SIZE = (
+    "address-table",
+    "debug-info",
+    "dominant-component",
+    "duplicate-file",
+    "gpu-code-uncompressed",
+    "memory-growth",
+    "near-2gib-limit",
+    "oversized-component",
+    "oversized-file",
+    "oversized-install",
+    "size-regression",
+    "static-archive",
+)
+
+
+def _waivable(rule: RuleId) -> RuleId:
+    if rule in NEVER_WAIVED:
+        raise ValueError(f"{rule} cannot be waived; mend what it finds")
+    return rule
+
+
+class Entry(Section):
+    rule: Annotated[RuleId, AfterValidator(_waivable)]
+    path: Texts
+    subject: Texts
+    reason: Text
+    owner: Text
+    expires: Day
+    max_size: Size | None = None
+    severity: Literal["error", "warning", "note"] = "error"
+    variants: Names = []
+
+    @model_validator(mode="after")
+    def _caps_a_size(self) -> Self:
+        if self.max_size and self.rule not in ABOUT_SIZE:
+            raise ValueError(f"{self.rule} is about no size; leave max_size out")
+        return self
+
+
+class WaiverFile(Section):
+    schema_version: Literal["1"] = Field("1", alias="schema")
+    waivers: Annotated[list[Entry], BeforeValidator(lambda entries: entries or [])]
+
+
+class Waiver(BaseModel, frozen=True):
+    """For one path and subject, as a saved audit holds it."""
+
+    rule: str
+    path: str
+    subject: str
+    reason: str
+    owner: str
+    expires: date
+    max_size: int | None = None
+    severity: Literal["error", "warning", "note"] = "error"
+    variants: tuple[str, ...] = ()
+    file: str
+    line: int | None = None
+
+
+def load_waivers(*paths: Path) -> list[Waiver]:
+    waivers = []
+    for file in map(read_file, paths):
+        for number, entry in enumerate(validate(file, WaiverFile).waivers):
+            place = file.place(("waivers", number))[1]
+            told: dict[str, Any] = entry.model_dump() | {"file": place.source, "line": place.line}
+            for path, subject in product(entry.path, entry.subject):
+                waivers.append(Waiver(**told | {"path": path, "subject": subject}))
+    return waivers

@@ -1,0 +1,49 @@
+"""Debian's real MPI libraries for other machines, named as peers of x86-64's."""
+
+import pytest
+
+from tests.support.binaries import run
+
+pytestmark = pytest.mark.real
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    def download(name, architecture):
+        folder = tmp_path_factory.getbasetemp() / f"debian-{architecture}"
+        settings = {
+            "Dir::State::Lists": folder / "lists",
+            "Dir::State::status": "/dev/null",
+            "Dir::Cache": folder,
+            "APT::Architecture": architecture,
+            "APT::Architectures": architecture,
+            "APT::Sandbox::User": "",
+        }
+        apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
+        if not folder.exists():
+            (folder / "lists/partial").mkdir(parents=True)
+            run(*apt, "update")
+        if not any(folder.glob(f"{name}_*.deb")):
+            run(*apt, "download", name, cwd=folder)
+        return next(folder.glob(f"{name}_*.deb"))
+
+    return download
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "architecture", "expected"),
+    [
+        ("libmpich12", "libmpich12", "s390x", {"byte order": "error", "device": "error"}),
+        ("libmpich12", "libmpich12", "i386", {"word size": "error", "device": "error"}),
+        ("libmpich12", "libmpich12", "arm64", {}),
+        ("libopenmpi3", "libopenmpi3", "s390x", {"byte order": "error"}),
+        ("libmpich12", "libopenmpi3", "amd64", {"MPI implementation": "error"}),
+    ],
+)
+def test_foreign_packages(mpiaudit, package, ours, theirs, architecture, expected):
+    peer = package(theirs, architecture)
+    told = mpiaudit("audit", package(ours, "amd64"), "--peer", peer, "--json=-").json
+    found = (each for each in told["findings"] if each["rule"] == "heterogeneous")
+    assert {f["subject"].partition(" of ")[0]: f["severity"] for f in found} == expected
+    (check,) = (each for each in told["checks"] if each["rule"] == "heterogeneous")
+    assert check["status"] == ("failed" if expected else "passed")

@@ -1,0 +1,44 @@
+import pytest
+
+from tests.support import formats
+from tests.support.binaries import library
+from tests.support.waivers import waiver, waiver_file
+
+ODD = "lib<img src=x>&[a](b) *c* `d`|@e{0}\x1b.so"
+
+
+@pytest.fixture
+def outputs(mpiaudit, write, tmp_path):
+    library(tmp_path / "mpi/lib" / ODD, "-Wl,-rpath,/tmp/build", "-Wl,-z,execstack")
+    library(tmp_path / "mpi/lib/libmpi.so.12", "-Wl,-rpath,/cuda/stubs")
+    write(waiver_file(waiver("rpath-stubs", "lib/libmpi.so", "/cuda/stubs")), "w.yaml")
+    files = ["--sarif=out.sarif", "--junit=out.xml", "--markdown=out.md"]
+    assert mpiaudit("audit", "mpi", "--waivers=w.yaml", *files).code == 1
+    return tmp_path
+
+
+def test_sarif(outputs):
+    results = {each["ruleId"]: each for each in formats.sarif(outputs / "out.sarif")["results"]}
+    assert (results["exec-stack"]["level"], results["exec-stack"]["suppressions"]) == ("error", [])
+    assert "Known upstream" in results["rpath-stubs"]["suppressions"][0]["justification"]
+    place = results["exec-stack"]["locations"][0]["physicalLocation"]
+    assert place["artifactLocation"]["uri"].startswith("lib/lib%3Cimg%20src")
+
+
+def test_junit_fails_what_fails_the_audit(outputs):
+    cases = {name: result for (_, name), result in formats.junit(outputs / "out.xml").items()}
+    failed = {name for name, result in cases.items() if result == ["failure"]}
+    assert failed == {"exec-stack", "rpath-build-dir"}
+    assert (cases["rpath-stubs"], cases["abi-break"]) == ([], ["skipped"])
+
+
+def test_markdown_keeps_text_as_text(outputs):
+    page = formats.markdown(outputs / "out.md")
+    assert not {"img", "a", "em"} & set(page.tags)
+    assert ODD.replace("\x1b", r"\x1b").replace("@", "@\u200b") in page.text
+    assert "Waived by packaging" in page.text
+
+
+def test_two_formats_cannot_share_a_place(mpiaudit):
+    outcome = mpiaudit("audit", ".", "--sarif=-", "--junit=-")
+    assert (outcome.code, "--junit and --sarif" in outcome.err) == (2, True)

@@ -1,0 +1,154 @@
+import shutil
+
+import pytest
+
+from tests.support.binaries import library
+from tests.support.pages import Page
+from tests.support.waivers import day, waiver, waiver_file
+
+STUBS = "/opt/cuda-11.2/lib64/stubs"
+OF_STUBS = waiver("rpath-stubs", "lib/libmpi.so.12.2.2", STUBS)
+
+
+@pytest.fixture
+def install(tmp_path):
+    def make(name="libmpi.so.12.2.2", *paths, size=1):
+        shutil.rmtree(tmp_path / "mpi", ignore_errors=True)
+        rpath = f"-Wl,-rpath,{':'.join(paths or [STUBS])}"
+        source = f"const char table[{size}] = {{1}};"
+        library(tmp_path / "mpi/lib" / name, rpath, source=source)
+
+    make()
+    return make
+
+
+@pytest.fixture
+def audit(mpiaudit, write, install):
+    def run(*waivers, options=()):
+        if waivers:
+            write(waiver_file(*waivers), "waivers.yaml")
+        outcome = mpiaudit("audit", "mpi", "--waivers=waivers.yaml", "--json=-", *options)
+        grave = (
+            (f for f in outcome.json["findings"] if f["severity"] != "note") if outcome.out else ()
+        )
+        outcome.found = [(each["rule"], each["waived"]) for each in grave]
+        return outcome
+
+    return run
+
+
+def test_a_waived_finding_passes_and_stays_visible(audit, tmp_path):
+    outcome = audit(OF_STUBS, options=["--html=page.html", "--fail-on=warning"])
+    assert (outcome.code, outcome.found) == (0, [("rpath-stubs", True)])
+    told = f"Waived by packaging until {day(30)}: Known upstream"
+    assert told in outcome.err
+    assert told in Page((tmp_path / "page.html").read_text()).text
+
+
+def test_it_survives_a_version_bump(audit, install):
+    install("libmpi.so.12.4.3", "/opt/cuda-12.4/lib64/stubs")
+    assert audit(OF_STUBS).found == [("rpath-stubs", True)]
+
+
+def test_a_version_may_be_a_folder(audit, install):
+    install("libmpi.so.12.4.3", "/sw/cuda/12.4.1/stubs")
+    assert audit(OF_STUBS | {"subject": "/sw/cuda/11.2/stubs"}).found == [("rpath-stubs", True)]
+
+
+def test_it_hides_nothing_new(audit, install, tmp_path):
+    install("libmpi.so.12.2.2", STUBS, "/opt/cuda-10.1/lib64/stubs")
+    library(tmp_path / "mpi/lib/libmpifort.so.12", f"-Wl,-rpath,{STUBS}")
+    outcome = audit(OF_STUBS)
+    assert (outcome.code, sorted(waived for _, waived in outcome.found)) == (
+        1,
+        [False, False, True],
+    )
+
+
+@pytest.mark.parametrize(
+    ("days", "found"),
+    [(0, [("rpath-stubs", True)]), (-1, [("waiver-expired", False), ("rpath-stubs", False)])],
+)
+def test_it_holds_to_the_end_of_its_day(audit, days, found):
+    assert audit(OF_STUBS | {"expires": day(days)}).found == found
+
+
+@pytest.mark.parametrize(
+    ("other", "is_unused"),
+    [
+        (waiver("exec-stack", "lib/libmpi.so", "stack"), True),
+        (waiver("gpu-arch-missing", "lib/libmpi.so", "sm_80"), True),
+        (waiver("rpath-stubs", "lib/*", STUBS), True),
+        (waiver("exec-stack", "lib/libmpi.so", "stack", variants=["cuda*"]), False),
+        (waiver("size-regression", "lib/libmpi.so", "size"), False),
+        (waiver("load-imbalance", "profile.txt", "MPI_Barrier"), False),
+    ],
+)
+def test_an_unused_one_is_a_warning(audit, other, is_unused):
+    outcome = audit(OF_STUBS, other)
+    assert (outcome.code, ("waiver-unused", False) in outcome.found) == (0, is_unused)
+    unused = [f for f in outcome.json["findings"] if f["rule"] == "waiver-unused"]
+    assert [(f["path"], f["line"]) for f in unused] == [("waivers.yaml", 3)] * is_unused
+
+
+@pytest.mark.parametrize(("size", "code"), [(200_000, 0), (400_000, 1)])
+def test_a_cap_limits_what_it_excuses(audit, install, size, code):
+    install(size=size)
+    capped = waiver("oversized-file", "lib/libmpi.so", "size", max_size="300 kB")
+    outcome = audit(OF_STUBS, capped, options=["--set=policy.max_file_size=100kB"])
+    assert (outcome.code, len(outcome.found)) == (code, 2)
+    assert ("no more than 300.0 kB" in " ".join(outcome.err.split())) == bool(code)
+
+
+def test_a_finding_that_became_graver_is_new(audit):
+    assert audit(OF_STUBS | {"severity": "warning"}).found == [("rpath-stubs", False)]
+
+
+def test_a_newer_glibc_is_another_fault(audit, tmp_path):
+    source = "int dlclose(void *); int f(void) { return dlclose(0); }"
+    library(tmp_path / "mpi/lib/libmpi.so.12.2.2", source=source)
+    older = waiver("glibc-too-new", "lib/libmpi.so", "GLIBC_2.28")
+    assert ("glibc-too-new", False) in audit(older, options=["--set=policy.glibc=2.17"]).found
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        ({"rule": "rpath-stub"}, "Did you mean rpath-stubs?"),
+        ({"rule": "unreadable-file"}, "cannot be waived"),
+        ({"owner": " "}, "owner: has no value"),
+        ({"subject": None}, "subject: is missing"),
+        ({"expires": "03/04/2027"}, "is not a date"),
+        ({"max_size": "1 MB"}, "about no size"),
+    ],
+)
+def test_mistakes_name_their_line(audit, change, why):
+    outcome = audit(OF_STUBS, OF_STUBS | change)
+    assert (outcome.code, "waivers.yaml:3" in outcome.err, why in outcome.err) == (2, True, True)
+
+
+def test_todays_findings_are_adopted(mpiaudit, audit, install, write):
+    budget = "--set=policy.max_file_size=100kB"
+    adopt = ["waivers", "write", "mpi", "--owner=yes", "--reason=a: b # c", budget]
+    install(size=200_000)
+    file = write("# Ours.\r\nwaivers:\r\n", "waivers.yaml")
+    assert "2 more findings" in mpiaudit(*adopt).out
+    assert "Nothing to waive" in mpiaudit(*adopt).out
+    install("libmpi.so.12.4.3", STUBS, "/tmp/build/lib", size=205_000)
+    assert [rule for rule, waived in audit(options=[budget]).found if not waived] == [
+        "rpath-build-dir"
+    ]
+    assert "1 more finding" in mpiaudit(*adopt).out
+    outcome = audit(options=[budget, "--fail-on=warning"])
+    told = outcome.json["waivers"][0]
+    assert (outcome.code, told["owner"], told["reason"]) == (0, "yes", "a: b # c")
+    assert (told["expires"], file.read_text().startswith("# Ours.")) == (day(90), True)
+    install("libmpi.so.12.4.3", STUBS, "/tmp/build/lib", size=400_000)
+    assert "Left: oversized-file" in mpiaudit(*adopt).err
+    assert audit(options=[budget]).code == 1
+
+
+def test_a_file_that_cannot_be_added_to_is_kept(mpiaudit, install, write):
+    file = write(text := "{waivers: []}", "waivers.yaml")
+    outcome = mpiaudit("waivers", "write", "mpi", "--owner=o", "--reason=r")
+    assert (outcome.code, file.read_text()) == (2, text)

@@ -1,0 +1,29 @@
+"""What benchmarks print, with made-up figures."""
+
+from pathlib import Path
+
+import pytest
+
+SAMPLES = Path(__file__).parents[3] / "shared/samples"
+FINISHED = "\n# All processes entering MPI_Finalize\n"
+SIZES = (0, 4, 8, 16, 32)
+
+
+def sample(name):
+    if not (SAMPLES / name).exists():
+        pytest.skip("the samples are not beside this checkout")
+    return SAMPLES / name
+
+
+def imb(name="Allreduce", ranks=2, sizes=SIZES, factor=1, end=FINISHED):
+    rows = (f"{n:>13}{1000:>13}" + f"{(2 + n) * factor:>13.2f}" * 3 + "\n" for n in sizes)
+    return (
+        f"#---------\n# Benchmarking {name} \n# #processes = {ranks} \n#---------\n"
+        "       #bytes #repetitions  t_min[usec]  t_max[usec]  t_avg[usec]\n"
+        f"{''.join(rows)}{end}"
+    )
+
+
+def osu(name="Latency", heading="Latency (us)", sizes=SIZES[1:], factor=1):
+    rows = (f"{n:<10}{(2 + n) * factor:>18.2f}\n" for n in sizes)
+    return f"# OSU MPI {name} Test v7.4\n# Size          {heading}\n{''.join(rows)}"
