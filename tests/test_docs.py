@@ -11,10 +11,15 @@ from auditor.inventory.facts import File, Identity
 from auditor.matrix.cells import load_matrix
 from auditor.release.changes import Diff, FileChange
 from auditor.release.results import CellResult, Comparison, Measures, NightReport
+from auditor.rules.memory_growth import Fit
+from auditor.runtime.document import Evidence, Measurement, Result
+from auditor.signoff.document import Approval, Build, Item, Signoff
+from auditor.spec.checklist import Checklist, load_checklist
 from auditor.spec.load import load_variant
 from auditor.spec.matrix import MatrixFile
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
+from auditor.spec.waivers import Entry, load_waivers
 from tests.support.binaries import run
 
 ROOT = Path(__file__).parents[1]
@@ -34,12 +39,22 @@ def test_the_rules_page_is_current():
     )
 
 
-@pytest.mark.parametrize(("page", "model"), [("variants.md", Variant), ("nightly.md", MatrixFile)])
+@pytest.mark.parametrize(
+    ("page", "model"),
+    [
+        ("variants.md", Variant),
+        ("nightly.md", MatrixFile),
+        ("signoff.md", Checklist),
+        ("waivers.md", Entry),
+    ],
+)
 def test_every_key_is_documented(page, model):
     keys = set()
     for name, field in model.model_fields.items():
         is_section = isinstance(field.default, BaseModel)
-        keys |= {f"{name}.{key}" for key, _ in field.default} if is_section else {name}
+        keys |= (
+            {f"{name}.{key}" for key, _ in field.default} if is_section else {field.alias or name}
+        )
     assert keys <= quoted_in(page)
 
 
@@ -50,6 +65,9 @@ def test_every_key_is_documented(page, model):
         ("forecasting.md", [Forecast]),
         ("comparing.md", [Diff, FileChange]),
         ("history.md", [NightReport, CellResult, Measures, Comparison]),
+        ("signoff.md", [Signoff, Item, Build, Approval]),
+        ("evidence.md", [Evidence, Result, Fit]),
+        ("measuring.md", [Measurement]),
     ],
 )
 def test_every_field_is_documented(page, models):
@@ -61,7 +79,12 @@ def test_every_field_is_documented(page, models):
 def test_examples_load(example, write):
     load = load_toolchain if example.startswith("# site.yaml") else load_variant
     load = load_matrix if re.search("(?m)^matrix:", example) else load
-    assert load(str(write(example))).name
+    if example.startswith("# waivers.yaml"):
+        assert load_waivers(write(example))
+    elif example.startswith("# release.yaml"):
+        assert load_checklist(write(example)).variants
+    else:
+        assert load(str(write(example))).name
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
