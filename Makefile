@@ -12,7 +12,8 @@ demo: $(VENV)/installed engine
 
 test: lint engine
 	@scripts/system-packages gcc:gcc readelf:binutils /usr/include/stdio.h:libc6-dev \
-		dpkg-deb:dpkg rpmbuild:rpm
+		dpkg-deb:dpkg rpmbuild:rpm ssh-keygen:openssh-client mpiexec.mpich:mpich \
+		/usr/share/doc/libmpich-dev:libmpich-dev
 	$(BIN)/pytest
 
 test-engines: $(VENV)/installed engine
@@ -32,6 +33,8 @@ benchmarks: $(VENV)/installed engine
 	$(BIN)/python benchmarks/rebuilds.py
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/nights.py
+	$(BIN)/python benchmarks/address_table.py
+	$(BIN)/python benchmarks/depth.py
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
