@@ -17,7 +17,7 @@ from auditor.rules.readable import UNREADABLE
 from auditor.rules.waivers import WAIVER_RULES, Ledger
 from auditor.runtime.document import Measurement
 from auditor.runtime.evidence import MEASUREMENT, file_at
-from auditor.signoff import artifacts, proofs
+from auditor.signoff import artifacts, budgets, proofs
 from auditor.signoff.document import Build, Item, Signoff, item, verdict_of
 from auditor.signoff.judging import Section
 from auditor.signoff.runs import Found, runs_in
@@ -28,13 +28,6 @@ from auditor.spec.variant import Variant
 from auditor.spec.waivers import Waiver, load_waivers
 from auditor.units import some_of
 from auditor.waiving import excused, excused_audit, for_variant, name_of, new_ledger
-
-_BUDGET_RULES = {
-    "max_file_size": "oversized-file",
-    "max_size_of": "oversized-file",
-    "max_component_size": "oversized-component",
-    "max_install_size": "oversized-install",
-}
 
 
 @dataclass(frozen=True)
@@ -196,16 +189,14 @@ class _Release:
         return load_audit(run.audit)
 
     def _budgets(self, section: Section, demands: OfVariant, audit: Audit) -> Iterator[Item]:
-        budgets = self.checklist.budgets.model_dump(exclude_none=True)
-        for key, own in demands.budgets.model_dump(exclude_none=True).items():
-            budgets[key] = budgets.get(key, {}) | own if isinstance(own, dict) else own
-        if rules := sorted({_BUDGET_RULES[key] for key in budgets}):
-            case = replace(pipeline.saved_case(audit), variant=Variant(policy=Policy(**budgets)))
+        policy, rules = budgets.merged(self.checklist.budgets, demands.budgets)
+        if rules:
+            case = replace(pipeline.saved_case(audit), variant=Variant(policy=policy))
             checks, findings = pipeline.judge(case, rules)
             for finding in findings:
                 finding.remedy = finding.remedy.replace("raise policy.", "raise budgets.")
             findings = self._excused(section.name, checks, findings)
-            yield section.judged("budgets", checks, findings, rules)
+            yield section.judged("budgets", checks, findings, rules, budgets.in_words(case))
 
     def _group(self, name: str, members: list[str]) -> Item:
         section = self._section("One job")

@@ -1,11 +1,13 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from auditor import resources
 from auditor.matrix.cells import load_matrix
 from auditor.spec.checklist import load_checklist
+from auditor.units import format_size
 from tests.support import formats
 from tests.support.pages import Page
 from tests.support.results import imb, sample
@@ -127,6 +129,16 @@ def test_the_baseline_release_and_budgets(night, signoff, write):
         waiver_file(waiver("size-regression", "lib/libmpi.so", "size", max_size="4 MB")), "w.yaml"
     )
     assert signoff("--waivers=w.yaml", checklist=checklist, variants=roomy).code == 0
+
+
+def test_a_budget_that_holds_says_how_much_of_it_is_used(night, signoff):
+    night(BLOAT)
+    checklist = "budgets: {max_size_of: {libmpi.so: 4 MB}, max_install_size: 9 MB}"
+    (told,) = (i for i in signoff(checklist=checklist).json["items"] if i["name"] == "b: budgets")
+    library = Path("out/m/runs/b/latest/install/lib/libmpi.so").resolve()
+    size = format_size(library.stat().st_size)
+    assert told["detail"].startswith(f"{library.name}: {size} of 4.0 MB. The install: ")
+    assert told["detail"].endswith(" of 9.0 MB.")
 
 
 def test_a_variant_that_the_baseline_lacks_must_be_called_new(night, signoff):
