@@ -1,8 +1,12 @@
 """The rule's size of an address entry, against the compiler's own sizeof in real builds."""
 
+import re
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+import packages
 from common import WORK, Targets, file_named, mpiaudit
 from elftools.elf.elffile import ELFFile
 
@@ -26,10 +30,22 @@ def sizes(netmod: str, vcis: int, patch: Path) -> tuple[int, int]:
         return audit["address_table"]["entry_bytes"], symbol["st_size"]
 
 
+def sizes_in(package: Path) -> tuple[int, int]:
+    """The function that allocates a table multiplies the ranks by the size of an entry."""
+    audit = mpiaudit("audit", package, "--set", "scale={nodes: 1, ranks_per_node: 1}")
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["micromamba", "package", "extract", "-q", package, folder], check=True)
+        argv = ["objdump", "--disassemble=MPIDIU_new_avt", f"{folder}/lib/libmpi.so"]
+        (factor,) = set(re.findall(r"imul +\$(0x\w+)", subprocess.check_output(argv, text=True)))
+    return audit["address_table"]["entry_bytes"], int(factor, 16)
+
+
 if __name__ == "__main__":
     targets, patch = Targets(), WORK / "sizeof.patch"
     WORK.mkdir(parents=True, exist_ok=True)
     patch.write_text(PATCH)
+    for version, build in (("4.2.3", "h1a8bee6_104"), ("5.0.2", "h76636b3_0")):
+        targets.equal(f"conda-forge {version}", *sizes_in(packages.conda("mpich", version, build)))
     for netmod in sys.argv[1:] or ["ucx", "ofi"]:
         for vcis in (1, 64):
             targets.equal(f"{netmod}, {vcis} VCIs", *sizes(netmod, vcis, patch))

@@ -23,5 +23,5 @@ probes: [point-to-point, collectives, datatypes]
 groups:
   cpu-and-gpu-nodes: [cpu-ucx, cuda11.2, rocm5.2]
 manual:
-  gpus: "`mpiaudit measure --prefix` passed device-buffers on a node of each kind of GPU"
+  gpus: mpiaudit measure --prefix passed device-buffers on a node of each kind of GPU
   fabric: A job ran between two nodes, over the site's network
