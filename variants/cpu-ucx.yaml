@@ -5,4 +5,3 @@ mpich:
   device: ch4:ucx
   yaksa_depth: 2
   static: false
-scale: {nodes: 768, ranks_per_node: 96}
