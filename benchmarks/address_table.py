@@ -19,11 +19,13 @@ PATCH = f"""\
 """
 # None of these touches the entry, and each shortens the build.
 QUICK = "fortran: false, romio: false, datatype_engine: dataloop, yaksa_depth: null, cflags: -O0"
+# An audit has an address table only at some scale.
+ANY_SCALE = ("--set", "scale={nodes: 1, ranks_per_node: 1}")
 
 
 def sizes(netmod: str, vcis: int, patch: Path) -> tuple[int, int]:
     asked = f"mpich={{{QUICK}, device: 'ch4:{netmod}', max_vcis: {vcis}, patches: '{patch}'}}"
-    audit = mpiaudit("build", "--variant", "cpu-ucx", "--set", asked, "--out", WORK)
+    audit = mpiaudit("build", "--variant", "cpu-ucx", "--set", asked, *ANY_SCALE, "--out", WORK)
     library = Path(audit["location"]["roots"][0], file_named(audit, "libmpi.so")["path"])
     with library.open("rb") as stream:
         (symbol,) = ELFFile(stream).get_section_by_name(".symtab").get_symbol_by_name(MARK)
@@ -32,7 +34,7 @@ def sizes(netmod: str, vcis: int, patch: Path) -> tuple[int, int]:
 
 def sizes_in(package: Path) -> tuple[int, int]:
     """The function that allocates a table multiplies the ranks by the size of an entry."""
-    audit = mpiaudit("audit", package, "--set", "scale={nodes: 1, ranks_per_node: 1}")
+    audit = mpiaudit("audit", package, *ANY_SCALE)
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["micromamba", "package", "extract", "-q", package, folder], check=True)
         argv = ["objdump", "--disassemble=MPIDIU_new_avt", f"{folder}/lib/libmpi.so"]

@@ -3,13 +3,12 @@
 import sys
 from collections import defaultdict
 from pathlib import Path
-from statistics import median
 
 from common import WORK, Targets, mpiaudit
 
 from auditor.rules.remedies.edits import SLOWDOWN
 
-TURNS, TOLERANCE = 5, 0.3
+TURNS, TOLERANCE = 11, 0.3
 
 
 def run_of(depth: int) -> Path:
@@ -30,7 +29,8 @@ if __name__ == "__main__":
             )
     ratios = {}
     for what, by_depth in times.items():
-        deep, shallow = median(by_depth[3]), median(by_depth[2])
+        # Other work on the machine can only add time.
+        deep, shallow = min(by_depth[3]), min(by_depth[2])
         ratios[what] = shallow / deep
         targets.hold(what, f"{shallow:.2f} µs against {deep:.2f} µs, {ratios[what]:.2f}", None)
     for blocks, said in SLOWDOWN.items():

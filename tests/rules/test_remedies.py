@@ -73,7 +73,7 @@ def test_the_edits_fit_the_release(tmp_path, version, depth, spack, depth_1):
     path = libmpi(tmp_path / "lib/libmpi.so", sms=(80, 86), version=version)
     found = steps(path, "policy.max_file_size=1 kB")
     assert depth in found["depth-2"].configure
-    assert "more slowly" in found["depth-2"].cost
+    assert "3.3 times as long with 2 blocks" in found["depth-2"].cost
     assert found["fewer-archs"].spack == (spack and f"{spack} cuda_arch=80 ^yaksa cuda_arch=80")
     assert ("NVCC unset" in found["compress"].configure) == (version >= "4.2")
     assert ("depth-1" in found) == depth_1

@@ -16,6 +16,11 @@ from auditor.units import count, release
 
 # NVIDIA promises its Arm boards no cubins but their own.
 _TEGRA = ("sm_53", "sm_62", "sm_72", "sm_87")
+SLOWDOWN = {2: 3.3, 16: 1.0}
+"""Time to pack a type nested 3 deep at depth 2, over that at depth 3, by its innermost blocks.
+
+benchmarks/depth.py holds these against real builds.
+"""
 
 Change = tuple[Edit, dict[str, Any]]
 """An edit, and the `Choices` that it sets."""
@@ -183,11 +188,17 @@ def lower_depth(subject: Subject, depth: int) -> Iterator[Change]:
         folder = "yaksa's source" if subject.is_external else "modules/yaksa"
         command = f"./autogen.sh --pup-max-nesting={depth} in {folder}"
     cost = f"Datatypes nested deeper than {depth} are packed more slowly."
+    if depth == 2:
+        cost += (
+            f" Measured on a CPU, one nested 3 deep takes {SLOWDOWN[2]:.1f} times as long with 2"
+            f" blocks in its innermost level, and {SLOWDOWN[16]:.1f} times with 16."
+            " Depth 2 is the default from MPICH 4.3."
+        )
     edit = Edit(
         id=f"depth-{depth}",
         title=f"Generate yaksa's code to depth {depth}, not {subject.depth}",
         variant={"mpich.yaksa_depth": depth},
         configure=command,
-        cost=cost + (" It is the default from MPICH 4.3." if depth == 2 else ""),
+        cost=cost,
     )
     yield edit, {"depth": depth}
