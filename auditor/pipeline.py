@@ -43,16 +43,25 @@ def audit(
     build_logs: Sequence[Path] = (),
     max_unpacked: int | None = None,
     spack_store: Path | None = None,
+    jobs: int | None = None,
 ) -> Audit:
     if len(paths) == 1 and (mpis := survey(paths[0], spack_store)):
         if prefix or build_logs:
             raise UsageError(
                 f"--prefix and --build-log are for one install, and {paths[0]} lists Spack's"
             )
-        each = partial(audit, variant=variant, fail_on=fail_on, kernels=kernels, profile=profile)
+        each = partial(
+            audit, variant=variant, fail_on=fail_on, kernels=kernels, profile=profile, jobs=jobs
+        )
         return combined(mpis, lambda path: each([path]))
     install = take_inventory(
-        paths, variant, prefix, kernels=kernels, build_logs=build_logs, max_unpacked=max_unpacked
+        paths,
+        variant,
+        prefix,
+        kernels=kernels,
+        build_logs=build_logs,
+        max_unpacked=max_unpacked,
+        jobs=jobs,
     )
     variant = with_spec(variant, install.spack_spec.node) if install.spack_spec else variant
     case = replace(

@@ -1,9 +1,11 @@
 """Run the command as a user does, and hold what it gives against a target."""
 
+import compileall
 import json
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -28,6 +30,22 @@ def mpiaudit(*arguments: object) -> dict[str, Any]:
     if done.returncode > 1:
         sys.exit(done.stderr)
     return json.loads(done.stdout)
+
+
+def timed(*argv: object) -> tuple[float, int]:
+    """Seconds and peak resident bytes."""
+    began = time.monotonic()
+    child = subprocess.Popen(list(map(str, argv)), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode not in (0, 1):
+        sys.exit(f"{argv[0]} failed")
+    return time.monotonic() - began, usage.ru_maxrss * 1024
+
+
+def compile_bytecode() -> None:
+    """pip compiles what it installs, but not an editable checkout."""
+    compileall.compile_dir(Path(__file__).parents[1] / "auditor", quiet=1)
 
 
 def built(variant: object) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A night on which nothing changed, a night with a regression, and the site of a year."""
 
-import compileall
 import os
 import shutil
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from common import WORK, Targets, built, mpiaudit
+from common import WORK, Targets, built, compile_bytecode, mpiaudit
 
 from auditor.document import Audit
 from auditor.matrix.desk import result_for
@@ -91,7 +90,7 @@ def year() -> None:
 
 
 if __name__ == "__main__":
-    compileall.compile_dir(Path(__file__).parents[1] / "auditor", quiet=1)
+    compile_bytecode()
     shutil.rmtree(OUT, ignore_errors=True)
     OUT.mkdir(parents=True)
     for part in (real_nights, year):

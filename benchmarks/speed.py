@@ -1,33 +1,19 @@
 """A full audit's time against other tools in the same run, and its peak memory."""
 
-import compileall
-import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from math import ceil
 from pathlib import Path
 from statistics import median
 
 import packages
-from common import MPIAUDIT, VARIANTS, WORK, Targets, built
+from common import MPIAUDIT, VARIANTS, WORK, Targets, built, compile_bytecode, timed
 
 RUNS = 5
 HUGE_BYTES = 1.7e9
 MOST_MEMORY = 300e6
-
-
-def timed(*argv: object) -> tuple[float, int]:
-    """Seconds and peak resident bytes."""
-    began = time.monotonic()
-    child = subprocess.Popen(list(map(str, argv)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode not in (0, 1):
-        sys.exit(f"{argv[0]} failed")
-    return time.monotonic() - began, usage.ru_maxrss * 1024
 
 
 def race(targets: Targets, library: Path, rival: list[object], most: float) -> None:
@@ -83,8 +69,7 @@ if __name__ == "__main__":
     cubloaty = shutil.which("cubloaty", path=MPIAUDIT.parent)
     if not cubloaty:
         sys.exit("cubloaty is missing. Run: pip install -e '.[benchmarks]'")
-    # pip compiles what it installs, as it did cubloaty, but not an editable checkout.
-    compileall.compile_dir(Path(__file__).parents[1] / "auditor", quiet=1)
+    compile_bytecode()
     targets = Targets()
     race(targets, packages.nccl(), [cubloaty], 1 / 3)
     race(targets, huge_library(), ["openssl", "dgst", "-sha256"], 2)

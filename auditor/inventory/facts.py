@@ -134,7 +134,7 @@ class File(Facts):
 
     @property
     def name(self) -> str:
-        return PurePosixPath(self.path).name
+        return self.path.rpartition("/")[2]
 
     @property
     def gpu_bytes(self) -> int:

@@ -19,6 +19,7 @@ from auditor.inventory.location import Mapping
 from auditor.inventory.logs import named_logs, spack_logs
 from auditor.inventory.placement import locate
 from auditor.inventory.scan import Scanned, opened, scan_file, unreadable
+from auditor.inventory.scanners import scan_tree
 from auditor.inventory.spack.dependencies import Dependencies, prefix_by_run_paths
 from auditor.inventory.spack.record import asked_spec
 from auditor.inventory.stripped import explained
@@ -33,6 +34,7 @@ def take_inventory(
     kernels: bool = False,
     build_logs: Sequence[Path] = (),
     max_unpacked: int | None = None,
+    jobs: int | None = None,
 ) -> Install:
     for path in (*paths, *build_logs):
         check_exists(path)
@@ -43,7 +45,8 @@ def take_inventory(
         trees = list(map(without_top, trees)) if len(trees) > 1 else trees
         described = [(tree, packaging.describe(tree)) for tree in trees]
         logs, unread_logs = named_logs(build_logs) if build_logs else spack_logs(trees)
-        found = _merged([each for pair in described for each in _scan(*pair, kernels=kernels)])
+        scan = partial(_scan, kernels=kernels, jobs=jobs)
+        found = _merged([each for pair in described for each in scan(*pair)])
         if all(each.file.kind == "other" and not each.file.wrapper for each in found):
             raise NothingToAuditError(
                 "nothing to audit: no ELF file, static library or compiler wrapper in "
@@ -98,20 +101,12 @@ def _tree(path: Path, scratch: ExitStack, limit: int | None) -> Tree:
     return unpack(path, container, Path(folder), limit)
 
 
-def _scan(tree: Tree, package: Package | None, *, kernels: bool) -> Iterator[tuple[Tree, Scanned]]:
-    by_inode: dict[object, File] = {}
-    for name, path in sorted(tree.files.items()):
-        inode: object = path
-        with suppress(OSError):
-            inode = ((stat := path.stat()).st_dev, stat.st_ino)
-        first = by_inode.get(inode)
-        if first and first.holds_code:
-            file = first.model_copy(update={"path": name})
-        else:
-            file = by_inode.setdefault(inode, scan_file(path, name, kernels=kernels))
-            file = scan_file(path, name) if first else file
-        facts = {"hard_link_to": first and first.path, "package": package and package.label}
-        yield tree, Scanned(path, file.model_copy(update=facts))
+def _scan(
+    tree: Tree, package: Package | None, *, kernels: bool, jobs: int | None
+) -> Iterator[tuple[Tree, Scanned]]:
+    for name, file in scan_tree(tree, kernels=kernels, jobs=jobs).items():
+        owned = file.model_copy(update={"package": package.label}) if package else file
+        yield tree, Scanned(tree.files[name], owned)
     for name, error in tree.failures.items():
         yield tree, Scanned(tree.root, unreadable(name, error))
 

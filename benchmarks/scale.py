@@ -1,0 +1,92 @@
+"""Trees of 2,000 and 20,000 ELF files: time, memory and the report's size. And `--help`."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from common import MPIAUDIT, WORK, Targets, compile_bytecode, timed
+
+FEW, MANY, RUNS = 2_000, 20_000, 3
+MOST_RATIO, MOST_MEMORY, MOST_REPORT, MOST_START = 12, 1e9, 5e6, 0.3
+EXPORTS = 100
+# Each package has these five, and every name in them is its own.
+MAKE_PACKAGE = """
+mkdir -p bin lib/plugins
+gcc -g -O2 -fPIC -c core.c
+gcc -shared core.o -Wl,-soname,libcoreNNNNN.so.1 -o lib/libcoreNNNNN.so.1
+link="-g -O0 user.c lib/libcoreNNNNN.so.1 -Wl,-rpath,/tmp/build/NNNNN/.libs"
+gcc -shared -fPIC $link -Wl,-soname,libuserNNNNN.so.1,-z,execstack -o lib/libuserNNNNN.so.1
+gcc -shared -fPIC $link -Wl,-rpath,'$ORIGIN/..' -o lib/plugins/plugin.so
+gcc $link -Wl,-rpath,'$ORIGIN/../lib' -o bin/toolNNNNN
+gcc $link -s -o bin/strayNNNNN
+"""
+
+
+def package() -> dict[str, bytes]:
+    names = [f"coreNNNNN_function_{number}" for number in range(EXPORTS)]
+    with tempfile.TemporaryDirectory() as folder:
+        top = Path(folder)
+        bodies = (f"int {name}(int x) {{ return x + {at}; }}\n" for at, name in enumerate(names))
+        (top / "core.c").write_text("".join(bodies))
+        calls = "".join(f"int {name}(int); x = {name}(x);\n" for name in names[::4])
+        (top / "user.c").write_text(f"int main(int x, char **_) {{ {calls} return x; }}")
+        subprocess.run(["sh", "-ec", MAKE_PACKAGE], cwd=top, check=True)
+        made = filter(Path.is_file, top.glob("*/**/*"))
+        return {str(path.relative_to(top)): path.read_bytes() for path in made}
+
+
+def tree_of(files: int) -> Path:
+    """A site's software: many packages with a folder each, and faults in four files of five."""
+    root, template = WORK / f"tree-{files}", package()
+    shutil.rmtree(root, ignore_errors=True)
+    for number in (f"{each:05}" for each in range(files // len(template))):
+        for name, content in template.items():
+            path = root / f"package{number}" / name.replace("NNNNN", number)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.replace(b"NNNNN", number.encode()))
+        (root / f"package{number}/lib/libcore{number}.so").symlink_to(f"libcore{number}.so.1")
+    return root
+
+
+def audit(tree: Path, *launcher: str) -> list[str]:
+    outputs = ["--json", f"{tree}.json", "--html", f"{tree}.html"]
+    return [*launcher, str(MPIAUDIT), "audit", str(tree), *outputs]
+
+
+def peak_with_workers(argv: list[str]) -> int:
+    """Sampled, since the kernel keeps a peak only for each process."""
+    peak = 0
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL) as child:
+        while child.poll() is None:
+            listing = ["ps", "-o", "rss=", "--pid", str(child.pid), "--ppid", str(child.pid)]
+            sizes = subprocess.run(listing, capture_output=True).stdout.split()
+            peak = max(peak, sum(map(int, sizes)) * 1024)
+            time.sleep(0.1)
+    return peak
+
+
+if __name__ == "__main__":
+    compile_bytecode()
+    targets = Targets()
+    start = median(timed(MPIAUDIT, "--help")[0] for _ in range(11))
+    bare = median(timed(sys.executable, "-c", "pass")[0] for _ in range(11))
+    targets.hold("--help", f"{start:.2f} s; Python alone, {bare:.2f} s", start <= MOST_START)
+
+    small, large = tree_of(FEW), tree_of(MANY)
+    cores = os.sched_getaffinity(0)
+    commands = [audit(small), audit(large), audit(small, "taskset", "-c", str(min(cores)))]
+    rounds = [[timed(*argv) for argv in commands] for _ in range(RUNS)]
+    few, many, alone = (median(each[at][0] for each in rounds) for at in range(len(commands)))
+    told = f"{many:.1f} s, {many / few:.1f} times the {few:.1f} s of {FEW:,}"
+    targets.hold(f"{MANY:,} files", told, many <= few * MOST_RATIO)
+    targets.hold(f"{FEW:,} files on one core of {len(cores)}", f"{alone:.1f} s", None)
+    peak = max(peak_with_workers(audit(large)), *(each[1][1] for each in rounds))
+    targets.hold("peak memory", f"{peak / 1e6:.0f} MB", peak < MOST_MEMORY)
+    report = Path(f"{large}.html").stat().st_size
+    targets.hold("report", f"{report / 1e6:.2f} MB", report < MOST_REPORT)
+    sys.exit(bool(targets.missed))
