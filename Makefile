@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 VARIANTS ?= cpu-ucx
 ENGINE ?= bwrap
 
-.PHONY: demo test test-engines test-real benchmarks lint docs engine
+.PHONY: demo test test-engines test-install test-real benchmarks lint docs engine
 
 demo: $(VENV)/installed engine
 	$(BIN)/mpiaudit build --variant cpu-ucx
@@ -20,6 +20,9 @@ test-engines: $(VENV)/installed engine
 	@scripts/test-engines $(VENV)/engines
 	$(BIN)/pytest -m engines
 
+test-install: $(VENV)/installed engine
+	$(BIN)/pytest -m installs
+
 test-real: $(VENV)/installed engine
 	@[ $(ENGINE) = bwrap ] || scripts/test-engines $(VENV)/engines
 	$(BIN)/pytest -m real -k '$(VARIANTS)' --engine $(ENGINE) --capture=no
@@ -30,6 +33,7 @@ benchmarks: $(VENV)/installed engine
 	$(BIN)/python benchmarks/findings.py
 	$(BIN)/python benchmarks/forecasts.py
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/rebuilds.py
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/nights.py
@@ -44,6 +48,8 @@ lint: $(VENV)/installed
 
 docs: $(VENV)/installed
 	$(BIN)/python scripts/rules_page.py > docs/rules.md
+	$(BIN)/mpiaudit schema variant > schemas/variant.schema.json
+	$(BIN)/mpiaudit schema audit > schemas/audit.schema.json
 
 engine:
 	@scripts/system-packages bwrap:bubblewrap mmdebstrap:mmdebstrap newuidmap:uidmap xz:xz-utils \

@@ -1,3 +1,42 @@
-"""Build MPICH variants in containers, and audit what came out."""
+"""Build MPICH variants in containers, and audit what came out.
+
+The names in `__all__` are the Python interface. Every module under this package is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+__all__ = [
+    "Audit",
+    "Check",
+    "Diff",
+    "File",
+    "Finding",
+    "MpiauditError",
+    "SpecError",
+    "Variant",
+    "audit",
+    "diff",
+    "load_audit",
+    "load_variant",
+    "render",
+]
+
+if TYPE_CHECKING:
+    from auditor.api import audit, diff, load_audit, load_variant, render
+    from auditor.document import Audit, Check, Finding
+    from auditor.errors import MpiauditError
+    from auditor.inventory.facts import File
+    from auditor.release.changes import Diff
+    from auditor.spec.problems import SpecError
+    from auditor.spec.variant import Variant
+else:
+    # They are loaded on first use, since every command imports this package.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module("auditor.api"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

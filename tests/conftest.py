@@ -9,7 +9,7 @@ import pytest
 
 from auditor.build.cache import cache_folder
 from auditor.cli.main import main
-from tests.support import engines
+from tests.support import engines, schemas
 from tests.support.outcome import Outcome
 
 TINY = Path(__file__).parent / "data/tiny"
@@ -48,7 +48,7 @@ def site():
 
 @pytest.fixture
 def mpiaudit(monkeypatch, capsys, tmp_path):
-    """Run the command in this process, from the test's own folder."""
+    """Run the command in this process, from the test's own folder. Its JSON must fit its schema."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setattr(signal, "signal", lambda *_: None)
@@ -57,7 +57,10 @@ def mpiaudit(monkeypatch, capsys, tmp_path):
         monkeypatch.setattr(sys, "argv", ["mpiaudit", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
             main()
-        return Outcome(stop.value.code, *capsys.readouterr())
+        outcome = Outcome(stop.value.code, *capsys.readouterr())
+        if "--json=-" in sys.argv and outcome.out:
+            schemas.check_output_of(sys.argv[1], outcome.json)
+        return outcome
 
     return run
 

@@ -15,9 +15,9 @@ from auditor.cli.options import (
     SarifFile,
     SuggestFile,
     WaiverFiles,
-    as_paths,
+    asked_variant,
+    variant_option,
 )
-from auditor.errors import UsageError
 
 
 def audit(
@@ -29,9 +29,7 @@ def audit(
             "Or a Spack store or environment.",
         ),
     ],
-    variant: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="What the install is meant to be.")
-    ] = None,
+    variant: Annotated[str | None, variant_option("What the install is meant to be.")] = None,
     overrides: Overrides = None,
     prefix: Annotated[
         str | None,
@@ -58,6 +56,10 @@ def audit(
     kernels: Annotated[
         bool, typer.Option("--kernels", help="Unpack all GPU code, and list its kernel families.")
     ] = False,
+    jobs: Annotated[
+        int | None,
+        typer.Option("--jobs", "-j", min=1, help="Files read at once. [default: all cores]"),
+    ] = None,
     baseline: Baseline = None,
     peer: Annotated[
         list[str] | None,
@@ -73,49 +75,35 @@ def audit(
     sarif: SarifFile = None,
 ) -> None:
     """Audit an install that exists. Nothing in it is run."""
-    from auditor import pipeline
+    from auditor import api
     from auditor.cli.output import Destinations, check_spares, check_suggestion, deliver
-    from auditor.release.saved import baseline_at, peers_at
-    from auditor.report import junit as as_junit
-    from auditor.report import markdown as as_markdown
-    from auditor.report import sarif as as_sarif
-    from auditor.spec.load import load_variant
-    from auditor.spec.waivers import load_waivers
     from auditor.suggestion import slimmed_from_audit
-    from auditor.waiving import waived
 
-    inputs = as_paths(paths)
-    if prefix is not None and not prefix.startswith("/"):
-        raise UsageError(f"--prefix takes an absolute path, not {prefix!r}")
     places = Destinations(json_file, html_file, markdown, junit, sarif)
     places.check(suggest=suggest)
     check_spares(waivers or [], *places, suggest)
-    excuses = load_waivers(*waivers or [])
-    asked = load_variant(variant, overrides or []) if variant is not None or overrides else None
+    asked = asked_variant(variant, overrides)
     check_suggestion(suggest, variant)
-    earlier = baseline_at(as_paths(baseline or []), max_unpacked)
-    peers = peers_at(as_paths(peer or []), max_unpacked)
-    result = pipeline.audit(
-        inputs,
+    result = api.audit(
+        paths,
         asked,
         prefix=prefix,
-        fail_on=fail_on,
-        kernels=kernels,
         profile=profile,
         build_logs=build_log or (),
+        baseline=baseline or (),
+        peers=peer or (),
+        waivers=waivers or (),
+        fail_on=fail_on,
+        kernels=kernels,
         max_unpacked=max_unpacked,
         spack_store=spack_store,
+        jobs=jobs,
     )
-    if earlier:
-        result = pipeline.against(result, *earlier)
-    if peers:
-        result = pipeline.beside(result, peers)
-    result = waived(result, excuses)
     kept = {"Slimmed variant": suggest, "Report": html_file}
     suggestion = (suggest, lambda: slimmed_from_audit(result, asked))
     others = [
-        (markdown, lambda: as_markdown.of_audit(result)),
-        (junit, lambda: as_junit.of_audit(result)),
-        (sarif, lambda: as_sarif.of_audit(result)),
+        (markdown, lambda: api.render(result, "markdown")),
+        (junit, lambda: api.render(result, "junit")),
+        (sarif, lambda: api.render(result, "sarif")),
     ]
     deliver(result, json_file, html_file, kept, suggestion, *others)

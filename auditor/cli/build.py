@@ -21,16 +21,15 @@ from auditor.cli.options import (
     ToolchainFrom,
     UsesCcache,
     WaiverFiles,
-    as_paths,
+    variant_option,
 )
 from auditor.errors import UsageError
+from auditor.paths import as_paths
 from auditor.resources import DEFAULT_OUT
 
 
 def build(
-    variant: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="A shipped variant or a file.")
-    ] = None,
+    variant: Annotated[str | None, variant_option("A shipped variant or a file.")] = None,
     spec: Annotated[
         str | None,
         typer.Option("--spec", metavar="SPEC|FILE", help="A Spack spec, in place of a variant."),

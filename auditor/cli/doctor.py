@@ -12,14 +12,13 @@ from auditor.cli.options import (
     Memory,
     SourceMirror,
     ToolchainFrom,
+    variant_option,
 )
 from auditor.errors import BuildError
 
 
 def doctor(
-    variant: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="Ask about this variant's toolchain.")
-    ] = None,
+    variant: Annotated[str | None, variant_option("Ask about this variant's toolchain.")] = None,
     engine: EngineName = "auto",
     toolchain_from: ToolchainFrom = "auto",
     cpus: Cpus = None,

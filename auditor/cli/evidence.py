@@ -11,8 +11,10 @@ from auditor.cli.options import (
     ResultBaseline,
     Tolerance,
     WaiverFiles,
-    as_paths,
+    asked_variant,
+    variant_option,
 )
+from auditor.paths import as_paths
 
 
 def evidence(
@@ -33,9 +35,7 @@ def evidence(
     nodes: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Project memory to this many nodes.")
     ] = None,
-    variant: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="For its scale and its policy.")
-    ] = None,
+    variant: Annotated[str | None, variant_option("For its scale and its policy.")] = None,
     overrides: Overrides = None,
     waivers: WaiverFiles = None,
     fail_on: FailOn = "error",
@@ -46,13 +46,12 @@ def evidence(
     from auditor.cli.output import check_destinations, check_spares, hand_over
     from auditor.report.evidence import render_html, render_terminal
     from auditor.runtime.evidence import gather, judge, with_waivers
-    from auditor.spec.load import load_variant
     from auditor.spec.waivers import load_waivers
 
     paths, earlier = as_paths(files), as_paths(baseline or [])
     check_destinations(json_file, html_file)
     check_spares([*paths, *earlier], json_file, html_file)
-    asked = load_variant(variant, overrides or []) if variant is not None or overrides else None
+    asked = asked_variant(variant, overrides)
     result = judge(
         gather(paths),
         gather(earlier),

@@ -22,6 +22,7 @@ from auditor.cli import (
     matrix,
     measure,
     rules,
+    schema,
     signoff,
     variants,
     waivers,
@@ -45,6 +46,7 @@ app.add_typer(signoff.app, name="signoff")
 app.add_typer(waivers.app, name="waivers")
 app.add_typer(variants.app, name="variants")
 app.command()(rules.rules)
+app.command()(schema.schema)
 app.command()(doctor.doctor)
 app.add_typer(cache.app, name="cache")
 

@@ -15,10 +15,11 @@ from auditor.cli.options import (
     SourceMirror,
     Tolerance,
     ToolchainFrom,
-    as_paths,
     seconds_in,
+    variant_option,
 )
 from auditor.errors import UsageError
+from auditor.paths import as_paths
 from auditor.resources import DEFAULT_OUT
 
 
@@ -28,7 +29,7 @@ def measure(
     ] = None,
     variant: Annotated[
         str | None,
-        typer.Option(metavar="NAME|FILE", help="Build this first, or take it from the cache."),
+        variant_option("Build this first, or take it from the cache."),
     ] = None,
     overrides: Overrides = None,
     prefix: Annotated[

@@ -2,12 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from auditor.errors import UsageError
+from auditor.cli.completion import variant_names
 from auditor.units import LEAST_MEMORY, parse_duration, parse_percent, parse_size
+
+if TYPE_CHECKING:
+    from auditor.spec.variant import Variant
 
 
 def seconds_in(text: str) -> float:
@@ -31,10 +34,11 @@ def _percent_in(text: str) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
-def as_paths(texts: list[str]) -> list[Path]:
-    if not all(texts):
-        raise UsageError("a path is empty, as from a variable that is not set")
-    return list(map(Path, texts))
+def asked_variant(variant: str | None, overrides: list[str] | None) -> "Variant | None":
+    """For the commands in which `--set` works without `--variant`."""
+    from auditor.spec.load import load_variant
+
+    return load_variant(variant, overrides or []) if variant is not None or overrides else None
 
 
 def memory_in(text: str) -> int:
@@ -57,9 +61,13 @@ MaxUnpacked = Annotated[
     int | None,
     typer.Option(parser=bytes_in, metavar="SIZE", help="The most that a package may unpack to."),
 ]
-VariantToBuild = Annotated[
-    str, typer.Option(metavar="NAME|FILE", help="A shipped variant or a file.")
-]
+
+
+def variant_option(meaning: str) -> Any:
+    return typer.Option(metavar="NAME|FILE", autocompletion=variant_names, help=meaning)
+
+
+VariantToBuild = Annotated[str, variant_option("A shipped variant or a file.")]
 EngineName = Annotated[
     Literal["auto", "docker", "podman", "apptainer", "bwrap"],
     typer.Option(envvar="MPIAUDIT_ENGINE", help="auto takes the first of the others that works."),

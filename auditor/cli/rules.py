@@ -2,12 +2,14 @@ from typing import Annotated
 
 import typer
 
+from auditor.cli.completion import rule_ids
 from auditor.errors import UsageError
 
 
 def rules(
     rule_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="Explain this rule.")
+        str | None,
+        typer.Argument(metavar="[ID]", autocompletion=rule_ids, help="Explain this rule."),
     ] = None,
 ) -> None:
     """List the rules, or explain one."""

@@ -11,9 +11,9 @@ from auditor.cli.options import (
     NightName,
     SarifFile,
     WaiverFiles,
-    as_paths,
 )
 from auditor.errors import UsageError
+from auditor.paths import as_paths
 
 if TYPE_CHECKING:
     from auditor.cli.output import Destinations

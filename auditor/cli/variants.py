@@ -1,4 +1,3 @@
-import json
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +5,9 @@ from typing import Annotated
 import typer
 
 from auditor import resources
+from auditor.cli.completion import variant_names
 from auditor.cli.options import Overrides
+from auditor.cli.schema import schema as print_schema
 from auditor.errors import UsageError
 
 app = typer.Typer(no_args_is_help=True, help="List, show, check and convert variants.")
@@ -27,7 +28,8 @@ def list_variants() -> None:
 
 @app.command()
 def show(
-    variant: Annotated[str, typer.Argument(metavar="NAME|FILE")], overrides: Overrides = None
+    variant: Annotated[str, typer.Argument(metavar="NAME|FILE", autocompletion=variant_names)],
+    overrides: Overrides = None,
 ) -> None:
     """Print a variant as YAML, with `extends` and defaults filled in."""
     from auditor.spec.load import load_variant
@@ -37,7 +39,9 @@ def show(
 
 @app.command()
 def validate(
-    variants: Annotated[list[str], typer.Argument(metavar="NAME|FILE...")],
+    variants: Annotated[
+        list[str], typer.Argument(metavar="NAME|FILE...", autocompletion=variant_names)
+    ],
     overrides: Overrides = None,
 ) -> None:
     """Report every mistake in these variants."""
@@ -59,9 +63,7 @@ def validate(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of a variant, for editors."""
-    from auditor.spec.variant import json_schema
-
-    print(json.dumps(json_schema(), indent=2))
+    print_schema("variant")
 
 
 @app.command("from-spack", context_settings={"ignore_unknown_options": True})
@@ -103,7 +105,9 @@ def from_spack(
 
 @app.command("to-spack")
 def to_spack(
-    variants: Annotated[list[str], typer.Argument(metavar="NAME|FILE...")],
+    variants: Annotated[
+        list[str], typer.Argument(metavar="NAME|FILE...", autocompletion=variant_names)
+    ],
     overrides: Overrides = None,
 ) -> None:
     """Print a spack.yaml for these variants, and name what cannot be carried over."""

@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from auditor.cli.options import Overrides, as_paths
+from auditor.cli.options import Overrides, asked_variant, variant_option
 from auditor.errors import UsageError
+from auditor.paths import as_paths
 from auditor.units import count, parse_duration
 
 app = typer.Typer(help="Accept findings for a time.", no_args_is_help=True, rich_markup_mode=None)
@@ -26,9 +27,7 @@ def write(
     severity: Annotated[
         Literal["error", "warning", "note"], typer.Option(help="The least that is waived.")
     ] = "warning",
-    variant: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="For an install that is audited now.")
-    ] = None,
+    variant: Annotated[str | None, variant_option("For an install that is audited now.")] = None,
     overrides: Overrides = None,
 ) -> None:
     """Write a waiver for each of today's findings."""
@@ -38,12 +37,11 @@ def write(
     from auditor.adoption import adopt
     from auditor.cli.output import tell
     from auditor.release.saved import audit_of
-    from auditor.spec.load import load_variant
 
     if not owner.strip() or not reason.strip():
         raise UsageError("a waiver needs an --owner and a --reason that are not empty")
     day = _day(expires)
-    asked = load_variant(variant, overrides or []) if variant is not None or overrides else None
+    asked = asked_variant(variant, overrides)
     audit = audit_of(as_paths(paths), partial(pipeline.audit, variant=asked))
     taken, left = adopt(audit, to, severity, owner=owner, reason=reason, expires=day)
     tell(f"Left: {f.rule} in {f.path}. {f.not_waived or f.message}" for f in left)

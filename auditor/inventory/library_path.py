@@ -16,13 +16,15 @@ _FOLDER = re.compile(r"""(\$\{?\w+\}?|\w+, *["'])?([/\w.+-]*\blib[/\w.+-]*)""")
 
 def library_path(trees: Sequence[Tree], mapping: Mapping) -> list[str]:
     homes = {posixpath.dirname(mapping.home(name)) for tree in trees for name in tree.files}
-    folders = set()
-    for tree in trees:
-        for name in tree.files:
-            for variable, folder in _named(tree, name):
-                tail = normalised(f"/{folder}")
-                folders |= {each for each in homes if each.endswith(tail)} if variable else {tail}
-    return sorted(folders)
+    named = {
+        (bool(variable), normalised(f"/{folder}"))
+        for tree in trees
+        for name in tree.files
+        for variable, folder in _named(tree, name)
+    }
+    tails = tuple(tail for is_a_tail, tail in named if is_a_tail)
+    whole = {folder for is_a_tail, folder in named if not is_a_tail}
+    return sorted(whole | {home for home in homes if home.endswith(tails)})
 
 
 def _named(tree: Tree, name: str) -> Iterator[tuple[str, str]]:

@@ -17,8 +17,9 @@ _NO_LEVEL, _NATIVE = "-O0", "-march=native"
 _OPTIMISES_ONLY_IF_ASKED = re.compile(r"GNU|.*clang version")
 _FAMILIES = {"x86_64": "x86_64", "aarch64": "aarch64", "ppc64": "ppc64le"}
 # Code that its library calls only after asking the processor.
+_HWCAPS = "glibc-hwcaps/"
 _DISPATCHED = re.compile(
-    r"(?<![a-z])(avx|sse\d|sve|simd|haswell|skylake|x86-64-v\d)", re.IGNORECASE
+    rf"(?<![a-z])(avx|sse\d|sve|simd|haswell|skylake|x86-64-v\d|{_HWCAPS})", re.IGNORECASE
 )
 _SANITIZER_RUNTIME = re.compile(r"lib(?:clang_rt\.)?(a|t|m|l|ub|hwa)san[\w-]*\.(so|a)")
 _SANITIZER_SYMBOL = re.compile(rb"__(a|t|m|hwa)san_init$|__(ub)san_handle_")
@@ -53,13 +54,14 @@ def unoptimized(case: Case) -> Iterator[Fault]:
     note when under a third of the file's code is affected, and in an MPI's own launchers and tools,
     where no rank spends its time.
     """
+    is_an_mpi = any(file.is_core_library for file in case.install.files)
     for file in code_files(case):
         for found in shares(
             case, file, lambda each: _NO_LEVEL if _level(each) == _NO_LEVEL else None
         ):
             levels = " ".join(flag for flag in found.main.flags if flag.startswith("-O"))
             evidence = found.evidence.replace(_NO_LEVEL, levels or "no -O", 1)
-            if _is_a_tool_of_mpi(case, file):
+            if is_an_mpi and _is_a_tool(file):
                 message = "Is compiled without optimisation, but no rank runs it."
                 remedy = "Nothing need be done. MPICH gives Hydra no -O unless CFLAGS has one."
                 yield Fault(file.path, _NO_LEVEL, message, remedy, "note", evidence=evidence)
@@ -72,10 +74,8 @@ def unoptimized(case: Case) -> Iterator[Fault]:
     say_what_is_untold(case, _level)
 
 
-def _is_a_tool_of_mpi(case: Case, file: File) -> bool:
-    if file.kind != "program" or any(name.startswith("libmpi") for name in file.needed):
-        return False
-    return any(each.is_core_library for each in case.install.files)
+def _is_a_tool(file: File) -> bool:
+    return file.kind == "program" and not any(name.startswith("libmpi") for name in file.needed)
 
 
 @rule(
@@ -89,8 +89,8 @@ def host_specific_isa(case: Case) -> Iterator[Fault]:
 
     Older nodes stop with "Illegal instruction". The baseline is `policy.cpu`, Spack's target, or
     the profile's. gcc records `-march=native` as the build host's processor and all its features.
-    A small part of a file, or one that is named for an instruction set, is taken to be chosen at
-    run time.
+    A small part of a file, or one that is named for an instruction set or lies in `glibc-hwcaps`,
+    is taken to be chosen at run time.
     """
     for file in code_files(case):
         oldest, is_stated = _oldest_cpu(case, file)
@@ -102,7 +102,7 @@ def host_specific_isa(case: Case) -> Iterator[Fault]:
             or (each.share >= MUCH and not _DISPATCHED.search(f"{file.path} {each.main.example}"))
         ]
         level = find_cpu(file.isa_level) if file.isa_level and oldest and not found else None
-        if level and not runs_on(level, oldest) and "glibc-hwcaps/" not in file.path:
+        if level and not runs_on(level, oldest) and _HWCAPS not in file.path:
             found = [(f"-march={file.isa_level}", f"its ISA note needs {file.isa_level}")]
         for flag, evidence in found:
             message = f"Is compiled with {flag}, so {users} can stop on an illegal instruction."

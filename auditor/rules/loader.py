@@ -5,23 +5,22 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product
 
 from auditor.inventory.facts import File, Install
 from auditor.inventory.location import normalised
 from auditor.rules import libraries
 from auditor.rules.folders import is_build_folder, is_searched_by_default, is_system_folder
-from auditor.rules.namespace import Namespace
+from auditor.rules.holdings import Holdings, target_of
+from auditor.rules.namespace import Namespace, SearchList
 
-# Copies that are shipped to be linked against or chosen by hand, and not to be found.
-_SET_ASIDE = {"stubs", "compat", "sysroot"}
 _LIB = re.compile(r"\$(LIB\b|\{LIB\})")
 _PLATFORM = re.compile(r"\$(PLATFORM\b|\{PLATFORM\})")
 
 
 @dataclass(frozen=True)
 class Miss:
-    """The install holds the library, and the loader does not get there."""
+    """The loader does not get to `held`, or stops at it since it is no library."""
 
     file: File
     needed: str
@@ -43,25 +42,17 @@ def search_entries(file: File, tag: str | None = None) -> list[str]:
     return [path.entry for path in file.search_paths if path.tag == used == (tag or used)]
 
 
-def is_compatible(file: File, other: File) -> bool:
-    return (file.machine, file.bits, file.byte_order) == (
-        other.machine,
-        other.bits,
-        other.byte_order,
-    )
-
-
 class Loader:
     def __init__(self, install: Install, library_path: Sequence[str]) -> None:
         self._install, self.namespace = install, Namespace(install)
         linked = [file for file in install.files if file.is_linked]
-        self.by_name = self._by_name(linked)
+        self.holdings = Holdings(linked, self.namespace)
         self._askers: dict[str, list[File]] = defaultdict(list)
         for file in linked:
             for name in file.needed:
                 self._askers[posixpath.basename(name)].append(file)
         in_prefix = (posixpath.join(install.location.prefix, each) for each in library_path)
-        self._library_path = [*install.library_path, *in_prefix]
+        self._library_path = SearchList(self.namespace, [*install.library_path, *in_prefix])
         self._defaults = sorted(filter(is_searched_by_default, self.namespace.folders))
         self._is_vague = install.location.prefix_from == "assumed" or any(
             "/" not in file.path and not file.package for file in linked
@@ -85,7 +76,7 @@ class Loader:
 
     def library(self, file: File, needed: str) -> File | None:
         """The one that it gets, or else the one that it is meant to. None if that is not here."""
-        return self._found.get((file.path, needed)) or self._held(file, needed)
+        return self._found.get((file.path, needed)) or self.holdings.nearest(file, needed)
 
     def closure(self, file: File) -> tuple[list[File], set[str]]:
         """The file with all that it needs from here, and the names that it needs from elsewhere."""
@@ -99,26 +90,6 @@ class Loader:
                     files[library.path] = library
                     waiting.append(library)
         return waiting, outside
-
-    def _by_name(self, linked: list[File]) -> dict[str, list[File]]:
-        named = [(name, file) for file in linked for name in {file.name, file.soname or file.name}]
-        for link in self.namespace.links:
-            if (target := self.namespace.file_at(link)) and target.is_linked:
-                named.append((posixpath.basename(link), target))
-        by_name = defaultdict(list)
-        for name, file in named:
-            if file.kind == "shared-library" and _SET_ASIDE.isdisjoint(file.path.split("/")):
-                by_name[name].append(file)
-        return dict(by_name)
-
-    def _held(self, file: File, needed: str) -> File | None:
-        """The nearest, where an install has several, as one for each compiler."""
-        named = self.by_name.get(posixpath.basename(needed), ())
-        named = sorted(named, key=lambda each: each.name != needed)
-        usable = [each for each in named if is_compatible(file, each)]
-        return max(
-            usable, key=lambda f: len(posixpath.commonprefix([f.path, file.path])), default=None
-        )
 
     def _start(self, first: File) -> None:
         origin = posixpath.dirname(self._install.mapping.home(first.path))
@@ -145,20 +116,24 @@ class Loader:
         own_rpath = tuple(self._folders(asker, "RPATH"))
         runpath = list(self._folders(asker, "RUNPATH"))
         rpath = [] if search_entries(file, "RUNPATH") else [*own_rpath, *asker.inherited]
-        folders = [*rpath, *self._library_path, *runpath, *self._defaults]
-        if "/" not in file.path and not file.package:
-            # Files that were named one by one may be bound for anywhere.
-            folders.append(asker.origin)
-        places = [f"{folder}/{needed}" for folder in folders]
+        # Files that were named one by one may be bound for anywhere.
+        own = [asker.origin] if "/" not in file.path and not file.package else []
+        folders = chain(rpath, self._library_path.holding(needed), runpath, self._defaults, own)
+        places: Iterator[str] = (
+            place for each in folders for place in self.namespace.places(each, needed)
+        )
         if "/" in needed:
-            places = [self._install.mapping.expanded(needed, file.path, asker.origin)]
+            places = iter([self._install.mapping.expanded(needed, file.path, asker.origin)])
         for place in filter(posixpath.isabs, places):
-            library = self.namespace.file_at(place)
-            if library and library.is_linked and is_compatible(file, library):
-                return _Loaded(library, posixpath.dirname(place), (*own_rpath, *asker.inherited))
-            if library and library.error:
+            if not (library := self.namespace.file_at(place)):
+                continue
+            if not library.is_linked:
+                if not library.error:
+                    self.misses.setdefault((file.path, needed), Miss(file, needed, library, first))
                 return None
-        held = self._held(file, needed)
+            if target_of(library) == target_of(file):
+                return _Loaded(library, posixpath.dirname(place), (*own_rpath, *asker.inherited))
+        held = self.holdings.nearest(file, needed)
         if held and not self._is_found_anyway(held, file, first):
             self.misses.setdefault((file.path, needed), Miss(file, needed, held, first))
         return None

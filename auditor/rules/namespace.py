@@ -1,12 +1,15 @@
 """The audited files at the places where they will be installed, and nothing of the host."""
 
 import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
 from auditor.inventory.facts import File, Install
 from auditor.inventory.location import normalised
 
 _MOST_LINKS = 40
+_FOR_NEWER_CPUS = "/glibc-hwcaps/"
 
 
 class Namespace:
@@ -14,11 +17,14 @@ class Namespace:
         self._mapping = install.mapping
         self.files = {self._mapping.home(file.path): file for file in install.files}
         self.links = {self._mapping.home(link.path): link.target for link in install.links}
-        self.folders = {
-            str(parent)
-            for path in (*self.files, *self.links)
-            for parent in PurePosixPath(path).parents
-        }
+        self.folders: set[str] = set()
+        for path in (*self.files, *self.links):
+            while (path := posixpath.dirname(path)) not in self.folders:
+                self.folders.add(path)
+        self._for_newer_cpus = defaultdict(list)
+        for folder in sorted(self.folders):
+            if _FOR_NEWER_CPUS in folder:
+                self._for_newer_cpus[folder.partition(_FOR_NEWER_CPUS)[0]].append(folder)
         self._roots = [PurePosixPath(normalised(root)) for root in install.location.roots]
         self._resolved: dict[str, str] = {}
 
@@ -33,6 +39,12 @@ class Namespace:
 
     def exists(self, path: str) -> bool:
         return self.resolve(path) in self.files or self.resolve(path) in self.folders
+
+    def places(self, folder: str, name: str) -> Iterator[str]:
+        """Where the loader looks in a folder; first where it does on the oldest processor."""
+        yield f"{folder}/{name}"
+        if self._for_newer_cpus and posixpath.isabs(folder):
+            yield from (f"{each}/{name}" for each in self._for_newer_cpus[self.resolve(folder)])
 
     def _followed(self, path: str) -> str:
         here, ahead, followed = "/", self._at_home(path).split("/"), 0
@@ -49,3 +61,20 @@ class Namespace:
             for root in filter(place.is_relative_to, self._roots):
                 return self._mapping.home(str(place.relative_to(root)))
         return path
+
+
+class SearchList:
+    """Folders in order, of which a site's module files give thousands."""
+
+    def __init__(self, namespace: Namespace, folders: Iterable[str]) -> None:
+        names = defaultdict(list)
+        for path in (*namespace.files, *namespace.links):
+            folder, name = posixpath.split(path)
+            names[folder.partition(_FOR_NEWER_CPUS)[0]].append(name)
+        self._holding: dict[str, list[str]] = defaultdict(list)
+        for folder in folders:
+            for name in names.pop(namespace.resolve(folder), ()):
+                self._holding[name].append(folder)
+
+    def holding(self, name: str) -> list[str]:
+        return self._holding.get(name, [])

@@ -33,19 +33,26 @@ def needed_unresolved(case: Case) -> Iterator[Fault]:
     """A file needs a library of this install, and will not get it.
 
     The install holds the library, but no search path leads there, so the file fails to load or
-    silently takes the host's copy. Where the install holds only another SONAME of it, or one for
+    silently takes the host's copy. The loader also stops at a file of that name that is no library,
+    such as a link that became text. Where the install holds only another SONAME of it, or one for
     another machine, the file was linked against something else, and it is a warning, as is a
     library named by a path of the build. Any other that is not here is taken for the system's.
     """
+    damaged = {libraries.stem(file.name) for file in case.install.files if file.error}
     for file in linked_files(case):
         for needed in dict.fromkeys(file.needed):
-            if miss := case.loader.misses.get((file.path, needed)):
+            miss = case.loader.misses.get((file.path, needed))
+            if miss and not miss.held.is_linked:
+                message = "Finds a file that is no library under a name it needs, and stops there."
+                remedy = "Make that file the library or a link to it, or link against its SONAME."
+                yield Fault(file.path, needed, message, remedy, evidence=_searched(miss))
+            elif miss:
                 message = (
                     "Cannot reach a library that this install holds, so it fails to load or "
                     "silently takes the host's copy."
                 )
                 yield Fault(file.path, needed, message, evidence=_searched(miss))
-            elif case.loader.library(file, needed):
+            elif case.loader.library(file, needed) or libraries.stem(needed) in damaged:
                 continue
             elif "/" in needed and _is_the_builders(case, file, needed):
                 message = "Names a library by a path that only the builder had, so it cannot load."
@@ -69,18 +76,14 @@ def _searched(miss: Miss) -> str:
 
 
 def _other_kind(case: Case, file: File, needed: str) -> str | None:
-    if libraries.is_runtime(needed) or any(
-        f.error and f.name.startswith(needed) for f in case.install.files
-    ):
+    holdings = case.loader.holdings
+    if libraries.is_runtime(needed):
         return None
-    for other in case.loader.by_name.get(needed, ()):
+    if other := holdings.named(needed):
         return f"{other.path} is for {other.bits}-bit {other.machine}"
-    for name, (other, *_) in case.loader.by_name.items():
-        is_sibling = libraries.stem(name) == libraries.stem(needed)
-        # A library that keeps an old SONAME alive needs the new one.
-        if is_sibling and name == (other.soname or other.name) and other.path != file.path:
-            return f"{other.path} has the SONAME {name}"
-    return None
+    # A library that keeps an old SONAME alive needs the new one.
+    other = next((each for each in holdings.versions_of(needed) if each.path != file.path), None)
+    return f"{other.path} has the SONAME {other.soname or other.name}" if other else None
 
 
 @rule(

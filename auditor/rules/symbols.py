@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from auditor.formats.dynamic import DynamicSymbols, Version
 from auditor.inventory.facts import File
@@ -55,12 +55,14 @@ def symbol_undefined(case: Case) -> Iterator[Fault]:
     files = [pair for pair in dynamic_files(case) if not _has_a_host(case, *pair)]
     if not files:
         raise NotApplicableError("the install has only plugins")
-    in_part = 0
+    in_part, is_supplied = 0, _supplied_by_users(case)
     for file, symbols in files:
         held, outside = case.loader.closure(file)
         is_whole = all(map(libraries.is_runtime, outside)) and all(f.dynamic_symbols for f in held)
         in_part += not is_whole
-        missing = sorted(_undefined(case, file, symbols, held, outside if is_whole else None))
+        missing = sorted(
+            _undefined(case, symbols, held, outside if is_whole else None, is_supplied)
+        )
         for name in missing[:_MOST_NAMED]:
             message = (
                 "Uses symbols that none of its libraries defines, so it fails to link or to run."
@@ -71,10 +73,14 @@ def symbol_undefined(case: Case) -> Iterator[Fault]:
 
 
 def _undefined(
-    case: Case, file: File, symbols: DynamicSymbols, held: list[File], runtimes: set[str] | None
+    case: Case,
+    symbols: DynamicSymbols,
+    held: list[File],
+    runtimes: set[str] | None,
+    is_supplied: Callable[[File, bytes], bool],
 ) -> Iterator[str]:
     """`runtimes` is None if some other library is not here, since that may define anything."""
-    offers = [each.dynamic_symbols for each in held if each.dynamic_symbols]
+    file, offers = held[0], [each.dynamic_symbols for each in held if each.dynamic_symbols]
     for name, version in symbols.imports.items():
         if version:
             library = case.loader.library(file, version.library)
@@ -85,7 +91,7 @@ def _undefined(
             any(name in offer.exports for offer in offers)
             or any(libraries.runtime_defines(each, name) for each in runtimes)
             or _FROM_THE_PROGRAM.match(name)
-            or _is_always_supplied(case, file, name)
+            or is_supplied(file, name)
         ):
             yield _shown(name)
 
@@ -109,15 +115,22 @@ def _has_version(
     )
 
 
-def _is_always_supplied(case: Case, file: File, name: bytes) -> bool:
+def _supplied_by_users(case: Case) -> Callable[[File, bytes], bool]:
     """A private library may call back into those that load it. Users link MPI's by themselves."""
-    loader = case.loader
-    users = [] if file.is_mpi_library else loader.askers(file)
-    loaded = [loader.closure(user)[0] for user in users if not loader.is_plugin(user)]
-    return bool(loaded) and all(
-        any(each.dynamic_symbols and name in each.dynamic_symbols.exports for each in files)
-        for files in loaded
-    )
+    loader, answers = case.loader, dict[tuple[str, bytes], bool]()
+
+    def is_loaded_with(user: File, name: bytes) -> bool:
+        offers = (each.dynamic_symbols for each in loader.closure(user)[0])
+        return any(offer and name in offer.exports for offer in offers)
+
+    def is_supplied(file: File, name: bytes) -> bool:
+        if (key := (file.soname or file.name, name)) not in answers:
+            askers = [] if file.is_mpi_library else loader.askers(file)
+            users = [user for user in askers if not loader.is_plugin(user)]
+            answers[key] = bool(users) and all(is_loaded_with(user, name) for user in users)
+        return answers[key]
+
+    return is_supplied
 
 
 def _has_a_host(case: Case, file: File, symbols: DynamicSymbols) -> bool:

@@ -183,4 +183,4 @@ def json_schema() -> dict[str, Any]:
     schema = Variant.model_json_schema()
     definitions = schema["$defs"]
     definitions["Source"] = {"anyOf": [{"type": "string"}, definitions["Source"]]}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+    return schema

@@ -76,6 +76,23 @@ def test_a_library_for_another_machine_is_passed_over(root):
     assert (found.severity, found.evidence) == ("warning", "lib/libf.so is for 64-bit aarch64")
 
 
+def test_a_link_that_became_text_ends_the_search(root, write):
+    f = named_library(root / "right/libf.so")
+    app = program(root / "bin/app", f, f"{RPATH}$ORIGIN/../lib:$ORIGIN/../right")
+    write("../right/libf.so", "root/lib/libf.so")
+    assert not starts(app)
+    (found,) = findings(audit(root), RULE)
+    assert (found.severity, "which is lib/libf.so;" in found.evidence) == ("error", True)
+
+
+@pytest.mark.parametrize("settings", [[], ["policy.library_path=lib"]])
+def test_a_library_for_newer_processors_is_found_and_meant_to_be(settings, root):
+    f = named_library(root / "lib/glibc-hwcaps/x86-64-v2/libf.so", "-g", "-O2", "-march=x86-64-v2")
+    app = program(root / "bin/app", f, *([] if settings else [f"{RPATH}$ORIGIN/../lib"]))
+    assert settings or starts(app)
+    assert grave(audit(root, "policy.cpu=x86_64", *settings)) == set()
+
+
 def test_the_soname_needs_its_link_but_in_a_system_folder(root):
     f = library(root / "lib/libf.so.1.2", "-Wl,-soname,libf.so.1")
     assert not starts(program(root / "bin/app", f, f"{RPATH}$ORIGIN/../lib"))

@@ -1,14 +1,8 @@
 import pytest
 
-from tests.support.results import sample
+from tests.support.results import PROFILE, sample
 
 HEADER = "Function      Count (min) Count (max) Time (min) Time (max) Time (avg) Time %\n"
-PROFILE = """\
-                      400         500  40.000000  90.000000  50.000000 50.000000
-MPI_Barrier             3           3   0.010000  33.000000  30.000000 30.000000
-MPI_Alltoall           90          90  17.000000  19.000000  18.000000 18.000000
-MPI_Wait               10          20   0.000100   4.000000   2.000000  2.000000
-"""
 MEMORY = "nodes,gb_per_node\n10,3.5\n20,5\n40,8\n"
 
 

@@ -7,6 +7,12 @@ import pytest
 SAMPLES = Path(__file__).parents[3] / "shared/samples"
 FINISHED = "\n# All processes entering MPI_Finalize\n"
 SIZES = (0, 4, 8, 16, 32)
+PROFILE = """\
+                      400         500  40.000000  90.000000  50.000000 50.000000
+MPI_Barrier             3           3   0.010000  33.000000  30.000000 30.000000
+MPI_Alltoall           90          90  17.000000  19.000000  18.000000 18.000000
+MPI_Wait               10          20   0.000100   4.000000   2.000000  2.000000
+"""
 
 
 def sample(name):

@@ -1,0 +1,147 @@
+"""What scripts call, and the commands too. Nothing here prints or exits."""
+
+import json
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from auditor import pipeline
+from auditor.document import Audit
+from auditor.document import Check as Check
+from auditor.document import Finding as Finding
+from auditor.errors import MpiauditError as MpiauditError
+from auditor.errors import UsageError
+from auditor.inventory.facts import File as File
+from auditor.inventory.inputs import as_text
+from auditor.paths import Paths, StrPath, as_paths
+from auditor.release import saved
+from auditor.release.changes import Diff
+from auditor.release.diff import compare
+from auditor.report import diff as diff_report
+from auditor.report import html, junit, markdown, sarif
+from auditor.rules.registry import Severity
+from auditor.spec import load
+from auditor.spec.policy import ProfileName
+from auditor.spec.problems import SpecError as SpecError
+from auditor.spec.variant import Variant
+from auditor.spec.waivers import load_waivers
+from auditor.waiving import waived
+
+Format = Literal["html", "json", "markdown", "junit", "sarif"]
+
+
+def load_variant(
+    variant: StrPath | None, overrides: Mapping[str, object] | Iterable[str] = ()
+) -> Variant:
+    """A shipped variant or a file. `overrides` maps keys to values, or lists `KEY=VALUE`."""
+    if isinstance(overrides, Mapping):
+        as_yaml = json.JSONEncoder(ensure_ascii=False, default=str).encode
+        overrides = [f"{key}={as_yaml(value)}" for key, value in overrides.items()]
+    settings = [overrides] if isinstance(overrides, str) else overrides
+    return load.load_variant(None if variant is None else os.fspath(variant), settings)
+
+
+def load_audit(path: StrPath) -> Audit:
+    """A saved audit, or the one in a run's folder."""
+    return saved.audit_in(Path(path)) if Path(path).is_dir() else saved.load_audit(Path(path))
+
+
+def audit(
+    paths: Paths,
+    variant: Variant | StrPath | None = None,
+    *,
+    prefix: StrPath | None = None,
+    profile: ProfileName | None = None,
+    build_logs: Paths = (),
+    baseline: Audit | Paths = (),
+    peers: Paths = (),
+    waivers: Paths = (),
+    fail_on: Severity = "error",
+    kernels: bool = False,
+    max_unpacked: int | None = None,
+    spack_store: StrPath | None = None,
+    jobs: int | None = None,
+) -> Audit:
+    """As `mpiaudit audit`. A fault of the install is a finding, and never an exception."""
+    if not (inputs := as_paths(paths)):
+        raise UsageError("no path was given")
+    _check_choice("fail_on", fail_on, get_args(Severity))
+    _check_choice("profile", profile, (*get_args(ProfileName), None))
+    home = None if prefix is None else os.fspath(prefix)
+    if home is not None and not home.startswith("/"):
+        raise UsageError(f"--prefix takes an absolute path, not {home!r}")
+    excuses = load_waivers(*as_paths(waivers))
+    asked = _variant(variant)
+    earlier: saved.Baseline | None
+    if isinstance(baseline, Audit):
+        earlier = saved.Baseline(baseline, ", ".join(baseline.location.roots))
+    else:
+        earlier = saved.baseline_at(as_paths(baseline), max_unpacked)
+    others = saved.peers_at(as_paths(peers), max_unpacked)
+    result = pipeline.audit(
+        inputs,
+        asked,
+        prefix=home,
+        fail_on=fail_on,
+        kernels=kernels,
+        profile=profile,
+        build_logs=as_paths(build_logs),
+        max_unpacked=max_unpacked,
+        spack_store=None if spack_store is None else Path(spack_store),
+        jobs=jobs,
+    )
+    if earlier:
+        result = pipeline.against(result, *earlier)
+    if others:
+        result = pipeline.beside(result, others)
+    return waived(result, excuses) if excuses else result
+
+
+def diff(
+    old: Audit | Paths,
+    new: Audit | Paths,
+    variant: Variant | StrPath | None = None,
+    *,
+    fail_on: Severity | None = None,
+    max_unpacked: int | None = None,
+) -> Diff:
+    """As `mpiaudit diff`. A side is an audit, a saved one, or whatever `audit` takes."""
+    _check_choice("fail_on", fail_on, (*get_args(Severity), None))
+    asked = _variant(variant)
+
+    def side(given: Audit | Paths) -> tuple[Audit, str]:
+        if isinstance(given, Audit):
+            only = given.installs[0] if len(given.installs) == 1 else given
+            return only, given.location.roots[0]
+        paths = as_paths(given)
+        found = saved.audit_of(paths, lambda each: audit(each, asked, max_unpacked=max_unpacked))
+        return found, as_text(paths[0])
+
+    (before, old_label), (after, new_label) = side(old), side(new)
+    if not before.installs and not after.installs:
+        after = pipeline.against(after, before, old_label)
+    names = Path(old_label).name, Path(new_label).name
+    labels = names if all(names) and names[0] != names[1] else (old_label, new_label)
+    return compare(before, after, labels, fail_on)
+
+
+def render(result: Audit | Diff, format: Format = "html") -> str:
+    """What the option of that name writes. A diff has only `html` and `json`."""
+    writers: dict[str, Callable[[Any], str]] = {"json": type(result).as_json}
+    if isinstance(result, Diff):
+        writers["html"] = diff_report.render_html
+    else:
+        writers |= {"html": html.render_html, "markdown": markdown.of_audit}
+        writers |= {"junit": junit.of_audit, "sarif": sarif.of_audit}
+    _check_choice("format", format, tuple(writers))
+    return writers[format](result)
+
+
+def _variant(given: Variant | StrPath | None) -> Variant | None:
+    return given if given is None or isinstance(given, Variant) else load_variant(given)
+
+
+def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise UsageError(f"{name} is one of {', '.join(map(repr, choices))}, not {value!r}")

@@ -1,0 +1,17 @@
+import json
+from functools import cache
+
+import jsonschema
+
+from auditor.schemas import schema_text
+
+_WRITES = {"build": "audit"}
+
+
+@cache
+def validator(name):
+    return jsonschema.Draft202012Validator(json.loads(schema_text(name)))
+
+
+def check_output_of(command, document):
+    validator(_WRITES.get(command, command)).validate(document)
