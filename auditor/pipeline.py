@@ -12,7 +12,7 @@ from auditor.combined import combined, with_installs
 from auditor.document import Audit, Check, Finding
 from auditor.errors import UsageError
 from auditor.formats.results.probe import Probe
-from auditor.inventory.facts import Install
+from auditor.inventory.facts import File, Install
 from auditor.inventory.install import take_inventory
 from auditor.inventory.spack.survey import survey
 from auditor.judgement import Outcome, apply, apply_all, gathered, policy_in, revised, verdict
@@ -89,10 +89,14 @@ def audit(
         address_table=table_if_known(case),
         variant=variant.as_data() if variant else None,
         provenance=provenance,
-        files=[file.model_copy(update={"dynamic_symbols": None}) for file in install.files],
+        files=list(map(_to_be_saved, install.files)),
         links=install.links,
     )
     return waived(measured(result, []), [])
+
+
+def _to_be_saved(file: File) -> File:
+    return file.model_copy(update={"dynamic_symbols": None}) if file.dynamic_symbols else file
 
 
 def against(result: Audit, baseline: Audit, label: str) -> Audit:

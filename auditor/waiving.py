@@ -106,6 +106,8 @@ def _had_its_chance(check: Check) -> bool:
 
 
 def _marked(finding: Finding, matching: list[Waiver], ledger: Ledger) -> Finding:
+    if not (matching or finding.waived or finding.not_waived):
+        return finding
     ledger.matched.update(matching)
     refusals = {waiver: _refusal(waiver, finding, ledger) for waiver in matching}
     valid = next((waiver for waiver, refusal in refusals.items() if not refusal), None)

@@ -127,6 +127,8 @@ def _merged(found: list[tuple[Tree, Scanned]]) -> list[Scanned]:
 
 
 def _mapped(file: File, mapping: Mapping) -> File:
+    if not file.search_paths:
+        return file
     search_paths = [
         path.model_copy(update={"inside": mapping.inside(path.entry, file.path)})
         for path in file.search_paths
