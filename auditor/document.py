@@ -1,10 +1,12 @@
 """The saved audit. Reports and every later comparison read this, and never the files again."""
 
-from datetime import datetime
-from typing import Any, Literal, Protocol
+import json
+from datetime import UTC, datetime
+from typing import Any, Literal, Protocol, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from auditor.errors import UsageError
 from auditor.formats.results.probe import Probe
 from auditor.inventory.facts import File, Identity, Link, Location, Package
 from auditor.provenance import Provenance
@@ -15,12 +17,17 @@ from auditor.rules.registry import Severity
 from auditor.rules.remedies.records import Remedies
 from auditor.rules.surplus import Waste
 from auditor.spec.policy import ProfileName
+from auditor.spec.problems import dotted
 from auditor.spec.waivers import Waiver
 
 AUDIT = "audit.json"
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 Verdict = Literal["pass", "fail", "incomplete"]
 Status = Literal["passed", "failed", "not-applicable", "unknown"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
 
 
 class Finding(BaseModel):
@@ -69,6 +76,20 @@ class Document(BaseModel):
 
     def as_json(self) -> str:
         return self.model_dump_json(indent=1) + "\n"
+
+    @classmethod
+    def from_json(cls, stored: bytes | str, source: object, kind: str) -> Self:
+        """`kind` completes "SOURCE is not ..."."""
+        try:
+            return cls.model_validate(json.loads(stored))
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = f"{dotted(first['loc']) or 'the whole'}: {first['msg'].lower()}"
+            if first["loc"] == ("schema",):
+                reason = f"its schema is {first['input']}, so a later mpiaudit wrote it"
+        except (ValueError, RecursionError) as error:
+            reason = f"it cannot be read as JSON: {error}"
+        raise UsageError(f"{source} is not {kind} ({reason})")
 
 
 class Unaudited(BaseModel):

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from auditor import __version__
 from auditor.combined import combined, with_installs
-from auditor.document import Audit, Check, Finding
+from auditor.document import Audit, Check, Finding, now
 from auditor.errors import UsageError
 from auditor.formats.results.probe import Probe
 from auditor.inventory.facts import File, Install
@@ -72,7 +71,7 @@ def audit(
     checks, findings = judge(case, rules_about("install"))
     result = Audit(
         tool_version=__version__,
-        created=datetime.now(UTC).replace(microsecond=0),
+        created=now(),
         verdict=verdict(findings, fail_on),
         fail_on=fail_on,
         location=install.location,

@@ -1,10 +1,10 @@
 """A trial to a forecast, judged by the rules that would judge the library."""
 
 import re
-from datetime import UTC, datetime
 from math import hypot
 
 from auditor import __version__, pipeline
+from auditor.document import now
 from auditor.forecast import estimate
 from auditor.forecast.document import Forecast, GroupForecast
 from auditor.forecast.trial import Trial
@@ -51,7 +51,7 @@ def predict(trial: Trial, variant: Variant, jobs: int, fail_on: Severity = "erro
     cpu_seconds = sum(group.cpu_seconds for group in groups)
     return Forecast(
         tool_version=__version__,
-        created=datetime.now(UTC).replace(microsecond=0),
+        created=now(),
         verdict=verdict(findings, fail_on),
         fail_on=fail_on,
         library_bytes=size,

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, datetime
 
 from auditor import __version__
-from auditor.document import Audit, Finding, Verdict
+from auditor.document import Audit, Finding, Verdict, now
 from auditor.inventory import growth
 from auditor.inventory.facts import File
 from auditor.inventory.location import configured_prefix
@@ -59,12 +58,12 @@ def compare(
     old: Audit, new: Audit, labels: tuple[str, str], fail_on: Severity | None = None
 ) -> Diff:
     """Without `fail_on` it only explains, and no finding fails it."""
-    was, now = _Install(old), _Install(new)
+    was, latest = _Install(old), _Install(new)
     pairs = paired(old.files, new.files)
-    files = [_file_change(*pair, was, now) for pair in pairs if _differ(*pair)]
+    files = [_file_change(*pair, was, latest) for pair in pairs if _differ(*pair)]
     files.sort(key=lambda change: (-abs(change.delta_bytes), change.path))
     renamed = {before.path: after.path for before, after in pairs if before and after}
-    added, fixed = _findings(was, now, renamed)
+    added, fixed = _findings(was, latest, renamed)
     inputs = Inputs.of(old), Inputs.of(new)
     sides = [
         Side(label=label, bytes=install_bytes(audit.files), verdict=audit.verdict)
@@ -72,15 +71,15 @@ def compare(
     ]
     diff = Diff(
         tool_version=__version__,
-        created=datetime.now(UTC).replace(microsecond=0),
+        created=now(),
         verdict=_verdict(old, new, added, fail_on),
         old=sides[0],
         new=sides[1],
         delta_bytes=sides[1].bytes - sides[0].bytes,
         inputs=changed_inputs(inputs[0], inputs[1]) if inputs[0] and inputs[1] else None,
         identity=_changes(old.identity, new.identity, {key: key for key in _IDENTITY}),
-        configure=_configure(was, now),
-        compilers=_compilers(was, now),
+        configure=_configure(was, latest),
+        compilers=_compilers(was, latest),
         glibc=_glibc(old, new),
         files=files,
         unchanged_files=len(pairs) - len(files),
@@ -103,7 +102,7 @@ def _differ(old: File | None, new: File | None) -> bool:
     return not (old and new and old.sha256 and old.sha256 == new.sha256 and old.name == new.name)
 
 
-def _file_change(old: File | None, new: File | None, was: _Install, now: _Install) -> FileChange:
+def _file_change(old: File | None, new: File | None, was: _Install, latest: _Install) -> FileChange:
     before, after = old or _NO_FILE, new or _NO_FILE
     change = FileChange(
         old=old.path if old else None,
@@ -118,12 +117,12 @@ def _file_change(old: File | None, new: File | None, was: _Install, now: _Instal
     if not old or not new or old.error or new.error:
         return change
     change.components_comparable = growth.have_comparable_components(old, new)
-    change.causes = growth.causes(old, new, was.audit.identity, now.audit.identity)
+    change.causes = growth.causes(old, new, was.audit.identity, latest.audit.identity)
     change.facts = _changes(old, new, _FILE_FACTS)
     change.gpu_archs = _unordered(growth.bytes_by_arch(old), growth.bytes_by_arch(new))
     change.needed = _unordered(old.needed, new.needed)
-    change.search_paths = Delta.of(_search_paths(old, was), _search_paths(new, now))
-    change.wrapper_flags = _unordered(_handed_on(old, was), _handed_on(new, now))
+    change.search_paths = Delta.of(_search_paths(old, was), _search_paths(new, latest))
+    change.wrapper_flags = _unordered(_handed_on(old, was), _handed_on(new, latest))
     if old.exports is not None and new.exports is not None:
         change.exports = _unordered(old.exports, new.exports)
     return change
@@ -133,10 +132,10 @@ def _unordered(old: Iterable[str], new: Iterable[str]) -> Delta:
     return Delta.of(old, new).model_copy(update={"reordered": False})
 
 
-def _configure(was: _Install, now: _Install) -> Delta:
-    if was.audit.identity.configure is None or now.audit.identity.configure is None:
+def _configure(was: _Install, latest: _Install) -> Delta:
+    if was.audit.identity.configure is None or latest.audit.identity.configure is None:
         return Delta()
-    return _unordered(_options(was), _options(now))
+    return _unordered(_options(was), _options(latest))
 
 
 def _options(install: _Install) -> list[str]:
@@ -144,10 +143,10 @@ def _options(install: _Install) -> list[str]:
     return install.plain(option.strip("'\"") for option in options if option)
 
 
-def _compilers(was: _Install, now: _Install) -> dict[str, Delta]:
-    before, after = (each.audit.identity.compilers or {} for each in (was, now))
+def _compilers(was: _Install, latest: _Install) -> dict[str, Delta]:
+    before, after = (each.audit.identity.compilers or {} for each in (was, latest))
     deltas = {
-        name: _unordered(was.plain(before[name].split()), now.plain(after[name].split()))
+        name: _unordered(was.plain(before[name].split()), latest.plain(after[name].split()))
         for name in before
         if name in after
     }
@@ -191,7 +190,7 @@ def _glibc(old: Audit, new: Audit) -> Change | None:
 
 
 def _findings(
-    was: _Install, now: _Install, renamed: Mapping[str, str]
+    was: _Install, latest: _Install, renamed: Mapping[str, str]
 ) -> tuple[list[Finding], list[Finding]]:
     """The new, and the fixed. One whose rule could not judge this time is not called fixed."""
 
@@ -200,12 +199,12 @@ def _findings(
             subject = unversioned(*install.plain([each.subject]))
             yield each, {each.fingerprint, (each.rule, paths.get(each.path, each.path), subject)}
 
-    before, after = list(marks(was, renamed)), list(marks(now, {}))
-    if was.audit.baseline != now.audit.baseline:
+    before, after = list(marks(was, renamed)), list(marks(latest, {}))
+    if was.audit.baseline != latest.audit.baseline:
         # To have grown once does not excuse growing again.
         before = [(each, own) for each, own in before if each.rule not in BASELINE_RULES]
     known, still = ({mark for _, own in side for mark in own} for side in (before, after))
-    judged = {check.rule for check in now.audit.checks if check.status in ("passed", "failed")}
+    judged = {check.rule for check in latest.audit.checks if check.status in ("passed", "failed")}
     left = {file.path for file in was.audit.files} - renamed.keys()
     fixed = [
         each

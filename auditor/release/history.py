@@ -31,11 +31,15 @@ class History:
 
     @classmethod
     def at(cls, path: Path) -> Self:
-        """A site that exists, or the matrix's folder around it."""
-        for site in (path / SITE, path):
-            if any(site.glob(f"nights/*/{NIGHT}")):
-                return cls(site)
+        if history := cls.found_at(path):
+            return history
         raise UsageError(f"{path} holds no nights; name a matrix's folder, as mpiaudit-out/nightly")
+
+    @classmethod
+    def found_at(cls, path: Path) -> Self | None:
+        """A site that exists, or the matrix's folder around it."""
+        sites = (site for site in (path / SITE, path) if any(site.glob(f"nights/*/{NIGHT}")))
+        return next(map(cls, sites), None)
 
     def folder(self, night: str, cell: str = "") -> Path:
         return self.site / "nights" / night / cell

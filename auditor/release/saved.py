@@ -1,20 +1,16 @@
 """A side of a comparison: a saved audit, a run folder, or anything that can be audited."""
 
 import gzip
-import json
 import zlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from auditor import pipeline
 from auditor.document import AUDIT, Audit
 from auditor.errors import UsageError
 from auditor.inventory.inputs import as_text
-from auditor.spec.problems import dotted
 
 
 class Baseline(NamedTuple):
@@ -25,18 +21,11 @@ class Baseline(NamedTuple):
 def load_audit(path: Path) -> Audit:
     try:
         stored = path.read_bytes()
-        data = json.loads(gzip.decompress(stored) if path.suffix == ".gz" else stored)
-    except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
+        stored = gzip.decompress(stored) if path.suffix == ".gz" else stored
+    except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise UsageError(f"cannot read the audit {path}: {reason}") from None
-    try:
-        return Audit.model_validate(data)
-    except ValidationError as error:
-        first = error.errors()[0]
-        reason = f"{dotted(first['loc']) or 'the whole'}: {first['msg'].lower()}"
-        if first["loc"] == ("schema",):
-            reason = f"its schema is {first['input']}, so a later mpiaudit wrote it"
-        raise UsageError(f"{path} is not an audit that this mpiaudit reads ({reason})") from None
+    return Audit.from_json(stored, path, "an audit that this mpiaudit reads")
 
 
 def saved_at(path: Path) -> Path | None:

@@ -2,13 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from auditor import __version__, pipeline
-from auditor.document import Check, Finding, Verdict
+from auditor.document import Check, Finding, Verdict, now
 from auditor.errors import UsageError
 from auditor.formats.results.reader import read_text, tables_in
 from auditor.formats.results.table import Table
@@ -20,7 +17,6 @@ from auditor.rules.registry import Severity, rules_about
 from auditor.rules.results import USUAL_TOLERANCE, Results
 from auditor.rules.waivers import WAIVER_RULES
 from auditor.runtime.document import Evidence, Measurement, Result
-from auditor.spec.problems import dotted
 from auditor.spec.variant import Variant
 from auditor.spec.waivers import Waiver
 from auditor.waiving import excused, for_variant, new_ledger
@@ -52,7 +48,7 @@ def gather(paths: Sequence[Path], start: Path = Path()) -> Gathered:
         text, source = read_text(file_at(start / path)), as_text(path)
         gathered.sources.append(source)
         if text.lstrip().startswith("{"):
-            saved = _saved(text, source)
+            saved = Evidence.from_json(text, source, "what `evidence` or `measure` saved")
             gathered.tables += [_bare(each, source) for each in saved.results]
             gathered.baseline += filter(None, (each.baseline for each in saved.results))
             if saved.tolerance is not None:
@@ -61,15 +57,6 @@ def gather(paths: Sequence[Path], start: Path = Path()) -> Gathered:
         else:
             gathered.tables += tables_in(text, source)
     return gathered
-
-
-def _saved(text: str, source: str) -> Evidence:
-    try:
-        return Evidence.model_validate_json(text)
-    except ValidationError as error:
-        first = error.errors()[0]
-        reason = f"{dotted(first['loc']) or 'the whole'}: {first['msg'].lower()}"
-        raise UsageError(f"{source} is not what `evidence` or `measure` saved ({reason})") from None
 
 
 def _bare(result: Result, source: str) -> Table:
@@ -108,7 +95,7 @@ def judge(
     checks = [check for judged, _ in outcomes for check in judged]
     return Evidence(
         tool_version=__version__,
-        created=datetime.now(UTC).replace(microsecond=0),
+        created=now(),
         verdict=_verdict(findings, checks, fail_on),
         fail_on=fail_on,
         sources=gathered.sources,

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from auditor import __version__, pipeline
-from auditor.document import Audit, Check, Finding
+from auditor.document import Audit, Check, Finding, now
 from auditor.errors import UsageError
 from auditor.inventory.inputs import as_text
 from auditor.judgement import apply_all
@@ -69,7 +68,7 @@ def check(question: Question) -> Signoff:
     digests = {as_text(path.resolve()): artifacts.digest_of(path) for path in release.inputs}
     return Signoff(
         tool_version=__version__,
-        created=datetime.now(UTC).replace(microsecond=0),
+        created=now(),
         verdict=verdict_of(items),
         checklist=checklist.name,
         description=checklist.description,

@@ -30,9 +30,10 @@ class Section:
         passed: str = "",
     ) -> Item:
         """It fails on a finding as grave as `fail_on`, or on one of a required rule."""
-        against = failing(findings, self.fail_on)
-        against += [f for f in _counting(findings, required) if not f.waived and f not in against]
-        shown = [f for f in findings if f.severity != "note" or f.waived or f in against]
+        binding = [f for f in _counting(findings, required) if not f.waived]
+        by_id = {id(each): each for each in (*failing(findings, self.fail_on), *binding)}
+        against = list(by_id.values())
+        shown = [f for f in findings if f.severity != "note" or f.waived or id(f) in by_id]
         if against:
             return self.item(label, "failed", _tally(against), shown)
         if unjudged := list(_unjudged(checks, required)):

@@ -3,17 +3,15 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from auditor import __version__
+from auditor.document import now
 from auditor.errors import UsageError
 from auditor.files import value_digest, write_text
 from auditor.signoff import artifacts, signature
 from auditor.signoff.document import Approval, Build, Item, Signoff, item, verdict_of
-from auditor.spec.problems import dotted, suggest
+from auditor.spec.problems import suggest
 from auditor.units import count, some_of
 
 _DIGEST, _RECORD = "digest", "Record"
@@ -24,9 +22,8 @@ def approve(
 ) -> Signoff:
     """Its paths start from the record, so that it can move together with the runs."""
     home = path.absolute().parent.resolve()
-    now = datetime.now(UTC).replace(microsecond=0)
     record = checked.model_copy(deep=True)
-    record.approval = Approval(by=by, at=now, comment=comment, signed=key is not None)
+    record.approval = Approval(by=by, at=now(), comment=comment, signed=key is not None)
     record.inputs = {os.path.relpath(name, home): sha for name, sha in checked.inputs.items()}
     for build in record.builds:
         build.run = os.path.relpath(build.run, home)
@@ -65,21 +62,16 @@ def verify(
             changes = artifacts.changes_since_approval(build, home / build.run)
             items.append(_as_approved(build, changes))
         items += [] if artifacts_only else [_inputs(record, home)]
-    now = datetime.now(UTC).replace(microsecond=0)
-    made = {"tool_version": __version__, "created": now, "digest": None}
+    made = {"tool_version": __version__, "created": now(), "digest": None}
     return record.model_copy(update=made | {"items": items, "verdict": verdict_of(items)})
 
 
 def _read(path: Path) -> tuple[bytes, Signoff, Approval]:
     try:
         content = path.read_bytes()
-        record = Signoff.model_validate_json(content)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        reason = f"{dotted(first['loc']) or 'the whole'}: {first['msg'].lower()}"
-        raise UsageError(f"{path} is not a sign-off that this mpiaudit reads ({reason})") from None
+    record = Signoff.from_json(content, path, "a sign-off that this mpiaudit reads")
     if record.approval is None or record.digest is None:
         raise UsageError(f"{path} is a report, and no approval; `signoff approve` writes those")
     return content, record, record.approval

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from auditor.document import AUDIT
 from auditor.errors import UsageError
-from auditor.release.history import NIGHT, SITE, History
+from auditor.release.history import History
 from auditor.release.saved import load_audit, saved_at
 from auditor.waiving import name_of
 
@@ -29,7 +29,7 @@ def runs_in(paths: Sequence[Path], night: str | None = None) -> dict[str, Found]
     for path in paths:
         if not path.exists():
             raise UsageError(f"{path} does not exist")
-        if night and not _history(path):
+        if night and not History.found_at(path):
             raise UsageError(f"--night is for a matrix's folder, which {path} is not")
         if not (runs := list(_runs(path, night))):
             raise UsageError(f"{path} holds no runs; name the folder of a matrix, or of `build`")
@@ -41,7 +41,7 @@ def runs_in(paths: Sequence[Path], night: str | None = None) -> dict[str, Found]
 
 
 def _runs(path: Path, night: str | None) -> Iterator[Found]:
-    if history := _history(path):
+    if history := History.found_at(path):
         yield from _of_matrix(history, night)
     elif path.name == "latest" and (newest := _of_variant(path.parent)):
         yield newest
@@ -49,15 +49,10 @@ def _runs(path: Path, night: str | None) -> Iterator[Found]:
         yield own
     elif path.is_dir():
         for child in sorted(filter(Path.is_dir, path.iterdir())):
-            if history := _history(child):
+            if history := History.found_at(child):
                 yield from _of_matrix(history, None)
             elif own := _of_variant(child) or _of_run(child):
                 yield own
-
-
-def _history(path: Path) -> History | None:
-    sites = (site for site in (path / SITE, path) if any(site.glob(f"nights/*/{NIGHT}")))
-    return next(map(History, sites), None)
 
 
 def _of_matrix(history: History, name: str | None) -> Iterator[Found]:

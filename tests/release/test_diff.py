@@ -98,7 +98,7 @@ def test_a_saved_audit_is_as_good_as_its_install(tmp_path, mpiaudit, write):
     assert "Every file is the same." in mpiaudit("diff", "old.json", "old").out
     saved = (tmp_path / "old.json").read_text()
     for text, said in (
-        (saved[:200], "cannot read the audit"),
+        (saved[:200], "cannot be read as JSON"),
         ("[]", "is not an audit"),
         (saved.replace('"schema": 1', '"schema": 2'), "a later mpiaudit wrote it"),
     ):
