@@ -1,10 +1,11 @@
-"""Digests, and writes that are whole or absent."""
+"""Digests, writes that are whole or absent, and removal."""
 
 import hashlib
 import json
 import os
+import shutil
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,12 +47,39 @@ def value_digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def tree_digest(folder: Path, leaving_out: Collection[str] = ()) -> str:
+    """Of the files' names, content and right to run, and of where the links point."""
+    entries = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name not in leaving_out]
+        for path in (Path(parent, name) for name in (*folders, *files) if name not in leaving_out):
+            name = str(path.relative_to(folder))
+            if path.is_symlink():
+                entries.append((name, "link", str(path.readlink())))
+            elif path.is_file():
+                kind = "program" if path.stat().st_mode & 0o100 else "file"
+                entries.append((name, kind, file_digest(path)))
+    return value_digest(sorted(entries))
+
+
+@contextmanager
+def writing_to(place: Path) -> Iterator[None]:
+    """A failed write names no file, and so would not say which disk is full."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(place)
+        raise
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch name, which becomes `path` if the block finishes."""
     scratch = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
-        yield scratch
+        with writing_to(path):
+            yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
@@ -61,3 +89,17 @@ def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def remove_tree(path: Path) -> None:
+    """Whatever is there. A link goes, and not what it points to."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    # Source trees and roots hold read-only folders, which stop anyone but root.
+    path.chmod(0o700)
+    for parent, names, _ in os.walk(path):
+        for child in (Path(parent, name) for name in names):
+            if not child.is_symlink():
+                child.chmod(0o700)
+    shutil.rmtree(path)

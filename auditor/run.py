@@ -1,25 +1,22 @@
 """One run of `build`: a folder with the install, its logs, its audit and its report."""
 
-import os
-import tarfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import count
 from pathlib import Path
 
 from auditor.build.builder import BUILD_LOG, INSTALL, LOGS, PROVENANCE, BuildOptions, build
-from auditor.build.cache import remove_tree
-from auditor.build.diagnosis import explain_os_error
+from auditor.build.diagnosis import explain_os_error, is_disk_full
 from auditor.build.engines.base import Engine
 from auditor.build.plan import Plan
 from auditor.build.progress import Progress
+from auditor.build.run_folder import RunFolder, new_run
 from auditor.build.sources import check_outside_sources
+from auditor.build.tarball import pack
 from auditor.document import AUDIT as AUDIT
 from auditor.document import Audit
 from auditor.errors import BuildError, MpiauditError, UsageError
-from auditor.files import replacing, write_text
+from auditor.files import remove_tree, write_text, writing_to
 from auditor.measuring import Asked, measure_run
 from auditor.pipeline import against, audit, measured
 from auditor.release.saved import Baseline, audit_in
@@ -30,7 +27,6 @@ from auditor.spec.waivers import Waiver
 from auditor.waiving import waived
 
 REPORT, VARIANT = "report.html", "variant.yaml"
-_LATEST = "latest"
 
 
 class RunError(BuildError):
@@ -69,51 +65,61 @@ def run_build(
     *,
     tarball: bool = False,
 ) -> Run:
-    """The folder is filled under a hidden name, and gets its real one when it is whole."""
     variant = plan.variant
     check_outside_sources(plan.trees, out)
-    folder, partial = _reserve(out / variant.name)
     archive = f"{variant.name}.tar.gz"
-    try:
-        write_text(partial / VARIANT, variant.as_yaml())
-        provenance = build(plan, engine, options, partial, progress)
-        write_text(partial / PROVENANCE, provenance.model_dump_json(indent=2))
+    with _new_run(out / variant.name) as run:
+        write_text(run.partial / VARIANT, variant.as_yaml())
+        provenance = build(plan, engine, options, run.partial, progress)
+        write_text(run.partial / PROVENANCE, provenance.model_dump_json(indent=2))
         progress.phase("audit")
         result = audit(
-            [partial / INSTALL],
+            [run.partial / INSTALL],
             variant,
             fail_on=judging.fail_on,
             provenance=provenance,
-            build_logs=[partial / LOGS / BUILD_LOG],
+            build_logs=[run.partial / LOGS / BUILD_LOG],
         )
         if judging.baseline:
             result = against(result, *judging.baseline)
         if judging.measure:
-            (ran,) = measure_run(partial, variant, engine, Asked(), progress).measurements
+            (ran,) = measure_run(run.partial, variant, engine, Asked(), progress).measurements
             result = measured(result, ran.probes)
         result = waived(result, judging.waivers)
-        roots = [str((folder / INSTALL).absolute())]
+        roots = [str((run.final / INSTALL).absolute())]
         result.location = result.location.model_copy(update={"roots": roots})
-        write_text(partial / AUDIT, result.as_json())
-        write_text(partial / REPORT, render_html(result))
+        write_text(run.partial / AUDIT, result.as_json())
+        write_text(run.partial / REPORT, render_html(result))
         if tarball:
             progress.phase("tarball")
-            _pack(partial / INSTALL, variant.prefix, partial / archive)
-        partial.rename(folder)
-    except MpiauditError as error:
-        failed = folder.with_name(f"{folder.name}-failed")
-        remove_tree(partial / INSTALL)
-        with suppress(OSError):
-            write_text(partial / "error.txt", f"{error}\n")
-        partial.rename(failed)
-        raise RunError(str(error), failed) from error
+            pack(run.partial / INSTALL, variant.prefix, run.partial / archive)
+        run.publish()
+    return Run(run.final, result, run.final / archive if tarball else None)
+
+
+@contextmanager
+def _new_run(runs: Path) -> Iterator[RunFolder]:
+    """A failure keeps the logs, if there is room for that, and becomes a message."""
+    run = None
+    try:
+        with writing_to(runs), new_run(runs) as run:
+            try:
+                yield run
+            except MpiauditError as error:
+                raise _kept(run, str(error)) from error
     except OSError as error:
+        if run is None and not is_disk_full(error):
+            raise UsageError(f"cannot write to {runs}: {error.strerror}") from None
         raise BuildError(f"cannot write the run: {explain_os_error(error)}") from error
-    finally:
-        remove_tree(partial)
-    with replacing(folder.with_name(_LATEST)) as link:
-        link.symlink_to(folder.name)
-    return Run(folder, result, folder / archive if tarball else None)
+
+
+def _kept(run: RunFolder, reason: str) -> BuildError:
+    with suppress(OSError):
+        remove_tree(run.partial / INSTALL)
+        write_text(run.partial / "error.txt", f"{reason}\n")
+    with suppress(OSError):
+        return RunError(reason, run.partial.rename(run.failed))
+    return BuildError(reason)
 
 
 def variant_of(run: Path) -> Variant:
@@ -122,43 +128,3 @@ def variant_of(run: Path) -> Variant:
             f"{run} is no run's folder, as NAME/latest is; for an install, use --prefix"
         )
     return Variant.model_validate(audit_in(run).variant)
-
-
-def unfinished_runs(runs: Path) -> list[Path]:
-    return sorted(runs.glob(".*.partial"))
-
-
-def _reserve(runs: Path) -> tuple[Path, Path]:
-    """A run's name, and the hidden folder that claims it against other runs."""
-    try:
-        runs.mkdir(parents=True, exist_ok=True)
-        for name in _run_names():
-            partial = runs / f".{name}.partial"
-            with suppress(FileExistsError):
-                partial.mkdir()
-                if not any(os.path.lexists(runs / taken) for taken in (name, f"{name}-failed")):
-                    break
-                partial.rmdir()
-    except OSError as error:
-        raise UsageError(f"cannot write to {runs}: {error.strerror}") from None
-    return runs / name, partial
-
-
-def _run_names() -> Iterator[str]:
-    stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
-    yield stamp
-    yield from (f"{stamp}-{number}" for number in count(2))
-
-
-def _pack(install: Path, prefix: str, archive: Path) -> None:
-    """Laid out so that `tar -C / -xf` puts the install at its prefix."""
-
-    def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        member.uid = member.gid = 0
-        member.uname = member.gname = "root"
-        # Whatever the builder's umask was, every user must be able to run it.
-        member.mode = 0o755 if member.mode & 0o100 else 0o644
-        return member
-
-    with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
-        tar.add(install, prefix.lstrip("/"), filter=owned_by_root)

@@ -8,30 +8,24 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from auditor import __version__
-from auditor.build.cache import cached, remove_tree
+from auditor.build.cache import cached
 from auditor.build.ccache import STORE_DIR, Ccache, ccache_for
-from auditor.build.engines.base import Container, Engine, Image
+from auditor.build.configuring import Configuring
+from auditor.build.engines.base import Engine, Image
+from auditor.build.housekeeping import sweep
 from auditor.build.log import BuildLog, PhaseError
-from auditor.build.option_check import unknown_options
 from auditor.build.plan import Plan
-from auditor.build.process import DeadlineError
-from auditor.build.process import usable_cores as usable_cores
+from auditor.build.process import usable_cores
 from auditor.build.progress import Progress
 from auditor.build.recipe import SKIPPED_KERNEL
-from auditor.build.steps import BUILD_DIR, Command, Step
+from auditor.build.steps import BUILD_DIR
 from auditor.build.workspace import place_sources, run_step
-from auditor.errors import BuildError
+from auditor.files import remove_tree, tree_digest, write_text
 from auditor.provenance import CcacheRecord, Provenance, StepRecord, ToolchainRecord
 
 INSTALL, LOGS, PROVENANCE = "install", "logs", "provenance.json"
 BUILD_LOG, TOOLCHAIN = "build.log", "toolchain.json"
-# Each script that ran left a config.log beside itself. A patch or autogen may have changed it.
-_LIST_CONFIGURE_LOGS = f"""
-find {BUILD_DIR} -type f -name config.log | while read -r log; do
-  ls -d "$log" "${{log%/*}}/configure" 2>/dev/null
-done
-"""
-_SECONDS_TO_RESCUE_LOGS = 60
+_SEAL = ".mpiaudit-sha256"
 
 
 @dataclass(frozen=True)
@@ -51,21 +45,36 @@ def build(
     logs.mkdir()
     with BuildLog(logs / BUILD_LOG, progress, options.timeout) as log:
         log.enter("toolchain")
+        sweep()
         with engine.image(plan.toolchain, log, refresh=options.refresh_toolchain) as image:
             job = _Job(plan, engine, image, options, log, logs)
             # A failed build has no provenance, and a new package may be why it failed.
-            (logs / TOOLCHAIN).write_text(job.toolchain.model_dump_json(indent=2), encoding="utf-8")
+            write_text(logs / TOOLCHAIN, job.toolchain.model_dump_json(indent=2))
             told = f"{plan.variant.name}: {plan.trees[0].record.name} in {plan.toolchain.name}"
             with cached(
-                "builds", job.key, job.fill, log, renew=options.rebuild, description=told
+                "builds",
+                job.key,
+                job.fill,
+                log,
+                renew=options.rebuild,
+                description=told,
+                is_valid=_is_whole,
             ) as entry:
                 if not job.has_run:
                     progress.note("nothing has changed, so the install comes from the cache")
-                    shutil.copytree(entry / LOGS, logs, dirs_exist_ok=True)
                 log.enter("collect")
+                shutil.copytree(entry / LOGS, logs, dirs_exist_ok=True)
                 shutil.copytree(entry / INSTALL, folder / INSTALL, symlinks=True)
                 provenance = Provenance.model_validate_json((entry / PROVENANCE).read_bytes())
     return provenance.model_copy(update={"cached": not job.has_run})
+
+
+def _is_whole(entry: Path) -> bool:
+    if (entry / _SEAL).exists():
+        return (entry / _SEAL).read_text() == tree_digest(entry, [_SEAL])
+    # Earlier releases sealed nothing.
+    Provenance.model_validate_json((entry / PROVENANCE).read_bytes())
+    return (entry / LOGS / BUILD_LOG).is_file() and any((entry / INSTALL).iterdir())
 
 
 @dataclass
@@ -77,7 +86,6 @@ class _Job:
     log: BuildLog
     logs: Path
     has_run: bool = False
-    unknown_options: list[str] = field(default_factory=list)
     ccache_record: CcacheRecord | None = None
 
     @property
@@ -101,20 +109,33 @@ class _Job:
         install.mkdir()
         self.log.progress.note(f"log: {self.logs / BUILD_LOG}")
         place_sources(self.plan, work, self.log, self.engine.options.mirrors)
+        self._check_sources_are_as_hashed()
         folders = {BUILD_DIR: work, self.plan.recipe.install_dir: install}
+        configuring = Configuring(work)
         try:
             with self._ccache(work) as ccache:
-                steps = self._run_steps(
-                    folders | ({STORE_DIR: ccache.store} if ccache else {}), ccache
-                )
-        finally:
-            self._keep_configure_logs(work)
-        if not any(install.iterdir()):
-            raise PhaseError(self.log.phase, f"nothing was installed in {self.plan.variant.prefix}")
+                folders |= {STORE_DIR: ccache.store} if ccache else {}
+                steps = self._run_steps(folders, configuring, ccache)
+            if not any(install.iterdir()):
+                reason = f"nothing was installed in {self.plan.variant.prefix}"
+                raise PhaseError(self.log.phase, reason)
+        except Exception:
+            # A full disk must not hide why the build failed.
+            with suppress(OSError):
+                configuring.copy_logs(self.logs)
+            raise
+        configuring.copy_logs(entry / LOGS)
         remove_tree(work)
-        shutil.copytree(self.logs, entry / LOGS)
-        provenance = self._provenance(started, time.monotonic() - began, steps)
-        (entry / PROVENANCE).write_text(provenance.model_dump_json(indent=2), encoding="utf-8")
+        shutil.copytree(self.logs, entry / LOGS, dirs_exist_ok=True)
+        provenance = self._provenance(started, time.monotonic() - began, steps, configuring)
+        write_text(entry / PROVENANCE, provenance.model_dump_json(indent=2))
+        write_text(entry / _SEAL, tree_digest(entry, [_SEAL]))
+
+    def _check_sources_are_as_hashed(self) -> None:
+        """Or the cache would keep one content's build under another's key."""
+        for each in (*self.plan.trees, *self.plan.patches):
+            if each.sha256 != each.current_sha256():
+                raise PhaseError(self.log.phase, f"{each.origin} changed as the build began")
 
     def _ccache(self, work: Path) -> AbstractContextManager[Ccache | None]:
         if not self.options.ccache:
@@ -122,43 +143,24 @@ class _Job:
         toolchain, renew = self.plan.toolchain, self.options.rebuild
         return ccache_for(toolchain, self.image, work, self.log, renew=renew)
 
-    def _run_steps(self, folders: dict[str, Path], ccache: Ccache | None) -> list[StepRecord]:
-        records, checked = [], set[Path]()
+    def _run_steps(
+        self, folders: dict[str, Path], configuring: Configuring, ccache: Ccache | None
+    ) -> list[StepRecord]:
+        records, jobs = [], self.options.jobs
         with self.engine.container(self.image, folders) as container:
             for step in self.plan.recipe.steps:
-                if step.command.argv[0] != "./configure":
-                    records.append(run_step(container, step, self.options.jobs, self.log, ccache))
-                    continue
-                records.append(self._configure(container, step))
-                collected = _collect_configure_logs(container, self.log.deadline)
-                ran = {
-                    folders[BUILD_DIR] / path.relative_to(BUILD_DIR)
-                    for path in collected
-                    if path.name == "configure"
-                }
-                scripts = filter(Path.is_file, ran - checked)
-                self.unknown_options += unknown_options(step.command.argv, scripts)
-                checked = ran
+                if step.command.argv[0] == "./configure":
+                    records.append(configuring.run(container, step, jobs, self.log))
+                else:
+                    records.append(run_step(container, step, jobs, self.log, ccache))
             container.collect(self.plan.recipe.install_dir, deadline=self.log.deadline)
             if ccache:
                 self.ccache_record = ccache.collect(container, self.log.deadline)
         return records
 
-    def _configure(self, container: Container, step: Step) -> StepRecord:
-        try:
-            return run_step(container, step, self.options.jobs, self.log)
-        except (PhaseError, DeadlineError):
-            with suppress(BuildError, DeadlineError):
-                _collect_configure_logs(container, time.monotonic() + _SECONDS_TO_RESCUE_LOGS)
-            raise
-
-    def _keep_configure_logs(self, work: Path) -> None:
-        for path in work.rglob("config.log"):
-            copy = self.logs / path.relative_to(work)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, copy)
-
-    def _provenance(self, started: datetime, seconds: float, steps: list[StepRecord]) -> Provenance:
+    def _provenance(
+        self, started: datetime, seconds: float, steps: list[StepRecord], configuring: Configuring
+    ) -> Provenance:
         return Provenance(
             key=self.key,
             tool_version=__version__,
@@ -171,17 +173,9 @@ class _Job:
             toolchain=self.toolchain,
             sources=self.plan.sources,
             steps=steps,
-            unknown_options=self.unknown_options,
+            unknown_options=configuring.unknown_options,
             ccache=self.ccache_record,
             kernel_compiles_skipped=len(
                 SKIPPED_KERNEL.findall((self.logs / BUILD_LOG).read_bytes())
             ),
         )
-
-
-def _collect_configure_logs(container: Container, deadline: float | None) -> list[Path]:
-    lines: list[str] = []
-    container.run(Command(("sh", "-c", _LIST_CONFIGURE_LOGS)), lines.append, deadline)
-    paths = [line for line in lines if line.startswith(BUILD_DIR)]
-    container.collect(*paths, deadline=deadline)
-    return list(map(Path, paths))

@@ -2,23 +2,25 @@
 
 An entry is a folder that appears by rename once it is whole. Those who use it hold a shared
 lock and whoever makes or removes it an exclusive one, so nothing is replaced under a running
-build. The kernel drops the locks of a process that dies. The lock file holds a description of the
-entry, and its time is that of the last use.
+build. The lock file holds a description of the entry, and its time is that of the last use.
 """
 
-import fcntl
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 
+from auditor.build.locks import lock_file
+from auditor.build.locks import locking as locking
 from auditor.build.log import BuildLog
+from auditor.build.room import naming_a_full_disk
+from auditor.files import remove_tree as remove_tree
 
-UNFINISHED = (".partial", ".old")
+# Being made; whole, but stepping aside for its successor; and being removed.
+UNFINISHED = _PARTIAL, _REPLACED, _DOOMED = ".partial", ".replaced", ".old"
 CONTAINERS = "containers"
 _POLL_SECONDS = 0.2
 
@@ -28,24 +30,6 @@ def cache_folder() -> Path:
     return (
         Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("mpiaudit")
     )
-
-
-def lock_file(entry: Path) -> Path:
-    return entry.with_name(f"{entry.name}.lock")
-
-
-@contextmanager
-def locking(entry: Path, *, exclusive: bool) -> Iterator[bool]:
-    """Yield whether the lock was had, without waiting for it."""
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    with lock_file(entry).open("a+") as lock:
-        try:
-            fcntl.flock(lock, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-            # Whoever held it may have removed the file, and then it locks nothing.
-            is_held = os.path.samestat(os.fstat(lock.fileno()), lock_file(entry).stat())
-        except (BlockingIOError, FileNotFoundError):
-            is_held = False
-        yield is_held
 
 
 @contextmanager
@@ -59,12 +43,17 @@ def cached(
     description: str = "",
     is_valid: Callable[[Path], bool] = lambda _: True,
 ) -> Iterator[Path]:
-    """Yield the entry, after having `make` fill an empty folder if there is none yet."""
+    """Yield the entry, after having `make` fill an empty folder if there is none yet.
+
+    One that `is_valid` refuses, or cannot read, is made again.
+    """
     entry = cache_folder() / kind / key
     has_waited = has_made = False
 
     def is_ready() -> bool:
-        return entry.is_dir() and (has_made or (not renew and is_valid(entry)))
+        with suppress(OSError, ValueError):
+            return entry.is_dir() and (has_made or (not renew and is_valid(entry)))
+        return False
 
     while True:
         with locking(entry, exclusive=False) as is_held:
@@ -75,7 +64,10 @@ def cached(
         with locking(entry, exclusive=True) as is_held:
             if is_held:
                 _describe(entry, description)
+                settle(entry)
                 if not is_ready():
+                    if entry.exists() and not renew:
+                        log.progress.note(f"{entry} is damaged or incomplete; making it again")
                     _fill(entry, make)
                 has_made = True
                 continue
@@ -108,46 +100,60 @@ def scratch_folder(kind: str, description: str) -> Iterator[Path]:
     """In the cache, since /tmp on a cluster's nodes is often too small."""
     with claimed(kind, description) as folder:
         try:
-            yield folder
+            with naming_a_full_disk(folder.parent):
+                yield folder
         finally:
             remove_tree(folder)
 
 
 def _describe(entry: Path, description: str) -> None:
-    lock_file(entry).write_text(description, encoding="utf-8", errors="replace")
+    # What is finished must stay usable on a full disk.
+    with suppress(OSError):
+        lock_file(entry).write_text(description, encoding="utf-8", errors="replace")
 
 
 def _fill(entry: Path, make: Callable[[Path], None]) -> None:
     """An earlier entry stays until its replacement is whole."""
-    partial, retired = (entry.with_name(entry.name + end) for end in UNFINISHED)
+    partial = _beside(entry, _PARTIAL)
     try:
-        for left_by_a_killed_run in (partial, retired):
-            remove_tree(left_by_a_killed_run)
-        partial.mkdir()
-        make(partial)
-        if entry.exists():
-            entry.rename(retired)
+        with naming_a_full_disk(entry.parent):
+            partial.mkdir()
+            make(partial)
+        with suppress(FileNotFoundError):
+            entry.rename(_beside(entry, _REPLACED))
         partial.rename(entry)
     finally:
-        remove_tree(partial)
-    remove_tree(retired)
+        settle(entry)
 
 
-def discard(entry: Path) -> None:
+def settle(entry: Path) -> None:
+    """Under the exclusive lock: finish a replacement that was cut off, and clear what it left."""
+    partial, replaced = _beside(entry, _PARTIAL), _beside(entry, _REPLACED)
+    if os.path.lexists(replaced):
+        # It stepped aside only once its successor was whole.
+        if not entry.exists():
+            (partial if partial.exists() else replaced).rename(entry)
+        with suppress(FileNotFoundError):
+            discard(entry, replaced)
+    for end in (_PARTIAL, _DOOMED):
+        remove_tree(_beside(entry, end))
+
+
+def discard(entry: Path, copy: Path | None = None) -> None:
     """Under the exclusive lock. Renamed first, so that half of it is never taken for whole."""
-    retired = entry.with_name(entry.name + UNFINISHED[1])
-    remove_tree(retired)
-    entry.rename(retired)
-    remove_tree(retired)
+    doomed = _beside(entry, _DOOMED)
+    remove_tree(doomed)
+    remove_tree((copy or entry).rename(doomed))
 
 
-def remove_tree(folder: Path) -> None:
-    """Source trees and roots hold read-only folders, which stop anyone but root."""
-    if not folder.exists():
-        return
-    folder.chmod(0o700)
-    for parent, names, _ in os.walk(folder):
-        for child in (Path(parent, name) for name in names):
-            if not child.is_symlink():
-                child.chmod(0o700)
-    shutil.rmtree(folder)
+def is_kept(entry: Path) -> bool:
+    """Whether a finished one is there once it is settled."""
+    return entry.is_dir() or _beside(entry, _REPLACED).is_dir()
+
+
+def scraps_of(entry: Path) -> list[Path]:
+    return [scrap for end in UNFINISHED if (scrap := _beside(entry, end)).is_dir()]
+
+
+def _beside(entry: Path, end: str) -> Path:
+    return entry.with_name(entry.name + end)

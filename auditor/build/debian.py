@@ -65,7 +65,7 @@ def bootstrap_root(
     argv = bootstrap_command(bootstrap, packages, str(tarball), mirrors)
     log.run_on_host(*argv, env={"TMPDIR": _scratch_for_other_ids()})
     root.mkdir()
-    log.run_on_host("tar", "-xf", tarball, "-C", root, "--no-same-owner", "--exclude=./dev/*")
+    log.run_on_host(*process.untar(tarball, root), "--exclude=./dev/*")
     tarball.unlink()
     (root / "etc/hosts").write_text(HOSTS)
 

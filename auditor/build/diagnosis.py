@@ -1,9 +1,10 @@
 """Find, in a failed command's output, the line that says why."""
 
 import re
+import shutil
 from collections import deque
 
-_DISK_FULL = "the disk is full. Free some space, or point MPIAUDIT_CACHE or --out elsewhere."
+DISK_FULL = "the disk is full. Free some space, or point MPIAUDIT_CACHE or --out elsewhere."
 _OUT_OF_MEMORY = (
     "out of memory: a process was killed or refused memory. Use fewer --jobs or more --memory."
 )
@@ -11,7 +12,7 @@ _KILLED = 137
 _QUOTE_LIMIT = 400
 
 _EXHAUSTION = {
-    _DISK_FULL: re.compile(r"[Nn]o space left on device|Disk quota exceeded|enough free space"),
+    DISK_FULL: re.compile(r"[Nn]o space left on device|Disk quota exceeded|enough free space"),
     _OUT_OF_MEMORY: re.compile(
         r"Killed signal terminated program|internal compiler error: Killed"
         r"|unable to execute command: Killed|terminated with signal 9|died due to signal 9"
@@ -19,6 +20,7 @@ _EXHAUSTION = {
         r"|\*\*\* \[.*\] (Killed|Error 137)$"
     ),
 }
+_FAILED_WRITE = re.compile(r"\S.*: (No space left on device|Disk quota exceeded)")
 _CAUSE = re.compile(
     r"(^|[\s:])(fatal |[Ff]atal )?(error|Error|ERROR) ?(#\d+\S*)?:"
     r"|^E: |^nvcc fatal|^ptxas (fatal|error)|^bwrap: |^FATAL: |^tar: |^patch: \*\*\*"
@@ -36,6 +38,7 @@ _NO_CAUSE = re.compile(r"^checking |^libtool: (compile|link):|\b[Ww]arning: |^\s
 
 class Diagnosis:
     def __init__(self) -> None:
+        self.has_lost_a_write = False
         self._exhaustion: tuple[str, str] | None = None
         self._cause: str | None = None
         self._weak_cause: str | None = None
@@ -47,6 +50,7 @@ class Diagnosis:
         # Most of a log is compile commands, which are long and say nothing of failure.
         if not line.strip() or (len(line) > 1000 and " -I" in line):
             return
+        self.has_lost_a_write |= bool(_FAILED_WRITE.fullmatch(line))
         for reason, pattern in _EXHAUSTION.items():
             if not self._exhaustion and not line.startswith(" ") and pattern.search(line):
                 self._exhaustion = reason, line
@@ -77,10 +81,17 @@ class Diagnosis:
         return _quoting(f"exit status {status}, after", *self._last_lines)
 
 
-def explain_os_error(error: OSError) -> str:
+def is_disk_full(error: OSError) -> bool:
     # By its text, because shutil gathers several errors into one that has no number.
-    is_full = _EXHAUSTION[_DISK_FULL].search(str(error))
-    return _quoting(_DISK_FULL if is_full else "the host refused", str(error))
+    return bool(_EXHAUSTION[DISK_FULL].search(str(error)))
+
+
+def explain_os_error(error: OSError) -> str:
+    said = str(error)
+    if isinstance(error, shutil.Error) and isinstance(error.args[0], list):
+        _, target, first = error.args[0][0]
+        said = first if target in first else f"{first}: {target!r}"
+    return _quoting(DISK_FULL if is_disk_full(error) else "the host refused", said)
 
 
 def _quoting(reason: str, *lines: str) -> str:

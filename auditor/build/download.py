@@ -1,6 +1,7 @@
 """A pinned source, from the site's mirror or else from where it was published."""
 
 import http.client
+import ssl
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -12,9 +13,16 @@ from auditor.build.mirrors import Mirrors
 from auditor.files import file_digest
 from auditor.spec.catalogue import Entry
 
+CANNOT_DOWNLOAD = "cannot download"
 _STALL_SECONDS = 60
 _SECONDS_TO_ANSWER = 10
-_FAILURES = (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError)
+_FAILURES = (
+    urllib.error.URLError,
+    http.client.HTTPException,
+    ConnectionError,
+    TimeoutError,
+    ssl.SSLError,
+)
 
 
 class _NotObtainedError(Exception):
@@ -50,6 +58,8 @@ def download(entry: Entry, origin: str, archive: Path, log: BuildLog, mirrors: M
 def _check(archive: Path, origin: str, entry: Entry) -> None:
     if (digest := file_digest(archive)) != entry.sha256:
         sums = f"\n    expected {entry.sha256}\n    found    {digest}"
+        # A server that states no length can be cut off unnoticed.
+        sums += f"\n    in the {archive.stat().st_size:,} bytes that came"
         raise _NotObtainedError(f"{origin} has the wrong checksum{sums}")
 
 
@@ -63,7 +73,7 @@ def _fetch(url: str, archive: Path, log: BuildLog) -> None:
                 if left := getattr(response, "length", None):
                     raise http.client.HTTPException(f"cut short by {left:,} bytes")
         except _FAILURES as error:
-            raise _NotObtainedError(f"cannot download {url}: {_explain(error)}") from None
+            raise _NotObtainedError(f"{CANNOT_DOWNLOAD} {url}: {_explain(error)}") from None
 
 
 def refusal(url: str, *, any_answer: bool = False) -> str | None:
@@ -78,4 +88,6 @@ def refusal(url: str, *, any_answer: bool = False) -> str | None:
 
 
 def _explain(error: Exception) -> str:
+    if isinstance(error, http.client.IncompleteRead):
+        return "cut short"
     return str(getattr(getattr(error, "reason", None), "strerror", None) or error)

@@ -11,8 +11,9 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel
 
-from auditor.build.cache import UNFINISHED, cache_folder, discard, lock_file, locking, remove_tree
+from auditor.build.cache import UNFINISHED, cache_folder, discard, is_kept, scraps_of, settle
 from auditor.build.engines.docker.belongings import Belongings
+from auditor.build.locks import lock_file, locking
 from auditor.errors import EngineError, UsageError
 
 Kind = Literal["toolchains", "sources", "builds", "ccache", "forecasts", "containers"]
@@ -89,24 +90,42 @@ def remove(entry: Entry, *, force: bool = False) -> bool:
     with locking(path, exclusive=True) as is_free:
         if not is_free:
             return False
+        scraps = scraps_of(path)
         # What was left of a replacement goes without the whole entry beside it.
-        stays = entry.state == "left over" and entry.kind not in _SCRATCH and path.is_dir()
-        scraps = _scraps(path)
-        for belongings in filter(
-            None, map(Belongings.noted_in, scraps if stays else [*scraps, path])
-        ):
+        stays = entry.state == "left over" and entry.kind not in _SCRATCH and is_kept(path)
+        for belongings in _belongings(*scraps, *([] if stays else [path])):
+            from auditor.build.engines.docker import removal
+
             try:
-                belongings.remove(spare_toolchain=stays)
+                removal.remove(belongings, spare_toolchain=stays)
             except EngineError:
                 if not force:
                     raise
-        for scrap in scraps:
-            remove_tree(scrap)
-        if not stays:
-            if path.is_dir():
-                discard(path)
-            lock_file(path).unlink()
+        _clear(path, stays=stays)
     return True
+
+
+def sweep() -> None:
+    """Free the room that killed builds and forecasts took. What is in a daemon is its engine's."""
+    for kind in ("builds", *_SCRATCH):
+        for path in (cache_folder() / kind / key for key in _keys(kind)):
+            if lock_file(path).exists() and (kind in _SCRATCH or scraps_of(path)):
+                # It may be another user's.
+                with suppress(OSError), locking(path, exclusive=True) as is_free:
+                    if is_free and not _belongings(path):
+                        _clear(path, stays=kind not in _SCRATCH and is_kept(path))
+
+
+def _belongings(*folders: Path) -> list[Belongings]:
+    return list(filter(None, map(Belongings.noted_in, folders)))
+
+
+def _clear(entry: Path, *, stays: bool) -> None:
+    settle(entry)
+    if not stays:
+        if entry.is_dir():
+            discard(entry)
+        lock_file(entry).unlink()
 
 
 def _keys(kind: Kind) -> set[str]:
@@ -121,14 +140,10 @@ def _keys(kind: Kind) -> set[str]:
     }
 
 
-def _scraps(entry: Path) -> list[Path]:
-    return [scrap for end in UNFINISHED if (scrap := entry.with_name(entry.name + end)).is_dir()]
-
-
 def _read(kind: Kind, key: str) -> Iterator[Entry]:
     """The entry, and apart from it what a killed run left of its replacement."""
     path = cache_folder() / kind / key
-    lock, scraps = lock_file(path), _scraps(path)
+    lock, scraps = lock_file(path), scraps_of(path)
     # A run may remove it meanwhile.
     with suppress(FileNotFoundError, StopIteration):
         dated = next(each for each in (lock, path, *scraps) if each.exists())

@@ -11,6 +11,7 @@ from auditor.build import process
 from auditor.build.diagnosis import Diagnosis, explain_os_error
 from auditor.build.progress import Progress
 from auditor.errors import BuildError, EngineError
+from auditor.files import writing_to
 from auditor.provenance import StepRecord
 from auditor.units import format_duration
 
@@ -20,7 +21,7 @@ _SOURCE_FILE = re.compile(r"\S+\.(?:c|cc|cpp|cxx|cu|hip|f|f90|F|F90|S)(?!\S)")
 class PhaseError(BuildError):
     def __init__(self, phase: str, reason: str) -> None:
         super().__init__(f"the build failed in phase '{phase}': {reason}")
-        self.reason = reason
+        self.phase, self.reason = phase, reason
 
 
 class BuildLog:
@@ -28,7 +29,8 @@ class BuildLog:
 
     def __init__(self, path: Path, progress: Progress, timeout: float | None) -> None:
         self.progress = progress
-        self._stream = path.open("w", encoding="utf-8", buffering=1)
+        self._path = path
+        self._stream = path.open("w", encoding="utf-8", errors="backslashreplace", buffering=1)
         self._timeout = timeout
         self.deadline = None if timeout is None else time.monotonic() + timeout
         self.phase = ""
@@ -62,17 +64,21 @@ class BuildLog:
         compiles: bool = True,
     ) -> StepRecord:
         """Log one command of the current phase, and raise PhaseError if it fails."""
-        self._stream.write(f"==> [{self.phase}] {title}\n")
+        self._write(f"==> [{self.phase}] {title}")
         diagnosis = Diagnosis()
         began, compiled_before = time.monotonic(), len(self._compiled)
 
         def on_line(line: str) -> None:
-            self._stream.write(f"{line}\n")
+            self._write(line)
             diagnosis.read(line)
             if compiles:
                 self._count(line)
 
-        if status := start(on_line):
+        status = start(on_line)
+        # Scripts and make's loops go on after a failed write, and would leave a file cut short.
+        if diagnosis.has_lost_a_write:
+            raise PhaseError(self.phase, diagnosis.explain(status))
+        if status:
             raise PhaseError(self.phase, failure or diagnosis.explain(status))
         return StepRecord(
             phase=self.phase,
@@ -104,6 +110,10 @@ class BuildLog:
     def check_deadline(self) -> None:
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise self._timed_out()
+
+    def _write(self, line: str) -> None:
+        with writing_to(self._path):
+            self._stream.write(f"{line}\n")
 
     def _timed_out(self) -> PhaseError:
         allowed = format_duration(self._timeout or 0)

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from auditor.errors import BuildError
@@ -17,6 +17,10 @@ OnLine = Callable[[str], None]
 _SECONDS_TO_CLEAN_UP = 60
 _SECONDS_TO_ANSWER = 60
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+# What `_stop` does, for when we are killed outright. Its input closes then, and its descriptor 1
+# is the end of the pipe from which we were reading.
+_STOP_ORPHANS = 'read _; kill -TERM "-$0"; timeout "$1" cat <&1 >/dev/null || kill -KILL "-$0"'
 
 
 class DeadlineError(Exception):
@@ -54,9 +58,10 @@ def run(
         assert process.stdout is not None
         output = process.stdout.fileno()
         try:
-            for line in lines_of(_chunks(output, deadline)):
-                on_line(line)
-            status = process.wait()
+            with _guarded(process.pid, output, seconds_to_stop):
+                for line in lines_of(_chunks(output, deadline)):
+                    on_line(line)
+                status = process.wait()
         except BaseException:
             _stop(process.pid, output, seconds_to_stop)
             raise
@@ -71,6 +76,11 @@ def ask(argv: Sequence[str | Path]) -> tuple[int, str]:
     except DeadlineError:
         return 1, f"no answer in {_SECONDS_TO_ANSWER} s"
     return status, " ".join(" ".join(lines).split())
+
+
+def untar(archive: Path, folder: Path) -> list[str | Path]:
+    """tar would take a backslash in the folder's name for an escape."""
+    return ["tar", "--no-unquote", "-xf", archive, "-C", folder, "--no-same-owner"]
 
 
 def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
@@ -91,6 +101,23 @@ def _chunks(output: int, deadline: float | None) -> Iterator[bytes]:
         if not (chunk := os.read(output, 1 << 16)):
             return
         yield chunk
+
+
+@contextmanager
+def _guarded(group: int, output: int, patience: float) -> Iterator[None]:
+    """An orphan would go on writing into the folder that the next run fills."""
+    with subprocess.Popen(
+        ["/bin/sh", "-c", _STOP_ORPHANS, str(group), str(patience)],
+        stdin=subprocess.PIPE,
+        stdout=output,
+        stderr=subprocess.DEVNULL,
+        env={"PATH": os.defpath},
+        start_new_session=True,
+    ) as guard:
+        try:
+            yield
+        finally:
+            guard.kill()
 
 
 def _stop(group: int, output: int, patience: float) -> None:

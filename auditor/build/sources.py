@@ -1,6 +1,5 @@
 """What goes into a build: pinned before it, then fetched, checked and unpacked."""
 
-import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -9,12 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from auditor.build.cache import cache_folder, cached, remove_tree
+from auditor.build import process
+from auditor.build.cache import cache_folder, cached
 from auditor.build.download import download
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.mirrors import NO_MIRRORS, Mirrors
 from auditor.errors import UsageError
-from auditor.files import file_digest, value_digest
+from auditor.files import file_digest, remove_tree, tree_digest
 from auditor.provenance import SourceRecord
 from auditor.resources import DEFAULT_OUT
 from auditor.spec.catalogue import Entry, catalogue
@@ -42,9 +42,14 @@ class Input:
     @cached_property
     def sha256(self) -> str:
         """Known without a download, so that a cached build needs no network."""
+        return self.current_sha256()
+
+    def current_sha256(self) -> str:
         if isinstance(self.location, Entry):
             return self.location.sha256
-        return (_tree_digest if self.location.is_dir() else file_digest)(self.location)
+        if self.location.is_dir():
+            return tree_digest(self.location, _NOT_SOURCE)
+        return file_digest(self.location)
 
     @property
     def record(self) -> SourceRecord:
@@ -70,20 +75,6 @@ def _tree(project: str, version: str | None, source: Source | None) -> Input:
     if source.path:
         return Input(project, version, Path(source.path))
     return Input(project, version, Entry(url=source.url, sha256=str(source.sha256)))
-
-
-def _tree_digest(folder: Path) -> str:
-    entries = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if name not in _NOT_SOURCE]
-        for path in (Path(parent, name) for name in (*folders, *files) if name not in _NOT_SOURCE):
-            name = str(path.relative_to(folder))
-            if path.is_symlink():
-                entries.append((name, "link", str(path.readlink())))
-            elif path.is_file():
-                kind = "program" if path.stat().st_mode & 0o100 else "file"
-                entries.append((name, kind, file_digest(path)))
-    return value_digest(sorted(entries))
 
 
 def check_outside_sources(trees: list[Input], out: Path) -> None:
@@ -125,7 +116,7 @@ def downloaded(tree: Input, entry: Entry, log: BuildLog, mirrors: Mirrors) -> It
 def _extract(archive: Path, target: Path, log: BuildLog) -> None:
     scratch = target.with_suffix(".unpacking")
     scratch.mkdir()
-    log.run_on_host("tar", "-xf", archive, "-C", scratch, "--no-same-owner")
+    log.run_on_host(*process.untar(archive, scratch))
     tops = [top for top in scratch.iterdir() if not top.is_symlink() and top.is_dir()]
     has_one_top = len(tops) == 1 and not (scratch / "configure").exists()
     (tops[0] if has_one_top else scratch).rename(target)

@@ -90,7 +90,7 @@ def matrix(
     from auditor.cli.watcher import ConsoleWatcher
     from auditor.matrix.cells import load_matrix
     from auditor.matrix.desk import Desk, Tools
-    from auditor.matrix.night import close, missing, see_through, tonight
+    from auditor.matrix.night import close, keeping_in, missing, see_through, tonight
     from auditor.matrix.preparation import prepared
     from auditor.matrix.runner import runner_for
     from auditor.release.history import SITE, History
@@ -121,7 +121,7 @@ def matrix(
     settings = EngineOptions(toolchain_from, mirrors, image_network=image_network)
     tools = Tools(engine=engine, engine_options=settings, ccache=ccache, rebuild=rebuild)
     history = History(root / SITE)
-    with history.held():
+    with keeping_in(root), history.held():
         desk = Desk(root, night) if night else tonight(root, cells)
         left = missing(desk, cells)
         with ConsoleWatcher(len(left), lambda: update_site(history)) as watcher:

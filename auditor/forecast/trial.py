@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from auditor.build.builder import BuildOptions
 from auditor.build.cache import scratch_folder
 from auditor.build.engines.base import Container, Engine
+from auditor.build.housekeeping import sweep
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.plan import Plan
 from auditor.build.recipe import recipe_for
@@ -33,6 +34,7 @@ def try_sample(
 ) -> Trial:
     steps = _preparation(plan)
     log.enter("toolchain")
+    sweep()
     with (
         engine.image(plan.toolchain, log) as image,
         scratch_folder("forecasts", f"forecast of {plan.variant.name}") as scratch,

@@ -3,10 +3,11 @@
 It is all files, so that a worker may be on another node and the night may die and come back.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -19,6 +20,7 @@ from auditor.spec.matrix import Job
 from auditor.spec.waivers import Waiver
 
 _WORK = "work"
+_Record = TypeVar("_Record", bound=BaseModel)
 
 
 class Tools(BaseModel):
@@ -83,18 +85,17 @@ class Desk:
         write_text(self.file(request.cell, "request"), request.as_json())
         self.file(request.cell, "status").unlink(missing_ok=True)
 
-    def request(self, cell: str) -> Request:
-        return Request.model_validate_json(self.file(cell, "request").read_bytes())
+    def request(self, cell: str) -> Request | None:
+        return _read(Request, self.file(cell, "request"))
 
     def status(self, cell: str) -> Status | None:
-        try:
-            return Status.model_validate_json(self.file(cell, "status").read_bytes())
-        except (OSError, ValidationError):
-            return None
+        # It is replaced all the time, and NFS may say that the one we opened is stale.
+        with suppress(OSError):
+            return _read(Status, self.file(cell, "status"))
+        return None
 
     def ticket(self, cell: str) -> Ticket | None:
-        path = self.file(cell, "ticket")
-        return Ticket.model_validate_json(path.read_bytes()) if path.exists() else None
+        return _read(Ticket, self.file(cell, "ticket"))
 
     def answer(self, cell: str, digest: str) -> CellResult | None:
         result = self.history.result(self.night, cell)
@@ -102,10 +103,18 @@ class Desk:
 
     def unanswered(self) -> list[str]:
         cells = sorted(path.stem for path in self.folder.glob("*.request"))
-        return [cell for cell in cells if not self.answer(cell, self.request(cell).digest)]
+        requests = ((cell, self.request(cell)) for cell in cells)
+        return [cell for cell, asked in requests if not (asked and self.answer(cell, asked.digest))]
 
     def outstanding(self) -> dict[str, Ticket]:
         return {cell: ticket for cell in self.unanswered() if (ticket := self.ticket(cell))}
+
+
+def _read(kind: type[_Record], path: Path) -> _Record | None:
+    """One that is damaged counts as absent, so that the night writes it again."""
+    with suppress(FileNotFoundError, ValidationError):
+        return kind.model_validate_json(path.read_bytes())
+    return None
 
 
 def result_for(

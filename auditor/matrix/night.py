@@ -1,27 +1,31 @@
 """One night: which it is, what it still lacks, and seeing that through."""
 
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
 
 from auditor.build.builder import BUILD_LOG, LOGS
-from auditor.build.cache import remove_tree
+from auditor.build.diagnosis import DISK_FULL, explain_os_error
+from auditor.build.download import CANNOT_DOWNLOAD
+from auditor.build.room import with_shortage
+from auditor.build.run_folder import unfinished_runs
 from auditor.errors import BuildError
+from auditor.files import remove_tree, writing_to
 from auditor.matrix.cells import Cell
 from auditor.matrix.desk import Desk, Request, Status, Tools, result_for
 from auditor.matrix.recording import record
 from auditor.matrix.runner import Runner
 from auditor.release.history import SITE, History
 from auditor.release.results import CellResult, Night
-from auditor.run import unfinished_runs
 
 # Less than a day, so that a nightly run does not take last night's results for its own.
 STAYS_OPEN = timedelta(hours=20)
 _SECONDS_BETWEEN_LOOKS = 0.1
 _LAST_LINES = 5
+_NOT_THE_CELLS_FAULT = (DISK_FULL, CANNOT_DOWNLOAD)
 
 
 class Watcher:
@@ -35,6 +39,16 @@ class Watcher:
 
     def finished(self, result: CellResult) -> None:
         """A cell has its result."""
+
+
+@contextmanager
+def keeping_in(root: Path) -> Iterator[None]:
+    """A night that cannot write stops, and stays open for the next run."""
+    try:
+        with writing_to(root):
+            yield
+    except OSError as error:
+        raise BuildError(f"cannot write the night: {explain_os_error(error)}") from error
 
 
 def tonight(root: Path, cells: Sequence[Cell]) -> Desk:
@@ -51,7 +65,8 @@ def tonight(root: Path, cells: Sequence[Cell]) -> Desk:
             return desk
     today = f"{datetime.now(UTC):%Y-%m-%d}"
     free = (today if number == 1 else f"{today}.{number}" for number in count(1))
-    return Desk(root, next(name for name in free if not history.folder(name).exists()))
+    # A start that was killed, or met a full disk, leaves a folder with hidden files at most.
+    return Desk(root, next(name for name in free if not any(history.folder(name).glob("[!.]*"))))
 
 
 def _is_recent(night: Night | None) -> bool:
@@ -59,14 +74,17 @@ def _is_recent(night: Night | None) -> bool:
 
 
 def missing(desk: Desk, cells: Sequence[Cell]) -> list[Cell]:
-    """An error is tried again if the night had finished, or the cell's job has been changed."""
+    """An error is tried again if the night had finished, or the cell's job has been changed.
+
+    So is one that came of a full disk, a download or a lost worker.
+    """
 
     def is_missing(cell: Cell) -> bool:
         if not (answer := desk.answer(cell.name, cell.digest)):
             return True
-        was_asked = desk.file(cell.name, "request").exists()
-        is_as_asked = was_asked and desk.request(cell.name).job == cell.job
-        return answer.verdict == "error" and not is_as_asked
+        asked = desk.request(cell.name)
+        may_pass = any(cause in said for said in answer.reasons for cause in _NOT_THE_CELLS_FAULT)
+        return answer.verdict == "error" and (may_pass or not asked or asked.job != cell.job)
 
     return list(filter(is_missing, cells))
 
@@ -133,7 +151,11 @@ def _lost(desk: Desk, cell: Cell, ending: str) -> CellResult:
         lines = desk.file(cell.name, "output").read_text(errors="replace").splitlines()
     left = unfinished_runs(desk.runs / cell.name)
     log = next(filter(Path.is_file, (each / LOGS / BUILD_LOG for each in left)), None)
-    return _settle(desk, cell, ["\n".join([ending, *lines[-_LAST_LINES:]])], log)
+    reason = with_shortage("\n".join([ending, *lines[-_LAST_LINES:]]), desk.root)
+    result = _settle(desk, cell, [reason], log)
+    # As if never asked, so that a night which is continued tries it again.
+    desk.file(cell.name, "request").unlink(missing_ok=True)
+    return result
 
 
 def _settle(desk: Desk, cell: Cell, reasons: list[str], log: Path | None = None) -> CellResult:

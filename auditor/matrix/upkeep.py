@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from auditor.build.cache import remove_tree
+from auditor.build.run_folder import LATEST, RunFolder
 from auditor.document import AUDIT
 from auditor.errors import UsageError
-from auditor.files import replacing
+from auditor.files import remove_tree, replacing
 from auditor.matrix.recording import record
 from auditor.release.history import INPUTS, NIGHT, RUNS, SITE, History
 from auditor.release.inputs import Inputs
@@ -116,8 +116,8 @@ def prune(history: History, chosen: Pruned) -> None:
         audit.unlink()
     for run in chosen.runs:
         # Renamed first, so that half of it is never taken for a run.
-        remove_tree(run.rename(run.with_name(f".{run.name}.partial")))
-        if (latest := run.with_name("latest")).is_symlink() and not latest.exists():
+        remove_tree(run.rename(RunFolder(run).partial))
+        if (latest := run.with_name(LATEST)).is_symlink() and not latest.exists():
             latest.unlink()
     for log in chosen.logs:
         log.unlink()

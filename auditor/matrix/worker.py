@@ -10,17 +10,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from auditor.build.builder import BUILD_LOG, LOGS, TOOLCHAIN, BuildOptions
-from auditor.build.cache import remove_tree
 from auditor.build.engines import choose_engine
 from auditor.build.plan import Plan, plan_for
 from auditor.build.progress import Progress
-from auditor.errors import MpiauditError
+from auditor.errors import BuildError, MpiauditError
 from auditor.files import write_text
 from auditor.matrix.desk import Desk, Request, Status, result_for
 from auditor.matrix.recording import Past, record
 from auditor.provenance import ToolchainRecord
 from auditor.release.inputs import Inputs
-from auditor.run import Judging, RunError, run_build, unfinished_runs
+from auditor.run import Judging, RunError, run_build
 from auditor.spec.variant import Variant
 
 COMMAND = "matrix-cell"
@@ -47,10 +46,9 @@ def work(desk: Desk, cell: str, cores: int) -> None:
     with (desk.folder / f"{cell}.lock").open("a") as lock:
         # The worker of a killed night may still be clearing up.
         fcntl.flock(lock, fcntl.LOCK_EX)
-        request = desk.request(cell)
+        if not (request := desk.request(cell)):
+            raise BuildError(f"{desk.file(cell, 'request')} is missing or damaged")
         if not desk.answer(cell, request.digest):
-            for left_by_a_killed_run in unfinished_runs(desk.runs / cell):
-                remove_tree(left_by_a_killed_run)
             _build(desk, request, cores)
 
 
@@ -106,4 +104,6 @@ class _StatusFile(Progress):
 
     def _write(self, files: int) -> None:
         self._written = time.monotonic()
-        write_text(self._path, Status(phase=self._phase, files=files).model_dump_json())
+        # It is only for show, and must not cost a build.
+        with suppress(OSError):
+            write_text(self._path, Status(phase=self._phase, files=files).model_dump_json())

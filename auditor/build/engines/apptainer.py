@@ -121,8 +121,14 @@ class Apptainer(ImageEngine):
         def make(folder: Path) -> None:
             inspection.save(self._prepare(toolchain, folder, log), folder)
 
+        def is_whole(folder: Path) -> bool:
+            lies_elsewhere = inspection.load(folder).reference == str(toolchain.image_file)
+            return lies_elsewhere or (folder / _SIF).is_file()
+
         key, told = _key(toolchain), f"{toolchain.name}: {toolchain.image}, for Apptainer"
-        with cached("toolchains", key, make, log, renew=refresh, description=told) as folder:
+        with cached(
+            "toolchains", key, make, log, renew=refresh, description=told, is_valid=is_whole
+        ) as folder:
             sif = folder / _SIF if (folder / _SIF).exists() else toolchain.image_file
             yield replace(inspection.load(folder), reference=str(sif))
 

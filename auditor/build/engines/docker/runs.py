@@ -5,16 +5,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from auditor.build import process
-from auditor.build.cache import CONTAINERS, cache_folder, claimed, lock_file, locking, remove_tree
-from auditor.build.engines.docker.belongings import (
-    NOTE,
-    OURS,
-    RUN_LABEL,
-    Belongings,
-    remove_container,
-)
+from auditor.build.cache import CONTAINERS, cache_folder, claimed
+from auditor.build.engines.docker import removal
+from auditor.build.engines.docker.belongings import NOTE, OURS, RUN_LABEL, Belongings
 from auditor.build.engines.docker.daemon import Client, Daemon
+from auditor.build.locks import lock_file, locking
 from auditor.errors import EngineError
+from auditor.files import remove_tree
 
 # Two pipes would reach the log out of order.
 _ONE_PIPE = ["/bin/sh", "-c", 'exec "$@" 2>&1', "sh"]
@@ -79,7 +76,7 @@ class Run:
     def remove(self, part: str) -> None:
         """Whatever fails here is met again when the run ends."""
         with suppress(EngineError):
-            self.daemon.tidy(lambda client: remove_container(client, self.name(part)))
+            self.daemon.tidy(lambda client: removal.remove_container(client, self.name(part)))
 
 
 @contextmanager
@@ -93,7 +90,7 @@ def run_in(daemon: Daemon) -> Iterator[Run]:
         finally:
             # The note stays if the daemon is gone, so that a later run finishes the job.
             with suppress(EngineError):
-                belongings.remove(daemon)
+                removal.remove(belongings, daemon)
                 remove_tree(claim)
 
 
@@ -103,7 +100,7 @@ def _sweep(daemon: Daemon) -> None:
         with locking(claim, exclusive=True) as is_abandoned, suppress(EngineError):
             belongings = Belongings.at(daemon, RUN_LABEL, claim.name)
             if is_abandoned and Belongings.noted_in(claim) == belongings:
-                belongings.remove(daemon)
+                removal.remove(belongings, daemon)
                 remove_tree(claim)
             if is_abandoned and not claim.exists():
                 lock_file(claim).unlink()

@@ -30,7 +30,15 @@ def unpack(chunks: Iterable[bytes], folder: Path) -> None:
 def _tar(folder: Path, options: list[str]) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     with tempfile.TemporaryFile() as complaints:
         tar = subprocess.Popen(
-            ["env", "LC_ALL=C", "tar", "--file=-", f"--directory={folder}", *options],
+            [
+                "env",
+                "LC_ALL=C",
+                "tar",
+                "--file=-",
+                "--no-unquote",
+                f"--directory={folder}",
+                *options,
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=complaints,

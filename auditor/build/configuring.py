@@ -1,0 +1,57 @@
+"""A build's configure steps, and what is learnt from the scripts that they ran."""
+
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from auditor.build.engines.base import Container
+from auditor.build.log import BuildLog, PhaseError
+from auditor.build.option_check import unknown_options
+from auditor.build.process import DeadlineError
+from auditor.build.steps import BUILD_DIR, Command, Step
+from auditor.build.workspace import run_step
+from auditor.errors import BuildError
+from auditor.provenance import StepRecord
+
+# Each script that ran left a config.log beside itself. A patch or autogen may have changed it.
+_LIST_LOGS_AND_SCRIPTS = f"""
+find {BUILD_DIR} -type f -name config.log | while read -r log; do
+  ls -d "$log" "${{log%/*}}/configure" 2>/dev/null
+done
+"""
+_SECONDS_TO_RESCUE_LOGS = 60
+
+
+@dataclass
+class Configuring:
+    work: Path
+    unknown_options: list[str] = field(default_factory=list)
+    _seen: set[Path] = field(default_factory=set)
+
+    def run(self, container: Container, step: Step, jobs: int, log: BuildLog) -> StepRecord:
+        try:
+            record = run_step(container, step, jobs, log)
+        except (PhaseError, DeadlineError):
+            with suppress(BuildError, DeadlineError, OSError):
+                self._collect(container, time.monotonic() + _SECONDS_TO_RESCUE_LOGS)
+            raise
+        ran = {path for path in self._collect(container, log.deadline) if path.name == "configure"}
+        scripts = filter(Path.is_file, ran - self._seen)
+        self.unknown_options += unknown_options(step.command.argv, scripts)
+        self._seen = ran
+        return record
+
+    def copy_logs(self, folder: Path) -> None:
+        for path in self.work.rglob("config.log"):
+            copy = folder / path.relative_to(self.work)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+
+    def _collect(self, container: Container, deadline: float | None) -> list[Path]:
+        lines: list[str] = []
+        container.run(Command(("sh", "-c", _LIST_LOGS_AND_SCRIPTS)), lines.append, deadline)
+        paths = [line for line in lines if line.startswith(BUILD_DIR)]
+        container.collect(*paths, deadline=deadline)
+        return [self.work / Path(path).relative_to(BUILD_DIR) for path in paths]
