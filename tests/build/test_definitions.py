@@ -22,6 +22,7 @@ def shown(mpiaudit, write):
         ("docker", r'"debian\nRUN reboot"', "is not an image such as debian:12"),
         ("apptainer", "debian:12", "Bootstrap: docker\nFrom: debian:12\n\n%post\n"),
         ("apptainer", "oras://example.org/a.sif", "Bootstrap: oras\nFrom: example.org/a.sif\n"),
+        ("apptainer", "docker-daemon:a:1", "Bootstrap: docker-daemon\nFrom: a:1\n"),
         ("apptainer", "/sw/a b.SIF", "Bootstrap: localimage\nFrom: /sw/a b.SIF\n"),
     ],
 )

@@ -31,12 +31,13 @@ _ISOLATION = shlex.split(
 _ITS_VARIABLES = ("APPTAINER", "SINGULARITY")
 # Sites and users set others, such as APPTAINER_BIND, to let the host in.
 _HARMLESS_SETTINGS = ("_CONFIG_FILE", "_CONFIGDIR", "_CACHEDIR", "_TMPDIR", "_NO_HTTPS", "_NOHTTPS")
+_FOR_PULLING = ("_USERNAME", "_PASSWORD", "_FILE", "_DOCKER_HOST", "_LIBRARY")
 _SET_BY_IT = {"HOME", "LANG", "PROMPT_COMMAND", "PS1", "PWD", "SHLVL", "TERM", "USER_PATH", "_"}
 _SIF = "image.sif"
 
 
 def _program(*arguments: str | Path, keeps_logins: bool = False) -> list[str | Path]:
-    harmless = _HARMLESS_SETTINGS + (("_USERNAME", "_PASSWORD", "_FILE") if keeps_logins else ())
+    harmless = _HARMLESS_SETTINGS + (_FOR_PULLING if keeps_logins else ())
     settings = [name for name in os.environ if name.startswith(_ITS_VARIABLES)]
     unset = [
         f"--unset={name}" for name in settings if "ENV_" in name or not name.endswith(harmless)

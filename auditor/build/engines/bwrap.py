@@ -58,10 +58,13 @@ class Bubblewrap(Engine):
         if not shutil.which("bwrap"):
             missing = [package for name, package in _PROGRAMS.items() if not shutil.which(name)]
             raise Obstacle("it is not installed", installing(*missing))
-        status, output = process.ask(["bwrap", *_ISOLATION, "--ro-bind", "/", "/", "true"])
+        # With /proc, which a container that hides parts of its own may not mount again.
+        trial = ["bwrap", *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+        status, output = process.ask(trial)
         if status:
             raise Obstacle(
-                f"it needs user namespaces, and says: {output}", allowing_user_namespaces()
+                f"it needs user namespaces and a /proc of its own, and says: {output}",
+                allowing_user_namespaces(),
             )
         if self.options.cpus or self.options.memory:
             raise Obstacle("it cannot limit CPUs or memory; leave those to a scheduler")

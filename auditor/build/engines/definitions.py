@@ -9,7 +9,9 @@ from auditor.build.mirrors import Mirrors
 from auditor.build.obstacle import Obstacle
 from auditor.spec.toolchain import Bootstrap, Toolchain
 
-_REFERENCE = re.compile(r"(?:([a-z-]+):(?://|(?=/)))?([\w/][\w./:@+-]*)", re.ASCII)
+# `docker-daemon:debian:12` is the one URI that has no slash after its transport.
+_TRANSPORT = r"([a-z-]+):(?://|(?=/)|(?<=docker-daemon:))"
+_REFERENCE = re.compile(rf"(?:{_TRANSPORT})?([\w/][\w./:@+-]*)", re.ASCII)
 _PLAIN_PATH = re.compile(r"[^\n\r#{}]+")
 _APT = "apt-get -o Acquire::Retries=3"
 # Debian 11's image has the first of these, and Debian 12's the second.
@@ -52,7 +54,8 @@ def install_script(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
         return
     names = " ".join(dict.fromkeys(toolchain.packages))
     yield 'set -e; packages="'
-    yield from (f"  {line}" for line in textwrap.wrap(names, 84, break_on_hyphens=False))
+    lines = textwrap.wrap(names, 84, break_on_hyphens=False, break_long_words=False)
+    yield from (f"  {line}" for line in lines)
     yield '";'
     yield "if ! command -v apt-get >/dev/null; then"
     yield '  echo "E: the image has no apt-get, so its toolchain can list no packages"; exit 1;'

@@ -4,15 +4,15 @@ import getpass
 import os
 import shutil
 from pathlib import Path
+from typing import Any
 
 from docker.context import ContextAPI
-from docker.errors import DockerException
+from docker.context.config import get_current_context_name
 from docker.utils import kwargs_from_env
 
 from auditor.build.engines.docker.daemon import Daemon, first_cause
+from auditor.build.engines.docker.sockets import DOCKERS_SOCKET, podmans_socket
 from auditor.build.obstacle import Obstacle, installing
-
-_DOCKERS_SOCKET = "unix:///var/run/docker.sock"
 
 
 def of_docker() -> Daemon:
@@ -20,20 +20,27 @@ def of_docker() -> Daemon:
     try:
         found = kwargs_from_env()
         if "base_url" not in found:
-            found = ContextAPI.kwargs_from_context() | found
-    except (DockerException, ValueError) as error:
+            found = _of_context() | found
+    # The library raises a bare Exception for a damaged context.
+    except Exception as error:
         raise Obstacle(f"its settings are wrong: {error}") from None
-    address = found.get("base_url", _DOCKERS_SOCKET).replace("http+unix://", "unix://")
+    address = found.get("base_url", DOCKERS_SOCKET).replace("http+unix://", "unix://")
     return Daemon(address, found.get("tls", False))
+
+
+def _of_context() -> dict[str, Any]:
+    """For one that does not exist, the library would build on the default daemon unasked."""
+    name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
+    if not ContextAPI.get_context(name):
+        raise ValueError(f"there is no context {name!r}")
+    return dict(ContextAPI.kwargs_from_context(name))
 
 
 def of_podman() -> list[Daemon]:
     if address := os.environ.get("CONTAINER_HOST"):
         return [Daemon(address)]
-    uid = os.geteuid()
-    folder = (os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{uid}") if uid else "/run"
     named = [of_docker()] if os.environ.get("DOCKER_HOST") else []
-    return [*named, Daemon(f"unix://{Path(folder, 'podman/podman.sock')}")]
+    return [*named, Daemon(podmans_socket())]
 
 
 def mending_docker(daemon: Daemon, error: Exception) -> str | None:
@@ -41,7 +48,7 @@ def mending_docker(daemon: Daemon, error: Exception) -> str | None:
         return None
     if isinstance(first_cause(error), PermissionError):
         return f"sudo usermod -aG docker {getpass.getuser()} && newgrp docker"
-    if daemon.address != _DOCKERS_SOCKET:
+    if daemon.address != DOCKERS_SOCKET:
         return (
             "unset DOCKER_HOST" if os.environ.get("DOCKER_HOST") else "docker context use default"
         )

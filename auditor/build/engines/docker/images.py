@@ -41,8 +41,8 @@ def pull(daemon: Daemon, reference: str, log: BuildLog) -> str | None:
     def follow(client: Client, on_line: process.OnLine) -> str | None:
         try:
             for event in client.pull(reference, stream=True, decode=True):
-                if error := event.get("error"):
-                    return str(error)
+                if error := _error_in(event):
+                    return error
                 if not event.get("progressDetail"):
                     on_line(" ".join(filter(None, [event.get("id"), event.get("status")])))
         except DockerException as error:
@@ -115,5 +115,11 @@ def import_root(
             return str(client.import_image_from_data(stream, name, changes=changes))
 
     for event in json_stream([daemon.call(send, log.deadline)]):
-        if error := event.get("error"):
+        if error := _error_in(event):
             raise EngineError(f"{daemon.address} cannot import the root: {error}")
+
+
+def _error_in(event: Mapping[str, Any]) -> str | None:
+    """`error` is deprecated from API 1.48, and Podman leaves it out from 1.52."""
+    said = (event.get("errorDetail") or {}).get("message") or event.get("error")
+    return str(said) if said else None
