@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from auditor.build.engines.base import Engine, Image
+from auditor.build.flag_check import check_flags
 from auditor.build.obstacle import Obstacle
 from auditor.build.recipe import Recipe, recipe_for
 from auditor.build.sources import Input, patches, source_trees
@@ -45,8 +46,8 @@ class Plan:
         lines = [
             f"# Variant {self.variant.name}",
             "",
-            f"# Toolchain {toolchain.name}: {toolchain.description}",
-            f"#   image: {toolchain.image}",
+            _comment(f"Toolchain {toolchain.name}: {toolchain.description}"),
+            _comment(f"  image: {toolchain.image}"),
             f"#   packages: {' '.join(toolchain.packages)}",
             f"#   engine: {engine.name}",
             _how_made(engine, toolchain),
@@ -54,7 +55,7 @@ class Plan:
             f"# Sources, placed under {BUILD_DIR}",
         ]
         for record in self.sources:
-            lines += [f"#   {record.name}: {record.origin}", f"#     sha256 {record.sha256}"]
+            lines.append(_comment(f"  {record.name}: {record.origin}\n    sha256 {record.sha256}"))
         lines += ["", "# In the container, with no network", f"export MAKEFLAGS=-j{jobs}"]
         phase = None
         for step in self.recipe.steps:
@@ -65,11 +66,15 @@ class Plan:
         return "\n".join(lines)
 
 
+def _comment(text: str) -> str:
+    return "\n".join(f"# {line}" for line in text.splitlines())
+
+
 def _how_made(engine: Engine, toolchain: Toolchain) -> str:
     try:
         return engine.describe(toolchain)
     except Obstacle as obstacle:
-        return f"# {engine.name} cannot run this toolchain: {obstacle}"
+        return _comment(f"{engine.name} cannot run this toolchain: {obstacle}")
 
 
 def plan_for(variant: Variant) -> Plan:
@@ -78,6 +83,7 @@ def plan_for(variant: Variant) -> Plan:
             f"{variant.name} names no toolchain, so it can be audited against but not built.\n"
             "    Add `extends: cpu-ucx` or another shipped variant, or set `toolchain`."
         )
+    check_flags(variant)
     toolchain = load_toolchain(variant.toolchain)
     trees = source_trees(variant, toolchain)
     return Plan(variant, toolchain, trees, patches(variant), recipe_for(variant, toolchain))

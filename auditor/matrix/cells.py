@@ -161,7 +161,10 @@ def _cell(
     if variant.toolchain is None:
         advice = "Give it a `variant` that has one, or a `toolchain`."
         raise SpecError([Problem(file.origin, (), f"the cell {name} has no toolchain", advice)])
-    return replace(cell, plan=plan_for(variant.model_copy(update={"name": name})))
+    try:
+        return replace(cell, plan=plan_for(variant.model_copy(update={"name": name})))
+    except UsageError as error:
+        return replace(cell, verdict="error", reasons=[str(error)])
 
 
 def _refused(cell: Cell, problems: list[Problem], file: Layer) -> Cell:

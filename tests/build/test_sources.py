@@ -1,45 +1,6 @@
-import hashlib
-import http.server
-import shutil
-import threading
-from pathlib import Path
-from types import SimpleNamespace
-
 import pytest
 
-from auditor import resources
-
 FROM_CATALOGUE = ("--set", "mpich.source=null", "--set", "mpich.version=4.1.1")
-
-
-@pytest.fixture
-def tarball(source):
-    return Path(shutil.make_archive(str(source), "gztar", source.parent, source.name))
-
-
-@pytest.fixture
-def upstream(tarball, write, monkeypatch):
-    """A loopback server, and a catalogue whose MPICH 4.1.1 lies on it."""
-    content = tarball.read_bytes()
-    site = SimpleNamespace(body=content, length=len(content), status=200, requests=0)
-    site.sha256 = hashlib.sha256(content).hexdigest()
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            site.requests += 1
-            self.send_response(site.status)
-            self.send_header("Content-Length", str(site.length))
-            self.end_headers()
-            self.wfile.write(site.body)
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        site.url = f"http://127.0.0.1:{server.server_port}/mpich-4.1.1.tar.gz"
-        entry = f"mpich: {{4.1.1: {{url: '{site.url}', sha256: {site.sha256}}}}}"
-        monkeypatch.setattr(resources, "CATALOGUE", write(entry, "catalogue.yaml"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        yield site
-        server.shutdown()
 
 
 def test_a_catalogue_version_is_downloaded_once(build, upstream):
@@ -64,6 +25,8 @@ def test_a_damaged_download_in_the_cache_is_fetched_again(build, upstream, cache
     [
         ({"body": b"swapped", "length": 7}, "wrong checksum"),
         ({"body": b"half"}, "cut short"),
+        ({"body": b"half", "headers": [("Connection", "close")]}, "in the 4 bytes that came"),
+        ({"body": b"ff\r\nhalf", "headers": [("Transfer-Encoding", "chunked")]}, "cut short"),
         ({"status": 404}, "HTTP Error 404"),
     ],
 )

@@ -1,0 +1,124 @@
+"""What a spec says stays text, whatever it looks like."""
+
+import json
+import shlex
+import shutil
+import subprocess
+
+import pytest
+
+from auditor.build.engines import root
+from auditor.build.engines.definitions import containerfile
+from auditor.build.mirrors import NO_MIRRORS
+from auditor.spec.toolchain import load_toolchain
+
+ODD = "-a \"b\" 'c' $(touch ran) `touch ran`; d:e,f\\tg\ntouch ran #"
+PATCH = "--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+text\n"
+
+
+@pytest.fixture
+def odd_variant(write, tarball, source):
+    shutil.copy(tarball, tarball.with_name(f"{ODD}.tar.gz"))
+    write(PATCH, f"{ODD}.patch")
+    write(json.dumps({"extends": "cpu", "description": ODD}), "kit.yaml")
+    mpich = {"version": "4.1.1", "source": f"{ODD}.tar.gz", "patches": [f"{ODD}.patch"]}
+    mpich |= {"configure_args": [f"--with-note={ODD}", f"SETTING={ODD}"]}
+    return write(json.dumps({"name": "odd", "toolchain": "kit.yaml", "mpich": mpich}), "odd.yaml")
+
+
+def test_paths_and_arguments_arrive_as_they_are(mpiaudit, odd_variant, cache, monkeypatch):
+    monkeypatch.setenv("MPIAUDIT_CACHE", str(cache.rename(cache.with_name(ODD))))
+    outcome = mpiaudit("build", "--variant", odd_variant, f"--out={ODD}.out", "--tarball")
+    assert outcome.code == 0, outcome.err
+    log = (cache.with_name(f"{ODD}.out") / "odd/latest/logs/mpich/config.log").read_text()
+    # dash's echo has turned the \t into a tab.
+    assert f"--with-note={ODD} SETTING={ODD}".replace("\\t", "\t") in log
+    assert not list(cache.parent.rglob("ran"))
+
+
+def test_a_dry_run_is_comments_and_quoted_commands(mpiaudit, odd_variant, cache):
+    shown = mpiaudit("build", "--variant", odd_variant, "--dry-run").out
+    words = shlex.split(shown, comments=True)
+    assert [word for word in words if "touch" in word] == [f"--with-note={ODD}", f"SETTING={ODD}"]
+
+
+@pytest.mark.parametrize(
+    ("key", "flag"),
+    [
+        ("mpich.cflags", "-DX=$(shell touch ran)"),
+        ("mpich.cflags", "-DX='`touch ran`'"),
+        ("mpich.cppflags", "-DX=1;touch ran"),
+        ("mpich.cxxflags", "-DX=1\nall: ran"),
+        ("mpich.fflags", "-DX=it's"),
+        ("mpich.ldflags", "-Wl,-rpath,$ORIGIN"),
+        ("gpu.flags", "-DX=a>ran"),
+        ("mpich.configure_args", "X=\0"),
+    ],
+)
+def test_a_flag_that_make_would_act_on_is_refused(key, flag, mpiaudit):
+    setting = f"--set={key}={json.dumps([flag])}"
+    outcome = mpiaudit("build", "--variant=cuda11.2", setting, "--dry-run")
+    assert outcome.code == 2
+    assert f"{key.partition('.')[2]} has" in outcome.err
+
+
+def test_a_flag_that_is_escaped_for_make_reaches_the_linker(build):
+    flags = [r"-Wl,-rpath,\$$ORIGIN/a\;b", "-Wl,-rpath,'/c&d'"]
+    (library,) = build(f"--set=mpich.ldflags={json.dumps(flags)}").json["files"]
+    assert [each["entry"] for each in library["search_paths"]][1:] == ["$ORIGIN/a;b", "/c&d"]
+
+
+@pytest.mark.parametrize("text", ["a b", "-x", "$(id)", "a'b", "a\nRUN id", "%post"])
+@pytest.mark.parametrize(
+    "place",
+    [
+        "packages: [TEXT]",
+        "bootstrap: {suite: TEXT}",
+        "bootstrap: {components: [TEXT]}",
+        "compilers: {cc: TEXT}",
+        "libraries: {ucx: TEXT}",
+    ],
+)
+def test_a_toolchain_takes_only_plain_words(place, text, mpiaudit, write):
+    write(f"extends: cpu\n{place.replace('TEXT', json.dumps(text))}", "kit.yaml")
+    outcome = mpiaudit("build", "--variant=cpu-ucx", "--set=toolchain=kit.yaml", "--dry-run")
+    assert (outcome.code, f"{text!r} is not" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize("key", ["name", "prefix", "gpu.archs", "mpich.version"])
+def test_what_names_a_folder_or_a_target_is_plain(key, mpiaudit):
+    setting = f"--set={key}={json.dumps('/a$(id)')}"
+    assert mpiaudit("build", "--variant=cuda11.2", setting, "--dry-run").code == 2
+
+
+@pytest.mark.parametrize("engine", ["docker", "apptainer"])
+@pytest.mark.parametrize(
+    "image", ["a b", "-x", "$(id)", "a\n%post\nid", "a\n%post\n.sif", "{{a}}.sif"]
+)
+def test_an_image_cannot_add_to_its_definition(image, engine, mpiaudit, write):
+    write(json.dumps({"extends": "cpu", "image": image}), "kit.yaml")
+    settings = ("--set=toolchain=kit.yaml", f"--engine={engine}")
+    shown = mpiaudit("build", "--variant=cpu-ucx", "--dry-run", *settings).out
+    assert "cannot run this toolchain" in shown
+    assert "\n%post" not in shown
+
+
+def test_every_package_reaches_apt_whole(write, tmp_path):
+    packages = ["g++", "libc6:arm64", "gcc=4:12.2.0-3~bpo+1", "make/bookworm", "long" * 30]
+    kit = write(json.dumps({"image": "a", "packages": packages, "compilers": {"gcc": "12"}}))
+    script = containerfile(load_toolchain(str(kit)), NO_MIRRORS).partition("RUN ")[2]
+    for name, body in {
+        "apt-get": 'printf "%s\\n" "$@"',
+        "dpkg-query": "",
+        "grep": "",
+        "rm": "",
+    }.items():
+        write(f"#!/bin/sh\n{body}\n", f"bin/{name}").chmod(0o755)
+    argv = ["/bin/sh", "-c", script.replace("\\\n", "")]
+    said = subprocess.check_output(argv, env={"PATH": f"{tmp_path}/bin"}, text=True).splitlines()
+    assert said[said.index("--no-install-recommends") + 1 :] == [*packages, "clean"]
+
+
+def test_a_suite_cannot_lead_out_of_the_cache(write):
+    kit = write("extends: cpu\nbootstrap: {suite: /a/../b}")
+    assert root.key(load_toolchain(str(kit))).startswith("_a_.._b-")
