@@ -3,37 +3,29 @@
 The results on disk are the truth; the scheduler only tells when it is in vain to wait for one.
 """
 
-import logging
-import math
 import os
-import shutil
 import signal
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
+import psij
+
 from auditor.build.cache import cache_folder
-from auditor.errors import BuildError, UsageError
+from auditor.errors import BuildError
 from auditor.files import write_text
 from auditor.matrix import worker
 from auditor.matrix.cells import Cell
 from auditor.matrix.desk import Desk, Ticket
-
-try:
-    import psij
-    from psij.executors.batch.batch_scheduler_executor import BatchSchedulerExecutorConfig
-except ImportError:
-    raise UsageError("--scheduler needs PSI/J; install mpiaudit's `cluster` extra") from None
+from auditor.matrix.executors import executor_for
 
 USUAL_CORES = 2
-_SUBMITTERS = {"slurm": "sbatch", "pbs": "qsub", "lsf": "bsub", "flux": "flux"}
 # NFS may show a new folder to another node this late.
 _MOST_SECONDS_TO_APPEAR = 60
 # PSI/J puts a job's output path into its script with quotes that the shell does not remove.
-_REDIRECTED = 'output=$1; shift; exec "$@" >"$output" 2>&1'
+_IN_THE_JOB = 'exec >"$1" 2>&1; export "$2" "$3"; shift 3; exec "$@"'
 
 
 class ClusterRunner:
@@ -42,7 +34,9 @@ class ClusterRunner:
     ) -> None:
         self._desk, self._scheduler, self._note = desk, scheduler, note
         self._patience = min(2 * poll, _MOST_SECONDS_TO_APPEAR)
-        self._executor = _executor(scheduler, poll)
+        # Its thread inherits the mask, which leaves every signal to this one.
+        with _signals_held():
+            self._executor = executor_for(scheduler, poll)
         self._jobs: dict[str, Any] = {}
         self._inherited: set[str] = set()
         self._ended: dict[str, float] = {}
@@ -94,18 +88,15 @@ class ClusterRunner:
         options = named | {key.lstrip("-"): value for key, value in queue.options.items()}
         output = self._desk.file(cell.name, "output").absolute()
         command = worker.command(self._desk, cell.name, cores)
-        if self._scheduler == "flux":
-            # PSI/J gives a Flux job no environment.
-            command = [
-                "/usr/bin/env",
-                f"PATH={os.environ['PATH']}",
-                f"MPIAUDIT_CACHE={cache_folder()}",
-                *command,
-            ]
+        # A job may start in another folder, and PSI/J gives one of Flux no environment.
+        cache, path = f"MPIAUDIT_CACHE={cache_folder()}", f"PATH={os.environ['PATH']}"
+        more = (queue.queue, queue.account, queue.reservation, queue.options, asked.memory)
+        if self._scheduler == "flux" and any(more):
+            self._note(f"{cell.name}: PSI/J asks Flux for cores and time, and nothing else")
         return psij.JobSpec(
             name=f"mpiaudit-{cell.name}",
             executable="/bin/sh",
-            arguments=["-c", _REDIRECTED, "sh", str(output), *command],
+            arguments=["-c", _IN_THE_JOB, "sh", str(output), cache, path, *command],
             resources=psij.ResourceSpecV1(**shape, memory=asked.memory),
             attributes=psij.JobAttributes(
                 duration=timedelta(seconds=cell.job.seconds_in_queue),
@@ -141,28 +132,13 @@ class ClusterRunner:
     def _cancel(self, name: str) -> None:
         job = self._jobs.pop(name)
         try:
-            self._executor.cancel(job)
+            # Not the executor's own, which under Flux knows nothing of a job that has ended.
+            job.cancel()
         except psij.SubmitException as error:
             self._note(f"{name}: job {job.native_id} could not be cancelled: {error.message}")
         else:
             self._desk.file(name, "ticket").unlink(missing_ok=True)
             self._note(f"{name}: cancelled job {job.native_id}")
-
-
-def _executor(scheduler: str, poll: float) -> Any:
-    if not shutil.which(_SUBMITTERS[scheduler]):
-        raise BuildError(f"there is no {_SUBMITTERS[scheduler]} on PATH, so no {scheduler} here")
-    logging.getLogger("psij").setLevel(logging.CRITICAL)
-    # By default, three answers that PSI/J cannot parse fail every job, running or not.
-    config = BatchSchedulerExecutorConfig(
-        queue_polling_interval=math.ceil(poll), queue_polling_error_threshold=sys.maxsize
-    )
-    try:
-        # Its thread inherits the mask, which leaves every signal to this one.
-        with _signals_held():
-            return psij.JobExecutor.get_instance(scheduler, config=config)
-    except ValueError as error:
-        raise BuildError(f"PSI/J cannot use {scheduler}: {error}") from None
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Where cells run."""
 
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import Protocol
 
 from auditor.errors import UsageError
@@ -43,6 +44,8 @@ def runner_for(
             )
     if scheduler is None:
         return LocalRunner(desk, Share.of_machine(cores, memory))
+    if not find_spec("psij"):
+        raise UsageError("--scheduler needs PSI/J; install mpiaudit's `cluster` extra")
     from auditor.matrix.cluster import ClusterRunner
 
     return ClusterRunner(desk, scheduler, min(cell.job.scheduler.poll for cell in cells), note)
