@@ -103,8 +103,12 @@ class Desk:
 
     def unanswered(self) -> list[str]:
         cells = sorted(path.stem for path in self.folder.glob("*.request"))
-        requests = ((cell, self.request(cell)) for cell in cells)
-        return [cell for cell, asked in requests if not (asked and self.answer(cell, asked.digest))]
+        return [cell for cell in cells if not self._is_answered(cell)]
+
+    def _is_answered(self, cell: str) -> bool:
+        if asked := self.request(cell):
+            return self.answer(cell, asked.digest) is not None
+        return self.history.result(self.night, cell).finished is not None
 
     def outstanding(self) -> dict[str, Ticket]:
         return {cell: ticket for cell in self.unanswered() if (ticket := self.ticket(cell))}

@@ -1,0 +1,138 @@
+"""A cache whose entries were damaged after they were made."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from auditor.build.engines.bwrap import Bubblewrap
+from auditor.build.log import BuildLog, PhaseError
+from auditor.build.progress import Progress
+from auditor.spec.toolchain import load_toolchain
+from tests.support.faults import DEATHS, Gate, ending_as
+from tests.support.workplace import until
+
+LIBRARY = "install/lib/libmpi.so.12"
+DATABASE = """\
+Package: gcc
+Status: install ok installed
+Maintainer: nobody
+Architecture: all
+Version: 12
+Description: a compiler
+"""
+
+
+def flip_a_byte(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def cut_short(path):
+    os.truncate(path, 10)
+
+
+def test_a_damaged_build_is_made_again(build, cache):
+    files = build().json["files"]
+    (entry,) = cache.glob("builds/*/")
+    for name, damage in [
+        (LIBRARY, flip_a_byte),
+        ("install/lib/libmpi.so", Path.unlink),
+        ("logs", shutil.rmtree),
+        ("provenance.json", cut_short),
+    ]:
+        damage(entry / name)
+        outcome = build()
+        assert f"{entry} is damaged" in outcome.err
+        assert (outcome.json["provenance"]["cached"], outcome.json["files"]) == (False, files)
+
+
+def test_a_build_of_an_earlier_release_is_used_if_it_can_be_read(build, cache):
+    build()
+    (seal,) = cache.glob("builds/*/.mpiaudit-sha256")
+    seal.unlink()
+    assert build().json["provenance"]["cached"]
+    cut_short(seal.with_name("provenance.json"))
+    assert not build().json["provenance"]["cached"]
+
+
+def test_damaged_compiled_objects_are_compiled_again(build, cache):
+    files = build().json["files"]
+    for path in filter(Path.is_file, cache.glob("ccache/*/**/*")):
+        if path.stat().st_size:
+            flip_a_byte(path)
+    again = build(before="true").json
+    assert (again["provenance"]["ccache"]["hits"], again["files"]) == (0, files)
+
+
+@pytest.fixture
+def bootstrap(write, tmp_path, monkeypatch):
+    """A cache with no toolchain, and in mmdebstrap's place a script that packs a few files."""
+    write(DATABASE, "root/var/lib/dpkg/status")
+    write("program", "root/etc/gcc")
+    monkeypatch.setenv("MPIAUDIT_CACHE", str(tmp_path / "own"))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
+    monkeypatch.setattr("auditor.build.debian.check_subordinate_ids", lambda: None)
+
+    def then(line):
+        packs = f'for target; do :; done; tar -cf "$target" -C {tmp_path}/root .'
+        write(f"#!/bin/sh\n{packs}\necho >> {tmp_path}/made\n{line}\n", "bin/mmdebstrap").chmod(
+            0o755
+        )
+
+    then("")
+    return then
+
+
+def use_toolchain(failure=None):
+    with (
+        BuildLog(Path(os.devnull), Progress(), None) as log,
+        Bubblewrap().image(load_toolchain("cpu"), log) as image,
+    ):
+        if failure:
+            raise PhaseError("make", failure)
+        assert image.packages == {"gcc": "12"}
+        return Path(image.reference)
+
+
+def times_made(tmp_path):
+    return (tmp_path / "made").read_text().count("\n")
+
+
+@pytest.mark.parametrize("record", [b"", b'{"gcc": "1', b"[1]", b"{}", b"\xff", None])
+def test_a_roots_damaged_record_is_written_again_without_a_bootstrap(record, bootstrap, tmp_path):
+    path = use_toolchain().with_name("packages.json")
+    path.unlink() if record is None else path.write_bytes(record)
+    use_toolchain()
+    assert times_made(tmp_path) == 1
+
+
+def test_a_root_that_lost_files_is_blamed_and_made_again(bootstrap, tmp_path):
+    root = use_toolchain()
+    with pytest.raises(PhaseError, match="'make': a mistake"):
+        use_toolchain("a mistake")
+    (root / "etc/gcc").unlink()
+    with pytest.raises(PhaseError, match=r"has lost files.*\ngcc: not found"):
+        use_toolchain("gcc: not found")
+    assert (use_toolchain() / "etc/gcc").exists()
+    shutil.rmtree(root)
+    assert (use_toolchain() / "etc/gcc").exists()
+    assert times_made(tmp_path) == 3
+
+
+@pytest.mark.parametrize("death", DEATHS.values(), ids=DEATHS)
+def test_a_bootstrap_that_is_killed_clears_up_and_is_done_again(death, start, bootstrap, tmp_path):
+    gate = Gate()
+    bootstrap(f"trap 'echo clearing up; touch {tmp_path}/cleared; exit 1' TERM; {gate.line}")
+    command = start()
+    command.until(gate.is_reached)
+    command.send(death)
+    assert command.wait().code == ending_as(death)
+    until((tmp_path / "cleared").exists)
+    assert len(list(tmp_path.glob("own/toolchains/*/"))) == (death == signal.SIGKILL)
+    bootstrap("")
+    assert [use_toolchain().parent] == list(tmp_path.glob("own/toolchains/*/"))
+    assert times_made(tmp_path) == 2
