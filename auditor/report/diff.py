@@ -1,7 +1,6 @@
 """A diff on the screen and as a page."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rich.console import Group as Stack
 from rich.console import RenderableType
@@ -10,11 +9,13 @@ from rich.text import Text
 
 from auditor.document import Finding
 from auditor.release.changes import Delta, Diff, FileChange
-from auditor.report.html import template
-from auditor.report.screen import indented, one_line, text, verdict_badge
+from auditor.report.findings import by_message, groups, remainder
+from auditor.report.screen import heading, indented, one_line, text, verdict_badge
+from auditor.report.templating import template
 from auditor.units import count, format_change, format_size, some_of
 
 _FILES, _PARTS, _LINES = 5, 4, 8
+_FILES_ON_THE_PAGE = 100
 
 
 def render_html(diff: Diff) -> str:
@@ -25,7 +26,7 @@ def render_html(diff: Diff) -> str:
         sizes=_sizes(diff),
         nothing=_nothing(diff),
         deltas_of=_deltas,
-        grouped=_grouped,
+        files=_worth_a_place(diff.files),
     )
 
 
@@ -33,24 +34,21 @@ def render_terminal(diff: Diff) -> RenderableType:
     title = text(f"{diff.old.label} → {diff.new.label}", "bold")
     if diff.verdict != "pass":
         title = Text.assemble(verdict_badge(diff.verdict), " ", title)
-    settings = [*map(str, diff.identity), *_signed("configure", diff.configure)]
-    settings += [line for name, d in diff.compilers.items() for line in _signed(name.upper(), d)]
-    exports = [line for file in diff.files for line in _counted(file.path, file.exports)]
     return Stack(
         title,
         text(_sizes(diff)),
         Text(),
-        bullets(diff.summary or [_nothing(diff)]),
+        _bullets(diff.summary or [_nothing(diff)]),
         *_section("Inputs", [f"{each.kind} {each}" for each in diff.inputs or []]),
         *_bytes(diff),
-        *_section("Identity", settings),
-        *_section("Exports", exports),
+        *_section("Identity", list(_settings(diff))),
+        *_section("Exports", list(_exports(diff))),
         *_section("New findings", _finding_lines(diff.new_findings)),
         *_section("Fixed findings", _finding_lines(diff.fixed_findings)),
     )
 
 
-def bullets(sentences: list[str]) -> RenderableType:
+def _bullets(sentences: list[str]) -> RenderableType:
     table = Table.grid(padding=(0, 1))
     table.add_column()
     table.add_column(overflow="fold")
@@ -72,12 +70,12 @@ def _nothing(diff: Diff) -> str:
     return "Every file is the same."
 
 
-def _section(heading: str, lines: list[str]) -> Iterator[RenderableType]:
+def _section(title: str, lines: list[str]) -> Iterator[RenderableType]:
     if lines:
-        yield text(f"\n{heading}", "bold")
+        yield heading(title)
         yield from (one_line(text(f"  {line}")) for line in lines[:_LINES])
-    if len(lines) > _LINES:
-        yield text(f"  and {len(lines) - _LINES:,} more, which --html and --json give", "dim")
+    if rest := lines[_LINES:]:
+        yield indented(text(remainder(len(rest), "line"), "dim"))
 
 
 def _bytes(diff: Diff) -> Iterator[RenderableType]:
@@ -92,19 +90,32 @@ def _bytes(diff: Diff) -> Iterator[RenderableType]:
             for name, delta in rows:
                 table.add_row(text(f"  {name}", "dim"), Text(format_change(delta), "dim"))
     if table.rows:
-        yield from (text("\nBytes", "bold"), indented(table))
+        yield from (heading("Bytes"), indented(table))
 
 
-def _signed(label: str, delta: Delta) -> Iterator[str]:
+def _told(label: str, delta: Delta, in_words: Callable[[list[str]], str]) -> Iterator[str]:
     for verb, items in (("gained", delta.added), ("lost", delta.removed)):
         if items:
-            yield f"{label} {verb} {' '.join(items)}"
+            yield f"{label} {verb} {in_words(items)}"
 
 
-def _counted(path: str, delta: Delta) -> Iterator[str]:
-    for verb, names in (("gained", delta.added), ("lost", delta.removed)):
-        if names:
-            yield f"{path.rpartition('/')[2]} {verb} {len(names):,}: {some_of(names)}"
+def _settings(diff: Diff) -> Iterator[str]:
+    yield from map(str, diff.identity)
+    yield from _told("configure", diff.configure, " ".join)
+    for name, delta in diff.compilers.items():
+        yield from _told(name.upper(), delta, " ".join)
+
+
+def _exports(diff: Diff) -> Iterator[str]:
+    for file in diff.files:
+        name = file.path.rpartition("/")[2]
+        yield from _told(name, file.exports, lambda names: f"{len(names):,}: {some_of(names)}")
+
+
+def _worth_a_place(files: list[FileChange]) -> list[FileChange]:
+    """The largest changes, and as many again of those that linking would notice."""
+    relinked = [file for file in files[_FILES_ON_THE_PAGE:] if file.facts or _deltas(file)]
+    return files[:_FILES_ON_THE_PAGE] + relinked[:_FILES_ON_THE_PAGE]
 
 
 def _deltas(file: FileChange) -> dict[str, Delta]:
@@ -117,15 +128,11 @@ def _deltas(file: FileChange) -> dict[str, Delta]:
     return {label: delta for label, delta in labelled.items() if delta}
 
 
-def _grouped(findings: list[Finding]) -> dict[tuple[str, str, str], list[str]]:
-    paths: dict[tuple[str, str, str], list[str]] = defaultdict(list)
-    for each in findings:
-        paths[each.severity, each.rule, each.message].append(each.path)
-    return {key: list(dict.fromkeys(each)) for key, each in paths.items()}
-
-
 def _finding_lines(findings: list[Finding]) -> list[str]:
-    return [
-        f"{severity} {rule} in {some_of(paths, 1)}: {message}"
-        for (severity, rule, message), paths in _grouped(findings).items()
-    ]
+    """Every rule has its first line before any has its second."""
+    ranked = []
+    for group in groups(findings):
+        for rank, (message, alike) in enumerate(by_message(group.findings).items()):
+            where = some_of(list(dict.fromkeys(each.path for each in alike)), 1)
+            ranked.append((rank > 0, f"{group.label} {group.rule} in {where}: {message}"))
+    return [line for _, line in sorted(ranked, key=lambda each: each[0])]

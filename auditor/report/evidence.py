@@ -8,9 +8,9 @@ from rich.table import Table as Grid
 
 from auditor.formats.results.table import BYTES, PLACE, Row, Table
 from auditor.report import plot, summary
-from auditor.report.html import template
 from auditor.report.plot import Axis, Plot, Series
-from auditor.report.screen import headline, indented, judgement, text, verdict_badge
+from auditor.report.screen import heading, headline, indented, judgement, text, verdict_badge
+from auditor.report.templating import template
 from auditor.rules.memory_growth import points_of
 from auditor.runtime.document import Evidence, Result
 from auditor.units import count, format_size, some_of
@@ -80,30 +80,26 @@ def render_terminal(evidence: Evidence) -> RenderableType:
         *judgement(evidence, "is"),
         *_probes(evidence),
         *_results(evidence),
-        text(f"\nChecks: {summary.check_tally(evidence)}"),
-        *(
-            indented(
-                text(
-                    f"{check.rule}, {'in part' if check.status == 'passed' else 'unknown'}: "
-                    f"{check.reason}"
-                )
-            )
-            for check in evidence.checks
-            if check.reason and check.status != "not-applicable"
-        ),
+        heading(f"Checks: {summary.check_tally(evidence)}", ""),
+        *_caveats(evidence),
     )
+
+
+def _caveats(evidence: Evidence) -> Iterator[RenderableType]:
+    for check in evidence.checks:
+        if check.reason and check.status != "not-applicable":
+            extent = "in part" if check.status == "passed" else "unknown"
+            yield indented(text(f"{check.rule}, {extent}: {check.reason}"))
 
 
 def _probes(evidence: Evidence) -> Iterator[RenderableType]:
     for each in evidence.measurements:
-        yield text(
-            f"\n{each.name}: {each.machine}, {count(each.cores, 'core')}, {each.where}", "bold"
-        )
+        yield heading(f"{each.name}: {each.machine}, {count(each.cores, 'core')}, {each.where}")
         grid = Grid.grid(padding=(0, 2))
         for probe in each.probes:
             badge = verdict_badge(_BADGES.get(probe.status, probe.status))
             reason = probe.reason if probe.status != "failed" else None
-            grid.add_row(badge, probe.name, text(reason or ""))
+            grid.add_row(badge, text(probe.name), text(reason or ""))
         yield grid
 
 
@@ -114,8 +110,8 @@ def _results(evidence: Evidence) -> Iterator[RenderableType]:
             "" if result.complete else " of a run that FAILED"
         )
         state += f" ({_ROWS} shown)" * (len(result.rows) > _ROWS and not is_brief)
-        gap = "" if is_brief and number else "\n"
-        yield text(f"{gap}{result.title}: {state}", "bold" if result.complete else "bold red")
+        told = text if is_brief and number else heading
+        yield told(f"{result.title}: {state}", "bold" if result.complete else "bold red")
         if result.rows and not is_brief:
             yield _grid(result)
         yield from (indented(text(sentence)) for sentence in result.explanation)

@@ -5,8 +5,8 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from auditor.forecast.document import Forecast
-from auditor.report.html import template
 from auditor.report.screen import headline, judgement, text
+from auditor.report.templating import template
 from auditor.units import count, format_duration, format_size
 
 
@@ -17,7 +17,7 @@ def render_terminal(forecast: Forecast) -> RenderableType:
         table.add_column(heading, justify="right")
     for group in forecast.groups:
         figures = (format_size(group.bytes), format_duration(group.cpu_seconds))
-        table.add_row(group.name, f"{group.sampled} of {group.files:,}", *figures)
+        table.add_row(text(group.name), f"{group.sampled} of {group.files:,}", *figures)
     return Stack(
         headline(forecast, _title(forecast)),
         *map(text, _sentences(forecast)),

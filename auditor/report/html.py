@@ -1,78 +1,48 @@
-"""An audit as one page that needs no network and no script."""
+"""An audit as one page that needs no network."""
 
 from collections import Counter
-from functools import cache
 
-import jinja2
 import yaml
+from markupsafe import Markup
 
-from auditor import resources
 from auditor.document import Audit
-from auditor.inventory.facts import File
 from auditor.provenance import Provenance
-from auditor.report import parts, plot, summary
-from auditor.report.treemap import treemap
-from auditor.units import count, format_change, format_duration, format_size, some_of
+from auditor.report import summary
+from auditor.report.contents import install_node
+from auditor.report.templating import Room, template
+from auditor.report.treemap import views
 
-
-def template(name: str) -> jinja2.Template:
-    return _environment().get_template(name)
-
-
-@cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(resources.TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "size": format_size,
-        "change": format_change,
-        "some_of": some_of,
-        "duration": format_duration,
-        "counted": count,
-        "exact": "{:,}".format,
-        "parts": parts.parts,
-        "member_sizes": _member_sizes,
-    }
-    environment.globals |= {"summary": summary, "plot": plot, "anchor": ""}
-    return environment
+_INSTALLS_IN_FULL = 20
 
 
 def render_html(audit: Audit) -> str:
     if not audit.installs:
-        return _rendered(template("audit.html.j2"), audit)
-    part = template("install.html.j2")
-    sections = [_rendered(part, each, f"install{n}-") for n, each in enumerate(audit.installs, 1)]
+        return _rendered("audit.html.j2", audit, Room())
+    in_full = summary.gravest_installs(audit, _INSTALLS_IN_FULL)
+    room = Room().shared_by(len(in_full))
+    sections = [
+        Markup(_rendered("install.html.j2", each, room, f"install{number}-"))
+        for number, each in enumerate(in_full, 1)
+    ]
     return template("installs.html.j2").render(
         audit=audit, title=summary.title(audit), sections=sections
     )
 
 
-def _rendered(page: jinja2.Template, audit: Audit, anchor: str = "") -> str:
+def _rendered(name: str, audit: Audit, room: Room, anchor: str = "") -> str:
     """`anchor` keeps apart the ids of audits that share a page."""
-    files = summary.largest_first(audit)
-    return page.render(
+    return template(name).render(
         audit=audit,
         anchor=anchor,
+        room=room,
         title=summary.title(audit),
         verb="is",
         main=summary.main_file(audit),
-        files=files,
-        boxes=treemap(files),
-        categories=parts.CATEGORIES,
+        files=summary.largest_first(audit),
+        views=views(install_node(audit.files), room.views),
         phases=_seconds_by_phase(audit.provenance) if audit.provenance else {},
         variant_yaml=yaml.safe_dump(audit.variant, sort_keys=False, allow_unicode=True),
     )
-
-
-def _member_sizes(file: File) -> list[tuple[str, int]]:
-    rows = [(each.name, each.bytes) for each in file.members]
-    rows.append(("[index and headers]", file.bytes - sum(size for _, size in rows)))
-    return sorted(rows, key=lambda row: -row[1])
 
 
 def _seconds_by_phase(provenance: Provenance) -> dict[str, int]:

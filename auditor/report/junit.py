@@ -1,6 +1,5 @@
 """Checks as JUnit's test cases. A case fails only if it keeps the result from passing."""
 
-import re
 from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -8,17 +7,20 @@ from xml.etree.ElementTree import Element, SubElement
 from auditor.document import Audit, Finding
 from auditor.judgement import failing
 from auditor.report import summary
+from auditor.report.findings import groups, in_words, remainder
 from auditor.report.signoff import sections
+from auditor.report.untrusted import shown
 from auditor.rules.readable import UNREADABLE
 from auditor.signoff.document import Signoff
 
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# Parsers refuse a text of more than 10 MB.
+_FINDINGS_OF_A_CASE = 500
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 _OUTCOMES = {"failed": "failure", "unknown": "failure", "pending": "skipped"}
 
 
 def of_audit(audit: Audit) -> str:
-    suite = Element("testsuite", name=_legal(summary.title(audit)))
+    suite = Element("testsuite", name=shown(summary.title(audit)))
     grave = {finding.rule for finding in failing(audit.findings, audit.fail_on)}
     for check in audit.checks:
         outcome, message = None, check.summary
@@ -37,30 +39,25 @@ def of_audit(audit: Audit) -> str:
 def of_signoff(signoff: Signoff) -> str:
     suites = []
     for name, items in sections(signoff).items():
-        suites.append(suite := Element("testsuite", name=_legal(name)))
+        suites.append(suite := Element("testsuite", name=shown(name)))
         for item in items:
             message = f"{item.status}: {item.detail}"
             _case(suite, item.label, _OUTCOMES.get(item.status), message, item.findings)
     return _document(suites)
 
 
-def _legal(words: str) -> str:
-    return _NOT_XML.sub(lambda found: ascii(found.group())[1:-1], words)
-
-
 def _case(
     suite: Element, name: str, outcome: str | None, message: str, findings: Sequence[Finding]
 ) -> None:
-    case = SubElement(suite, "testcase", name=_legal(name), classname=suite.attrib["name"])
-    lines = [
-        f"{each.severity} {summary.place(each)}: {each.message} {summary.waiver_line(each) or ''}"
-        for each in findings
-    ]
-    lines += [f"Fix: {remedy}" for remedy in dict.fromkeys(each.remedy for each in findings)]
+    case = SubElement(suite, "testcase", name=shown(name), classname=suite.attrib["name"])
+    listed = [each for group in groups(findings, room=_FINDINGS_OF_A_CASE) for each in group.shown]
+    lines = [f"{each.severity} {in_words(each)}" for each in listed]
+    if rest := len(findings) - len(listed):
+        lines.append(remainder(rest))
+    lines += [f"Fix: {remedy}" for remedy in dict.fromkeys(each.remedy for each in listed)]
     if outcome or lines:
-        told = {"message": _legal(message)} if outcome else {}
-        body = SubElement(case, outcome or "system-out", told)
-        body.text = _legal("\n".join(map(str.rstrip, lines)))
+        told = {"message": shown(message)} if outcome else {}
+        SubElement(case, outcome or "system-out", told).text = "\n".join(map(shown, lines))
 
 
 def _document(suites: Iterable[Element]) -> str:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from auditor.release.news import outliers, why
 from auditor.release.results import CellResult, NightReport, Outcome
-from auditor.report.screen import indented, text, verdict_badge
+from auditor.report.screen import heading, indented, text, verdict_badge
 from auditor.units import count, format_change, format_duration, format_size
 
 WORDS: dict[Outcome, str] = {
@@ -47,12 +47,12 @@ def render_terminal(night: NightReport, news: Mapping[str, list[str]]) -> Render
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("Cell", overflow="fold")
     table.add_column("Verdict", no_wrap=True)
-    for heading in ("Library", "Install", "Change", "Build"):
-        table.add_column(heading, justify="right", no_wrap=True)
+    for label in ("Library", "Install", "Change", "Build"):
+        table.add_column(label, justify="right", no_wrap=True)
     for each in night.cells:
         sizes = (each.measures.library_bytes, each.measures.install_bytes) if each.measures else ()
         figures = [*map(format_size, sizes), change(each), build_time(each)] if sizes else []
-        table.add_row(each.cell, verdict_badge(each.verdict), *figures)
+        table.add_row(text(each.cell), verdict_badge(each.verdict), *figures)
     title = text(f" {night.matrix}, {night.night}: {tally(night)}", "bold")
     return Stack(Text.assemble(verdict_badge(night.verdict), title), "", table, *_told(night, news))
 
@@ -66,6 +66,6 @@ def _told(night: NightReport, news: Mapping[str, list[str]]) -> Iterator[Rendera
                 f"Its library is {large[each.cell]:.0f} times the median of the cells."
             )
         if sentences:
-            yield text(f"\n{each.cell}", "bold")
+            yield heading(each.cell)
         for sentence in dict.fromkeys(sentences):
-            yield indented(text("\n".join(sentence.splitlines()[:_LINES_OF_A_REASON])))
+            yield from (indented(text(line)) for line in sentence.split("\n")[:_LINES_OF_A_REASON])

@@ -1,14 +1,16 @@
 """Findings as SARIF 2.1.0, for code-scanning dashboards."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
 from auditor.document import Audit, Finding
 from auditor.files import value_digest
-from auditor.report import summary
+from auditor.report.findings import waiver_line
 from auditor.report.signoff import once
+from auditor.report.untrusted import printable, shown
 from auditor.rules.registry import RULES
 from auditor.signoff.document import Item, Signoff
 
@@ -16,6 +18,8 @@ _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
 _ITEM = "checklist-item"
+# With the backslashes before it, which would otherwise undo its own.
+_BRACKET = re.compile(r"(?<!\\)(\\*)([\[\]])")
 _Json = dict[str, Any]
 
 
@@ -51,8 +55,8 @@ def _log(
 
 def _text(words: str) -> _Json:
     """In a message, braces are placeholders and brackets are links."""
-    escaped = {"{": "{{", "}": "}}", "[": r"\[", "]": r"\]"}
-    return {"text": words.translate(str.maketrans(escaped))}
+    unlinked = _BRACKET.sub(r"\1\1\\\2", shown(words))
+    return {"text": unlinked.replace("{", "{{").replace("}", "}}")}
 
 
 def _rule(rule_id: str) -> _Json:
@@ -68,14 +72,15 @@ def _rule(rule_id: str) -> _Json:
 
 
 def _location(path: str, line: int | None = None) -> list[_Json]:
-    place = {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": line or 1}}
+    uri = quote(path, errors="backslashreplace")
+    place = {"artifactLocation": {"uri": uri}, "region": {"startLine": line or 1}}
     return [{"physicalLocation": place}]
 
 
 def _result(finding: Finding, variant: str | None = None) -> _Json:
     told = [finding.message, finding.not_waived, f"Fix: {finding.remedy}"]
     mark = value_digest([variant, finding.fingerprint])[:16] if variant else finding.fingerprint
-    excuse = {"kind": "external", "justification": summary.waiver_line(finding) or "Waived."}
+    excuse = {"kind": "external", "justification": shown(waiver_line(finding) or "Waived.")}
     return {
         "ruleId": finding.rule,
         "level": finding.severity,
@@ -85,7 +90,7 @@ def _result(finding: Finding, variant: str | None = None) -> _Json:
         ),
         "partialFingerprints": {"mpiaudit/v1": mark},
         "suppressions": [excuse] if finding.waived else [],
-        "properties": {"subject": finding.subject},
+        "properties": {"subject": printable(finding.subject, keep="")},
     }
 
 

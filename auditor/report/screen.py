@@ -1,6 +1,5 @@
 """The parts of a screen that an audit and a forecast share."""
 
-import re
 from collections.abc import Iterator
 
 from rich.console import Group as Stack
@@ -9,8 +8,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from auditor.document import Finding, Judged
+from auditor.document import Judged
 from auditor.report import summary
+from auditor.report.findings import Group, by_message, by_remedy, groups, places
+from auditor.report.untrusted import shown
 from auditor.rules.remedies.records import Remedies
 from auditor.units import count, format_size
 
@@ -22,17 +23,18 @@ _STYLES = {
     "warning": "bold yellow",
     "note": "bold cyan",
 }
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\xa0]")
-_GROUPS_IN_FULL, _MESSAGES = 3, 2
-
-
-def printable(text: str) -> str:
-    """Names come from audited files, and must not drive the terminal."""
-    return _CONTROL.sub(lambda control: repr(control.group())[1:-1], text)
+_GROUPS_IN_FULL, _MESSAGES, _WAIVERS = 3, 2, 3
+_LONGEST = 1000
 
 
 def text(words: str, style: str = "") -> Text:
-    return Text(printable(words), style)
+    """On one line, so that a name cannot pose as a line of ours."""
+    return Text(shown(words, _LONGEST), style)
+
+
+def heading(words: str, style: str = "bold") -> Text:
+    """After an empty line."""
+    return Text.assemble("\n", text(words, style))
 
 
 def one_line(line: Text) -> Text:
@@ -41,6 +43,10 @@ def one_line(line: Text) -> Text:
 
 def indented(content: RenderableType) -> Padding:
     return Padding(content, (0, 0, 0, 2), expand=False)
+
+
+def fix(remedy: str) -> Text:
+    return Text.assemble(("Fix: ", "bold"), text(remedy))
 
 
 def verdict_badge(verdict: str) -> Text:
@@ -73,62 +79,64 @@ def _remedies(plan: Remedies, verb: str) -> Iterator[RenderableType]:
         size = text(f"{plan.path} {verb} {format_size(plan.library_bytes)}.", "bold")
         yield Text.assemble("\n", size, " ", text(plan.cause))
     else:
-        yield text(f"\nThe install {verb} {format_size(plan.install_bytes)}.", "bold")
+        yield heading(f"The install {verb} {format_size(plan.install_bytes)}.")
     for number, step in enumerate(plan.steps, 1):
-        heading = Table.grid(expand=False, padding=(0, 1))
-        heading.add_row(
+        lead = Table.grid(expand=False, padding=(0, 1))
+        lead.add_row(
             Text(f"Fix {number}:", "bold green"),
             Text.assemble(text(f"{step.title}: ", "bold"), f"leaves {plan.leaves(step)}"),
         )
         how = [f"{step.as_yaml}, or {step.configure}", step.spack and f"Spack: {step.spack}"]
         for line in filter(None, how):
-            heading.add_row("", text(line))
-        heading.add_row("", text(step.cost, "dim"))
-        yield heading
+            lead.add_row("", text(line))
+        lead.add_row("", text(step.cost, "dim"))
+        yield lead
     if plan.further:
         yield text(plan.further)
 
 
 def _findings(result: Judged) -> Iterator[RenderableType]:
     room = _GROUPS_IN_FULL
-    groups = summary.groups(result)
+    found = groups(result.findings)
     library = result.remedies.path if result.remedies else None
-    if groups:
+    if found:
         yield Text()
-    for group in groups:
-        heading = Text.assemble(
-            (group.severity, _STYLES[group.severity]), " ", (group.rule, "bold")
+    for group in found:
+        lead = Text.assemble(
+            (group.severity, _STYLES[group.severity]), " ", text(group.rule, "bold")
         )
+        subjects = dict.fromkeys(finding.subject for finding in group.findings)
         if group.is_waived:
-            yield one_line(text(f"waived {group.rule} in {_places(group.findings)}", "dim"))
-            yield indented(text(summary.waiver_line(group.findings[0]) or "", "dim"))
+            yield from _waived(group)
         elif group.see_remedies:
-            subjects = dict.fromkeys(finding.subject for finding in group.findings)
             main = min(group.findings, key=lambda each: each.path != library)
             what = ", ".join(subjects) if len(subjects) > 1 else main.message
-            yield one_line(heading + text(f": {what}"))
-        elif (room := room - 1) < 0 or group.severity == "note" != groups[0].severity:
-            subjects = dict.fromkeys(finding.subject for finding in group.findings)
+            yield one_line(lead + text(f": {what}"))
+        elif (room := room - 1) < 0 or group.severity == "note" != found[0].severity:
             what = f": {', '.join(subjects)}" if group.severity != "note" else ""
-            yield one_line(heading + text(f" in {_places(group.findings)}{what}"))
+            yield one_line(lead + text(f" in {places(group.findings)}{what}"))
         else:
-            yield heading
+            yield lead
             yield indented(Stack(*_details(group)))
 
 
-def _details(group: summary.Group) -> Iterator[Text]:
-    messages = list(group.by_message.items())
+def _waived(group: Group) -> Iterator[RenderableType]:
+    excused = list(by_remedy(group.findings).items())
+    for (_, excuse), findings in excused[:_WAIVERS]:
+        yield one_line(text(f"waived {group.rule} in {places(findings)}", "dim"))
+        yield indented(text(excuse or "", "dim"))
+    if rest := sum(len(findings) for _, findings in excused[_WAIVERS:]):
+        yield text(f"waived {group.rule} in {count(rest, 'more place')}", "dim")
+
+
+def _details(group: Group) -> Iterator[Text]:
+    messages = list(by_message(group.findings).items())
     for message, findings in messages[:_MESSAGES]:
         evidence = f" ({findings[0].evidence})" if findings[0].evidence else ""
-        yield Text.assemble(text(f"{_places(findings)}: {message}"), text(evidence, "dim"))
-    if others := dict(messages[_MESSAGES:]):
-        rest = [finding for finding in group.findings if finding.message in others]
+        yield Text.assemble(text(f"{places(findings)}: {message}"), text(evidence, "dim"))
+    if others := messages[_MESSAGES:]:
+        rest = [finding for _, findings in others for finding in findings]
         subjects = dict.fromkeys(finding.subject for finding in rest)
         named = subjects if len(subjects) > 1 else [finding.path for finding in rest]
-        yield one_line(text(f"and {len(others)} more: {', '.join(named)}"))
-    yield Text.assemble(("Fix: ", "bold"), text(group.remedy))
-
-
-def _places(findings: list[Finding]) -> str:
-    first, others = summary.place(findings[0]), len({each.path for each in findings}) - 1
-    return f"{first} and {count(others, 'other file')}" if others else first
+        yield one_line(text(f"and {len(others):,} more: {', '.join(named)}"))
+    yield from map(fix, dict.fromkeys(findings[0].remedy for _, findings in messages[:_MESSAGES]))

@@ -9,14 +9,14 @@ from rich.table import Table
 from rich.text import Text
 
 from auditor.document import Finding
-from auditor.report import summary
-from auditor.report.html import template
-from auditor.report.screen import indented, text, verdict_badge
+from auditor.report.findings import groups, in_words, remainder
+from auditor.report.screen import fix, indented, text, verdict_badge
+from auditor.report.templating import template
 from auditor.signoff.document import Item, Signoff
 
 MARKS = {"passed": "✓", "waived": "✓*", "failed": "✗", "unknown": "?", "pending": "☐"}
 _STYLES = {"passed": "green", "waived": "green", "failed": "bold red"}
-_FINDINGS = 3
+_FINDINGS, _FINDINGS_ON_THE_PAGE = 3, 300
 
 
 def sections(signoff: Signoff) -> dict[str, list[Item]]:
@@ -55,13 +55,15 @@ def once(signoff: Signoff) -> Iterator[tuple[Item, list[Finding]]]:
 
 
 def render_html(signoff: Signoff) -> str:
+    shown = list(once(signoff))
+    room = _FINDINGS_ON_THE_PAGE // max(sum(bool(findings) for _, findings in shown), 1)
     return template("signoff.html.j2").render(
         audit=signoff,
         title=signoff.checklist,
         conclusion=conclusion(signoff),
         tally=tally,
         sections=sections(signoff),
-        shown=list(once(signoff)),
+        shown=[(item, groups(findings, room=room)) for item, findings in shown],
         marks=MARKS,
     )
 
@@ -84,11 +86,16 @@ def _details(signoff: Signoff) -> Iterator[RenderableType]:
         yield Text.assemble(gap, (item.status, style), text(f" {item.name}", "bold"))
         if item.detail:
             yield indented(text(item.detail))
-        for each in findings[:_FINDINGS]:
-            told = [
-                f"{each.rule} in {summary.place(each)}: {each.message}",
-                summary.waiver_line(each),
-            ]
-            yield indented(text(" ".join(filter(None, told))))
-        if findings and not findings[0].waived:
-            yield indented(Text.assemble(("Fix: ", "bold"), text(findings[0].remedy)))
+        yield from map(indented, _findings(findings))
+
+
+def _findings(findings: list[Finding]) -> Iterator[Text]:
+    found = groups(findings)
+    if len(found) < _FINDINGS:
+        found = groups(findings, room=_FINDINGS - len(found))
+    for group in found[:_FINDINGS]:
+        yield from (text(f"{group.rule} in {in_words(each)}") for each in group.shown)
+    if rest := len(findings) - sum(len(group.shown) for group in found[:_FINDINGS]):
+        yield text(remainder(rest), "dim")
+    if found and not found[0].is_waived:
+        yield fix(found[0].shown[0].remedy)

@@ -13,8 +13,7 @@ from auditor.release import news
 from auditor.release.history import INDEX, History
 from auditor.release.results import CellResult, NightReport
 from auditor.report import night as words
-from auditor.report.html import template
-from auditor.report.parts import CATEGORIES
+from auditor.report.templating import template
 from auditor.report.trend import trends
 
 NIGHTS_IN_THE_GRID, NIGHTS_IN_A_TREND = 30, 90
@@ -78,7 +77,6 @@ def _page(name: str, night: NightReport, root: str, **more: object) -> str:
         words=words,
         why=news.why,
         trends=trends,
-        categories=CATEGORIES,
         **more,
     )
 

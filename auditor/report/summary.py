@@ -1,12 +1,12 @@
 """What the terminal and the page both say of an audit."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from auditor.document import SEVERITIES, Audit, Finding, Judged
+from auditor.document import SEVERITIES, Audit, Judged
 from auditor.inventory.facts import Evidence, File
-from auditor.units import count, format_size
+from auditor.rules.surplus import install_bytes
+from auditor.units import count, format_size, some_of
 
 _IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}
 GPU_OUTCOMES = {"yes": "Runs on", "compiled-at-start": "Compiles PTX for", "no": "Fails on"}
@@ -16,6 +16,7 @@ _PROFILE_SOURCES = {
     "input": "chosen from the input",
     "default": "by default",
 }
+_VERDICTS = ("fail", "incomplete", "pass")
 _LEAST_WASTE = 0.001
 _IDENTITY_LABELS = {
     "implementation": "Implementation",
@@ -31,58 +32,10 @@ _IDENTITY_LABELS = {
 }
 
 
-@dataclass(frozen=True)
-class Group:
-    """Findings that one edit mends."""
-
-    rule: str
-    severity: str
-    summary: str
-    remedy: str
-    findings: list[Finding]
-
-    @property
-    def is_waived(self) -> bool:
-        return self.findings[0].waived
-
-    @property
-    def see_remedies(self) -> bool:
-        return all(each.see_remedies and not waiver_line(each) for each in self.findings)
-
-    @property
-    def by_message(self) -> dict[str, list[Finding]]:
-        findings = defaultdict(list)
-        for finding in self.findings:
-            findings[" ".join(filter(None, [finding.message, finding.not_waived]))].append(finding)
-        return findings
-
-
-def place(finding: Finding) -> str:
-    return f"{finding.path}:{finding.line}" if finding.line else finding.path
-
-
-def waiver_line(finding: Finding) -> str | None:
-    if waiver := finding.waiver:
-        return f"Waived by {waiver.owner} until {waiver.expires}: {waiver.reason}"
-    return finding.not_waived
-
-
-def groups(audit: Judged) -> list[Group]:
-    summaries = {check.rule: check.summary for check in audit.checks}
-    grouped = defaultdict(list)
-    for finding in audit.findings:
-        excuse = waiver_line(finding) if finding.waived else None
-        grouped[finding.rule, finding.severity, finding.remedy, excuse].append(finding)
-    return [
-        Group(rule, severity, summaries[rule], remedy, findings)
-        for (rule, severity, remedy, _), findings in grouped.items()
-    ]
-
-
 def title(audit: Audit) -> str:
     if audit.provenance and audit.variant:
         return str(audit.variant["name"])
-    return ", ".join(PurePosixPath(root).name or root for root in audit.location.roots)
+    return some_of([PurePosixPath(root).name or root for root in audit.location.roots])
 
 
 def spack_label(audit: Audit) -> str:
@@ -101,9 +54,13 @@ def tally(audit: Judged) -> str:
     return ", ".join(counts) or "no findings"
 
 
-def tally_with_unknown(audit: Audit) -> str:
+def tally_with_unknown(audit: Judged) -> str:
     unknown = sum(check.status == "unknown" for check in audit.checks)
     return tally(audit) + f"; {count(unknown, 'check')} unknown" * bool(unknown)
+
+
+def gravest_installs(audit: Audit, most: int) -> list[Audit]:
+    return sorted(audit.installs, key=lambda each: _VERDICTS.index(each.verdict))[:most]
 
 
 def check_tally(audit: Judged) -> str:
@@ -149,7 +106,7 @@ def _in_words(value: object) -> str:
 
 
 def total_bytes(audit: Audit) -> int:
-    return sum(file.bytes for file in audit.files if not file.hard_link_to)
+    return install_bytes(audit.files)
 
 
 def largest_first(audit: Audit) -> list[File]:
@@ -217,5 +174,5 @@ def unfollowed(audit: Audit) -> str | None:
     leaving = [link.path for link in audit.links if link.inside is None]
     if not leaving:
         return None
-    named = ", ".join(leaving[:3]) + (", ..." if len(leaving) > 3 else "")
-    return f"Not audited: {count(len(leaving), 'link')} leading out of the install ({named})"
+    links = count(len(leaving), "link")
+    return f"Not audited: {links} leading out of the install ({some_of(leaving)})"

@@ -11,8 +11,8 @@ from auditor.document import Audit
 from auditor.report import summary
 from auditor.report.installs import overview
 from auditor.report.parts import Part, parts
-from auditor.report.screen import headline, indented, judgement, one_line, text
-from auditor.report.screen import printable as printable
+from auditor.report.screen import heading, headline, indented, judgement, one_line, text
+from auditor.report.untrusted import printable as printable
 from auditor.units import count, format_duration, format_size
 
 _BAR_WIDTH = 24
@@ -43,7 +43,7 @@ def _bytes(audit: Audit) -> Iterator[RenderableType]:
     file = summary.main_file(audit)
     if not file.sections or not file.bytes:
         return
-    yield Text.assemble("\n", text(f"{file.path}: {format_size(file.bytes)}", "bold"))
+    yield heading(f"{file.path}: {format_size(file.bytes)}")
     table = Table.grid(padding=(0, 2))
     table.add_column()
     table.add_column(justify="right")
@@ -71,11 +71,11 @@ def _kernels(audit: Audit) -> Iterator[RenderableType]:
     if not holders:
         return
     file = max(holders, key=lambda file: (file.is_linked, file.gpu_bytes))
-    yield text(f"\nKernel families in {file.path}", "bold")
+    yield heading(f"Kernel families in {file.path}")
     table = Table(box=None, padding=(0, 0, 0, 2))
     table.add_column("Family", overflow="fold")
-    for heading in ("Kernels", "Stored", "Unpacked"):
-        table.add_column(heading, justify="right", no_wrap=True)
+    for label in ("Kernels", "Stored", "Unpacked"):
+        table.add_column(label, justify="right", no_wrap=True)
     for family in (file.kernels or [])[:_FAMILIES]:
         sizes = map(format_size, (family.bytes, family.unpacked_bytes))
         table.add_row(text(family.name), f"{family.kernels:,}", *sizes)
@@ -95,7 +95,7 @@ def _few(all_parts: list[Part], room: int) -> list[Part]:
 
 
 def _footer(audit: Audit) -> Iterator[RenderableType]:
-    yield text(f"\nChecks: {summary.check_tally(audit)}")
+    yield heading(f"Checks: {summary.check_tally(audit)}", "")
     unknown = [check for check in audit.checks if check.status == "unknown"]
     for reason in dict.fromkeys(check.reason for check in unknown):
         rules = ", ".join(check.rule for check in unknown if check.reason == reason)

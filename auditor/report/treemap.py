@@ -1,53 +1,61 @@
-"""The install as nested boxes, laid out here so that the page needs no script."""
+"""Every view of the treemap, laid out here, so that the page's script has only to choose one."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import squarify
 
-from auditor.inventory.facts import File
-from auditor.report.parts import Part, parts
-from auditor.units import count
+from auditor.report.contents import Node
 
-_WIDTH, _HEIGHT = 200.0, 90.0
-_SMALLEST_SHARE = 0.01
+_WIDTH, _HEIGHT = 1000.0, 450.0
+# In the same units, which are about pixels on a desktop.
+_LABEL, _LEAST_WIDTH, _LEAST_HEIGHT, _LEAST_AREA = 22, 150, 100, 50
+_MOST_LEVELS = 5
 
 
 @dataclass(frozen=True)
-class Box:
-    """Positions are percentages of the box around it."""
+class Tile:
+    """Positions are percentages of the tile around it."""
 
-    part: Part
+    node: Node
+    children: list["Tile"]
     left: float
     top: float
     width: float
     height: float
-    children: list["Box"]
 
 
-def treemap(largest_first: list[File]) -> list[Box]:
-    total = sum(file.bytes for file in largest_first)
-    shown = [file for file in largest_first if file.bytes > total * _SMALLEST_SHARE]
-    nested = [(Part(file.name, "file", file.bytes), parts(file)) for file in shown]
-    if rest := total - sum(file.bytes for file in shown):
-        label = count(len(largest_first) - len(shown), "smaller file")
-        nested.append((Part(label, "other", rest), []))
-    return _lay_out(sorted(nested, key=lambda each: -each[0].bytes), _WIDTH, _HEIGHT)
+@dataclass(frozen=True)
+class View:
+    trail: tuple[Node, ...]
+    """From the install to what is shown."""
+    tiles: list[Tile]
+    components: list[Tile]
+    """Of a file: the same bytes, by whose they are."""
 
 
-def _lay_out(nested: list[tuple[Part, list[Part]]], width: float, height: float) -> list[Box]:
-    if not nested:
-        return []
-    areas = squarify.normalize_sizes([part.bytes for part, _ in nested], width, height)
-    places: list[dict[str, Any]] = squarify.squarify(areas, 0, 0, width, height)
-    return [
-        Box(
-            part,
-            left=100 * place["x"] / width,
-            top=100 * place["y"] / height,
-            width=100 * place["dx"] / width,
-            height=100 * place["dy"] / height,
-            children=_lay_out([(child, []) for child in children], place["dx"], place["dy"]),
-        )
-        for (part, children), place in zip(nested, places, strict=True)
-    ]
+def views(root: Node, most: int) -> dict[Node, View]:
+    """The root's, then those of the largest nodes. Each can be reached from one before it."""
+    found: dict[Node, View] = {}
+    waiting: list[tuple[Node, ...]] = [(root,)]
+    while waiting and len(found) < most:
+        waiting.remove(trail := max(waiting, key=lambda each: each[-1].bytes))
+        node = trail[-1]
+        found[node] = View(trail, _tiles(node.children), _tiles(node.components))
+        waiting += [(*trail, child) for child in node.children if child.opens and child.children]
+    return found
+
+
+def _tiles(
+    nodes: list[Node], width: float = _WIDTH, height: float = _HEIGHT, level: int = 1
+) -> list[Tile]:
+    areas = squarify.normalize_sizes([node.bytes for node in nodes], width, height)
+    tiles = []
+    for node, place in zip(nodes, squarify.squarify(areas, 0, 0, width, height), strict=True):
+        x, y, across, down = (place[key] for key in ("x", "y", "dx", "dy"))
+        has_room = across >= _LEAST_WIDTH and down >= _LEAST_HEIGHT and level < _MOST_LEVELS
+        is_open = has_room and (node.opens or level == 1)
+        children = _tiles(node.children, across, down - _LABEL, level + 1) if is_open else []
+        if level == 1 or across * down >= _LEAST_AREA:
+            shares = (x / width, y / height, across / width, down / height)
+            tiles.append(Tile(node, children, *(100 * share for share in shares)))
+    return tiles

@@ -1,11 +1,13 @@
 import re
+import shlex
 
 import pytest
 
+from auditor.report import edits
 from auditor.report.html import render_html
 from auditor.report.parts import parts
-from auditor.report.summary import largest_first
-from auditor.report.treemap import treemap
+from auditor.spec.load import load_variant
+from tests.report import documents
 from tests.support.audits import audit
 from tests.support.binaries import constants, cuda_code, library, mpich_record
 from tests.support.pages import Page
@@ -35,10 +37,10 @@ def test_the_page_stands_alone_with_the_verdict_first(root):
         "Provenance",
     ]
     assert page.tags.count("article") == 2
-    assert "In 21 places" in page.text
+    assert "18 more places" in page.text
     assert "Rebuild with --with-cuda-sm=80" in page.text
     assert all(link.startswith(("#", "data:")) for link in Page(html).links)
-    assert not re.search(r"url\(|@import|<script", html)
+    assert not re.search(r"url\(|@import", html)
 
 
 def test_the_terminal_gets_one_screen(root, mpiaudit):
@@ -55,7 +57,7 @@ def test_text_from_audited_files_stays_text(tmp_path, mpiaudit):
     outcome = mpiaudit("audit", root, "--html", "report.html")
     page = Page((tmp_path / "report.html").read_text())
     assert "img" not in page.tags
-    assert HOSTILE in page.text
+    assert HOSTILE.replace("\x1b", r"\x1b") in page.text
     assert "\x1b" not in outcome.out
     assert r"[bold]\x1b[2J" in outcome.out
 
@@ -72,14 +74,18 @@ def test_identity_and_components_come_with_their_grounds(tmp_path, mpiaudit):
     assert "--prefix=/<img>Read from libmpi.so: symbol MPII_Version_configure" in page.text
 
 
-def test_the_picture_is_to_scale(root):
-    files = largest_first(audit(root))
-    total = sum(file.bytes for file in files)
-    boxes = treemap(files)
-    assert sum(box.part.bytes for box in boxes) == total
-    for box in boxes:
-        assert box.width * box.height / 100**2 == pytest.approx(box.part.bytes / total)
-    assert all(sum(part.bytes for part in parts(file)) == file.bytes for file in files)
+def test_a_files_parts_add_up(root):
+    assert all(sum(part.bytes for part in parts(file)) == file.bytes for file in audit(root).files)
+
+
+def test_the_options_and_the_lines_of_a_plan_make_the_same_variant(write):
+    steps = documents.audit().remedies.steps
+    lines = write(f"extends: cuda11.2-bloated\n{edits.for_a_variant(steps[0])}\n")
+    options = shlex.split(edits.as_options(steps))
+    gpu = load_variant(str(lines)).gpu
+    assert (gpu.compress, gpu.archs) == (True, ["sm_80"])
+    assert set(options[::2]) == {"--set"}
+    assert load_variant("cuda11.2-bloated", options[1::2]).gpu == gpu
 
 
 def test_a_pass_admits_what_it_did_not_see(tmp_path, mpiaudit):

@@ -173,7 +173,7 @@ def test_the_page_plots_both_runs_and_keeps_text_as_text(evidence, tmp_path):
     html = (tmp_path / "page.html").read_text()
     page = Page(html)
     assert (page.tags.count("figure"), page.tags.count("circle")) == (2, 8)
-    assert "script" not in page.tags
+    assert "<script>x</script>" in page.text
     assert html.count('<polyline class="other-line"') == 4
 
 

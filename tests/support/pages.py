@@ -13,7 +13,8 @@ class Page(HTMLParser):
         self.links += [value for name, value in attributes if name in ("src", "href")]
 
     def handle_data(self, data):
-        self.text += data
+        if self.cdata_elem not in ("script", "style"):
+            self.text += data
 
 
 def reached_from(start):

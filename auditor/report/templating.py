@@ -1,0 +1,73 @@
+"""The templates in reports/, and what they may call."""
+
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from typing import NamedTuple
+
+import jinja2
+from markupsafe import Markup
+
+from auditor import resources
+from auditor.report import edits, findings, gpus, parts, plot, summary
+from auditor.report.untrusted import shown
+from auditor.units import count, format_change, format_duration, format_size, some_of
+
+
+class Room(NamedTuple):
+    """How much of each kind a page lists."""
+
+    findings: int = 1000
+    files: int = 40
+    views: int = 60
+    """Of the treemap."""
+
+    def shared_by(self, audits: int) -> "Room":
+        return Room(*(max(most // audits, 5) for most in self))
+
+
+def template(name: str) -> jinja2.Template:
+    return _environment().get_template(name)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(resources.TEMPLATES),
+        autoescape=True,
+        finalize=_fit_to_show,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {
+        "size": format_size,
+        "change": format_change,
+        "some_of": some_of,
+        "duration": format_duration,
+        "counted": count,
+        "exact": "{:,}".format,
+        "percent_of": lambda part, whole: f"{100 * part / (whole or 1):.2f}%",
+        "short": lambda text, longest=300: shown(text, longest),
+    }
+    script = (resources.TEMPLATES / "report.js").read_text(encoding="utf-8")
+    environment.globals |= {
+        "summary": summary,
+        "findings": findings,
+        "edits": edits,
+        "gpus": gpus,
+        "parts": parts,
+        "plot": plot,
+        "script": Markup(script),
+        "script_hash": b64encode(sha256(script.encode()).digest()).decode(),
+        "anchor": "",
+        "room": Room(),
+    }
+    return environment
+
+
+def _fit_to_show(value: object) -> object:
+    """Every value that a template prints passes through here, before it is escaped."""
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return shown(str(value), keep="\n\t") if is_text else value

@@ -1,0 +1,77 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from auditor.report.site import update_site
+from tests.report import documents
+from tests.report.renderers import RENDERERS
+
+
+@pytest.fixture(scope="package")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "the pages are tested in Chromium: apt-get install chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="package")
+def pages(tmp_path_factory):
+    """The address of each kind of page, and of its twin whose every name is very long."""
+    files = {}
+    for suffix, text in (("", ""), ("-long", "W" * 300)):
+        folder = tmp_path_factory.mktemp("pages")
+        for kind, forms in RENDERERS.items():
+            document = documents.with_text(getattr(documents, kind)(), text)
+            files[kind + suffix] = folder / f"{kind}.html"
+            files[kind + suffix].write_text(forms["html"](document))
+        history = documents.history(folder, edit=lambda r, text=text: documents.with_text(r, text))
+        last = update_site(history)[-1].night
+        files["matrix" + suffix] = folder / "index.html"
+        files["night" + suffix] = folder / f"nights/{last}/index.html"
+        files["cell" + suffix] = folder / "cells/cuda11.2.html"
+    return {name: path.as_uri() for name, path in files.items()}
+
+
+def _tab(browser, **options):
+    context = browser.new_context(**options)
+    page = context.new_page()
+    page.set_default_timeout(20_000)
+    yield page
+    context.close()
+
+
+@pytest.fixture(scope="package")
+def scripted_tab(browser):
+    yield from _tab(browser)
+
+
+@pytest.fixture(scope="package")
+def scriptless_tab(browser):
+    yield from _tab(browser, java_script_enabled=False)
+
+
+@pytest.fixture
+def visit(scripted_tab):
+    """Open a page. The test fails if it logs, throws or asks for anything else."""
+    page, visited, requested, complaints = scripted_tab, [], [], []
+    listeners = {
+        "request": lambda request: requested.append(request.url),
+        "console": lambda message: complaints.append(message.text),
+        "pageerror": lambda error: complaints.append(error.message),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.emulate_media(media="screen", color_scheme="light", forced_colors="none")
+
+    def go(address):
+        visited.append(address)
+        page.goto(address)
+        return page
+
+    yield go
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
+    assert (complaints, requested) == ([], visited)

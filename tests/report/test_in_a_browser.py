@@ -1,0 +1,186 @@
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from auditor.report.html import render_html
+from tests.report import documents
+
+FAULTS = Path(__file__).with_name("legibility.js").read_text()
+# What each must say on its first screen.
+ANSWERS = {
+    "audit": "Fix Mend /build/0.",
+    "store": "Do not ship 2 of 2 installs",
+    "forecast": "Do not build it as it is.",
+    "diff": "Do not ship",
+    "evidence": "Do not ship",
+    "signoff": "variant0: audit",
+    "matrix": "1 did not build, 1 failed",
+    "night": "1 did not build, 1 failed",
+    "cell": "FAIL cuda11.2",
+}
+DESKTOP, PHONE, A4 = (1280, 720), (360, 640), (718, 1047)
+LOOKS = [
+    *(
+        (size, "screen", scheme, "none")
+        for size in (DESKTOP, PHONE)
+        for scheme in ("light", "dark")
+    ),
+    (A4, "print", "dark", "none"),
+    (DESKTOP, "screen", "dark", "active"),
+]
+UNFOLD = "document.querySelectorAll('details').forEach(each => each.open = true)"
+
+
+def resize(page, size):
+    page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+
+
+@pytest.mark.parametrize("kind", ANSWERS)
+def test_every_page_can_be_read_however_it_is_seen(visit, pages, kind):
+    page = visit(pages[kind])
+    page.evaluate(UNFOLD)
+    expect(page.locator("header")).to_contain_text(ANSWERS[kind])
+    for size, media, scheme, forced in LOOKS:
+        resize(page, size)
+        page.emulate_media(media=media, color_scheme=scheme, forced_colors=forced)
+        assert page.evaluate(FAULTS) == [], (size, media, scheme, forced)
+        header = page.locator("header").bounding_box()
+        assert header["y"] + header["height"] < size[1]
+
+
+@pytest.mark.parametrize("kind", ANSWERS)
+def test_long_names_do_not_widen_a_phones_page(visit, pages, kind):
+    page = visit(pages[f"{kind}-long"])
+    resize(page, PHONE)
+    page.evaluate(UNFOLD)
+    assert page.evaluate(FAULTS) == []
+
+
+@pytest.mark.parametrize("kind", ANSWERS)
+def test_without_script_only_the_controls_are_missing(visit, scriptless_tab, pages, kind):
+    page = visit(pages[kind])
+    page.add_style_tag(content=".control { display: none }")
+    scriptless_tab.goto(pages[kind])
+    assert scriptless_tab.locator("button, input, select").filter(visible=True).count() == 0
+    assert scriptless_tab.inner_text("body") == page.inner_text("body")
+
+
+def test_the_policy_lets_no_other_script_run(scripted_tab, write):
+    html = render_html(documents.audit()).replace("</body>", "<script>ran = 1</script></body>")
+    scripted_tab.goto(write(html, "tampered.html").as_uri())
+    assert scripted_tab.evaluate("[window.ran, typeof zoom]") == [None, "function"]
+
+
+@pytest.fixture
+def page(visit, pages):
+    return visit(pages["audit"])
+
+
+def crumbs(page):
+    return page.get_by_role("navigation", name="Path in the install")
+
+
+def tile(page, label):
+    return page.locator(".view:visible .tile > span").filter(has_text=label)
+
+
+def test_the_mouse_zooms_to_sections_and_components_and_back(page):
+    tile(page, "lib/").click()
+    tile(page, "libmpi.so.12").click()
+    expect(crumbs(page)).to_have_text("Install › lib/ › libmpi.so.12 100.0 MB")  # noqa: RUF001
+    expect(tile(page, "__nv_relfatbin")).to_have_text("__nv_relfatbin 10.0 MB")
+    page.get_by_role("button", name="Components").click()
+    expect(tile(page, "yaksa")).to_have_text("yaksa 85.0 MB")
+    crumbs(page).get_by_role("button", name="Install").click()
+    expect(tile(page, "include/")).to_be_visible()
+
+
+def test_the_keyboard_zooms_and_keeps_its_place(page):
+    folder = page.get_by_role("button", name="Open lib/")
+    folder.focus()
+    for key in ("Enter", "Tab", "Tab", "Space"):
+        page.keyboard.press(key)
+    expect(crumbs(page)).to_contain_text("libmpi.so.12")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("button", name="Open libmpi.so.12")).to_be_focused()
+    page.keyboard.press("Escape")
+    expect(folder).to_be_focused()
+
+
+def test_each_install_of_a_store_has_its_own_map_and_filter(visit, pages):
+    first, second = visit(pages["store"]).locator(".install").all()
+    tile(second, "lib/").click()
+    second.get_by_label("Search").fill("stack")
+    expect(crumbs(second)).to_contain_text("lib/")
+    expect(second.get_by_role("status")).to_contain_text("1 of 12")
+    expect(crumbs(first)).not_to_contain_text("lib/")
+    expect(first.get_by_role("status")).to_contain_text("12 of 12")
+
+
+def test_each_architecture_has_one_bar_to_scale_even_on_a_phone(page):
+    resize(page, PHONE)
+    sm_70, sm_80 = (bar.bounding_box()["width"] for bar in page.locator(".archs i").all())
+    assert sm_80 > 50
+    assert sm_70 / sm_80 == pytest.approx(20 / (30 + 10), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("fields", "matching"),
+    [
+        ({"severity": "note"}, 3),
+        ({"rule": "rpath-stubs"}, 4),
+        ({"rule": "rpath-stubs", "waived": "no"}, 3),
+        ({"waived": "yes"}, 1),
+        ({"text": "LIBPLUGIN1.so"}, 3),
+        ({"text": "libplugin2 mend", "severity": "error"}, 2),
+        ({"text": "known upstream"}, 1),
+        ({"text": "copy"}, 0),
+        ({"text": "<b>.*"}, 0),
+    ],
+)
+def test_findings_filter(page, fields, matching):
+    for name, value in fields.items():
+        field = page.locator(f"[name={name}]")
+        field.fill(value) if name == "text" else field.select_option(value)
+    expect(page.get_by_role("status")).to_have_text(f"Showing {matching} of 12 findings.")
+    assert page.locator("[data-row]:visible").count() == matching
+    assert page.get_by_text("No finding matches.").is_visible() == (not matching)
+    assert bool(page.locator("article:visible").count()) == bool(matching)
+
+
+def test_clearing_the_filter_or_following_a_link_shows_all_again(page):
+    for undo in (page.get_by_role("button", name="Clear"), page.locator(".blockers a").last):
+        page.get_by_label("Search").fill("nothing")
+        page.keyboard.press("Enter")
+        undo.click()
+        expect(page.get_by_role("status")).to_contain_text("12 of 12")
+    expect(page.locator("#error-exec-stack")).to_be_in_viewport()
+
+
+def test_paper_shows_folded_findings_and_admits_a_filter(page):
+    page.emulate_media(media="print")
+    assert page.locator("[data-row]:visible").count() == 12
+    assert page.locator("button:visible").count() == 0
+    page.emulate_media(media="screen")
+    page.get_by_label("Search").fill("stack")
+    page.emulate_media(media="print")
+    expect(page.get_by_text("of 12 findings")).to_be_visible()
+
+
+@pytest.mark.parametrize(
+    ("has_clipboard_api", "title", "copied"),
+    [
+        (True, "the lines for a variant file", "gpu: {compress: true, archs: [sm_80]}"),
+        (False, "this fix", "Mend size."),
+    ],
+)
+def test_a_remedy_is_copied(page, has_clipboard_api, title, copied):
+    if not has_clipboard_api:
+        page.evaluate("delete Navigator.prototype.clipboard")
+    button = page.get_by_title(f"Copy {title}").first
+    button.click()
+    expect(button).to_have_text("Copied")
+    search = page.get_by_label("Search")
+    search.press("Control+V")
+    expect(search).to_have_value(copied)
