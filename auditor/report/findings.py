@@ -1,7 +1,7 @@
 """Findings in groups, and which of them a report has room for."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -90,8 +90,15 @@ def waiver_line(finding: Finding) -> str | None:
     return finding.not_waived
 
 
-def in_words(finding: Finding) -> str:
-    return " ".join(filter(None, [f"{place(finding)}: {finding.message}", waiver_line(finding)]))
+def in_words(findings: Sequence[Finding]) -> list[str]:
+    """A line for each, with its subject where nothing else tells it from another."""
+    lines = [
+        " ".join(filter(None, [f"{place(each)}: {each.message}", waiver_line(each)]))
+        for each in findings
+    ]
+    times = Counter(lines)
+    pairs = zip(lines, findings, strict=True)
+    return [f"{line} ({each.subject})" if times[line] > 1 else line for line, each in pairs]
 
 
 def first_step(finding: Finding) -> str:

@@ -39,7 +39,7 @@ def _rendered(name: str, audit: Audit, room: Room, anchor: str = "") -> str:
         verb="is",
         main=summary.main_file(audit),
         files=summary.largest_first(audit),
-        views=views(install_node(audit.files), room.views),
+        views=views(install_node(audit.files), room.tiles),
         phases=_seconds_by_phase(audit.provenance) if audit.provenance else {},
         variant_yaml=yaml.safe_dump(audit.variant, sort_keys=False, allow_unicode=True),
     )

@@ -51,7 +51,7 @@ def _case(
 ) -> None:
     case = SubElement(suite, "testcase", name=shown(name), classname=suite.attrib["name"])
     listed = [each for group in groups(findings, room=_FINDINGS_OF_A_CASE) for each in group.shown]
-    lines = [f"{each.severity} {in_words(each)}" for each in listed]
+    lines = [f"{each.severity} {line}" for each, line in zip(listed, in_words(listed), strict=True)]
     if rest := len(findings) - len(listed):
         lines.append(remainder(rest))
     lines += [f"Fix: {remedy}" for remedy in dict.fromkeys(each.remedy for each in listed)]

@@ -81,7 +81,7 @@ def _item(item: Item) -> str:
 
 def _group(group: Group, level: str) -> Iterator[str]:
     yield f"\n{level} {group.label.capitalize()}: `{group.rule}`\n"
-    yield from (f"- In {_plain(in_words(each))}" for each in group.shown)
+    yield from (f"- In {_plain(line)}" for line in in_words(group.shown))
     if group.left_out:
         yield f"- {remainder(group.left_out)}"
     for remedy in dict.fromkeys(each.remedy for each in group.shown if not each.waived):

@@ -90,12 +90,11 @@ def _details(signoff: Signoff) -> Iterator[RenderableType]:
 
 
 def _findings(findings: list[Finding]) -> Iterator[Text]:
-    found = groups(findings)
-    if len(found) < _FINDINGS:
-        found = groups(findings, room=_FINDINGS - len(found))
-    for group in found[:_FINDINGS]:
-        yield from (text(f"{group.rule} in {in_words(each)}") for each in group.shown)
-    if rest := len(findings) - sum(len(group.shown) for group in found[:_FINDINGS]):
+    rules = len(groups(findings))
+    found = groups(findings, room=max(_FINDINGS - rules, 0))[:_FINDINGS]
+    lines = [f"{group.rule} in {line}" for group in found for line in in_words(group.shown)]
+    yield from map(text, lines)
+    if rest := len(findings) - len(lines):
         yield text(remainder(rest), "dim")
     if found and not found[0].is_waived:
         yield fix(found[0].shown[0].remedy)

@@ -19,8 +19,8 @@ class Room(NamedTuple):
 
     findings: int = 1000
     files: int = 40
-    views: int = 60
-    """Of the treemap."""
+    tiles: int = 2000
+    """In all the views of the treemap."""
 
     def shared_by(self, audits: int) -> "Room":
         return Room(*(max(most // audits, 5) for most in self))

@@ -8,7 +8,8 @@ from auditor.report.contents import Node
 
 _WIDTH, _HEIGHT = 1000.0, 450.0
 # In the same units, which are about pixels on a desktop.
-_LABEL, _LEAST_WIDTH, _LEAST_HEIGHT, _LEAST_AREA = 22, 150, 100, 50
+_LABEL, _LEAST_WIDTH, _LEAST_HEIGHT = 22, 150, 100
+_LEAST_AREA, _LEAST_MEAN_AREA = 50, 1000
 _MOST_LEVELS = 5
 
 
@@ -33,16 +34,26 @@ class View:
     """Of a file: the same bytes, by whose they are."""
 
 
-def views(root: Node, most: int) -> dict[Node, View]:
+def views(root: Node, most_tiles: int) -> dict[Node, View]:
     """The root's, then those of the largest nodes. Each can be reached from one before it."""
     found: dict[Node, View] = {}
     waiting: list[tuple[Node, ...]] = [(root,)]
-    while waiting and len(found) < most:
+    while waiting and most_tiles > 0:
         waiting.remove(trail := max(waiting, key=lambda each: each[-1].bytes))
         node = trail[-1]
-        found[node] = View(trail, _tiles(node.children), _tiles(node.components))
+        found[node] = view = View(trail, _tiles(node.children), _tiles(node.components))
+        most_tiles -= len(trail) + _count(view.tiles) + _count(view.components)
         waiting += [(*trail, child) for child in node.children if child.opens and child.children]
     return found
+
+
+def _count(tiles: list[Tile]) -> int:
+    return sum(1 + _count(tile.children) for tile in tiles)
+
+
+def _has_room(node: Node, width: float, height: float) -> bool:
+    is_large = width >= _LEAST_WIDTH and height >= _LEAST_HEIGHT
+    return is_large and width * height >= len(node.children) * _LEAST_MEAN_AREA
 
 
 def _tiles(
@@ -52,8 +63,8 @@ def _tiles(
     tiles = []
     for node, place in zip(nodes, squarify.squarify(areas, 0, 0, width, height), strict=True):
         x, y, across, down = (place[key] for key in ("x", "y", "dx", "dy"))
-        has_room = across >= _LEAST_WIDTH and down >= _LEAST_HEIGHT and level < _MOST_LEVELS
-        is_open = has_room and (node.opens or level == 1)
+        may_open = level == 1 or (node.opens and level < _MOST_LEVELS)
+        is_open = may_open and _has_room(node, across, down)
         children = _tiles(node.children, across, down - _LABEL, level + 1) if is_open else []
         if level == 1 or across * down >= _LEAST_AREA:
             shares = (x / width, y / height, across / width, down / height)

@@ -1,3 +1,4 @@
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -14,18 +15,14 @@ ANSWERS = {
     "forecast": "Do not build it as it is.",
     "diff": "Do not ship",
     "evidence": "Do not ship",
-    "signoff": "variant0: audit",
+    "signoff": "Fix Mend size.",
     "matrix": "1 did not build, 1 failed",
     "night": "1 did not build, 1 failed",
-    "cell": "FAIL cuda11.2",
+    "cell": "size-regression in lib/libmpi.so.12",
 }
 DESKTOP, PHONE, A4 = (1280, 720), (360, 640), (718, 1047)
 LOOKS = [
-    *(
-        (size, "screen", scheme, "none")
-        for size in (DESKTOP, PHONE)
-        for scheme in ("light", "dark")
-    ),
+    *product((DESKTOP, PHONE), ["screen"], ("light", "dark"), ["none"]),
     (A4, "print", "dark", "none"),
     (DESKTOP, "screen", "dark", "active"),
 ]

@@ -8,6 +8,7 @@ from auditor.report.html import render_html
 from auditor.report.parts import parts
 from auditor.spec.load import load_variant
 from tests.report import documents
+from tests.report.renderers import RENDERERS
 from tests.support.audits import audit
 from tests.support.binaries import constants, cuda_code, library, mpich_record
 from tests.support.pages import Page
@@ -37,7 +38,7 @@ def test_the_page_stands_alone_with_the_verdict_first(root):
         "Provenance",
     ]
     assert page.tags.count("article") == 2
-    assert "18 more places" in page.text
+    assert "18 more findings" in page.text
     assert "Rebuild with --with-cuda-sm=80" in page.text
     assert all(link.startswith(("#", "data:")) for link in Page(html).links)
     assert not re.search(r"url\(|@import", html)
@@ -86,6 +87,16 @@ def test_the_options_and_the_lines_of_a_plan_make_the_same_variant(write):
     assert (gpu.compress, gpu.archs) == (True, ["sm_80"])
     assert set(options[::2]) == {"--set"}
     assert load_variant("cuda11.2-bloated", options[1::2]).gpu == gpu
+
+
+def test_findings_that_differ_only_in_their_subjects_show_them():
+    lost = [
+        documents.finding("exec-stack", "error", "libmpi.so", name, message="Lost two.", remedy="-")
+        for name in ("MPI_Send", "MPI_Recv")
+    ]
+    result = documents.audit().model_copy(update={"findings": lost})
+    for form in ("html", "markdown", "junit"):
+        assert "(MPI_Recv)" in RENDERERS["audit"][form](result)
 
 
 def test_a_pass_admits_what_it_did_not_see(tmp_path, mpiaudit):

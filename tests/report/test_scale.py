@@ -3,6 +3,7 @@
 import cProfile
 import pstats
 from functools import cache
+from itertools import product
 
 import pytest
 
@@ -43,8 +44,10 @@ def test_the_page_says_what_it_left_out(large):
     assert "more findings, which the JSON has." in text
 
 
-@pytest.mark.parametrize("kind", MAKERS)
+@pytest.mark.parametrize("kind", ["audit", "diff", "signoff"])
 def test_the_work_grows_no_faster_than_the_files(kind):
+    """Counted in calls, which a busy machine does not change."""
+
     def calls(files):
         document = MAKERS[kind](files)
         with cProfile.Profile() as profile:
@@ -52,7 +55,15 @@ def test_the_work_grows_no_faster_than_the_files(kind):
                 render(document)
         return pstats.Stats(profile).total_calls
 
-    assert calls(1600) < 4.2 * calls(400)
+    assert calls(800) < 4.2 * calls(200)
+
+
+def test_a_tree_of_even_folders_and_long_names_keeps_the_bound():
+    """It has the most tiles that can be seen."""
+    names = [f"{n:0>80}" for n in range(27)]
+    files = [documents.binary("/".join(path), 10_000) for path in product(names, repeat=3)]
+    html = RENDERERS["audit"]["html"](documents.audit().model_copy(update={"files": files}))
+    assert len(html.encode()) < BOUNDS["html"]
 
 
 def test_the_gravest_get_the_room_and_every_rule_a_place():

@@ -15,7 +15,7 @@ PATHS = st.lists(st.sampled_from(["", "..", "a", "b", "c"]), min_size=1, max_siz
 def test_every_view_is_to_scale_and_counts_each_byte_once(sizes):
     root = install_node(documents.binary(path, size) for path, size in sizes.items())
     assert root.bytes == sum(sizes.values())
-    found = views(root, 10)
+    found = views(root, 200)
     for node, view in found.items():
         assert sum(tile.node.bytes for tile in view.tiles) == node.bytes
         assert set(view.trail) <= found.keys()
