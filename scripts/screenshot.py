@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-WIDTH, SCALE, COLOURS = 1000, 1.5, 128
+WIDTH, SCALE, COLOURS = 1000, 1.5, 256
 
 
 def screenshot(report: Path, sections: list[str], chromium: str) -> Image.Image:
@@ -33,7 +33,7 @@ def main() -> None:
     if not (chromium := shutil.which("chromium")):
         parser.error("chromium is not on PATH")
     picture = screenshot(asked.report, asked.sections, chromium).convert("RGB")
-    picture.quantize(COLOURS, Image.Quantize.MAXCOVERAGE).save(asked.png, optimize=True)
+    picture.quantize(COLOURS).save(asked.png, optimize=True)
 
 
 if __name__ == "__main__":

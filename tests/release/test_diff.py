@@ -86,7 +86,7 @@ def test_it_fails_only_when_asked_and_only_on_what_is_new(tmp_path, diff):
     library(tmp_path / "new/libmpi.so.12.2", "-Wl,-rpath,/build/x:/build/<b>")
     assert (diff().code, diff("--fail-on=error", "--html=page.html").code) == (0, 1)
     assert [each["subject"] for each in diff().json["new_findings"]] == ["/build/<b>"]
-    assert "<b>" not in (tmp_path / "page.html").read_text()
+    assert "<b>" in Page((tmp_path / "page.html").read_text()).text
     (tmp_path / "new/libmpi.so.12.2").write_bytes(b"\x7fELF")
     damaged = diff()
     assert (damaged.code, damaged.json["fixed_findings"]) == (4, [])

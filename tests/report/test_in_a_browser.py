@@ -1,11 +1,14 @@
+import sys
 from itertools import product
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from auditor.report.html import render_html
 from tests.report import documents
+from tests.support.binaries import run
 
 FAULTS = Path(__file__).with_name("legibility.js").read_text()
 # What each must say on its first screen.
@@ -181,3 +184,12 @@ def test_a_remedy_is_copied(page, has_clipboard_api, title, copied):
     search = page.get_by_label("Search")
     search.press("Control+V")
     expect(search).to_have_value(copied)
+
+
+def test_the_picture_for_the_readme_is_small(write, tmp_path):
+    report = write(render_html(documents.audit()), "report.html")
+    script = Path(__file__).parents[2] / "scripts/screenshot.py"
+    run(sys.executable, script, report, tmp_path / "a.png")
+    with Image.open(tmp_path / "a.png") as picture:
+        assert picture.width < picture.height < 2 * picture.width
+    assert (tmp_path / "a.png").stat().st_size < 200_000
