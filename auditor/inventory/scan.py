@@ -45,7 +45,7 @@ def scan_file(path: Path, name: str, *, kernels: bool = False) -> File:
         size = path.stat().st_size
         with digesting(path) as digest, opened(path) as region:
             try:
-                facts = _content_facts(region, name.rpartition("/")[2], kernels=kernels)
+                facts = content_facts(region, name.rpartition("/")[2], kernels=kernels)
             except FormatError as error:
                 return unreadable(name, error, size, digest())
             return with_exports(File(path=name, bytes=size, sha256=digest(), **facts))
@@ -67,7 +67,7 @@ def unreadable(name: str, error: Exception, size: int = 0, digest: str | None = 
     )
 
 
-def _content_facts(file: Region, name: str, *, kernels: bool) -> dict[str, Any]:
+def content_facts(file: Region, name: str, *, kernels: bool) -> dict[str, Any]:
     if elf.is_elf(file):
         return _elf_facts(elf.read_elf(file), kernels=kernels)
     magic = file.peek(0, len(ar.MAGIC))

@@ -1,14 +1,10 @@
 import pytest
 
 from auditor.inventory.scan import scan_file
+from tests.support.binaries import ar_member as member
 from tests.support.binaries import compile_c, cuda_code, run
 
 LONG_NAME = "a_name_of_more_than_fifteen_letters.o"
-
-
-def member(name, content):
-    header = f"{name:<16}{0:<12}{0:<6}{0:<6}{644:<8}{len(content):<10}`\n".encode()
-    return header + content + b"\n" * (len(content) % 2)
 
 
 @pytest.fixture

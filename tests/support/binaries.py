@@ -52,6 +52,11 @@ def archive(path, *flags, thin=False, **options):
     return path
 
 
+def ar_member(name, content):
+    header = f"{name:<16}{0:<12}{0:<6}{0:<6}{644:<8}{len(content):<10}`\n".encode()
+    return header + content + b"\n" * (len(content) % 2)
+
+
 def constants(*strings):
     return "".join(f'const char *text{i} = "{text}";\n' for i, text in enumerate(strings))
 

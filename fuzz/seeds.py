@@ -1,0 +1,243 @@
+"""Sound input of each kind, made on the spot in a folder."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import yaml
+
+from auditor import resources
+from tests.support import binaries, packages, results, spack, waivers
+from tests.support.wrappers import wrapper
+
+_SOURCE = binaries.mpich_record("--prefix=/sw/mpich") + (
+    "int puts(const char *); int shared; __thread int own;\n"
+    'int yaksa_init(void) { return puts("x") + shared + own; }\n'
+)
+_SMALL = ("-nostartfiles", "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,common-page-size=16")
+_GPU = binaries.cuda_code(80) | binaries.rocm_code("gfx90a")
+DWARF_SECTIONS = ("info", "abbrev", "str", "line_str", "str_offsets", "aranges")
+BETWEEN_SECTIONS = b"<section>"
+
+
+def _texts(*texts: str) -> list[bytes]:
+    return [text.encode() for text in texts]
+
+
+def _object(folder: Path, *flags: str, name: str = "x.o") -> Path:
+    return binaries.compile_c(folder / name, "-c", *flags, source=_SOURCE, sections=_GPU)
+
+
+def libraries(folder: Path) -> list[bytes]:
+    (folder / "versions").write_text("MPI_1 { global: *; };")
+    linked = f"-Wl,--version-script={folder}/versions,-rpath,$ORIGIN:/build/x"
+    return [
+        binaries.named_library(
+            folder / "libmpi.so", *_SMALL, linked, flag, source=_SOURCE, sections=_GPU
+        ).read_bytes()
+        for flag in ("-s", "-g")
+    ]
+
+
+def objects(folder: Path) -> list[bytes]:
+    flags = (("-fno-pic", "-g", "-gz"), ("-fPIE", "-frecord-gcc-switches"), ("-m32", "-fno-pic"))
+    return [_object(folder, *each).read_bytes() for each in flags]
+
+
+def dwarf(folder: Path) -> list[bytes]:
+    from elftools.elf.elffile import ELFFile
+
+    seeds = []
+    for flags in (["-gdwarf-4"], ["-gdwarf-5", "-O2"], ["-gdwarf-5", "-gdwarf64"]):
+        with binaries.library(folder / "libx.so", *flags).open("rb") as stream:
+            found = {each.name: each.data() for each in ELFFile(stream).iter_sections()}
+        seeds.append(BETWEEN_SECTIONS.join(found.get(f".debug_{n}", b"") for n in DWARF_SECTIONS))
+    return seeds
+
+
+def archives(folder: Path) -> list[bytes]:
+    (folder / "notes.txt").write_text("odd")
+    members = [_object(folder, name="a_name_of_over_fifteen_letters.o").name, "notes.txt"]
+    for name, how in (("gnu.a", "rcs"), ("thin.a", "rcsT")):
+        binaries.run("ar", how, name, *members, cwd=folder)
+    bsd = binaries.ar_member("#1/12", b"__.SYMDEF\0\0\0" + bytes(8))
+    bsd += binaries.ar_member("#1/12", b"long name.o\0abc")
+    return [(folder / "gnu.a").read_bytes(), (folder / "thin.a").read_bytes(), b"!<arch>\n" + bsd]
+
+
+def kernels(folder: Path) -> list[bytes]:
+    source = "int yaksuri_cudai_kernel_pack_hvector_int(void) { return 1; } int _Z1kIiEvv() {}"
+    cubin = binaries.compile_c(folder / "k.o", "-c", "-ffunction-sections", source=source)
+    return [cubin.read_bytes(), b".visible .entry _Z1kPi(\n)\n{}\n.func (.reg r) f_a_b() {}"]
+
+
+def fatbins(folder: Path) -> list[bytes]:
+    cubin, ptx = kernels(folder)
+    return [
+        binaries.fatbin(binaries.fatbin_image(80, cubin, codec), binaries.fatbin_image(90, ptx)) * 2
+        for codec in (None, "lz4", "zstd")
+    ]
+
+
+def bundles(_: Path) -> list[bytes]:
+    plain = binaries.bundle({"gfx90a:xnack-": 40, "gfx1030": 24}, align=8, kernel=b"yaksuri_hipi")
+    forms = ((1, "zlib"), (1, "zstd"), (2, "zstd"), (3, "zstd"))
+    return [plain * 2, *(binaries.compressed_bundle(plain, *form) + plain for form in forms)]
+
+
+def _root(folder: Path) -> Path:
+    script = wrapper(folder / "root/usr")
+    script.with_name("mpicxx").hardlink_to(script)
+    script.with_name("mpif90").symlink_to(script.name)
+    return folder / "root"
+
+
+def rpms(folder: Path) -> list[bytes]:
+    return [packages.rpm(_root(folder), "ufdio").read_bytes()]
+
+
+def other_packages(folder: Path) -> list[bytes]:
+    root = _root(folder)
+    members = {
+        "info/index.json": '{"name": "mpi", "depends": ["__glibc >=2.17"]}',
+        "info/has_prefix": "/placeholder text bin/mpicc",
+        "lib/é" * 30: (tarfile.SYMTYPE, "../x"),
+        "lib/pkgconfig/mpich.pc": "prefix=/sw\nLibs: -lmpi",
+        "etc/vars.sh": "LD_LIBRARY_PATH=$ROOT/lib",
+    }
+    made = [packages.deb(root, compression="none"), packages.conda(root), packages.wheel(root)]
+    tars = (packages.tar_bytes(members, mode=mode) for mode in ("w", "w:gz", "w:bz2", "w:xz"))
+    return [*(path.read_bytes() for path in made), *tars]
+
+
+def scripts(folder: Path) -> list[bytes]:
+    extra = (
+        'f() { flags+=("-O2" ${X:-"-g"}); }; f; eval "Y=\\$CC"\n'
+        'if test -n "$Y" -a ! -z "${flags[@]}" && [[ $# != 0 || x == y ]]; then Z=`pwd`\n'
+        "elif ! true; then :; else export Z=1; fi\n"
+        "case $CC in *gcc|c[c]) exec $CC ${Z:+-L$Z} -I'a b' \"$@\" >&2 ;; esac"
+    )
+    flags = {"cflags": "-O3 -I/x", "ldflags": "-Wl,-z,now"}
+    return [wrapper(folder, extra=each, **flags).read_bytes() for each in ("", extra)]
+
+
+def pkg_config(_: Path) -> list[bytes]:
+    return _texts(
+        "prefix=/sw\nlibdir=${prefix}/lib # x\nVersion: 4.1\nRequires: ucx >= 1\n"
+        'Libs: -L${libdir} \\\n -Wl,-rpath -Wl,"${libdir}" -lmpi\nCflags: -I${pcfiledir}/..\n'
+    )
+
+
+def libtool(_: Path) -> list[bytes]:
+    return _texts("dependency_libs=' -L/build/x /a/libb.la -lm'\nlibdir='/sw/lib'\n")
+
+
+def open_mpi(_: Path) -> list[bytes]:
+    return _texts("compiler=gcc\nlibdir=${libdir}\nlibs=-lmpi -L@{libdir}\ncompiler_args=-m32\n")
+
+
+def commands(_: Path) -> list[bytes]:
+    return _texts(
+        "libtool: link: /bin/gcc-12 -O2 -O0 'a b.c' -Xlinker -rpath -Xlinker /x -o a && ld -o b",
+        '+ CFLAGS="-march=native -fno-plt" ./configure --prefix=`pwd`; cc -c -Wl,-z,now,-R/x -I y',
+    )
+
+
+def logs(folder: Path) -> list[bytes]:
+    return [
+        b"\x1b[1m" + b" \\\n -g\n".join(commands(folder)) + b"\nConfiguring MPICH version 4\n"
+        b"configure: WARNING: unrecognized options: --a, --b\n"
+        b"/bin/sh libtool --tag CC --mode=compile gcc -c x.c -Wl,-rpath,:: CMakeFiles/x.o\n",
+        b"It was created by MPICH configure 4.1\n  $ ./configure --with-device=ch4:ucx CC=gcc\n"
+        b"CFLAGS='-O2 -O0'\nLDFLAGS='-Wl,--as-needed'\n",
+    ]
+
+
+def imb(_: Path) -> list[bytes]:
+    title = "# Intel(R) MPI Benchmarks\n# Maximum message length in bytes: 32\n"
+    cut = results.imb("PingPong", end="# MODE: AGGREGATE\n64 time-out\nBAD TERMINATION\n")
+    return _texts(title + results.imb(), title + cut.replace("\n", "\n[0] "))
+
+
+def osu(_: Path) -> list[bytes]:
+    checked = results.osu("Bandwidth", "Bandwidth (MB/s) Validation").replace("0\n", "0 Pass\n")
+    return _texts(results.osu(), f"{checked}# Datatype: MPI_CHAR.\n1: fatal error\n")
+
+
+def caliper(_: Path) -> list[bytes]:
+    return _texts(
+        "Function  Count (min) Count (max) Time (min) Time (max) Time (avg) Time %\n"
+        "             4 5 40.000000 90.000000 50.000000 50.000000\n"
+        "MPI_Barrier  3 3  0.010000 33.000000 30.000000 30.000000\n"
+    )
+
+
+def memory(_: Path) -> list[bytes]:
+    return _texts(
+        "nodes,gb_per_node\n10,3.5\n20,5\n40,8\n",
+        "| Nodes | RSS per rank |\n|--|--|\n| 1 | 3,5 MB |\n| 8 | 9 MiB |\n",
+        "Nodes Memory (GB)\n1 2\n2 4 GB\n",
+    )
+
+
+def measurements(folder: Path) -> list[bytes]:
+    from auditor.runtime import evidence
+
+    (path := folder / "results.txt").write_bytes(imb(folder)[0] + caliper(folder)[0])
+    gathered = evidence.gather([path])
+    return _texts(evidence.judge(gathered, gathered).as_json())
+
+
+def spack_specs(_: Path) -> list[bytes]:
+    return _texts(
+        "mpich@4.1.1+cuda~fortran cuda_arch=80,90 cflags=='-O3 -g' %gcc@12: ^ucx@1.14:1.16,=1.18",
+        "hdf5 arch=linux-debian12-zen2 ^[virtuals=mpi] builtin.mpich@git.main=4.2 ++rocm /abc",
+    )
+
+
+def spack_json(_: Path) -> list[bytes]:
+    root = spack.mpich(spack.node("ucx", "1.14.0"), cuda=True, cuda_arch=["80"], cflags=["-O3"])
+    files = [spack.spec_file(root, form) for form in (1, 2, 5)] + [spack.lockfile(root)]
+    return _texts(*map(json.dumps, files))
+
+
+def spack_yaml(folder: Path) -> list[bytes]:
+    return _texts(
+        yaml.safe_dump(json.loads(spack_json(folder)[0])),
+        "spack:\n  include: [more.yaml]\n  definitions:\n  - compilers: [gcc@12, clang]\n"
+        "  specs:\n  - matrix: [[mpich+cuda, mpich], [$%compilers]]\n    exclude: ['%clang']\n"
+        "  concretizer: {unify: false}\n  config: {install_tree: {root: $env/store}}\n"
+        "  packages:\n    all: {providers: {mpi: [mpich]}, target: [zen2]}\n"
+        "    mpich: {require: [{one_of: ['@4.1.1']}], variants: ~fortran}\n"
+        "    ucx: {externals: [{spec: ucx@1.14, prefix: /usr}], buildable: false}\n",
+    )
+
+
+def variants(_: Path) -> list[bytes]:
+    own = (
+        "extends: cuda11.2\nprefix: /sw/mpich\ngpu: &gpu {archs: [sm_80]}\n"
+        "scale: {<<: {nodes: 8}, ranks_per_node: 4}\n"
+        "policy: {max_file_size: 50 MB, glibc: '2.28', cpu: zen2, severity: {debug-info: off}}\n"
+    )
+    return [own.encode(), *((resources.VARIANTS / f"{n}.yaml").read_bytes() for n in _SHIPPED)]
+
+
+_SHIPPED = ("cpu-ucx", "rocm5.2", "cuda11.2-bloated")
+
+
+def waiver_files(_: Path) -> list[bytes]:
+    entry = waivers.waiver("debug-info", ["lib/*"], "*", max_size="5 MB", variants="a, b")
+    return _texts(yaml.safe_dump({"waivers": [entry | {"expires": "2099-01-01"}]}))
+
+
+def checklists(_: Path) -> list[bytes]:
+    more = b"evidence: {latency: {files: osu.txt, tolerance: 10%, variant: cpu-ucx}}\n"
+    return [resources.RELEASE.read_bytes() + more]
+
+
+def matrices(_: Path) -> list[bytes]:
+    return _texts(
+        "matrix:\n  variant: [cpu-ucx]\n  mpich.version: [4.1.1, 4.0.2]\n"
+        "  exclude: [{mpich.version: 4.0.2}]\n  include: [{name: more, variant: cpu-ucx}]\n"
+        "set: {scale: {nodes: 8}}\ntimeout: 1h30m\nresources: {cores: 2, memory: 8 GB}\n"
+    )
