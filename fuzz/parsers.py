@@ -196,6 +196,9 @@ PARSERS = {
     "ar": Parser("ar", "libmpi.a", seeds.archives, _binary),
     "fatbin": Parser("gpu", "section", seeds.fatbins, partial(_gpu_section, ".nv_fatbin")),
     "bundle": Parser("gpu", "section", seeds.bundles, partial(_gpu_section, ".hip_fatbin")),
+    "offloading": Parser(
+        "gpu", "section", seeds.offload_binaries, partial(_gpu_section, ".llvm.offloading")
+    ),
     "kernels": Parser("gpu", "image", seeds.kernels, _kernels),
     "rpm": Parser("packages", "package", seeds.rpms, _package),
     "packages": Parser("packages", "package", seeds.other_packages, _package),

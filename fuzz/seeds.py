@@ -85,6 +85,12 @@ def bundles(_: Path) -> list[bytes]:
     return [plain * 2, *(binaries.compressed_bundle(plain, *form) + plain for form in forms)]
 
 
+def offload_binaries(_: Path) -> list[bytes]:
+    amd = ("amdgcn-amd-amdhsa", "gfx90a", 2, b"BC" * 8)
+    nvidia = ("nvptx64-nvidia-cuda", "sm_80", 4, binaries.cuda_code(80)[".nv_fatbin"])
+    return [binaries.offload_binary(amd) * 2, binaries.offload_binary(amd, nvidia, version=2)]
+
+
 def _root(folder: Path) -> Path:
     script = wrapper(folder / "root/usr")
     script.with_name("mpicxx").hardlink_to(script)

@@ -7,7 +7,7 @@ from functools import partial
 import lz4.block
 import zstandard
 
-from auditor.formats.gpu_image import GpuImage
+from auditor.formats.gpu_image import GpuImage, is_credible
 from auditor.formats.region import Region
 
 SECTIONS = (".nv_fatbin", "__nv_relfatbin")
@@ -41,7 +41,7 @@ def _entries(body: Region) -> Iterator[GpuImage]:
     while offset < body.size:
         fields = body.unpack(_ENTRY, offset, "a GPU image's header")
         number, header_size, stored, packed, sm, flags, unpacked = fields
-        if header_size < _ENTRY.size:
+        if header_size < _ENTRY.size or packed > stored or not is_credible(stored, unpacked):
             raise body.error("a GPU image's header is damaged", offset)
         payload = body.part(offset + header_size, stored, "a GPU image")
         kind, stem = _KINDS.get(number, ("other", "sm"))
@@ -69,7 +69,7 @@ def _unpack(payload: Region, flags: int, packed: int, unpacked: int, most: int) 
     try:
         if flags & _ZSTD:
             return zstandard.ZstdDecompressor().stream_reader(payload.open()).read(most)
-        if flags & _LZ4 and max(packed, unpacked) <= max(most, _LARGEST_BLOCK):
+        if flags & _LZ4 and unpacked and max(packed, unpacked) <= max(most, _LARGEST_BLOCK):
             return bytes(lz4.block.decompress(payload.peek(0, packed), unpacked)[:most])
     except (zstandard.ZstdError, lz4.block.LZ4BlockError):
         return b""

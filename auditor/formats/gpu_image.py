@@ -7,6 +7,12 @@ from auditor.formats.region import Region
 
 OPENING_BYTES = 1 << 16
 LARGEST_UNPACKED = 256 << 20
+_ALWAYS_UNPACKED, _MOST_EXPANSION = 16 << 20, 1000
+
+
+def is_credible(stored: int, unpacked: int) -> bool:
+    """Real code shrinks some hundredfold at most."""
+    return unpacked <= max(_ALWAYS_UNPACKED, _MOST_EXPANSION * stored)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,11 @@ A library has thousands of images with hundreds of sections each, too many for p
 import re
 import struct
 from collections import Counter
+from contextlib import suppress
 from typing import NamedTuple
+
+from auditor.formats.region import FormatError
+from auditor.formats.strings import Strings
 
 _DEVICE_ELF = b"\x7fELF\x02\x01"
 # Where the section headers start, how many there are, and which section holds their names.
@@ -33,7 +37,9 @@ class _Section(NamedTuple):
 def code_by_kernel(image: bytes) -> Counter[bytes]:
     """Each kernel or device function, with the sections named after it. Empty if none tells."""
     if image.startswith(_DEVICE_ELF):
-        return _functions(image)
+        with suppress(FormatError):
+            return _functions(image)
+        return Counter()
     sizes: Counter[bytes] = Counter()
     end = len(image)
     for match in reversed(list(_PTX_FUNCTION.finditer(image))):
@@ -55,12 +61,10 @@ def _sections(image: bytes) -> list[_Section]:
     if len(table) < count * _SECTION.size or names_at >= count:
         return []
     rows = list(_SECTION.iter_unpack(table))
-    names = _Section(b"", *rows[names_at][1:]).of(image)
-    return [_Section(_string(names, at), *rest) for at, *rest in rows]
-
-
-def _string(table: bytes, at: int) -> bytes:
-    return table[at : max(table.find(0, at), at)]
+    names = Strings(_Section(b"", *rows[names_at][1:]).of(image), 0)
+    with suppress(FormatError):
+        return [_Section(names.at(at), *rest) for at, *rest in rows]
+    return []
 
 
 def _functions(image: bytes) -> Counter[bytes]:
@@ -70,10 +74,10 @@ def _functions(image: bytes) -> Counter[bytes]:
     sizes: Counter[bytes] = Counter()
     if not table or table.link >= len(sections):
         return sizes
-    names, entries = sections[table.link].of(image), table.of(image)
+    names, entries = Strings(sections[table.link].of(image), 0), table.of(image)
     whole_entries = entries[: len(entries) - len(entries) % _SYMBOL.size]
     for at, info, section, _, size in _SYMBOL.iter_unpack(whole_entries):
-        name = _string(names, at)
+        name = names.at(at)
         # ptxas names the helpers that it puts inside a kernel's own code with a $.
         if info & 0xF == _FUNCTION and section and size and not name.startswith(b"$"):
             sizes[name] = size

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import zstandard
 
-from auditor.formats.gpu_image import LARGEST_UNPACKED, GpuImage
-from auditor.formats.region import FormatError, Region
+from auditor.formats.gpu_image import LARGEST_UNPACKED, GpuImage, is_credible
+from auditor.formats.region import Region
 
 SECTION = ".hip_fatbin"
-_PLAIN, _COMPRESSED = b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"
+UNBUNDLED = "__CLANG_OFFLOAD_BUNDLE__"
+"""An object from -fgpu-rdc has a section for each target, whose name starts so."""
+_PLAIN, _COMPRESSED = UNBUNDLED.encode(), b"CCOB"
 _COUNT = struct.Struct(f"<{len(_PLAIN)}sQ")
 _ENTRY = struct.Struct("<QQQ")
 _VERSION = struct.Struct("<4xHH")
@@ -43,6 +45,12 @@ def images(section: Region) -> Iterator[GpuImage]:
         offset += size
 
 
+def unbundled(name: str, section: Region) -> Iterator[GpuImage]:
+    if "-amdgcn-" in name:
+        target, size = _target(name.removeprefix(UNBUNDLED).encode()), section.size
+        yield GpuImage(target, "amdgpu", section, size, section.start, partial(section.peek, 0))
+
+
 def _plain(bundle: Region) -> tuple[list[GpuImage], int]:
     entries, end = _index(bundle.peek(0, _LONGEST_INDEX), bundle.error)
     bundle.part(0, end, "an offload bundle")
@@ -68,7 +76,7 @@ def _index(start: bytes, error: Callable[[str, int], Exception]) -> tuple[list[_
             end = max(end, position, offset + size)
             if not label.startswith(b"host-"):
                 found.append(_Entry(_target(label), offset, size))
-    except struct.error:
+    except (struct.error, OverflowError):
         raise error("an offload bundle's index is damaged", 0) from None
     return found, end
 
@@ -90,7 +98,9 @@ def _compressed(bundle: Region) -> tuple[list[GpuImage], int]:
     codec = "zstd" if method == 1 else "zlib"
     start, used = _decode(stream, codec, _LONGEST_INDEX, to_the_end=not total)
     stored = stream.size if total else used
-    entries, _ = _index(start, bundle.error)
+    entries, end = _index(start, bundle.error)
+    if not is_credible(stored, end):
+        raise bundle.error("a compressed bundle lists more than it can hold", 0)
     # One stream holds every target, so each one's stored size can only be its share.
     unpacked = sum(entry.size for entry in entries) or 1
     found, offset = [], 0
@@ -108,24 +118,24 @@ def _unpack(stream: Region, codec: str, entry: _Entry, most: int) -> bytes:
     end = entry.offset + min(entry.size, most)
     if end > LARGEST_UNPACKED:
         return b""
-    try:
-        return _decode(stream, codec, end, to_the_end=False)[0][entry.offset :]
-    except FormatError:
-        return b""
+    return _decode(stream, codec, end, to_the_end=False)[0][entry.offset :]
 
 
 def _decode(stream: Region, codec: str, most: int, *, to_the_end: bool) -> tuple[bytes, int]:
     """The start of the unpacked bundle, and how many compressed bytes were used."""
     is_zstd = codec == "zstd"
     decoder = zstandard.ZstdDecompressor().decompressobj() if is_zstd else zlib.decompressobj()
-    start, offset = bytearray(), 0
+    start, offset, unpacked = bytearray(), 0, 0
     while not decoder.eof and (to_the_end or len(start) < most):
         chunk = stream.peek(offset, _COMPRESSED_CHUNK)
         if not chunk:
             raise stream.error("a compressed bundle is cut short", offset)
         try:
-            start += decoder.decompress(chunk)[: most - len(start)]
+            plain = decoder.decompress(chunk)
         except (zstandard.ZstdError, zlib.error):
             raise stream.error("a compressed bundle does not decode", offset) from None
-        offset += len(chunk)
+        start += plain[: most - len(start)]
+        offset, unpacked = offset + len(chunk), unpacked + len(plain)
+        if not is_credible(stream.size, unpacked):
+            raise stream.error("a compressed bundle expands further than code does", offset)
     return bytes(start), offset - len(decoder.unused_data)

@@ -6,6 +6,9 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
+from auditor.units import format_size
+
+LARGEST_TABLE = 500_000_000
 _SCAN_BYTES = 4096
 
 
@@ -41,6 +44,16 @@ class Region:
             raise self.error("the file shrank while it was read", offset)
         return data
 
+    def whole(self, what: str) -> bytes:
+        """Its size is a header's word, which damage can make that of the largest file."""
+        if self.size > LARGEST_TABLE:
+            raise self.error(f"{what} is over {format_size(LARGEST_TABLE)}", 0)
+        return self.read(0, self.size, what)
+
+    def records(self, size: int, what: str) -> bytes:
+        """All that are whole."""
+        return self.part(0, self.size - self.size % size, what).whole(what)
+
     def unpack(self, layout: struct.Struct, offset: int, what: str) -> tuple[Any, ...]:
         return layout.unpack(self.read(offset, layout.size, what))
 
@@ -54,6 +67,10 @@ class Region:
 
     def open(self) -> io.BufferedReader:
         return io.BufferedReader(_RegionStream(self))
+
+    def reached(self) -> int:
+        """Where the last read of any stream on this file ended."""
+        return os.lseek(self.descriptor, 0, os.SEEK_CUR)
 
 
 class _RegionStream(io.RawIOBase):
@@ -75,4 +92,6 @@ class _RegionStream(io.RawIOBase):
         data = self._region.peek(self._position, len(buffer))
         buffer[: len(data)] = data
         self._position += len(data)
+        if data:
+            os.lseek(self._region.descriptor, self._region.start + self._position, os.SEEK_SET)
         return len(data)

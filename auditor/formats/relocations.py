@@ -27,7 +27,7 @@ def absolute_relocation(elf: Elf) -> str | None:
     for section in elf.sections if can_tell(elf.machine) and elf.is_little_endian else ():
         words = {"SHT_REL": 2, "SHT_RELA": 3}.get(section.kind)
         if words and section.info < len(elf.sections) and elf.sections[section.info].is_executable:
-            entries = section.data.peek(0, section.data.size - section.data.size % (word * words))
+            entries = section.data.records(word * words, section.name)
             for kind, name in _ABSOLUTE[elf.machine].items():
                 if kind in entries[word :: word * words]:
                     return name
@@ -43,7 +43,7 @@ def absolute_relocation(elf: Elf) -> str | None:
 def _has_replaceable(elf: Elf, symbols: set[int]) -> bool:
     """Whether one is global, visible and defined here. Another object may hide one that is not."""
     table = next((each.data for each in elf.sections if each.kind == "SHT_SYMTAB"), None)
-    entries = table.peek(0, table.size) if table else b""
+    entries = table.whole("the table of symbols") if table else b""
     found = (
         struct.unpack_from("<4xBBH", entries, 24 * each)
         for each in symbols

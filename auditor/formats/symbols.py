@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from auditor.formats.elf import Elf, Section
+from auditor.formats.strings import Strings
 
 _LONGEST_TEXT = 1 << 16
 _RESERVED_INDEXES, _EXTENDED_INDEX = 0xFF00, 0xFFFF
@@ -90,16 +91,15 @@ def _entries(
     """
     kind = "SHT_SYMTAB" if has_full_table(elf) else "SHT_DYNSYM"
     number = next((n for n, section in enumerate(elf.sections) if section.kind == kind), None)
-    if number is None or elf.sections[number].link >= len(elf.sections):
+    if number is None:
         return
     table, order = elf.sections[number], "<" if elf.is_little_endian else ">"
-    strings = elf.sections[table.link].data
-    text = strings.peek(0, strings.size) + b"\0"
-    if wanted and not any(name in text for name in wanted):
+    names = Strings.of(elf.sections[table.link].data)
+    if wanted and not any(name in names.text for name in wanted):
         return
     is_wide = elf.bits == 64
     layout = struct.Struct(order + ("IBBHQQ" if is_wide else "IIIBBH"))
-    entries = table.data.peek(0, table.data.size - table.data.size % layout.size)
+    entries = table.data.records(layout.size, table.name)
     extended = _extended_indexes(elf, number, order)
     for position, fields in enumerate(layout.iter_unpack(entries)):
         if is_wide:
@@ -110,13 +110,13 @@ def _entries(
             is_listed = index == _EXTENDED_INDEX and position < len(extended)
             index = extended[position] if is_listed else 0
         if size and index:
-            yield text[at : text.find(0, at)], info, other, index, address, size
+            yield names.at(at), info, other, index, address, size
 
 
 def _extended_indexes(elf: Elf, table: int, order: str) -> tuple[int, ...]:
     """An object with over 65,279 sections keeps its symbols' section numbers apart."""
     for section in elf.sections:
         if section.kind == "SHT_SYMTAB_SHNDX" and section.link == table:
-            count = section.data.size // 4
-            return struct.unpack(f"{order}{count}I", section.data.read(0, 4 * count, section.name))
+            indexes = section.data.records(4, section.name)
+            return struct.unpack(f"{order}{len(indexes) // 4}I", indexes)
     return ()

@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from itertools import islice, pairwise
 from operator import attrgetter
 
 import lz4.block
 import zstandard
 
-from auditor.formats import elf, fatbin, offload
+from auditor.formats import elf, fatbin, llvm_offloading, offload
 from auditor.formats.gpu_image import GpuImage
 from auditor.formats.kernels import debug_bytes
 from auditor.inventory import yaksa
@@ -17,7 +18,12 @@ from auditor.inventory.facts import GpuCode, GpuSample
 from auditor.inventory.kernels import bytes_by_kernel
 from auditor.sampling import by_size
 
-IMAGE_READERS = {offload.SECTION: offload.images} | dict.fromkeys(fatbin.SECTIONS, fatbin.images)
+IMAGE_READERS = {
+    offload.SECTION: offload.images,
+    llvm_offloading.SECTION: llvm_offloading.images,
+    **dict.fromkeys(fatbin.SECTIONS, fatbin.images),
+}
+MOST_IMAGES, _MOST_GROUPS = 1_000_000, 1000
 _IMAGES_FOR_EACH_ARCH, _IMAGES_FOR_DEPTHS = 8, 64
 _SAMPLED_BYTES = 4 << 20
 _PACKERS: dict[str, Callable[[bytes], bytes]] = {
@@ -31,8 +37,21 @@ SectionImage = tuple[str, GpuImage]
 
 def images_in(binary: elf.Elf) -> Iterator[SectionImage]:
     for section in binary.sections:
-        if read := IMAGE_READERS.get(section.name):
-            yield from ((section.name, image) for image in read(section.data))
+        is_unbundled = section.name.startswith(offload.UNBUNDLED)
+        read = partial(offload.unbundled, section.name) if is_unbundled else None
+        if read_images := IMAGE_READERS.get(section.name, read):
+            images = list(islice(read_images(section.data), MOST_IMAGES + 1))
+            if len(images) > MOST_IMAGES:
+                raise section.data.error(f"{section.name} has over {MOST_IMAGES:,} GPU images", 0)
+            _check_apart(images)
+            yield from ((section.name, image) for image in images)
+
+
+def _check_apart(images: list[GpuImage]) -> None:
+    places = sorted((each.stored for each in images if each.stored.size), key=attrgetter("start"))
+    for one, other in pairwise(places):
+        if one.start + one.size > other.start:
+            raise other.error("two GPU images lie over each other", 0)
 
 
 def gpu_code(
@@ -41,6 +60,8 @@ def gpu_code(
     groups = defaultdict(list)
     for section, image in images:
         groups[section, image.kind, image.arch].append(image)
+        if len(groups) > _MOST_GROUPS:
+            raise image.stored.error(f"its GPU code is for over {_MOST_GROUPS:,} targets", 0)
     codec = _toolchain_codec({image.codec for _, image in images}, needed)
     depth_shares = _depth_shares([image for _, image in images]) if has_yaksa else {}
     return [
@@ -68,7 +89,7 @@ def _oldest_first(group: tuple[tuple[str, str, str], object]) -> tuple[str, int,
 
 def _toolchain_codec(seen: set[str | None], needed: Collection[str]) -> str:
     """What this file's nvcc would compress with. LZ4 saves less, so it is the careful guess."""
-    runtimes = (re.fullmatch(r"libcudart\.so\.(\d+).*", name) for name in needed)
+    runtimes = (re.fullmatch(r"libcudart\.so\.(\d{1,9}).*", name) for name in needed)
     is_cuda_13 = any(int(runtime[1]) >= 13 for runtime in runtimes if runtime)
     return "zstd" if "zstd" in seen or is_cuda_13 else "lz4"
 

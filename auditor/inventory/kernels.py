@@ -12,7 +12,8 @@ from auditor.inventory.attribution import demangled
 from auditor.inventory.facts import KernelFamily
 
 _UNNAMED, _SMALLER = "[no kernel named]", "[smaller families]"
-_LARGEST_FAMILIES = 50
+_LARGEST_FAMILIES, _DEEPEST_TEMPLATE = 50, 100
+_LONGEST_NAME = 1000
 _TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")
 
 
@@ -71,7 +72,7 @@ def _family(name: bytes) -> str:
         return f"yaksa {routine['job'].decode()}, depth {yaksa.depth(routine)}"
     # Generators put a kernel's type and algorithm in its name, where C++ has template arguments.
     bare = _bare_name(name)
-    stem = re.match(r"(?:.*::)?_*[^_]+_[^_]+_(?=[^:]+$)", bare)
+    stem = re.match(r"(?:.*::)?_*[^_]+_[^_]+_(?=[^:]+$)", bare[:_LONGEST_NAME])
     return f"{stem.group()}*" if stem else bare
 
 
@@ -82,7 +83,9 @@ def _label(family: str, names: set[bytes]) -> str:
 
 def _bare_name(name: bytes) -> str:
     """Without its return type, template arguments and parameters."""
-    text, found = demangled(name).replace("(anonymous namespace)::", ""), 1
-    while found:
+    text = demangled(name).replace("(anonymous namespace)::", "")
+    for _ in range(_DEEPEST_TEMPLATE):
         text, found = _TEMPLATE_ARGUMENTS.subn("", text)
+        if not found:
+            break
     return text.partition("(")[0].rpartition(" ")[2] or text

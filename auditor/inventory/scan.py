@@ -46,9 +46,13 @@ def scan_file(path: Path, name: str, *, kernels: bool = False) -> File:
         with digesting(path) as digest, opened(path) as region:
             try:
                 facts = content_facts(region, name.rpartition("/")[2], kernels=kernels)
-            except FormatError as error:
+                return with_exports(File(path=name, bytes=size, sha256=digest(), **facts))
+            except (FormatError, OSError) as error:
                 return unreadable(name, error, size, digest())
-            return with_exports(File(path=name, bytes=size, sha256=digest(), **facts))
+            except Exception as error:
+                # Damage that no reader foresaw must not cost the audit of the other files.
+                why = f"its content was not understood ({type(error).__name__}: {error!s:.200})"
+                return unreadable(name, region.error(why, 0), size, digest())
     except OSError as error:
         return unreadable(name, error, size)
 
@@ -63,11 +67,16 @@ def unreadable(name: str, error: Exception, size: int = 0, digest: str | None = 
         sections=whole,
         components=whole,
         symbols=whole,
-        error=getattr(error, "strerror", None) or str(error),
+        error=_encodable(getattr(error, "strerror", None) or str(error)),
     )
 
 
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
 def content_facts(file: Region, name: str, *, kernels: bool) -> dict[str, Any]:
+    """Raise FormatError for a file that is damaged."""
     if elf.is_elf(file):
         return _elf_facts(elf.read_elf(file), kernels=kernels)
     magic = file.peek(0, len(ar.MAGIC))
@@ -82,8 +91,12 @@ def content_facts(file: Region, name: str, *, kernels: bool) -> dict[str, Any]:
 
 def _wrapper_facts(file: Region, name: str) -> dict[str, Any]:
     kind = wrappers.kind_of(name)
-    if not kind or file.size > _LARGEST_WRAPPER or b"\0" in file.peek(0, 512):
+    if kind and file.size and not any(file.peek(0, 512)):
+        raise file.error("it starts with zeros where its text should be", 0)
+    if not kind or b"\0" in file.peek(0, 512):
         return {}
+    if file.size > _LARGEST_WRAPPER:
+        raise file.error("it is over 1 MiB, which no wrapper is", _LARGEST_WRAPPER)
     text = io.TextIOWrapper(file.open(), encoding="utf-8-sig", errors="backslashreplace").read()
     flags = [WrapperFlag(**vars(each)) for each in wrappers.settings(kind, text)]
     return {"wrapper": kind, "wrapper_flags": flags}

@@ -126,5 +126,23 @@ def compressed_bundle(plain, version, method="zstd"):
     )
 
 
+def offload_binary(*entries, version=1):
+    """Each entry is a triple, an architecture, LLVM's number for a kind of image, and the image."""
+    key = struct.Struct("<QQ" if version == 1 else "<QQ8x")
+    start, table, body = 32 + 40 * len(entries), b"", b""
+    for triple, arch, kind, image in entries:
+        places = []
+        for text in ("triple", triple, "arch", arch):
+            places.append(start + len(body))
+            body += text.encode() + b"\0"
+        keys_at = start + len(body)
+        body += key.pack(*places[:2]) + key.pack(*places[2:])
+        table += struct.pack("<HHIQQQQ", kind, 1, 0, keys_at, 2, start + len(body), len(image))
+        body += image
+    body += bytes(-len(body) % 8)
+    fields = (version, start + len(body), 32, 40 if version == 1 else len(entries))
+    return b"\x10\xff\x10\xad" + struct.pack("<IQQQ", *fields) + table + body
+
+
 def rocm_code(*targets):
     return {".hip_fatbin": bundle(dict.fromkeys(targets, 64))}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from auditor.inventory.identity.witness import Witness, decoded
 
@@ -24,7 +24,7 @@ _COMPILER = re.compile(
     r"|pg\w+|ftn|f77|f9[05]|ccache)(-[\w.]+)?( .*)?",
     re.IGNORECASE | re.DOTALL,
 )
-_REACH = 1 << 16
+_REACH, _MOST_CANDIDATES = 1 << 16, 1000
 
 Record = dict[str, str]
 
@@ -38,7 +38,7 @@ def by_position(library: Witness) -> Record:
 
     They stay side by side, but an optimising gcc lays them out backwards.
     """
-    for device in _DEVICE.finditer(library.text):
+    for device in islice(_DEVICE.finditer(library.text), _MOST_CANDIDATES):
         before = library.text[max(device.start() - _REACH, 0) : device.start()]
         after = library.text[device.end() : device.end() + _REACH]
         sides = _strings(before)[::-1], _strings(after)
