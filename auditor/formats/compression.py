@@ -27,7 +27,7 @@ def decompressed(stream: IO[bytes]) -> IO[bytes]:
         return bz2.open(stream)
     if magic.startswith((b"\xfd7zXZ\0", b"\x5d\0\0")):
         return lzma.open(stream)
-    if magic.startswith(b"\x28\xb5\x2f\xfd"):
+    if magic.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
         decoder = zstandard.ZstdDecompressor(max_window_size=_WIDEST_WINDOW)
         reader = decoder.stream_reader(stream, read_across_frames=True, closefd=False)
         return io.BufferedReader(cast(io.RawIOBase, reader))

@@ -1,4 +1,4 @@
-"""What a package says of itself, packed or unpacked. Metadata that is damaged says nothing."""
+"""What a package says of itself, packed or unpacked."""
 
 import json
 import re
@@ -34,8 +34,17 @@ def describe(tree: Tree) -> Package | None:
             if (told := read(tree)) is not None:
                 return Package.model_validate({"label": label, "profile": profile, **told})
         except _MALFORMED:
+            if profile == "conda":
+                _set_aside(tree, "info/index.json")
             return Package.model_validate({"label": label, "profile": profile})
     return None
+
+
+def _set_aside(tree: Tree, name: str) -> None:
+    """The glibc that it promises is lost with it, so the audit must not pass."""
+    if name in tree.files:
+        tree.metadata[name] = tree.files.pop(name)
+    tree.failures[name] = ValueError("it is not the JSON that conda writes")
 
 
 def is_conda_package(tree: Tree) -> bool:
@@ -76,11 +85,11 @@ def _debian(tree: Tree) -> Told:
     if tree.container != "deb" and not _has(tree, "DEBIAN/control"):
         return None
     control = re.sub(r"\n[ \t]", " ", text_of(tree, "DEBIAN/control"))
-    depends = " ".join(re.findall(r"(?m)^(?:Pre-)?Depends:(.*)", control))
+    depends = " ".join(re.findall(r"(?mi)^(?:Pre-)?Depends:(.*)", control))
     floors = re.findall(r"\blibc6(?:\.1)?(?::\w+)? *\(>[>=] *(\d+\.\d+)", depends)
     return {
-        "name": _first(r"^Package: *(\S+)", control),
-        "version": _first(r"^Version: *(\S+)", control),
+        "name": _first(r"(?i)^Package: *(\S+)", control),
+        "version": _first(r"(?i)^Version: *(\S+)", control),
         "glibc": max(floors, key=release, default=None),
     }
 

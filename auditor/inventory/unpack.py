@@ -8,10 +8,13 @@ import errno
 import posixpath
 import shutil
 import tempfile
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 
 from auditor.formats.packages import reader
-from auditor.formats.packages.entry import Entry, PackageError
+from auditor.formats.packages.entry import LONGEST_NAME, Entry, PackageError
+from auditor.formats.region import FormatError, Region
 from auditor.inventory.inputs import Tree, as_text
 from auditor.inventory.scan import opened
 from auditor.units import format_size
@@ -19,24 +22,26 @@ from auditor.units import format_size
 MOST_BYTES, MOST_ENTRIES = 20_000_000_000, 500_000
 # Plain GPU kernels shrink some hundredfold, and nothing that is useful much more.
 ALWAYS_ALLOWED, MOST_EXPANSION = 2_000_000_000, 500
+# Past these, the rest is measured before more is written. Few real packages get so far.
+SUSPECT_BYTES, SUSPECT_EXPANSION, SUSPECT_ENTRIES = 250_000_000, 20, 50_000
 _CHUNK = 1 << 20
+
+
+class _LimitError(PackageError):
+    pass
 
 
 def unpack(path: Path, container: str, scratch: Path, limit: int | None) -> Tree:
     """What comes before any damage is kept."""
     tree, label = Tree(path, container), as_text(path.name)
-    usual = min(MOST_BYTES, max(ALWAYS_ALLOWED, MOST_EXPANSION * path.stat().st_size))
-    folder, size = Path(tempfile.mkdtemp(dir=scratch)), 0
     try:
         with opened(path) as region:
-            for number, entry in enumerate(reader.entries(region, container)):
-                size += entry.size
-                _check_limits(number, size, limit or usual)
-                _keep(entry, tree, folder / str(number))
-    except Exception as error:
-        if not (reader.is_damage(error) or isinstance(error, OSError)):
-            raise
-        tree.failures[label] = _explained(error)
+            try:
+                _write_all(region, container, tree, Path(tempfile.mkdtemp(dir=scratch)), limit)
+            except Exception as error:
+                tree.failures[label] = _explained(error, region)
+    except OSError as error:
+        tree.failures[label] = error
     if "info/index.json" in tree.files:
         for name in [name for name in tree.files if name.startswith("info/")]:
             tree.metadata[name] = tree.files.pop(name)
@@ -44,19 +49,53 @@ def unpack(path: Path, container: str, scratch: Path, limit: int | None) -> Tree
     return tree
 
 
-def _check_limits(number: int, size: int, limit: int) -> None:
-    if number >= MOST_ENTRIES:
-        raise PackageError(f"it has over {MOST_ENTRIES:,} entries; unpack it, and audit the folder")
-    if size > limit:
-        raise PackageError(f"it unpacks to over {format_size(limit)}; see --max-unpacked")
+def _write_all(file: Region, container: str, tree: Tree, folder: Path, limit: int | None) -> None:
+    limit = limit or min(MOST_BYTES, max(ALWAYS_ALLOWED, MOST_EXPANSION * file.size))
+    suspect, is_measured = max(SUSPECT_BYTES, SUSPECT_EXPANSION * file.size), False
+    for number, size, entry in _within_limits(file, container, limit):
+        if not is_measured and (size > suspect or number >= SUSPECT_ENTRIES):
+            _measure(file, container, limit)
+            is_measured = True
+        if entry.kind != "other":
+            _keep(entry, tree, folder / str(number))
 
 
-def _explained(error: Exception) -> Exception:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+def _within_limits(file: Region, container: str, limit: int) -> Iterator[tuple[int, int, Entry]]:
+    """Each with its number, and the size of all up to it."""
+    size = 0
+    for number, entry in enumerate(reader.entries(file, container)):
+        size += entry.size
+        if number >= MOST_ENTRIES:
+            raise _LimitError(
+                f"it has over {MOST_ENTRIES:,} entries; unpack it, and audit the folder"
+            )
+        if size > limit:
+            raise _LimitError(f"it unpacks to over {format_size(limit)}; see --max-unpacked")
+        if max(len(entry.name), len(entry.target)) > LONGEST_NAME:
+            raise PackageError(f"a name is over {LONGEST_NAME:,} characters long")
+        yield number, size, entry
+
+
+def _measure(file: Region, container: str, limit: int) -> None:
+    try:
+        for *_, entry in _within_limits(file, container, limit):
+            deque(_chunks(entry), maxlen=0)
+    except _LimitError:
+        raise
+    except Exception:
+        # Writing will meet the same damage, and keeps what comes before it.
+        return
+
+
+def _explained(error: Exception, file: Region) -> Exception:
+    number = error.errno if isinstance(error, OSError) else None
+    if number in (errno.ENOSPC, errno.EDQUOT):
         return PackageError(f"{tempfile.gettempdir()} has no room to unpack it; set TMPDIR")
-    if isinstance(error, PackageError) or getattr(error, "errno", None):
+    if isinstance(error, _LimitError | FormatError) or number:
         return error
-    return PackageError(f"it is damaged or cut short ({error})")
+    is_ours = isinstance(error, PackageError)
+    reason = str(error) if is_ours else f"it is damaged or cut short ({error!s:.200})"
+    return PackageError(f"{reason}, at or before offset {file.reached():#x}")
 
 
 def _from_root(name: str) -> str:
@@ -86,11 +125,17 @@ def _keep(entry: Entry, tree: Tree, place: Path) -> None:
 
 
 def _written(entry: Entry, place: Path) -> Path:
-    assert entry.content is not None
     if entry.size > _CHUNK and entry.size > shutil.disk_usage(place.parent).free:
         raise OSError(errno.ENOSPC, "")
     with place.open("xb") as stream:
-        while left := entry.size - stream.tell():
-            if not stream.write(entry.content.read(min(left, _CHUNK))):
-                raise PackageError(f"it is cut short, in {entry.name}")
+        stream.writelines(_chunks(entry))
     return place
+
+
+def _chunks(entry: Entry) -> Iterator[bytes]:
+    left = entry.size
+    while entry.content and left:
+        if not (chunk := entry.content.read(min(left, _CHUNK))):
+            raise PackageError(f"it is cut short, in {entry.name}")
+        left -= len(chunk)
+        yield chunk

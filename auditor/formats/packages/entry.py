@@ -1,6 +1,8 @@
 from dataclasses import dataclass
 from typing import IO, Literal
 
+LONGEST_NAME = 4096
+
 
 class PackageError(Exception):
     """The package is damaged, or of a kind that is not read."""
@@ -11,7 +13,8 @@ class Entry:
     """A member of a package. Its name is as the package gives it, and not to be trusted."""
 
     name: str
-    kind: Literal["file", "symlink", "hardlink"]
+    kind: Literal["file", "symlink", "hardlink", "other"]
+    """Folders, devices and pipes are `other`: they only count towards the limits."""
     size: int = 0
     target: str = ""
     content: IO[bytes] | None = None

@@ -9,7 +9,8 @@ _MAGIC = {
     "deb": (ar.MAGIC + b"debian-binary",),
     "rpm": (b"\xed\xab\xee\xdb",),
     "zip": (b"PK\x03\x04",),
-    "tar": (b"\x1f\x8b", b"BZh", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"),
+    # The last is the skippable frame that pzstd starts with.
+    "tar": (b"\x1f\x8b", b"BZh", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"),
 }
 
 
@@ -17,7 +18,13 @@ def is_named_as_one(name: str) -> bool:
     return bool(re.search(r"\.(deb|rpm|conda|whl|t[gbx]z2?|tar(\.(gz|bz2|xz|zst))?)$", name))
 
 
+def _has_tar_checksum(block: bytes) -> bool:
+    """The format from before POSIX, which Automake's `make dist` long wrote, has no magic."""
+    stated = re.fullmatch(rb" *([0-7]+)[\0 ]+", block[148:156])
+    return bool(stated and int(stated[1], 8) == sum(block[:148] + b" " * 8 + block[156:]))
+
+
 def container_of(file: Region) -> str | None:
-    start = file.peek(0, 262)
-    plain = "tar" if start[257:] == b"ustar" else None
+    start = file.peek(0, 512)
+    plain = "tar" if start[257:262] == b"ustar" or _has_tar_checksum(start) else None
     return next((kind for kind, magic in _MAGIC.items() if start.startswith(magic)), plain)

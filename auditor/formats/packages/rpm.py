@@ -1,49 +1,114 @@
-"""RPM payloads, streamed: rpmfile would hold a zstd one in memory, and it loses hard links."""
+"""RPM payloads, streamed. rpmfile loses hard links, and reads neither large files nor RPM 6."""
 
+import hashlib
 import io
 import json
 import stat
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import IO
+from functools import cached_property
+from typing import IO, NamedTuple
 
 from auditor.formats.compression import decompressed
-from auditor.formats.packages.entry import Entry, PackageError
+from auditor.formats.packages.entry import LONGEST_NAME, Entry, PackageError
+from auditor.formats.packages.rpm_header import Header
+from auditor.formats.region import Region
 
 HEADER = "[rpm header]"
 """The made-up entry that holds the package's name and version, as JSON."""
-_CPIO_HEADER, _LONGEST_NAME = 110, 4096
-_FIELDS = range(6, _CPIO_HEADER, 8)
+_TOLD = {"name": 1000, "version": 1001, "release": 1002}
+_SIZES, _MODES, _FLAGS, _DEVICES, _INODES, _LONG_SIZES = 1028, 1030, 1037, 1095, 1096, 5008
+_FOLDER_NUMBERS, _BASE_NAMES, _FOLDERS = 1116, 1117, 1118
+_PAYLOAD_DIGEST, _UNPACKED_DIGEST, _SHA256_DIGITS = 5092, 5097, 64
+_GHOST = 1 << 6
+_CPIO, _CPIO_HEADER = (b"070701", b"070702"), 110
+_BY_NUMBER = b"07070X"
+"""From RPM 6, and before it with a file of 4 GB: a member has only its number in the header."""
+_LAST_NUMBER = 0xFFFFFFFF
 
 
-def entries(stream: IO[bytes]) -> Iterator[Entry]:
-    from rpmfile.headers import get_headers
-
-    try:
-        _, tags = get_headers(stream)
-        told = {key: tags[key].decode(errors="replace") for key in ("name", "version", "release")}
-    except Exception as error:
-        # rpmfile checks its input with assertions and bare indexing.
-        raise PackageError("the RPM header is damaged") from error
-    header = json.dumps(told).encode()
-    yield Entry(HEADER, "file", len(header), content=io.BytesIO(header), is_metadata=True)
-    yield from _cpio(decompressed(stream))
+class _Member(NamedTuple):
+    name: str
+    mode: int
+    size: int
+    inode: tuple[int, ...]
+    has_other_names: bool
 
 
-def _cpio(payload: IO[bytes]) -> Iterator[Entry]:
+def entries(file: Region) -> Iterator[Entry]:
+    header = Header(file)
+    told = {key: "".join(header.strings(tag)[:1]) for key, tag in _TOLD.items()}
+    if not all(told.values()):
+        raise PackageError("the RPM header has no name or version")
+    text = json.dumps(told).encode()
+    yield Entry(HEADER, "file", len(text), content=io.BytesIO(text), is_metadata=True)
+    payload = decompressed(header.payload.open())
+    yield from _cpio(payload, _Listing(header))
+    # The compressor's checksum comes last.
+    payload.read(1 << 20)
+    _check_digest(header)
+
+
+def _check_digest(header: Header) -> None:
+    """rpm writes zstd with no checksum, so nothing else would show a changed byte."""
+    stated = header.strings(_PAYLOAD_DIGEST)[:1]
+    if stated and len(stated[0]) == _SHA256_DIGITS:
+        digest = hashlib.file_digest(header.payload.open(), "sha256").hexdigest()
+        if digest not in (*stated, *header.strings(_UNPACKED_DIGEST)):
+            raise header.payload.error("the payload does not match the header's digest", 0)
+
+
+class _Listing:
+    """The header's own list of the files."""
+
+    def __init__(self, header: Header) -> None:
+        self._header = header
+
+    def member(self, number: int) -> _Member:
+        if number >= len(self._files):
+            raise PackageError("the payload has a file that the header does not list")
+        base, folder, mode, size, _, *inode = self._files[number]
+        if folder >= len(self._folders):
+            raise PackageError("the header's list of files is damaged")
+        is_stored = self._last_names.get(tuple(inode), number) == number
+        has_bytes = stat.S_ISLNK(mode) or (stat.S_ISREG(mode) and is_stored)
+        name = self._folders[folder] + base
+        return _Member(name, mode, size if has_bytes else 0, tuple(inode), not is_stored)
+
+    @cached_property
+    def _folders(self) -> list[str]:
+        return self._header.strings(_FOLDERS)
+
+    @cached_property
+    def _files(self) -> list[tuple[str, int, int, int, int, int, int]]:
+        numbers = self._header.numbers
+        sizes = numbers(_LONG_SIZES) or numbers(_SIZES)
+        names, folders = self._header.strings(_BASE_NAMES), numbers(_FOLDER_NUMBERS)
+        modes, flags, devices, inodes = map(numbers, (_MODES, _FLAGS, _DEVICES, _INODES))
+        return list(zip(names, folders, modes, sizes, flags, devices, inodes, strict=False))
+
+    @cached_property
+    def _last_names(self) -> dict[tuple[int, ...], int]:
+        return {
+            (device, inode): number
+            for number, (_, _, mode, _, flags, device, inode) in enumerate(self._files)
+            if inode and stat.S_ISREG(mode) and not flags & _GHOST
+        }
+
+
+def _cpio(payload: IO[bytes], listing: _Listing) -> Iterator[Entry]:
     """Of a file's several names, the last carries the content."""
-    waiting: dict[int, list[str]] = defaultdict(list)
-    while True:
-        inode, mode, _, _, names, _, size, *_, name_size, _ = _fields(payload.read(_CPIO_HEADER))
-        name = _text(payload, name_size, -(_CPIO_HEADER + name_size) % 4).rstrip("\0")
-        if name == "TRAILER!!!":
-            break
-        if not stat.S_ISREG(mode):
-            target = _text(payload, size, -size % 4)
-            if stat.S_ISLNK(mode):
-                yield Entry(name, "symlink", target=target)
-        elif names > 1 and not size:
+    waiting: dict[tuple[int, ...], list[str]] = defaultdict(list)
+    while member := _next_member(payload, listing):
+        name, mode, size, inode, has_other_names = member
+        if stat.S_ISLNK(mode):
+            yield Entry(name, "symlink", target=_text(payload, size, -size % 4))
+        elif not stat.S_ISREG(mode):
+            _text(payload, size, -size % 4)
+            yield Entry(name, "other")
+        elif has_other_names and not size:
             waiting[inode].append(name)
+            yield Entry(name, "other")
         else:
             yield Entry(name, "file", size, content=payload)
             payload.read(-size % 4)
@@ -52,18 +117,28 @@ def _cpio(payload: IO[bytes]) -> Iterator[Entry]:
         yield Entry(empty, "file", content=payload)
 
 
-def _fields(header: bytes) -> list[int]:
-    if header.startswith(b"07070X"):
-        raise PackageError("its payload has RPM 6's layout for large files, which is not read")
-    try:
-        if len(header) == _CPIO_HEADER and header.startswith((b"070701", b"070702")):
-            return [int.from_bytes(bytes.fromhex(header[at : at + 8].decode())) for at in _FIELDS]
-    except ValueError:
-        pass
-    raise PackageError("a cpio header is damaged or cut short")
+def _next_member(payload: IO[bytes], listing: _Listing) -> _Member | None:
+    magic = payload.read(len(_BY_NUMBER))
+    if magic == _BY_NUMBER:
+        (number,) = _fields(payload, 1)
+        payload.read(2)
+        return None if number == _LAST_NUMBER else listing.member(number)
+    if magic not in _CPIO:
+        raise PackageError("a cpio header is damaged or cut short")
+    inode, mode, _, _, names, _, size, major, minor, _, _, name_size, _ = _fields(payload, 13)
+    name = _text(payload, name_size, -(_CPIO_HEADER + name_size) % 4).rstrip("\0")
+    member = _Member(name, mode, size, (major, minor, inode), names > 1)
+    return None if name == "TRAILER!!!" else member
+
+
+def _fields(payload: IO[bytes], count: int) -> list[int]:
+    text = payload.read(8 * count)
+    if len(text) < 8 * count or text.strip(b"0123456789abcdefABCDEF"):
+        raise PackageError("a cpio header is damaged or cut short")
+    return [int(text[at : at + 8], 16) for at in range(0, len(text), 8)]
 
 
 def _text(payload: IO[bytes], size: int, padding: int) -> str:
-    if size > _LONGEST_NAME:
+    if size > LONGEST_NAME:
         raise PackageError("a cpio name is too long")
     return payload.read(size + padding)[:size].decode(errors="backslashreplace")
