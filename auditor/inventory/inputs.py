@@ -28,9 +28,15 @@ def as_text(path: str | Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
+def real(path: Path) -> Path:
+    """`Path.resolve` raises RuntimeError for links that go in a circle."""
+    return Path(os.path.realpath(path))
+
+
 def check_exists(path: Path) -> None:
     if not (path.is_dir() or path.is_file()):
-        reason = "is neither a file nor a folder" if path.exists() else "does not exist"
+        absence = "is a link that leads nowhere" if path.is_symlink() else "does not exist"
+        reason = "is neither a file nor a folder" if path.exists() else absence
         raise UsageError(f"{path} {reason}")
 
 
@@ -40,18 +46,27 @@ def walk(root: Path) -> Tree:
     if root.is_file():
         tree.files[as_text(root.name)] = root
         return tree
-    errors: list[OSError] = []
-    for folder, folders, files in os.walk(root, onerror=errors.append):
-        for path in (Path(folder, entry) for entry in (*folders, *files)):
-            name = as_text(path.relative_to(root))
+    # A list, since os.walk recurses and a tree can be deeper than Python's stack.
+    folders = [(root, "")]
+    while folders:
+        folder, start = folders.pop()
+        try:
+            with os.scandir(folder) as listing:
+                entries = list(listing)
+        except OSError as error:
+            tree.failures[start.removesuffix("/") or "."] = error
+            continue
+        for entry in entries:
+            name, path = start + as_text(entry.name), folder / entry.name
             try:
-                if path.is_symlink():
+                if entry.is_symlink():
                     tree.links[name] = as_text(path.readlink())
-                elif path.is_file():
+                elif entry.is_dir():
+                    folders.append((path, f"{name}/"))
+                elif entry.is_file():
                     tree.files[name] = path
             except OSError as error:
-                errors.append(error)
-    tree.failures = {as_text(Path(each.filename).relative_to(root)): each for each in errors}
+                tree.failures[name] = error
     return tree
 
 

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 _CONFIGURED_PREFIX = re.compile(r"""(?:^|[\s'"])--?prefix[= ]['"]?(/[^\s'"]*)""")
 _PKG_CONFIG_PREFIX = re.compile(r"^prefix\s*=\s*(/\S*)", re.MULTILINE)
+_PKG_CONFIG_START = 1 << 16
 PKG_CONFIG_FILES = ("mpich.pc", "ompi.pc", "ucx.pc")
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 ENVIRONMENT = "/[environment]"
@@ -23,7 +24,8 @@ def configured_prefix(configure: str) -> str | None:
 
 
 def pkg_config_prefix(path: Path) -> str | None:
-    match = _PKG_CONFIG_PREFIX.search(path.read_text(encoding="utf-8", errors="replace"))
+    with path.open(encoding="utf-8", errors="replace") as stream:
+        match = _PKG_CONFIG_PREFIX.search(stream.read(_PKG_CONFIG_START))
     return normalised(match[1]) if match else None
 
 

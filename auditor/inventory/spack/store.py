@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from auditor.inventory.inputs import real
 from auditor.inventory.spack.record import read_record, record_in
 from auditor.spec.spack.node import Node, SpackError
 from auditor.spec.spack.recipe import MPI_PROVIDERS
@@ -45,17 +46,18 @@ def prefixes_if_a_store(folder: Path) -> list[Path] | None:
 def prefixes_in(store: Path) -> list[Path]:
     """With the folders that may not be entered, since they may hide some."""
     found = _prefixes(_unpadded(store), _GREATEST_DEPTH, follow_links=True)
-    return list(dict.fromkeys(map(Path.resolve, found)))
+    return list(dict.fromkeys(map(real, found)))
 
 
 def has_own_libraries(folder: Path) -> bool:
     """Outside Spack's prefixes and views."""
-    for here, folders, files in os.walk(folder):
-        folders[:] = [
-            name for name in folders if not name.startswith(".") and not record_in(Path(here, name))
-        ]
-        if any(not os.path.islink(Path(here, name)) for name in filter(_LIBRARY.fullmatch, files)):
+    waiting = [folder]
+    while waiting:
+        here = waiting.pop()
+        _, _, files = next(os.walk(here), (None, None, list[str]()))
+        if any(not os.path.islink(here / name) for name in filter(_LIBRARY.fullmatch, files)):
             return True
+        waiting += [e for e in _folders_in(here) if not os.path.islink(e) and not record_in(e)]
     return False
 
 
@@ -92,6 +94,8 @@ def _folders_in(folder: Path) -> list[Path]:
 
 def _unpadded(store: Path) -> Path:
     """`padded_length` nests a store in folders of one name, the last of them cut short."""
-    inner = (each for each in _folders_in(store) if _PADDING.startswith(each.name.rstrip("_")))
-    padding = next(inner, None)
-    return _unpadded(padding) if padding and not os.path.islink(padding) else store
+    while True:
+        inner = (each for each in _folders_in(store) if _PADDING.startswith(each.name.rstrip("_")))
+        if not (padding := next(inner, None)) or os.path.islink(padding):
+            return store
+        store = padding

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from auditor.errors import UsageError
-from auditor.inventory.inputs import as_text
+from auditor.inventory.inputs import as_text, real
 from auditor.inventory.spack import store as stores
 from auditor.inventory.spack.record import record_in
 from auditor.spec.problems import SpecError
@@ -37,7 +37,7 @@ class Survey:
 
 def survey(path: Path, store: Path | None = None) -> Survey | None:
     """None for any other kind of path."""
-    path = path.resolve()
+    path = real(path)
     if os.path.isfile(path) and (path.suffix == ".lock" or path.name == _MANIFEST):
         return _environment(path if path.suffix == ".lock" else path.with_name(_LOCKFILE), store)
     if not os.path.isdir(path) or record_in(path):
@@ -69,7 +69,7 @@ def _environment(lockfile: Path, store: Path | None) -> Survey:
     except SpackError as error:
         raise UsageError(f"{lockfile} {error}") from None
     candidates = [each for view in folder.glob(".spack-env/*") for each in _behind_view(view)]
-    for each in [store.resolve()] if store else _stores_of(folder):
+    for each in [real(store)] if store else _stores_of(folder):
         candidates += stores.prefixes_in(each)
     installed = {spec.hash: each for each in reversed(candidates) if (spec := stores.spec_at(each))}
     mpis = [
@@ -100,12 +100,12 @@ def _stores_of(environment: Path) -> Iterator[Path]:
         root = tree if isinstance(tree, str) else tree["root"]
         for name, folder in (("env", environment), ("spack", spack)):
             root = root.replace(f"${{{name}}}", f"${name}").replace(f"${name}", str(folder))
-        yield (environment / os.path.expanduser(os.path.expandvars(root))).resolve()
+        yield real(environment / os.path.expanduser(os.path.expandvars(root)))
     if spack:
-        yield (spack / "opt/spack").resolve()
+        yield real(spack / "opt/spack")
 
 
 def _behind_view(view: Path) -> list[Path]:
     """A view links to each package's record."""
-    links = filter(Path.is_symlink, sorted(view.glob(".spack/*/spec.*")))
+    links = filter(os.path.islink, sorted(view.glob(".spack/*/spec.*")))
     return list(dict.fromkeys(link.resolve().parents[1] for link in links if os.path.isfile(link)))
