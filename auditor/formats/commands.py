@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+LONGEST_LINE = 4 << 20
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _WORD = re.compile(r"""(?:[^\s'"`;]|'[^']*'|"[^"]*"|`[^`]*`)+|;""")
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
@@ -32,13 +33,14 @@ class Command(NamedTuple):
 
 def logical_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     """Without colours, and with those that a backslash continues joined."""
-    start, parts = 1, []
+    start, parts, length = 1, [], 0
     for number, line in enumerate(lines, 1):
         line = _COLOUR.sub("", line).rstrip()
         parts.append(line.removesuffix("\\"))
-        if not line.endswith("\\"):
+        length += len(line)
+        if not line.endswith("\\") or length > LONGEST_LINE:
             yield start, " ".join(parts)
-            start, parts = number + 1, []
+            start, parts, length = number + 1, [], 0
     if parts:
         yield start, " ".join(parts)
 

@@ -9,9 +9,11 @@ from auditor.formats.commands import Command, commands_in, logical_lines, unquot
 from auditor.formats.flags import family, in_effect, spelled
 from auditor.inventory.log_facts import Configure, Log, Override, Sighting
 
-_FLAG_VARIABLE = re.compile(r"(?:-D)?(\w*FLAGS\w*|LIBS|CC|CXX|FC|F77)(?::\w+)?=(.*)")
+_FLAG_VARIABLE = re.compile(r"(?:-D)?(\w{0,99}FLAGS\w{0,99}|LIBS|CC|CXX|FC|F77)(?::\w+)?=(.*)")
 _OUTPUT_VARIABLE = re.compile(r"(?:MPICHLIB_)?(C|CXX|F|FC|LD)FLAGS=(.*)")
-_PROJECT = re.compile(r"It was created by (.+) configure|Configuring (MPICH|MVAPICH)\d? version")
+_PROJECT = re.compile(
+    r"It was created by (.{1,99}) configure|Configuring (MPICH|MVAPICH)\d? version"
+)
 _UNRECOGNIZED = re.compile(r"unrecognized options?: (--[\w-]+(?:, --[\w-]+)*)")
 # configure tries flags that it will not use, and compilers quote the flags that they refuse.
 _NOT_A_BUILD_COMMAND = re.compile(r"^configure:\d+: |\bchecking |\b(warning|error): ")

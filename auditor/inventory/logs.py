@@ -3,18 +3,21 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from auditor.errors import UsageError
+from auditor.formats.commands import LONGEST_LINE
 from auditor.inventory.facts import File
 from auditor.inventory.inputs import Tree, as_text, walk
 from auditor.inventory.log_facts import Log
 from auditor.inventory.scan import unreadable
+from auditor.units import format_size
 
 _COMPRESSED = r"(\.(gz|bz2|xz|zst))?"
 _IN_A_FOLDER = re.compile(rf".*(\.log|spack-build-out\.txt){_COMPRESSED}")
 _SPACKS_OWN = re.compile(rf"(.*/)?\.spack/(spack-build-out\.txt|.*/config\.log){_COMPRESSED}")
-_LONGEST_LINE = 4 << 20
+MOST_TEXT, MOST_LINES = 1_000_000_000, 10_000_000
 
 Logs = tuple[list[Log], list[File]]
 """Those that were read, and those that could not be."""
@@ -59,5 +62,9 @@ def _lines(path: Path) -> Iterator[str]:
 
     with path.open("rb") as stream:
         text = io.TextIOWrapper(decompressed(stream), "utf-8-sig", errors="backslashreplace")
-        while line := text.readline(_LONGEST_LINE):
+        size = 0
+        for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE), "")):
+            size += len(line)
+            if size > MOST_TEXT or number >= MOST_LINES:
+                raise OSError(f"it has over {format_size(MOST_TEXT)} or {MOST_LINES:,} lines")
             yield line

@@ -4,6 +4,7 @@ Every scalar stays the text that was typed, and the models convert it. That is w
 `version: 4.10` is not 4.1, and `name: no` is not false.
 """
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,16 @@ from typing import Any
 import yaml
 
 from auditor.spec.problems import Key, Place, Problem, SpecError
+from auditor.units import format_size
 
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
 # Aliases let a few lines expand without bound, or contain themselves.
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
+MAX_BYTES = 4_000_000
+"""Of a file, and of all its values once the aliases are expanded."""
+_NO_TEXT = re.compile(r"[\0\ud800-\udfff]")
 _SYNTAX_HINTS = {
     "\t": "Indent and separate with spaces, not tabs.",
     "\N{NO-BREAK SPACE}": "There is a no-break space here, as web pages have; retype it.",
@@ -36,7 +41,8 @@ class Layer:
 
     def place(self, *keys: Key) -> tuple[Key, Place]:
         """Of these keys, the one written last; else the nearest section around the first."""
-        for key in reversed(self.places):
+        # With one key there is no order to ask, and a search for each mistake would be quadratic.
+        for key in reversed(self.places) if len(keys) > 1 else self.places.keys() & keys:
             if key in keys:
                 return key, self.places[key]
         if len(keys[0]) > 1:
@@ -54,7 +60,7 @@ class Layer:
 
     def remove(self, key: Key) -> None:
         section = self.get(key[:-1])
-        if isinstance(section, dict):
+        if key and isinstance(section, dict):
             section.pop(key[-1], None)
 
     def overlay(self, top: "Layer") -> None:
@@ -84,9 +90,13 @@ def _new_section(parent: dict[str, Any], name: str) -> dict[str, Any]:
 def read_file(path: Path) -> Layer:
     layer = Layer(Place(str(path), folder=path.absolute().parent))
     try:
-        root = _compose(path.read_bytes(), layer.origin, numbered=True)
+        with path.open("rb") as stream:
+            text = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise SpecError([Problem(layer.origin, (), f"cannot be read: {error.strerror}")]) from None
+    if len(text) > MAX_BYTES:
+        raise SpecError([Problem(layer.origin, (), f"is over {format_size(MAX_BYTES)}")])
+    root = _compose(text, layer.origin, numbered=True)
     if not isinstance(root, yaml.MappingNode):
         message = "is empty" if root is None else "is not a set of `key: value` lines"
         raise SpecError([Problem(layer.origin, (), message)])
@@ -99,7 +109,7 @@ def read_assignment(assignment: str) -> Layer:
     layer = Layer(Place(f"--set {assignment}", folder=Path.cwd()))
     name, equals, text = assignment.partition("=")
     key = tuple(name.strip().split("."))
-    if not equals or not all(key):
+    if not equals or not all(key) or len(key) > MAX_DEPTH:
         example = "For example: --set mpich.version=4.1.1"
         layer.problems.append(Problem(layer.origin, (), "is not KEY=VALUE", example))
         return layer
@@ -128,6 +138,8 @@ def _compose(text: str | bytes, origin: Place, *, numbered: bool) -> yaml.Node |
     except yaml.reader.ReaderError as error:
         message = f"is not UTF-8 text: {error.reason} at byte {error.position}"
         raise SpecError([Problem(origin, (), message, "Save it as UTF-8.")]) from None
+    except (ValueError, OverflowError):
+        raise SpecError([Problem(origin, (), "has a number or an escape out of range")]) from None
     except RecursionError:
         raise SpecError([Problem(origin, (), "nests too deeply")]) from None
     return node
@@ -147,6 +159,7 @@ class _Reader:
     layer: Layer
     numbered: bool
     values_read: int = 0
+    text_read: int = 0
 
     def value(self, node: yaml.Node, key: Key) -> Any:
         self.values_read += 1
@@ -159,7 +172,17 @@ class _Reader:
             for index, item in enumerate(node.value):
                 self.layer.places[(*key, index)] = self._place(item)
             return [self.value(item, (*key, index)) for index, item in enumerate(node.value)]
-        return None if node.tag == _NULL and node.value else node.value
+        return None if node.tag == _NULL and node.value else self._text(node)
+
+    def _text(self, node: yaml.Node) -> str:
+        text: str = node.value
+        self.text_read += len(text)
+        if self.text_read > MAX_BYTES:
+            message = f"holds more than {format_size(MAX_BYTES)} of text"
+            raise SpecError([Problem(self._place(node), (), message, "Check its aliases.")])
+        if odd := _NO_TEXT.search(text):
+            raise SpecError([Problem(self._place(node), (), f"holds {odd[0]!a}, which is no text")])
+        return text
 
     def _mapping(self, node: yaml.MappingNode, key: Key) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -170,7 +193,7 @@ class _Reader:
                 merged = self._merged(value_node, key) | merged
             elif not isinstance(name_node, yaml.ScalarNode):
                 self.layer.problems.append(Problem(place, key, "a key must be a plain word"))
-            elif name_node.value in own:
+            elif self._text(name_node) in own:
                 repeated = (*key, name_node.value)
                 message = f"is repeated (first at {self.layer.places[repeated]})"
                 self.layer.problems.append(Problem(place, repeated, message, "Keep one of them."))

@@ -30,7 +30,7 @@ def locate(reference: str, shipped: Path, folder: Path) -> Path:
     if reference in names(shipped):
         return shipped / f"{reference}.yaml"
     path = folder / os.path.expanduser(reference)
-    if not path.exists() or path.is_dir():
+    if not os.path.exists(path) or path.is_dir():  # noqa: PTH110 - Path raises for a long name.
         raise NotFoundError(reference, suggest(Path(reference).name, names(shipped)))
     return path
 

@@ -12,6 +12,8 @@ from auditor.spec.problems import Key, SpecError, closest, dotted, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 
+# Each takes a search for what was meant, and a file with more is not a spec at all.
+MOST_COMPLAINTS = 200
 # What pydantic adds to the place of a mapping's key, as opposed to its value.
 _BAD_KEY = "[key]"
 _EXPECTED = {
@@ -45,8 +47,9 @@ def salvage(layer: Layer, model: type[Model]) -> Salvage[Model]:
     try:
         result.model = model.model_validate(layer.data)
     except ValidationError as error:
-        for details in error.errors():
-            result.doubtful += _complain(layer, model, details)
+        for number, details in enumerate(error.errors()):
+            if number < MOST_COMPLAINTS:
+                result.doubtful += _complain(layer, model, details)
             layer.remove(_removable(details["loc"]))
         result.model = _validate_remainder(layer, model, result.doubtful)
     return result

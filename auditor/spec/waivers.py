@@ -12,6 +12,7 @@ from auditor.spec.layers import read_file
 from auditor.spec.rule_ids import RuleId
 from auditor.spec.validation import validate
 
+MOST_PAIRS = 10_000
 NEVER_WAIVED = (
     "benchmark-incomplete",
     "probe-failed",
@@ -51,6 +52,12 @@ class Entry(Section):
     max_size: Size | None = None
     severity: Literal["error", "warning", "note"] = "error"
     variants: Names = []
+
+    @model_validator(mode="after")
+    def _is_few(self) -> Self:
+        if len(self.path) * len(self.subject) > MOST_PAIRS:
+            raise ValueError(f"has over {MOST_PAIRS:,} pairs of path and subject; use a pattern")
+        return self
 
     @model_validator(mode="after")
     def _caps_a_size(self) -> Self:

@@ -17,12 +17,14 @@ _CUT_ROW = re.compile(r"P?MPIX?_\w+(\s+[\d.]+){1,5}")
 
 def read_caliper(lines: Sequence[Line]) -> list[Table]:
     tables = [table := _new()]
+    functions: set[object] = set()
     for at, text in lines:
         row = _row(text)
-        is_repeated = row and any(each["function"] == row["function"] for each in table.rows)
-        if _HEADER.match(text) or is_repeated:
+        if _HEADER.match(text) or (row and row["function"] in functions):
             tables.append(table := _new())
+            functions.clear()
         if row:
+            functions.add(row["function"])
             table.rows.append(row)
             table.line = table.line or at
         elif _CUT_ROW.fullmatch(text):

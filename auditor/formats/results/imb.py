@@ -58,7 +58,9 @@ class _Run:
     def _finish(self) -> None:
         """In a paste of several runs, the last one's end must not vouch for the others."""
         self._is_open = False
-        sized = {n: t for n, t in enumerate(self.tables) if n >= self._first and t.largest_size}
+        sized = {
+            n: t for n, t in enumerate(self.tables[self._first :], self._first) if t.largest_size
+        }
         do_differ = len({table.largest_size for table in sized.values()}) > 1
         for number, table in sized.items():
             if self._largest:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from auditor.formats.results.table import Remark, Row, Table
+from auditor.formats.results.table import BYTES, Remark, Row, Table
 
 Line = tuple[int, str]
 _ESCAPE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
@@ -23,16 +23,17 @@ _ENDING = re.compile(
     r"|Caught signal|exited on signal|Process received signal|terminated with signal"
     r"|CANCELLED AT|DUE TO TIME LIMIT|srun: error|job killed|oom[-_]kill|died from signal"
     r"|(^|line \d+: +\d+ )(Killed|Terminated|Aborted)\b|APPLICATION TIMED OUT"
-    r"|^\^C|Ctrl-C|forcing job termination|non-zero (exit code|status)|Assertion.* failed",
+    r"|^\^C|Ctrl-C|forcing job termination|non-zero (exit code|status)|Assertion.{0,500} failed",
     re.IGNORECASE,
 )
 _ERROR = re.compile(r"(?<!\b0 )(?<!\bno )\b(error|fatal|failed|abort(ed|ing)?)\b", re.IGNORECASE)
 _MOST_MESSAGES, _LONGEST_MESSAGE = 20, 300
+_LONGEST_LINE = 4000
 
 
 def lines_of(text: str) -> list[Line]:
     plain = _ESCAPE.sub("", text).replace("\N{NO-BREAK SPACE}", " ").split("\n")
-    return [(number, _unlabelled(line)) for number, line in enumerate(plain, 1)]
+    return [(number, _unlabelled(line[:_LONGEST_LINE])) for number, line in enumerate(plain, 1)]
 
 
 def _unlabelled(line: str) -> str:
@@ -82,7 +83,8 @@ def add_row(table: Table, line: Line, keys: Sequence[str]) -> bool:
 
 def _is_the_next_size(table: Table, text: str) -> bool:
     """Or its first digits; a lone 0 is more likely an exit status."""
-    return text.isdecimal() and f"{2 * table.largest_size}".startswith(text)
+    last = table.rows[-1].get(BYTES, 0) if table.rows else 0
+    return text.isdecimal() and isinstance(last, int) and f"{2 * last}".startswith(text)
 
 
 def tells_of_death(text: str) -> bool:

@@ -9,7 +9,7 @@ from auditor.formats.results.table import BYTES, Table, key_for
 
 TITLE = re.compile(r"#?\s*OSU (MPI.*?) Test(?: v\d\S*)?$")
 _HEADING = re.compile(
-    r"Size|Iterations|Validation|Messages/s|MB/s|[A-Z][^()]*?\s?\((?:us|MB/s|%)\)|\S+"
+    r"Size|Iterations|Validation|Messages/s|MB/s|[A-Z][^()]{0,80}?\s?\((?:us|MB/s|%)\)|\S+"
 )
 _HEADER = re.compile(r"#?\s*(Size\s|Avg Latency|Overall\(us\))")
 _UNIT = re.compile(r"\(us\)|MB/s")

@@ -9,15 +9,21 @@ from auditor.formats.results import caliper, imb, osu
 from auditor.formats.results.lines import lines_of
 from auditor.formats.results.memory import TableError, read_memory
 from auditor.formats.results.table import Table
+from auditor.units import format_size
+
+LARGEST = 100_000_000
 
 
 def read_text(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        with path.open(encoding="utf-8-sig", errors="replace") as stream:
+            text = stream.read(LARGEST + 1)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     if "\0" in text[:100]:
         raise UsageError(f"{path} is not UTF-8 text; save it as that")
+    if len(text) > LARGEST:
+        raise UsageError(f"{path} is over {format_size(LARGEST)}; cut the results out of it")
     return text
 
 

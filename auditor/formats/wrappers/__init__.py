@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from auditor.formats.flags import canonical
-from auditor.formats.wrappers.words import Piece, Value, text_of, words_of
+from auditor.formats.wrappers.words import Allowance, Piece, Value, text_of, words_of
 
 Role = Literal["compiler", "flag", "folder", "field"]
 
@@ -92,12 +92,12 @@ def _open_mpi(text: str) -> Iterator[Setting]:
 
 def _pkg_config(text: str) -> Iterator[Setting]:
     variables = {"pcfiledir": [Piece("$pcfiledir", 0)], "pc_sysrootdir": []}
+    allowance = Allowance()
     for number, key, operator, written in _assignments(text):
         value = []
         for part in re.split(r"(\$\{[\w.-]+\})", written.partition("#")[0].replace('"', "")):
             known = variables.get(part[2:-1]) if part.startswith("${") else None
-            value += [Piece(part, number, key)] if known is None else known
-        value = value[:1000]
+            value += [Piece(part, number, key)] if known is None else allowance.taken(known)
         if operator == "=":
             variables[key] = value
             if key in _FOLDERS and value:
@@ -118,8 +118,9 @@ def _libtool(text: str) -> Iterator[Setting]:
 
 
 def _assignments(text: str) -> Iterator[tuple[int, str, str, str]]:
+    line, counted = 1, 0
     for match in re.finditer(r"(?m)^[ \t]*([\w.-]+)[ \t]*([=:])((?:\\\n|.)*)", text):
-        line = text.count("\n", 0, match.start()) + 1
+        line, counted = line + text.count("\n", counted, match.start()), match.start()
         yield line, match[1], match[2], match[3].replace("\\\n", " ").strip()
 
 

@@ -6,17 +6,19 @@ and tests of files depend on the caller, so they are left out. The environment i
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
 import tree_sitter
 import tree_sitter_bash
 from tree_sitter import Node
 
-from auditor.formats.wrappers.words import Piece, Value, text_of, words_of
+from auditor.formats.region import FormatError
+from auditor.formats.wrappers.words import Allowance, Piece, Value, text_of, words_of
 
 UNKNOWN, ARGUMENTS = "\N{OBJECT REPLACEMENT CHARACTER}", "\N{REPLACEMENT CHARACTER}"
 """Stand for the output of a command, and for the caller's arguments."""
-_LONGEST_VALUE, _DEEPEST, _MOST_STEPS = 10_000, 50, 20_000
+DEEPEST, MOST_STEPS = 100, 200_000
 _SPECIAL = {"@": ARGUMENTS, "*": ARGUMENTS, "#": "1", "0": UNKNOWN, "1": ARGUMENTS}
 _EXPANSION = re.compile(r"\$\{?(\w+|[@*#])(?:\[[@*]\])?(?:(:?[-=+])(.*))?\}?", re.DOTALL)
 _LITERALS = ("word", "number", "string_content", "extglob_pattern", "test_operator", "regex")
@@ -31,19 +33,24 @@ class Script:
         self.commands: list[list[Piece]] = []
         self._parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
         self._functions: dict[str, Node] = {}
-        self._first_line, self._depth, self._steps_left = 1, 0, _MOST_STEPS
+        self._running: set[str] = set()
+        self._first_line, self._depth, self._steps = 1, 0, 0
+        self._allowance, self._has_ended = Allowance(), False
         self._run(self._parser.parse(text.encode()).root_node)
+
+    @contextmanager
+    def _within(self, node: Node) -> Iterator[None]:
+        self._steps += 1
+        if self._depth >= DEEPEST or self._steps > MOST_STEPS:
+            raise FormatError("the script nests too deeply or runs too long", node.start_byte)
+        self._depth += 1
+        yield
+        self._depth -= 1
 
     def _run(self, node: Node) -> bool | None:
         """Whether it succeeds, if that is known."""
-        if self._depth >= _DEEPEST or self._steps_left <= 0:
-            return None
-        self._depth += 1
-        self._steps_left -= 1
-        try:
-            return self._statement(node)
-        finally:
-            self._depth -= 1
+        with self._within(node):
+            return None if self._has_ended else self._statement(node)
 
     def _statement(self, node: Node) -> bool | None:
         children = node.named_children
@@ -79,7 +86,7 @@ class Script:
         ]
         is_added = operator.type == "+=" or name.type == "subscript"
         earlier = self.variables.get(key, []) if is_added else []
-        self.variables[key] = (earlier + value)[:_LONGEST_VALUE]
+        self.variables[key] = self._allowance.taken(earlier) + value
 
     def _branch(self, node: Node) -> None:
         later = [each for each in node.children if each.type in ("elif_clause", "else_clause")]
@@ -118,13 +125,27 @@ class Script:
             return None
         # A function is followed only if its arguments are the script's own.
         if texts[0] in self._functions and texts[1:] in ([], [ARGUMENTS]):
-            return self._run(self._functions[texts[0]])
+            return self._call(texts[0])
         self.commands.append([word for value in values for word in words_of(value)])
         if texts[0] == "exec" and ARGUMENTS in texts:
-            self._steps_left = 0
+            self._has_ended = True
         return _OUTCOMES.get(texts[0])
 
+    def _call(self, name: str) -> bool | None:
+        """One that calls itself works through its arguments, as a loop does."""
+        if name in self._running:
+            return None
+        self._running.add(name)
+        outcome = self._run(self._functions[name])
+        self._running.remove(name)
+        return outcome
+
     def _value(self, node: Node) -> Value:
+        with self._within(node):
+            self._allowance.spend(node.end_byte - node.start_byte)
+            return self._allowance.taken(self._pieces(node))
+
+    def _pieces(self, node: Node) -> Value:
         source, line = _source(node), self._line(node)
         if node.type in ("simple_expansion", "expansion"):
             return self._expansion(node, source.strip(), line)
@@ -151,7 +172,7 @@ class Script:
             return [Piece(UNKNOWN, line)]
         name, operator = match[1], (match[2] or "")[-1:]
         value = [Piece(_SPECIAL[name], line)] if name in _SPECIAL else self.variables.get(name, [])
-        if operator and bool(text_of(value)) == (operator == "+"):
+        if operator and bool(text_of(self._allowance.taken(value))) == (operator == "+"):
             value = self._value(node.named_children[-1]) if match[3] != "}" else []
             if operator == "=":
                 self.variables[name] = value
@@ -167,11 +188,17 @@ def _source(node: Node) -> str:
 
 def _operands(node: Node) -> Iterator[Node]:
     """In the order written, since the parser gives `test`'s operators no precedence."""
-    for child in node.children:
-        yield from _operands(child) if child.type.endswith("ary_expression") else [child]
+    waiting = node.children[::-1]
+    while waiting:
+        if (child := waiting.pop()).type.endswith("ary_expression"):
+            waiting += child.children[::-1]
+        else:
+            yield child
 
 
 def _test(words: list[str]) -> bool | None:
+    if len(words) > DEEPEST:
+        return None
     for joints, decisive in ((("-o", "||"), True), (("-a", "&&"), False)):
         at = next((n for n, word in enumerate(words) if n and word in joints), None)
         if at is not None:

@@ -4,6 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from auditor.formats.region import FormatError
+
+MOST_EXPANDED, _COST_OF_A_PIECE = 2_000_000, 4
+
 
 class Piece(NamedTuple):
     text: str
@@ -30,3 +34,19 @@ def words_of(value: Value) -> Iterator[Piece]:
 
 def text_of(value: Value) -> str:
     return "".join(piece.text for piece in value)
+
+
+class Allowance:
+    """A variable that holds itself twice doubles with each line, so all that is used adds up."""
+
+    def __init__(self) -> None:
+        self._left = MOST_EXPANDED
+
+    def taken(self, value: Value) -> Value:
+        self.spend(sum(len(piece.text) + _COST_OF_A_PIECE for piece in value))
+        return value
+
+    def spend(self, characters: int) -> None:
+        self._left -= characters
+        if self._left < 0:
+            raise FormatError("its variables expand further than a wrapper's do", 0)

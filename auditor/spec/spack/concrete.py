@@ -7,7 +7,9 @@ from typing import Any
 
 from auditor.spec.layers import read_file
 from auditor.spec.spack.node import FLAGS, Node, SpackError, Value, value_of
+from auditor.units import format_size
 
+LARGEST = 100_000_000
 MALFORMED = (LookupError, TypeError, AttributeError, RecursionError)
 RECORDS = (".spack/spec.json", ".spack/spec.yaml")
 """Where a prefix keeps its spec."""
@@ -21,8 +23,13 @@ def load(path: Path, name: str | None = None) -> Entry:
     """The content of any of Spack's files."""
     if (name or path.name).lower().endswith((".yaml", ".yml")):
         return read_file(path).data
+    with path.open("rb") as stream:
+        if len(text := stream.read(LARGEST + 1)) > LARGEST:
+            raise SpackError(f"is over {format_size(LARGEST)}")
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(text)
+        # An escape can spell half a character, which no report could hold.
+        json.dumps(content, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
         raise SpackError(f"is not valid JSON: {error}") from None
     if not isinstance(content, dict):

@@ -1,5 +1,6 @@
 """The specs that a `spack.yaml` lists, with its definitions and matrices expanded."""
 
+import os
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -118,9 +119,9 @@ def _included(
         is_plain = isinstance(item, str) or ("path" in item and "when" not in item)
         name = item if isinstance(item, str) else item.get("path") or item.get("git")
         path = folder / name.removeprefix("$env/")
-        files = sorted(path.glob("*.yaml")) if path.is_dir() else [path]
+        files = sorted(path.glob("*.yaml")) if os.path.isdir(path) else [path]  # noqa: PTH112
         files = [each for each in files if each.suffix == ".yaml" and each.name != "spack.yaml"]
-        if not (is_plain and files and all(map(Path.is_file, files))):
+        if not (is_plain and files and all(map(os.path.isfile, files))):
             unread.append(f"include: {name}")
             continue
         for file in (each for each in map(Path.resolve, files) if each not in seen):

@@ -11,7 +11,7 @@ def numbers(version: str) -> tuple[float, ...]:
     if version in _BRANCHES:
         return (inf,)
     match = re.match(r"\d+([._-]\d+)*", version)
-    return tuple(map(int, re.findall(r"\d+", match[0]))) if match else (-1,)
+    return tuple(map(int, re.findall(r"\d{1,18}", match[0]))) if match else (-1,)
 
 
 def admits(constraints: Iterable[str], version: str) -> bool:
