@@ -88,7 +88,7 @@ def _holding(region: Region, parts: dict[str, Region]) -> elf.Elf:
 
 
 def _dwarf(path: Path) -> None:
-    with scan.opened(path) as region:
+    with suppress(FormatError), scan.opened(path) as region:
         parts, offset = {}, 0
         contents = path.read_bytes().split(seeds.BETWEEN_SECTIONS)
         for name, content in zip(seeds.DWARF_SECTIONS, contents, strict=False):
