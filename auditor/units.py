@@ -56,7 +56,7 @@ def format_duration(seconds: float) -> str:
 
 def release(version: str) -> tuple[int, int]:
     """The major and minor number: (4, 10) for 4.10.1rc2, and (9, 0) for 9."""
-    major, minor, *_ = [*re.findall(r"\d+", version), "0"]
+    major, minor, *_ = [*re.findall(r"\d{1,18}", version), "0"]
     return int(major), int(minor)
 
 

@@ -17,6 +17,8 @@ from auditor.inventory.facts import YaksaLevel
 
 UNATTRIBUTED = "[unattributed]"
 _LARGEST_SYMBOLS = 20
+# The demangler recurses in C++, and a far longer name overflows its stack.
+_LONGEST_MANGLED = 8192
 # More than any one source file's static functions; a longer run is someone else's code.
 _LONGEST_RUN = 256_000
 
@@ -94,7 +96,7 @@ def yaksa_levels(counted: Tally) -> list[YaksaLevel]:
 def demangled(name: bytes) -> str:
     text = name.decode(errors="backslashreplace")
     # Without that prefix, the function `f` would be read as the type `float`.
-    if text.startswith("_Z"):
+    if text.startswith("_Z") and len(text) <= _LONGEST_MANGLED:
         with suppress(ValueError):
             return pycxxfilt.demangle(text) or text
     return text or "[unnamed]"

@@ -1,6 +1,5 @@
 """Paths to one install. Nothing is run, and no link is followed out of the tree."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -20,6 +19,7 @@ from auditor.inventory.logs import named_logs, spack_logs
 from auditor.inventory.placement import locate
 from auditor.inventory.scan import Scanned, opened, scan_file, unreadable
 from auditor.inventory.scanners import scan_tree
+from auditor.inventory.scratch import scratch_folder
 from auditor.inventory.spack.dependencies import Dependencies, prefix_by_run_paths
 from auditor.inventory.spack.record import asked_spec
 from auditor.inventory.stripped import explained
@@ -97,8 +97,7 @@ def _tree(path: Path, scratch: ExitStack, limit: int | None) -> Tree:
         return walk(path)
     from auditor.inventory.unpack import unpack
 
-    folder = scratch.enter_context(tempfile.TemporaryDirectory(prefix="mpiaudit-"))
-    return unpack(path, container, Path(folder), limit)
+    return unpack(path, container, scratch.enter_context(scratch_folder()), limit)
 
 
 def _scan(

@@ -11,7 +11,7 @@ from auditor.inventory.packaging import text_of
 _LOADER_CONF = re.compile(r"(.*/)?ld\.so\.conf(\.d/.*\.conf)?")
 _ENVIRONMENT = re.compile(r".*(modulefiles/.*|activate\.d/.*\.sh|(vars|init|env)[^/]*\.sh)")
 # A variable in the syntax of sh, Tcl or Lua, which is taken for some folder of the install.
-_FOLDER = re.compile(r"""(\$\{?\w+\}?|\w+, *["'])?([/\w.+-]*\blib[/\w.+-]*)""")
+_FOLDER = re.compile(r"""(\$\{?\w{1,99}+\}?|\w{1,99}, *["'])?([/\w.+-]{0,999}\blib[/\w.+-]*)""")
 
 
 def library_path(trees: Sequence[Tree], mapping: Mapping) -> list[str]:
