@@ -99,7 +99,8 @@ def _root(folder: Path) -> Path:
 
 
 def rpms(folder: Path) -> list[bytes]:
-    return [packages.rpm(_root(folder), "ufdio").read_bytes()]
+    path = packages.rpm(_root(folder), "ufdio")
+    return [path.read_bytes(), packages.with_numbered_members(path).read_bytes()]
 
 
 def other_packages(folder: Path) -> list[bytes]:

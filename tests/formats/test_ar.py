@@ -37,6 +37,13 @@ def test_a_thin_archive_is_listed_but_not_followed(objects, tmp_path):
     assert not file.gpu
 
 
+def test_an_archive_that_is_cut_between_two_members_is_unreadable(objects, tmp_path):
+    run("ar", "qcs", archive := tmp_path / "libx.a", objects[0], objects[2])
+    content = archive.read_bytes()
+    archive.write_bytes(content[: content.rindex(b"same.o/")])
+    assert "a member that the index lists" in scan_file(archive, "libx.a").error
+
+
 def test_bsd_names_and_a_wide_index(write):
     content = member("/SYM64/", bytes(8)) + member("#1/12", b"__.SYMDEF\0\0\0" + bytes(8))
     content += member("#1/12", b"long name.o\0" + b"abc")

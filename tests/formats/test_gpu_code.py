@@ -77,6 +77,33 @@ def test_a_compressed_bundle_shares_its_bytes_among_its_targets(version, method,
     assert big.bytes == pytest.approx(3 * small.bytes, abs=3)
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_llvms_offload_binaries(version, scan):
+    nvidia = "nvptx64-nvidia-cuda"
+    entries = [
+        ("amdgcn-amd-amdhsa", "gfx90a:xnack-", 2, b"a" * 24),
+        (nvidia, "sm_80", 1, b"b" * 16),
+        (nvidia, "sm_80", 2, b"c" * 8),
+        (nvidia, "sm_90", 4, fatbin(fatbin_entry(90, 32))),
+        ("x86_64-pc-linux-gnu", "", 1, b"d" * 8),
+    ]
+    groups = [entries] if version == 2 else [[entry] for entry in entries]
+    content = b"".join(binaries.offload_binary(*group, version=version) for group in groups)
+    assert rows(scan({".llvm.offloading": content})) == [
+        ("gfx90a:xnack-", "amdgpu", 1, 24, 24),
+        ("sm_80", "cubin", 1, 16, 16),
+        ("sm_90", "cubin", 1, 32, 32),
+        ("lto_80", "lto", 1, 8, 8),
+    ]
+
+
+def test_an_object_with_relocatable_hip_code(tmp_path, write):
+    path, code = binaries.compile_c(tmp_path / "k.o", "-c"), write(b"BC" * 8, "code")
+    for label in ("hip-amdgcn-amd-amdhsa--gfx90a:xnack-", "host-x86_64-pc-linux-gnu-"):
+        binaries.run("objcopy", f"--add-section=__CLANG_OFFLOAD_BUNDLE__{label}={code}", path)
+    assert rows(scan_file(path, "k.o")) == [("gfx90a:xnack-", "amdgpu", 1, 16, 16)]
+
+
 @pytest.mark.parametrize(
     "sections",
     [
@@ -85,6 +112,9 @@ def test_a_compressed_bundle_shares_its_bytes_among_its_targets(version, method,
         {".nv_fatbin": b"not a fat binary"},
         {".hip_fatbin": bundle(TARGETS)[:-8]},
         {".hip_fatbin": bundle(TARGETS)[:40]},
+        {".nv_fatbin": fatbin(fatbin_entry(80, flags=0x8000, unpacked=1 << 40))},
+        {".hip_fatbin": compressed_bundle(bundle(TARGETS) + bytes(40_000_000), 1)},
+        {".llvm.offloading": binaries.offload_binary(("amdgcn", "gfx90a", 1, bytes(16)))[:-8]},
         {".hip_fatbin": compressed_bundle(bundle(TARGETS), 1)[:-8]},
     ],
 )

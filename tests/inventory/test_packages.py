@@ -1,15 +1,22 @@
+import errno
 import os
+import shutil
+import signal
+import subprocess
+import sys
 import tarfile
 import tempfile
+import zipfile
 from functools import partial
 
 import pytest
 
 from auditor import pipeline
 from auditor.inventory import unpack
+from auditor.inventory.scratch import scratch_folder
 from tests.support import packages
 from tests.support.audits import audit, findings, grave, subjects
-from tests.support.binaries import library, named_library, program
+from tests.support.binaries import library, named_library, program, run
 
 KINDS = {
     **{
@@ -26,6 +33,7 @@ KINDS = {
         for each in ("", ".gz", ".bz2", ".xz", ".zst")
     },
     "wheel": (packages.wheel, "wheel"),
+    "rpm-6": (lambda root: packages.with_numbered_members(packages.rpm(root, "ufdio")), "rpm"),
 }
 
 
@@ -158,3 +166,101 @@ def test_the_limits(root, mpiaudit, monkeypatch):
 def test_an_unpacked_package_is_known_even_by_damaged_metadata(path, profile, content, root, write):
     write(content, f"root/{path}")
     assert audit(root).profile == profile
+    if path == "info/index.json":
+        assert errors(audit(root)) == ["it is not the JSON that conda writes"]
+
+
+def errors(result):
+    return [file.error for file in result.files if file.error]
+
+
+def test_a_changed_byte_in_an_rpm(root):
+    (root / "usr/noise").write_bytes(noise := os.urandom(20_000))
+    path = packages.rpm(root)
+    path.write_bytes(path.read_bytes().replace(noise[9000:9016], bytes(16)))
+    (error,) = errors(audit(path))
+    assert "digest" in error or "damaged" in error
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "error"),
+    [
+        ("second", b"second".ljust(100, b"\0"), bytes(512), "is blank"),
+        ("second", b"second", b"Second", "is damaged"),
+        ("é", b"11 path=", b"00 path=", "is damaged"),
+        ("x" * 200_000, b"", b"", "over 128 KiB"),
+        ("x" * 5000, b"", b"", "over 4,096 characters"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_tar_header_is_not_the_end(name, old, new, error, write):
+    content = bytearray(packages.tar_bytes({"first": "1", name: "2", "third": "3"}))
+    content[(at := content.index(old)) : at + len(new)] = new
+    result = audit(write(bytes(content), "mpi.tar"))
+    assert [file.path for file in result.files] == ["first", "mpi.tar"]
+    assert error in errors(result)[0]
+    assert "offset 0x" in errors(result)[0]
+
+
+def test_the_oldest_tar_and_the_frame_that_pzstd_starts_with(root, tmp_path, write):
+    run("tar", "--format=v7", "-cf", old := tmp_path / "old", "-C", root, ".")
+    skipped = b"\x50\x2a\x4d\x18\4\0\0\0" + bytes(4)
+    framed = write(skipped + packages.tarball(root, ".tar.zst").read_bytes(), "framed")
+    assert [grave(audit(each)) for each in (old, framed)] == [{"rpath-build-dir"}] * 2
+
+
+def test_a_zip_that_could_expand_without_limit(root):
+    with zipfile.ZipFile(path := packages.wheel(root), "a", zipfile.ZIP_BZIP2) as packed:
+        packed.writestr("zeros", bytes(1000))
+    assert "oddly packed" in errors(audit(path))[0]
+
+
+@pytest.mark.parametrize("suspect", ["SUSPECT_BYTES", "SUSPECT_ENTRIES"])
+def test_many_small_members_are_measured_before_they_are_written(suspect, write, monkeypatch):
+    members = {f"{n:03}": "x" * 10_000 for n in range(100)}
+    path = write(packages.tar_bytes(members, mode="w:bz2"), "mpi.tar.bz2")
+    monkeypatch.setattr(unpack, suspect, 3)
+    result = audit(path, max_unpacked=900_000)
+    assert "--max-unpacked" in errors(result)[0]
+    assert len(result.files) < 10
+    with scratch_folder() as folder:
+        assert len(unpack.unpack(path, "tar", folder, 1_000_000).files) == 100
+
+
+def test_folders_count_as_entries(write, monkeypatch):
+    monkeypatch.setattr(unpack, "MOST_ENTRIES", 5)
+    folders = {f"{n}": (tarfile.DIRTYPE, "") for n in range(6)}
+    assert "entries" in errors(audit(write(packages.tar_bytes(folders), "mpi.tar")))[0]
+
+
+def test_a_full_disk(root, monkeypatch):
+    def fill(*_):
+        raise OSError(errno.ENOSPC, "")
+
+    monkeypatch.setattr(unpack, "_written", fill)
+    assert "TMPDIR" in errors(audit(packages.tarball(root)))[0]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_no_scratch(stop, root, scratch):
+    program = (
+        "import os, signal; from auditor.cli.main import main; from auditor.inventory import unpack"
+        "\nsignal.signal(signal.SIGINT, signal.default_int_handler); write = unpack._written"
+        f"\nunpack._written = lambda *given: (write(*given), os.kill(os.getpid(), {stop:d}))[0]"
+        "\nmain()"
+    )
+    argv = [sys.executable, "-c", program, "audit", packages.tarball(root)]
+    done = subprocess.run(argv, env=os.environ | {"TMPDIR": str(scratch)}, capture_output=True)
+    assert (done.returncode, list(scratch.iterdir())) == (130, [])
+
+
+def test_ctrl_c_during_the_removal(scratch, monkeypatch):
+    def interrupted(_):
+        monkeypatch.setattr(shutil, "rmtree", remove)
+        raise KeyboardInterrupt
+
+    remove = shutil.rmtree
+    monkeypatch.setattr(shutil, "rmtree", interrupted)
+    with pytest.raises(KeyboardInterrupt), scratch_folder() as folder:
+        (folder / "1").touch()
+    assert list(scratch.iterdir()) == []

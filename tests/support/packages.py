@@ -1,5 +1,6 @@
 """A folder as each kind of package: made by dpkg-deb, rpmbuild and tar, or by their layouts."""
 
+import hashlib
 import io
 import json
 import shutil
@@ -90,3 +91,23 @@ def tar_bytes(members, root=None, mode="w"):
         for child in sorted(root.iterdir()) if root else ():
             tar.add(child, child.name)
     return stream.getvalue()
+
+
+def with_numbered_members(path):
+    """An uncompressed RPM, with its payload as RPM 6 writes it: no names, only numbers."""
+    content = path.read_bytes()
+    head, payload = content[: (start := content.index(b"070701"))], content[start:]
+    names = run("rpm", "-qp", "--qf", "[.%{FILENAMES}\n]", path).encode().splitlines()
+    rewritten, at = b"", 0
+    while True:
+        size, name_size = (int(payload[at + n : at + n + 8], 16) for n in (54, 94))
+        name = payload[at + 110 : at + 109 + name_size]
+        if name == b"TRAILER!!!":
+            break
+        data_at = at + 110 + name_size + -(110 + name_size) % 4
+        at = data_at + size + -size % 4
+        rewritten += b"07070X%08x\0\0" % names.index(name) + payload[data_at:at]
+    rewritten += payload[at:]
+    old, new = (hashlib.sha256(each).hexdigest().encode() for each in (payload, rewritten))
+    path.write_bytes(head.replace(old, new) + rewritten)
+    return path
