@@ -4,8 +4,10 @@ BIN := $(VENV)/bin
 # A pytest -k expression, such as "cuda11.2 or rocm5.2".
 VARIANTS ?= cpu-ucx
 ENGINE ?= bwrap
+TARGETS ?= elf dwarf ar gpu packages wrappers logs results spack yaml
+SECONDS_EACH ?= 600
 
-.PHONY: demo test test-engines test-install test-real benchmarks lint docs engine
+.PHONY: demo test test-engines test-install test-real benchmarks fuzz lint docs engine
 
 demo: $(VENV)/installed engine
 	$(BIN)/mpiaudit build --variant cpu-ucx
@@ -13,7 +15,7 @@ demo: $(VENV)/installed engine
 test: lint engine
 	@scripts/system-packages gcc:gcc readelf:binutils /usr/include/stdio.h:libc6-dev \
 		dpkg-deb:dpkg rpmbuild:rpm ssh-keygen:openssh-client mpiexec.mpich:mpich \
-		/usr/share/doc/libmpich-dev:libmpich-dev
+		/usr/share/doc/libmpich-dev:libmpich-dev chromium:chromium
 	$(BIN)/pytest
 
 test-engines: $(VENV)/installed engine
@@ -39,6 +41,12 @@ benchmarks: $(VENV)/installed engine
 	$(BIN)/python benchmarks/nights.py
 	$(BIN)/python benchmarks/address_table.py
 	$(BIN)/python benchmarks/depth.py
+
+fuzz: $(addprefix fuzz-,$(TARGETS))
+
+fuzz-%: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[fuzz]'
+	$(BIN)/python -m fuzz $* --seconds $(SECONDS_EACH)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

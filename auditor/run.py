@@ -9,6 +9,7 @@ from auditor.build.builder import BUILD_LOG, INSTALL, LOGS, PROVENANCE, BuildOpt
 from auditor.build.diagnosis import explain_os_error, is_disk_full
 from auditor.build.engines.base import Engine
 from auditor.build.plan import Plan
+from auditor.build.process import usable_cores
 from auditor.build.progress import Progress
 from auditor.build.run_folder import RunFolder, new_run
 from auditor.build.sources import check_outside_sources
@@ -79,6 +80,7 @@ def run_build(
             fail_on=judging.fail_on,
             provenance=provenance,
             build_logs=[run.partial / LOGS / BUILD_LOG],
+            jobs=min(options.jobs, usable_cores()),
         )
         if judging.baseline:
             result = against(result, *judging.baseline)

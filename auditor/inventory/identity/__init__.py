@@ -1,6 +1,7 @@
 """Which MPI this is, from its bytes. Each fact comes with its evidence, or is left out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from auditor.inventory.facts import Identity
 from auditor.inventory.identity import datatypes, mpich, open_mpi, record
@@ -14,18 +15,20 @@ def identify(files: Sequence[Scanned]) -> Identity:
     """The first libmpi that tells anything speaks for the install."""
     readable = [each for each in files if each.file.holds_code]
     readable.sort(key=lambda each: not each.file.is_linked)
-    for path, file in readable:
-        if file.is_core_library and (told := _claims(read_witness(path, file, _SYMBOLS), readable)):
+
+    @cache
+    def first_named(stem: str) -> list[Witness]:
+        named = [each for each in readable if each.file.name.startswith(stem)]
+        return [read_witness(*each) for each in named[:1]]
+
+    for path, file in (each for each in readable if each.file.is_core_library):
+        if told := _claims(read_witness(path, file, _SYMBOLS), first_named):
             evidence = {claim.key: claim.evidence for claim in told}
             return Identity.model_validate({c.key: c.value for c in told} | {"evidence": evidence})
     return Identity()
 
 
-def _claims(library: Witness, files: Sequence[Scanned]) -> list[Claim]:
-    def first_named(stem: str) -> list[Witness]:
-        named = [each for each in files if each.file.name.startswith(stem)]
-        return [read_witness(*each) for each in named[:1]]
-
+def _claims(library: Witness, first_named: Callable[[str], list[Witness]]) -> list[Claim]:
     if open_mpi.MARK in library.symbols:
         return list(open_mpi.claims(library, first_named("ompi_info")))
     return [*mpich.claims(library), *datatypes.claims(library, first_named("libyaksa"))]
