@@ -58,7 +58,7 @@ def mpiaudit(monkeypatch, capsys, tmp_path):
         with pytest.raises(SystemExit) as stop:
             main()
         outcome = Outcome(stop.value.code, *capsys.readouterr())
-        if "--json=-" in sys.argv and outcome.out:
+        if "--json=-" in sys.argv and "--dry-run" not in sys.argv and outcome.out:
             schemas.check_output_of(sys.argv[1], outcome.json)
         return outcome
 

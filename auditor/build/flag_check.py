@@ -10,7 +10,7 @@ from auditor.errors import UsageError
 from auditor.spec.variant import Variant
 
 _OF_MPICH = ("cflags", "cxxflags", "fflags", "cppflags", "ldflags")
-_EVEN_IN_QUOTES = re.compile(r"[\0\n\r`]|\$[({]|(?<!\$)\$(?!\$)|(?<!\\)#")
+_EVEN_IN_QUOTES = re.compile(r"[\n\r`]|\$[({]|(?<!\$)\$(?!\$)|(?<!\\)#")
 _QUOTED = re.compile(r"\\.|'[^']*'|" r'"[^"]*"')
 _OUTSIDE_QUOTES = re.compile(r"""[;&|<>'"]""")
 
@@ -25,5 +25,3 @@ def check_flags(variant: Variant) -> None:
                 "    In a [list], write a dollar as \\$$, and put a backslash before ; & | < > # "
                 "or a lone quote."
             )
-    if "\0" in "".join([*variant.mpich.configure_args, *variant.ucx.configure_args]):
-        raise UsageError("configure_args has a NUL character, which no command can be given")

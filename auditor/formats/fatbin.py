@@ -52,7 +52,7 @@ def _entries(body: Region) -> Iterator[GpuImage]:
             stored=payload,
             unpacked_bytes=unpacked or stored,
             container=body.start,
-            unpack=partial(_unpack, payload, flags, packed, unpacked),
+            unpack=partial(_unpack, payload, kind, flags, packed, unpacked),
             codec=_codec(flags, unpacked),
             is_debug=bool(flags & _DEBUG),
         )
@@ -65,12 +65,15 @@ def _codec(flags: int, unpacked: int) -> str | None:
     return "other" if unpacked else None
 
 
-def _unpack(payload: Region, flags: int, packed: int, unpacked: int, most: int) -> bytes:
+def _unpack(payload: Region, kind: str, flags: int, packed: int, unpacked: int, most: int) -> bytes:
     try:
         if flags & _ZSTD:
             return zstandard.ZstdDecompressor().stream_reader(payload.open()).read(most)
         if flags & _LZ4 and unpacked and max(packed, unpacked) <= max(most, _LARGEST_BLOCK):
             return bytes(lz4.block.decompress(payload.peek(0, packed), unpacked)[:most])
     except (zstandard.ZstdError, lz4.block.LZ4BlockError):
+        # NVIDIA documents none of this, and its other kinds may be scrambled.
+        if kind == "cubin":
+            raise payload.error("a compressed cubin does not decode", 0) from None
         return b""
     return payload.peek(0, most)

@@ -24,7 +24,7 @@ class GpuImage:
     container: int
     """Where its container starts. Images of one container come from the same source."""
     unpack: Callable[[int], bytes]
-    """Up to that many of its first bytes. Empty if they do not decode."""
+    """Up to that many of its first bytes. Raises FormatError for machine code that is damaged."""
     codec: str | None = None
     is_debug: bool = False
     """Compiled with nvcc's -G. AMD's containers do not say."""

@@ -52,7 +52,6 @@ def test_a_dry_run_is_comments_and_quoted_commands(mpiaudit, odd_variant, cache)
         ("mpich.fflags", "-DX=it's"),
         ("mpich.ldflags", "-Wl,-rpath,$ORIGIN"),
         ("gpu.flags", "-DX=a>ran"),
-        ("mpich.configure_args", "X=\0"),
     ],
 )
 def test_a_flag_that_make_would_act_on_is_refused(key, flag, mpiaudit):

@@ -45,7 +45,21 @@ def test_dwarf_in_amd_code_is_a_warning_where_it_can_be_helped(tmp_path, kernel,
     assert [f.severity for f in result.findings if f.rule == "gpu-debug-code"] == expected
 
 
-def test_a_sample_that_does_not_decode_leaves_the_audit_whole(tmp_path):
-    packed = compressed_bundle(bundle({"gfx90a": 400_000}), 2, "zlib")
-    (file,) = holding(tmp_path, ".hip_fatbin", packed[:-9] + bytes(9)).files
-    assert (file.error, [code.arch for code in file.gpu]) == (None, ["gfx90a"])
+def overwritten(codec):
+    image = fatbin_image(80, b"code" * 500, codec)
+    return fatbin(image[:64].ljust(len(image), b"\xff"))
+
+
+@pytest.mark.parametrize(
+    ("section", "content"),
+    [
+        (".hip_fatbin", compressed_bundle(bundle({"gfx90a": 400_000}), 2, "zlib")[:-9] + bytes(9)),
+        (".nv_fatbin", overwritten("lz4")),
+        (".nv_fatbin", overwritten("zstd")),
+    ],
+    ids=["bundle", "lz4", "zstd"],
+)
+def test_gpu_code_that_does_not_decode_never_passes(tmp_path, section, content):
+    result = holding(tmp_path, section, content)
+    assert result.verdict == "incomplete"
+    assert "does not decode, at offset" in result.files[0].error

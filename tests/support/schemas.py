@@ -5,7 +5,7 @@ import jsonschema
 
 from auditor.schemas import schema_text
 
-_WRITES = {"build": "audit"}
+_WRITES = {"build": "audit", "history": "matrix"}
 
 
 @cache
