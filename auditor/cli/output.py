@@ -117,7 +117,11 @@ def show(summary: RenderableType, outputs: Sequence[Output], *, soft_wrap: bool 
     for destination, text in [(path, render()) for path, render in outputs if path]:
         _write(destination, text)
     screen = console(stderr=any(destination == _STANDARD_OUTPUT for destination, _ in outputs))
-    screen.print(summary, soft_wrap=soft_wrap)
+    with screen.capture() as padded:
+        screen.print(summary, soft_wrap=soft_wrap)
+    # rich fills rows with spaces, which would follow them into logs and pastes.
+    lines = padded.get().split("\n")
+    print("\n".join(line.rstrip(" ") for line in lines), end="", file=screen.file, flush=True)
     return screen
 
 

@@ -13,19 +13,20 @@ def rules(
     ] = None,
 ) -> None:
     """List the rules, or explain one."""
-    from auditor.cli.output import console, listing
+    from rich.text import Text
+
+    from auditor.cli.output import listing, show
     from auditor.rules.registry import RULES
     from auditor.spec.problems import suggest
 
-    screen = console()
     if rule_id is None:
         table = listing("Rule", "Severity", "Finds")
         for _, rule in sorted(RULES.items()):
             table.add_row(rule.id, rule.severity, rule.summary)
-        screen.print(table)
+        show(table, [])
     elif rule_id in RULES:
         rule = RULES[rule_id]
-        screen.print(f"{rule.id} ({rule.severity}): {rule.summary}", style="bold")
-        screen.print(f"\n{rule.explanation}\n\nFix: {rule.remedy}")
+        title = f"{rule.id} ({rule.severity}): {rule.summary}"
+        show(Text.assemble((title, "bold"), f"\n\n{rule.explanation}\n\nFix: {rule.remedy}"), [])
     else:
         raise UsageError(f"there is no rule {rule_id!r}\n    {suggest(rule_id, sorted(RULES))}")

@@ -16,14 +16,14 @@ app = typer.Typer(no_args_is_help=True, help="List, show, check and convert vari
 @app.command("list")
 def list_variants() -> None:
     """List the shipped variants."""
-    from auditor.cli.output import console, listing
+    from auditor.cli import output
     from auditor.spec import shipped
     from auditor.spec.load import load_variant
 
-    table = listing("Variant", "Toolchain", "MPICH", "For")
+    table = output.listing("Variant", "Toolchain", "MPICH", "For")
     for variant in map(load_variant, shipped.names(resources.VARIANTS)):
         table.add_row(variant.name, variant.toolchain, variant.mpich.version, variant.description)
-    console().print(table)
+    output.show(table, [])
 
 
 @app.command()

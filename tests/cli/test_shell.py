@@ -54,3 +54,14 @@ def test_no_color(tmp_path):
     shown = on_a_terminal("audit", faulty, NO_COLOR="1")
     assert "FAIL" in shown
     assert not COLOUR.search(shown)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["audit libf.so", "rules", "rules rpath-stubs", "variants list", "matrix nightly --dry-run"],
+)
+def test_no_line_ends_in_spaces(line, mpiaudit, tmp_path):
+    library(tmp_path / "libf.so", "-Wl,-z,execstack")
+    lines = mpiaudit(*line.split()).out.splitlines()
+    assert len(lines) > 3
+    assert [each for each in lines if each.endswith(" ")] == []
