@@ -103,7 +103,7 @@ def _read(file: Region, parsed: ELFFile) -> Elf:
         (header.e_shoff, len(listed) * header.e_shentsize),
     )
     sections = _sections(file, listed, names_at, header.e_shoff)
-    is_debug = any(each.name == ".text" and each.kind == "SHT_NOBITS" for each in sections)
+    is_debug = _is_detached_dwarf(sections)
     segments = {} if is_debug else {each.p_type: each for each in program}
     loads = [] if is_debug else [each for each in program if each.p_type == "PT_LOAD"]
     for load in (each for each in loads if each.p_filesz):
@@ -129,6 +129,14 @@ def _read(file: Region, parsed: ELFFile) -> Elf:
         has_fixed_address=header.e_type == "ET_EXEC",
         has_relro="PT_GNU_RELRO" in segments,
     )
+
+
+def _is_detached_dwarf(sections: tuple[Section, ...]) -> bool:
+    """objcopy leaves the code's headers in. dwz's shared file and a .dwo have none."""
+    if any(each.name == ".text" and each.kind == "SHT_NOBITS" for each in sections):
+        return True
+    has_content = any(s.is_loaded and s.kind not in ("SHT_NOBITS", "SHT_NOTE") for s in sections)
+    return not has_content and any(DEBUG_SECTION.match(each.name) for each in sections)
 
 
 def _headers(file: Region, layout: Any, offset: int, size: int, count: int, kind: str) -> list[Any]:

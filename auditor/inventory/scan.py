@@ -213,10 +213,5 @@ def _unit(
 
 def _has_executable_stack(binary: elf.Elf) -> bool:
     if binary.asks_for_executable_stack is None:
-        is_split_dwarf = any(section.name == ".debug_abbrev.dwo" for section in binary.sections)
-        return (
-            binary.kind != "debug"
-            and not is_split_dwarf
-            and binary.machine in _EXECUTABLE_STACK_BY_DEFAULT
-        )
+        return binary.kind != "debug" and binary.machine in _EXECUTABLE_STACK_BY_DEFAULT
     return binary.asks_for_executable_stack

@@ -60,6 +60,13 @@ def test_a_detached_debug_file_is_no_library(tmp_path):
     assert (file.kind, file.is_mpi_library, file.exec_stack) == ("debug", False, False)
 
 
+def test_the_dwarf_that_dwz_shares_is_no_object(tmp_path):
+    path = compile_c(tmp_path / "common.debug", "-c", "-g")
+    assert scan(path).kind == "object"
+    run("objcopy", "--only-section=.debug_str", path)
+    assert (scan(path).kind, scan(path).exec_stack) == ("debug", False)
+
+
 @pytest.mark.parametrize("kept", [4, 40, 64, 3000, -1])
 def test_a_file_cut_short_is_unreadable_with_an_offset(kept, tmp_path):
     path = library(tmp_path / "libx.so")
