@@ -76,7 +76,7 @@ def _differs(wish: _Wish, identity: Identity) -> bool:
 
 def _numbers(version: str) -> str:
     """Without a site's suffix, and with 4.2 the same as 4.2.0."""
-    return re.split("[-+ ]", version)[0].removesuffix(".0")
+    return re.sub(r"(\.0)+$", "", re.split("[-+ ]", version)[0])
 
 
 def _fault(wish: _Wish, identity: Identity) -> Fault:

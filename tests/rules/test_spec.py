@@ -46,6 +46,15 @@ def test_devices_are_compared_by_meaning(held, asked, expected, tmp_path):
     assert status(audit(path, f"mpich.device='{asked}'"), RULE) == expected
 
 
+@pytest.mark.parametrize(
+    ("held", "asked", "expected"),
+    [("5.0.0", "5.0", "passed"), ("4.0", "4.0.0", "passed"), ("4.10", "4.1", "failed")],
+)
+def test_zeros_at_the_end_of_a_version_do_not_count(held, asked, expected, tmp_path):
+    path = library(tmp_path / "libmpi.so", source=mpich_record(version=held))
+    assert status(audit(path, f"mpich.version='{asked}'"), RULE) == expected
+
+
 def test_defaults_ask_for_something_only_with_a_toolchain(libmpi):
     assert status(audit(libmpi, "name=any"), RULE) == "not-applicable"
     assert subjects(audit(libmpi, "toolchain=cpu"), RULE) == ["mpich.version"]
