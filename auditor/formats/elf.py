@@ -9,7 +9,7 @@ import struct
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
@@ -71,6 +71,10 @@ class Elf:
     """From the first loaded address to the last, `.bss` included."""
     has_fixed_address: bool = False
     has_relro: bool = False
+
+    @property
+    def byte_order(self) -> Literal["little", "big"]:
+        return "little" if self.is_little_endian else "big"
 
 
 def is_elf(file: Region) -> bool:

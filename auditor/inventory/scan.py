@@ -113,9 +113,7 @@ def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
         "kind": "object" if binary.machine in _DEVICE_MACHINES else binary.kind,
         "sections": dict(elf.bytes_by_section(binary).most_common()),
         **_gpu_facts(images, counted, dynamic.needed, kernels=kernels),
-        "machine": binary.machine,
-        "bits": binary.bits,
-        "byte_order": "little" if binary.is_little_endian else "big",
+        **_target_facts(binary),
         "loaded_span": binary.loaded_span,
         "build_id": elf.build_id(binary),
         "debug_link": elf.debug_link(binary),
@@ -167,7 +165,7 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
     return {
         **accounts(whole, archive.size, Attribution(source="symbols")),
         "kind": "archive",
-        "machine": objects[0][1].machine if objects else None,
+        **(_target_facts(objects[0][1]) if objects else {}),
         **compilation.facts_of(objects),
         "sections": dict((+sections).most_common()),
         **_gpu_facts(images, whole, (), kernels=kernels),
@@ -176,6 +174,10 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
             for facts, counted in zip(members, tallies, strict=True)
         ],
     }
+
+
+def _target_facts(binary: elf.Elf) -> dict[str, Any]:
+    return {"machine": binary.machine, "bits": binary.bits, "byte_order": binary.byte_order}
 
 
 def _gpu_facts(

@@ -2,7 +2,7 @@ import pytest
 
 from auditor import pipeline
 from tests.support.audits import audit, findings, status
-from tests.support.binaries import constants, library, mpich_record, named_library
+from tests.support.binaries import archive, constants, library, mpich_record, named_library
 
 RULE = "heterogeneous"
 OPEN_MPI = 'int ompi_mpi_comm_world = 1; const char ompi_version_string[] = "%s";\n'
@@ -67,6 +67,11 @@ def test_a_peer_that_tells_nothing_is_unknown(mpich, tmp_path):
     for name in ("libmpi.so.3", "libother.so"):
         peer = audit(library(tmp_path / name))
         assert status(pipeline.beside(mpich(), {"peer": peer}), RULE) == "unknown"
+
+
+def test_a_static_library_is_a_peer_too(mpich, tmp_path):
+    peer = audit(archive(tmp_path / "libmpi.a", "-m32", source=mpich_record(device="ch4:ofi")))
+    assert differences(mpich(), peer) == {"word size": "error", "device": "error"}
 
 
 def test_the_command_takes_installs_and_saved_audits(mpiaudit, mpich, write):
