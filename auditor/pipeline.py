@@ -95,7 +95,8 @@ def audit(
 
 
 def _to_be_saved(file: File) -> File:
-    return file.model_copy(update={"dynamic_symbols": None}) if file.dynamic_symbols else file
+    unsaved = {"dynamic_symbols": None, "has_empty_runpath": False}
+    return file.model_copy(update=unsaved) if file.is_linked else file
 
 
 def against(result: Audit, baseline: Audit, label: str) -> Audit:

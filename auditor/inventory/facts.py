@@ -131,10 +131,16 @@ class File(Facts):
     wrapper_flags: list[WrapperFlag] = []
     dynamic_symbols: InstanceOf[DynamicSymbols] | None = Field(None, exclude=True, repr=False)
     """For the rules alone: they would be most of a saved audit."""
+    has_empty_runpath: bool = Field(False, exclude=True, repr=False)
+    """For the rules alone: it gives no search path, yet turns RPATH off as any RUNPATH does."""
 
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
+
+    @property
+    def has_runpath(self) -> bool:
+        return self.has_empty_runpath or any(path.tag == "RUNPATH" for path in self.search_paths)
 
     @property
     def gpu_bytes(self) -> int:

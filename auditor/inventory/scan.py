@@ -119,13 +119,14 @@ def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
         "debug_link": elf.debug_link(binary),
         "soname": dynamic.soname,
         "needed": dynamic.needed,
-        # The loader ignores a tag that is wholly empty, but not an empty entry among others.
+        # A wholly empty tag names no folder, but an empty entry among others is the current one.
         "search_paths": [
             SearchPath.model_validate({"tag": tag, "entry": entry})
             for tag, entries in listed.items()
             if entries
             for entry in entries.split(":")
         ],
+        "has_empty_runpath": dynamic.runpath == "",
         "exec_stack": _has_executable_stack(binary),
         "text_relocations": dynamic.has_text_relocations,
         "isa_level": elf.isa_level(binary),

@@ -38,8 +38,8 @@ class _Loaded:
 
 def search_entries(file: File, tag: str | None = None) -> list[str]:
     """A RUNPATH turns the file's RPATH off."""
-    used = "RUNPATH" if any(path.tag == "RUNPATH" for path in file.search_paths) else "RPATH"
-    return [path.entry for path in file.search_paths if path.tag == used == (tag or used)]
+    used = "RUNPATH" if file.has_runpath else "RPATH"
+    return [path.entry for path in file.search_paths if path.tag == used and tag in (None, used)]
 
 
 class Loader:
@@ -115,7 +115,7 @@ class Loader:
         file = asker.file
         own_rpath = tuple(self._folders(asker, "RPATH"))
         runpath = list(self._folders(asker, "RUNPATH"))
-        rpath = [] if search_entries(file, "RUNPATH") else [*own_rpath, *asker.inherited]
+        rpath = [] if file.has_runpath else [*own_rpath, *asker.inherited]
         # Files that were named one by one may be bound for anywhere.
         own = [asker.origin] if "/" not in file.path and not file.package else []
         folders = chain(rpath, self._library_path.holding(needed), runpath, self._defaults, own)

@@ -40,6 +40,8 @@ def starts(app):
         (f"{RUNPATH}$ORIGIN/../lib:$ORIGIN/../lib/deep", "", "libf.so"),
         (f"{RPATH}$ORIGIN/../lib:$ORIGIN/../lib/deep", f"{RUNPATH}$ORIGIN", "libf.so"),
         (f"{RPATH}$ORIGIN/../lib:$ORIGIN/../lib/deep", f"{RPATH}$ORIGIN", None),
+        (f"{RPATH}$ORIGIN/../lib:$ORIGIN/../lib/deep", "-Wl,--enable-new-dtags,-rpath=", "libf.so"),
+        (f"{RPATH}$ORIGIN/../lib:$ORIGIN/../lib/deep", "-Wl,--disable-new-dtags,-rpath=", None),
         (f"{RUNPATH}$ORIGIN/../lib", f"{RUNPATH}${{ORIGIN}}/./deep/", None),
         (f"{RUNPATH}$ORIGIN/../lib64", f"{RUNPATH}$ORIGIN/deep", None),
         (f"{RUNPATH}$ORIGIN/../links", f"{RUNPATH}$ORIGIN/deep", "libf.so"),
