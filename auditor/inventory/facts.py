@@ -248,7 +248,9 @@ class Install(Facts):
     mapping: InstanceOf[Mapping] = Mapping(PurePosixPath("/"))
     packages: list[Package] = []
     library_path: list[str] = []
-    """The folders that its own ld.so.conf, module and environment files give the loader."""
+    """The folders that its own module and environment files put on LD_LIBRARY_PATH."""
+    ldconfig_folders: list[str] = []
+    """Those that its own ld.so.conf files name."""
     logs: list[Log] = []
     spack_spec: SpackSpec | None = None
 

@@ -13,7 +13,7 @@ from auditor.inventory import packaging
 from auditor.inventory.facts import File, Install, Link, Package
 from auditor.inventory.identity import identify
 from auditor.inventory.inputs import Tree, as_text, check_exists, walk, without_top
-from auditor.inventory.library_path import library_path
+from auditor.inventory.library_path import ldconfig_folders, library_path
 from auditor.inventory.location import Mapping
 from auditor.inventory.logs import named_logs, spack_logs
 from auditor.inventory.placement import locate
@@ -80,6 +80,7 @@ def take_inventory(
             mapping=mapping,
             packages=[package for _, package in described if package] + beside.packages,
             library_path=library_path(trees, mapping),
+            ldconfig_folders=ldconfig_folders(trees),
             logs=logs,
             spack_spec=spack_spec,
         )

@@ -18,22 +18,22 @@ def library_path(trees: Sequence[Tree], mapping: Mapping) -> list[str]:
     homes = {posixpath.dirname(mapping.home(name)) for tree in trees for name in tree.files}
     named = {
         (bool(variable), normalised(f"/{folder}"))
-        for tree in trees
-        for name in tree.files
-        for variable, folder in _named(tree, name)
+        for line in _lines(trees, _ENVIRONMENT)
+        if "LD_LIBRARY_PATH" in line
+        for variable, folder in _FOLDER.findall(line)
     }
     tails = tuple(tail for is_a_tail, tail in named if is_a_tail)
     whole = {folder for is_a_tail, folder in named if not is_a_tail}
     return sorted(whole | {home for home in homes if home.endswith(tails)})
 
 
-def _named(tree: Tree, name: str) -> Iterator[tuple[str, str]]:
-    is_conf = _LOADER_CONF.fullmatch(name)
-    if not is_conf and not _ENVIRONMENT.fullmatch(name):
-        return
-    for line in text_of(tree, name).splitlines():
-        line = line.partition("#")[0].strip()
-        if is_conf and line.startswith("/"):
-            yield "", line
-        elif "LD_LIBRARY_PATH" in line:
-            yield from _FOLDER.findall(line)
+def ldconfig_folders(trees: Sequence[Tree]) -> list[str]:
+    lines = _lines(trees, _LOADER_CONF)
+    return list(dict.fromkeys(normalised(line) for line in lines if line.startswith("/")))
+
+
+def _lines(trees: Sequence[Tree], names: re.Pattern[str]) -> Iterator[str]:
+    """Without comments."""
+    for tree in trees:
+        for name in sorted(filter(names.fullmatch, tree.files)):
+            yield from (line.partition("#")[0].strip() for line in text_of(tree, name).splitlines())

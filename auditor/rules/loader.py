@@ -53,7 +53,10 @@ class Loader:
                 self._askers[posixpath.basename(name)].append(file)
         in_prefix = (posixpath.join(install.location.prefix, each) for each in library_path)
         self._library_path = SearchList(self.namespace, [*install.library_path, *in_prefix])
-        self._defaults = sorted(filter(is_searched_by_default, self.namespace.folders))
+        self._defaults = [
+            *filter(self.namespace.exists, map(self.namespace.resolve, install.ldconfig_folders)),
+            *sorted(filter(is_searched_by_default, self.namespace.folders)),
+        ]
         self._is_vague = install.location.prefix_from == "assumed" or any(
             "/" not in file.path and not file.package for file in linked
         )

@@ -154,6 +154,30 @@ def test_a_package_may_set_the_library_path(path, content, root, write):
 
 
 @pytest.mark.parametrize(
+    ("path", "content", "missing"),
+    [
+        ("etc/ld.so.conf.d/other.conf", "/usr/lib64/other\n", []),
+        ("usr/share/modulefiles/other", "prepend-path LD_LIBRARY_PATH /usr/lib64/other\n", ["f"]),
+    ],
+)
+def test_runpath_is_after_the_library_path_and_before_ld_so_conf(
+    path, content, missing, root, write
+):
+    own = named_library(root / "usr/lib64/own/libf.so")
+    named_library(root / "usr/lib64/other/libf.so", source="int other;")
+    program(root / "usr/bin/app", own, f"{RUNPATH}/usr/lib64/own")
+    write(content, f"root/{path}")
+    assert subjects(audit(root), "symbol-undefined") == missing
+
+
+def test_ldconfig_links_the_soname_in_a_folder_of_ld_so_conf(root, write):
+    f = library(root / "usr/lib64/mpi/libf.so.1.2", "-Wl,-soname,libf.so.1")
+    program(root / "usr/bin/app", f)
+    write("/usr/lib64/mpi/\n", "root/etc/ld.so.conf.d/mpi.conf")
+    assert subjects(audit(root), RULE) == []
+
+
+@pytest.mark.parametrize(
     "plugin", ["lib/openmpi/mca_btl_self.so", "lib/x/net.so", "lib/ucx/libuct_ib.so"]
 )
 def test_a_plugin_has_what_its_host_has_loaded(plugin, root):
