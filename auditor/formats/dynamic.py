@@ -7,6 +7,7 @@ from itertools import count
 from typing import NamedTuple
 
 from auditor.formats.elf import Elf, Section
+from auditor.formats.relocations import copied_symbols
 from auditor.formats.strings import Strings
 
 _LOCAL, _WEAK, _UNSEEN_OUTSIDE = 0, 2, (1, 2)
@@ -36,7 +37,7 @@ def dynamic_symbols(elf: Elf) -> DynamicSymbols | None:
     table = by_kind.get("SHT_DYNSYM")
     if table is None:
         return None
-    text, order = Strings.of(elf.sections[table.link].data), "<" if elf.is_little_endian else ">"
+    text, order = Strings.of(elf.sections[table.link].data), elf.struct_order
     needs = list(_needed_versions(by_kind.get("SHT_GNU_verneed"), text, order))
     needed = {index: version for index, version, _ in needs}
     defined = dict(_defined_versions(by_kind.get("SHT_GNU_verdef"), text, order))
@@ -45,11 +46,12 @@ def dynamic_symbols(elf: Elf) -> DynamicSymbols | None:
     layout = struct.Struct(order + ("IBBH16x" if elf.bits == 64 else "I8xBBH"))
     entries = table.data.records(layout.size, table.name)
     indexes = _version_indexes(by_kind.get("SHT_GNU_versym"), len(entries) // layout.size, order)
-    for (at, info, other, home), index in zip(layout.iter_unpack(entries), indexes, strict=True):
+    copied = copied_symbols(elf)
+    for number, (at, info, other, home) in enumerate(layout.iter_unpack(entries)):
         if not at or info >> 4 == _LOCAL or other & 3 in _UNSEEN_OUTSIDE:
             continue
-        name, index = text.at(at), index & _VERSION_INDEX
-        if not home:
+        name, index = text.at(at), indexes[number] & _VERSION_INDEX
+        if not home or number in copied:
             if info >> 4 == _WEAK:
                 found.weak_imports.add(name)
             else:

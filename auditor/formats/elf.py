@@ -76,6 +76,10 @@ class Elf:
     def byte_order(self) -> Literal["little", "big"]:
         return "little" if self.is_little_endian else "big"
 
+    @property
+    def struct_order(self) -> str:
+        return "<" if self.is_little_endian else ">"
+
 
 def is_elf(file: Region) -> bool:
     return file.peek(0, len(_MAGIC)) == _MAGIC

@@ -1,4 +1,4 @@
-"""Whether an object's code holds addresses that a shared library cannot have."""
+"""What relocations tell: code that is not PIC, and the variables that a program copies."""
 
 import struct
 
@@ -14,6 +14,22 @@ _ABSOLUTE = {
 _RELATIVE, _THREAD_OFFSET = 2, 23
 FOR_PROGRAMS = {_RELATIVE: "R_X86_64_PC32", _THREAD_OFFSET: "R_X86_64_TPOFF32"}
 """A PIE program may reach a global or a thread's variable so, but a library may not."""
+_COPY = {"x86_64": 5, "386": 5, "aarch64": 1024, "arm": 20, "ppc64": 19, "s390": 9, "riscv": 4}
+_WORDS = {"SHT_REL": 2, "SHT_RELA": 3}
+
+
+def copied_symbols(elf: Elf) -> set[int]:
+    """By number. A program defines room for a library's variable, which the loader fills."""
+    word, kind_bits = ("Q", 32) if elf.bits == 64 else ("I", 8)
+    copied = set()
+    for section in elf.sections if elf.kind == "program" else ():
+        if section.is_loaded and section.kind in _WORDS:
+            layout = struct.Struct(elf.struct_order + word * _WORDS[section.kind])
+            for _, info, *_ in layout.iter_unpack(section.data.records(layout.size, section.name)):
+                symbol, kind = divmod(info, 1 << kind_bits)
+                if kind == _COPY.get(elf.machine):
+                    copied.add(symbol)
+    return copied
 
 
 def can_tell(machine: str) -> bool:
@@ -25,7 +41,7 @@ def absolute_relocation(elf: Elf) -> str | None:
     word = struct.calcsize("Q" if elf.bits == 64 else "I")
     reached: set[tuple[int, int]] = set()
     for section in elf.sections if can_tell(elf.machine) and elf.is_little_endian else ():
-        words = {"SHT_REL": 2, "SHT_RELA": 3}.get(section.kind)
+        words = _WORDS.get(section.kind)
         if words and section.info < len(elf.sections) and elf.sections[section.info].is_executable:
             entries = section.data.records(word * words, section.name)
             for kind, name in _ABSOLUTE[elf.machine].items():

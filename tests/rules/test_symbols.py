@@ -5,7 +5,7 @@ import pytest
 from auditor import pipeline
 from tests.support import packages
 from tests.support.audits import audit, findings, grave, status, subjects
-from tests.support.binaries import CALLER, library, named_library, program
+from tests.support.binaries import CALLER, compile_c, library, named_library, program
 
 HERE = "-Wl,-rpath,$ORIGIN/../lib"
 NEW_GLIBC = "int arc4random(void); int f(void) { return arc4random(); }"
@@ -34,6 +34,19 @@ def test_versions_are_matched_as_glibc_does(script, missing, lib, write):
     libf(script)
     assert (subprocess.run([app], capture_output=True).returncode != 0) == bool(missing)
     assert subjects(audit(lib.parent), "symbol-undefined") == missing
+
+
+@pytest.mark.parametrize(("script", "missing"), [("{ global: *; };", "h"), ("V1 { *; };", "h@V1")])
+def test_a_variable_that_a_program_copies_is_taken_from_its_library(script, missing, lib, write):
+    versions = f"-Wl,--version-script,{write(script, 'map')}"
+    libh = named_library(lib / "libh.so", versions, source="int h, other;")
+    source = "extern int h; int main(void) { return h; }"
+    app = compile_c(lib.parent / "bin/app", libh, HERE, "-no-pie", "-fno-pie", source=source)
+    assert subjects(audit(lib.parent), "needed-unused") == []
+    assert subjects(audit(lib.parent), "symbol-undefined") == []
+    named_library(libh, versions, source="int other;")
+    assert subprocess.run([app], capture_output=True).returncode == 127
+    assert subjects(audit(lib.parent), "symbol-undefined") == [missing]
 
 
 def test_a_library_that_is_not_here_may_define_anything(lib, tmp_path):
