@@ -36,6 +36,8 @@ class Past:
     def of(cls, history: History, night: str, cell: str) -> Self:
         past = cls()
         for name, result in history.before(night, cell):
+            if result.is_damaged:
+                past.unreadable += (f"Not compared with {name}: {why}" for why in result.reasons)
             stands_in = not past.baseline and not result.regressed
             if not result.measures or (past.previous and not (result.is_good or stands_in)):
                 continue

@@ -54,6 +54,11 @@ class CellResult(Document):
     def is_good(self) -> bool:
         return self.measures is not None and (self.verdict == "pass" or self.accepted)
 
+    @property
+    def is_damaged(self) -> bool:
+        """It stands in for a result, or a merged audit, that could not be read."""
+        return self.verdict == "incomplete" and self.measures is None
+
 
 class Night(Document):
     matrix: Name
