@@ -9,7 +9,7 @@ from auditor import __version__, pipeline
 from auditor.document import Audit, Check, Finding, now
 from auditor.errors import UsageError
 from auditor.inventory.inputs import as_text
-from auditor.judgement import apply_all
+from auditor.judgement import apply_all, policy_in
 from auditor.release.saved import load_audit
 from auditor.rules.baseline import BASELINE_RULES
 from auditor.rules.readable import UNREADABLE
@@ -155,13 +155,7 @@ class _Release:
                 yield section.rule(rule, audit.checks, audit.findings)
         yield from self._budgets(section, demands, audit)
         if isinstance(earlier, Audit):
-            compared = [each for each in audit.findings if each.rule in BASELINE_RULES]
-            is_known = all(c.status != "unknown" for c in audit.checks if c.rule == "abi-break")
-            required = ["size-regression"] if is_known else BASELINE_RULES
-            told = (
-                f"Against {earlier.identity.version or 'the audit'} of {earlier.created:%Y-%m-%d}."
-            )
-            yield section.judged("baseline", audit.checks, compared, required, told)
+            yield _baseline_item(section, audit, earlier)
         elif earlier:
             yield section.item("baseline", "passed" if demands.new else "unknown", earlier)
         own = [run.folder / MEASUREMENT] if run.folder else []
@@ -210,8 +204,6 @@ class _Release:
             for finding in self._excused(member, own, found):
                 findings.append(finding.model_copy(update={"path": f"{member}/{finding.path}"}))
             checks += own
-        # The last one speaks for the rule.
-        checks.sort(key=lambda each: each.status not in ("passed", "failed"))
         return section.judged(name, checks, findings, ["heterogeneous"], f"{some_of(members, 9)}.")
 
     def _evidence(self) -> tuple[list[Item], dict[str, list[Measurement]]]:
@@ -227,3 +219,13 @@ class _Release:
             items.append(judged)
             measured.setdefault(proof.variant or "", []).extend(measurements)
         return items, measured
+
+
+def _baseline_item(section: Section, audit: Audit, earlier: Audit) -> Item:
+    """abi-break need not apply, as under a new SONAME, but it must have had its chance."""
+    compared = [each for each in audit.findings if each.rule in BASELINE_RULES]
+    is_off = (policy_in(audit).severity or {}).get("abi-break") == "off"
+    is_unknown = any(c.status == "unknown" for c in audit.checks if c.rule == "abi-break")
+    required = BASELINE_RULES if is_off or is_unknown else ["size-regression"]
+    told = f"Against {earlier.identity.version or 'the audit'} of {earlier.created:%Y-%m-%d}."
+    return section.judged("baseline", audit.checks, compared, required, told)

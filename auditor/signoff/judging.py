@@ -36,7 +36,7 @@ class Section:
         shown = [f for f in findings if f.severity != "note" or f.waived or id(f) in by_id]
         if against:
             return self.item(label, "failed", _tally(against), shown)
-        if unjudged := list(_unjudged(checks, required)):
+        if unjudged := dict.fromkeys(_unjudged(checks, required)):
             return self.item(label, "unknown", " ".join(unjudged), shown)
         waived = [each for each in findings if each.waived]
         told = f"{passed} Waived: {_tally(waived)}".lstrip() if waived else passed
@@ -56,14 +56,15 @@ def _counting(findings: Iterable[Finding], rules: Sequence[str]) -> list[Finding
 
 
 def _unjudged(checks: Sequence[Check], required: Iterable[str]) -> Iterator[str]:
-    by_rule = {check.rule: check for check in checks}
+    """In a group, a rule has several checks, and each of them counts."""
     for rule in required:
-        if rule not in by_rule:
+        if not (own := [check for check in checks if check.rule == rule]):
             yield f"{rule} was not judged here."
-        elif by_rule[rule].status == "failed" and by_rule[rule].reason:
-            yield f"{rule} is unknown in part: {by_rule[rule].reason}."
-        elif by_rule[rule].status not in ("passed", "failed"):
-            yield f"{rule} is {by_rule[rule].status.replace('-', ' ')}: {by_rule[rule].reason}."
+        for check in own:
+            if check.status == "failed" and check.reason:
+                yield f"{rule} is unknown in part: {check.reason}."
+            elif check.status not in ("passed", "failed"):
+                yield f"{rule} is {check.status.replace('-', ' ')}: {check.reason}."
 
 
 def _tally(findings: Sequence[Finding]) -> str:
