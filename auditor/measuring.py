@@ -12,7 +12,7 @@ from auditor.files import write_text
 from auditor.report.evidence import render_html
 from auditor.runtime import measure
 from auditor.runtime.document import Evidence
-from auditor.runtime.evidence import MEASUREMENT, Gathered, judge
+from auditor.runtime.evidence import MEASUREMENT, Gathered, check_baseline, judge
 from auditor.runtime.probing import ProbeOptions
 from auditor.spec.variant import Variant
 
@@ -25,6 +25,11 @@ class Asked:
     options: ProbeOptions = field(default_factory=ProbeOptions)
     baseline: Gathered | None = None
     tolerance: float | None = None
+
+    def __post_init__(self) -> None:
+        # Now, since to refuse it afterwards would throw away the measurement.
+        if self.baseline:
+            check_baseline(self.baseline)
 
 
 def measure_run(

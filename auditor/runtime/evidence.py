@@ -34,6 +34,7 @@ class Gathered:
     baseline: list[Table] = field(default_factory=list)
     """What saved results were compared with. It stands until another is named."""
     tolerance: float = USUAL_TOLERANCE
+    """The strictest that any of them was saved with."""
 
 
 def file_at(path: Path) -> Path:
@@ -43,7 +44,7 @@ def file_at(path: Path) -> Path:
 
 def gather(paths: Sequence[Path], start: Path = Path()) -> Gathered:
     """Each is named as it was given, and lies at `start`."""
-    gathered = Gathered()
+    gathered, tolerances = Gathered(), []
     for path in dict.fromkeys(paths):
         text, source = read_text(file_at(start / path)), as_text(path)
         gathered.sources.append(source)
@@ -52,15 +53,25 @@ def gather(paths: Sequence[Path], start: Path = Path()) -> Gathered:
             gathered.tables += [_bare(each, source) for each in saved.results]
             gathered.baseline += filter(None, (each.baseline for each in saved.results))
             if saved.tolerance is not None:
-                gathered.tolerance = saved.tolerance
+                tolerances.append(saved.tolerance)
             gathered.measurements += saved.measurements
         else:
             gathered.tables += tables_in(text, source)
+    gathered.tolerance = min(tolerances, default=USUAL_TOLERANCE)
     return gathered
 
 
 def _bare(result: Result, source: str) -> Table:
     return Table(**result.model_dump(include=set(Table.model_fields)) | {"source": source})
+
+
+def check_baseline(baseline: Gathered) -> None:
+    if failed := next((table for table in baseline.tables if not table.complete), None):
+        why = failed.problems[0].text if failed.problems else ""
+        raise UsageError(f"{failed.source} cannot be a baseline, since that run failed. {why}")
+    with_figures = {table.source for table in baseline.tables}
+    if empty := next((each for each in baseline.sources if each not in with_figures), None):
+        raise UsageError(f"{empty} cannot be a baseline, since it holds no figures")
 
 
 def judge(
@@ -73,14 +84,11 @@ def judge(
     binaries: Sequence[Path] = (),
     fail_on: Severity = "error",
 ) -> Evidence:
-    earlier = (baseline and baseline.tables) or gathered.baseline
-    if failed := next((table for table in earlier if not table.complete), None):
-        why = failed.problems[0].text if failed.problems else ""
-        raise UsageError(f"{failed.source} cannot be a baseline, since that run failed. {why}")
-    variant, tolerance = (
-        variant or Variant(),
-        gathered.tolerance if tolerance is None else tolerance,
-    )
+    if baseline is None or not baseline.sources:
+        baseline = Gathered(tables=gathered.baseline)
+    check_baseline(baseline)
+    earlier, variant = baseline.tables, variant or Variant()
+    tolerance = gathered.tolerance if tolerance is None else tolerance
     results = Results(
         gathered.tables, earlier, tolerance, nodes or variant.scale.nodes, variant.policy
     )
