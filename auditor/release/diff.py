@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from auditor import __version__
-from auditor.document import Audit, Finding, Verdict, now
+from auditor.document import SEVERITIES, Audit, Finding, Verdict, now
 from auditor.inventory import growth
 from auditor.inventory.facts import File
 from auditor.inventory.location import configured_prefix
@@ -192,7 +192,7 @@ def _glibc(old: Audit, new: Audit) -> Change | None:
 def _findings(
     was: _Install, latest: _Install, renamed: Mapping[str, str]
 ) -> tuple[list[Finding], list[Finding]]:
-    """The new, and the fixed. One whose rule could not judge this time is not called fixed."""
+    """The new or graver, and the fixed. One whose rule could not judge this time is not fixed."""
 
     def marks(install: _Install, paths: Mapping[str, str]) -> Iterator[tuple[Finding, set[object]]]:
         for each in install.audit.findings:
@@ -203,7 +203,14 @@ def _findings(
     if was.audit.baseline != latest.audit.baseline:
         # To have grown once does not excuse growing again.
         before = [(each, own) for each, own in before if each.rule not in BASELINE_RULES]
-    known, still = ({mark for _, own in side for mark in own} for side in (before, after))
+    known = {
+        (mark, severity)
+        for each, own in before
+        for mark in own
+        for severity in SEVERITIES[SEVERITIES.index(each.severity) :]
+    }
+    added = [each for each, own in after if all((m, each.severity) not in known for m in own)]
+    still = {mark for _, own in after for mark in own}
     judged = {check.rule for check in latest.audit.checks if check.status in ("passed", "failed")}
     left = {file.path for file in was.audit.files} - renamed.keys()
     fixed = [
@@ -213,4 +220,4 @@ def _findings(
         and each.rule not in BASELINE_RULES
         and (each.rule in judged or each.path in left)
     ]
-    return [each for each, own in after if not own & known], fixed
+    return added, fixed

@@ -92,6 +92,19 @@ def test_it_fails_only_when_asked_and_only_on_what_is_new(tmp_path, diff):
     assert (damaged.code, damaged.json["fixed_findings"]) == (4, [])
 
 
+def test_a_finding_that_has_become_graver_is_new(tmp_path, mpiaudit, diff):
+    needed = named_library(tmp_path / "new/elsewhere/libucp.so.0")
+    named_library(tmp_path / "old/lib/libucp.so.1")
+    for side in ("old", "new"):
+        library(tmp_path / side / "lib/libmpi.so", "-Wl,--no-as-needed", needed)
+    assert [mpiaudit("audit", side).code for side in ("old", "new")] == [0, 1]
+    outcome = diff("--fail-on=error")
+    told = [(each["rule"], each["severity"]) for each in outcome.json["new_findings"]]
+    assert (outcome.code, told) == (1, [("needed-unresolved", "error")])
+    assert outcome.json["fixed_findings"] == []
+    assert mpiaudit("diff", "new", "old", "--fail-on=warning").code == 0
+
+
 def test_a_saved_audit_is_as_good_as_its_install(tmp_path, mpiaudit, write):
     library(tmp_path / "old/libmpi.so")
     mpiaudit("audit", "old", "--json=old.json")
