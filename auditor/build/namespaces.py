@@ -1,7 +1,7 @@
 """What keeps a user from having namespaces, on which every engine without a daemon rests."""
 
-import getpass
 import os
+import pwd
 import shutil
 from pathlib import Path
 
@@ -26,12 +26,20 @@ def allowing_user_namespaces() -> str | None:
     return None
 
 
+def user_name() -> str:
+    """Or the number, since a container's user often has no entry in /etc/passwd."""
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())
+
+
 def check_subordinate_ids() -> None:
     if os.geteuid() == 0:
         return
     if not shutil.which("newuidmap"):
         raise Obstacle("newuidmap is not installed", installing("uidmap"))
-    user = getpass.getuser()
+    user = user_name()
     tables = [_ranges(path) for path in _ID_FILES]
     if all({user, str(os.geteuid())} & table.keys() for table in tables):
         return
