@@ -125,8 +125,8 @@ def _kept(run: RunFolder, reason: str) -> BuildError:
 
 
 def variant_of(run: Path) -> Variant:
-    if not (run / INSTALL).is_dir():
-        raise UsageError(
-            f"{run} is no run's folder, as NAME/latest is; for an install, use --prefix"
-        )
-    return Variant.model_validate(audit_in(run).variant)
+    if (run / INSTALL).is_dir():
+        variant = Variant.model_validate(audit_in(run).variant or {})
+        if variant.toolchain:
+            return variant
+    raise UsageError(f"{run} is no run's folder, as NAME/latest is; for an install, use --prefix")

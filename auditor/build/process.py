@@ -61,7 +61,7 @@ def run(
             with _guarded(process.pid, output, seconds_to_stop):
                 for line in lines_of(_chunks(output, deadline)):
                     on_line(line)
-                status = process.wait()
+                status = _wait(process, deadline)
         except BaseException:
             _stop(process.pid, output, seconds_to_stop)
             raise
@@ -101,6 +101,14 @@ def _chunks(output: int, deadline: float | None) -> Iterator[bytes]:
         if not (chunk := os.read(output, 1 << 16)):
             return
         yield chunk
+
+
+def _wait(process: subprocess.Popen[bytes], deadline: float | None) -> int:
+    """One that has sent its output elsewhere still runs when the pipe closes."""
+    try:
+        return process.wait(None if deadline is None else deadline - time.monotonic())
+    except subprocess.TimeoutExpired:
+        raise DeadlineError from None
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 from auditor.build import process
 from auditor.build.engines.base import Engine
@@ -18,7 +19,7 @@ from auditor.files import file_digest
 from auditor.inventory.inputs import as_text
 from auditor.runtime.document import Measurement
 from auditor.runtime.evidence import Gathered
-from auditor.runtime.probing import SOURCE, Bench, ProbeOptions, Probing
+from auditor.runtime.probing import SOURCE, Bench, ProbeOptions, Probing, untried
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
 
@@ -51,20 +52,22 @@ def in_container(
 ) -> Gathered:
     prefix, toolchain = variant.prefix, load_toolchain(variant.toolchain or "")
     launcher = options.launcher or [f"{prefix}/bin/mpiexec"] * (install / "bin/mpiexec").exists()
-    with (
-        _work_folder() as work,
-        BuildLog(log, progress, None) as toolchain_log,
-        engine.image(toolchain, toolchain_log) as image,
-        engine.container(image, {BUILD_DIR: work, prefix: install.resolve()}) as container,
-    ):
-        env = _ONE_NODE | {"PATH": f"{prefix}/bin:{image.path}"}
-        bench = Bench(container, BUILD_DIR, f"{prefix}/bin/mpicc", launcher, env)
 
-        def outside(path: Path) -> Path | None:
-            return install / path.relative_to(prefix) if path.is_relative_to(prefix) else None
+    def outside(path: Path) -> Path | None:
+        return install / path.relative_to(prefix) if path.is_relative_to(prefix) else None
 
-        told = {"name": variant.name, "where": "container", "machine": image.machine}
-        return _probed(bench, options, log, progress, outside, told | {"cores": engine.cores()})
+    with _work_folder() as work, BuildLog(log, progress, None) as toolchain_log:
+        toolchain_log.enter("measure")
+        with engine.image(toolchain, toolchain_log) as image:
+            blank = _blank(variant.name, "container", image.machine, engine.cores())
+            if toolchain.is_hidden_by(prefix):
+                why = f"an install at {prefix} would hide the container's compilers"
+                blank.probes = untried(f"{why}; deploy it, and use `measure --prefix`")
+                return Gathered([blank.name], measurements=[blank])
+            env = _ONE_NODE | {"PATH": f"{prefix}/bin:{image.path}"}
+            with engine.container(image, {BUILD_DIR: work, prefix: install.resolve()}) as container:
+                bench = Bench(container, BUILD_DIR, f"{prefix}/bin/mpicc", launcher, env)
+                return _probed(bench, options, log, progress, outside, blank)
 
 
 def compiler_in(prefix: Path) -> str:
@@ -79,13 +82,23 @@ def on_host(prefix: Path, options: ProbeOptions, log: Path, progress: Progress) 
     launcher = options.launcher or ([mpiexec] if mpiexec else [])
     env = {name: os.environ.get(name, value) for name, value in _SHARING_CORES.items()}
     env["PATH"] = os.pathsep.join([str(programs), *os.get_exec_path()])
-    told = {"name": as_text(prefix), "where": "host", "machine": platform.machine()}
+    blank = _blank(as_text(prefix), "host", platform.machine(), process.usable_cores())
     # Beside the log, since other nodes do not see this one's /tmp.
     with _work_folder(log.parent) as work:
         bench = Bench(_Host(), str(work.absolute()), mpicc, launcher, env)
-        return _probed(
-            bench, options, log, progress, Path, told | {"cores": process.usable_cores()}
-        )
+        return _probed(bench, options, log, progress, Path, blank)
+
+
+def _blank(name: str, where: Literal["container", "host"], machine: str, cores: int) -> Measurement:
+    return Measurement(
+        name=name,
+        where=where,
+        machine=machine,
+        cores=cores,
+        library=None,
+        library_sha256=None,
+        probes=[],
+    )
 
 
 @contextmanager
@@ -101,7 +114,7 @@ def _probed(
     log: Path,
     progress: Progress,
     outside: Callable[[Path], Path | None],
-    told: dict[str, str | int],
+    blank: Measurement,
 ) -> Gathered:
     with log.open("a", encoding="utf-8", errors="backslashreplace") as stream:
         probing = Probing(bench, options, stream, progress)
@@ -109,7 +122,7 @@ def _probed(
     library = outside(Path(probing.library)) if probing.library else None
     digest = file_digest(library) if library and library.is_file() else None
     facts = {"library": probing.library, "library_sha256": digest, "probes": probes}
-    measurement = Measurement.model_validate({**told, **facts})
+    measurement = blank.model_copy(update=facts)
     for table in probing.tables:
         table.source = measurement.name
     return Gathered([measurement.name], probing.tables, [measurement])

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TextIO
+from typing import Literal, TextIO
 
 from auditor.build.engines.base import Container
 from auditor.build.process import DeadlineError
@@ -53,6 +53,10 @@ class _Output:
     told: dict[str, list[str]] = field(default_factory=dict)
 
 
+def untried(reason: str | None) -> list[Probe]:
+    return [Probe(name=name, status="unknown", reason=reason) for name in PROBES]
+
+
 class Probing:
     def __init__(
         self, bench: Bench, options: ProbeOptions, log: TextIO, progress: Progress
@@ -66,8 +70,7 @@ class Probing:
 
     def run(self) -> list[Probe]:
         why_not = self._all_parts()
-        untried = {name: Probe(name=name, status="unknown", reason=why_not) for name in PROBES}
-        return list((untried | self._found).values())
+        return [self._found.get(probe.name, probe) for probe in untried(why_not)]
 
     def _all_parts(self) -> str | None:
         """Why some were not tried."""
@@ -81,9 +84,9 @@ class Probing:
         self.library = next(iter(started.told.get("library", [])), None)
         has_gpu = started.told.get("gpus", ["0"]) != ["0"]
         if "gpus" not in started.told:
-            self._skip("not-applicable", "the library links no GPU runtime")
+            self._skip_gpu("not-applicable", "the library links no GPU runtime")
         elif not has_gpu:
-            self._skip("unknown", "no GPU can be seen here")
+            self._skip_gpu("unknown", "no GPU can be seen here")
         if not has_gpu:
             self._env["MPIR_CVAR_ENABLE_GPU"] = "0"
         if not self._bench.launcher:
@@ -120,9 +123,8 @@ class Probing:
         table.latency = latency or None
         self.tables.append(table)
 
-    def _skip(self, status: str, reason: str) -> None:
-        told = {"name": "device-buffers", "status": status, "reason": reason}
-        self._found["device-buffers"] = Probe.model_validate(told)
+    def _skip_gpu(self, status: Literal["unknown", "not-applicable"], reason: str) -> None:
+        self._found["device-buffers"] = Probe(name="device-buffers", status=status, reason=reason)
 
     def _note(self, name: str, output: _Output) -> bool:
         failure = output.failure

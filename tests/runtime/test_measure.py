@@ -82,6 +82,7 @@ def test_one_wrong_bit_fails(measure, shim, probe):
         ({"mpiexec": "exit 0"}, "ended early"),
         ({"mpiexec": "echo 'Fatal error: no fabric'; exit 9"}, "status 9: Fatal error: no fabric"),
         ({"mpiexec": "sleep 60"}, "stopped after 5 s"),
+        ({"mpiexec": "exec sleep 60 >/dev/null 2>&1"}, "stopped after 5 s"),
         ({"mpiexec": 'shift 2; exec "$@"'}, "another MPI's launcher"),
     ],
 )
@@ -117,6 +118,21 @@ def test_a_build_that_cannot_run_fails_its_audit(mpiaudit, variant, tmp_path):
     assert (outcome.code, errors) == (1, [("probe-failed", "compile")])
     assert mpiaudit("evidence", "out/tiny/latest").code == 1
     assert mpiaudit("measure", "out/tiny/latest").code == 1
+
+
+def test_an_install_that_would_hide_the_toolchain_is_not_blamed(mpiaudit, variant):
+    outcome = mpiaudit("measure", "--variant", variant, "--set=prefix=/usr", "--json=-")
+    probes = outcome.json["measurements"][0]["probes"]
+    assert (outcome.code, {probe["status"] for probe in probes}) == (4, {"unknown"})
+    assert "/usr would hide the container's compilers" in probes[0]["reason"]
+
+
+@pytest.mark.parametrize("options", [[], ["--set=mpich.version=4.1.1"]])
+def test_an_audit_beside_an_install_is_no_run(mpiaudit, tmp_path, options):
+    library(tmp_path / "ours/install/lib/libmpi.so")
+    mpiaudit("audit", "ours/install", "--json=ours/audit.json", *options)
+    outcome = mpiaudit("measure", "ours")
+    assert (outcome.code, "use --prefix" in outcome.err) == (2, True)
 
 
 @pytest.mark.parametrize(
