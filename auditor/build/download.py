@@ -22,6 +22,9 @@ _FAILURES = (
     ConnectionError,
     TimeoutError,
     ssl.SSLError,
+    # What urllib raises for a malformed host or port, whether given or redirected to.
+    ValueError,
+    OverflowError,
 )
 
 

@@ -81,7 +81,8 @@ def check_outside_sources(trees: list[Input], out: Path) -> None:
     """A source folder is hashed and copied whole, so results must not pile up in it."""
     for source in (tree.location.resolve() for tree in trees if isinstance(tree.location, Path)):
         for folder in (out.resolve(), cache_folder().resolve()):
-            if folder.is_relative_to(source) and DEFAULT_OUT.name not in folder.parts:
+            below_source = folder.parts[len(source.parts) :]
+            if folder.is_relative_to(source) and DEFAULT_OUT.name not in below_source:
                 raise UsageError(f"{folder} lies inside the source {source}; choose another place")
 
 

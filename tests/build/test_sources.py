@@ -1,5 +1,8 @@
 import pytest
 
+from auditor.build.sources import Input, check_outside_sources
+from auditor.errors import UsageError
+
 FROM_CATALOGUE = ("--set", "mpich.source=null", "--set", "mpich.version=4.1.1")
 
 
@@ -63,6 +66,12 @@ def test_results_inside_a_source_folder_are_not_source(mpiaudit, variant, source
     assert "lies inside the source" in mpiaudit(*command, "--out", "results").err
 
 
+def test_a_source_under_the_usual_results_folder_is_guarded_too(tmp_path):
+    source = tmp_path / "mpiaudit-out/mpich"
+    with pytest.raises(UsageError, match="lies inside the source"):
+        check_outside_sources([Input("mpich", None, source)], source / "results")
+
+
 def test_a_checkout_without_configure_is_refused(build, source):
     (source / "configure").unlink()
     assert "run ./autogen.sh" in build().err
@@ -84,3 +93,11 @@ def test_a_mirrors_wrong_file_is_passed_over_and_named(build, upstream, write):
     assert "mirror/mpich-4.1.1.tar.gz has the wrong checksum" in outcome.err
     upstream.status = 200
     assert build(*FROM_CATALOGUE, "--source-mirror", "mirror").code == 0
+
+
+@pytest.mark.parametrize("host", ["[127.0.0.1", "127.0.0..1", f"127.0.0.1:{10**20}"])
+def test_a_mirror_whose_address_is_malformed_is_a_miss(host, build, upstream, mpiaudit):
+    mirror = f"--source-mirror=http://{host}"
+    checks = mpiaudit("doctor", mirror, "--json", "-").json["checks"]
+    assert [check["works"] for check in checks if check["name"] == "source mirror"] == [False]
+    assert (build(*FROM_CATALOGUE, mirror).code, upstream.requests) == (0, 1)
