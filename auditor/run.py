@@ -14,8 +14,7 @@ from auditor.build.progress import Progress
 from auditor.build.run_folder import RunFolder, new_run
 from auditor.build.sources import check_outside_sources
 from auditor.build.tarball import pack
-from auditor.document import AUDIT as AUDIT
-from auditor.document import Audit
+from auditor.document import AUDIT, Audit
 from auditor.errors import BuildError, MpiauditError, UsageError
 from auditor.files import remove_tree, write_text, writing_to
 from auditor.measuring import Asked, measure_run

@@ -13,11 +13,10 @@ from pathlib import Path
 
 import platformdirs
 
-from auditor.build.locks import lock_file
-from auditor.build.locks import locking as locking
+from auditor.build.locks import lock_file, locking
 from auditor.build.log import BuildLog
 from auditor.build.room import naming_a_full_disk
-from auditor.files import remove_tree as remove_tree
+from auditor.files import remove_tree
 
 # Being made; whole, but stepping aside for its successor; and being removed.
 UNFINISHED = _PARTIAL, _REPLACED, _DOOMED = ".partial", ".replaced", ".old"

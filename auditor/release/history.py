@@ -14,9 +14,9 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from auditor.build.cache import locking, remove_tree
+from auditor.build.locks import locking
 from auditor.errors import UsageError
-from auditor.files import file_digest, replacing, write_text
+from auditor.files import file_digest, remove_tree, replacing, write_text
 from auditor.release.results import CellResult, Night, NightReport, worst
 
 SITE, RUNS = "site", "runs"

@@ -5,7 +5,9 @@ import os
 import tarfile
 import zlib
 from collections.abc import Iterator, Mapping
+from io import BufferedReader
 from pathlib import Path, PurePosixPath
+from typing import cast
 
 from auditor.build.builder import INSTALL
 from auditor.document import AUDIT, Audit
@@ -99,9 +101,7 @@ def _packed(tarball: Path, prefix: str) -> Contents:
             elif member.islnk():
                 contents.files[named(member.name)] = contents.files.get(named(member.linkname))
             elif not member.isdir():
-                digest = hashlib.sha256()
-                stream = tar.extractfile(member)
-                while stream and (chunk := stream.read(1 << 20)):
-                    digest.update(chunk)
-                contents.files[named(member.name)] = digest.hexdigest() if stream else None
+                stream = cast("BufferedReader | None", tar.extractfile(member))
+                digest = hashlib.file_digest(stream, "sha256").hexdigest() if stream else None
+                contents.files[named(member.name)] = digest
     return contents
