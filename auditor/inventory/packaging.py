@@ -6,13 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from auditor.formats.packages.kinds import WHEEL_FILE
 from auditor.inventory.facts import Package
 from auditor.inventory.inputs import Tree, as_text
 from auditor.inventory.spack.record import read_record, record_name
 from auditor.units import release
 
 _LARGEST = 64 << 20
-_WHEEL_FILE = re.compile(r"([^/-]+)-([^/]+)\.dist-info/WHEEL")
 _OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
 _OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -116,7 +116,7 @@ def _conda(tree: Tree) -> Told:
 
 
 def _wheel(tree: Tree) -> Told:
-    found = list(filter(None, map(_WHEEL_FILE.fullmatch, tree.files)))
+    found = list(filter(None, map(WHEEL_FILE.fullmatch, tree.files)))
     if len(found) != 1:
         return {} if found else None
     # pip goes by the tags in the name, which are changed by hand more often than the file's.

@@ -2,6 +2,7 @@ import errno
 import os
 import shutil
 import signal
+import stat
 import subprocess
 import sys
 import tarfile
@@ -97,6 +98,19 @@ def test_tarballs_with_top_folders_of_their_own(tmp_path):
     program(tmp_path / "b/root/bin/mpivars", libmpi, "-Wl,-rpath,$ORIGIN/../lib")
     both = [packages.tarball(tmp_path / name / "root", top=f"mpi-{name}") for name in "ab"]
     assert pipeline.audit(both).findings == []
+
+
+def test_pip_writes_a_wheels_link_as_text(tmp_path):
+    root = tmp_path / "wheel"
+    libf = library(root / "mpi/libf.so.1.0", "-Wl,-soname,libf.so.1")
+    program(root / "mpi/app", libf, "-Wl,-rpath,$ORIGIN")
+    link = zipfile.ZipInfo("mpi/libf.so.1")
+    link.external_attr = (stat.S_IFLNK | 0o777) << 16
+    plain = shutil.make_archive(tmp_path / "plain", "zip", root)
+    for path, unresolved in ((packages.wheel(root), ["libf.so.1"]), (tmp_path / plain, [])):
+        with zipfile.ZipFile(path, "a") as packed:
+            packed.writestr(link, libf.name)
+        assert subjects(audit(path), "needed-unresolved") == unresolved
 
 
 @pytest.mark.parametrize("content", ["", "<html>404</html>"])

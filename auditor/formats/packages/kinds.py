@@ -5,6 +5,7 @@ import re
 from auditor.formats import ar
 from auditor.formats.region import Region
 
+WHEEL_FILE = re.compile(r"([^/-]+)-([^/]+)\.dist-info/WHEEL")
 _MAGIC = {
     "deb": (ar.MAGIC + b"debian-binary",),
     "rpm": (b"\xed\xab\xee\xdb",),

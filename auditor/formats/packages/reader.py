@@ -8,6 +8,7 @@ from dataclasses import replace
 from auditor.formats import ar
 from auditor.formats.packages import rpm, tar
 from auditor.formats.packages.entry import LONGEST_NAME, Entry, PackageError
+from auditor.formats.packages.kinds import WHEEL_FILE
 from auditor.formats.region import Region
 
 # zipfile puts no limit on what its other methods expand to, and no wheel or conda file has them.
@@ -40,14 +41,17 @@ def _deb(file: Region) -> Iterator[Entry]:
 
 def _zip(file: Region) -> Iterator[Entry]:
     with zipfile.ZipFile(file.open()) as archive:
-        is_conda = any(n.startswith("pkg-") and n.endswith(".tar.zst") for n in archive.namelist())
+        names = archive.namelist()
+        is_conda = any(name.startswith("pkg-") and name.endswith(".tar.zst") for name in names)
+        # A wheel has no links: pip writes one as a file that holds its target.
+        is_wheel = any(map(WHEEL_FILE.fullmatch, names))
         for member in archive.infolist():
             if member.compress_type not in _ZIP_METHODS or member.flag_bits & _ENCRYPTED:
                 raise PackageError(f"{member.filename} is encrypted or oddly packed")
             content = archive.open(member)
             if is_conda:
                 yield from tar.entries(content) if member.filename.endswith(".tar.zst") else ()
-            elif stat.S_ISLNK(member.external_attr >> 16):
+            elif stat.S_ISLNK(member.external_attr >> 16) and not is_wheel:
                 target = content.read(LONGEST_NAME).decode(errors="backslashreplace")
                 yield Entry(member.filename, "symlink", target=target)
             elif member.filename.endswith("/"):
