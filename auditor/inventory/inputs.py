@@ -72,7 +72,9 @@ def walk(root: Path) -> Tree:
 
 def without_top(tree: Tree) -> Tree:
     """A tarball's own folder, such as mpich-dev/, would keep it apart from the others."""
-    names = [*tree.files, *tree.links] if tree.container == "tar" else []
+    # A conda package may be a tarball too, but its paths start at the prefix.
+    is_plain_tarball = tree.container == "tar" and not tree.metadata
+    names = [*tree.files, *tree.links] if is_plain_tarball else []
     top = next((match[0] for match in map(_AROUND_A_PREFIX.match, names) if match), None)
     if not top or not all(name.startswith(top) for name in names):
         return tree

@@ -40,7 +40,8 @@ def take_inventory(
         check_exists(path)
     with ExitStack() as scratch:
         trees = [
-            _tree(path, scratch, max_unpacked) for path in dict.fromkeys(map(Path.resolve, paths))
+            packaging.with_metadata_apart(_tree(path, scratch, max_unpacked))
+            for path in dict.fromkeys(map(Path.resolve, paths))
         ]
         trees = list(map(without_top, trees)) if len(trees) > 1 else trees
         described = [(tree, packaging.describe(tree)) for tree in trees]

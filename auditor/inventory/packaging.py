@@ -1,9 +1,11 @@
 """What a package says of itself, packed or unpacked."""
 
 import json
+import posixpath
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from auditor.formats.packages.kinds import WHEEL_FILE
@@ -13,11 +15,25 @@ from auditor.inventory.spack.record import read_record, record_name
 from auditor.units import release
 
 _LARGEST = 64 << 20
+_CONDA_INDEX, _DEBIAN_CONTROL = "info/index.json", "DEBIAN/control"
 _OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
 _OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 Told = dict[str, Any] | None
+
+
+def with_metadata_apart(tree: Tree) -> Tree:
+    """conda's info/ and Debian's DEBIAN/ are not installed, and every package has its own."""
+    records = filter(tree.files.__contains__, (_CONDA_INDEX, _DEBIAN_CONTROL))
+    folders = tuple(f"{posixpath.dirname(record)}/" for record in records)
+    metadata = {name: path for name, path in tree.files.items() if name.startswith(folders)}
+    return replace(
+        tree,
+        files={name: path for name, path in tree.files.items() if name not in metadata},
+        links={name: target for name, target in tree.links.items() if not name.startswith(folders)},
+        metadata=tree.metadata | metadata,
+    )
 
 
 def describe(tree: Tree) -> Package | None:
@@ -34,22 +50,16 @@ def describe(tree: Tree) -> Package | None:
             if (told := read(tree)) is not None:
                 return Package.model_validate({"label": label, "profile": profile, **told})
         except _MALFORMED:
+            # The glibc that it promises is lost, so the audit must not pass.
             if profile == "conda":
-                _set_aside(tree, "info/index.json")
+                tree.failures[_CONDA_INDEX] = ValueError("it is not the JSON that conda writes")
             return Package.model_validate({"label": label, "profile": profile})
     return None
 
 
-def _set_aside(tree: Tree, name: str) -> None:
-    """The glibc that it promises is lost with it, so the audit must not pass."""
-    if name in tree.files:
-        tree.metadata[name] = tree.files.pop(name)
-    tree.failures[name] = ValueError("it is not the JSON that conda writes")
-
-
 def is_conda_package(tree: Tree) -> bool:
     """As opposed to an environment, whose files already name where they are."""
-    return _has(tree, "info/index.json")
+    return _CONDA_INDEX in tree.metadata
 
 
 def conda_placeholders(tree: Tree) -> dict[str, str]:
@@ -73,18 +83,14 @@ def text_of(tree: Tree, name: str) -> str:
     return ""
 
 
-def _has(tree: Tree, name: str) -> bool:
-    return name in tree.metadata or name in tree.files
-
-
 def _first(pattern: str, text: str) -> str | None:
     return match[1] if (match := re.search(pattern, text, re.MULTILINE)) else None
 
 
 def _debian(tree: Tree) -> Told:
-    if tree.container != "deb" and not _has(tree, "DEBIAN/control"):
+    if tree.container != "deb" and _DEBIAN_CONTROL not in tree.metadata:
         return None
-    control = re.sub(r"\n[ \t]", " ", text_of(tree, "DEBIAN/control"))
+    control = re.sub(r"\n[ \t]", " ", text_of(tree, _DEBIAN_CONTROL))
     depends = " ".join(re.findall(r"(?mi)^(?:Pre-)?Depends:(.*)", control))
     floors = re.findall(r"\blibc6(?:\.1)?(?::\w+)? *\(>[>=] *(\d+\.\d+)", depends)
     return {
@@ -106,7 +112,7 @@ def _rpm(tree: Tree) -> Told:
 def _conda(tree: Tree) -> Told:
     if not is_conda_package(tree):
         return {} if any(name.startswith("conda-meta/") for name in tree.files) else None
-    index = json.loads(text_of(tree, "info/index.json"))
+    index = json.loads(text_of(tree, _CONDA_INDEX))
     depends = "\n".join(index.get("depends", ()))
     return {
         "name": index.get("name"),

@@ -42,10 +42,6 @@ def unpack(path: Path, container: str, scratch: Path, limit: int | None) -> Tree
                 tree.failures[label] = _explained(error, region)
     except OSError as error:
         tree.failures[label] = error
-    if "info/index.json" in tree.files:
-        for name in [name for name in tree.files if name.startswith("info/")]:
-            tree.metadata[name] = tree.files.pop(name)
-        tree.links = {k: v for k, v in tree.links.items() if not k.startswith("info/")}
     return tree
 
 

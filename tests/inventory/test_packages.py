@@ -100,6 +100,31 @@ def test_tarballs_with_top_folders_of_their_own(tmp_path):
     assert pipeline.audit(both).findings == []
 
 
+@pytest.mark.parametrize(
+    ("record", "content", "helper"),
+    [
+        ("info/index.json", '{"name": "%s"}', "info/test/libprobe.so"),
+        ("DEBIAN/control", "Package: %s", "DEBIAN/postinst"),
+    ],
+)
+def test_unpacked_packages_form_one_install(record, content, helper, tmp_path, write):
+    for name in "ab":
+        library(tmp_path / name / f"lib/lib{name}.so")
+        library(tmp_path / name / helper)
+        write(content % name, f"{name}/{record}")
+    result = pipeline.audit([tmp_path / "a", tmp_path / "b"])
+    assert [package.name for package in result.packages] == ["a", "b"]
+    assert [file.path for file in result.files] == ["lib/liba.so", "lib/libb.so"]
+
+
+def test_a_conda_package_keeps_its_only_folder(tmp_path):
+    library(tmp_path / "a/root/nvvm/lib64/libnvvm.so")
+    library(tmp_path / "b/root/lib/libmpi.so")
+    both = [packages.conda(tmp_path / name / "root", ".tar.bz2") for name in "ab"]
+    paths = [file.path for file in pipeline.audit(both).files]
+    assert paths == ["lib/libmpi.so", "nvvm/lib64/libnvvm.so"]
+
+
 def test_pip_writes_a_wheels_link_as_text(tmp_path):
     root = tmp_path / "wheel"
     libf = library(root / "mpi/libf.so.1.0", "-Wl,-soname,libf.so.1")
