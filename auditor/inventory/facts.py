@@ -14,10 +14,16 @@ from auditor.inventory.location import Mapping
 from auditor.inventory.log_facts import Log
 from auditor.spec.policy import ProfileName
 from auditor.spec.spack.node import Node
+from auditor.units import release
 
 _MPI_LIBRARY = re.compile(r"lib(p?mpi[\w-]*|yaksa[\w-]*)\.(so(\.\d+)*|a)")
 # Wheels add a hash to the names of the libraries that they carry.
 _CORE_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_abi)(-[0-9a-f]{8})?\.(so(\.\d+)*|a)")
+
+
+def series_of(version: str | None) -> tuple[int, int] | None:
+    """None unless it starts as a release does: a library's record may hold any text."""
+    return release(version) if version and re.match(r"\d+\.\d", version) else None
 
 
 class GpuSample(Facts):

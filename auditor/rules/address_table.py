@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from auditor.inventory.facts import Facts, Install
+from auditor.inventory.facts import Facts, Install, series_of
 from auditor.rules.registry import (
     Case,
     Fault,
@@ -14,7 +14,7 @@ from auditor.rules.registry import (
     UnknownError,
     rule,
 )
-from auditor.units import count, format_size, release
+from auditor.units import count, format_size
 
 _LIMIT = 1_000_000_000
 _NICS, _FABRIC_ADDRESS, _INT = 8, 8, 4
@@ -74,14 +74,14 @@ def layout_of(install: Install) -> Layout:
     if not (identity.device and identity.max_vcis and identity.version):
         raise UnknownError("these files do not tell MPICH's version, device and VCIs")
     netmods = tuple(re.findall(r"\b(ucx|ofi)\b", identity.device))
-    if not netmods or not re.match(r"\d+\.\d", identity.version):
+    if not netmods or not (series := series_of(identity.version)):
         raise UnknownError(f"the table of {identity.device} in {identity.version} is not known")
-    if release(identity.version) < (3, 4):
+    if series < (3, 4):
         raise UnknownError("the table is known from MPICH 3.4")
     library = next(f for f in install.files if f.path == identity.evidence["device"].path)
     has_domains = not _NO_DOMAINS.search(identity.configure or "")
     pointer = (library.bits or 64) // 8
-    return Layout(release(identity.version), netmods, identity.max_vcis, pointer, has_domains)
+    return Layout(series, netmods, identity.max_vcis, pointer, has_domains)
 
 
 def table_if_known(case: Case) -> AddressTable | None:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from auditor.inventory.facts import File, Install
+from auditor.inventory.facts import File, Install, series_of
 from auditor.rules.registry import Case, Fault, NotApplicableError, Severity, UnknownError, rule
 from auditor.rules.tables import table
-from auditor.units import release
 
 # Packaging tools give these to every configure.
 _BOILERPLATE = re.compile(
@@ -81,9 +80,8 @@ def _fault(given: _Given, why: str, remedy: str | None, *, is_absent: bool) -> F
 
 def _mpich_options(install: Install) -> Iterator[_Given]:
     identity = install.identity
-    is_old = bool(
-        identity.version and identity.version[0].isdigit() and release(identity.version) < (4, 0)
-    )
+    series = series_of(identity.version)
+    is_old = series is not None and series < (4, 0)
     if identity.implementation == "openmpi" or identity.derivative or is_old:
         return
     for word in (identity.configure or "").replace("'", " ").split():

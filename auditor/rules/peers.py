@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from auditor.inventory.facts import File, Identity, Install
+from auditor.inventory.facts import File, Identity, Install, series_of
 from auditor.rules.registry import (
     Case,
     Fault,
@@ -14,7 +14,7 @@ from auditor.rules.registry import (
     UnknownError,
     rule,
 )
-from auditor.units import release, some_of
+from auditor.units import some_of
 
 _NAMES = {"mpich": "MPICH", "openmpi": "Open MPI"}
 _ONE_RELEASE = "Build one release of one MPI, with one device, for every node of the job."
@@ -32,8 +32,7 @@ class _Member:
 
     @property
     def series(self) -> tuple[int, int] | None:
-        numbered = re.match(r"\d+\.\d", self.identity.version or "")
-        return release(self.identity.version or "") if numbered else None
+        return series_of(self.identity.version)
 
     @property
     def abi(self) -> str | None:

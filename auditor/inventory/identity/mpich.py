@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from auditor.inventory.facts import series_of
 from auditor.inventory.identity import record
 from auditor.inventory.identity.witness import Claim, Witness, decoded
-from auditor.units import release
 
 _DERIVATIVE = re.compile(rb"\0(MVAPICH2?) Version ?\s*:")
-_SERIES = re.compile(r"\d{1,3}\.\d{1,3}")
 _MAX_VCIS = re.compile(r"--with-ch4-max-vcis=['\"]?(\d{1,4})\b")
 _LOCKING = re.compile(r"--enable-thread-cs=['\"]?([\w-]+)")
 
@@ -25,8 +24,7 @@ def claims(library: Witness) -> Iterator[Claim]:
             yield library.claim(key, value, f"symbol {record.SYMBOLS[key]}" if named else found)
     if compilers := {key: told[key] for key in record.COMPILERS if _is_named(told, key)}:
         yield library.claim("compilers", compilers, f"the build record, as {found}")
-    numbered = _SERIES.match(told.get("version", ""))
-    series = release(numbered.group()) if numbered else None
+    series = series_of(told.get("version"))
     if banner := _DERIVATIVE.search(library.text):
         yield library.claim("derivative", decoded(banner[1]), "its version banner")
         # The number is the derivative's own, and says nothing of MPICH's defaults.

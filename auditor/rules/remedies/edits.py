@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.inventory.facts import File, Identity, Install
+from auditor.inventory.facts import File, Identity, Install, series_of
 from auditor.rules.coverage import cubin_runs_on, serving
 from auditor.rules.remedies.records import Edit
 from auditor.rules.remedies.sizes import compiled_archs
@@ -45,7 +45,7 @@ class Subject:
         version = None if self.identity.derivative else self.identity.version
         if self.variant and self.variant.states("mpich", "version"):
             version = self.variant.mpich.version
-        return release(version) if version and re.match(r"\d{1,3}\.\d{1,3}", version) else None
+        return series_of(version)
 
     @property
     def backend(self) -> str | None:
