@@ -11,7 +11,7 @@ from auditor.build.engines.base import Engine
 from auditor.build.plan import Plan
 from auditor.build.process import usable_cores
 from auditor.build.progress import Progress
-from auditor.build.run_folder import RunFolder, new_run
+from auditor.build.run_folder import WHY_IT_FAILED, RunFolder, new_run
 from auditor.build.sources import check_outside_sources
 from auditor.build.tarball import pack
 from auditor.document import AUDIT, Audit
@@ -117,7 +117,7 @@ def _new_run(runs: Path) -> Iterator[RunFolder]:
 def _kept(run: RunFolder, reason: str) -> BuildError:
     with suppress(OSError):
         remove_tree(run.partial / INSTALL)
-        write_text(run.partial / "error.txt", f"{reason}\n")
+        write_text(run.partial / WHY_IT_FAILED, f"{reason}\n")
     with suppress(OSError):
         return RunError(reason, run.partial.rename(run.failed))
     return BuildError(reason)

@@ -1,6 +1,7 @@
 """A run's folder: filled under a hidden name and a lock, and given its own name when whole."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,8 +12,9 @@ from pathlib import Path
 from auditor.build.locks import lock_file, locking
 from auditor.files import remove_tree
 
-LATEST = "latest"
-_PARTIAL = ".partial"
+LATEST, WHY_IT_FAILED = "latest", "error.txt"
+_PARTIAL, _FAILED = ".partial", "-failed"
+_FINISHED = re.compile(rf"(\d{{8}}T\d{{6}}Z)(?:-(\d+))?(?:{_FAILED})?")
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class RunFolder:
 
     @property
     def failed(self) -> Path:
-        return self.final.with_name(f"{self.final.name}-failed")
+        return self.final.with_name(f"{self.final.name}{_FAILED}")
 
     @property
     def _link(self) -> Path:
@@ -57,6 +59,17 @@ def new_run(runs: Path) -> Iterator[RunFolder]:
                         return
                 finally:
                     run.clear()
+
+
+def newest_run(runs: Path) -> Path | None:
+    """Also if it failed, when `latest` names an earlier one."""
+    names = (_FINISHED.fullmatch(each.name) for each in (runs.iterdir() if runs.is_dir() else ()))
+    newest = max(filter(None, names), key=lambda run: (run[1], int(run[2] or 1)), default=None)
+    return runs / newest.group() if newest else None
+
+
+def has_failed(run: Path) -> bool:
+    return run.name.endswith(_FAILED)
 
 
 def unfinished_runs(runs: Path) -> list[Path]:

@@ -1,18 +1,16 @@
 """Each variant's latest run, in whatever folder holds them."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from auditor.build.run_folder import LATEST, WHY_IT_FAILED, has_failed, newest_run
 from auditor.document import AUDIT
 from auditor.errors import UsageError
 from auditor.release.history import History
 from auditor.release.saved import load_audit, saved_at
 from auditor.waiving import name_of
-
-_RUN = re.compile(r"(\d{8}T\d{6}Z)(?:-(\d+))?(-failed)?")
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ def runs_in(paths: Sequence[Path], night: str | None = None) -> dict[str, Found]
 def _runs(path: Path, night: str | None) -> Iterator[Found]:
     if history := History.found_at(path):
         yield from _of_matrix(history, night)
-    elif path.name == "latest" and (newest := _of_variant(path.parent)):
+    elif path.name == LATEST and (newest := _of_variant(path.parent)):
         yield newest
     elif own := _of_run(path) or _of_variant(path):
         yield own
@@ -81,15 +79,12 @@ def _of_run(path: Path) -> Found | None:
 
 
 def _of_variant(path: Path) -> Found | None:
-    """Its newest run, though that failed and `latest` names an earlier one."""
-    names = (_RUN.fullmatch(each.name) for each in (path.iterdir() if path.is_dir() else ()))
-    newest = max(filter(None, names), key=lambda run: (run[1], int(run[2] or 1)), default=None)
-    if newest is None:
+    if not (newest := newest_run(path)):
         return None
-    name, folder = path.resolve().name, (path / newest.group()).resolve()
-    if not newest[3]:
+    name, folder = path.resolve().name, newest.resolve()
+    if not has_failed(newest):
         return Found(name, folder, audit=folder / AUDIT)
     reason = ""
     with suppress(OSError):
-        reason = (folder / "error.txt").read_text(encoding="utf-8", errors="replace").strip()
+        reason = (folder / WHY_IT_FAILED).read_text(encoding="utf-8", errors="replace").strip()
     return Found(name, folder, f"Its last build failed. {reason}")
