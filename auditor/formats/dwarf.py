@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO, Literal
+from typing import IO
 
 import zstandard
 from elftools.dwarf.enums import ENUM_DW_AT, ENUM_DW_FORM
@@ -74,8 +74,7 @@ def _stream(elf: Elf, name: str) -> IO[bytes]:
 
 
 def _unpacked(elf: Elf, section: Section) -> IO[bytes]:
-    order = "<" if elf.is_little_endian else ">"
-    header = struct.Struct(order + ("I4xQ8x" if elf.bits == 64 else "II4x"))
+    header = struct.Struct(elf.struct_order + ("I4xQ8x" if elf.bits == 64 else "II4x"))
     codec, size = section.data.unpack(header, 0, section.name)
     if not 0 < size <= MOST_UNPACKED or codec not in (_ZLIB, _ZSTD):
         raise _OddDwarfError
@@ -93,7 +92,7 @@ def _unpacked(elf: Elf, section: Section) -> IO[bytes]:
 
 class _Reader:
     def __init__(self, elf: Elf) -> None:
-        self._order: Literal["little", "big"] = "little" if elf.is_little_endian else "big"
+        self._order = elf.byte_order
         names = ("info", "abbrev", "str", "line_str", "str_offsets", "aranges")
         self._sections = {name: _stream(elf, name) for name in names}
         self._offset_size = self._address_size = 4

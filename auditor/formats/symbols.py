@@ -93,7 +93,7 @@ def _entries(
     number = next((n for n, section in enumerate(elf.sections) if section.kind == kind), None)
     if number is None:
         return
-    table, order = elf.sections[number], "<" if elf.is_little_endian else ">"
+    table, order = elf.sections[number], elf.struct_order
     names = Strings.of(elf.sections[table.link].data)
     if wanted and not any(name in names.text for name in wanted):
         return

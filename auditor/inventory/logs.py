@@ -8,6 +8,7 @@ from pathlib import Path
 
 from auditor.errors import UsageError
 from auditor.formats.commands import LONGEST_LINE
+from auditor.formats.compression import DAMAGE, decompressed
 from auditor.inventory.facts import File
 from auditor.inventory.inputs import Tree, as_text, walk
 from auditor.inventory.log_facts import Log
@@ -45,7 +46,6 @@ def spack_logs(trees: Sequence[Tree]) -> Logs:
 def _read_all(paths: dict[str, Path]) -> Logs:
     if not paths:
         return [], []
-    from auditor.formats.compression import DAMAGE
     from auditor.inventory.log_reader import read_log
 
     logs, unread = [], []
@@ -58,8 +58,6 @@ def _read_all(paths: dict[str, Path]) -> Logs:
 
 
 def _lines(path: Path) -> Iterator[str]:
-    from auditor.formats.compression import decompressed
-
     with path.open("rb") as stream:
         text = io.TextIOWrapper(decompressed(stream), "utf-8-sig", errors="backslashreplace")
         size = 0

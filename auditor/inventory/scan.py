@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from auditor.files import digesting
 from auditor.formats import ar, elf, wrappers
+from auditor.formats.packages.kinds import container_of
 from auditor.formats.region import FormatError, Region
 from auditor.formats.relocations import absolute_relocation
 from auditor.formats.symbols import has_full_table, symbols
@@ -80,8 +81,7 @@ def content_facts(file: Region, name: str, *, kernels: bool) -> dict[str, Any]:
     if elf.is_elf(file):
         return _elf_facts(elf.read_elf(file), kernels=kernels)
     magic = file.peek(0, len(ar.MAGIC))
-    is_debian_package = file.peek(len(ar.MAGIC), 13) == b"debian-binary"
-    if magic in (ar.MAGIC, ar.THIN_MAGIC) and not is_debian_package:
+    if magic in (ar.MAGIC, ar.THIN_MAGIC) and container_of(file) != "deb":
         return _archive_facts(file, kernels=kernels)
     # A library may also be a linker script, which is text.
     if _LIBRARY_NAME.fullmatch(name) and (not magic or b"\0" in file.peek(0, 512)):

@@ -1,13 +1,10 @@
 """Which GPUs, by name, can run an install's device code."""
 
-from functools import cache
-from pathlib import Path
 from typing import Literal
-
-import yaml
 
 from auditor.inventory.facts import Facts, File, GpuCode, Install
 from auditor.rules.coverage import serving
+from auditor.rules.tables import table
 
 
 class Gpu(Facts):
@@ -25,12 +22,6 @@ class GpuSupport(Facts):
     gpus: list[Gpu]
 
 
-@cache
-def _models() -> dict[str, dict[str, str]]:
-    listed = Path(__file__).with_name("gpu_models.yaml").read_text(encoding="utf-8")
-    return dict(yaml.safe_load(listed))
-
-
 def gpu_support(install: Install) -> GpuSupport | None:
     """For the MPI library, or failing that the file with the most GPU code."""
     holders = [file for file in install.files if file.gpu]
@@ -38,7 +29,8 @@ def gpu_support(install: Install) -> GpuSupport | None:
         return None
     file = max(holders, key=lambda file: (file.is_mpi_library, file.is_linked, file.gpu_bytes))
     backends = dict.fromkeys(code.backend for code in file.gpu)
-    gpus = [_gpu(name, arch, file) for each in backends for arch, name in _models()[each].items()]
+    models = table("gpu_models")
+    gpus = [_gpu(name, arch, file) for each in backends for arch, name in models[each].items()]
     return GpuSupport(path=file.path, gpus=gpus)
 
 

@@ -56,6 +56,7 @@ def rpath_style(case: Case) -> Iterator[Fault]:
             if flag.text == f"-Wl,{linker_flag}" and wanted == "RPATH":
                 message = f"Gives users' programs {other} and not {wanted}: {effect}."
                 yield fault_at(file, flag, flag.text, message, remedy)
+    # With no linked file this raises, so that a clean wrapper alone is no pass.
     linked_files(case)
 
 

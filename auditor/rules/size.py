@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from auditor.inventory.facts import File
-from auditor.rules.limits import MPI_LIBRARY_LIMIT as MPI_LIBRARY_LIMIT
 from auditor.rules.limits import Limits
 from auditor.rules.registry import Case, Fault, NotApplicableError, Severity, UnknownError, rule
 from auditor.rules.remedies.cause import largest_section

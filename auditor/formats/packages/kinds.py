@@ -2,7 +2,7 @@
 
 import re
 
-from auditor.formats import ar
+from auditor.formats import ar, compression
 from auditor.formats.region import Region
 
 WHEEL_FILE = re.compile(r"([^/-]+)-([^/]+)\.dist-info/WHEEL")
@@ -10,8 +10,7 @@ _MAGIC = {
     "deb": (ar.MAGIC + b"debian-binary",),
     "rpm": (b"\xed\xab\xee\xdb",),
     "zip": (b"PK\x03\x04",),
-    # The last is the skippable frame that pzstd starts with.
-    "tar": (b"\x1f\x8b", b"BZh", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"),
+    "tar": compression.MAGIC,
 }
 
 
