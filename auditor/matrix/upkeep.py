@@ -94,8 +94,11 @@ def to_prune(history: History, keep: int) -> Pruned:
     kept = [r for name, r in every if name in recent or good.get(r.cell) == name]
     logs = {result.log for _, result in old} - {result.log for result in kept}
     audits = (history.folder(name, result.cell) / AUDIT for name, result in old)
+    # A damaged result does not say which run is its own.
+    spared = {result.cell for result in kept if result.is_damaged}
+    runs = _runs_but(history, {result.run for result in kept})
     return Pruned(
-        runs=_runs_but(history, {result.run for result in kept}),
+        runs=[run for run in runs if run.parent.name not in spared],
         logs=sorted(filter(Path.exists, (history.site / log for log in logs if log))),
         audits=list(filter(Path.exists, audits)),
         results=[(name, result) for name, result in old if result.run or result.log],
