@@ -8,6 +8,8 @@ LEAST_MEMORY = 10_000_000
 """Less is a number whose unit was forgotten."""
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3600, "m(?:in)?": 60, "s": 1}
+# A century: the system's timers and calendars overflow not far beyond.
+_AS_GOOD_AS_EVER = 36_525 * 86_400.0
 _DURATION = re.compile("".join(rf"(?:(\d+(?:\.\d+)?){unit})?" for unit in _SECONDS_IN))
 
 
@@ -44,7 +46,7 @@ def parse_duration(text: str) -> float:
     if not match or not match.group():
         raise ValueError(f"{text!r} is not a duration; write it like 90m, 1h30m or 7d")
     parts = zip(match.groups(), _SECONDS_IN.values(), strict=True)
-    return sum(float(number or 0) * seconds for number, seconds in parts)
+    return min(sum(float(number or 0) * seconds for number, seconds in parts), _AS_GOOD_AS_EVER)
 
 
 def format_duration(seconds: float) -> str:

@@ -94,3 +94,8 @@ def test_a_missing_engine_names_its_packages(build, monkeypatch, tmp_path):
     outcome = build("--engine", "bwrap")
     assert outcome.code == 3
     assert "apt-get install bubblewrap mmdebstrap" in outcome.err
+
+
+@pytest.mark.parametrize("timeout", ["30d", "999999d"])
+def test_a_timeout_that_stands_for_never(timeout, mpiaudit, variant):
+    assert mpiaudit("build", "--variant", variant, f"--timeout={timeout}").code == 0
