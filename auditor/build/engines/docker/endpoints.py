@@ -1,6 +1,5 @@
 """Where Docker and Podman listen, and what to do when they do not."""
 
-import getpass
 import os
 import shutil
 from pathlib import Path
@@ -12,6 +11,7 @@ from docker.utils import kwargs_from_env
 
 from auditor.build.engines.docker.daemon import Daemon, first_cause
 from auditor.build.engines.docker.sockets import DOCKERS_SOCKET, podmans_socket
+from auditor.build.namespaces import user_name
 from auditor.build.obstacle import Obstacle, installing
 
 
@@ -47,7 +47,7 @@ def mending_docker(daemon: Daemon, error: Exception) -> str | None:
     if not daemon.address.startswith("unix://"):
         return None
     if isinstance(first_cause(error), PermissionError):
-        return f"sudo usermod -aG docker {getpass.getuser()} && newgrp docker"
+        return f"sudo usermod -aG docker {user_name()} && newgrp docker"
     if daemon.address != DOCKERS_SOCKET:
         return (
             "unset DOCKER_HOST" if os.environ.get("DOCKER_HOST") else "docker context use default"
