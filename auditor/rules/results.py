@@ -20,6 +20,8 @@ class Results:
     nodes: int | None = None
     """What memory is projected to."""
     policy: Policy = field(default_factory=Policy)
+    saved_pairs: Sequence[tuple[Table, Table]] = ()
+    """Tables that were saved with a counterpart, which they keep."""
 
     def of_kind(self, what: str, *kinds: str) -> list[Table]:
         if not (tables := [table for table in self.tables if table.kind in kinds]):
@@ -32,5 +34,7 @@ class Results:
         def alike(tables: Sequence[Table]) -> list[Table]:
             return [each for each in tables if (each.kind, each.title) == (table.kind, table.title)]
 
+        if saved := next((before for each, before in self.saved_pairs if each is table), None):
+            return saved
         place = next(n for n, each in enumerate(alike(self.tables)) if each is table)
         return next(reversed(alike(self.baseline)[: place + 1]), None)

@@ -31,8 +31,8 @@ class Gathered:
     sources: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
-    baseline: list[Table] = field(default_factory=list)
-    """What saved results were compared with. It stands until another is named."""
+    pairs: list[tuple[Table, Table]] = field(default_factory=list)
+    """Saved results, and what each was compared with. That stands until another is named."""
     tolerance: float = USUAL_TOLERANCE
     """The strictest that any of them was saved with."""
 
@@ -50,8 +50,10 @@ def gather(paths: Sequence[Path], start: Path = Path()) -> Gathered:
         gathered.sources.append(source)
         if text.lstrip().startswith("{"):
             saved = Evidence.from_json(text, source, "what `evidence` or `measure` saved")
-            gathered.tables += [_bare(each, source) for each in saved.results]
-            gathered.baseline += filter(None, (each.baseline for each in saved.results))
+            for result in saved.results:
+                gathered.tables.append(table := _bare(result, source))
+                if result.baseline:
+                    gathered.pairs.append((table, result.baseline))
             if saved.tolerance is not None:
                 tolerances.append(saved.tolerance)
             gathered.measurements += saved.measurements
@@ -84,13 +86,15 @@ def judge(
     binaries: Sequence[Path] = (),
     fail_on: Severity = "error",
 ) -> Evidence:
+    pairs = []
     if baseline is None or not baseline.sources:
-        baseline = Gathered(tables=gathered.baseline)
+        pairs = gathered.pairs
+        baseline = Gathered(tables=[before for _, before in pairs])
     check_baseline(baseline)
     earlier, variant = baseline.tables, variant or Variant()
     tolerance = gathered.tolerance if tolerance is None else tolerance
     results = Results(
-        gathered.tables, earlier, tolerance, nodes or variant.scale.nodes, variant.policy
+        gathered.tables, earlier, tolerance, nodes or variant.scale.nodes, variant.policy, pairs
     )
     mark_shorter(results)
     probes = [probe for each in gathered.measurements for probe in each.probes]

@@ -95,7 +95,7 @@ def probes(
     if stranger := _of_another_build(own, audit):
         yield section.item("probes", "failed", stranger)
         return
-    if gathered.baseline:
+    if gathered.pairs:
         slower = [each for each in compared.findings if each.rule == "benchmark-regression"]
         yield section.judged("measured against a baseline", compared.checks, slower)
     ran = [(probe, each) for each in (*own, *others) for probe in each.probes]

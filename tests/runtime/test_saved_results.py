@@ -28,3 +28,14 @@ def test_a_bad_baseline_is_refused_before_anything_runs(what, mpiaudit, variant,
     outcome = mpiaudit("measure", what, "--out=out", "--baseline", write(imb(end=""), "cut.txt"))
     assert (outcome.code, "that run failed" in outcome.err) == (2, True)
     assert not (tmp_path / "out").exists()
+
+
+def test_each_saved_result_keeps_its_own_baseline(evidence, mpiaudit, write):
+    write(evidence(imb()).out, "alone.json")
+    write(evidence(imb(factor=1.5), baseline=imb()).out, "regressed.json")
+    write(evidence(imb(factor=2), baseline=imb(factor=2)).out, "slow.json")
+    together = mpiaudit("evidence", "alone.json", "regressed.json", "slow.json", "--json=-")
+    assert together.code == 1
+    assert {each["path"].partition(":")[0] for each in together.json["findings"]} == {
+        "regressed.json"
+    }
