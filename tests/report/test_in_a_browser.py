@@ -162,6 +162,7 @@ def test_paper_shows_folded_findings_and_admits_a_filter(page):
     page.emulate_media(media="print")
     assert page.locator("[data-row]:visible").count() == 12
     assert page.locator("button:visible").count() == 0
+    expect(page.get_by_text("of 12 findings")).to_be_hidden()
     page.emulate_media(media="screen")
     page.get_by_label("Search").fill("stack")
     page.emulate_media(media="print")
