@@ -1,8 +1,9 @@
 """A layer to a model, with pydantic's errors put into the user's terms."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar, get_args
+from typing import Generic, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -77,12 +78,15 @@ def _removable(key: Key) -> Key:
 
 def _complain(layer: Layer, model: type[BaseModel], details: ErrorDetails) -> list[Key]:
     key, kind, given = details["loc"], details["type"], details["input"]
-    if key[-1:] == (_BAD_KEY,):
-        layer.complain(key[:-1], "is not a known key", suggest(str(given), _choices(details)))
-        return [key[:-1]]
+    if key[-1:] == (_BAD_KEY,) and kind != "extra_forbidden":
+        key = key[:-1]
+        if kind == "literal_error":
+            layer.complain(key, "is not a known key", suggest(str(given), _choices(details)))
+            return [key]
     if kind == "extra_forbidden":
-        meant = _meant_key(model, key)
-        siblings = [str(known[-1]) for known in _fields(model) if known[:-1] == key[:-1]]
+        known = list(_keys(model, key))
+        meant = _meant_key(known, key)
+        siblings = [str(each[-1]) for each in known if each[:-1] == key[:-1]]
         hint = f"Did you mean {dotted(meant)}?" if meant else f"Keys here: {', '.join(siblings)}."
         layer.complain(key, "is not a known key", hint)
         return [key, meant] if meant else [key]
@@ -105,9 +109,8 @@ def _complain(layer: Layer, model: type[BaseModel], details: ErrorDetails) -> li
     return [key]
 
 
-def _meant_key(model: type[BaseModel], key: Key) -> Key | None:
+def _meant_key(known: list[Key], key: Key) -> Key | None:
     """The same name in another section, a dotted key, or a near spelling."""
-    known = list(_fields(model))
     word = str(key[-1]).lower().replace("-", "_")
     for candidates in ([each for each in known if each[:-1] == key[:-1]], known):
         by_name = {str(each[-1]): each for each in reversed(candidates)}
@@ -119,14 +122,20 @@ def _meant_key(model: type[BaseModel], key: Key) -> Key | None:
     return None
 
 
-def _fields(model: type[BaseModel]) -> dict[Key, Any]:
-    fields: dict[Key, Any] = {}
+def _keys(model: type[BaseModel], near: Key) -> Iterator[Key]:
+    """Of the entries of a list or a mapping, only the one in which `near` lies is entered."""
     for name, info in model.model_fields.items():
-        fields[(name,)] = info.annotation
+        start: Key = (info.alias or name,)
+        yield start
+        holds_near = near[:1] == start
+        if get_origin(info.annotation) in (list, dict):
+            if not holds_near:
+                continue
+            start = near[:2]
         for kind in (info.annotation, *get_args(info.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):
-                fields |= {(name, *inner): each for inner, each in _fields(kind).items()}
-    return fields
+                inner = _keys(kind, near[len(start) :] if holds_near else ())
+                yield from ((*start, *each) for each in inner)
 
 
 def _choices(details: ErrorDetails) -> list[str]:
