@@ -136,13 +136,21 @@ def _compose(text: str | bytes, origin: Place, *, numbered: bool) -> yaml.Node |
         problem = Problem(Place(origin.source, line), (), f"is not valid YAML: {reason}", hint)
         raise SpecError([problem]) from None
     except yaml.reader.ReaderError as error:
-        message = f"is not UTF-8 text: {error.reason} at byte {error.position}"
-        raise SpecError([Problem(origin, (), message, "Save it as UTF-8.")]) from None
+        raise SpecError([_unreadable(error, origin)]) from None
     except (ValueError, OverflowError):
         raise SpecError([Problem(origin, (), "has a number or an escape out of range")]) from None
     except RecursionError:
         raise SpecError([Problem(origin, (), "nests too deeply")]) from None
     return node
+
+
+def _unreadable(error: yaml.reader.ReaderError, origin: Place) -> Problem:
+    # PyYAML names this encoding for text that did decode.
+    if error.encoding == "unicode":
+        message = f"holds {chr(error.character)!a}, which YAML does not allow"
+        return Problem(origin, (), message, f"Remove character {error.position + 1:,}.")
+    message = f"is not UTF-8 text: {error.reason} at byte {error.position}"
+    return Problem(origin, (), message, "Save it as UTF-8.")
 
 
 def _syntax_hint(error: yaml.MarkedYAMLError) -> str:

@@ -183,6 +183,7 @@ def test_files_as_people_save_them(saved, write):
         ("name:\N{NO-BREAK SPACE}a\nprefix: /a\n", "no-break space"),
         ("```yaml\nname: a\n```\n", "Markdown fence"),
         (b"description: caf\xe9\n", "Save it as UTF-8"),
+        ("description: é\x1b\n", "'\\x1b', which YAML does not allow\n    Remove character 15."),
         ("extends: variant.yaml\n", "goes in a circle"),
         ("extends: cpu-uxc\n", "Did you mean cpu-ucx?"),
         ("mpich: &a {source: *a}\n", "aliases"),
