@@ -247,3 +247,9 @@ def test_build_takes_a_spec(mpiaudit):
 def test_build_needs_one_spec_that_can_be_built(arguments, why, mpiaudit):
     refused = mpiaudit("build", "--dry-run", *arguments)
     assert (refused.code, why in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("source", ["mpich\udcff", "mpich cflags='-D\udcff'", "\udcff/spack.yaml"])
+def test_an_argument_that_is_not_utf_8_is_refused(source, mpiaudit):
+    outcome = mpiaudit("variants", "from-spack", source)
+    assert (outcome.code, outcome.out) == (2, "")

@@ -1,5 +1,6 @@
 """The MPICH specs among all that a string or a file holds."""
 
+import os
 import re
 from collections.abc import Iterator
 from copy import deepcopy
@@ -43,7 +44,7 @@ def select(source: str) -> Selection:
 
 
 def _file(source: str) -> Path | None:
-    if len(source) > 4000 or any(len(part.encode()) > 255 for part in source.split("/")):
+    if len(source) > 4000 or any(len(part) > 255 for part in os.fsencode(source).split(b"/")):
         return None
     path = Path(source)
     inside = (path / name for name in _IN_A_FOLDER if source and (path / name).is_file())

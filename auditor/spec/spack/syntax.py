@@ -13,13 +13,15 @@ COMPILERS = {
 _WORD = r"\w[\w.-]*"
 _BOUND = rf"(?:{_WORD}(?<![.-]))"
 _RANGE = rf"(?:{_BOUND}?:(?:{_BOUND}(?![\w.-]*=))?|=?{_BOUND})"
+# Surrogates stand for the bytes of an argument that are not UTF-8.
+_QUOTED = r""""[^"\ud800-\udfff]*"|'[^'\ud800-\udfff]*'"""
 _TOKEN = re.compile(
     r"\s*(?:"
     rf"(?P<sigil>\^|%%?)(?:\[(?P<edge>[^]]*)\])?\s*(?:[\w,-]+=)?(?P<dependency>{_WORD})"
     rf"|@\s*(?P<version>git\.\w[\w./-]*(?:={_BOUND})?|[0-9a-f]{{40}}={_BOUND}"
     rf"|{_RANGE}(?:\s*,\s*{_RANGE})*)"
     rf"|(?P<sign>\+\+?|~~?|--?)\s*(?P<switch>{_WORD})"
-    rf"""|(?P<key>{_WORD}):?(?P<equals>==?)(?P<value>'[^']*'|"[^"]*"|[\w+*.,:=%^~/\\-]+)"""
+    rf"|(?P<key>{_WORD}):?(?P<equals>==?)(?P<value>{_QUOTED}|[\w+*.,:=%^~/\\-]+)"
     rf"|(?P<name>{_WORD})"
     r"|\^?/(?P<hash>\w+)"
     r")",
