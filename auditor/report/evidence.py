@@ -88,7 +88,7 @@ def render_terminal(evidence: Evidence) -> RenderableType:
 def _caveats(evidence: Evidence) -> Iterator[RenderableType]:
     for check in evidence.checks:
         if check.reason and check.status != "not-applicable":
-            extent = "in part" if check.status == "passed" else "unknown"
+            extent = "unknown" if check.status == "unknown" else "in part"
             yield indented(text(f"{check.rule}, {extent}: {check.reason}"))
 
 

@@ -106,3 +106,10 @@ def test_a_pass_admits_what_it_did_not_see(tmp_path, mpiaudit):
     admission = "Not audited: 1 link leading out of the install (lib)"
     assert admission in mpiaudit("audit", "view", "--html", "report.html").out
     assert admission in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("form", "words"), [("html", "In part: "), ("terminal", "in part: ")])
+def test_a_check_that_failed_on_part_of_its_input_was_judged(form, words):
+    result = documents.evidence()
+    result.checks[0].reason = "the baseline has more"
+    assert f"{words}the baseline has more" in RENDERERS["evidence"][form](result)
