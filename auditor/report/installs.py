@@ -9,7 +9,7 @@ from rich.table import Table
 from auditor.document import Audit
 from auditor.report import summary
 from auditor.report.findings import remainder
-from auditor.report.screen import headline, text, verdict_badge
+from auditor.report.screen import headline, listed, text, verdict_badge
 from auditor.units import format_size
 
 _IN_FULL, _ROWS = 5, 40
@@ -20,12 +20,14 @@ def overview(audit: Audit, render: Callable[[Audit], RenderableType]) -> Iterato
     faulty = [
         install
         for install in summary.gravest_installs(audit, len(audit.installs))
-        if any(finding.severity != "note" for finding in install.findings)
+        if install.verdict != "pass" or any(each.severity != "note" for each in install.findings)
     ]
     for install in faulty[:_IN_FULL]:
         yield from (render(install), Rule(style="dim"))
     if rest := faulty[_IN_FULL:]:
         yield text(remainder(len(rest), "faulty install"), "dim")
+    if own := summary.about_waivers(audit):
+        yield from (*listed(own), Rule(style="dim"))
     yield headline(audit, summary.title(audit))
     table = Table(box=None, pad_edge=False)
     table.add_column()

@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from auditor.document import Judged
+from auditor.document import Finding, Judged
 from auditor.report import summary
 from auditor.report.findings import Group, by_message, by_remedy, groups, places
 from auditor.report.untrusted import shown
@@ -63,12 +63,13 @@ def headline(result: Judged, title: str) -> Text:
 def judgement(result: Judged, verb: str) -> Iterator[RenderableType]:
     """The findings and the plan, whichever matters more first."""
     plan = result.remedies
+    findings = listed(result.findings, plan.path if plan else None)
     if not plan or not summary.has_remedies(result):
-        yield from _findings(result)
+        yield from findings
     elif summary.remedies_lead(result):
-        yield from (*_remedies(plan, verb), *_findings(result))
+        yield from (*_remedies(plan, verb), *findings)
     else:
-        yield from _findings(result)
+        yield from findings
         for number, step in enumerate(plan.steps, 1):
             edit = text(f" {step.as_yaml} leaves {plan.leaves(step)}")
             yield Text.assemble((f"Fix {number}, for size:", "bold green"), edit)
@@ -95,10 +96,10 @@ def _remedies(plan: Remedies, verb: str) -> Iterator[RenderableType]:
         yield text(plan.further)
 
 
-def _findings(result: Judged) -> Iterator[RenderableType]:
+def listed(findings: list[Finding], library: str | None = None) -> Iterator[RenderableType]:
+    """`library` is the file that the plan is about."""
     room = _GROUPS_IN_FULL
-    found = groups(result.findings)
-    library = result.remedies.path if result.remedies else None
+    found = groups(findings)
     if found:
         yield Text()
     for group in found:

@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from pathlib import PurePosixPath
 
-from auditor.document import SEVERITIES, Audit, Judged
+from auditor.document import SEVERITIES, Audit, Finding, Judged
 from auditor.inventory.facts import Evidence, File
 from auditor.rules.surplus import install_bytes
+from auditor.rules.waivers import WAIVER_RULES
 from auditor.units import count, format_size, some_of
 
 _IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}
@@ -61,6 +62,11 @@ def tally_with_unknown(audit: Judged) -> str:
 
 def gravest_installs(audit: Audit, most: int) -> list[Audit]:
     return sorted(audit.installs, key=lambda each: _VERDICTS.index(each.verdict))[:most]
+
+
+def about_waivers(store: Audit) -> list[Finding]:
+    """These are the store's own: none of its installs has them."""
+    return [finding for finding in store.findings if finding.rule in WAIVER_RULES]
 
 
 def check_tally(audit: Judged) -> str:

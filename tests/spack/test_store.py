@@ -12,6 +12,7 @@ import pytest
 from auditor.document import Audit
 from tests.support.audits import audit
 from tests.support.binaries import library, named_library
+from tests.support.pages import Page
 from tests.support.spack import Store, lockfile, mpich, node
 
 
@@ -172,3 +173,20 @@ def test_a_store_with_one_mpi_takes_a_baseline_and_keeps_its_shape(site, mpiaudi
     for each, root in ((result, store.root), (*result["installs"], prefix)):
         (lost,) = (f for f in each["findings"] if f["rule"] == "abi-break")
         assert (each["verdict"], (root / lost["path"]).is_file()) == ("fail", True)
+
+
+def test_an_expired_waiver_that_fails_a_store_is_shown(site, mpiaudit, write, tmp_path):
+    shutil.rmtree(site.store.prefix(site.faulty))
+    entry = "rule: exec-stack, path: a, subject: b, reason: r, owner: me, expires: 2020-01-01"
+    waivers = write(f"waivers: [{{{entry}}}]")
+    outcome = mpiaudit("audit", site.store.root, "--waivers", waivers, "--html", "page.html")
+    page = Page((tmp_path / "page.html").read_text()).text
+    assert (outcome.code, "error waiver-expired" in outcome.out) == (1, True)
+    assert "Do not ship until the waivers are mended." in page
+    assert "2020-01-01" in page
+
+
+def test_an_install_that_fails_by_a_note_is_shown_in_full(site, mpiaudit):
+    (site.store.prefix(site.sound) / "lib/libgone.so").symlink_to("nowhere")
+    assert "dangling-symlink" not in mpiaudit("audit", site.store.root).out
+    assert "dangling-symlink" in mpiaudit("audit", site.store.root, "--fail-on", "note").out
