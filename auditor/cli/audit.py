@@ -76,14 +76,16 @@ def audit(
 ) -> None:
     """Audit an install that exists. Nothing in it is run."""
     from auditor import api
-    from auditor.cli.output import Destinations, check_spares, check_suggestion, deliver
+    from auditor.cli.output import Destinations, deliver, unless_renewed
+    from auditor.spec.load import files_of
     from auditor.suggestion import slimmed_from_audit
 
-    places = Destinations(json_file, html_file, markdown, junit, sarif)
-    places.check(suggest=suggest)
-    check_spares(waivers or [], *places, suggest)
     asked = asked_variant(variant, overrides)
-    check_suggestion(suggest, variant)
+    files = [*files_of(variant), *(build_log or []), *(waivers or [])]
+    places = Destinations(json_file, html_file, markdown, junit, sarif)
+    places.check(
+        [*paths, *(peer or []), *files, *unless_renewed(baseline, json_file)], suggest=suggest
+    )
     result = api.audit(
         paths,
         asked,

@@ -72,11 +72,11 @@ def build(
     from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
     from auditor.build.process import usable_cores
-    from auditor.cli.output import check_destinations, deliver, tell
+    from auditor.cli.output import check_destinations, deliver, tell, unless_renewed
     from auditor.cli.progress import ConsoleProgress
     from auditor.release.saved import baseline_at
     from auditor.run import REPORT, Judging, run_build
-    from auditor.spec.load import load_variant
+    from auditor.spec.load import files_of, load_variant
     from auditor.spec.spack.to_variant import from_spack
     from auditor.spec.waivers import load_waivers
 
@@ -96,7 +96,8 @@ def build(
         shown = engine_to_describe(engine, plan.toolchain, settings)
         print(plan.describe(shown, jobs or settings.jobs_on(usable_cores())))
         return
-    check_destinations(json_file, html_file)
+    reads = [spec, *files_of(variant), *(waivers or []), *unless_renewed(baseline, json_file)]
+    check_destinations(json_file, html_file, reads)
     earlier = baseline_at(as_paths(baseline or []))
     judging = Judging(fail_on, earlier, load_waivers(*waivers or []), measure)
     chosen = choose_engine(engine, plan.toolchain, settings)

@@ -37,14 +37,11 @@ def diff(
     from auditor import api
     from auditor.cli.output import check_destinations, hand_over
     from auditor.report.diff import render_html, render_terminal
+    from auditor.spec.load import files_of
 
-    check_destinations(json_file, html_file)
-    result = api.diff(
-        [old, *(more_old or [])],
-        [new, *(more_new or [])],
-        asked_variant(variant, overrides),
-        fail_on=fail_on,
-        max_unpacked=max_unpacked,
-    )
+    before, after = [old, *(more_old or [])], [new, *(more_new or [])]
+    asked = asked_variant(variant, overrides)
+    check_destinations(json_file, html_file, [*before, *after, *files_of(variant)])
+    result = api.diff(before, after, asked, fail_on=fail_on, max_unpacked=max_unpacked)
     outputs = [(json_file, result.as_json), (html_file, lambda: render_html(result))]
     hand_over(result.verdict, render_terminal(result), outputs, {"Report": html_file})

@@ -43,15 +43,16 @@ def evidence(
     html_file: HtmlFile = None,
 ) -> None:
     """Read benchmarks, profiles and tables of memory, and judge them."""
-    from auditor.cli.output import check_destinations, check_spares, hand_over
+    from auditor.cli.output import check_destinations, hand_over
     from auditor.report.evidence import render_html, render_terminal
     from auditor.runtime.evidence import gather, judge, with_waivers
+    from auditor.spec.load import files_of
     from auditor.spec.waivers import load_waivers
 
     paths, earlier = as_paths(files), as_paths(baseline or [])
-    check_destinations(json_file, html_file)
-    check_spares([*paths, *earlier], json_file, html_file)
     asked = asked_variant(variant, overrides)
+    reads = [*paths, *earlier, *(binary or []), *files_of(variant), *(waivers or [])]
+    check_destinations(json_file, html_file, reads)
     result = judge(
         gather(paths),
         gather(earlier),

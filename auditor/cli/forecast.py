@@ -56,19 +56,18 @@ def forecast(
     from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
     from auditor.build.sources import check_outside_sources
-    from auditor.cli.output import check_destinations, check_suggestion, hand_over
+    from auditor.cli.output import check_destinations, hand_over
     from auditor.cli.progress import ConsoleProgress
     from auditor.forecast.predict import predict
     from auditor.forecast.trial import try_sample
     from auditor.report.forecast import render_html, render_terminal
-    from auditor.spec.load import load_variant
+    from auditor.spec.load import files_of, load_variant
     from auditor.suggestion import slimmed
 
     plan = plan_for(load_variant(variant, overrides or [], for_build=True))
     mirrors = read_mirrors(debian_mirrors or [], source_mirror)
     settings = EngineOptions(toolchain_from, mirrors, cpus, memory, image_network)
-    check_destinations(json_file, html_file, suggest=suggest)
-    check_suggestion(suggest, variant)
+    check_destinations(json_file, html_file, files_of(variant), suggest=suggest)
     check_outside_sources(plan.trees, out)
     chosen = choose_engine(engine, plan.toolchain, settings)
     cores = settings.jobs_on(chosen.cores())

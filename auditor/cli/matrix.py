@@ -98,7 +98,7 @@ def matrix(
 
     if scheduler and (jobs or memory):
         raise UsageError("--jobs and --memory are for this machine; set `resources` in the file")
-    check_destinations(json_file, html_file)
+    check_destinations(json_file, html_file, [file, *(waivers or [])])
     whole = load_matrix(
         file,
         overrides or [],

@@ -65,20 +65,24 @@ def measure(
     from auditor.build.engines.base import EngineOptions
     from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
-    from auditor.cli.output import check_destinations, hand_over
+    from auditor.cli.output import check_destinations, hand_over, unless_renewed
     from auditor.cli.progress import ConsoleProgress
     from auditor.report.evidence import render_html, render_terminal
     from auditor.run import run_build, variant_of
     from auditor.runtime.evidence import gather
     from auditor.runtime.probing import ProbeOptions
-    from auditor.spec.load import load_variant
+    from auditor.spec.load import files_of, load_variant
     from auditor.spec.toolchain import load_toolchain
 
     if [run, variant, prefix].count(None) != 2:
         raise UsageError("give one of a run's folder, --variant NAME|FILE and --prefix DIR")
     if overrides and variant is None:
         raise UsageError("--set is for --variant")
-    check_destinations(json_file, html_file)
+    plan = None
+    if variant is not None:
+        plan = plan_for(load_variant(variant, overrides or [], for_build=True))
+    reads = [*files_of(variant), *unless_renewed(baseline, json_file)]
+    check_destinations(json_file, html_file, reads)
     usual = ProbeOptions()
     options = ProbeOptions(
         _counts(ranks) or usual.ranks, timeout or usual.timeout, _words(launcher)
@@ -90,14 +94,11 @@ def measure(
         if prefix:
             folder, result = measuring.measure_prefix(prefix, out, asked, progress)
         else:
-            spec = (
-                variant_of(run) if run else load_variant(variant, overrides or [], for_build=True)
-            )
-            plan = None if run else plan_for(spec)
+            folder = run or out
+            spec = plan.variant if plan else variant_of(folder)
             chosen = choose_engine(engine, load_toolchain(spec.toolchain or ""), settings)
             if plan:
-                run = run_build(plan, chosen, BuildOptions(chosen.cores()), out, progress).folder
-            folder = run or out
+                folder = run_build(plan, chosen, BuildOptions(chosen.cores()), out, progress).folder
             result = measuring.measure_run(folder, spec, chosen, asked, progress)
     outputs = [(json_file, result.as_json), (html_file, lambda: render_html(result))]
     kept = {"Log": folder / measuring.LOG, "Report": folder / measuring.PAGE}

@@ -1,8 +1,8 @@
 """Hand a result to the user: files, the terminal and the exit code."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
@@ -13,9 +13,9 @@ from rich.table import Table
 from auditor.document import Audit
 from auditor.errors import UsageError
 from auditor.files import write_text
+from auditor.paths import StrPath
 from auditor.report.html import render_html
 from auditor.report.terminal import printable, render_terminal
-from auditor.spec.load import files_of
 from auditor.spec.problems import SpecError
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "error": 3, "incomplete": 4}
@@ -23,6 +23,7 @@ _STANDARD_OUTPUT = Path("-")
 
 Output = tuple[Path | None, Callable[[], str]]
 """Where a text goes, if it was asked for, and what makes it."""
+Inputs = Iterable[StrPath | None]
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -55,36 +56,40 @@ class Destinations(NamedTuple):
     junit: Path | None = None
     sarif: Path | None = None
 
-    def check(self, **others: Path | None) -> None:
+    def check(self, reads: Inputs, **others: Path | None) -> None:
         named = self._asdict() | others
-        check_destinations(named.pop("json"), named.pop("html"), **named)
+        check_destinations(named.pop("json"), named.pop("html"), reads, **named)
 
 
 def check_destinations(
-    json_file: Path | None, html_file: Path | None, **others: Path | None
+    json_file: Path | None, html_file: Path | None, reads: Inputs = (), **others: Path | None
 ) -> None:
-    """Before the work, which can take an hour."""
-    named = {"--json": json_file, "--html": html_file}
-    named |= {f"--{option}": path for option, path in others.items()}
-    for (one, first), (other, second) in combinations(named.items(), 2):
-        if first and first == second:
-            raise UsageError(f"{one} and {other} name the same place")
-    for path in filter(None, named.values()):
+    """Before the work, which can take an hour. Nothing that the command `reads` is replaced."""
+    named = {"json": json_file, "html": html_file, **others}
+    inputs = {os.path.realpath(each) for each in reads if each and os.path.isfile(each)}  # noqa: PTH113
+    taken: dict[str, str] = {}
+    for option, path in named.items():
+        if path is None:
+            continue
         if path.is_dir():
             raise UsageError(f"{path} is a folder; name a file to write")
         if not (holder := next(p for p in path.absolute().parents if p.exists())).is_dir():
             raise UsageError(f"cannot write {path}: {holder} is not a folder")
+        # /dev/stdout and /dev/stderr may lead to one terminal, which holds both.
+        place = str(path) if _is_stream(path) else os.path.realpath(path)
+        if place in inputs:
+            raise UsageError(f"--{option} would replace the input {path}; name another file")
+        if (first := taken.setdefault(place, option)) != option:
+            raise UsageError(f"--{first} and --{option} name the same place")
 
 
-def check_spares(inputs: Iterable[Path], *outputs: Path | None) -> None:
-    read = {path.resolve() for path in inputs}
-    if both := next((path for path in outputs if path and path.resolve() in read), None):
-        raise UsageError(f"a report would replace {both}; name another file")
+def unless_renewed(baseline: list[str] | None, json_file: Path | None) -> Inputs:
+    """`--baseline last.json --json last.json` keeps an audit for the next time."""
+    return [each for each in baseline or () if Path(each) != json_file]
 
 
-def check_suggestion(suggest: Path | None, variant: str | None) -> None:
-    if suggest and variant and suggest.resolve() in files_of(variant):
-        raise UsageError(f"--suggest would replace {suggest}, which --variant reads; name another")
+def _is_stream(path: Path) -> bool:
+    return path == _STANDARD_OUTPUT or (path.exists() and not path.is_file())
 
 
 def deliver(
@@ -130,7 +135,7 @@ def _write(path: Path, text: str) -> None:
         print(text, end="", flush=True)
         return
     try:
-        if path.is_symlink() or (path.exists() and not path.is_file()):
+        if path.is_symlink() or _is_stream(path):
             # A rename would replace /dev/null, a pipe or a link, not write to it.
             path.write_text(text, encoding="utf-8")
         else:

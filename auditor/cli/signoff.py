@@ -55,9 +55,10 @@ def check(
 ) -> None:
     """Say whether the release meets its checklist."""
     from auditor.cli.output import Destinations
+    from auditor.spec.checklist import checklist_at
 
     places = Destinations(json_file, html_file, markdown, junit, sarif)
-    places.check()
+    places.check([checklist_at(checklist), *(waivers or [])])
     _deliver(_checked(runs, checklist, night, baseline, waivers, confirmed), places)
 
 
@@ -86,13 +87,13 @@ def approve(
     markdown: MarkdownFile = None,
 ) -> None:
     """Check the release and, if it passes, record who approved which bytes."""
-    from auditor.cli.output import Destinations, check_spares, tell
+    from auditor.cli.output import Destinations, tell
     from auditor.signoff import record as records
     from auditor.signoff.signature import signature_of
+    from auditor.spec.checklist import checklist_at
 
     places = Destinations(json_file, html_file, markdown)
-    places.check(record=record)
-    check_spares([record], json_file, html_file, markdown)
+    places.check([checklist_at(checklist), *(waivers or []), key], record=record)
     if not by.strip():
         raise UsageError("--by is empty, as from a variable that is not set")
     if taken := next(filter(Path.exists, (record, signature_of(record))), None):
@@ -128,12 +129,12 @@ def verify(
     html_file: HtmlFile = None,
 ) -> None:
     """Hash the artifacts again, and say whether they are those that were approved."""
-    from auditor.cli.output import Destinations, check_spares
+    from auditor.cli.output import Destinations
     from auditor.signoff import record as records
+    from auditor.signoff.signature import signature_of
 
     places = Destinations(json_file, html_file)
-    places.check()
-    check_spares([record], json_file, html_file)
+    places.check([record, signature_of(record) if record.name else None, allowed_signers])
     copies = [text.partition("=") for text in install or []]
     if not all(name and folder for name, _, folder in copies):
         raise UsageError("--install takes VARIANT=DIR, as cpu-ucx=/opt/mpich")

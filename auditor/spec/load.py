@@ -49,11 +49,13 @@ def checked_variant(merged: Layer, overrides: Iterable[str | Layer], *, for_buil
     return salvaged.model
 
 
-def files_of(reference: str) -> list[Path]:
-    """A variant that loads, and those that it extends."""
+def files_of(reference: str | None) -> list[Path]:
+    """A variant that loads, and those that it extends. A pipe cannot be read a second time."""
+    if reference is None:
+        return []
     path = shipped.locate(reference, resources.VARIANTS, Path())
-    layers = shipped.read_with_ancestors(path, resources.VARIANTS)
-    return [Path(layer.origin.source).resolve() for layer in layers]
+    layers = shipped.read_with_ancestors(path, resources.VARIANTS) if path.is_file() else []
+    return [Path(layer.origin.source) for layer in layers]
 
 
 def read_variant(reference: str, named_at: Place = _ON_THE_COMMAND_LINE) -> Layer:
