@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import IO, NamedTuple, NoReturn
 
 import typer
 from rich.console import Console, RenderableType
@@ -112,7 +112,7 @@ def hand_over(
     screen = show(summary, outputs)
     for label, path in kept.items():
         if path and path != _STANDARD_OUTPUT:
-            screen.print(printable(f"{label}: {path}"), soft_wrap=True)
+            _print(printable(f"{label}: {path}\n"), screen.file)
     raise typer.Exit(_EXIT_CODES[verdict])
 
 
@@ -126,13 +126,22 @@ def show(summary: RenderableType, outputs: Sequence[Output], *, soft_wrap: bool 
         screen.print(summary, soft_wrap=soft_wrap)
     # rich fills rows with spaces, which would follow them into logs and pastes.
     lines = padded.get().split("\n")
-    print("\n".join(line.rstrip(" ") for line in lines), end="", file=screen.file, flush=True)
+    _print("\n".join(line.rstrip(" ") for line in lines), screen.file)
     return screen
+
+
+def _print(text: str, stream: IO[str]) -> None:
+    """A reader that leaves early, as `head` does, changes neither the files nor the exit code."""
+    try:
+        print(text, end="", file=stream, flush=True)
+    except BrokenPipeError:
+        # What is still buffered would fail again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _write(path: Path, text: str) -> None:
     if path == _STANDARD_OUTPUT:
-        print(text, end="", flush=True)
+        _print(text, sys.stdout)
         return
     try:
         if path.is_symlink() or _is_stream(path):

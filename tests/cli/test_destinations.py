@@ -1,6 +1,9 @@
 """Where results may go, and that none is lost on the way."""
 
+import os
 import shlex
+import subprocess
+import sys
 
 import pytest
 
@@ -61,3 +64,14 @@ def test_a_link_to_itself_is_bad_usage(option, mpiaudit, libx, tmp_path):
     (tmp_path / "loop").symlink_to("loop")
     outcome = mpiaudit("audit", libx, option, "loop")
     assert (outcome.code, "symbolic links" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize("more", [[], ["--json", "-"]])
+def test_a_reader_that_leaves_costs_no_report_and_no_verdict(more, libx, tmp_path):
+    page = tmp_path / "report.html"
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as pipe:
+        command = [sys.executable, "-m", "auditor", "audit", libx, "--html", page, *more]
+        outcome = subprocess.run(command, stdout=pipe, check=False)
+    assert (outcome.returncode, page.exists()) == (0, True)
