@@ -5,11 +5,12 @@ import re
 from pathlib import Path
 
 from auditor import resources
+from auditor.errors import UsageError
 from auditor.spec.layers import Layer, read_file
 from auditor.spec.problems import suggest
 
 
-class NotFoundError(LookupError):
+class NotFoundError(UsageError):
     def __init__(self, reference: str, suggestion: str) -> None:
         super().__init__(f"{reference!r} is neither a shipped name nor a file")
         self.suggestion = suggestion

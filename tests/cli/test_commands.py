@@ -141,3 +141,11 @@ def test_output_is_utf_8_in_any_locale(write):
         "env", "PYTHONIOENCODING=ascii", *command, write("description: Café"), encoding="utf-8"
     )
     assert "Café" in shown
+
+
+def test_measuring_a_run_whose_toolchain_is_gone_is_bad_usage(mpiaudit, libmpi, write):
+    saved = mpiaudit("audit", "install", "--json", "-").json
+    write(json.dumps(saved | {"variant": {"toolchain": "/site/gone.yaml"}}), "audit.json")
+    outcome = mpiaudit("measure", ".")
+    assert outcome.code == 2
+    assert outcome.err == "mpiaudit: '/site/gone.yaml' is neither a shipped name nor a file\n"
