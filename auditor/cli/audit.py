@@ -16,6 +16,7 @@ from auditor.cli.options import (
     SuggestFile,
     WaiverFiles,
     asked_variant,
+    text_in,
     variant_option,
 )
 
@@ -33,7 +34,9 @@ def audit(
     overrides: Overrides = None,
     prefix: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="Where it will live, if the files do not tell."),
+        typer.Option(
+            parser=text_in, metavar="DIR", help="Where it will live, if the files do not tell."
+        ),
     ] = None,
     profile: Annotated[
         Literal["generic", "spack", "conda", "wheel", "debian", "rpm"] | None,

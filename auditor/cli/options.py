@@ -47,6 +47,15 @@ def memory_in(text: str) -> int:
     return size
 
 
+def text_in(text: str) -> str:
+    """For what is saved as it was typed."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise typer.BadParameter(f"{text!a} is not UTF-8") from None
+    return text
+
+
 def _night(text: str) -> str:
     if not re.fullmatch(r"\w[\w.+-]{0,99}", text, re.ASCII):
         raise typer.BadParameter(f"{text!r} is not a name; use letters, digits and . _ + -")

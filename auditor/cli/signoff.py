@@ -11,6 +11,7 @@ from auditor.cli.options import (
     NightName,
     SarifFile,
     WaiverFiles,
+    text_in,
 )
 from auditor.errors import UsageError
 from auditor.paths import as_paths
@@ -68,7 +69,11 @@ def approve(
     checklist: ChecklistFile,
     by: Annotated[
         str,
-        typer.Option(metavar="NAME", help="Who approves; with --key, as allowed signers has it."),
+        typer.Option(
+            parser=text_in,
+            metavar="NAME",
+            help="Who approves; with --key, as allowed signers has it.",
+        ),
     ],
     record: Annotated[Path, typer.Option(metavar="FILE", help="Write the approval here.")] = Path(
         "signoff.json"
@@ -77,7 +82,9 @@ def approve(
         Path | None,
         typer.Option(metavar="FILE", exists=True, dir_okay=False, help="Sign with this SSH key."),
     ] = None,
-    comment: Annotated[str | None, typer.Option(metavar="TEXT", help="For the record.")] = None,
+    comment: Annotated[
+        str | None, typer.Option(parser=text_in, metavar="TEXT", help="For the record.")
+    ] = None,
     night: NightName = None,
     baseline: Baseline = None,
     waivers: WaiverFiles = None,

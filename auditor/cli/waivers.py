@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from auditor.cli.options import Overrides, asked_variant, variant_option
+from auditor.cli.options import Overrides, asked_variant, text_in, variant_option
 from auditor.errors import UsageError
 from auditor.paths import as_paths
 from auditor.units import count, parse_duration
@@ -18,8 +18,12 @@ def write(
         list[str],
         typer.Argument(metavar="PATH...", help="A saved audit, a run, or whatever `audit` takes."),
     ],
-    owner: Annotated[str, typer.Option(metavar="NAME", help="Who answers for them.")],
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why they are accepted.")],
+    owner: Annotated[
+        str, typer.Option(parser=text_in, metavar="NAME", help="Who answers for them.")
+    ],
+    reason: Annotated[
+        str, typer.Option(parser=text_in, metavar="TEXT", help="Why they are accepted.")
+    ],
     expires: Annotated[str, typer.Option(metavar="DATE|TIME", help="2027-03-31, or 90d.")] = "90d",
     to: Annotated[Path, typer.Option(metavar="FILE", help="The file to add them to.")] = Path(
         "waivers.yaml"
