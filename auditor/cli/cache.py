@@ -114,7 +114,7 @@ def _table(entries: list["Entry"], closing: str) -> "RenderableType":
     from rich.console import Group
 
     from auditor.cli.output import listing
-    from auditor.report.terminal import printable
+    from auditor.report.untrusted import printable
 
     table = listing("Kind", "Key", "Size", "Last used", "Holds")
     table.columns[2].justify, table.columns[4].overflow = "right", "fold"

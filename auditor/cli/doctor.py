@@ -36,7 +36,7 @@ def doctor(
     from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
     from auditor.cli.output import show
-    from auditor.report.terminal import printable
+    from auditor.report.untrusted import printable
     from auditor.spec import shipped
     from auditor.spec.load import load_variant
     from auditor.spec.toolchain import load_toolchain

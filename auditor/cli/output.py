@@ -15,7 +15,8 @@ from auditor.errors import UsageError
 from auditor.files import write_text
 from auditor.paths import StrPath
 from auditor.report.html import render_html
-from auditor.report.terminal import printable, render_terminal
+from auditor.report.terminal import render_terminal
+from auditor.report.untrusted import printable
 from auditor.spec.problems import SpecError
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "error": 3, "incomplete": 4}

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from auditor.build.progress import Progress
 from auditor.cli.output import console
-from auditor.report.terminal import printable
+from auditor.report.untrusted import printable
 from auditor.units import count, format_duration
 
 SECONDS_BETWEEN_PLAIN_LINES = 60

@@ -12,7 +12,6 @@ from auditor.report import summary
 from auditor.report.installs import overview
 from auditor.report.parts import Part, parts
 from auditor.report.screen import heading, headline, indented, judgement, one_line, text
-from auditor.report.untrusted import printable as printable
 from auditor.units import count, format_duration, format_size
 
 _BAR_WIDTH = 24
