@@ -56,7 +56,7 @@ class Entry(Section):
     @model_validator(mode="after")
     def _is_few(self) -> Self:
         if len(self.path) * len(self.subject) > MOST_PAIRS:
-            raise ValueError(f"has over {MOST_PAIRS:,} pairs of path and subject; use a pattern")
+            raise ValueError(f"has over {MOST_PAIRS:,} pairs of path and subject; split it")
         return self
 
     @model_validator(mode="after")
