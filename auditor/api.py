@@ -80,7 +80,7 @@ def audit(
         earlier = saved.baseline_at(as_paths(baseline), max_unpacked)
     others = saved.peers_at(as_paths(peers), max_unpacked)
     result = pipeline.audit(
-        inputs,
+        list(map(saved.install_at, inputs)),
         asked,
         prefix=home,
         fail_on=fail_on,

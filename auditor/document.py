@@ -20,7 +20,8 @@ from auditor.spec.policy import ProfileName
 from auditor.spec.problems import dotted
 from auditor.spec.waivers import Waiver
 
-AUDIT = "audit.json"
+AUDIT, INSTALL = "audit.json", "install"
+"""In a run's folder."""
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 Verdict = Literal["pass", "fail", "incomplete"]
 Status = Literal["passed", "failed", "not-applicable", "unknown"]

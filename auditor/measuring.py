@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from auditor.build.builder import INSTALL, LOGS
+from auditor.build.builder import LOGS
 from auditor.build.engines.base import Engine
 from auditor.build.progress import Progress
+from auditor.document import INSTALL
 from auditor.files import write_text
 from auditor.report.evidence import render_html
 from auditor.runtime import measure

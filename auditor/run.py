@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from auditor.build.builder import BUILD_LOG, INSTALL, LOGS, PROVENANCE, BuildOptions, build
+from auditor.build.builder import BUILD_LOG, LOGS, PROVENANCE, BuildOptions, build
 from auditor.build.diagnosis import explain_os_error, is_disk_full
 from auditor.build.engines.base import Engine
 from auditor.build.plan import Plan
@@ -14,7 +14,7 @@ from auditor.build.progress import Progress
 from auditor.build.run_folder import WHY_IT_FAILED, RunFolder, new_run
 from auditor.build.sources import check_outside_sources
 from auditor.build.tarball import pack
-from auditor.document import AUDIT, Audit
+from auditor.document import AUDIT, INSTALL, Audit
 from auditor.errors import BuildError, MpiauditError, UsageError
 from auditor.files import remove_tree, write_text, writing_to
 from auditor.measuring import Asked, measure_run

@@ -20,10 +20,11 @@ from auditor.build.progress import Progress
 from auditor.build.recipe import SKIPPED_KERNEL
 from auditor.build.steps import BUILD_DIR
 from auditor.build.workspace import place_sources, run_step
+from auditor.document import INSTALL
 from auditor.files import remove_tree, tree_digest, write_text
 from auditor.provenance import CcacheRecord, Provenance, StepRecord, ToolchainRecord
 
-INSTALL, LOGS, PROVENANCE = "install", "logs", "provenance.json"
+LOGS, PROVENANCE = "logs", "provenance.json"
 BUILD_LOG, TOOLCHAIN = "build.log", "toolchain.json"
 _SEAL = ".mpiaudit-sha256"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from auditor import pipeline
-from auditor.document import AUDIT, Audit
+from auditor.document import AUDIT, INSTALL, Audit
 from auditor.errors import UsageError
 from auditor.inventory.inputs import as_text
 
@@ -35,6 +35,12 @@ def saved_at(path: Path) -> Path | None:
     # The other kind is a pipe, as from the shell's <(...).
     is_audit = path.name.lower().endswith((".json", ".json.gz")) or path.is_fifo()
     return path if is_audit else None
+
+
+def install_at(path: Path) -> Path:
+    """A run's folder stands for its install; the logs and reports beside that are not shipped."""
+    is_run = path.is_dir() and saved_at(path) and (path / INSTALL).is_dir()
+    return path / INSTALL if is_run else path
 
 
 def audit_in(folder: Path) -> Audit:

@@ -9,8 +9,7 @@ from io import BufferedReader
 from pathlib import Path, PurePosixPath
 from typing import cast
 
-from auditor.build.builder import INSTALL
-from auditor.document import AUDIT, Audit
+from auditor.document import AUDIT, INSTALL, Audit
 from auditor.files import file_digest
 from auditor.inventory.inputs import as_text, walk
 from auditor.runtime.evidence import MEASUREMENT

@@ -37,11 +37,12 @@ def test_a_run_keeps_everything(build, runs, variant):
         assert tar.getmember("opt/mpich/lib/libmpi.so.12").mode == 0o755
 
 
-def test_build_and_audit_agree(build, mpiaudit, runs):
+@pytest.mark.parametrize("named", ["install", "."])
+def test_build_and_audit_agree(named, build, mpiaudit, runs):
     built = build("--set", "mpich.ldflags=-Wl,-rpath,/build/mpich/lib")
     run = runs / "latest"
     kept = ("--variant", run / "variant.yaml", "--build-log", run / "logs/build.log")
-    audited = mpiaudit("audit", run / "install", *kept, "--json", "-")
+    audited = mpiaudit("audit", run / named, *kept, "--json", "-")
     assert built.code == audited.code == 1
     assert [finding["subject"] for finding in built.json["findings"]] == ["/build/mpich/lib"]
     for field in ("findings", "checks", "files", "identity"):
