@@ -113,3 +113,13 @@ def test_a_check_that_failed_on_part_of_its_input_was_judged(form, words):
     result = documents.evidence()
     result.checks[0].reason = "the baseline has more"
     assert f"{words}the baseline has more" in RENDERERS["evidence"][form](result)
+
+
+def test_the_fix_at_the_top_is_for_the_file_that_is_named(root):
+    findings = [
+        documents.finding("oversized-file", "error", path, path, bytes=size)
+        for path, size in (("lib/libmpi.so.12", 1000), ("lib/libmpi.a", 2000))
+    ]
+    page = render_html(audit(root).model_copy(update={"findings": findings, "verdict": "fail"}))
+    (blocker,) = re.findall(r'(?s)<ul class="blockers">.*?</ul>', page)
+    assert re.findall(r"lib/libmpi\.\w+", blocker) == ["lib/libmpi.so"] * 2
