@@ -67,7 +67,7 @@ def predict(trial: Trial, variant: Variant, jobs: int, fail_on: Severity = "erro
         gpu=library.gpu,
         findings=findings,
         checks=checks,
-        remedies=case.remedies,
+        remedies=case.remedies.model_copy(update={"whole": "libraries"}),
         variant=variant.as_data(),
     )
 

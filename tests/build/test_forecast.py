@@ -87,6 +87,7 @@ def test_over_its_budget_it_fails_and_names_the_fix(forecast, tmp_path):
     assert outcome.code == 1
     assert re.search(r"libmpi.so.12 would be .*Fix 1: Generate yaksa's code", outcome.out, re.S)
     assert "libmpi.a: " in outcome.out
+    assert "Build no static libraries: leaves libraries of " in outcome.out
     assert re.search("static: false.*yaksa_depth: 2", (tmp_path / "slim.yaml").read_text(), re.S)
     assert "3 of 21" in (tmp_path / "forecast.html").read_text()
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from auditor.inventory.facts import Facts
 from auditor.units import format_size
 
@@ -38,6 +40,8 @@ class Remedies(Facts):
     steps: list[Remedy]
     further: str | None = None
     """What only someone who knows the site's GPUs can decide."""
+    whole: str = Field("an install", exclude=True)
+    """What `install_bytes` is the size of."""
 
     def has(self, step_id: str) -> bool:
         return any(step.id == step_id for step in self.steps)
@@ -48,7 +52,7 @@ class Remedies(Facts):
         if size == (self.install_bytes if is_install else self.library_bytes):
             return "a size that only its symbols can tell"
         bound = f"{'under ' if step.at_most else ''}{format_size(size)}"
-        return f"an install of {bound}" if is_install else bound
+        return f"{self.whole} of {bound}" if is_install else bound
 
     def in_words(self, *, for_install: bool = False) -> str:
         """As one finding's remedy."""
