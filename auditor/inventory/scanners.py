@@ -1,5 +1,6 @@
 """Many files to their facts, on every core."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -82,7 +83,10 @@ def _scan_all(batches: list[list[_Job]], kernels: bool, jobs: int | None) -> lis
 
 
 def _scan_batch(batch: list[_Job], *, kernels: bool) -> list[File]:
-    return [scan_file(job.path, job.name, kernels=kernels) for job in batch]
+    files = [scan_file(job.path, job.name, kernels=kernels) for job in batch]
+    # pyelftools leaves cycles for each file, and the command seldom collects.
+    gc.collect(0)
+    return files
 
 
 def _serve_the_parent() -> None:
