@@ -112,8 +112,7 @@ def diff(
 
     def side(given: Audit | Paths) -> tuple[Audit, str]:
         if isinstance(given, Audit):
-            only = given.installs[0] if len(given.installs) == 1 else given
-            return only, given.location.roots[0]
+            return saved.as_one_side(given), given.location.roots[0]
         paths = as_paths(given)
         found = saved.audit_of(paths, lambda each: audit(each, asked, max_unpacked=max_unpacked))
         return found, as_text(paths[0])

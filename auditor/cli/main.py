@@ -78,8 +78,8 @@ def _interrupt(_number: int, _frame: object) -> None:
 
 
 def _tune_interpreter() -> None:
-    # An audit makes a tuple for each symbol and no cycles, so collections only cost time,
-    # and so does the last one before exit.
+    # An audit makes a tuple for each symbol, and scanning collects its own cycles, so other
+    # collections only cost time, and so does the last one before exit.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     # The thread that hashes a file waits this long for its turn, twice for each buffer.

@@ -21,13 +21,13 @@ _WORDS = {"SHT_REL": 2, "SHT_RELA": 3}
 def copied_symbols(elf: Elf) -> set[int]:
     """By number. A program defines room for a library's variable, which the loader fills."""
     word, kind_bits = ("Q", 32) if elf.bits == 64 else ("I", 8)
-    copied = set()
+    copy, copied = _COPY.get(elf.machine), set()
     for section in elf.sections if elf.kind == "program" else ():
         if section.is_loaded and section.kind in _WORDS:
             layout = struct.Struct(elf.struct_order + word * _WORDS[section.kind])
             for _, info, *_ in layout.iter_unpack(section.data.records(layout.size, section.name)):
                 symbol, kind = divmod(info, 1 << kind_bits)
-                if kind == _COPY.get(elf.machine):
+                if kind == copy:
                     copied.add(symbol)
     return copied
 

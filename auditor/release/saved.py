@@ -50,11 +50,14 @@ def audit_in(folder: Path) -> Audit:
 def audit_of(
     paths: Sequence[Path], audit: Callable[[Sequence[Path]], Audit] = pipeline.audit
 ) -> Audit:
-    """A Spack environment with one MPI stands for that install."""
     saved = list(filter(None, map(saved_at, paths)))
     if saved and len(paths) > 1:
         raise UsageError(f"{saved[0]} is a whole audit, so nothing can be added to it")
-    result = load_audit(saved[0]) if saved else audit(paths)
+    return as_one_side(load_audit(saved[0]) if saved else audit(paths))
+
+
+def as_one_side(result: Audit) -> Audit:
+    """A Spack environment with one MPI stands for that install."""
     return result.installs[0] if len(result.installs) == 1 else result
 
 

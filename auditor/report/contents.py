@@ -74,8 +74,7 @@ def _entries(files: list[_Placed]) -> list[Node]:
 
 
 def _file(file: File) -> Node:
-    name = file.path.rpartition("/")[2]
-    return Node(name, by_category(file), partial(_parts, file), partial(_components, file))
+    return Node(file.name, by_category(file), partial(_parts, file), partial(_components, file))
 
 
 def _parts(file: File) -> list[Node]:

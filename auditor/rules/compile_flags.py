@@ -16,8 +16,8 @@ from auditor.spec.cpus import find_cpu, lacks, runs_on
 _NO_LEVEL, _NATIVE = "-O0", "-march=native"
 _OPTIMISES_ONLY_IF_ASKED = re.compile(r"GNU|.*clang version")
 _FAMILIES = {"x86_64": "x86_64", "aarch64": "aarch64", "ppc64": "ppc64le"}
-# Code that its library calls only after asking the processor.
 _HWCAPS = "glibc-hwcaps/"
+# Code that its library calls only after asking the processor.
 _DISPATCHED = re.compile(
     rf"(?<![a-z])(avx|sse\d|sve|simd|haswell|skylake|x86-64-v\d|{_HWCAPS})", re.IGNORECASE
 )
