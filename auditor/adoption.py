@@ -12,14 +12,16 @@ from typing import Any
 
 import yaml
 
+from auditor.build.locks import sole_writer
 from auditor.document import Audit, Finding
 from auditor.errors import UsageError
 from auditor.files import write_text
 from auditor.judgement import failing
 from auditor.rules.registry import Severity
 from auditor.rules.waivers import without_prefix
+from auditor.spec.layers import TooLargeError
 from auditor.spec.problems import SpecError
-from auditor.spec.waivers import NEVER_WAIVED, load_waivers
+from auditor.spec.waivers import MOST_PAIRS, NEVER_WAIVED, load_waivers
 from auditor.waiving import name_of, waived
 
 _ROOM_TO_GROW = 1.1
@@ -29,18 +31,27 @@ def adopt(
     audit: Audit, file: Path, least: Severity, *, owner: str, reason: str, expires: date
 ) -> tuple[int, list[Finding]]:
     """Add to the file. Return how many findings are newly waived, and those that cannot be."""
+    with sole_writer(file):
+        return _adopt(audit, file, least, {"reason": reason, "owner": owner, "expires": expires})
+
+
+def _adopt(
+    audit: Audit, file: Path, least: Severity, common: dict[str, Any]
+) -> tuple[int, list[Finding]]:
     before = load_waivers(file) if file.exists() else []
     audit = waived(audit, before)
     left = [each for each in failing(audit.findings, least) if each.rule in NEVER_WAIVED]
-    entries, taken = [], 0
+    entries, taken, written = [], 0, {(each.rule, each.value) for each in before}
     for install in audit.installs or [audit]:
         findings = [f for f in failing(install.findings, least) if f.rule not in NEVER_WAIVED]
         # A waiver that has lapsed or been outgrown is its owner's to renew.
-        left += [each for each in findings if each.not_waived]
-        findings = [each for each in findings if not each.not_waived]
+        refused = [
+            each for each in findings if each.not_waived and (each.rule, each.value) in written
+        ]
+        left += refused
+        findings = [f for f in findings if not (f.not_waived and (f.rule, f.value) in written)]
         taken += len(findings)
-        told = {"reason": reason, "owner": owner, "expires": expires}
-        entries += [e | told for e in _entries(install, findings) if e | told not in entries]
+        entries += [e | common for e in _entries(install, findings) if e | common not in entries]
     if entries:
         _append(file, entries, len(before))
     return taken, left
@@ -49,7 +60,7 @@ def adopt(
 def _entries(audit: Audit, findings: Sequence[Finding]) -> list[dict[str, Any]]:
     subjects: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
     for each in findings:
-        key = each.rule, each.severity, _cap(each.bytes), each.path
+        key = each.rule, each.severity, _cap(each.bytes), each.value or "", each.path
         subjects[key][without_prefix(each.subject, audit.location.prefix)] = None
     paths = defaultdict(list)
     for (*kind, path), found in subjects.items():
@@ -59,9 +70,16 @@ def _entries(audit: Audit, findings: Sequence[Finding]) -> list[dict[str, Any]]:
         {"rule": rule, "path": _one_or_all(where), "subject": _one_or_all(what)}
         | ({"severity": severity} if severity != "error" else {})
         | ({"max_size": cap} if cap else {})
+        | ({"value": value} if value else {})
         | ({"variants": [name]} if name else {})
-        for ((rule, severity, cap), what), where in paths.items()
+        for ((rule, severity, cap, value), subjects), all_paths in paths.items()
+        for what in _batches(subjects, MOST_PAIRS)
+        for where in _batches(all_paths, MOST_PAIRS // len(what))
     ]
+
+
+def _batches(texts: Sequence[str], size: int) -> list[Sequence[str]]:
+    return [texts[start : start + size] for start in range(0, len(texts), size)]
 
 
 def _one_or_all(texts: Sequence[str]) -> str | list[str]:
@@ -95,8 +113,13 @@ def _append(file: Path, entries: list[dict[str, Any]], had: int) -> None:
         trial.flush()
         try:
             is_added = len(load_waivers(Path(trial.name))) > had
+        except TooLargeError as error:
+            reason = error.problems[0].message
+            raise UsageError(
+                f"cannot add to {file}: it then {reason}; fix some findings first"
+            ) from None
         except SpecError:
             is_added = False
     if not is_added:
         raise UsageError(f"cannot add to {file}: its last key must be `waivers`, with `- ` items")
-    write_text(file.resolve(), text)
+    write_text(file, text)

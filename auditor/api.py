@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from auditor import pipeline
-from auditor.document import Audit
+from auditor.document import INSTALL, Audit
 from auditor.document import Check as Check
 from auditor.document import Finding as Finding
 from auditor.errors import MpiauditError as MpiauditError
@@ -18,6 +18,7 @@ from auditor.paths import Paths, StrPath, as_paths
 from auditor.release import saved
 from auditor.release.changes import Diff
 from auditor.release.diff import compare
+from auditor.release.run_inputs import RunInputs
 from auditor.report import diff as diff_report
 from auditor.report import html, junit, markdown, sarif
 from auditor.rules.registry import Severity
@@ -54,10 +55,10 @@ def audit(
     prefix: StrPath | None = None,
     profile: ProfileName | None = None,
     build_logs: Paths = (),
-    baseline: Audit | Paths = (),
+    baseline: Audit | saved.Baseline | Paths = (),
     peers: Paths = (),
     waivers: Paths = (),
-    fail_on: Severity = "error",
+    fail_on: Severity | None = None,
     kernels: bool = False,
     max_unpacked: int | None = None,
     spack_store: StrPath | None = None,
@@ -66,36 +67,44 @@ def audit(
     """As `mpiaudit audit`. A fault of the install is a finding, and never an exception."""
     if not (inputs := as_paths(paths)):
         raise UsageError("no path was given")
-    _check_choice("fail_on", fail_on, get_args(Severity))
+    _check_choice("fail_on", fail_on, (*get_args(Severity), None))
     _check_choice("profile", profile, (*get_args(ProfileName), None))
     home = None if prefix is None else os.fspath(prefix)
     if home is not None and not home.startswith("/"):
         raise UsageError(f"--prefix takes an absolute path, not {home!r}")
     excuses = load_waivers(*as_paths(waivers))
-    asked = _variant(variant)
+    asked, logs = _variant(variant), as_paths(build_logs)
+    if run := RunInputs.among(inputs):
+        asked, logs, home = asked or run.variant, [*run.logs, *logs], home or run.prefix
+        fail_on = fail_on or (run.audit.fail_on if run.audit else None)
     earlier: saved.Baseline | None
-    if isinstance(baseline, Audit):
+    if isinstance(baseline, saved.Baseline):
+        earlier = baseline
+    elif isinstance(baseline, Audit):
         earlier = saved.Baseline(baseline, ", ".join(baseline.location.roots))
     else:
         earlier = saved.baseline_at(as_paths(baseline), max_unpacked)
     others = saved.peers_at(as_paths(peers), max_unpacked)
     result = pipeline.audit(
-        list(map(saved.install_at, inputs)),
+        [path / INSTALL if saved.is_audited_run(path) else path for path in inputs],
         asked,
         prefix=home,
-        fail_on=fail_on,
+        fail_on=fail_on or "error",
+        provenance=run.provenance if run else None,
         kernels=kernels,
         profile=profile,
-        build_logs=as_paths(build_logs),
+        build_logs=list(dict.fromkeys(logs)),
         max_unpacked=max_unpacked,
         spack_store=None if spack_store is None else Path(spack_store),
         jobs=jobs,
     )
+    if run:
+        result = run.with_earlier_results(result)
     if earlier:
         result = pipeline.against(result, *earlier)
     if others:
         result = pipeline.beside(result, others)
-    return waived(result, excuses) if excuses else result
+    return waived(result, excuses) if excuses or run else result
 
 
 def diff(

@@ -11,7 +11,7 @@ from auditor.errors import NothingToAuditError
 from auditor.inventory.facts import File, Identity, Link, Location
 from auditor.inventory.inputs import as_text
 from auditor.inventory.spack.survey import Absence, Survey
-from auditor.judgement import revised
+from auditor.judgement import revised, unmet
 
 _WORST_STATUS_FIRST = ("failed", "unknown", "passed", "not-applicable")
 _Placed = TypeVar("_Placed", Finding, File, Link)
@@ -71,4 +71,6 @@ def _moved(record: _Placed, start: str) -> _Placed:
 
 
 def _worst(checks: Sequence[Check]) -> Check:
-    return min(checks, key=lambda check: _WORST_STATUS_FIRST.index(check.status))
+    worst = min(checks, key=lambda check: _WORST_STATUS_FIRST.index(check.status))
+    gap = next(iter(unmet(checks)), worst)
+    return worst.model_copy(update={"reason": gap.reason, "asked_by": gap.asked_by})

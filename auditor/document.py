@@ -2,13 +2,14 @@
 
 import json
 from datetime import UTC, datetime
-from typing import Any, Literal, Protocol, Self
+from typing import Annotated, Any, Literal, Protocol, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from auditor.credentials import split_credentials
 from auditor.errors import UsageError
 from auditor.formats.results.probe import Probe
-from auditor.inventory.facts import File, Identity, Link, Location, Package
+from auditor.inventory.facts import File, Identity, Link, Location, Package, SizeReference
 from auditor.provenance import Provenance
 from auditor.rules.address_table import AddressTable
 from auditor.rules.gpu_support import GpuSupport
@@ -18,6 +19,7 @@ from auditor.rules.remedies.records import Remedies
 from auditor.rules.surplus import Waste
 from auditor.spec.policy import ProfileName
 from auditor.spec.problems import dotted
+from auditor.spec.variant import variable_prefix
 from auditor.spec.waivers import Waiver
 
 AUDIT, INSTALL = "audit.json", "install"
@@ -45,6 +47,8 @@ class Finding(BaseModel):
     line: int | None = None
     evidence: str | None = None
     bytes: int | None = None
+    value: str | None = None
+    """What was found, where the subject does not say."""
     waiver: Waiver | None = None
     not_waived: str | None = None
     """Why a waiver that matches does not excuse it."""
@@ -57,6 +61,24 @@ class Check(BaseModel):
     """What it is that the rule looks for."""
     reason: str | None = None
     """Why it was not applicable or unknown, or what a pass leaves out."""
+    asked_by: str | None = None
+    """The key or option with which the user asked for it."""
+
+    @property
+    def is_unknown(self) -> bool:
+        """In full or, after it found something, in part."""
+        return self.status == "unknown" or (self.status == "failed" and self.reason is not None)
+
+    @property
+    def is_unmet(self) -> bool:
+        """It was asked for and could not be made, so the verdict is not a pass."""
+        return self.is_unknown and self.asked_by is not None
+
+    @property
+    def why_unmet(self) -> str:
+        return (
+            f"{self.rule} could not be checked, though {self.asked_by} asks for it: {self.reason}."
+        )
 
 
 class Judged(Protocol):
@@ -93,6 +115,18 @@ class Document(BaseModel):
         raise UsageError(f"{source} is not {kind} ({reason})")
 
 
+def _without_credentials(variant: dict[str, Any]) -> dict[str, Any]:
+    for project in ("mpich", "ucx"):
+        match variant.get(project):
+            case {"source": {"url": str(url)} as source}:
+                source["url"] = split_credentials(url, variable_prefix(project))[0]
+    return variant
+
+
+SavedVariant = Annotated[dict[str, Any], AfterValidator(_without_credentials)]
+"""Cleaned when it is read too, so that a credential in a stored file is not copied onwards."""
+
+
 class Unaudited(BaseModel):
     spec: str
     reason: str
@@ -111,6 +145,7 @@ class Audit(Document):
     packages: list[Package] = []
     build_logs: list[str] = []
     baseline: str | None = None
+    reference: SizeReference | None = None
     peers: list[str] = []
     waivers: list[Waiver] = []
     identity: Identity
@@ -121,7 +156,9 @@ class Audit(Document):
     gpu_support: GpuSupport | None = None
     address_table: AddressTable | None = None
     probes: list[Probe] = []
-    variant: dict[str, Any] | None = None
+    variant: SavedVariant | None = None
+    overrides: list[str] = []
+    """The keys of the variant that `--set` changed."""
     provenance: Provenance | None = None
     files: list[File]
     links: list[Link] = []

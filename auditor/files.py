@@ -1,13 +1,15 @@
 """Digests, writes that are whole or absent, and removal."""
 
+import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import threading
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 # The hashing thread waits for the interpreter's lock after each read and each update, which
@@ -75,20 +77,68 @@ def writing_to(place: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch name, which becomes `path` if the block finishes."""
-    scratch = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    """Yield a scratch name, which is synced and becomes `path` if the block finishes.
+
+    A symbolic link stays, and its target is replaced. An existing file keeps its mode.
+    """
+    target = Path(os.path.realpath(path))
+    if target.is_symlink():
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
+    scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
     try:
         with writing_to(path):
             yield scratch
-        scratch.replace(path)
+            sync(scratch)
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, scratch)
+        scratch.replace(target)
+        sync_directory(target.parent)
     finally:
         scratch.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def final_name(path: Path) -> str:
+    """The name that a scratch file, left by a killed process, was to get. Otherwise its own."""
+    scratch = re.fullmatch(r"\.(.+)\.[0-9a-f]{8}\.partial", path.name)
+    return scratch[1] if scratch else path.name
+
+
+@contextmanager
+def staged_text(path: Path, text: str) -> Iterator[None]:
+    """Write the text now, and give it its name only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+        yield
+
+
+def write_text(path: Path, text: str) -> None:
+    with staged_text(path, text):
+        pass
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sync_directory(path: Path) -> None:
+    # Some network file systems cannot, and what was renamed in it is already published.
+    with suppress(OSError):
+        sync(path)
+
+
+def sync_tree(directory: Path) -> None:
+    """Before a directory is renamed into place, so that a power cut leaves it complete."""
+    for parent, _, names in os.walk(directory):
+        for path in (Path(parent, name) for name in names):
+            if not path.is_symlink() and path.is_file():
+                with writing_to(path):
+                    sync(path)
+        sync_directory(Path(parent))
 
 
 def remove_tree(path: Path) -> None:

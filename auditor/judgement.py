@@ -11,7 +11,7 @@ from auditor.rules.registry import (
     RULES,
     Fault,
     NoJudgementError,
-    NotApplicableError,
+    NotNeededError,
     Rule,
     Severity,
 )
@@ -31,26 +31,32 @@ def apply(
     lasting: Callable[[Fault], tuple[str, str]] = lambda fault: (fault.path, fault.subject),
 ) -> tuple[Check, list[Finding]]:
     """`lasting` gives the path and subject that stay the same when the install moves."""
-    asked = (policy.severity or {}).get(rule.id)
-    level = asked or usual or rule.severity
+    stated = (policy.severity or {}).get(rule.id)
+    asked_by = rule.asked_by(case)
+    level = stated or (asked_by and rule.severity_if_asked) or usual or rule.severity
     findings: dict[tuple[str, str], Finding] = {}
     status: Status = "passed"
     reason = None
     try:
         if level == "off":
-            raise NotApplicableError("the policy turns it off")
+            raise NotNeededError("the policy turns it off")
         for fault in rule.check(case):
             # Only a site overrules what the rule itself finds less grave than usual.
             own = "note" if is_anothers(fault.path) else fault.severity or level
-            severity = level if asked else max(level, own, key=SEVERITIES.index)
+            severity = level if stated else max(level, own, key=SEVERITIES.index)
             finding = _finding(rule, fault, severity, lasting(fault))
             findings.setdefault((fault.path, fault.subject), finding)
     except NoJudgementError as why:
-        status, reason = why.status, str(why)
+        is_open = why.status == "not-applicable" and not isinstance(why, NotNeededError)
+        status, reason = "unknown" if asked_by and is_open else why.status, str(why)
     if findings:
         reason = reason if status == "unknown" else None
         status = "failed"
-    check = Check(rule=rule.id, status=status, summary=rule.summary, reason=reason)
+    # A site that makes a rule an error gates on it.
+    asked_by = asked_by or ("policy.severity" if stated == "error" else None)
+    check = Check(
+        rule=rule.id, status=status, summary=rule.summary, reason=reason, asked_by=asked_by
+    )
     return check, list(findings.values())
 
 
@@ -68,6 +74,7 @@ def _finding(rule: Rule, fault: Fault, severity: Severity, lasting: Sequence[str
         line=fault.line,
         evidence=fault.evidence,
         bytes=fault.bytes,
+        value=fault.value,
     )
 
 
@@ -90,9 +97,14 @@ def failing(findings: Iterable[Finding], fail_on: Severity) -> list[Finding]:
     return [f for f in findings if not f.waived and (f.severity in grave or f.rule == UNREADABLE)]
 
 
-def verdict(findings: list[Finding], fail_on: Severity) -> Verdict:
+def unmet(checks: Iterable[Check]) -> list[Check]:
+    return [check for check in checks if check.is_unmet]
+
+
+def verdict(findings: list[Finding], checks: Iterable[Check], fail_on: Severity) -> Verdict:
+    """Every command's. Only a check that nobody asked for may be unknown under a pass."""
     rules = {each.rule for each in failing(findings, fail_on)}
-    return "fail" if rules - {UNREADABLE} else "incomplete" if rules else "pass"
+    return "fail" if rules - {UNREADABLE} else "incomplete" if rules or unmet(checks) else "pass"
 
 
 def policy_in(audit: Audit) -> Policy:
@@ -105,7 +117,7 @@ def revised(audit: Audit, outcome: Outcome, **fields: Any) -> Audit:
     anew = {check.rule for check in checks}
     checks = [*checks, *(each for each in audit.checks if each.rule not in anew)]
     findings = [*findings, *(each for each in audit.findings if each.rule not in anew)]
-    told = verdict(findings, audit.fail_on)
+    told = verdict(findings, checks, audit.fail_on)
     if told == "pass" and any(each.is_a_gap for each in audit.unaudited):
         told = "incomplete"
     checks.sort(key=lambda each: each.rule)

@@ -1,7 +1,7 @@
 """The audit: inventory, rules, verdict."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,17 +11,20 @@ from auditor.combined import combined, with_installs
 from auditor.document import Audit, Check, Finding, now
 from auditor.errors import UsageError
 from auditor.formats.results.probe import Probe
-from auditor.inventory.facts import File, Install
+from auditor.inventory.facts import File, Install, SizeReference
 from auditor.inventory.install import take_inventory
+from auditor.inventory.location import configured_prefix
 from auditor.inventory.spack.survey import survey
 from auditor.judgement import Outcome, apply, apply_all, gathered, policy_in, revised, verdict
 from auditor.provenance import Provenance
 from auditor.rules.address_table import table_if_known
 from auditor.rules.baseline import BASELINE_RULES
 from auditor.rules.gpu_support import gpu_support
+from auditor.rules.readable import NOT_ALL_READ
 from auditor.rules.registry import RULES, Case, Fault, Rule, Severity, rules_about
 from auditor.rules.remedies.plan import plan_remedies
 from auditor.rules.surplus import waste
+from auditor.rules.waivers import without_prefix
 from auditor.spec.policy import ProfileName
 from auditor.spec.spack.asked import with_spec
 from auditor.spec.spack.recipe import PARTS_OF_MPI
@@ -64,15 +67,16 @@ def audit(
     )
     variant = with_spec(variant, install.spack_spec.node) if install.spack_spec else variant
     case = replace(
-        case_of(install, variant, provenance.build_dir if provenance else None),
+        case_of(install, variant, provenance),
         asked_profile=profile,
+        is_built_here=provenance is not None,
         unknown_options=tuple(provenance.unknown_options or ()) if provenance else (),
     )
     checks, findings = judge(case, rules_about("install"))
     result = Audit(
         tool_version=__version__,
         created=now(),
-        verdict=verdict(findings, fail_on),
+        verdict=verdict(findings, checks, fail_on),
         fail_on=fail_on,
         location=install.location,
         profile=case.profile.name,
@@ -87,6 +91,7 @@ def audit(
         gpu_support=gpu_support(install),
         address_table=table_if_known(case),
         variant=variant.as_data() if variant else None,
+        overrides=variant.overrides if variant else [],
         provenance=provenance,
         files=list(map(_to_be_saved, install.files)),
         links=install.links,
@@ -99,11 +104,13 @@ def _to_be_saved(file: File) -> File:
     return file.model_copy(update=unsaved) if file.is_linked else file
 
 
-def against(result: Audit, baseline: Audit, label: str) -> Audit:
+def against(
+    result: Audit, baseline: Audit, label: str, reference: SizeReference | None = None
+) -> Audit:
     """The audit, judged anew by the rules that need a baseline. Saved facts are enough for them."""
     earlier = _facts(_only(baseline, "a baseline"))
-    case = replace(saved_case(_only(result, "a baseline")), baseline=earlier)
-    return _anew(result, judge(case, BASELINE_RULES), baseline=label)
+    case = replace(saved_case(_only(result, "a baseline")), baseline=earlier, reference=reference)
+    return _anew(result, judge(case, BASELINE_RULES), baseline=label, reference=reference)
 
 
 def beside(result: Audit, peers: Mapping[str, Audit]) -> Audit:
@@ -131,8 +138,25 @@ def _anew(result: Audit, outcome: Outcome, **fields: object) -> Audit:
 
 
 def saved_case(saved: Audit) -> Case:
-    variant = Variant(policy=policy_in(saved))
-    return Case(_facts(saved), variant, remedies=saved.remedies, asked_profile=saved.profile)
+    return Case(
+        _facts(saved),
+        Variant.model_validate(saved.variant) if saved.variant else None,
+        remedies=saved.remedies,
+        asked_profile=saved.profile,
+        is_built_here=saved.provenance is not None,
+    )
+
+
+def with_what_was_asked(saved: Audit) -> Audit:
+    """For a stored audit whose checks do not say who asked for them."""
+    case = saved_case(saved)
+    checks = [
+        check
+        if "asked_by" in check.model_fields_set or RULES[check.rule].scope != "install"
+        else check.model_copy(update={"asked_by": RULES[check.rule].asked_by(case)})
+        for check in saved.checks
+    ]
+    return saved.model_copy(update={"checks": checks})
 
 
 def _facts(saved: Audit) -> Install:
@@ -145,8 +169,12 @@ def _facts(saved: Audit) -> Install:
     )
 
 
-def case_of(install: Install, variant: Variant | None, build_dir: str | None = None) -> Case:
-    toolchain = load_toolchain(variant.toolchain) if variant and variant.toolchain else None
+def case_of(install: Install, variant: Variant | None, built: Provenance | None = None) -> Case:
+    toolchain = None
+    # A run may be audited where its toolchain's file is not. Only the remedies read it.
+    with suppress(*([UsageError] if built else [])):
+        toolchain = load_toolchain(variant.toolchain) if variant and variant.toolchain else None
+    build_dir = built.build_dir if built else None
     return Case(install, variant, build_dir, toolchain, plan_remedies(install, variant, toolchain))
 
 
@@ -164,8 +192,11 @@ def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
         is_anothers=partial(_is_anothers, case),
         lasting=partial(_lasting, case),
     )
+    for finding in findings if rule.for_mpich else ():
+        if case.is_mpich(finding.path):
+            finding.remedy += f" {rule.for_mpich}"
     if check.status == "passed" and any(file.error for file in case.install.files):
-        check.status, check.reason = "unknown", "not every file could be read"
+        check.status, check.reason = "unknown", NOT_ALL_READ
     return check, findings
 
 
@@ -176,7 +207,11 @@ def _is_anothers(case: Case, path: str) -> bool:
 
 
 def _lasting(case: Case, fault: Fault) -> tuple[str, str]:
-    prefix, path = case.install.location.prefix, fault.path
-    if dependency := case.install.dependency_at(path):
+    """Without the prefix, and without the directories that lie between the root and it."""
+    install, path, subject = case.install, fault.path, fault.subject
+    if dependency := install.dependency_at(path):
         path = f"^{dependency.name}{path.removeprefix(str(dependency.folder))}"
-    return path, re.sub(f"^{re.escape(prefix)}(?=/|$)", "$PREFIX", fault.subject)
+    configured = configured_prefix(install.identity.configure or "")
+    for prefix in (install.location.prefix, configured, *install.location.roots):
+        subject = without_prefix(subject, prefix)
+    return path.removeprefix(case.prefix_in_root), subject.removeprefix(case.prefix_in_root)

@@ -1,13 +1,19 @@
 """How an install was built, as saved beside it and inside its audit."""
 
 from datetime import datetime
+from typing import Annotated
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
+
+from auditor.credentials import masked
+
+MaskedText = Annotated[str, AfterValidator(masked)]
+"""Also when it is read, so that a credential in a stored file is not copied onwards."""
 
 
 class SourceRecord(BaseModel):
     name: str
-    origin: str
+    origin: MaskedText
     sha256: str
 
 

@@ -5,13 +5,22 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from auditor.build.builder import BUILD_LOG, LOGS, PROVENANCE, BuildOptions, build
+from auditor.build.builder import BUILD_LOG, BuildOptions, build
 from auditor.build.diagnosis import explain_os_error, is_disk_full
 from auditor.build.engines.base import Engine
 from auditor.build.plan import Plan
 from auditor.build.process import usable_cores
 from auditor.build.progress import Progress
-from auditor.build.run_folder import WHY_IT_FAILED, RunFolder, new_run
+from auditor.build.run_folder import (
+    LOGS,
+    PROVENANCE,
+    REPORT,
+    VARIANT,
+    WHY_IT_FAILED,
+    RunFolder,
+    new_run,
+    tarball_name,
+)
 from auditor.build.sources import check_outside_sources
 from auditor.build.tarball import pack
 from auditor.document import AUDIT, INSTALL, Audit
@@ -25,8 +34,6 @@ from auditor.rules.registry import Severity
 from auditor.spec.variant import Variant
 from auditor.spec.waivers import Waiver
 from auditor.waiving import waived
-
-REPORT, VARIANT = "report.html", "variant.yaml"
 
 
 class RunError(BuildError):
@@ -67,7 +74,7 @@ def run_build(
 ) -> Run:
     variant = plan.variant
     check_outside_sources(plan.trees, out)
-    archive = f"{variant.name}.tar.gz"
+    archive = tarball_name(variant.name)
     with _new_run(out / variant.name) as run:
         write_text(run.partial / VARIANT, variant.as_yaml())
         provenance = build(plan, engine, options, run.partial, progress)
@@ -84,8 +91,8 @@ def run_build(
         if judging.baseline:
             result = against(result, *judging.baseline)
         if judging.measure:
-            (ran,) = measure_run(run.partial, variant, engine, Asked(), progress).measurements
-            result = measured(result, ran.probes)
+            evidence = measure_run(run.partial, run.partial, variant, engine, Asked(), progress)
+            result = measured(result, evidence.measurements[0].probes)
         result = waived(result, judging.waivers)
         roots = [str((run.final / INSTALL).absolute())]
         result.location = result.location.model_copy(update={"roots": roots})
@@ -119,7 +126,7 @@ def _kept(run: RunFolder, reason: str) -> BuildError:
         remove_tree(run.partial / INSTALL)
         write_text(run.partial / WHY_IT_FAILED, f"{reason}\n")
     with suppress(OSError):
-        return RunError(reason, run.partial.rename(run.failed))
+        return RunError(reason, run.rename_to(run.failed))
     return BuildError(reason)
 
 

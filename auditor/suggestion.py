@@ -10,6 +10,7 @@ from auditor import resources
 from auditor.document import Audit
 from auditor.errors import UsageError
 from auditor.inventory.facts import File, Identity
+from auditor.rules.coverage import working_code
 from auditor.rules.remedies.records import Remedies
 from auditor.rules.remedies.sizes import compiled_archs
 from auditor.spec import shipped
@@ -90,13 +91,13 @@ def _settings_of(identity: Identity, library: File) -> Settings:
         "max_vcis": identity.max_vcis,
     }
     settings: Settings = {f"mpich.{k}": v for k, v in told.items() if v and _is_valid(k, v)}
-    if library.gpu:
-        portable = (re.sub("^(compute|lto)_", "sm_", code.arch) for code in library.gpu)
+    if rows := working_code(library):
+        portable = (re.sub("^(compute|lto)_", "sm_", code.arch) for code in rows)
         archs = compiled_archs(library) or dict.fromkeys(portable)
         settings |= {
-            "gpu.backend": library.gpu[0].backend,
+            "gpu.backend": rows[0].backend,
             "gpu.archs": list(filter(backend_of, archs)),
-            "gpu.compress": not any(code.uncompressed_bytes for code in library.gpu),
+            "gpu.compress": not any(code.uncompressed_bytes for code in rows),
         }
     return settings
 

@@ -119,6 +119,9 @@ def _marked(finding: Finding, matching: list[Waiver], ledger: Ledger) -> Finding
 def _refusal(waiver: Waiver, finding: Finding, ledger: Ledger) -> str | None:
     if ledger.has_expired(waiver):
         return f"Its waiver expired on {waiver.expires}."
+    if waiver.value != finding.value:
+        written = f"is for the value {waiver.value}" if waiver.value else "names no value"
+        return f"Its waiver {written}; this finding's value is {finding.value or 'none'}."
     if waiver.max_size and (finding.bytes is None or finding.bytes > waiver.max_size):
         return f"Its waiver excuses no more than {format_size(waiver.max_size)}."
     if SEVERITIES.index(finding.severity) < SEVERITIES.index(waiver.severity):

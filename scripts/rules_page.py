@@ -19,7 +19,7 @@ def page() -> str:
             f"## {rule.id}",
             f"**{rule.severity.capitalize()}.** {rule.summary}",
             rule.explanation,
-            f"Fix: {rule.remedy}".replace("$", r"\$"),
+            f"Fix: {rule.full_remedy}".replace("$", r"\$"),
         ]
     wrapped = (textwrap.fill(text, 100, break_on_hyphens=False) for text in paragraphs)
     return "\n\n".join([INTRODUCTION.rstrip(), *wrapped]) + "\n"

@@ -18,13 +18,13 @@ from auditor.build.plan import Plan
 from auditor.build.process import usable_cores
 from auditor.build.progress import Progress
 from auditor.build.recipe import SKIPPED_KERNEL
+from auditor.build.run_folder import LOGS, PROVENANCE
 from auditor.build.steps import BUILD_DIR
 from auditor.build.workspace import place_sources, run_step
 from auditor.document import INSTALL
 from auditor.files import remove_tree, tree_digest, write_text
 from auditor.provenance import CcacheRecord, Provenance, StepRecord, ToolchainRecord
 
-LOGS, PROVENANCE = "logs", "provenance.json"
 BUILD_LOG, TOOLCHAIN = "build.log", "toolchain.json"
 _SEAL = ".mpiaudit-sha256"
 
@@ -67,15 +67,12 @@ def build(
                 shutil.copytree(entry / LOGS, logs, dirs_exist_ok=True)
                 shutil.copytree(entry / INSTALL, folder / INSTALL, symlinks=True)
                 provenance = Provenance.model_validate_json((entry / PROVENANCE).read_bytes())
-    return provenance.model_copy(update={"cached": not job.has_run})
+    # An earlier build may have had the same content from another address.
+    return provenance.model_copy(update={"cached": not job.has_run, "sources": plan.sources})
 
 
 def _is_whole(entry: Path) -> bool:
-    if (entry / _SEAL).exists():
-        return (entry / _SEAL).read_text() == tree_digest(entry, [_SEAL])
-    # Earlier releases sealed nothing.
-    Provenance.model_validate_json((entry / PROVENANCE).read_bytes())
-    return (entry / LOGS / BUILD_LOG).is_file() and any((entry / INSTALL).iterdir())
+    return (entry / _SEAL).read_text() == tree_digest(entry, [_SEAL])
 
 
 @dataclass

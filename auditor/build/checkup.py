@@ -18,6 +18,7 @@ from auditor.build.engines import candidates
 from auditor.build.engines.base import Engine, EngineOptions
 from auditor.build.mirrors import Mirrors
 from auditor.build.obstacle import Obstacle, installing
+from auditor.credentials import masked
 from auditor.errors import EngineError
 from auditor.spec.toolchain import Toolchain
 from auditor.units import format_size
@@ -145,17 +146,17 @@ def _mirror_checks(mirrors: Mirrors, toolchains: list[Toolchain]) -> Iterator[Ch
         if url := mirrors.of_suite(suite):
             yield _check("machine", f"{suite} mirror", partial(_has_suite, url, suite))
     if mirrors.sources:
-        yield _check("machine", "source mirror", partial(_answers, mirrors.sources))
+        yield _check("machine", "source mirror", partial(_answers, mirrors))
 
 
 def _has_suite(url: str, suite: str) -> str:
     if refusal := download.refusal(f"{url}/dists/{suite}/Release"):
-        raise Obstacle(f"{url}/dists/{suite}/Release: {refusal}")
-    return url
+        raise Obstacle(f"{masked(url)}/dists/{suite}/Release: {refusal}")
+    return masked(url)
 
 
-def _answers(url: str) -> str:
+def _answers(mirrors: Mirrors) -> str:
     # Servers often refuse to list a folder whose files they give.
-    if refusal := download.refusal(f"{url}/", any_answer=True):
-        raise Obstacle(f"{url}: {refusal}")
-    return url
+    if refusal := download.refusal(f"{mirrors.sources}/", any_answer=True):
+        raise Obstacle(f"{mirrors.sources_shown}: {refusal}")
+    return mirrors.sources_shown

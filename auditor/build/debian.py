@@ -63,11 +63,16 @@ def bootstrap_root(
     # By way of a tarball, so that the files belong to the caller and not to subordinate ids.
     tarball = root.with_suffix(".tar")
     argv = bootstrap_command(bootstrap, packages, str(tarball), mirrors)
-    log.run_on_host(*argv, env={"TMPDIR": _scratch_for_other_ids()})
+    log.run_on_host(
+        *argv, env={"TMPDIR": _scratch_for_other_ids()}, credentials=mirrors.credentials
+    )
     root.mkdir()
     log.run_on_host(*process.untar(tarball, root), "--exclude=./dev/*")
     tarball.unlink()
     (root / "etc/hosts").write_text(HOSTS)
+    if mirrors.is_private(bootstrap):
+        # The root is kept, and imported as an image. Nothing runs apt in it.
+        (root / "etc/apt/sources.list").write_text("")
 
 
 def _scratch_for_other_ids() -> str:
@@ -106,5 +111,6 @@ def download_source(
         "/dev/null",
         *archives,
         env={"FOLDER": str(folder), "PACKAGE": source.package},
+        credentials=mirrors.credentials,
     )
     return next(folder.glob("*.orig.tar.*z"))

@@ -20,7 +20,6 @@ Kind = Literal["toolchains", "sources", "builds", "ccache", "forecasts", "contai
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _SCRATCH: tuple[Kind, ...] = ("forecasts", "containers")
 _KEY = re.compile(r"[0-9a-f]{64}|([\w.+:=~-]+-)?[0-9a-f]{16}")
-_EARLIER_FORECAST = re.compile(r"tmp\w{8}")
 _BLOCK = 512
 
 
@@ -109,7 +108,7 @@ def sweep() -> None:
     """Free the room that killed builds and forecasts took. What is in a daemon is its engine's."""
     for kind in ("builds", *_SCRATCH):
         for path in (cache_folder() / kind / key for key in _keys(kind)):
-            if lock_file(path).exists() and (kind in _SCRATCH or scraps_of(path)):
+            if kind in _SCRATCH or scraps_of(path):
                 # It may be another user's.
                 with suppress(OSError), locking(path, exclusive=True) as is_free:
                     if is_free and not _belongings(path):
@@ -135,8 +134,7 @@ def _keys(kind: Kind) -> set[str]:
     return {
         name
         for name in (path.stem if path.suffix in UNFINISHED else path.name for path in folders)
-        if (_KEY.fullmatch(name) and lock_file(parent / name).is_file())
-        or (kind == "forecasts" and _EARLIER_FORECAST.fullmatch(name))
+        if _KEY.fullmatch(name) and lock_file(parent / name).is_file()
     }
 
 

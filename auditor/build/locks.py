@@ -2,9 +2,12 @@
 
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_POLL_SECONDS = 0.05
 
 
 def lock_file(entry: Path) -> Path:
@@ -23,3 +26,19 @@ def locking(entry: Path, *, exclusive: bool) -> Iterator[bool]:
         except (BlockingIOError, FileNotFoundError):
             is_held = False
         yield is_held
+
+
+@contextmanager
+def sole_writer(file: Path) -> Iterator[None]:
+    """Wait until no other mpiaudit is changing the file. The lock leaves nothing behind."""
+    target = Path(os.path.realpath(file))
+    entry = target.with_name(f".{target.name}.mpiaudit")
+    while True:
+        with locking(entry, exclusive=True) as is_held:
+            if is_held:
+                try:
+                    yield
+                finally:
+                    lock_file(entry).unlink()
+                return
+        time.sleep(_POLL_SECONDS)

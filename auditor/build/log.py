@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -10,6 +10,7 @@ from typing import Self
 from auditor.build import process
 from auditor.build.diagnosis import Diagnosis, explain_os_error
 from auditor.build.progress import Progress
+from auditor.credentials import without_values
 from auditor.errors import BuildError, EngineError
 from auditor.files import writing_to
 from auditor.provenance import StepRecord
@@ -103,9 +104,18 @@ class BuildLog:
         self.run(title, keeping, compiles=compiles)
         return lines
 
-    def run_on_host(self, *argv: str | Path, env: dict[str, str] | None = None) -> None:
-        title = " ".join(map(str, argv))
-        self.run(title, lambda on_line: process.run(argv, on_line, self.deadline, env))
+    def run_on_host(
+        self, *argv: str | Path, env: dict[str, str] | None = None, credentials: Sequence[str] = ()
+    ) -> None:
+        """The `credentials` in its arguments reach neither the log nor an error."""
+
+        def start(on_line: process.OnLine) -> int:
+            def on_raw_line(line: str) -> None:
+                on_line(without_values(line, credentials))
+
+            return process.run(argv, on_raw_line, self.deadline, env)
+
+        self.run(without_values(" ".join(map(str, argv)), credentials), start)
 
     def check_deadline(self) -> None:
         if self.deadline is not None and time.monotonic() > self.deadline:

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from auditor.credentials import MASK, credentials_in, masked
 from auditor.errors import UsageError
 from auditor.spec.toolchain import Bootstrap
 
+_DEBIAN_VARIABLE, _SOURCE_VARIABLE = "MPIAUDIT_DEBIAN_MIRROR", "MPIAUDIT_SOURCE_MIRROR"
 _EVERY_SUITE = ""
 _SUITE_AND_URL = re.compile(r"(?:([\w.-]+)=)?(.*)", re.DOTALL)
 _URL = re.compile(r"(?:https?://[\w.:\[\]-]+|file://)(?:/[\w.~%+=:@/-]*)?", re.ASCII)
@@ -39,13 +41,41 @@ class Mirrors:
             for suite, url in urls.items()
         ]
 
-    def of_source(self, file_name: str, sha256: str) -> list[str]:
-        """Laid out as a plain folder, as Spack's mirrors are, or as our own cache is."""
-        if not self.sources:
-            return []
-        suffix = "".join(re.findall(r"\.tar\.\w+$|\.t\wz$", file_name))
-        by_spack = f"_source-cache/archive/{sha256[:2]}/{sha256}{suffix}"
-        return [f"{self.sources}/{path}" for path in (file_name, by_spack, f"{sha256}/archive")]
+    @property
+    def sources_shown(self) -> str:
+        """Nothing needs a source mirror's path later, so none of it is shown."""
+        return re.sub(r"^(https?://[^/]+)/.+", rf"\1/{MASK}", self.sources or "")
+
+    @property
+    def credentials(self) -> list[str]:
+        urls = [*self.debian.values(), self.sources or ""]
+        return [value for url in urls for value in credentials_in(url)]
+
+    def is_private(self, bootstrap: Bootstrap) -> bool:
+        """Whether its apt sources hold a credential, which an image would keep."""
+        return any(masked(line) != line for line in self.apt_sources(bootstrap))
+
+    def fit_to_save(self) -> "Mirrors":
+        """Without those whose URL may hold a token."""
+        debian = {suite: url for suite, url in self.debian.items() if not credentials_in(url)}
+        return Mirrors(debian, self.sources if self.sources == self.sources_shown else None)
+
+    def as_environment(self) -> dict[str, str]:
+        debian = (f"{suite}={url}" if suite else url for suite, url in self.debian.items())
+        return {_DEBIAN_VARIABLE: " ".join(debian), _SOURCE_VARIABLE: self.sources or ""}
+
+
+def mirrors_in_environment() -> Mirrors | None:
+    if _DEBIAN_VARIABLE not in os.environ:
+        return None
+    return read_mirrors(os.environ[_DEBIAN_VARIABLE].split(), os.environ.get(_SOURCE_VARIABLE))
+
+
+def source_paths(file_name: str, sha256: str) -> list[str]:
+    """In a mirror laid out as a plain folder, as Spack's mirrors are, or as our own cache is."""
+    suffix = "".join(re.findall(r"\.tar\.\w+$|\.t\wz$", file_name))
+    by_spack = f"_source-cache/archive/{sha256[:2]}/{sha256}{suffix}"
+    return [file_name, by_spack, f"{sha256}/archive"]
 
 
 def read_mirrors(debian: Iterable[str], sources: str | None) -> Mirrors:
@@ -64,12 +94,14 @@ def read_mirrors(debian: Iterable[str], sources: str | None) -> Mirrors:
 def _url(place: str, role: str) -> str:
     if "://" not in place:
         if not place or not (folder := Path(os.path.expanduser(place))).is_dir():
-            raise UsageError(f"{role} {place!r} is neither a URL nor a folder")
+            # It may be a URL that lacks its scheme.
+            shown = masked(f"http://{place}").removeprefix("http://")
+            raise UsageError(f"{role} {shown!r} is neither a URL nor a folder")
         return folder.resolve().as_uri()
     if "@" in urlsplit(place.replace("[", "").replace("]", "")).netloc:
         raise UsageError(f"{role} has a login in its URL, which logs and images would give away")
     if not _URL.fullmatch(place):
-        raise UsageError(f"{role} {place!r} is not an http, https or file URL")
+        raise UsageError(f"{role} is not an http, https or file URL with a plain path and no query")
     return place.rstrip("/")
 
 

@@ -10,11 +10,21 @@ from itertools import count
 from pathlib import Path
 
 from auditor.build.locks import lock_file, locking
-from auditor.files import remove_tree
+from auditor.document import AUDIT, INSTALL
+from auditor.errors import UsageError
+from auditor.files import remove_tree, sync_directory, sync_tree
 
 LATEST, WHY_IT_FAILED = "latest", "error.txt"
+VARIANT, PROVENANCE, REPORT, LOGS = "variant.yaml", "provenance.json", "report.html", "logs"
+MEASUREMENT, MEASUREMENT_PAGE = "measurement.json", "measurement.html"
+SIGNED_OFF = ".signed-off"
+"""Left in a run by `signoff approve`, since the record itself may be kept anywhere."""
 _PARTIAL, _FAILED = ".partial", "-failed"
-_FINISHED = re.compile(rf"(\d{{8}}T\d{{6}}Z)(?:-(\d+))?(?:{_FAILED})?")
+_STAMP = r"(\d{8}T\d{6}Z)(?:-(\d+))?"
+_FINISHED = re.compile(rf"{_STAMP}(?:{_FAILED})?")
+_UNFINISHED = re.compile(rf"\.(?P<run>{_STAMP}(?:{_FAILED})?)\{_PARTIAL}(\.lock|\.{LATEST})?")
+_OWN_FILES = {AUDIT, INSTALL, VARIANT, PROVENANCE, REPORT, LOGS, WHY_IT_FAILED, SIGNED_OFF}
+_OWN_FILES |= {MEASUREMENT, MEASUREMENT_PAGE}
 
 
 @dataclass(frozen=True)
@@ -36,8 +46,13 @@ class RunFolder:
     def publish(self) -> None:
         # The link first, so that nothing needs room on the disk once the run has its name.
         self._link.symlink_to(self.final.name)
-        self.partial.rename(self.final)
+        self.rename_to(self.final)
         self._link.replace(self.final.with_name(LATEST))
+        sync_directory(self.final.parent)
+
+    def rename_to(self, name: Path) -> Path:
+        sync_tree(self.partial)
+        return self.partial.rename(name)
 
     def clear(self) -> None:
         """Under its lock."""
@@ -48,6 +63,7 @@ class RunFolder:
 @contextmanager
 def new_run(runs: Path) -> Iterator[RunFolder]:
     """What has not been renamed by the end of the block is removed."""
+    _check_latest(runs / LATEST)
     _sweep(runs)
     for run in (RunFolder(runs / name) for name in _names()):
         with locking(run.partial, exclusive=True) as is_held:
@@ -61,11 +77,51 @@ def new_run(runs: Path) -> Iterator[RunFolder]:
                     run.clear()
 
 
+def _check_latest(link: Path) -> None:
+    is_ours = link.is_symlink() and _FINISHED.fullmatch(link.readlink().name)
+    if os.path.lexists(link) and not is_ours:
+        raise UsageError(f"{link} is not a link to a run; move it away, or name another --out")
+
+
+def is_run(path: Path) -> bool:
+    """Whether `build` made this directory, or a sign-off approved it."""
+
+    def has(name: str) -> bool:
+        return os.path.lexists(path / name)
+
+    return has(SIGNED_OFF) or (has(VARIANT) and (has(PROVENANCE) or has(WHY_IT_FAILED)))
+
+
+def is_run_file(name: str) -> bool:
+    return name in _OWN_FILES or name.endswith(".tar.gz")
+
+
+def added_files(run: Path) -> list[str]:
+    """The names in a run that mpiaudit did not put there."""
+    return sorted(
+        {path.name for path in run.iterdir()} - {*_OWN_FILES, tarball_name(run.parent.name)}
+    )
+
+
+def tarball_name(variant: str) -> str:
+    return f"{variant}.tar.gz"
+
+
+def started_order(run: Path) -> tuple[str, int]:
+    """For finished and unfinished runs alike. A directory that is neither comes first."""
+    stamp = re.match(rf"\.?{_STAMP}", run.name)
+    return (stamp[1], int(stamp[2] or 1)) if stamp else ("", 0)
+
+
+def finished_runs(runs: Path) -> list[Path]:
+    """The oldest first, with those that failed."""
+    found = (path for path in runs.glob("*Z*") if _FINISHED.fullmatch(path.name))
+    return sorted(found, key=started_order)
+
+
 def newest_run(runs: Path) -> Path | None:
     """Also if it failed, when `latest` names an earlier one."""
-    names = (_FINISHED.fullmatch(each.name) for each in (runs.iterdir() if runs.is_dir() else ()))
-    newest = max(filter(None, names), key=lambda run: (run[1], int(run[2] or 1)), default=None)
-    return runs / newest.group() if newest else None
+    return next(reversed(finished_runs(runs)), None)
 
 
 def has_failed(run: Path) -> bool:
@@ -74,13 +130,14 @@ def has_failed(run: Path) -> bool:
 
 def unfinished_runs(runs: Path) -> list[Path]:
     """The newest first."""
-    return sorted(runs.glob(f".[0-9]*{_PARTIAL}"), reverse=True)
+    found = (path for path in runs.glob(f".*{_PARTIAL}") if _UNFINISHED.fullmatch(path.name))
+    return sorted(found, key=started_order, reverse=True)
 
 
 def _sweep(runs: Path) -> None:
     """A hidden folder whose lock is free is that of a run that was killed."""
-    names = {path.name[1:].partition(_PARTIAL)[0] for path in runs.glob(f".[0-9]*Z*{_PARTIAL}*")}
-    for run in (RunFolder(runs / name) for name in names):
+    hidden = (_UNFINISHED.fullmatch(path.name) for path in runs.glob(".*"))
+    for run in {RunFolder(runs / match["run"]) for match in hidden if match}:
         # It may be another user's.
         with suppress(OSError), locking(run.partial, exclusive=True) as is_abandoned:
             if is_abandoned:

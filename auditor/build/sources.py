@@ -2,13 +2,14 @@
 
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from auditor.build import process
+from auditor.build.access import Access
 from auditor.build.cache import cache_folder, cached
 from auditor.build.download import download
 from auditor.build.log import BuildLog, PhaseError
@@ -19,7 +20,7 @@ from auditor.provenance import SourceRecord
 from auditor.resources import DEFAULT_OUT
 from auditor.spec.catalogue import Entry, catalogue
 from auditor.spec.toolchain import Toolchain, ucx_provider
-from auditor.spec.variant import Source, Variant
+from auditor.spec.variant import Source, Variant, variable_prefix
 
 _NOT_SOURCE = (".git", DEFAULT_OUT.name)
 _PACKAGE_VERSION = re.compile(rb"^PACKAGE_VERSION='(\d[^']*)'$", re.MULTILINE)
@@ -30,6 +31,8 @@ class Input:
     name: str
     version: str | None
     location: Path | Entry
+    credentials: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """Those that the variant gave in the URL, by variable."""
 
     @property
     def origin(self) -> str:
@@ -74,7 +77,8 @@ def _tree(project: str, version: str | None, source: Source | None) -> Input:
         return Input(project, version, catalogue(project)[str(version)])
     if source.path:
         return Input(project, version, Path(source.path))
-    return Input(project, version, Entry(url=source.url, sha256=str(source.sha256)))
+    entry = Entry(url=source.url, sha256=str(source.sha256))
+    return Input(project, version, entry, source.credentials)
 
 
 def check_outside_sources(trees: list[Input], out: Path) -> None:
@@ -104,7 +108,8 @@ def unpack(tree: Input, target: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRO
 @contextmanager
 def downloaded(tree: Input, entry: Entry, log: BuildLog, mirrors: Mirrors) -> Iterator[Path]:
     def fetch(folder: Path) -> None:
-        download(entry, tree.origin, folder / "archive", log, mirrors)
+        access = Access(variable_prefix(tree.name), tree.credentials)
+        download(entry, tree.origin, folder / "archive", log, mirrors, access)
 
     def is_whole(folder: Path) -> bool:
         return (folder / "archive").is_file() and file_digest(folder / "archive") == entry.sha256

@@ -5,7 +5,6 @@ import typer
 
 from auditor.cli.options import (
     Baseline,
-    FailOn,
     HtmlFile,
     JsonFile,
     JunitFile,
@@ -19,6 +18,7 @@ from auditor.cli.options import (
     text_in,
     variant_option,
 )
+from auditor.paths import as_paths
 
 
 def audit(
@@ -70,7 +70,10 @@ def audit(
     ] = None,
     waivers: WaiverFiles = None,
     suggest: SuggestFile = None,
-    fail_on: FailOn = "error",
+    fail_on: Annotated[
+        Literal["error", "warning", "note"] | None,
+        typer.Option(help="The least severity that fails. [default: error, or a run's own]"),
+    ] = None,
     json_file: JsonFile = None,
     html_file: HtmlFile = None,
     markdown: MarkdownFile = None,
@@ -79,23 +82,33 @@ def audit(
 ) -> None:
     """Audit an install that exists. Nothing in it is run."""
     from auditor import api
-    from auditor.cli.output import Destinations, deliver, unless_renewed
-    from auditor.spec.load import files_of
+    from auditor.cli.destinations import Baselines, Destinations, with_saved_audits
+    from auditor.cli.output import deliver
+    from auditor.release.run_inputs import RunInputs
+    from auditor.release.saved import baseline_at, is_audited_run
+    from auditor.spec.load import checked_variant, files_of
+    from auditor.spec.variant import Variant
     from auditor.suggestion import slimmed_from_audit
 
-    asked = asked_variant(variant, overrides)
-    files = [*files_of(variant), *(build_log or []), *(waivers or [])]
+    run = RunInputs.among(as_paths(paths)) if variant is None else None
+    if run and overrides and (layer := run.variant_layer):
+        asked: Variant | None = checked_variant(layer, overrides, for_build=False, is_built=True)
+    else:
+        asked = asked_variant(variant, overrides) or (run.variant if run else None)
+    files = [*files_of(variant, asked), *(build_log or []), *(waivers or [])]
+    baselines = Baselines(baseline, json_file)
     places = Destinations(json_file, html_file, markdown, junit, sarif)
-    places.check(
-        [*paths, *(peer or []), *files, *unless_renewed(baseline, json_file)], suggest=suggest
-    )
+    runs = [path for path in as_paths(paths) if is_audited_run(path)]
+    saved = with_saved_audits([*runs, *(peer or [])])
+    places.check([*paths, *saved, *files, *baselines.inputs], suggest=suggest)
+    earlier = baseline_at(as_paths(baseline or []), max_unpacked)
     result = api.audit(
         paths,
         asked,
         prefix=prefix,
         profile=profile,
         build_logs=build_log or (),
-        baseline=baseline or (),
+        baseline=(earlier.renewed() if baselines.is_renewed else earlier) if earlier else (),
         peers=peer or (),
         waivers=waivers or (),
         fail_on=fail_on,
@@ -104,11 +117,11 @@ def audit(
         spack_store=spack_store,
         jobs=jobs,
     )
-    kept = {"Slimmed variant": suggest, "Report": html_file}
+    kept = {"Slimmed variant": suggest, "Report": html_file, **baselines.kept(result.verdict)}
     suggestion = (suggest, lambda: slimmed_from_audit(result, asked))
     others = [
         (markdown, lambda: api.render(result, "markdown")),
         (junit, lambda: api.render(result, "junit")),
         (sarif, lambda: api.render(result, "sarif")),
     ]
-    deliver(result, json_file, html_file, kept, suggestion, *others)
+    deliver(result, baselines.json_file(result.verdict), html_file, kept, suggestion, *others)

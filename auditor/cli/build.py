@@ -72,10 +72,12 @@ def build(
     from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
     from auditor.build.process import usable_cores
-    from auditor.cli.output import check_destinations, deliver, tell, unless_renewed
+    from auditor.build.run_folder import REPORT
+    from auditor.cli.destinations import Baselines, check_destinations
+    from auditor.cli.output import deliver, tell
     from auditor.cli.progress import ConsoleProgress
     from auditor.release.saved import baseline_at
-    from auditor.run import REPORT, Judging, run_build
+    from auditor.run import Judging, run_build
     from auditor.spec.load import files_of, load_variant
     from auditor.spec.spack.to_variant import from_spack
     from auditor.spec.waivers import load_waivers
@@ -96,9 +98,11 @@ def build(
         shown = engine_to_describe(engine, plan.toolchain, settings)
         print(plan.describe(shown, jobs or settings.jobs_on(usable_cores())))
         return
-    reads = [spec, *files_of(variant), *(waivers or []), *unless_renewed(baseline, json_file)]
+    baselines = Baselines(baseline, json_file)
+    reads = [spec, *files_of(variant, plan.variant), *(waivers or []), *baselines.inputs]
     check_destinations(json_file, html_file, reads)
     earlier = baseline_at(as_paths(baseline or []))
+    earlier = earlier.renewed() if earlier and baselines.is_renewed else earlier
     judging = Judging(fail_on, earlier, load_waivers(*waivers or []), measure)
     chosen = choose_engine(engine, plan.toolchain, settings)
     options = BuildOptions(
@@ -107,6 +111,6 @@ def build(
     with ConsoleProgress() as progress:
         progress.note(f"building {plan.variant.name} with {chosen.name}: {chosen.probe()}")
         run = run_build(plan, chosen, options, out, progress, judging, tarball=tarball)
-    deliver(
-        run.audit, json_file, html_file, {"Tarball": run.tarball, "Report": run.folder / REPORT}
-    )
+    verdict = run.audit.verdict
+    kept = {"Tarball": run.tarball, "Report": run.folder / REPORT, **baselines.kept(verdict)}
+    deliver(run.audit, baselines.json_file(verdict), html_file, kept)

@@ -65,7 +65,8 @@ def prune(
 ) -> None:
     """Remove what is named, old or too much; by default, only what killed runs left."""
     from auditor.build import housekeeping
-    from auditor.cli.output import check_destinations, show, tell
+    from auditor.cli.destinations import check_destinations
+    from auditor.cli.output import show, tell
 
     has_limit = older_than is not None or max_size is not None
     if everything and has_limit:

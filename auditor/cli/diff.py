@@ -35,13 +35,15 @@ def diff(
 ) -> None:
     """Explain what changed between two installs."""
     from auditor import api
-    from auditor.cli.output import check_destinations, hand_over
+    from auditor.cli.destinations import check_destinations, with_saved_audits
+    from auditor.cli.output import hand_over
     from auditor.report.diff import render_html, render_terminal
     from auditor.spec.load import files_of
 
     before, after = [old, *(more_old or [])], [new, *(more_new or [])]
     asked = asked_variant(variant, overrides)
-    check_destinations(json_file, html_file, [*before, *after, *files_of(variant)])
+    reads = [*with_saved_audits([*before, *after]), *files_of(variant, asked)]
+    check_destinations(json_file, html_file, reads)
     result = api.diff(before, after, asked, fail_on=fail_on, max_unpacked=max_unpacked)
     outputs = [(json_file, result.as_json), (html_file, lambda: render_html(result))]
     hand_over(result.verdict, render_terminal(result), outputs, {"Report": html_file})

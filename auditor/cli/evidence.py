@@ -43,7 +43,8 @@ def evidence(
     html_file: HtmlFile = None,
 ) -> None:
     """Read benchmarks, profiles and tables of memory, and judge them."""
-    from auditor.cli.output import check_destinations, hand_over
+    from auditor.cli.destinations import check_destinations
+    from auditor.cli.output import hand_over
     from auditor.report.evidence import render_html, render_terminal
     from auditor.runtime.evidence import gather, judge, with_waivers
     from auditor.spec.load import files_of
@@ -51,7 +52,7 @@ def evidence(
 
     paths, earlier = as_paths(files), as_paths(baseline or [])
     asked = asked_variant(variant, overrides)
-    reads = [*paths, *earlier, *(binary or []), *files_of(variant), *(waivers or [])]
+    reads = [*paths, *earlier, *(binary or []), *files_of(variant, asked), *(waivers or [])]
     check_destinations(json_file, html_file, reads)
     result = judge(
         gather(paths),

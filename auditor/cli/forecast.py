@@ -56,7 +56,8 @@ def forecast(
     from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
     from auditor.build.sources import check_outside_sources
-    from auditor.cli.output import check_destinations, hand_over
+    from auditor.cli.destinations import check_destinations
+    from auditor.cli.output import hand_over
     from auditor.cli.progress import ConsoleProgress
     from auditor.forecast.predict import predict
     from auditor.forecast.trial import try_sample
@@ -67,7 +68,7 @@ def forecast(
     plan = plan_for(load_variant(variant, overrides or [], for_build=True))
     mirrors = read_mirrors(debian_mirrors or [], source_mirror)
     settings = EngineOptions(toolchain_from, mirrors, cpus, memory, image_network)
-    check_destinations(json_file, html_file, files_of(variant), suggest=suggest)
+    check_destinations(json_file, html_file, files_of(variant, plan.variant), suggest=suggest)
     check_outside_sources(plan.trees, out)
     chosen = choose_engine(engine, plan.toolchain, settings)
     cores = settings.jobs_on(chosen.cores())

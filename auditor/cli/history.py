@@ -24,11 +24,11 @@ def report(
     folder: Folder, night: NightName = None, json_file: JsonFile = None, html_file: HtmlFile = None
 ) -> None:
     """Write the site again, and show the latest night."""
-    from auditor.cli.output import check_destinations
+    from auditor.cli.destinations import check_destinations
     from auditor.release.history import History
     from auditor.report.site import update_site
 
-    check_destinations(json_file, html_file)
+    check_destinations(json_file, html_file, [folder])
     history = History.at(folder)
     nights = update_site(history)
     if not (chosen := [each for each in nights if night in (None, each.night)]):
@@ -46,14 +46,16 @@ def merge(
     html_file: HtmlFile = None,
 ) -> None:
     """Join what several machines ran into one site, and judge it against that site's nights."""
-    from auditor.cli.output import check_destinations, tell
+    from auditor.cli.destinations import check_destinations
+    from auditor.cli.output import tell
     from auditor.matrix import upkeep
     from auditor.release.history import SITE, History
-    from auditor.report.site import update_site
+    from auditor.report.site import check_site_is_ours, update_site
 
-    check_destinations(json_file, html_file)
+    check_destinations(json_file, html_file, folders)
     sources = [each for folder in folders for each in upkeep.histories_in(folder)]
     history = History(into / SITE if (into / SITE / "nights").is_dir() else into)
+    check_site_is_ours(history)
     with history.held():
         taken = upkeep.merge(sources, history)
         nights = update_site(history)
@@ -73,6 +75,7 @@ def prune(
     from auditor.matrix import upkeep
     from auditor.release.history import History
     from auditor.report.site import update_site
+    from auditor.report.untrusted import printable
 
     history = History.at(folder)
     with history.held():
@@ -84,6 +87,8 @@ def prune(
             update_site(history)
     removed, compressed = ("Would remove", "compress") if dry_run else ("Removed", "compressed")
     print(f"{removed} {what}, and {compressed} {count(len(chosen.audits), 'audit')}.")
+    for run, reason in chosen.spared.items():
+        print(printable(f"Kept {run}, which {reason}."))
 
 
 @app.command()

@@ -85,16 +85,17 @@ def matrix(
     from auditor.build.engines.base import EngineOptions
     from auditor.build.mirrors import read_mirrors
     from auditor.build.sources import check_outside_sources
+    from auditor.cli.destinations import check_destinations
     from auditor.cli.history import deliver_night
-    from auditor.cli.output import check_destinations, tell
+    from auditor.cli.output import tell
     from auditor.cli.watcher import ConsoleWatcher
     from auditor.matrix.cells import load_matrix
     from auditor.matrix.desk import Desk, Tools
     from auditor.matrix.night import close, keeping_in, missing, see_through, tonight
-    from auditor.matrix.preparation import prepared
+    from auditor.matrix.preparation import needs_credentials, prepared
     from auditor.matrix.runner import runner_for
     from auditor.release.history import SITE, History
-    from auditor.report.site import update_site
+    from auditor.report.site import check_site_is_ours, update_site
 
     if scheduler and (jobs or memory):
         raise UsageError("--jobs and --memory are for this machine; set `resources` in the file")
@@ -107,6 +108,7 @@ def matrix(
         fail_on=fail_on,
         measure=measure or None,
     )
+    check_destinations(json_file, html_file, whole.files)
     tell(f"warning: {each}" for each in whole.warnings)
     cells, root = whole.only(only or []), out / whole.name
     if dry_run:
@@ -121,17 +123,20 @@ def matrix(
     settings = EngineOptions(toolchain_from, mirrors, image_network=image_network)
     tools = Tools(engine=engine, engine_options=settings, ccache=ccache, rebuild=rebuild)
     history = History(root / SITE)
+    check_site_is_ours(history)
     with keeping_in(root), history.held():
         desk = Desk(root, night) if night else tonight(root, cells)
+        desk.check_is_free()
         left = missing(desk, cells)
         with ConsoleWatcher(len(left), lambda: update_site(history)) as watcher:
-            runner = runner_for(desk, cells, watcher.note, scheduler, jobs, memory)
+            runner = runner_for(desk, cells, mirrors, watcher.note, scheduler, jobs, memory)
             done = f"; {len(cells) - len(left)} done before" * (len(left) < len(cells))
             watcher.note(f"{whole.name}, {desk.night}: {len(left)} to run{done}")
-            renews = refresh_toolchain and not desk.folder.exists()
+            renews = refresh_toolchain and not desk.is_open
             if refresh_toolchain and not renews:
                 watcher.note("this night had begun, so it keeps its toolchains")
-            if prepare or renews:
+            # A job of Flux inherits no environment, and so no credentials.
+            if prepare or renews or (scheduler == "flux" and needs_credentials(left, mirrors)):
                 left = prepared(left, tools, root, watcher.note, refresh=renews)
             opened = history.open_night(whole.name, desk.night, [c.name for c in whole.cells])
             try:

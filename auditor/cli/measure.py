@@ -65,12 +65,15 @@ def measure(
     from auditor.build.engines.base import EngineOptions
     from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
-    from auditor.cli.output import check_destinations, hand_over, unless_renewed
+    from auditor.build.run_folder import MEASUREMENT, MEASUREMENT_PAGE
+    from auditor.cli.destinations import Baselines, check_destinations
+    from auditor.cli.output import hand_over
     from auditor.cli.progress import ConsoleProgress
     from auditor.report.evidence import render_html, render_terminal
     from auditor.run import run_build, variant_of
-    from auditor.runtime.evidence import gather
+    from auditor.runtime.evidence import file_at, gather
     from auditor.runtime.probing import ProbeOptions
+    from auditor.signoff.approved_runs import is_signed_off
     from auditor.spec.load import files_of, load_variant
     from auditor.spec.toolchain import load_toolchain
 
@@ -81,7 +84,8 @@ def measure(
     plan = None
     if variant is not None:
         plan = plan_for(load_variant(variant, overrides or [], for_build=True))
-    reads = [*files_of(variant), *unless_renewed(baseline, json_file)]
+    baselines = Baselines(baseline, json_file)
+    reads = [*files_of(variant, plan.variant if plan else None), run, prefix, *baselines.inputs]
     check_destinations(json_file, html_file, reads)
     usual = ProbeOptions()
     options = ProbeOptions(
@@ -94,15 +98,23 @@ def measure(
         if prefix:
             folder, result = measuring.measure_prefix(prefix, out, asked, progress)
         else:
-            folder = run or out
-            spec = plan.variant if plan else variant_of(folder)
+            built = run or out
+            spec = plan.variant if plan else variant_of(built)
             chosen = choose_engine(engine, load_toolchain(spec.toolchain or ""), settings)
             if plan:
-                folder = run_build(plan, chosen, BuildOptions(chosen.cores()), out, progress).folder
-            result = measuring.measure_run(folder, spec, chosen, asked, progress)
-    outputs = [(json_file, result.as_json), (html_file, lambda: render_html(result))]
-    kept = {"Log": folder / measuring.LOG, "Report": folder / measuring.PAGE}
-    hand_over(result.verdict, render_terminal(result), outputs, kept)
+                built = run_build(plan, chosen, BuildOptions(chosen.cores()), out, progress).folder
+            # Neither an approved measurement nor this one's baseline is replaced.
+            earlier = {file_at(path).resolve() for path in as_paths(baseline or [])}
+            is_kept = is_signed_off(built) or (built / MEASUREMENT).resolve() in earlier
+            folder = measuring.new_folder(out) if is_kept else built
+            result = measuring.measure_run(built, folder, spec, chosen, asked, progress)
+    outputs = [
+        (baselines.json_file(result.verdict), result.as_json),
+        (html_file, lambda: render_html(result)),
+    ]
+    kept = {"Log": folder / measuring.LOG, "Report": folder / MEASUREMENT_PAGE}
+    kept_baseline = baselines.kept(result.verdict)
+    hand_over(result.verdict, render_terminal(result), outputs, {**kept, **kept_baseline})
 
 
 def _counts(text: str | None) -> tuple[int, ...]:

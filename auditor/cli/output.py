@@ -2,29 +2,28 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, NamedTuple, NoReturn
+from typing import IO, NoReturn
 
 import typer
 from rich.console import Console, RenderableType
 from rich.table import Table
 
+from auditor.cli.destinations import STANDARD_OUTPUT, is_stream
 from auditor.document import Audit
 from auditor.errors import UsageError
-from auditor.files import write_text
-from auditor.paths import StrPath
+from auditor.files import staged_text
 from auditor.report.html import render_html
 from auditor.report.terminal import render_terminal
 from auditor.report.untrusted import printable
 from auditor.spec.problems import SpecError
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "error": 3, "incomplete": 4}
-_STANDARD_OUTPUT = Path("-")
 
 Output = tuple[Path | None, Callable[[], str]]
 """Where a text goes, if it was asked for, and what makes it."""
-Inputs = Iterable[StrPath | None]
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -50,49 +49,6 @@ def tell(lines: Iterable[str]) -> None:
         print(printable(line), file=sys.stderr)
 
 
-class Destinations(NamedTuple):
-    json: Path | None = None
-    html: Path | None = None
-    markdown: Path | None = None
-    junit: Path | None = None
-    sarif: Path | None = None
-
-    def check(self, reads: Inputs, **others: Path | None) -> None:
-        named = self._asdict() | others
-        check_destinations(named.pop("json"), named.pop("html"), reads, **named)
-
-
-def check_destinations(
-    json_file: Path | None, html_file: Path | None, reads: Inputs = (), **others: Path | None
-) -> None:
-    """Before the work, which can take an hour. Nothing that the command `reads` is replaced."""
-    named = {"json": json_file, "html": html_file, **others}
-    inputs = {os.path.realpath(each) for each in reads if each and os.path.isfile(each)}  # noqa: PTH113
-    taken: dict[str, str] = {}
-    for option, path in named.items():
-        if path is None:
-            continue
-        if path.is_dir():
-            raise UsageError(f"{path} is a folder; name a file to write")
-        if not (holder := next(p for p in path.absolute().parents if p.exists())).is_dir():
-            raise UsageError(f"cannot write {path}: {holder} is not a folder")
-        # /dev/stdout and /dev/stderr may lead to one terminal, which holds both.
-        place = str(path) if _is_stream(path) else os.path.realpath(path)
-        if place in inputs:
-            raise UsageError(f"--{option} would replace the input {path}; name another file")
-        if (first := taken.setdefault(place, option)) != option:
-            raise UsageError(f"--{first} and --{option} name the same place")
-
-
-def unless_renewed(baseline: list[str] | None, json_file: Path | None) -> Inputs:
-    """`--baseline last.json --json last.json` keeps an audit for the next time."""
-    return [each for each in baseline or () if Path(each) != json_file]
-
-
-def _is_stream(path: Path) -> bool:
-    return path == _STANDARD_OUTPUT or (path.exists() and not path.is_file())
-
-
 def deliver(
     audit: Audit,
     json_file: Path | None,
@@ -109,20 +65,28 @@ def hand_over(
     summary: RenderableType,
     outputs: Sequence[Output],
     kept: Mapping[str, Path | None],
+    staged: AbstractContextManager[object] | None = None,
 ) -> NoReturn:
-    screen = show(summary, outputs)
+    """`staged` publishes a file of its own, and only if every output could be written."""
+    with staged or nullcontext():
+        _write_all(outputs)
+    screen = _show_summary(summary, outputs)
     for label, path in kept.items():
-        if path and path != _STANDARD_OUTPUT:
+        if path and path != STANDARD_OUTPUT:
             _print(printable(f"{label}: {path}\n"), screen.file)
     raise typer.Exit(_EXIT_CODES[verdict])
 
 
-def show(summary: RenderableType, outputs: Sequence[Output], *, soft_wrap: bool = False) -> Console:
-    """Return where the summary went, which is not where a document did."""
-    # All are made first, so that one that cannot be leaves none half delivered.
-    for destination, text in [(path, render()) for path, render in outputs if path]:
-        _write(destination, text)
-    screen = console(stderr=any(destination == _STANDARD_OUTPUT for destination, _ in outputs))
+def show(summary: RenderableType, outputs: Sequence[Output], *, soft_wrap: bool = False) -> None:
+    _write_all(outputs)
+    _show_summary(summary, outputs, soft_wrap=soft_wrap)
+
+
+def _show_summary(
+    summary: RenderableType, outputs: Sequence[Output], *, soft_wrap: bool = False
+) -> Console:
+    """Return where it went, which is not where a document did."""
+    screen = console(stderr=any(destination == STANDARD_OUTPUT for destination, _ in outputs))
     with screen.capture() as padded:
         screen.print(summary, soft_wrap=soft_wrap)
     # rich fills rows with spaces, which would follow them into logs and pastes.
@@ -140,15 +104,24 @@ def _print(text: str, stream: IO[str]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def _write(path: Path, text: str) -> None:
-    if path == _STANDARD_OUTPUT:
-        _print(text, sys.stdout)
-        return
+def _write_all(outputs: Sequence[Output]) -> None:
+    """Files get their names last, so that an output that fails leaves every old file as it was."""
+    texts = [(path, render()) for path, render in outputs if path]
+    with ExitStack() as files:
+        for path, text in sorted(texts, key=lambda output: is_stream(output[0])):
+            files.enter_context(_writing(path))
+            if path == STANDARD_OUTPUT:
+                _print(text, sys.stdout)
+            elif is_stream(path):
+                with path.open("a", encoding="utf-8") as stream:
+                    stream.write(text)
+            else:
+                files.enter_context(staged_text(path, text))
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
     try:
-        if path.is_symlink() or _is_stream(path):
-            # A rename would replace /dev/null, a pipe or a link, not write to it.
-            path.write_text(text, encoding="utf-8")
-        else:
-            write_text(path, text)
+        yield
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None

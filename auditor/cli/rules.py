@@ -27,6 +27,8 @@ def rules(
     elif rule_id in RULES:
         rule = RULES[rule_id]
         title = f"{rule.id} ({rule.severity}): {rule.summary}"
-        show(Text.assemble((title, "bold"), f"\n\n{rule.explanation}\n\nFix: {rule.remedy}"), [])
+        show(
+            Text.assemble((title, "bold"), f"\n\n{rule.explanation}\n\nFix: {rule.full_remedy}"), []
+        )
     else:
         raise UsageError(f"there is no rule {rule_id!r}\n    {suggest(rule_id, sorted(RULES))}")

@@ -1,3 +1,4 @@
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -17,7 +18,7 @@ from auditor.errors import UsageError
 from auditor.paths import as_paths
 
 if TYPE_CHECKING:
-    from auditor.cli.output import Destinations
+    from auditor.cli.destinations import Destinations
     from auditor.signoff.document import Signoff
 
 app = typer.Typer(
@@ -55,12 +56,12 @@ def check(
     sarif: SarifFile = None,
 ) -> None:
     """Say whether the release meets its checklist."""
-    from auditor.cli.output import Destinations
+    from auditor.cli.destinations import Destinations
     from auditor.spec.checklist import checklist_at
 
     places = Destinations(json_file, html_file, markdown, junit, sarif)
     places.check([checklist_at(checklist), *(waivers or [])])
-    _deliver(_checked(runs, checklist, night, baseline, waivers, confirmed), places)
+    _deliver(_checked(runs, checklist, night, baseline, waivers, confirmed, places), places)
 
 
 @app.command()
@@ -94,26 +95,27 @@ def approve(
     markdown: MarkdownFile = None,
 ) -> None:
     """Check the release and, if it passes, record who approved which bytes."""
-    from auditor.cli.output import Destinations, tell
+    from auditor.cli.destinations import Destinations
+    from auditor.cli.output import tell
     from auditor.signoff import record as records
     from auditor.signoff.signature import signature_of
     from auditor.spec.checklist import checklist_at
 
     places = Destinations(json_file, html_file, markdown)
-    places.check([checklist_at(checklist), *(waivers or []), key], record=record)
+    if not record.is_dir():
+        records.check_is_free(record)
+    signature = signature_of(record) if record.name else None
+    places.check([checklist_at(checklist), *(waivers or []), key], record=record, key=signature)
     if not by.strip():
         raise UsageError("--by is empty, as from a variable that is not set")
-    if taken := next(filter(Path.exists, (record, signature_of(record))), None):
-        raise UsageError(
-            f"{taken} exists, and an approval is never replaced; name another --record"
-        )
-    result = _checked(runs, checklist, night, baseline, waivers, confirmed)
+    result = _checked(runs, checklist, night, baseline, waivers, confirmed, places, record=record)
     if result.verdict != "pass":
         pending = [f"--confirm {each.label}" for each in result.items if each.status == "pending"]
         hint = f" Once they are done, add {' '.join(pending)}." if result.verdict != "fail" else ""
         tell([f"Nothing was approved, since not every item is met.{hint}"])
         _deliver(result, places)
-    _deliver(records.approve(result, record, by.strip(), comment, key), places, record)
+    result = records.approved(result, record, by.strip(), comment, is_signed=key is not None)
+    _deliver(result, places, record, records.publishing(result, record, key))
 
 
 @app.command()
@@ -136,7 +138,7 @@ def verify(
     html_file: HtmlFile = None,
 ) -> None:
     """Hash the artifacts again, and say whether they are those that were approved."""
-    from auditor.cli.output import Destinations
+    from auditor.cli.destinations import Destinations
     from auditor.signoff import record as records
     from auditor.signoff.signature import signature_of
 
@@ -149,6 +151,9 @@ def verify(
     if len(installs) < len(copies):
         raise UsageError("--install names a variant twice; verify one copy of it at a time")
     result = records.verify(record, allowed_signers, installs, artifacts_only=artifacts_only)
+    home = record.resolve().parent
+    inputs = (home / name for name in result.inputs)
+    places.check([*inputs, *installs.values(), *_files_of(result, home)])
     _deliver(result, places)
 
 
@@ -159,6 +164,8 @@ def _checked(
     baseline: list[str] | None,
     waivers: list[Path] | None,
     confirmed: list[str] | None,
+    places: "Destinations",
+    **others: Path,
 ) -> "Signoff":
     from auditor.signoff.check import Question
     from auditor.signoff.check import check as judge
@@ -166,12 +173,28 @@ def _checked(
     from auditor.spec.fields import split_names
 
     names, earlier = split_names(" ".join(confirmed or [])), as_paths(baseline or [])
-    return judge(
+    result = judge(
         Question(as_paths(runs), checklist_at(checklist), night, earlier, waivers or [], names)
     )
+    # Only now is it known what the checklist names.
+    places.check([*runs, *earlier, *result.inputs, *_files_of(result, Path())], **others)
+    return result
 
 
-def _deliver(result: "Signoff", places: "Destinations", record: Path | None = None) -> NoReturn:
+def _files_of(signoff: "Signoff", home: Path) -> list[Path]:
+    return [
+        home / build.run / name
+        for build in signoff.builds
+        for name in (*build.beside, *(f"install/{path}" for path in build.install.files))
+    ]
+
+
+def _deliver(
+    result: "Signoff",
+    places: "Destinations",
+    record: Path | None = None,
+    publishing: AbstractContextManager[None] | None = None,
+) -> NoReturn:
     from auditor.cli.output import hand_over
     from auditor.report import junit, markdown, sarif
     from auditor.report.signoff import render_html, render_terminal
@@ -184,4 +207,4 @@ def _deliver(result: "Signoff", places: "Destinations", record: Path | None = No
         (places.sarif, lambda: sarif.of_signoff(result)),
     ]
     kept = {"Record": record, "Report": places.html}
-    hand_over(result.verdict, render_terminal(result), outputs, kept)
+    hand_over(result.verdict, render_terminal(result), outputs, kept, publishing)

@@ -8,7 +8,7 @@ from auditor.forecast.footprint import Footprint
 from auditor.forecast.makefiles import Piece
 from auditor.inventory.attribution import component_rows
 from auditor.inventory.facts import Attribution, File, GpuCode, GpuSample, YaksaLevel
-from auditor.inventory.gpu_code import IMAGE_READERS
+from auditor.inventory.gpu_containers import IMAGE_READERS
 
 LIBRARY, ARCHIVE = "lib/libmpi.so.12", "lib/libmpi.a"
 

@@ -9,7 +9,7 @@ from auditor.forecast import estimate
 from auditor.forecast.document import Forecast, GroupForecast
 from auditor.forecast.trial import Trial
 from auditor.inventory.facts import File, Identity, Install, Location
-from auditor.judgement import verdict
+from auditor.judgement import gravest_first, verdict
 from auditor.rules.limits import Limits, is_named_by
 from auditor.rules.registry import Case, Severity
 from auditor.sampling import standard_error
@@ -48,11 +48,19 @@ def predict(trial: Trial, variant: Variant, jobs: int, fail_on: Severity = "erro
     case = _case([library, *archives], variant)
     assert case.remedies is not None
     checks, findings = pipeline.judge(case, _BUDGET_RULES)
+    if variant.policy.max_install_size:
+        (check,), found = pipeline.judge(case, ["oversized-install"])
+        if not found:
+            check.status, check.reason = (
+                "unknown",
+                "a forecast covers libmpi, not the whole install",
+            )
+        checks, findings = [*checks, check], gravest_first([*findings, *found])
     cpu_seconds = sum(group.cpu_seconds for group in groups)
     return Forecast(
         tool_version=__version__,
         created=now(),
-        verdict=verdict(findings, fail_on),
+        verdict=verdict(findings, checks, fail_on),
         fail_on=fail_on,
         library_bytes=size,
         low=max(size - margin, 0),

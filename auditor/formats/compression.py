@@ -38,3 +38,28 @@ def decompressed(stream: IO[bytes]) -> IO[bytes]:
         reader = decoder.stream_reader(stream, read_across_frames=True, closefd=False)
         return io.BufferedReader(cast(io.RawIOBase, reader))
     return stream
+
+
+def check_zstd_is_complete(stream: IO[bytes]) -> None:
+    """zstd's reader takes a stream that is cut short for one that has ended."""
+    start, end = stream.tell(), stream.seek(0, io.SEEK_END)
+    position = start
+    while position < end and (opening := _read_at(stream, position, 18)).startswith(_ZSTD):
+        if opening.startswith(_ZSTD[1]):
+            position += 8 + int.from_bytes(opening[4:8], "little")
+            continue
+        position += zstandard.frame_header_size(opening)
+        is_last = False
+        while not is_last and position <= end:
+            header = int.from_bytes(_read_at(stream, position, 3), "little")
+            is_last, is_one_byte_repeated = bool(header & 1), header >> 1 & 3 == 1
+            position += 3 + (1 if is_one_byte_repeated else header >> 3)
+        position += 4 * zstandard.get_frame_parameters(opening).has_checksum
+    stream.seek(start)
+    if position > end:
+        raise EOFError("it is cut short")
+
+
+def _read_at(stream: IO[bytes], position: int, size: int) -> bytes:
+    stream.seek(position)
+    return stream.read(size)

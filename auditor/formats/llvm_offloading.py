@@ -47,6 +47,8 @@ def _entry(binary: Region, offset: int, key: struct.Struct) -> Iterator[GpuImage
     code = binary.part(start, size, "a GPU image")
     if triple.startswith("amdgcn"):
         kind = "amdgpu"
+    elif triple.startswith("spirv64-amd-"):
+        kind, arch = "spirv", "amdgcnspirv"
     elif not triple.startswith("nvptx"):
         return
     elif number == _FAT_BINARY:

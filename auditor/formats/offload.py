@@ -15,6 +15,7 @@ SECTION = ".hip_fatbin"
 UNBUNDLED = "__CLANG_OFFLOAD_BUNDLE__"
 """An object from -fgpu-rdc has a section for each target, whose name starts so."""
 _PLAIN, _COMPRESSED = UNBUNDLED.encode(), b"CCOB"
+_SPIRV = "amdgcnspirv"
 _COUNT = struct.Struct(f"<{len(_PLAIN)}sQ")
 _ENTRY = struct.Struct("<QQQ")
 _VERSION = struct.Struct("<4xHH")
@@ -46,9 +47,11 @@ def images(section: Region) -> Iterator[GpuImage]:
 
 
 def unbundled(name: str, section: Region) -> Iterator[GpuImage]:
-    if "-amdgcn-" in name:
+    if "-amdgcn-" in name or name.endswith(_SPIRV):
         target, size = _target(name.removeprefix(UNBUNDLED).encode()), section.size
-        yield GpuImage(target, "amdgpu", section, size, section.start, partial(section.peek, 0))
+        yield GpuImage(
+            target, _kind(target), section, size, section.start, partial(section.peek, 0)
+        )
 
 
 def _plain(bundle: Region) -> tuple[list[GpuImage], int]:
@@ -57,7 +60,9 @@ def _plain(bundle: Region) -> tuple[list[GpuImage], int]:
     found = []
     for target, offset, size in entries:
         code = bundle.part(offset, size, "a code object")
-        found.append(GpuImage(target, "amdgpu", code, size, bundle.start, partial(code.peek, 0)))
+        found.append(
+            GpuImage(target, _kind(target), code, size, bundle.start, partial(code.peek, 0))
+        )
     return found, end
 
 
@@ -84,7 +89,13 @@ def _index(start: bytes, error: Callable[[str, int], Exception]) -> tuple[list[_
 def _target(label: bytes) -> str:
     """From `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`, whose target may itself hold dashes."""
     text = label.decode(errors="backslashreplace")
+    if text.endswith(_SPIRV):
+        return _SPIRV
     return text[text.index("-gfx") + 1 :] if "-gfx" in text else text
+
+
+def _kind(target: str) -> str:
+    return "spirv" if target == _SPIRV else "amdgpu"
 
 
 def _compressed(bundle: Region) -> tuple[list[GpuImage], int]:
@@ -108,7 +119,9 @@ def _compressed(bundle: Region) -> tuple[list[GpuImage], int]:
         share = stream.part(offset, stored * entry.size // unpacked, "a compressed bundle")
         # Decoded again on demand: kept, thousands of these would fill the memory.
         unpack = partial(_unpack, stream, codec, entry)
-        image = GpuImage(entry.target, "amdgpu", share, entry.size, bundle.start, unpack, codec)
+        image = GpuImage(
+            entry.target, _kind(entry.target), share, entry.size, bundle.start, unpack, codec
+        )
         found.append(image)
         offset += share.size
     return found, header.size + stored

@@ -4,16 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
-from operator import attrgetter, itemgetter
+from itertools import pairwise
+from operator import itemgetter
 
 import pycxxfilt
 
-from auditor.formats.gpu_image import GpuImage
 from auditor.formats.symbols import Symbol
 from auditor.inventory import yaksa
-from auditor.inventory.components import Owners, kernel_owner
+from auditor.inventory.components import Owners
 from auditor.inventory.facts import YaksaLevel
+from auditor.inventory.gpu_containers import Container
 
 UNATTRIBUTED = "[unattributed]"
 _LARGEST_SYMBOLS = 20
@@ -45,7 +45,7 @@ class Unit:
     """An ELF file, alone or as a member of an archive."""
 
     symbols: Sequence[Symbol]
-    images: Sequence[GpuImage]
+    containers: Sequence[Container]
     is_object: bool
 
 
@@ -107,7 +107,7 @@ def _tally(unit: Unit, owners: Owners) -> Tally:
     symbols = _without_aliases(unit.symbols, owners)
     components = owners.components(map(_NAME, symbols))
     (_adopt_into_largest if unit.is_object else _adopt_between_neighbours)(symbols, components)
-    spans: list[_Span] = list(_image_spans(unit.images))
+    spans: list[_Span] = list(_image_spans(unit.containers))
     spans += zip(
         map(_OFFSET, symbols), map(_SIZE, symbols), components, map(_NAME, symbols), strict=True
     )
@@ -168,10 +168,6 @@ def _adopt_between_neighbours(symbols: list[Symbol], components: list[str | None
             components[before:after] = [components[before]] * (after - before)
 
 
-def _image_spans(images: Sequence[GpuImage]) -> Iterator[_Span]:
-    for _, grouped in groupby(images, key=attrgetter("container")):
-        siblings = list(grouped)
-        # Only the cheapest is unpacked. Link-time IR does not show its names.
-        sample = min(siblings, key=lambda image: (image.kind == "lto", image.unpacked_bytes))
-        owner = kernel_owner(sample.opening())
-        yield from ((image.stored.start, image.stored.size, owner, None) for image in siblings)
+def _image_spans(containers: Sequence[Container]) -> Iterator[_Span]:
+    for each in containers:
+        yield from ((i.stored.start, i.stored.size, each.component, None) for i in each.images)

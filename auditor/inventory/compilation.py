@@ -2,12 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from auditor.formats import dwarf
 from auditor.formats.elf import Elf, section_bytes
 from auditor.formats.flags import spelled
+from auditor.formats.symbols import definitions
 from auditor.inventory.flag_facts import Compilation
 
 # What the linker adds from the toolchain, and assembly, were not made with the package's flags.
@@ -31,6 +32,12 @@ def facts_of(binaries: Sequence[tuple[str | None, Elf]]) -> dict[str, Any]:
         for source, unit in _units(binary, name):
             if unit.producer and not _NOT_THE_PACKAGES.search(unit.producer):
                 by_command[source, _without_noise(unit.producer)].append(unit)
+    if any(flag.startswith("-fsanitize") for flag in marks):
+        # An archive that defines the symbols is a sanitizer's runtime, or stands in for one.
+        defined = {each.name for _, binary in binaries for each in definitions(binary)}
+        marks = {}
+        for _, binary in binaries:
+            marks |= _flag_symbols(binary, defined)
     compilations = [_compilation(*key, units) for key, units in by_command.items()]
     return {"compilations": compilations, "flag_symbols": marks}
 
@@ -83,14 +90,15 @@ def _compilation(source: str, producer: str, units: list[dwarf.Unit]) -> Compila
     return Compilation.model_validate(facts)
 
 
-def _flag_symbols(binary: Elf) -> dict[str, str]:
+def _flag_symbols(binary: Elf, defined: Collection[bytes] = ()) -> dict[str, str]:
     """In a linked file a sanitizer's name may be a weak reference, which proves nothing."""
     tables = [section.data for section in binary.sections if section.name == ".strtab"]
     # The start-up code's names come first.
     text = b"".join(table.peek(0, _LARGEST_STRING_TABLE) for table in tables)
     return {
-        flag: text[at : text.find(0, at)].decode(errors="backslashreplace")
+        flag: found[1].decode(errors="backslashreplace")
         for name, flag in _MARKS.items()
-        if (binary.kind == "object") != (flag == "-ffast-math")
-        and (at := text.find(b"\0" + name) + 1)
+        if (binary.kind == "object") != (flag == "-ffast-math") and b"\0" + name in text
+        for found in reversed(list(re.finditer(rb"\0(%s[^\0]*)" % name.rstrip(b"\0"), text)))
+        if found[1] not in defined
     }

@@ -1,8 +1,9 @@
 """What an install is, with no judgement. The saved audit holds these as they are."""
 
 import re
+from collections.abc import Iterable
 from pathlib import PurePosixPath
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field, InstanceOf
 
@@ -20,10 +21,17 @@ _MPI_LIBRARY = re.compile(r"lib(p?mpi[\w-]*|yaksa[\w-]*)\.(so(\.\d+)*|a)")
 # Wheels add a hash to the names of the libraries that they carry.
 _CORE_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_abi)(-[0-9a-f]{8})?\.(so(\.\d+)*|a)")
 
+_LONGEST_CHAIN = 40
+_UNAME = {"386": "i686", "riscv": "riscv64", "s390": "s390x", "sparcv9": "sparc64"}
+
 
 def series_of(version: str | None) -> tuple[int, int] | None:
     """None unless it starts as a release does: a library's record may hold any text."""
     return release(version) if version and re.match(r"\d+\.\d", version) else None
+
+
+def backend_of_kind(kind: str) -> str:
+    return "rocm" if kind in ("amdgpu", "spirv") else "cuda"
 
 
 class GpuSample(Facts):
@@ -51,7 +59,24 @@ class GpuCode(Facts):
 
     @property
     def backend(self) -> str:
-        return "rocm" if self.kind == "amdgpu" else "cuda"
+        return backend_of_kind(self.kind)
+
+
+class GpuTarget(Facts):
+    arch: str
+    kind: str
+    images: int
+    bytes: int
+    is_damaged: bool = False
+
+
+class GpuContainers(Facts):
+    """Containers with the same targets. Each holds the kernels of one source file."""
+
+    section: str
+    component: str | None
+    containers: int
+    targets: list[GpuTarget]
 
 
 class KernelFamily(Facts):
@@ -100,6 +125,8 @@ class File(Facts):
     """`shared-library`, `program`, `object`, `archive`, `debug`, `unreadable` or `other`."""
     bytes: int
     sha256: str | None = None
+    mode: str | None = None
+    """Its permissions in octal, unless it came in a package."""
     hard_link_to: str | None = None
     """An earlier file that is the same one on disk."""
     sections: dict[str, int] = {}
@@ -109,6 +136,7 @@ class File(Facts):
     symbol_count: int | None = None
     yaksa_levels: list[YaksaLevel] = []
     gpu: list[GpuCode] = []
+    gpu_containers: list[GpuContainers] = []
     gpu_components: dict[str, int] = {}
     kernels: list[KernelFamily] | None = None
     members: list[ArchiveMember] = []
@@ -126,6 +154,8 @@ class File(Facts):
     error: str | None = None
     package: str | None = None
     glibc: str | None = None
+    unknown_glibc_versions: list[str] = []
+    """The GLIBC_ABI_ versions that it needs, and whose release is not known."""
     exports: list[str] | None = None
     hardening: Hardening | None = None
     has_constructors: bool | None = None
@@ -145,12 +175,22 @@ class File(Facts):
         return self.path.rpartition("/")[2]
 
     @property
+    def cpu_family(self) -> str | None:
+        """As `uname -m` prints it, where the ELF header says enough."""
+        is_little_power = self.machine == "ppc64" and self.byte_order == "little"
+        return "ppc64le" if is_little_power else _UNAME.get(self.machine or "", self.machine)
+
+    @property
     def has_runpath(self) -> bool:
         return self.has_empty_runpath or any(path.tag == "RUNPATH" for path in self.search_paths)
 
     @property
     def gpu_bytes(self) -> int:
         return sum(code.bytes for code in self.gpu)
+
+    @property
+    def damaged_gpu_code(self) -> list[GpuTarget]:
+        return [each for group in self.gpu_containers for each in group.targets if each.is_damaged]
 
     @property
     def debug_bytes(self) -> int:
@@ -185,11 +225,26 @@ class File(Facts):
         return self.kind not in ("other", "debug") and any(map(pattern.fullmatch, names))
 
 
+def is_core_library_name(name: str) -> bool:
+    return bool(_CORE_LIBRARY.fullmatch(name))
+
+
 class Link(Facts):
     path: str
     target: str
     inside: str | None = None
     """What it names, from the audited root; null if it leads out of the install."""
+
+
+def link_targets(links: Iterable[Link]) -> dict[str, str]:
+    """Where each link ends: a path from the root, or the target of the link that leads out."""
+    steps = {link.path: link.inside or link.target for link in links}
+    ends = dict(steps)
+    for _ in range(_LONGEST_CHAIN):
+        if (further := {path: steps.get(end, end) for path, end in ends.items()}) == ends:
+            break
+        ends = further
+    return ends
 
 
 class Evidence(Facts):
@@ -241,6 +296,18 @@ class Package(Facts):
     """Of a dependency that run paths led to: its prefix, from the audited root."""
 
 
+class SizeReference(Facts):
+    """The sizes that slow growth is measured from, over many baselines."""
+
+    label: str
+    sizes: dict[str, int]
+    """By path, without hard links."""
+
+    @classmethod
+    def of(cls, files: Iterable[File], label: str) -> Self:
+        return cls(label=label, sizes={f.path: f.bytes for f in files if not f.hard_link_to})
+
+
 class SpackSpec(Facts):
     path: str
     node: InstanceOf[Node]
@@ -259,6 +326,9 @@ class Install(Facts):
     """Those that its own ld.so.conf files name."""
     logs: list[Log] = []
     spack_spec: SpackSpec | None = None
+
+    def link_targets(self) -> dict[str, str]:
+        return link_targets(self.links)
 
     def dependency_at(self, path: str) -> Package | None:
         holders = (p for p in self.packages if p.folder and path.startswith(f"{p.folder}/"))

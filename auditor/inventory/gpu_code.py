@@ -2,28 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from itertools import islice, pairwise
 from operator import attrgetter
 
 import lz4.block
 import zstandard
 
-from auditor.formats import elf, fatbin, llvm_offloading, offload
 from auditor.formats.gpu_image import GpuImage
 from auditor.formats.kernels import debug_bytes
 from auditor.inventory import yaksa
-from auditor.inventory.facts import GpuCode, GpuSample
+from auditor.inventory.facts import GpuCode, GpuSample, backend_of_kind
+from auditor.inventory.gpu_containers import MOST_GROUPS, Container
 from auditor.inventory.kernels import bytes_by_kernel
 from auditor.sampling import by_size
 
-IMAGE_READERS = {
-    offload.SECTION: offload.images,
-    llvm_offloading.SECTION: llvm_offloading.images,
-    **dict.fromkeys(fatbin.SECTIONS, fatbin.images),
-}
-MOST_IMAGES, _MOST_GROUPS = 1_000_000, 1000
 _IMAGES_FOR_EACH_ARCH, _IMAGES_FOR_DEPTHS = 8, 64
 _SAMPLED_BYTES = 4 << 20
 _PACKERS: dict[str, Callable[[bytes], bytes]] = {
@@ -32,38 +25,19 @@ _PACKERS: dict[str, Callable[[bytes], bytes]] = {
     "zstd": zstandard.compress,
 }
 
-SectionImage = tuple[str, GpuImage]
-
-
-def images_in(binary: elf.Elf) -> Iterator[SectionImage]:
-    for section in binary.sections:
-        is_unbundled = section.name.startswith(offload.UNBUNDLED)
-        read = partial(offload.unbundled, section.name) if is_unbundled else None
-        if read_images := IMAGE_READERS.get(section.name, read):
-            images = list(islice(read_images(section.data), MOST_IMAGES + 1))
-            if len(images) > MOST_IMAGES:
-                raise section.data.error(f"{section.name} has over {MOST_IMAGES:,} GPU images", 0)
-            _check_apart(images)
-            yield from ((section.name, image) for image in images)
-
-
-def _check_apart(images: list[GpuImage]) -> None:
-    places = sorted((each.stored for each in images if each.stored.size), key=attrgetter("start"))
-    for one, other in pairwise(places):
-        if one.start + one.size > other.start:
-            raise other.error("two GPU images lie over each other", 0)
-
 
 def gpu_code(
-    images: Sequence[SectionImage], needed: Collection[str], *, has_yaksa: bool
+    containers: Sequence[Container], needed: Collection[str], *, has_yaksa: bool
 ) -> list[GpuCode]:
+    images = [(each.section, image) for each in containers for image in each.images]
+    intact = {id(image): image for each in containers for image in each.intact}
     groups = defaultdict(list)
     for section, image in images:
         groups[section, image.kind, image.arch].append(image)
-        if len(groups) > _MOST_GROUPS:
-            raise image.stored.error(f"its GPU code is for over {_MOST_GROUPS:,} targets", 0)
+        if len(groups) > MOST_GROUPS:
+            raise image.stored.error(f"its GPU code is for over {MOST_GROUPS:,} targets", 0)
     codec = _toolchain_codec({image.codec for _, image in images}, needed)
-    depth_shares = _depth_shares([image for _, image in images]) if has_yaksa else {}
+    depth_shares = _depth_shares(list(intact.values())) if has_yaksa else {}
     return [
         GpuCode(
             arch=arch,
@@ -74,7 +48,7 @@ def gpu_code(
             unpacked_bytes=sum(image.unpacked_bytes for image in group),
             uncompressed_bytes=sum(image.stored.size for image in group if not image.codec),
             debug_images=sum(image.is_debug for image in group),
-            sample=_sample(group, codec, depth_shares),
+            sample=_sample([i for i in group if id(i) in intact], codec, depth_shares),
         )
         for (section, kind, arch), group in sorted(groups.items(), key=_oldest_first)
     ]
@@ -95,7 +69,7 @@ def _toolchain_codec(seen: set[str | None], needed: Collection[str]) -> str:
 
 
 def _sample(images: list[GpuImage], nvcc_codec: str, depth_shares: dict[int, float]) -> GpuSample:
-    is_amd = images[0].kind == "amdgpu"
+    is_amd = any(backend_of_kind(image.kind) == "rocm" for image in images[:1])
     codec = "zstd" if is_amd else nvcc_codec
     plain = _picked([image for image in images if not image.codec], _IMAGES_FOR_EACH_ARCH)
     packed = sum(share * _packed_share(image, codec) for image, share in plain)

@@ -2,6 +2,8 @@
 
 import os
 import re
+import stat
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -31,6 +33,12 @@ def as_text(path: str | Path) -> str:
 def real(path: Path) -> Path:
     """`Path.resolve` raises RuntimeError for links that go in a circle."""
     return Path(os.path.realpath(path))
+
+
+def mode_of(path: Path) -> str | None:
+    with suppress(OSError):
+        return f"{stat.S_IMODE(path.lstat().st_mode):04o}"
+    return None
 
 
 def check_exists(path: Path) -> None:

@@ -10,9 +10,9 @@ from auditor.errors import NothingToAuditError, UsageError
 from auditor.formats.packages.entry import PackageError
 from auditor.formats.packages.kinds import container_of, is_named_as_one
 from auditor.inventory import packaging
-from auditor.inventory.facts import File, Install, Link, Package
+from auditor.inventory.facts import File, Install, Link, Package, is_core_library_name
 from auditor.inventory.identity import identify
-from auditor.inventory.inputs import Tree, as_text, check_exists, walk, without_top
+from auditor.inventory.inputs import Tree, as_text, check_exists, mode_of, walk, without_top
 from auditor.inventory.library_path import ldconfig_folders, library_path
 from auditor.inventory.location import Mapping
 from auditor.inventory.logs import named_logs, spack_logs
@@ -48,7 +48,9 @@ def take_inventory(
         logs, unread_logs = named_logs(build_logs) if build_logs else spack_logs(trees)
         scan = partial(_scan, kernels=kernels, jobs=jobs)
         found = _merged([each for pair in described for each in scan(*pair)])
-        if all(each.file.kind == "other" and not each.file.wrapper for each in found):
+        names = (path.rpartition("/")[2] for tree in trees for path in (*tree.files, *tree.links))
+        has_no_code = all(each.file.kind == "other" and not each.file.wrapper for each in found)
+        if has_no_code and not any(map(is_core_library_name, names)):
             raise NothingToAuditError(
                 "nothing to audit: no ELF file, static library or compiler wrapper in "
                 f"{', '.join(map(str, paths))}\n"
@@ -106,7 +108,11 @@ def _scan(
     tree: Tree, package: Package | None, *, kernels: bool, jobs: int | None
 ) -> Iterator[tuple[Tree, Scanned]]:
     for name, file in scan_tree(tree, kernels=kernels, jobs=jobs).items():
-        owned = file.model_copy(update={"package": package.label}) if package else file
+        # A package is unpacked without its modes.
+        mode = None if tree.container else mode_of(tree.files[name])
+        owned = file.model_copy(
+            update={"package": package.label if package else None, "mode": mode}
+        )
         yield tree, Scanned(tree.files[name], owned)
     for name, error in tree.failures.items():
         yield tree, Scanned(tree.root, unreadable(name, error))

@@ -10,7 +10,13 @@ from auditor.inventory.flag_facts import Hardening
 from auditor.units import release
 
 _NUMBERED = re.compile(r"GLIBC_(\d+\.\d+)(\.\d+)?")
-_UNNUMBERED = {"GLIBC_ABI_DT_RELR": "2.36"}
+# The last three are also in updated branches of 2.39 to 2.42, but no release before 2.43 has them.
+_UNNUMBERED = {
+    "GLIBC_ABI_DT_RELR": "2.36",
+    "GLIBC_ABI_GNU2_TLS": "2.43",
+    "GLIBC_ABI_GNU_TLS": "2.43",
+    "GLIBC_ABI_DT_X86_64_PLT": "2.43",
+}
 
 
 def glibc_release(version: str) -> str | None:
@@ -26,6 +32,11 @@ def linking_facts(binary: Elf) -> dict[str, Any]:
     return {
         "dynamic_symbols": symbols,
         "glibc": _glibc_floor(symbols) if symbols else None,
+        "unknown_glibc_versions": [
+            version.name
+            for version in (symbols.needed_versions if symbols else ())
+            if version.name.startswith("GLIBC_ABI_") and not glibc_release(version.name)
+        ],
         # The start-up code brings one.
         "has_constructors": constructors > binary.bits // 8,
         "hardening": Hardening(

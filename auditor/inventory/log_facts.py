@@ -27,8 +27,11 @@ class Log(Facts):
     path: str
     is_config_log: bool
     """Its flags are only those that every command will start from."""
+    is_cut_short: bool = False
     compiles: int
     links: int
+    outputs: set[str]
+    """The names of the files that it links."""
     flags: dict[str, Sighting]
     """Those in effect."""
     overrides: list[Override]

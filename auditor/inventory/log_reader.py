@@ -19,6 +19,7 @@ _UNRECOGNIZED = re.compile(r"unrecognized options?: (--[\w-]+(?:, --[\w-]+)*)")
 _NOT_A_BUILD_COMMAND = re.compile(r"^configure:\d+: |\bchecking |\b(warning|error): ")
 # CMake ends a run path with colons, as room for the one that it writes when it installs.
 _PADDING = re.compile("-Wl,-rpath,:+")
+_OUTPUT = re.compile(r"(?:^| )-o ?(?:\S*/)?([^\s/]+)(?!\S)")
 _OF_ONE_FILE = ("-I", "-o ", "-MF ", "-MT ", "-Wl,-soname,", "-isystem ")
 
 
@@ -50,6 +51,7 @@ class _Reader:
         self.tally, self.given_to_libtool = _Tally(), _Tally()
         self.is_libtool_verbose = False
         self.given: list[str] = []
+        self.outputs: set[str] = set()
         self.configures: list[Configure] = []
         self.unrecognized: dict[str, int] = {}
         self._project: str | None = None
@@ -90,6 +92,8 @@ class _Reader:
         self.is_libtool_verbose |= "libtool:" in command.before
         tally = self.given_to_libtool if is_for_libtool else self.tally
         tally.add(number, arguments, is_link="-c" not in arguments)
+        if "-c" not in arguments and (output := _OUTPUT.search(" ".join(command.arguments))):
+            self.outputs.add(re.sub(r"\.la$", ".so", output[1]))
 
     def _tool(self, number: int, command: Command) -> None:
         options = {word.partition("=")[0] for word in command.arguments}
@@ -124,6 +128,7 @@ def read_log(path: str, lines: Iterable[str]) -> Log:
         is_config_log=reader.is_config_log,
         compiles=sum(tally.compiles for tally in tallies),
         links=sum(tally.links for tally in tallies),
+        outputs=reader.outputs,
         flags={
             key: Sighting(line=line_of[key], commands=commands)
             for key, commands in seen.items()

@@ -18,7 +18,12 @@ from auditor.formats.symbols import has_full_table, symbols
 from auditor.inventory import attribution, compilation
 from auditor.inventory.facts import ArchiveMember, Attribution, File, SearchPath
 from auditor.inventory.flag_facts import WrapperFlag
-from auditor.inventory.gpu_code import IMAGE_READERS, SectionImage, gpu_code, images_in
+from auditor.inventory.gpu_code import gpu_code
+from auditor.inventory.gpu_containers import (
+    IMAGE_READERS,
+    container_groups,
+    containers_in,
+)
 from auditor.inventory.kernels import kernel_families
 from auditor.inventory.linking import linking_facts, with_exports
 
@@ -105,14 +110,14 @@ def _wrapper_facts(file: Region, name: str) -> dict[str, Any]:
 def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
     dynamic = binary.dynamic
     listed = {"RPATH": dynamic.rpath, "RUNPATH": dynamic.runpath}
-    images = list(images_in(binary))
-    (counted,) = attribution.tally([_unit(binary, images)])
+    unit = unit_of(binary)
+    (counted,) = attribution.tally([unit])
     source = Attribution(source="symbols" if has_full_table(binary) else "exports")
     return {
         **accounts(counted, binary.file.size, source),
         "kind": "object" if binary.machine in _DEVICE_MACHINES else binary.kind,
         "sections": dict(elf.bytes_by_section(binary).most_common()),
-        **_gpu_facts(images, counted, dynamic.needed, kernels=kernels),
+        **_gpu_facts([unit], counted, dynamic.needed, kernels=kernels),
         **_target_facts(binary),
         "loaded_span": binary.loaded_span,
         "build_id": elf.build_id(binary),
@@ -137,7 +142,6 @@ def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
 
 def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
     sections: Counter[str] = Counter()
-    images: list[SectionImage] = []
     members: list[dict[str, Any]] = []
     units, objects = [], []
     for member in ar.members(archive):
@@ -150,11 +154,9 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
             units.append(attribution.Unit((), (), is_object=True))
             continue
         binary = elf.read_elf(member.data)
-        own_images = list(images_in(binary))
         sections.update(elf.bytes_by_section(binary))
-        images += own_images
         objects.append((member.name, binary))
-        units.append(_unit(binary, own_images))
+        units.append(unit_of(binary))
         members[-1] |= {
             "exec_stack": _has_executable_stack(binary),
             "loaded_bytes": sum(each.data.size for each in binary.sections if each.is_loaded),
@@ -169,7 +171,7 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
         **(_target_facts(objects[0][1]) if objects else {}),
         **compilation.facts_of(objects),
         "sections": dict((+sections).most_common()),
-        **_gpu_facts(images, whole, (), kernels=kernels),
+        **_gpu_facts(units, whole, (), kernels=kernels),
         "members": [
             ArchiveMember(**facts, component=counted.main_component)
             for facts, counted in zip(members, tallies, strict=True)
@@ -182,11 +184,19 @@ def _target_facts(binary: elf.Elf) -> dict[str, Any]:
 
 
 def _gpu_facts(
-    images: list[SectionImage], counted: attribution.Tally, needed: Sequence[str], *, kernels: bool
+    units: list[attribution.Unit],
+    counted: attribution.Tally,
+    needed: Sequence[str],
+    *,
+    kernels: bool,
 ) -> dict[str, Any]:
+    containers = [each for unit in units for each in unit.containers]
     return {
-        "gpu": gpu_code(images, needed, has_yaksa="yaksa" in counted.gpu_components),
-        "kernels": kernel_families(image for _, image in images) if kernels else None,
+        "gpu": gpu_code(containers, needed, has_yaksa="yaksa" in counted.gpu_components),
+        "gpu_containers": container_groups(unit.containers for unit in units),
+        "kernels": kernel_families(i for each in containers for i in each.intact)
+        if kernels
+        else None,
     }
 
 
@@ -201,17 +211,11 @@ def accounts(counted: attribution.Tally, size: int, source: Attribution) -> dict
     }
 
 
-def unit_of(binary: elf.Elf, debug_file: elf.Elf) -> attribution.Unit:
-    return _unit(binary, list(images_in(binary)), debug_file)
-
-
-def _unit(
-    binary: elf.Elf, images: list[SectionImage], debug_file: elf.Elf | None = None
-) -> attribution.Unit:
+def unit_of(binary: elf.Elf, debug_file: elf.Elf | None = None) -> attribution.Unit:
     # A symbol that spans a whole fat binary would hide the images in it.
     holders = {n for n, s in enumerate((debug_file or binary).sections) if s.name in IMAGE_READERS}
     named = [each for each in symbols(binary, debug_file) if each.section not in holders]
-    return attribution.Unit(named, [image for _, image in images], binary.kind == "object")
+    return attribution.Unit(named, containers_in(binary), binary.kind == "object")
 
 
 def _has_executable_stack(binary: elf.Elf) -> bool:

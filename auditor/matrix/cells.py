@@ -20,7 +20,7 @@ from auditor.matrix.naming import NAME, VARIANT, ambiguous, axes_of, names
 from auditor.spec import shipped
 from auditor.spec.fields import Name, Section
 from auditor.spec.layers import Layer, read_file
-from auditor.spec.load import checked_variant, read_variant
+from auditor.spec.load import checked_variant, files_of, read_variant
 from auditor.spec.matrix import Job, MatrixFile
 from auditor.spec.problems import Place, Problem, SpecError, suggest
 from auditor.spec.validation import validate
@@ -42,6 +42,8 @@ class Cell:
     """Of a cell that has no plan."""
     reasons: list[str] = field(default_factory=list)
     waivers: list[Waiver] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    """Those that its variant reads."""
 
     @cached_property
     def digest(self) -> str:
@@ -52,8 +54,11 @@ class Cell:
         # Its build will meet the same error, and report it.
         with suppress(OSError):
             sources = [each.sha256 for each in self.plan.sources]
+            if image := self.plan.toolchain.image_file:
+                sources.append(f"{image.stat().st_size} {image.stat().st_mtime_ns}")
         more = [each.model_dump_json() for each in self.waivers] + ["measure"] * self.job.measure
-        return value_digest([self.plan.variant.as_data(), sources, self.job.fail_on, *more])
+        asked = [self.plan.variant.as_data(), self.plan.toolchain.model_dump(), self.job.fail_on]
+        return value_digest([*asked, sources, *more])
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class Matrix:
     name: str
     cells: list[Cell]
     warnings: list[Problem]
+    files: list[Path]
 
     def check_has_work(self) -> None:
         if all(cell.verdict == "skipped" for cell in self.cells):
@@ -127,13 +133,14 @@ def load_matrix(
     if file.problems:
         raise SpecError(file.problems)
     forced = {key: value for key, value in of_every_job.items() if value is not None}
-    named = (path.parent / os.path.expanduser(each) for each in checked.waivers)
+    named = [path.parent / os.path.expanduser(each) for each in checked.waivers]
     excuses = load_waivers(*named, *waivers)
     cells = [
         replace(c, job=c.job.model_copy(update=forced), waivers=for_variant(excuses, c.name))
         for c in cells
     ]
-    return Matrix(checked.name, cells, warnings)
+    files = [path, *named, *(file for cell in cells for file in cell.files)]
+    return Matrix(checked.name, cells, warnings, files)
 
 
 def _distinct(found: list[Combination]) -> list[Combination]:
@@ -155,7 +162,9 @@ def _cell(
         base = Layer(file.origin)
         if chosen := settings.get(VARIANT):
             base = read_variant(str(chosen.value), file.place(chosen.written_at)[1])
+            cell = replace(cell, files=files_of(base.origin.source, None))
         variant = checked_variant(base, [own, *overrides], for_build=True)
+        cell = replace(cell, files=[*cell.files, *files_of(None, variant)])
     except SpecError as error:
         return _refused(cell, error.problems, file)
     if variant.toolchain is None:

@@ -14,6 +14,7 @@ from typing import Any
 import psij
 
 from auditor.build.cache import cache_folder
+from auditor.build.mirrors import Mirrors
 from auditor.errors import BuildError
 from auditor.files import write_text
 from auditor.matrix import worker
@@ -30,9 +31,10 @@ _IN_THE_JOB = 'exec >"$1" 2>&1; export "$2" "$3"; shift 3; exec "$@"'
 
 class ClusterRunner:
     def __init__(
-        self, desk: Desk, scheduler: str, poll: float, note: Callable[[str], None]
+        self, desk: Desk, scheduler: str, poll: float, mirrors: Mirrors, note: Callable[[str], None]
     ) -> None:
         self._desk, self._scheduler, self._note = desk, scheduler, note
+        self._mirrors = mirrors
         self._patience = min(2 * poll, _MOST_SECONDS_TO_APPEAR)
         # Its thread inherits the mask, which leaves every signal to this one.
         with _signals_held():
@@ -63,7 +65,8 @@ class ClusterRunner:
         # Or Ctrl-C could fall between the two, and leave a job that nobody knows of.
         with _signals_held():
             try:
-                self._executor.submit(job)
+                with _exported(worker.environment(cell, self._mirrors)):
+                    self._executor.submit(job)
             except (psij.SubmitException, psij.InvalidJobException) as error:
                 reason = " ".join(str(error.message).split())
                 raise BuildError(f"{self._scheduler} refused the job: {reason}") from None
@@ -139,6 +142,19 @@ class ClusterRunner:
         else:
             self._desk.file(name, "ticket").unlink(missing_ok=True)
             self._note(f"{name}: cancelled job {job.native_id}")
+
+
+@contextmanager
+def _exported(variables: dict[str, str]) -> Iterator[None]:
+    """For the job to inherit. PSI/J would write a job's own variables into its script."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 @contextmanager

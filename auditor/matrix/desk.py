@@ -4,22 +4,25 @@ It is all files, so that a worker may be on another node and the night may die a
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from auditor.build.engines.base import EngineOptions
+from auditor.build.mirrors import Mirrors
 from auditor.document import Document
-from auditor.files import write_text
+from auditor.errors import UsageError
+from auditor.files import final_name, write_text
 from auditor.release.history import RUNS, SITE, History
 from auditor.release.results import CellResult, Outcome
 from auditor.spec.matrix import Job
 from auditor.spec.waivers import Waiver
 
 _WORK = "work"
+_FileKind = Literal["request", "status", "ticket", "output", "lock"]
 _Record = TypeVar("_Record", bound=BaseModel)
 
 
@@ -31,15 +34,21 @@ class Tools(BaseModel):
     ccache: bool = True
     rebuild: bool = False
 
+    def with_mirrors(self, mirrors: Mirrors) -> Self:
+        options = replace(self.engine_options, mirrors=mirrors)
+        return self.model_copy(update={"engine_options": options})
+
 
 class Request(Document):
     cell: str
     axes: dict[str, str]
     digest: str
     variant: dict[str, Any]
+    overrides: list[str] = []
     job: Job
     timeout: float | None
     tools: Tools
+    """Credentials are not saved here; the worker has them in its environment."""
     waivers: list[Waiver] = []
 
 
@@ -78,8 +87,36 @@ class Desk:
     def runs(self) -> Path:
         return self.root / RUNS
 
-    def file(self, cell: str, kind: Literal["request", "status", "ticket", "output"]) -> Path:
+    def file(self, cell: str, kind: _FileKind) -> Path:
         return self.folder / f"{cell}.{kind}"
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the night is unfinished. A user's own files in its directory do not count."""
+        is_empty = self.folder.is_dir() and not any(self.folder.iterdir())
+        return is_empty or bool(self._own_files())
+
+    def check_is_free(self) -> None:
+        if not self.history.night(self.night) and any(self.folder.glob("*")):
+            raise UsageError(f"{self.folder} is not mpiaudit's; name another --night or --out")
+
+    def clear(self) -> None:
+        """Only what a night of this matrix wrote: `work/` may also be the user's."""
+        for path in self._own_files():
+            path.unlink(missing_ok=True)
+        if self.history.night(self.night):
+            with suppress(OSError):
+                self.folder.rmdir()
+
+    def _own_files(self) -> list[Path]:
+        if not (night := self.history.night(self.night)):
+            return []
+        # A cell may have left the matrix since it was asked for.
+        requested = (path.stem for path in self.folder.glob("*.request") if self.request(path.stem))
+        names = {
+            f"{cell}.{kind}" for cell in (*night.cells, *requested) for kind in get_args(_FileKind)
+        }
+        return [path for path in self.folder.glob("*") if final_name(path) in names]
 
     def ask(self, request: Request) -> None:
         write_text(self.file(request.cell, "request"), request.as_json())

@@ -1,9 +1,11 @@
 """Cells as processes of this machine."""
 
+import os
 import signal
 import subprocess
 from collections.abc import Sequence
 
+from auditor.build.mirrors import Mirrors
 from auditor.matrix import worker
 from auditor.matrix.capacity import Share, share_for
 from auditor.matrix.cells import Cell
@@ -12,8 +14,8 @@ from auditor.units import count
 
 
 class LocalRunner:
-    def __init__(self, desk: Desk, whole: Share) -> None:
-        self._desk, self._whole = desk, whole
+    def __init__(self, desk: Desk, whole: Share, mirrors: Mirrors) -> None:
+        self._desk, self._whole, self._mirrors = desk, whole, mirrors
         self._running: dict[str, tuple[subprocess.Popen[bytes], Share]] = {}
 
     def timeout_of(self, cell: Cell) -> float | None:
@@ -27,6 +29,7 @@ class LocalRunner:
         with self._desk.file(name, "output").open("wb") as output:
             process = subprocess.Popen(
                 [*worker.command(self._desk, name, share.cores), "--with-parent"],
+                env=os.environ | worker.environment(waiting[0], self._mirrors),
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
+from auditor.credentials import masked
 from auditor.files import value_digest
 from auditor.matrix.expansion import Combination
 from auditor.spec.matrix import Job
@@ -60,4 +61,4 @@ def _word(key: Key, value: Any) -> str:
 def _text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_text, value))
-    return "default" if value is None else str(value)
+    return "default" if value is None else masked(str(value))

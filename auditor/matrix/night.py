@@ -7,13 +7,13 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
 
-from auditor.build.builder import BUILD_LOG, LOGS
+from auditor.build.builder import BUILD_LOG
 from auditor.build.diagnosis import DISK_FULL, explain_os_error
 from auditor.build.download import CANNOT_DOWNLOAD
 from auditor.build.room import with_shortage
-from auditor.build.run_folder import unfinished_runs
+from auditor.build.run_folder import LOGS, unfinished_runs
 from auditor.errors import BuildError
-from auditor.files import remove_tree, writing_to
+from auditor.files import writing_to
 from auditor.matrix.cells import Cell
 from auditor.matrix.desk import Desk, Request, Status, Tools, result_for
 from auditor.matrix.recording import record
@@ -61,12 +61,16 @@ def tonight(root: Path, cells: Sequence[Cell]) -> Desk:
             result.verdict == "not-run" for result in history.report(night, names).cells
         )
         has_jobs = not desk.outstanding().keys().isdisjoint(names)
-        if has_jobs or (_is_recent(night) and (desk.folder.exists() or is_lacking)):
+        if has_jobs or (_is_recent(night) and (desk.is_open or is_lacking)):
             return desk
     today = f"{datetime.now(UTC):%Y-%m-%d}"
     free = (today if number == 1 else f"{today}.{number}" for number in count(1))
+    return next(filter(_is_unused, (Desk(root, name) for name in free)))
+
+
+def _is_unused(desk: Desk) -> bool:
     # A start that was killed, or met a full disk, leaves a folder with hidden files at most.
-    return Desk(root, next(name for name in free if not any(history.folder(name).glob("[!.]*"))))
+    return not any(desk.history.folder(desk.night).glob("[!.]*")) and not any(desk.folder.glob("*"))
 
 
 def _is_recent(night: Night | None) -> bool:
@@ -93,22 +97,23 @@ def see_through(
     desk: Desk, cells: Sequence[Cell], tools: Tools, runner: Runner, watcher: Watcher
 ) -> None:
     desk.folder.mkdir(parents=True, exist_ok=True)
-    waiting = []
+    waiting, mirrors = [], tools.engine_options.mirrors
     for cell in cells:
         if cell.plan is None:
             watcher.finished(_settle(desk, cell, cell.reasons))
             continue
         if (earlier := desk.answer(cell.name, cell.digest)) and earlier.verdict == "error":
-            remove_tree(desk.history.folder(desk.night, cell.name))
+            desk.history.remove_result(desk.night, cell.name)
             desk.file(cell.name, "ticket").unlink(missing_ok=True)
         request = Request(
             cell=cell.name,
             axes=cell.axes,
             digest=cell.digest,
             variant=cell.plan.variant.as_data(),
+            overrides=cell.plan.variant.overrides,
             job=cell.job,
             timeout=runner.timeout_of(cell),
-            tools=tools,
+            tools=tools.with_mirrors(mirrors.fit_to_save()),
             waivers=cell.waivers,
         )
         desk.ask(request)
@@ -166,9 +171,9 @@ def _settle(desk: Desk, cell: Cell, reasons: list[str], log: Path | None = None)
 def close(desk: Desk, every: Sequence[Cell]) -> None:
     """Once nothing that was asked is missing. Nights that were given up go with it."""
     if {cell.name for cell in every if cell.plan}.isdisjoint(desk.unanswered()):
-        remove_tree(desk.folder)
+        desk.clear()
     for other in Desk.all_in(desk.root):
         if other != desk and not (
             other.outstanding() or _is_recent(desk.history.night(other.night))
         ):
-            remove_tree(other.folder)
+            other.clear()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from auditor.build.engines import choose_engine
 from auditor.build.log import BuildLog
+from auditor.build.mirrors import Mirrors
 from auditor.build.plan import Plan
 from auditor.build.progress import Progress
 from auditor.build.sources import downloaded
@@ -13,6 +14,11 @@ from auditor.errors import BuildError
 from auditor.matrix.cells import Cell
 from auditor.matrix.desk import Tools
 from auditor.spec.catalogue import Entry
+
+
+def needs_credentials(cells: Sequence[Cell], mirrors: Mirrors) -> bool:
+    has_private_source = any(cell.plan.variant.credentials for cell in cells if cell.plan)
+    return has_private_source or mirrors != mirrors.fit_to_save()
 
 
 def prepared(

@@ -1,17 +1,20 @@
 """Hold a cell's outcome against its earlier nights, and put it into the history."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from auditor.build.run_folder import REPORT
 from auditor.document import AUDIT, Audit, Finding
 from auditor.errors import UsageError
+from auditor.inventory.facts import SizeReference
 from auditor.judgement import failing
 from auditor.pipeline import against
 from auditor.release.changes import Diff
 from auditor.release.diff import compare
-from auditor.release.history import CHANGES, INPUTS, RESULT, History
+from auditor.release.history import CHANGES, INPUTS, RESULT, SITE, History
 from auditor.release.inputs import Inputs, changed_inputs
 from auditor.release.results import CellResult, Comparison, Measures
 from auditor.release.saved import Baseline, audit_in
@@ -20,7 +23,7 @@ from auditor.report import summary
 from auditor.report.html import render_html
 from auditor.report.parts import CATEGORIES, parts
 from auditor.rules.baseline import BASELINE_RULES
-from auditor.run import REPORT
+from auditor.signoff.approved_runs import signed_off_runs
 from auditor.units import count
 
 
@@ -51,12 +54,33 @@ class Past:
                 past.baseline = earlier
             if result.is_good:
                 break
+        if past.baseline:
+            past.baseline = past.baseline._replace(reference=_reference(history, night, cell))
         return past
 
     @property
     def is_lost(self) -> bool:
         """There were audits, and none that is left can be a baseline."""
         return not self.baseline and bool(self.previous or self.unreadable)
+
+
+def _reference(history: History, night: str, cell: str) -> SizeReference | None:
+    """The last night that someone accepted or signed off, or else the first good one."""
+    root = history.site.resolve().parent
+    signed_off = signed_off_runs(root) if history.site.resolve().name == SITE else set()
+    built = [(name, result) for name, result in history.before(night, cell) if result.measures]
+    candidates = [
+        (name, "accepted" if result.accepted else "signed off")
+        for name, result in built
+        if result.accepted or (result.run and (root / result.run).resolve() in signed_off)
+    ]
+    candidates += [(name, "the first good one") for name, r in reversed(built) if r.is_good]
+    for name, why in candidates:
+        with suppress(UsageError):
+            return SizeReference.of(
+                audit_in(history.folder(name, cell)).files, f"night {name} ({why})"
+            )
+    return None
 
 
 def record(
@@ -94,7 +118,7 @@ def _judged(result: CellResult, audit: Audit, past: Past, night: str) -> dict[st
         diff = _diff(past.baseline, audit, result.cell, night)
         files[CHANGES] = diff_report.render_html(diff)
         result.baseline = _comparison(past.baseline, diff)
-        if past.previous is not past.baseline:
+        if past.previous.label != past.baseline.label:
             diff = _diff(past.previous, audit, result.cell, night)
         result.previous = _comparison(past.previous, diff)
     result.verdict, result.reasons = audit.verdict, _reasons(audit)
@@ -138,7 +162,7 @@ def _reasons(audit: Audit) -> list[str]:
         place = "the install" if first.path == "." else first.path
         more = f" and {count(others, 'other file')}" if others else ""
         lines.append(f"{rule} in {place}{more}: {first.message}")
-    return lines
+    return lines + summary.unchecked(audit)
 
 
 def _measures(audit: Audit) -> Measures:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from typing import Protocol
 
+from auditor.build.mirrors import Mirrors
 from auditor.errors import UsageError
 from auditor.matrix.capacity import Share
 from auditor.matrix.cells import Cell
@@ -30,6 +31,7 @@ class Runner(Protocol):
 def runner_for(
     desk: Desk,
     cells: Sequence[Cell],
+    mirrors: Mirrors,
     note: Callable[[str], None],
     scheduler: str | None = None,
     cores: int | None = None,
@@ -43,9 +45,10 @@ def runner_for(
                 f"Or cancel the jobs, and remove {desk.folder}."
             )
     if scheduler is None:
-        return LocalRunner(desk, Share.of_machine(cores, memory))
+        return LocalRunner(desk, Share.of_machine(cores, memory), mirrors)
     if not find_spec("psij"):
         raise UsageError("--scheduler needs PSI/J; install mpiaudit's `cluster` extra")
     from auditor.matrix.cluster import ClusterRunner
 
-    return ClusterRunner(desk, scheduler, min(cell.job.scheduler.poll for cell in cells), note)
+    poll = min(cell.job.scheduler.poll for cell in cells)
+    return ClusterRunner(desk, scheduler, poll, mirrors, note)

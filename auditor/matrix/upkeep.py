@@ -1,14 +1,14 @@
 """Merge, prune and accept: what is done to a history between nights."""
 
 import gzip
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from auditor.build.run_folder import LATEST, RunFolder
+from auditor.build.run_folder import LATEST, RunFolder, added_files, finished_runs, is_run
 from auditor.document import AUDIT
 from auditor.errors import UsageError
 from auditor.files import remove_tree, replacing
@@ -17,7 +17,9 @@ from auditor.release.history import INPUTS, NIGHT, RUNS, SITE, History
 from auditor.release.inputs import Inputs
 from auditor.release.results import CellResult, Night
 from auditor.release.saved import audit_in
+from auditor.signoff.approved_runs import signed_off_runs
 from auditor.spec.problems import suggest
+from auditor.units import some_of
 
 
 def histories_in(folder: Path) -> list[History]:
@@ -76,6 +78,8 @@ class Pruned:
     audits: list[Path] = field(default_factory=list)
     """These are compressed, not removed."""
     results: list[tuple[str, CellResult]] = field(default_factory=list)
+    spared: dict[Path, str] = field(default_factory=dict)
+    """Old runs that stay, and why."""
 
     @property
     def bytes(self) -> int:
@@ -84,32 +88,52 @@ class Pruned:
 
 
 def to_prune(history: History, keep: int) -> Pruned:
-    """All but the last nights, and but each cell's last good one."""
+    """All but the last nights, each cell's last good one, and what was signed off."""
     nights = list(map(history.report, history.nights()))
+    root = history.site.resolve().parent
+    # A copy of the site has no runs of its own.
+    runs = _runs_in(root / RUNS) if history.site.resolve().name == SITE else []
+    spared = dict(_spared(runs, signed_off_runs(root) if runs else set()))
     every = [(night.night, result) for night in nights for result in night.cells]
     recent = {night.night for night in nights[-keep:]}
     present = {result.cell for night in nights[-keep:] for result in night.cells}
     good = {r.cell: name for name, r in every if r.is_good and r.cell in present}
-    old = [(name, r) for name, r in every if name not in recent and good.get(r.cell) != name]
-    kept = [r for name, r in every if name in recent or good.get(r.cell) == name]
+
+    def is_due(night: str, result: CellResult) -> bool:
+        return night not in recent and good.get(result.cell) != night
+
+    def is_spared(result: CellResult) -> bool:
+        return result.run is not None and root / result.run in spared
+
+    old = [(name, r) for name, r in every if is_due(name, r) and not is_spared(r)]
+    kept = [r for name, r in every if not is_due(name, r) or is_spared(r)]
     logs = {result.log for _, result in old} - {result.log for result in kept}
     audits = (history.folder(name, result.cell) / AUDIT for name, result in old)
     # A damaged result does not say which run is its own.
-    spared = {result.cell for result in kept if result.is_damaged}
-    runs = _runs_but(history, {result.run for result in kept})
+    damaged = {result.cell for result in kept if result.is_damaged}
+    needed = {root / r.run for name, r in every if r.run and not is_due(name, r)}
+    # The runs of results that were redone go too.
+    due = [run for run in runs if run not in needed and run.parent.name not in damaged]
     return Pruned(
-        runs=[run for run in runs if run.parent.name not in spared],
+        runs=[run for run in due if run not in spared],
         logs=sorted(filter(Path.exists, (history.site / log for log in logs if log))),
         audits=list(filter(Path.exists, audits)),
         results=[(name, result) for name, result in old if result.run or result.log],
+        spared={run: spared[run] for run in due if run in spared},
     )
 
 
-def _runs_but(history: History, kept: set[str | None]) -> list[Path]:
-    """Those of results that were redone go too. A copy of the site has no runs of its own."""
-    site = history.site.resolve()
-    runs = site.parent.glob(f"{RUNS}/*/[0-9]*Z*/") if site.name == SITE else ()
-    return sorted(run for run in runs if str(run.relative_to(site.parent)) not in kept)
+def _runs_in(directory: Path) -> list[Path]:
+    runs = (run for cell in sorted(directory.glob("*/")) for run in finished_runs(cell))
+    return list(filter(is_run, runs))
+
+
+def _spared(runs: list[Path], signed_off: set[Path]) -> Iterator[tuple[Path, str]]:
+    for run in runs:
+        if run.resolve() in signed_off:
+            yield run, "was signed off"
+        elif added := added_files(run):
+            yield run, f"also contains {some_of(added)}"
 
 
 def prune(history: History, chosen: Pruned) -> None:

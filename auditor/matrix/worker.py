@@ -9,12 +9,15 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from auditor.build.builder import BUILD_LOG, LOGS, TOOLCHAIN, BuildOptions
+from auditor.build.builder import BUILD_LOG, TOOLCHAIN, BuildOptions
 from auditor.build.engines import choose_engine
+from auditor.build.mirrors import Mirrors, mirrors_in_environment
 from auditor.build.plan import Plan, plan_for
 from auditor.build.progress import Progress
+from auditor.build.run_folder import LOGS
 from auditor.errors import BuildError, MpiauditError
 from auditor.files import write_text
+from auditor.matrix.cells import Cell
 from auditor.matrix.desk import Desk, Request, Status, result_for
 from auditor.matrix.recording import Past, record
 from auditor.provenance import ToolchainRecord
@@ -32,6 +35,11 @@ def command(desk: Desk, cell: str, cores: int) -> list[str]:
     return [*start, str(desk.root.absolute()), desk.night, cell, str(cores)]
 
 
+def environment(cell: Cell, mirrors: Mirrors) -> dict[str, str]:
+    """What a worker needs and no file may hold."""
+    return mirrors.as_environment() | (cell.plan.variant.credentials if cell.plan else {})
+
+
 def stop_with_parent() -> None:
     """It holds our standard input, which closes however it dies."""
 
@@ -43,7 +51,7 @@ def stop_with_parent() -> None:
 
 
 def work(desk: Desk, cell: str, cores: int) -> None:
-    with (desk.folder / f"{cell}.lock").open("a") as lock:
+    with desk.file(cell, "lock").open("a") as lock:
         # The worker of a killed night may still be clearing up.
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (request := desk.request(cell)):
@@ -54,9 +62,10 @@ def work(desk: Desk, cell: str, cores: int) -> None:
 
 def _build(desk: Desk, request: Request, cores: int) -> None:
     past, tools = Past.of(desk.history, desk.night, request.cell), request.tools
+    tools = tools.with_mirrors(mirrors_in_environment() or tools.engine_options.mirrors)
     plan, folder, made, reasons = None, None, None, []
     try:
-        plan = plan_for(Variant.model_validate(request.variant))
+        plan = plan_for(Variant.model_validate(request.variant).with_overrides(request.overrides))
         run = run_build(
             plan,
             choose_engine(tools.engine, plan.toolchain, tools.engine_options),

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from auditor.document import Document, Finding, Verdict
+from auditor.document import Check, Document, Finding, Verdict
 from auditor.inventory.growth import Cause
 
 
@@ -91,5 +91,9 @@ class Diff(Document):
     files: list[FileChange]
     unchanged_files: int
     links: Delta
+    retargeted_links: list[Change] = []
+    """Those that now lead to another file, and not just to its new version."""
     new_findings: list[Finding]
     fixed_findings: list[Finding]
+    unchecked: list[Check] = []
+    """What was asked of the new side, and could not be checked."""

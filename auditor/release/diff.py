@@ -1,15 +1,17 @@
 """Two audits to what changed between them."""
 
+import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from auditor import __version__
 from auditor.document import SEVERITIES, Audit, Finding, Verdict, now
 from auditor.inventory import growth
-from auditor.inventory.facts import File
+from auditor.inventory.facts import File, link_targets
 from auditor.inventory.location import configured_prefix
 from auditor.inventory.pairing import paired, unversioned
-from auditor.judgement import verdict
+from auditor.judgement import unmet, verdict
 from auditor.release.changes import Change, Delta, Diff, FileChange, Side
 from auditor.release.headlines import headlines
 from auditor.release.inputs import Inputs, changed_inputs
@@ -84,18 +86,20 @@ def compare(
         files=files,
         unchanged_files=len(pairs) - len(files),
         links=_unordered(_links(old), _links(new)),
+        retargeted_links=list(_retargeted(was, latest, renamed)),
         new_findings=added,
         fixed_findings=fixed,
+        unchecked=unmet(new.checks),
     )
     diff.summary = list(headlines(diff, {f.path for f in (*old.files, *new.files) if f.holds_code}))
     return diff
 
 
 def _verdict(old: Audit, new: Audit, added: list[Finding], fail_on: Severity | None) -> Verdict:
-    if fail_on and verdict(added, fail_on) == "fail":
+    if fail_on and verdict(added, [], fail_on) == "fail":
         return "fail"
     is_partial = any(each.rule == UNREADABLE for each in (*old.findings, *new.findings))
-    return "incomplete" if is_partial else "pass"
+    return "incomplete" if is_partial or (fail_on and unmet(new.checks)) else "pass"
 
 
 def _differ(old: File | None, new: File | None) -> bool:
@@ -164,6 +168,24 @@ def _handed_on(file: File, install: _Install) -> list[str]:
 
 def _links(audit: Audit) -> list[str]:
     return [link.path.rpartition("/")[2] for link in audit.links]
+
+
+def _retargeted(was: _Install, latest: _Install, renamed: Mapping[str, str]) -> Iterator[Change]:
+    before, after = link_targets(was.audit.links), link_targets(latest.audit.links)
+    by_name = defaultdict(list)
+    for path in before.keys() - after.keys():
+        by_name[path.rpartition("/")[2]].append(path)
+    for path, target in after.items():
+        # In another layout, a link is known by its name where only one has it.
+        earlier = [path] if path in before else by_name[path.rpartition("/")[2]]
+        if len(earlier) != 1 or renamed.get(old := before[earlier[0]], old) == target:
+            continue
+        places = [
+            install.plain([end if end.startswith("/") else os.path.relpath(end, f"{link}/..")])
+            for install, end, link in ((was, old, earlier[0]), (latest, target, path))
+        ]
+        if places[0] != places[1]:
+            yield Change(name=path, old=old, new=target)
 
 
 def _changes(old: object, new: object, labels: Mapping[str, str]) -> list[Change]:

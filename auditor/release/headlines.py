@@ -19,6 +19,10 @@ def headlines(diff: Diff, binaries: Collection[str]) -> Iterator[str]:
             yield " ".join([_resized(file), *map(str, file.causes)])
     yield from _come_or_gone([file for file in diff.files if not file.old], "new", binaries)
     yield from _come_or_gone([file for file in diff.files if not file.new], "gone", binaries)
+    for link in diff.retargeted_links[:_LARGEST]:
+        yield f"The link {link.name} now leads to {link.new}, not {link.old}."
+    if rest := diff.retargeted_links[_LARGEST:]:
+        yield f"Also retargeted: {some_of([link.name for link in rest])}."
     for told in (_soname, _architectures, _needed, _search_paths, _wrapper):
         yield from _alike(kept, told)
     if (glibc := diff.glibc) and glibc.old and glibc.new:

@@ -15,13 +15,24 @@ from typing import Self
 from pydantic import ValidationError
 
 from auditor.build.locks import locking
+from auditor.build.run_folder import REPORT
+from auditor.document import AUDIT
 from auditor.errors import UsageError
-from auditor.files import file_digest, remove_tree, replacing, write_text
+from auditor.files import (
+    file_digest,
+    final_name,
+    remove_tree,
+    replacing,
+    sync_directory,
+    sync_tree,
+    write_text,
+)
 from auditor.release.results import CellResult, Night, NightReport, worst
 
 SITE, RUNS = "site", "runs"
 INDEX, NIGHT, RESULT = "index.html", "night.json", "result.json"
 CHANGES, INPUTS = "changes.html", "inputs.json"
+_CELL_FILES = (RESULT, AUDIT, f"{AUDIT}.gz", REPORT, CHANGES, INPUTS)
 _DIGITS = 20
 
 
@@ -104,12 +115,28 @@ class History:
         try:
             scratch.mkdir()
             yield scratch
-            with suppress(FileNotFoundError):
-                folder.rename(retired)
-            scratch.rename(folder)
+            sync_tree(scratch)
+            if any(final_name(path) not in _CELL_FILES for path in folder.glob("*")):
+                self._replace_files(night, cell, scratch)
+            else:
+                with suppress(FileNotFoundError):
+                    folder.rename(retired)
+                scratch.rename(folder)
+            sync_directory(folder.parent)
         finally:
             remove_tree(scratch)
         remove_tree(retired)
+
+    def _replace_files(self, night: str, cell: str, source: Path) -> None:
+        """One by one, since someone has added files of their own. The result comes last."""
+        self.remove_result(night, cell)
+        for path in sorted(source.iterdir(), key=lambda path: path.name == RESULT):
+            path.rename(self.folder(night, cell) / path.name)
+        sync_directory(self.folder(night, cell))
+
+    def remove_result(self, night: str, cell: str) -> None:
+        for name in _CELL_FILES:
+            (self.folder(night, cell) / name).unlink(missing_ok=True)
 
     def keep_log(self, log: Path) -> str:
         """By content: the nights that take a build from the cache all have its log."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
-from auditor.document import Audit, Document
+from auditor.document import Audit, Document, SavedVariant
 from auditor.provenance import SourceRecord, ToolchainRecord
 from auditor.release.changes import InputChange
 
@@ -15,7 +15,7 @@ _DIGITS_SHOWN = 12
 
 
 class Inputs(Document):
-    variant: dict[str, Any]
+    variant: SavedVariant
     sources: list[SourceRecord]
     toolchain: ToolchainRecord | None
     """None if the build did not get as far."""

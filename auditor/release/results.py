@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, BaseModel
 
 from auditor.document import Document, Verdict
+from auditor.provenance import MaskedText
 from auditor.release.changes import InputChange
 from auditor.spec.fields import Name, matching
 
@@ -32,9 +33,9 @@ class Measures(BaseModel):
 
 class CellResult(Document):
     cell: Name
-    axes: dict[str, str] = {}
+    axes: dict[str, MaskedText] = {}
     verdict: Outcome
-    reasons: list[str] = []
+    reasons: list[MaskedText] = []
     regressed: bool = False
     """Then it is nobody's baseline, unless it is accepted."""
     accepted: bool = False

@@ -8,14 +8,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from auditor import pipeline
+from auditor.build.run_folder import is_run
 from auditor.document import AUDIT, INSTALL, Audit
 from auditor.errors import UsageError
+from auditor.inventory.facts import SizeReference
 from auditor.inventory.inputs import as_text
 
 
 class Baseline(NamedTuple):
     audit: Audit
     label: str
+    reference: SizeReference | None = None
+
+    def renewed(self) -> "Baseline":
+        """For one that each passing result replaces: growth also counts from the first of them."""
+        first = f"the first baseline, of {self.audit.created:%Y-%m-%d}"
+        reference = self.audit.reference or SizeReference.of(self.audit.files, first)
+        return self._replace(reference=reference)
 
 
 def load_audit(path: Path) -> Audit:
@@ -37,10 +46,9 @@ def saved_at(path: Path) -> Path | None:
     return path if is_audit else None
 
 
-def install_at(path: Path) -> Path:
-    """A run's folder stands for its install; the logs and reports beside that are not shipped."""
-    is_run = path.is_dir() and saved_at(path) and (path / INSTALL).is_dir()
-    return path / INSTALL if is_run else path
+def is_audited_run(path: Path) -> bool:
+    """Such a directory stands for its install; the logs and reports beside that are not shipped."""
+    return (path / INSTALL).is_dir() and bool(saved_at(path) or is_run(path))
 
 
 def audit_in(folder: Path) -> Audit:

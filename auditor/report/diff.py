@@ -60,7 +60,8 @@ def _bullets(sentences: list[str]) -> RenderableType:
 def _sizes(diff: Diff) -> str:
     sizes = f"{format_size(diff.old.bytes)} → {format_size(diff.new.bytes)}"
     changed = f"{count(len(diff.files), 'file')} changed, {diff.unchanged_files:,} did not"
-    unread = " Not every file could be read." if diff.verdict == "incomplete" else ""
+    why = diff.unchecked[0].why_unmet if diff.unchecked else "Not every file could be read."
+    unread = f" {why}" if diff.verdict == "incomplete" else ""
     return f"{sizes} ({format_change(diff.delta_bytes)}); {changed}.{unread}"
 
 

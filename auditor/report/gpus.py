@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from auditor.inventory.facts import File, GpuCode
+from auditor.rules.coverage import working_code
 
 
 @dataclass(frozen=True)
@@ -40,3 +41,8 @@ def holders(files: Iterable[File]) -> list[File]:
 
 def architectures_in(files: Iterable[File]) -> list[Architecture]:
     return architectures(code for file in holders(files) for code in file.gpu)
+
+
+def working_archs(files: Iterable[File]) -> list[str]:
+    """Without those of helper kernels, which say nothing of the GPUs that are served."""
+    return list(dict.fromkeys(code.arch for file in holders(files) for code in working_code(file)))

@@ -26,6 +26,8 @@ def of_audit(audit: Audit) -> str:
         outcome, message = None, check.summary
         if check.rule in grave:
             outcome = "error" if check.rule == UNREADABLE else "failure"
+        elif check.is_unmet:
+            outcome, message = "error", check.why_unmet
         elif check.status in ("unknown", "not-applicable"):
             outcome, message = "skipped", f"{check.status}: {check.reason}"
         _case(
@@ -37,7 +39,9 @@ def of_audit(audit: Audit) -> str:
 
 
 def of_signoff(signoff: Signoff) -> str:
-    suites = []
+    suites = [Element("testsuite", name="Notices")] if signoff.notices else []
+    for notice in signoff.notices:
+        _case(suites[0], notice, "skipped", notice, [])
     for name, items in sections(signoff).items():
         suites.append(suite := Element("testsuite", name=shown(name)))
         for item in items:

@@ -43,6 +43,7 @@ def _plain(words: str) -> str:
 def _audit(audit: Audit, each: int) -> Iterator[str]:
     yield f"## {audit.verdict.upper()}: {_plain(summary.title(audit))}\n"
     yield f"{summary.tally(audit).capitalize()}. {_plain(summary.identity_line(audit))}."
+    yield from (f"\n**{_plain(line)}**" for line in summary.unchecked(audit))
     for group in groups(audit.findings, each=each):
         yield from _group(group, "###")
     yield f"\nChecks: {summary.check_tally(audit)}.\n"
@@ -56,6 +57,7 @@ def _audit(audit: Audit, each: int) -> Iterator[str]:
 def _signoff(signoff: Signoff, each: int) -> Iterator[str]:
     yield f"## {signoff.verdict.upper()}: {_plain(signoff.checklist)}\n"
     yield f"**{_plain(checklist.conclusion(signoff))}** {checklist.tally(signoff.items)}."
+    yield from (f"\n**{_plain(notice)}**" for notice in signoff.notices)
     for name, items in checklist.sections(signoff).items():
         # With no room for findings, there is none for what passed either.
         if listed := [item for item in items if each or item.status != "passed"]:

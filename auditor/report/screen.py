@@ -62,6 +62,7 @@ def headline(result: Judged, title: str) -> Text:
 
 def judgement(result: Judged, verb: str) -> Iterator[RenderableType]:
     """The findings and the plan, whichever matters more first."""
+    yield from (heading(line, "yellow") for line in summary.unchecked(result))
     plan = result.remedies
     findings = listed(result.findings, plan.path if plan else None)
     if not plan or not summary.has_remedies(result):

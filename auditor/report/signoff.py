@@ -37,7 +37,7 @@ def conclusion(signoff: Signoff) -> str:
         by = f"{approval.by} on {approval.at:%Y-%m-%d at %H:%M UTC}"
         if signoff.verdict != "pass":
             return f"Do not ship: this is not what was approved by {by}."
-        return f"Approved by {by}."
+        return f"Approved by {by}{'' if approval.signed else ', not signed'}."
     return {
         "pass": "Ready for approval.",
         "incomplete": "Ready once the items by hand are confirmed.",
@@ -73,7 +73,9 @@ def render_terminal(signoff: Signoff) -> RenderableType:
     grid = Table.grid(padding=(0, 2))
     for name, items in sections(signoff).items():
         grid.add_row(text(name, "bold"), tally(items))
-    return Stack(Text.assemble(verdict_badge(signoff.verdict), heading), grid, *_details(signoff))
+    notices = (text(notice, "bold yellow") for notice in signoff.notices)
+    headline = Text.assemble(verdict_badge(signoff.verdict), heading)
+    return Stack(headline, *notices, grid, *_details(signoff))
 
 
 def _details(signoff: Signoff) -> Iterator[RenderableType]:

@@ -8,12 +8,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from auditor import __version__
+from auditor.errors import UsageError
 from auditor.files import write_text
 from auditor.release import news
 from auditor.release.history import INDEX, History
 from auditor.release.results import CellResult, NightReport
 from auditor.report import night as words
-from auditor.report.templating import template
+from auditor.report.templating import PAGE_MARK, template
 from auditor.report.trend import trends
 
 NIGHTS_IN_THE_GRID, NIGHTS_IN_A_TREND = 30, 90
@@ -31,6 +32,18 @@ def update_site(history: History) -> list[NightReport]:
         _write(history.site / "cells" / f"{cell}.html", page)
     _write(history.site / INDEX, _index(nights, ""))
     return nights
+
+
+def check_site_is_ours(history: History) -> None:
+    """Before a night's work, which would otherwise end in this error."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        _check_is_ours(history.site / INDEX, (history.site / INDEX).read_bytes())
+
+
+def _check_is_ours(path: Path, page: bytes) -> None:
+    # One that a power cut emptied holds nothing to lose.
+    if page.strip(b"\0") and PAGE_MARK not in page:
+        raise UsageError(f"{path} is not a page of mpiaudit's; move it, or name another directory")
 
 
 def render_index(nights: Sequence[NightReport], site: Path, destination: Path) -> str:
@@ -84,6 +97,7 @@ def _page(name: str, night: NightReport, root: str, **more: object) -> str:
 def _write(path: Path, page: str) -> None:
     """A page that is the same keeps its time, so that rsync passes over it."""
     with suppress(FileNotFoundError):
-        if path.read_bytes() == page.encode():
+        if (old := path.read_bytes()) == page.encode():
             return
+        _check_is_ours(path, old)
     write_text(path, page)

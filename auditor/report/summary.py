@@ -5,6 +5,8 @@ from pathlib import PurePosixPath
 
 from auditor.document import SEVERITIES, Audit, Finding, Judged
 from auditor.inventory.facts import Evidence, File
+from auditor.judgement import unmet
+from auditor.rules.readable import NOT_ALL_READ
 from auditor.rules.surplus import install_bytes
 from auditor.rules.waivers import WAIVER_RULES
 from auditor.units import count, format_size, some_of
@@ -58,6 +60,11 @@ def tally(audit: Judged) -> str:
 def tally_with_unknown(audit: Judged) -> str:
     unknown = sum(check.status == "unknown" for check in audit.checks)
     return tally(audit) + f"; {count(unknown, 'check')} unknown" * bool(unknown)
+
+
+def unchecked(result: Judged) -> list[str]:
+    """What was asked for and could not be checked. A file that cannot be read is said once."""
+    return [check.why_unmet for check in unmet(result.checks) if check.reason != NOT_ALL_READ]
 
 
 def gravest_installs(audit: Audit, most: int) -> list[Audit]:
@@ -124,6 +131,7 @@ def main_file(audit: Audit) -> File:
     return max(
         audit.files,
         key=lambda file: (file.is_core_library, file.is_linked, bool(file.sections), file.bytes),
+        default=File(path=".", bytes=0),
     )
 
 
@@ -169,10 +177,18 @@ def waste_line(audit: Audit) -> str | None:
 
 
 def gpus_by_outcome(audit: Audit) -> dict[str, str]:
-    names: dict[str, list[str]] = defaultdict(list)
+    names: dict[str, dict[str | None, list[str]]] = {key: defaultdict(list) for key in GPU_OUTCOMES}
     for gpu in audit.gpu_support.gpus if audit.gpu_support else ():
-        names[gpu.runs].append(gpu.name + (f" (only {gpu.only_with})" if gpu.only_with else ""))
-    return {label: ", ".join(names[key]) for key, label in GPU_OUTCOMES.items() if names[key]}
+        mode = f" (only {gpu.only_with})" if gpu.only_with else ""
+        names[gpu.runs][gpu.share].append(gpu.name + mode)
+    return {
+        label: "; ".join(
+            ", ".join(gpus) + (f" (code in {share})" if share else "")
+            for share, gpus in names[key].items()
+        )
+        for key, label in GPU_OUTCOMES.items()
+        if names[key]
+    }
 
 
 def unfollowed(audit: Audit) -> str | None:

@@ -13,6 +13,9 @@ from auditor.report import edits, findings, gpus, parts, plot, summary
 from auditor.report.untrusted import shown
 from auditor.units import count, format_change, format_duration, format_size, some_of
 
+PAGE_MARK = "· mpiaudit</title>".encode()
+"""Near the start of every page."""
+
 
 class Room(NamedTuple):
     """How much of each kind a page lists."""

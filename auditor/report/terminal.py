@@ -9,6 +9,7 @@ from rich.text import Text
 
 from auditor.document import Audit
 from auditor.report import summary
+from auditor.report.gpus import working_archs
 from auditor.report.installs import overview
 from auditor.report.parts import Part, parts
 from auditor.report.screen import heading, headline, indented, judgement, one_line, text
@@ -51,8 +52,12 @@ def _bytes(audit: Audit) -> Iterator[RenderableType]:
         colour = "green" if part.category == "gpu" else "blue"
         table.add_row(text(f"  {part.label}"), format_size(part.bytes), Text(bar, colour))
     yield table
-    if archs := list(dict.fromkeys(code.arch for code in file.gpu)):
-        yield indented(text(f"GPU code for {', '.join(archs)}"))
+    if file.gpu:
+        archs = working_archs([file])
+        others = dict.fromkeys(code.arch for code in file.gpu if code.arch not in archs)
+        kinds = [f"GPU code for {', '.join(archs)}"] * bool(archs)
+        kinds += [f"helper kernels for {', '.join(others)}"] * bool(others)
+        yield indented(text("; ".join(kinds)))
     if audit.gpu_support:
         where = "" if audit.gpu_support.path == file.path else f"{audit.gpu_support.path}: "
         outcomes = (f"{label} {gpus}." for label, gpus in summary.gpus_by_outcome(audit).items())

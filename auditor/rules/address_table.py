@@ -11,9 +11,11 @@ from auditor.rules.registry import (
     Fault,
     NoJudgementError,
     NotApplicableError,
+    NotNeededError,
     UnknownError,
     rule,
 )
+from auditor.spec.variant import Scale
 from auditor.units import count, format_size
 
 _LIMIT = 1_000_000_000
@@ -68,7 +70,7 @@ class Layout:
 def layout_of(install: Install) -> Layout:
     identity = install.identity
     if identity.implementation == "openmpi" or (identity.device or "").startswith("ch3"):
-        raise NotApplicableError("only MPICH's ch4 has this table")
+        raise NotNeededError("only MPICH's ch4 has this table")
     if identity.derivative:
         raise UnknownError(f"the table of {identity.derivative} is not known")
     if not (identity.device and identity.max_vcis and identity.version):
@@ -120,6 +122,7 @@ def _table(case: Case) -> AddressTable:
     "warning",
     remedy="Build with fewer VCIs (mpich.max_vcis, or --with-ch4-max-vcis), run fewer ranks on a "
     "node, or raise policy.limits.",
+    asked_by=lambda case: "scale" if case.variant and case.variant.scale != Scale() else None,
 )
 def address_table(case: Case) -> Iterator[Fault]:
     """MPICH reserves too much memory for addresses at the variant's scale.

@@ -1,12 +1,20 @@
 """Rules that hold an install against an earlier one."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from auditor.inventory.facts import File, Install
 from auditor.inventory.growth import causes
-from auditor.inventory.pairing import paired
-from auditor.rules.registry import Case, Fault, NotApplicableError, Severity, UnknownError, rule
+from auditor.inventory.pairing import Pair, paired
+from auditor.rules.registry import (
+    Case,
+    Fault,
+    NotApplicableError,
+    NotNeededError,
+    Severity,
+    UnknownError,
+    rule,
+)
 from auditor.rules.surplus import install_bytes
 from auditor.units import count, format_size, parse_percent, some_of
 
@@ -31,36 +39,62 @@ def _baseline(case: Case) -> Install:
     return case.baseline
 
 
+def _asked_by(case: Case) -> str | None:
+    return "the baseline" if case.baseline else None
+
+
+def _check_was_read(baseline: Install) -> None:
+    if damaged := next((file for file in baseline.files if file.error), None):
+        raise UnknownError(f"the baseline's {damaged.path} could not be read")
+
+
 @rule(
     "size-regression",
     "error",
     remedy="`mpiaudit diff` shows what changed. If the growth is intended, take this install as "
     "the baseline (`mpiaudit history accept` in a matrix), or raise policy.max_growth.",
+    asked_by=_asked_by,
 )
 def size_regression(case: Case) -> Iterator[Fault]:
     """A file, or the install, has grown since the baseline.
 
     It speaks when the growth is over 10% (`policy.max_growth`) and over 1 MB (`policy.limits`).
-    The install is named only when the files that are named do not account for its growth.
+    The install is named only when the files that are named do not account for its growth. A
+    matrix, and a baseline that is renewed in place, also measure from an older reference, so that
+    small steps cannot add up.
     """
-    old, new = _baseline(case), case.install
+    old = _baseline(case)
+    pairs = paired(old.files, case.install.files)
+    yield from _growth_since(case, old, pairs, "")
+    if reference := case.reference:
+        files = [File(path=path, bytes=size) for path, size in reference.sizes.items()]
+        first = old.model_copy(update={"files": files})
+        since = f" since {reference.label}"
+        yield from _growth_since(case, first, paired(files, case.install.files), since)
+    _check_was_read(old)
+    if not any(before and after and before.kind != "other" for before, after in pairs):
+        raise UnknownError("none of the baseline's binaries is among these files")
+
+
+def _growth_since(case: Case, old: Install, pairs: list[Pair], since: str) -> Iterator[Fault]:
+    new = case.install
     percent = parse_percent(case.policy.max_growth or _MAX_GROWTH)
     least = case.limit("size-regression", _LEAST_BYTES)
 
     def is_too_much(before: int, growth: int) -> bool:
         return growth > max(least, before * percent / 100)
 
-    pairs, named = paired(old.files, new.files), 0
+    named = 0
     for before, after in pairs:
         if before and after and is_too_much(before.bytes, after.bytes - before.bytes):
             named += 0 if after.hard_link_to else after.bytes - before.bytes
-            why = causes(before, after, old.identity, new.identity)
-            told = [f"Grew {_growth(before.bytes, after.bytes)}.", *map(str, why)]
+            why = causes(before, after, old.identity, new.identity) if before.sections else []
+            told = [f"Grew {_growth(before.bytes, after.bytes)}{since}.", *map(str, why)]
             yield Fault(after.path, "size", " ".join(told), bytes=after.bytes)
     was, now = install_bytes(old.files), install_bytes(new.files)
     # A lone library says nothing of the install that it came from.
     if len(old.files) > 1 and is_too_much(was, now - was - named):
-        message = f"The install grew {_growth(was, now)}."
+        message = f"The install grew {_growth(was, now)}{since}."
         if added := [after for before, after in pairs if after and not before]:
             added.sort(key=lambda file: -file.bytes)
             message += f" New: {some_of([f'{f.path} ({format_size(f.bytes)})' for f in added])}."
@@ -75,8 +109,9 @@ def _growth(before: int, after: int) -> str:
 @rule(
     "abi-break",
     "error",
-    remedy="Build what was left out (mpich.fortran, mpich.romio), or ship this as a new ABI and "
-    "have its users relink.",
+    remedy="Build what was left out, or ship this as a new ABI and have its users relink.",
+    for_mpich="Look at mpich.fortran and mpich.romio.",
+    asked_by=_asked_by,
 )
 def abi_break(case: Case) -> Iterator[Fault]:
     """MPI exports are gone under the same SONAME.
@@ -85,12 +120,13 @@ def abi_break(case: Case) -> Iterator[Fault]:
     library that is gone counts too, unless libmpi has a new SONAME. MPIX extensions, and Fortran
     spellings whose usual form is still there, are warnings; MPICH's internal names are ignored.
     """
-    old, new = _by_soname(_baseline(case).files), _by_soname(case.install.files)
+    old, new = _by_soname(_baseline(case)), _by_soname(case.install)
     kept = sorted(old.keys() & new.keys())
     libmpi = {name for name, file in new.items() if file.is_core_library and "_abi" not in name}
     is_comparable = len(case.install.files) > 1 and old and libmpi <= old.keys()
     if not kept and not is_comparable:
-        raise NotApplicableError("no MPI library has a SONAME that the baseline's had")
+        _check_was_read(_baseline(case))
+        raise NotNeededError("no MPI library has a SONAME that the baseline's had")
     if is_comparable:
         present = {file.name for file in case.install.files} | {
             link.path.rpartition("/")[2] for link in case.install.links
@@ -110,11 +146,17 @@ def abi_break(case: Case) -> Iterator[Fault]:
                 yield Fault(new[soname].path, name, message, severity=severity)
     if unknown:
         raise UnknownError(f"the exports of {unknown[0]} are not on record")
+    _check_was_read(_baseline(case))
 
 
-def _by_soname(files: Sequence[File]) -> dict[str, File]:
-    libraries = (file for file in files if file.is_mpi_library and file.kind == "shared-library")
-    return {file.soname or file.name: file for file in libraries}
+def _by_soname(install: Install) -> dict[str, File]:
+    """The loader opens the link of that name, whichever library it leads to."""
+    shared = {file.path: file for file in install.files if file.kind == "shared-library"}
+    found = {file.soname or file.name: file for file in shared.values() if file.is_mpi_library}
+    for path, target in install.link_targets().items():
+        if (name := path.rpartition("/")[2]) in found and target in shared:
+            found[name] = shared[target]
+    return found
 
 
 def _kind_of_loss(name: str, offered: set[str]) -> str:

@@ -1,5 +1,6 @@
 """Rules about what benchmarks printed."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from auditor.formats.results.table import BYTES, PLACE, Row, Table
@@ -28,10 +29,12 @@ def benchmark_incomplete(results: Results) -> Iterator[Fault]:
     """A benchmark was cut short, skipped a size, or found wrong data.
 
     The rows that it did print look like any others, and must not be taken for a result. IMB has
-    finished only if it reaches MPI_Finalize. OSU prints no last line, so it is taken as finished
-    unless a row is cut or missing, an error follows the rows, or the baseline has larger sizes.
+    finished only if it reaches MPI_Finalize. OSU prints no last line: it has failed if a row is cut
+    or missing, an error follows the rows, or the baseline has larger sizes, and with no baseline
+    it is unknown unless it reaches the default largest size.
     """
-    for table in results.of_kind("benchmark or profile", *BENCHMARKS, "caliper"):
+    tables = results.of_kind("benchmark or profile", *BENCHMARKS, "caliper")
+    for table in tables:
         if not table.complete:
             told = " ".join(each.text for each in table.problems[:3])
             last = table.messages[-1].text if table.messages else ""
@@ -39,6 +42,13 @@ def benchmark_incomplete(results: Results) -> Iterator[Fault]:
             line = table.problems[0].line if table.problems else table.line
             yield Fault(
                 table.source, table.title, f"{table.title}: {told}", line=line, evidence=evidence
+            )
+    for table in tables:
+        usual = table.default_largest_size or 0
+        if table.complete and table.largest_size < usual and not results.earlier(table):
+            raise UnknownError(
+                f"{table.title} stops at {table.largest_size:,} bytes, not OSU's default of "
+                f"{usual:,}, and only a baseline can show whether it was meant to"
             )
 
 
@@ -53,44 +63,66 @@ def mark_shorter(results: Results) -> None:
                 )
 
 
+def _asks_for_a_comparison(results: Results) -> str | None:
+    if results.baseline:
+        return "the baseline"
+    return "the tolerance" if "--tolerance" in results.asked else None
+
+
 @rule(
     "benchmark-regression",
     "error",
     remedy="Repeat both runs on the same quiet nodes. If it holds, `mpiaudit diff` shows what "
     "changed in the build.",
     scope="evidence",
+    asked_by=_asks_for_a_comparison,
 )
 def benchmark_regression(results: Results) -> Iterator[Fault]:
     """A benchmark is slower than its baseline.
 
     Tables are matched by name, ranks and setting, and rows by size. The mean latency is compared,
-    or else the bandwidth. It speaks past the tolerance, which is 10% unless stated.
+    or else the bandwidth. It speaks past the tolerance, which is 10% unless stated. Each
+    of the baseline's tables must be matched in at least half of its rows.
     """
     tables = results.of_kind("benchmark", *BENCHMARKS)
     if not results.baseline:
         raise NotApplicableError("there is no baseline")
-    alone = []
+    alone, compared = [], Counter[int]()
     for table in tables:
         earlier = results.earlier(table)
         pairs = list(_pairs(table, earlier)) if earlier else []
-        if not pairs:
+        compared[id(earlier)] = max(compared[id(earlier)], len(pairs))
+        if not pairs and _figures(table):
             alone.append(table.title)
         for place, before, now in pairs:
             yield from _if_worse(table, place, before, now, results.tolerance)
-    if len(alone) == len(tables):
-        raise UnknownError(f"the baseline has no rows like those of {some_of(alone)}")
-    titles = {table.title for table in tables}
-    lost = [t.title for t in results.baseline if t.kind in BENCHMARKS and t.title not in titles]
-    if lost:
-        raise UnknownError(f"the baseline also has {some_of([f'`{each}`' for each in lost])}")
+    if not any(compared.values()):
+        titles = [table.title for table in tables]
+        raise UnknownError(f"the baseline has no rows like those of {some_of(alone or titles)}")
+    # A baseline may hold more repeats of a table than the run does.
+    titles = [table.title for table in results.baseline if compared[id(table)]]
+    _check_is_compared([t for t in results.baseline if t.kind in BENCHMARKS], set(titles), compared)
     if alone:
         raise PassedInPartError(f"the baseline lacks {count(len(alone), 'table')}")
 
 
+def _check_is_compared(baseline: list[Table], titles: set[str], compared: Counter[int]) -> None:
+    if lost := [f"`{t.title}`" for t in baseline if _figures(t) and t.title not in titles]:
+        raise UnknownError(f"the baseline also has {some_of(lost)}")
+    for table in baseline:
+        if 0 < 2 * (rows := compared[id(table)]) < (whole := len(_figures(table))):
+            raise UnknownError(f"only {rows} of the baseline's {whole} rows of {table.title} match")
+
+
+def _figures(table: Table) -> dict[str, float]:
+    """A figure of 0 cannot be compared with."""
+    figures = table.figures(table.latency or table.bandwidth or "")
+    return {_place(row): figure for row, figure in figures if figure > 0}
+
+
 def _pairs(table: Table, earlier: Table) -> Iterator[tuple[str, float, float]]:
-    key, old_key = (each.latency or each.bandwidth or "" for each in (table, earlier))
-    before = {_place(row): figure for row, figure in earlier.figures(old_key)}
-    for row, now in table.figures(key):
+    before = _figures(earlier) if bool(table.latency) == bool(earlier.latency) else {}
+    for row, now in table.figures(table.latency or table.bandwidth or ""):
         if (place := _place(row)) in before:
             yield place, before[place], now
 
@@ -103,7 +135,7 @@ def _place(row: Row) -> str:
 def _if_worse(table: Table, place: str, before: float, now: float, limit: float) -> Iterator[Fault]:
     what, unit = ("latency", "µs") if table.latency else ("bandwidth", "MB/s")
     loss = now - before if table.latency else before - now
-    if before > 0 and loss > max(before * limit / 100, _LAST_DIGIT):
+    if loss > max(before * limit / 100, _LAST_DIGIT):
         change = f"from {before:,.2f} to {now:,.2f} {unit} ({now / before - 1:+,.1%})"
         message = f"{table.title}: {what}{place} went {change}; the tolerance is {limit:g}%."
         yield Fault(table.source, f"{table.title}{place}", message, line=table.line)

@@ -46,7 +46,20 @@ def seen_at(
     )
 
 
-@rule("suspicious-link-flag", "warning", remedy="Take the flag out, and mend what it was hiding.")
+def _silent_log(case: Case) -> str | None:
+    """A log that was named and shows no command at all has had nothing checked."""
+    logs = case.install.logs
+    is_named = logs and not case.is_built_here and not case.install.spack_spec
+    is_silent = not any(log.compiles or log.links or log.configures for log in logs)
+    return "--build-log" if is_named and is_silent else None
+
+
+@rule(
+    "suspicious-link-flag",
+    "warning",
+    remedy="Take the flag out, and mend what it was hiding.",
+    asked_by=_silent_log,
+)
 def suspicious_link_flag(case: Case) -> Iterator[Fault]:
     """A link command has a flag that hides a fault or makes one.
 
@@ -78,8 +91,8 @@ def _suspicion(flag: str) -> tuple[str, str] | None:
 @rule(
     "flag-overridden",
     "warning",
-    remedy="Patch the makefile to put its flag before yours, or use its own setting for it "
-    "(for MPICH's -O, --enable-fast=O3).",
+    remedy="Patch the makefile to put its flag before yours, or use its own setting for it.",
+    for_mpich="MPICH takes its -O as --enable-fast=O3.",
 )
 def flag_overridden(case: Case) -> Iterator[Fault]:
     """The build put a flag after yours that undoes it.

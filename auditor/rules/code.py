@@ -27,8 +27,8 @@ _PROTECTIONS = {
 @rule(
     "exec-stack",
     "error",
-    remedy="Assemble with -Wa,--noexecstack, or link with -Wl,-z,noexecstack "
-    "(mpich.cflags, mpich.ldflags).",
+    remedy="Assemble with -Wa,--noexecstack, or link with -Wl,-z,noexecstack.",
+    for_mpich="In a variant, these go in mpich.cflags and mpich.ldflags.",
 )
 def exec_stack(case: Case) -> Iterator[Fault]:
     """A file asks for an executable stack.

@@ -8,14 +8,16 @@ from typing import Any
 from auditor.formats.flags import in_effect, last, native_flags
 from auditor.inventory.facts import File
 from auditor.inventory.flag_facts import Compilation
-from auditor.rules.compiled import MUCH, say_what_is_untold, shares
-from auditor.rules.registry import Case, Fault, rule
+from auditor.rules.build_log import seen_at
+from auditor.rules.compiled import MUCH, say_what_is_untold, shares, why_logs_fall_short
+from auditor.rules.registry import Case, Fault, policy_key, rule
 from auditor.rules.selection import code_files
 from auditor.spec.cpus import find_cpu, lacks, runs_on
 
 _NO_LEVEL, _NATIVE = "-O0", "-march=native"
 _OPTIMISES_ONLY_IF_ASKED = re.compile(r"GNU|.*clang version")
-_FAMILIES = {"x86_64": "x86_64", "aarch64": "aarch64", "ppc64": "ppc64le"}
+_NOT_A_CPU = ("cuda", "amdgpu", "bpf", "none")
+_HYDRA = " MPICH gives Hydra no -O unless CFLAGS has one."
 _HWCAPS = "glibc-hwcaps/"
 # Code that its library calls only after asking the processor.
 _DISPATCHED = re.compile(
@@ -63,7 +65,7 @@ def unoptimized(case: Case) -> Iterator[Fault]:
             evidence = found.evidence.replace(_NO_LEVEL, levels or "no -O", 1)
             if is_an_mpi and _is_a_tool(file):
                 message = "Is compiled without optimisation, but no rank runs it."
-                remedy = "Nothing need be done. MPICH gives Hydra no -O unless CFLAGS has one."
+                remedy = "Nothing need be done." + _HYDRA * case.is_mpich(file.path)
                 yield Fault(file.path, _NO_LEVEL, message, remedy, "note", evidence=evidence)
             elif found.share >= MUCH:
                 message = "Is compiled without optimisation, so it runs several times slower."
@@ -83,6 +85,8 @@ def _is_a_tool(file: File) -> bool:
     "warning",
     remedy="Name the oldest node's processor with -march, never native; UCX needs "
     "--disable-optimizations. If every node has this one, say so in policy.cpu.",
+    asked_by=policy_key("cpu"),
+    severity_if_asked="error",
 )
 def host_specific_isa(case: Case) -> Iterator[Fault]:
     """Code needs a newer processor than its users may have.
@@ -90,9 +94,16 @@ def host_specific_isa(case: Case) -> Iterator[Fault]:
     Older nodes stop with "Illegal instruction". The baseline is `policy.cpu`, Spack's target, or
     the profile's. gcc records `-march=native` as the build host's processor and all its features.
     A small part of a file, or one that is named for an instruction set or lies in `glibc-hwcaps`,
-    is taken to be chosen at run time.
+    is taken to be chosen at run time. Against `policy.cpu` it is an error, and so is a file for
+    another family of processors.
     """
+    asked = find_cpu(case.policy.cpu) if case.policy.cpu else None
     for file in code_files(case):
+        if asked and _is_for_another_family(file, asked.family.name):
+            message = f"Is for {file.cpu_family}, so it does not run on {asked.name}."
+            remedy = f"Build it for {asked.family.name}, or correct policy.cpu."
+            yield Fault(file.path, str(file.cpu_family), message, remedy)
+            continue
         oldest, is_stated = _oldest_cpu(case, file)
         users = f"a node with {oldest.name}" if oldest else "an older node"
         found = [
@@ -107,7 +118,28 @@ def host_specific_isa(case: Case) -> Iterator[Fault]:
         for flag, evidence in found:
             message = f"Is compiled with {flag}, so {users} can stop on an illegal instruction."
             yield Fault(file.path, flag, message, evidence=evidence)
-    say_what_is_untold(case)
+    if asked and not why_logs_fall_short(case):
+        yield from _logged_beyond(case, asked)
+    else:
+        say_what_is_untold(case, is_asked=bool(asked))
+
+
+def _is_for_another_family(file: File, family: str) -> bool:
+    if not file.machine or file.machine in _NOT_A_CPU:
+        return False
+    return family not in (("x86", "x86_64") if file.machine == "386" else (file.cpu_family,))
+
+
+def _logged_beyond(case: Case, oldest: Any) -> Iterator[Fault]:
+    """For the files that record no flags. A few commands are for code chosen at run time."""
+    for log in case.install.logs:
+        for flag, sighting in log.flags.items():
+            alone = Compilation(source="record", compiler="", flags=[flag])
+            found = _beyond(oldest, True, alone)
+            if found and (found == _NATIVE or sighting.commands >= MUCH * log.compiles):
+                users = f"a node with {oldest.name}"
+                message = f"Builds with {flag}, so {users} can stop on an illegal instruction."
+                yield seen_at(log, sighting, flag, message)
 
 
 def _oldest_cpu(case: Case, file: File) -> tuple[Any, bool]:
@@ -116,7 +148,7 @@ def _oldest_cpu(case: Case, file: File) -> tuple[Any, bool]:
         return None, False
     stated = [case.policy.cpu, *(p.cpu for p in case.install.packages if p.label == file.package)]
     for name in filter(None, (*stated, *case.profile.cpus)):
-        if (cpu := find_cpu(name)) and cpu.family.name == _FAMILIES.get(file.machine or ""):
+        if (cpu := find_cpu(name)) and cpu.family.name == file.cpu_family:
             return cpu, name in stated
     return None, False
 
@@ -168,7 +200,12 @@ def _unsafe_math(compilation: Compilation) -> str | None:
     return None if "-fno-fast-math" in flags else next((f for f in unsafe if f in flags), None)
 
 
-@rule("sanitizer", "error", remedy="Build without -fsanitize, and without MPICH's --enable-g=asan.")
+@rule(
+    "sanitizer",
+    "error",
+    remedy="Build without -fsanitize.",
+    for_mpich="MPICH's --enable-g=asan adds it.",
+)
 def sanitizer(case: Case) -> Iterator[Fault]:
     """Code was built with a sanitizer.
 

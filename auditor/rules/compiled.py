@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from auditor.formats.flags import family, last, spelled
-from auditor.inventory.facts import File, Identity, Install
+from auditor.inventory.facts import File, Identity, Install, is_core_library_name
 from auditor.inventory.flag_facts import Compilation
 from auditor.rules.registry import Case, PassedInPartError, UnknownError
 from auditor.rules.selection import code_files
-from auditor.units import count
+from auditor.units import count, some_of
 
 MUCH = 1 / 3
 """Less of a file than this is usually a few sources with flags of their own, on purpose."""
@@ -71,19 +71,49 @@ def shares(case: Case, file: File, test: Test) -> Iterator[Share]:
         yield Share(flag, sum(share for share, _ in found), main)
 
 
-def say_what_is_untold(case: Case, tells: Callable[[Compilation], object] = bool) -> None:
-    """Ends a rule that needs flags. libmpi speaks for an install that has one."""
+def say_what_is_untold(
+    case: Case, tells: Callable[[Compilation], object] = bool, *, is_asked: bool = False
+) -> None:
+    """Ends a rule that needs flags.
+
+    libmpi speaks for an install that has one, but a check that the user asked for also needs the
+    flags of most of the libraries' code.
+    """
     files = code_files(case)
-    untold = [
-        file
+    untold = {
+        file.path: file
         for file in files
         if sum(share for each, share in weighted(case.install, file) if tells(each)) < 0.5
-    ]
+    }
     main = [file for file in files if file.is_core_library] or files
-    if {file.path for file in main} <= {file.path for file in untold}:
-        raise UnknownError("no flags are recorded")
+    hint = "; give the whole build log with --build-log" if is_asked else ""
+    if all(file.path in untold for file in main):
+        raise UnknownError(f"no flags are recorded{hint}")
+    libraries = [file for file in files if file.kind != "program"] or files
+    # libmpi's archive and its ABI twin are compiled as libmpi is.
+    lacking = [file for file in libraries if file.path in untold and not file.is_core_library]
+    if is_asked and lacking and _code_bytes(lacking) >= MUCH * _code_bytes(libraries):
+        raise UnknownError(f"no flags are recorded in {some_of([f.path for f in lacking])}{hint}")
     if untold:
         raise PassedInPartError(f"no flags are recorded in {count(len(untold), 'file')}")
+
+
+def _code_bytes(files: list[File]) -> int:
+    return sum(n for file in files for name, n in file.sections.items() if name.startswith(".text"))
+
+
+def why_logs_fall_short(case: Case, *, for_linker: bool = False) -> str | None:
+    """None if the build logs show the commands that made this install."""
+    logs = [log for log in case.install.logs if not log.is_config_log]
+    if not any(log.links if for_linker else log.compiles for log in logs):
+        return f"the log shows no {'link' if for_linker else 'compile'} command; build with V=1"
+    if cut := next((log.path for log in logs if log.is_cut_short), None):
+        return f"{cut} is cut short"
+    libraries = [file for file in case.install.files if file.is_core_library and file.is_linked]
+    is_linked = any(is_core_library_name(name) for log in logs for name in log.outputs)
+    if libraries and not is_linked and not case.is_built_here:
+        return f"the log ends before it links {libraries[0].name}"
+    return None
 
 
 def _recorded(identity: Identity, file: File) -> Iterator[Compilation]:

@@ -18,6 +18,7 @@ _PACKAGES = re.compile(
     r"cuda|hip|rocm|[nr]ccl|gdrcopy|ucc|fabric|psm2?|verbs|rdmacm|hcoll|xpmem|knem|pmix?|slurm"
     r"|hwloc|numa|lustre|gpfs|daos|hdf5"
 )
+_YAKSAS_OPTION = re.compile(r"--(with|enable|disable)-(cuda|hip|ze)-(sm|p2p|native|revision-id)")
 _GPU_RUNTIMES = {"hip": ("rocm", "libamdhip64"), "cuda": ("cuda", "libcuda")}
 
 
@@ -26,6 +27,8 @@ class _Given(NamedTuple):
     path: str
     line: int | None
     evidence: str
+    may_be_a_modules: bool = False
+    """MPICH's own script warns of the options that it hands on to yaksa, Hydra and the rest."""
 
     @property
     def name(self) -> str:
@@ -44,10 +47,10 @@ class _Given(NamedTuple):
 def configure_option_ignored(case: Case) -> Iterator[Fault]:
     """A configure option did nothing.
 
-    MPICH turns option checking off, so its log does not tell. `build` holds the variant's
-    `configure_args` against every configure script that ran. `audit` knows the usual traps, such as
-    `--with-rocm`, and reads other projects' "unrecognized options". It is an error when what the
-    option asked for is absent from the bytes, and otherwise a note.
+    MPICH hands options on to its modules' scripts, so its log does not tell. `build` holds the
+    variant's `configure_args` against every configure script that ran. `audit` knows the usual
+    traps, such as `--with-rocm`, and reads other projects' "unrecognized options". It is an error
+    when what the option asked for is absent from the bytes, and otherwise a note.
     """
     install, reported = case.install, set()
     for given in _mpich_options(install):
@@ -57,9 +60,10 @@ def configure_option_ignored(case: Case) -> Iterator[Fault]:
             is_absent = _is_absent(install, trap.get("feature", ""), given.value)
             yield _fault(given, trap["why"], trap["remedy"], is_absent=is_absent)
     for given in _unknown_options(case):
-        if given.name not in reported and not _BOILERPLATE.fullmatch(given.name):
+        is_absent = given.value != "no" and _lacks_package(install, given)
+        is_new = given.name not in reported and not _BOILERPLATE.fullmatch(given.name)
+        if is_new and (is_absent or not given.may_be_a_modules):
             reported.add(given.name)
-            is_absent = given.value != "no" and _lacks_package(install, given)
             yield _fault(
                 given, "is known to no configure script that ran", None, is_absent=is_absent
             )
@@ -107,12 +111,17 @@ def _unknown_options(case: Case) -> Iterator[_Given]:
         )
         path, line = next(lines, (".", None))
         yield _Given(option, path, line, f"{option} in configure_args")
-    for log in install.logs:
+    # For our own build, every script that ran has been read.
+    for log in install.logs if not case.is_built_here else ():
+        projects = {each.project for each in log.configures}
+        is_mpich = "mpich" in projects or install.identity.implementation == "mpich"
         written = {
             word.partition("=")[0]: word for each in log.configures for word in each.arguments
         }
         for name, line in log.unrecognized.items():
-            yield _Given(written.get(name, name), log.path, line, "configure: unrecognized options")
+            if not _YAKSAS_OPTION.fullmatch(name):
+                evidence = "configure: unrecognized options"
+                yield _Given(written.get(name, name), log.path, line, evidence, is_mpich)
 
 
 def _mpi_libraries(install: Install) -> list[File]:

@@ -17,8 +17,8 @@
   remedy: "Use --with-hwloc=PATH (mpich.hwloc: true)."
   feature: system-hwloc
 --with-yaksa-depth:
-  why: is an option of autogen.sh, not of configure
-  remedy: Give it to autogen.sh (mpich.yaksa_depth).
+  why: is no option of configure
+  remedy: From MPICH 4.1, run ./autogen.sh -yaksa-depth=N before configure (mpich.yaksa_depth).
   feature: yaksa-depth
 --without-yaksa:
   why: does not choose the datatype engine

@@ -1,22 +1,116 @@
 """Which stored code a GPU can run, by its vendor's rules."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
-from auditor.inventory.facts import GpuCode
+from auditor.inventory.facts import File, GpuCode, GpuContainers, GpuTarget, backend_of_kind
 
 _NVIDIA = re.compile(r"[a-z]+_(\d+)(\d)([af]?)")
+TEGRA = ("sm_32", "sm_53", "sm_62", "sm_72", "sm_87", "sm_101", "sm_110")
+"""NVIDIA's Arm boards, which share machine code with no other GPU."""
+COMPILED_AT_START = ("ptx", "spirv")
 # From LLVM's AMDGPU guide.
 _GENERIC_TARGETS = {
     "gfx9-generic": r"gfx90[02469c]",
     "gfx9-4-generic": r"gfx94[0-2]|gfx950",
     "gfx10-1-generic": r"gfx101.",
     "gfx10-3-generic": r"gfx103.",
-    "gfx11-generic": r"gfx11..",
+    "gfx11-generic": r"gfx11[05].",
+    "gfx11-7-generic": r"gfx117.",
     "gfx12-generic": r"gfx120.",
+    "gfx12-5-generic": r"gfx125.",
+    "gfx13-generic": r"gfx131.",
 }
+_Code = TypeVar("_Code", GpuCode, GpuTarget)
 
 
-def serving(asked: str, stored: list[GpuCode]) -> list[GpuCode]:
+@dataclass(frozen=True)
+class Coverage:
+    """How the containers that do a file's work serve one GPU."""
+
+    served: int
+    containers: int
+    lacking: int
+    """Those that it would need. One for a single GPU or family is an optional fast path."""
+    runs: bool
+    is_compiled_at_start: bool
+    code: list[GpuTarget]
+
+
+def coverage(file: File, arch: str) -> Coverage:
+    """Any datatype may need any of yaksa's containers. Other libraries choose among theirs."""
+    groups = working_containers(file, "cuda" if _NVIDIA.fullmatch(arch) else "rocm")
+    is_yaksa = any(group.component == "yaksa" for group in groups)
+    needed = groups if is_yaksa else list(filter(_is_general, groups)) or groups
+    usable = {id(g): serving(arch, [t for t in g.targets if not t.is_damaged]) for g in groups}
+    lacking = sum(group.containers for group in needed if not usable[id(group)])
+    has_most = 2 * lacking < sum(group.containers for group in needed)
+    ready = {
+        key: [t for t in code if t.kind not in COMPILED_AT_START] for key, code in usable.items()
+    }
+    return Coverage(
+        served=sum(group.containers for group in groups if usable[id(group)]),
+        containers=sum(group.containers for group in groups),
+        lacking=lacking,
+        runs=has_most and not (is_yaksa and lacking),
+        is_compiled_at_start=any(usable[id(group)] and not ready[id(group)] for group in needed),
+        code=[target for key, code in usable.items() for target in ready[key] or code],
+    )
+
+
+def _is_general(group: GpuContainers) -> bool:
+    return not all(re.fullmatch(r"[a-z]+_\d+[af]", target.arch) for target in group.targets)
+
+
+def working_containers(file: File, backend: str | None = None) -> list[GpuContainers]:
+    """Those that do the file's work: yaksa's if it has any, and never MPL's helper kernels.
+
+    From MPICH 4.1 the helpers are compiled for nvcc's default target, whatever was configured.
+    """
+    groups = file.gpu_containers or _as_one_container(file)
+    groups = [g for g in groups if backend in (None, backend_of_kind(g.targets[0].kind))]
+    if any(group.component == "yaksa" for group in groups):
+        # One that cannot be decoded does not show whose it is.
+        return [g for g in groups if g.component == "yaksa" or all(t.is_damaged for t in g.targets)]
+    return [group for group in groups if group.component != "mpich"]
+
+
+def _as_one_container(file: File) -> list[GpuContainers]:
+    """For a forecast's file, which has only totals."""
+    targets = [
+        GpuTarget(arch=code.arch, kind=code.kind, images=code.images, bytes=code.bytes)
+        for code in file.gpu
+        if code.unpacked_bytes
+    ]
+    return [GpuContainers(section="", component=None, containers=1, targets=targets)] * bool(
+        targets
+    )
+
+
+def working_code(file: File) -> list[GpuCode]:
+    """The file's rows of GPU code, without the containers that do not do its work."""
+    working = set(map(id, working_containers(file)))
+    images, sizes = Counter[tuple[str, str, str]](), Counter[tuple[str, str, str]]()
+    for group in (group for group in file.gpu_containers if id(group) not in working):
+        for target in group.targets:
+            images[group.section, target.kind, target.arch] += target.images
+            sizes[group.section, target.kind, target.arch] += target.bytes
+    rows = []
+    for code in file.gpu:
+        key = code.section, code.kind, code.arch
+        if left := code.images - images[key]:
+            size = code.bytes - sizes[key]
+            plain = min(code.uncompressed_bytes or 0, size)
+            rows.append(
+                code.model_copy(update={"images": left, "bytes": size, "uncompressed_bytes": plain})
+            )
+    return rows
+
+
+def serving(asked: str, stored: Sequence[_Code]) -> list[_Code]:
     """The code that a GPU would pick: the nearest of each kind that it can run."""
     distances = [(code, _distance(asked, code)) for code in stored]
     usable = [(code, distance) for code, distance in distances if distance is not None]
@@ -31,8 +125,10 @@ def cubin_runs_on(target: str, gpu: str) -> bool:
     return _nvidia_distance(gpu, target, "cubin") is not None
 
 
-def _distance(asked: str, code: GpuCode) -> int | None:
+def _distance(asked: str, code: GpuCode | GpuTarget) -> int | None:
     """0 for code made for this GPU, more the further off it is, and None if it cannot run."""
+    if code.kind == "spirv":
+        return None if _NVIDIA.fullmatch(asked) else 0
     if code.kind == "amdgpu":
         return _amd_distance(asked, code.arch)
     return _nvidia_distance(asked, code.arch, code.kind)
@@ -45,7 +141,9 @@ def _nvidia_distance(asked: str, target: str, kind: str) -> int | None:
     gap = int(wanted[1] + wanted[2]) - int(held[1] + held[2])
     # Plain PTX compiles for any later GPU. A cubin, or `f` PTX, stays within its major version.
     crosses_majors = kind == "ptx" and not held[3]
-    if gap < 0 or (held[3] == "a" and gap) or (wanted[1] != held[1] and not crosses_majors):
+    is_tegra = any(f"sm_{each[1]}{each[2]}" in TEGRA for each in (wanted, held))
+    is_bound = held[3] == "a" or (is_tegra and not crosses_majors)
+    if gap < 0 or (is_bound and gap) or (wanted[1] != held[1] and not crosses_majors):
         return None
     return 2 * gap + (wanted[3] != held[3])
 

@@ -1,13 +1,21 @@
 """Rules that hold the GPU code in the bytes against what was asked for."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from auditor.formats.elf import HEADERS, UNCLAIMED
-from auditor.inventory.facts import File, GpuCode
-from auditor.rules.coverage import serving
-from auditor.rules.registry import Case, Fault, NotApplicableError, UnknownError, rule
+from auditor.inventory.facts import File
+from auditor.rules.coverage import coverage, serving, working_containers
+from auditor.rules.libraries import is_known_plugin
+from auditor.rules.registry import (
+    Case,
+    Fault,
+    NotApplicableError,
+    NotNeededError,
+    UnknownError,
+    rule,
+)
 from auditor.rules.selection import code_files, plan_for
 from auditor.spec.gpus import MPICH_NAMES, VENDOR_NAMES, archs_option
 from auditor.units import format_size
@@ -15,14 +23,15 @@ from auditor.units import format_size
 _GPU_LIBRARY = re.compile(
     r"lib(cuda|cudart|nvidia-ml|XNVCtrl|nccl|amdhip64|hsa-runtime64|rocm_smi64|rccl|ze_loader)[.-]"
 )
-
-
-@dataclass(frozen=True)
-class _Holder:
-    """A library that should hold the kernels, and those that it or its libyaksa holds."""
-
-    file: File
-    code: list[GpuCode]
+_GPU_RUNTIME = {
+    "cuda": re.compile(r"libcuda(rt)?[.-]"),
+    "rocm": re.compile(r"lib(amdhip64|hsa-runtime64)[.-]"),
+}
+_GPU_PLUGIN = {
+    "cuda": re.compile(r"(accelerator|common|coll|uct)_cuda|smcuda"),
+    "rocm": re.compile(r"(accelerator|uct)_rocm"),
+}
+_OF_OPEN_MPI, _OF_UCX = re.compile(r"libmpi|libopen-pal|(lib)?mca_"), re.compile(r"libuc[mpst]")
 
 
 def asked_backend(case: Case) -> str:
@@ -30,8 +39,7 @@ def asked_backend(case: Case) -> str:
     backend: str | None = case.variant.asked_backend if case.variant else None
     configure = case.install.identity.configure or ""
     for name, option in MPICH_NAMES.items():
-        uses = re.findall(rf"--(with|without)-{option}(?:=['\"]?([^\s'\"]*))?(?![\w-])", configure)
-        if backend is None and uses and uses[-1][0] == "with" and uses[-1][1] != "no":
+        if backend is None and _is_configured_with(configure, option):
             backend = name
     is_open_mpi = case.install.identity.implementation == "openmpi"
     is_bare = any(file.is_core_library and not file.gpu for file in case.install.files)
@@ -42,16 +50,59 @@ def asked_backend(case: Case) -> str:
     return str(backend)
 
 
-def _holders(case: Case, backend: str) -> list[_Holder]:
+def _is_configured_with(configure: str, package: str) -> bool | None:
+    """None if the line does not name the package."""
+    uses = re.findall(rf"--(with|without)-{package}(?:=['\"]?([^\s'\"]*))?(?![\w-])", configure)
+    return (uses[-1][0] == "with" and uses[-1][1] != "no") if uses else None
+
+
+def _asks_for_a_gpu(case: Case) -> str | None:
+    variant = case.variant
+    if not variant or variant.asked_backend in (None, "none"):
+        return None
+    return "gpu.archs" if variant.gpu.archs else "gpu.backend"
+
+
+def _needs_no_device_code(case: Case) -> bool:
+    """Open MPI and UCX use a GPU through its runtime's own functions."""
+    files = case.install.files
+    has_ucx = any(file.name.startswith("libucp") for file in files)
+    is_ucx_alone = has_ucx and not any(file.is_core_library for file in files)
+    return case.install.identity.implementation == "openmpi" or is_ucx_alone
+
+
+def _gpu_support_missing(case: Case, backend: str) -> Iterator[Fault]:
+    """For Open MPI or UCX, by its plugins, the libraries that it needs and its configure line."""
+    install, vendor = case.install, VENDOR_NAMES[backend]
+    linked = [file for file in install.files if file.is_linked]
+    is_open_mpi = install.identity.implementation == "openmpi"
+    own = [file for file in linked if (_OF_OPEN_MPI if is_open_mpi else _OF_UCX).match(file.name)]
+    has_support = any(
+        _GPU_PLUGIN[backend].search(file.name) or any(map(_GPU_RUNTIME[backend].match, file.needed))
+        for file in own
+    )
+    is_configured = _is_configured_with(install.identity.configure or "", backend)
+    if has_support and is_configured is not False:
+        return
+    project = "Open MPI" if is_open_mpi else "UCX"
+    has_plugins = any(map(is_known_plugin, own))
+    if is_configured is False:
+        why = f"was configured without {vendor}"
+    elif has_plugins or (install.identity.configure and not is_configured):
+        why = f"has no {vendor} plugin, and links no {vendor} library"
+    else:
+        raise UnknownError(
+            f"{project} holds no device code, and its plugins are not among these files"
+        )
+    main = max(own or linked or install.files, key=lambda file: (file.is_core_library, file.bytes))
+    message = f"{vendor} was asked for, but this {project} {why}."
+    yield Fault(main.path, backend, message, f"Configure {project} with --with-{backend}=PATH.")
+
+
+def _holders(case: Case, backend: str) -> list[File]:
+    """The libraries that should hold the kernels."""
     files = case.install.files
     cores = [file for file in files if file.is_core_library]
-    is_ucx_alone = not cores and any(file.name.startswith("libucp") for file in files)
-    if case.install.identity.implementation == "openmpi" or is_ucx_alone:
-        raise UnknownError("Open MPI and UCX can use a GPU without holding device code")
-
-    def code_in(file: File) -> list[GpuCode]:
-        return [code for code in file.gpu if code.backend == backend]
-
     if not cores:
         # A library of another name may stand in for libmpi; a launcher or a binding may not.
         others = [
@@ -61,79 +112,105 @@ def _holders(case: Case, backend: str) -> list[_Holder]:
         ]
         if not others:
             raise UnknownError("libmpi is not among these files")
-        largest = max(others, key=lambda file: (bool(code_in(file)), file.bytes))
-        return [_Holder(largest, code_in(largest))]
+        return [max(others, key=lambda f: (bool(working_containers(f, backend)), f.bytes))]
     yaksas = [file for file in files if file.is_mpi_library and file.name.startswith("libyaksa")]
-    holders = []
+    holders: list[File] = []
     for core in cores:
         needs_yaksa = any(name.startswith("libyaksa") for name in core.needed)
         engines = [core]
         if needs_yaksa and not yaksas:
             raise UnknownError("the kernels would be in libyaksa, which is not among these files")
-        if needs_yaksa or (core.kind == "archive" and yaksas and not core.gpu):
+        if needs_yaksa or (core.kind == "archive" and yaksas and not working_containers(core)):
             engines = yaksas
-        holders += [_Holder(file, code_in(file)) for file in engines if _shows_sections(file)]
+        holders += filter(_shows_sections, engines)
     if not holders:
         raise UnknownError("the sections of the MPI library could not be read")
-    return list({holder.file.path: holder for holder in holders}.values())
+    return list({holder.path: holder for holder in holders}.values())
 
 
 def _shows_sections(file: File) -> bool:
     return not file.error and not set(file.sections) <= {HEADERS, UNCLAIMED}
 
 
-def _asked_archs(case: Case) -> tuple[list[str], list[_Holder], str]:
-    """The architectures, the libraries that have GPU code at all, and the configure option."""
+def _asked_archs(case: Case) -> tuple[list[str], list[File], str]:
+    """The architectures, the libraries that have GPU code at all, and the backend."""
     if not case.variant or not case.variant.gpu.archs:
         raise NotApplicableError("no architectures were asked for")
     backend = asked_backend(case)
-    holders = [holder for holder in _holders(case, backend) if holder.code]
+    if _needs_no_device_code(case):
+        raise NotNeededError("Open MPI and UCX use a GPU without device code of their own")
+    holders = [file for file in _holders(case, backend) if working_containers(file, backend)]
     if not holders:
-        raise NotApplicableError("there is no GPU code at all")
-    archs = case.variant.gpu.archs
-    return archs, holders, archs_option(backend, archs)
+        raise NotNeededError("there is no GPU code at all")
+    return case.variant.gpu.archs, holders, backend
 
 
 @rule(
     "gpu-code-missing",
     "error",
-    remedy="Configure MPICH with --with-cuda=PATH or --with-hip=PATH, and use yaksa.",
+    remedy="Build it with the GPU turned on: for MPICH, --with-cuda=PATH or --with-hip=PATH.",
+    asked_by=_asks_for_a_gpu,
 )
 def gpu_code_missing(case: Case) -> Iterator[Fault]:
     """A GPU build holds no device code.
 
     MPICH's probe for HIP can fail without a word, and `--with-rocm` is UCX's option, not MPICH's.
-    The result is a small library that cannot pack GPU buffers. The variant says which GPU was
-    asked for; without one, the library's own configure line does.
+    The result is a small library that cannot pack GPU buffers; MPL's two helper kernels do not
+    count. Open MPI and UCX need no device code, but must have been built with the GPU's support.
+    The variant says which GPU was asked for; without one, the library's own configure line does.
     """
     backend = asked_backend(case)
+    if _needs_no_device_code(case):
+        yield from _gpu_support_missing(case, backend)
+        return
     vendor, option = VENDOR_NAMES[backend], MPICH_NAMES[backend]
     trap = " (--with-rocm is UCX's option)" if backend == "rocm" else ""
-    remedy = (
+    for_mpich = (
         f"Configure MPICH with --with-{option}=PATH{trap} and the yaksa datatype engine, as "
         f"gpu.backend: {backend} does. If it was, yaksa's config.log says why the probe failed."
     )
-    for holder in _holders(case, backend):
-        if not holder.code:
-            message = f"{vendor} was asked for, but there is no {vendor} device code in it."
-            yield Fault(holder.file.path, backend, message, remedy)
+    for file in _holders(case, backend):
+        if not working_containers(file, backend):
+            has_helpers = any(code.backend == backend for code in file.gpu)
+            what = "only MPL's helper kernels" if has_helpers else f"no {vendor} device code"
+            message = (
+                f"{vendor} was asked for, but there {'are' if has_helpers else 'is'} {what} in it."
+            )
+            remedy = for_mpich if case.is_mpich(file.path) else f"Build it with {vendor} turned on."
+            yield Fault(file.path, backend, message, remedy)
 
 
-@rule("gpu-arch-missing", "error", remedy="Rebuild with the architecture in gpu.archs.")
+@rule(
+    "gpu-arch-missing",
+    "error",
+    remedy="Rebuild with the architecture in gpu.archs.",
+    asked_by=lambda case: "gpu.archs" if case.variant and case.variant.gpu.archs else None,
+)
 def gpu_arch_missing(case: Case) -> Iterator[Fault]:
     """A GPU that was asked for has no code that it can run.
 
-    Its first kernel launch fails. A cubin also runs on later minor versions of its major (sm_80
-    on sm_86), and PTX on any later GPU. On AMD, the processor and any stated `xnack` or `sramecc`
-    setting must match.
+    A kernel launch fails. Each source file's kernels are in a container of their own, and every
+    one of yaksa's must have an image for the GPU. A cubin also runs on later minor versions of its
+    major (sm_80 on sm_86), and PTX on any later GPU. On AMD, the processor and any stated `xnack`
+    or `sramecc` setting must match.
     """
-    archs, holders, option = _asked_archs(case)
-    for holder in holders:
-        held = ", ".join(dict.fromkeys(code.arch for code in holder.code))
+    archs, holders, backend = _asked_archs(case)
+    doubts = []
+    for file in holders:
+        targets = [each for group in working_containers(file, backend) for each in group.targets]
+        held = ", ".join(dict.fromkeys(each.arch for each in targets if not each.is_damaged))
         for arch in archs:
-            if not serving(arch, holder.code):
-                message = f"Has no code that {arch} can run; it holds {held}."
-                yield Fault(holder.file.path, arch, message, _rebuild_for(archs, option))
+            found = coverage(file, arch)
+            share = f"in only {found.served:,} of its {found.containers:,} containers"
+            if found.runs:
+                doubts += [f"{file.name} has code for {arch} {share}"] * bool(found.lacking)
+                continue
+            message = f"Has no code that {arch} can run; it holds {held or 'none that decodes'}."
+            if found.served:
+                message = f"Has code that {arch} can run {share}."
+            yield Fault(file.path, arch, message, _rebuild_for(case, file, backend, archs))
+    if doubts:
+        raise UnknownError(f"{doubts[0]}, and may need the others")
 
 
 @rule("gpu-arch-surplus", "warning", remedy="Rebuild with only the architectures in gpu.archs.")
@@ -143,28 +220,41 @@ def gpu_arch_surplus(case: Case) -> Iterator[Fault]:
     Each architecture is one more copy of every kernel. Unless it is given a list, MPICH 4.0 and
     4.1 build ten, and later releases choose by the build host.
     """
-    archs, holders, option = _asked_archs(case)
-    for holder in holders:
-        used = {code.arch for arch in archs for code in serving(arch, holder.code)}
-        used |= {arch.replace("sm_", "lto_") for arch in archs}
-        for arch in dict.fromkeys(code.arch for code in holder.code if code.arch not in used):
-            size = format_size(sum(code.bytes for code in holder.code if code.arch == arch))
-            message = f"Holds {size} of code for {arch}, which was not asked for."
-            plan = plan_for(case, holder.file)
+    archs, holders, backend = _asked_archs(case)
+    for file in holders:
+        unused: Counter[str] = Counter()
+        used = {arch.replace("sm_", "lto_") for arch in archs}
+        for group in working_containers(file, backend):
+            used |= {target.arch for arch in archs for target in serving(arch, group.targets)}
+            for target in group.targets:
+                unused[target.arch] += target.bytes
+        for arch in (arch for arch in unused if arch not in used):
+            message = (
+                f"Holds {format_size(unused[arch])} of code for {arch}, which was not asked for."
+            )
+            plan = plan_for(case, file)
             is_planned = bool(plan and plan.has("fewer-archs"))
-            remedy = _rebuild_for(archs, option)
-            yield Fault(holder.file.path, arch, message, remedy, see_remedies=is_planned)
+            remedy = _rebuild_for(case, file, backend, archs)
+            yield Fault(file.path, arch, message, remedy, see_remedies=is_planned)
 
 
-def _rebuild_for(archs: list[str], option: str) -> str:
-    return f"Rebuild with {option}, as gpu.archs: [{', '.join(archs)}] does."
+def _rebuild_for(case: Case, file: File, backend: str, archs: list[str]) -> str:
+    if case.is_mpich(file.path):
+        option = archs_option(backend, archs)
+        return f"Rebuild with {option}, as gpu.archs: [{', '.join(archs)}] does."
+    if backend == "rocm":
+        return f"Rebuild it with hipcc's {' '.join(f'--offload-arch={arch}' for arch in archs)}."
+    flags = (f"-gencode arch={arch.replace('sm_', 'compute_')},code={arch}" for arch in archs)
+    return f"Rebuild it with nvcc's {' '.join(flags)}."
 
 
 @rule(
     "gpu-in-cpu-variant",
     "error",
-    remedy="Configure MPICH with --without-cuda --without-hip --without-ze, and use a UCX and an "
-    "hwloc built without GPU support. If the GPU is wanted, set gpu.backend.",
+    remedy="Build it and its dependencies without GPU support. If the GPU is wanted, set "
+    "gpu.backend.",
+    for_mpich="Configure MPICH with --without-cuda --without-hip --without-ze, and use a UCX and "
+    "an hwloc that know no GPU.",
 )
 def gpu_in_cpu_variant(case: Case) -> Iterator[Fault]:
     """A CPU variant holds device code or needs a GPU library.

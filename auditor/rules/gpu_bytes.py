@@ -11,9 +11,10 @@ from auditor.units import count, format_size
 _LEAST_TO_COMPRESS = 1_000_000
 # Code objects carry a little unwind data in a debug section, whatever the flags.
 _LEAST_DEBUG_SHARE = 0.05
+_FOR_MPICH = "Take -G out of nvcc's flags (gpu.flags, or NVCC_FLAGS)."
 _COMPRESS = {
-    "cuda": "Give nvcc -Xfatbin -compress-all (gpu.compress: true, or MPICH's NVCC_FLAGS).",
-    "rocm": "Give hipcc --offload-compress (gpu.compress: true), from ROCm 6.2.",
+    "cuda": "Give nvcc -Xfatbin -compress-all.",
+    "rocm": "Give hipcc --offload-compress, from ROCm 6.2.",
 }
 
 
@@ -21,7 +22,12 @@ def _gpu_files(case: Case) -> list[File]:
     return some(case, [file for file in case.install.files if file.gpu], "GPU code")
 
 
-@rule("gpu-code-uncompressed", "warning", remedy=" ".join(_COMPRESS.values()))
+@rule(
+    "gpu-code-uncompressed",
+    "warning",
+    remedy=" ".join(_COMPRESS.values()),
+    for_mpich="Set gpu.compress: true; MPICH takes nvcc's flags in NVCC_FLAGS.",
+)
 def gpu_code_uncompressed(case: Case) -> Iterator[Fault]:
     """Over 1 MB of GPU code is stored as it is.
 
@@ -47,11 +53,11 @@ def gpu_code_uncompressed(case: Case) -> Iterator[Fault]:
                 remedy = _COMPRESS[backend]
                 yield Fault(file.path, backend, message, remedy, None, is_planned, bytes=size)
             else:
-                remedy = "This ROCm cannot compress; 6.2 and later can (gpu.compress: true)."
+                remedy = "This ROCm cannot compress; 6.2 and later can."
                 yield Fault(file.path, backend, message, remedy, "note", bytes=size)
 
 
-@rule("gpu-debug-code", "warning", remedy="Take -G out of nvcc's flags (gpu.flags, or NVCC_FLAGS).")
+@rule("gpu-debug-code", "warning", remedy="Take -G out of nvcc's flags.")
 def gpu_debug_code(case: Case) -> Iterator[Fault]:
     """GPU code was compiled for debugging.
 
@@ -61,7 +67,8 @@ def gpu_debug_code(case: Case) -> Iterator[Fault]:
     """
     for file in _gpu_files(case):
         if images := sum(code.debug_images or 0 for code in file.gpu):
-            yield Fault(file.path, "-G", f"Has {count(images, 'GPU image')} compiled with -G.")
+            message = f"Has {count(images, 'GPU image')} compiled with -G."
+            yield Fault(file.path, "-G", message, _FOR_MPICH if case.is_mpich(file.path) else None)
         size = round(sum(code.bytes * (code.sample.debug_share or 0) for code in file.gpu))
         if size > file.gpu_bytes * _LEAST_DEBUG_SHARE:
             message = f"About {format_size(size)} of its GPU code is debug information."

@@ -16,7 +16,8 @@ _UCX_TRANSPORTS = re.compile(r"libuct(-[0-9a-f]{8})?\.so")
 @rule(
     "gpu-transport-missing",
     "warning",
-    remedy="Build UCX with --with-cuda=PATH or --with-rocm=PATH (ucx.provider: embedded).",
+    remedy="Build UCX with --with-cuda=PATH or --with-rocm=PATH.",
+    for_mpich="In a variant, ucx.provider: embedded does that.",
 )
 def gpu_transport_missing(case: Case) -> Iterator[Fault]:
     """A GPU build's UCX has no module for that GPU.
@@ -37,15 +38,16 @@ def gpu_transport_missing(case: Case) -> Iterator[Fault]:
     if install.files == hosts:
         raise UnknownError("UCX's modules would be in files beside this one")
     message = f"{VENDOR_NAMES[backend]} was asked for, but this UCX has no {module}.so."
-    remedy = f"Build UCX with --with-{backend}=PATH, as ucx.provider: embedded does."
+    remedy = f"Build UCX with --with-{backend}=PATH."
     yield Fault(hosts[0].path, backend, message, remedy)
 
 
 @rule(
     "gpu-driver-dependency",
     "note",
-    remedy="Give nodes without a GPU a CPU variant (gpu.backend: none). To link there, put the "
-    "toolkit's stubs folder on LIBRARY_PATH, and never in a run path.",
+    remedy="Give nodes without a GPU a build for CPUs. To link there, put the toolkit's stubs "
+    "folder on LIBRARY_PATH, and never in a run path.",
+    for_mpich="A variant for CPUs has gpu.backend: none.",
 )
 def gpu_driver_dependency(case: Case) -> Iterator[Fault]:
     """A library or program does not load without NVIDIA's driver.

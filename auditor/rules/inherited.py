@@ -22,6 +22,10 @@ _TAKE_OUT = {
     "MPICHLIB_LDFLAGS.",
     "libtool": "Delete the .la files.",
 }
+_TAKE_OUT_ELSEWHERE = _TAKE_OUT | {
+    "wrapper": "Take it out of the script, or keep the build from copying its own flags there.",
+    "pkg-config": "Take it out of the .pc file.",
+}
 
 
 def fault_at(
@@ -51,7 +55,8 @@ def wrapper_flag_leak(case: Case) -> Iterator[Fault]:
             if effect and flag.role == "flag" and not _is_the_wanted_tag(case, flag):
                 is_by_design = file.name.startswith("mpif77") and "-fallow-" in flag.text
                 message = f"Passes on {flag.text}, which {effect}."
-                remedy = _TAKE_OUT[str(file.wrapper)]
+                remedies = _TAKE_OUT if case.is_mpich(file.path) else _TAKE_OUT_ELSEWHERE
+                remedy = remedies[str(file.wrapper)]
                 yield fault_at(
                     file, flag, flag.text, message, remedy, "note" if is_by_design else None
                 )

@@ -7,7 +7,6 @@ from auditor.inventory.facts import File, Install
 from auditor.spec.variant import Policy, Variant
 
 MPI_LIBRARY_LIMIT = 200_000_000
-_LONGEST_CHAIN = 40
 
 
 def policy_of(variant: Variant | None) -> Policy:
@@ -26,10 +25,10 @@ class Limits:
         self._policy = policy_of(variant)
         self._own: dict[str, list[int]] = defaultdict(list)
         self.idle_patterns = []
-        links = {link.path: link.inside for link in install.links if link.inside}
+        links = install.link_targets() if self._policy.max_size_of else {}
         files = {file.path for file in install.files}
         for pattern, size in (self._policy.max_size_of or {}).items():
-            named = {_followed(p, links) for p in (*files, *links) if is_named_by(pattern, p)}
+            named = {links.get(p, p) for p in (*files, *links) if is_named_by(pattern, p)}
             for path in named & files:
                 self._own[path].append(size)
             if not named & files:
@@ -41,9 +40,3 @@ class Limits:
     def of(self, file: File) -> int | None:
         usual = self._policy.max_file_size or (MPI_LIBRARY_LIMIT if file.is_mpi_library else None)
         return min(self._own.get(file.path, ()), default=usual)
-
-
-def _followed(path: str, links: dict[str, str]) -> str:
-    for _ in range(_LONGEST_CHAIN):
-        path = links.get(path, path)
-    return path

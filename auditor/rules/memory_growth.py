@@ -70,6 +70,7 @@ def in_words(table: Table, fit: Fit) -> list[str]:
     "is MPICH's address table. libfabric also keeps a table for each NIC: try "
     "MPIR_CVAR_CH4_OFI_MAX_NICS=1.",
     scope="evidence",
+    asked_by=lambda results: "--nodes" if "--nodes" in results.asked else None,
 )
 def memory_growth(results: Results) -> Iterator[Fault]:
     """Memory grows with the number of nodes.

@@ -69,7 +69,12 @@ def _member(install: Install) -> _Member | None:
     return _Member(libraries[0], install.identity) if libraries else None
 
 
-@rule("heterogeneous", "error", remedy=_ONE_RELEASE)
+@rule(
+    "heterogeneous",
+    "error",
+    remedy=_ONE_RELEASE,
+    asked_by=lambda case: "--peer" if case.peers else None,
+)
 def heterogeneous(case: Case) -> Iterator[Fault]:
     """Installs that are to run as one job do not fit together.
 
@@ -88,7 +93,9 @@ def heterogeneous(case: Case) -> Iterator[Fault]:
             continue
         for what, told, remedy, severity in _differences(ours, theirs):
             message = f"Differs from {label} in {what}: {told}"
-            yield Fault(ours.library.path, f"{what} of {label}", message, remedy, severity)
+            value = re.split(r", |\. |\.$", told)[0]
+            subject = f"{what} of {label}"
+            yield Fault(ours.library.path, subject, message, remedy, severity, value=value)
         if not ours.name or not theirs.name:
             untold.append(f"{label if ours.name else 'this install'} does not tell its MPI")
         machines |= {str(each.library.machine) for each in (ours, theirs)}

@@ -11,6 +11,7 @@ from auditor.rules.registry import Fault, NotApplicableError, PassedInPartError,
     "error",
     remedy="Do not ship it. The measurement's log has each command and all that it printed.",
     scope="probes",
+    asked_by=lambda probes: "the measurement" if probes else None,
 )
 def probe_failed(probes: Sequence[Probe]) -> Iterator[Fault]:
     """A small MPI program did not compile, did not finish, or got wrong data.

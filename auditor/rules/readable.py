@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from auditor.rules.registry import Case, Fault, rule
 from auditor.spec.rule_ids import RuleId
+from auditor.units import count, some_of
 
 UNREADABLE: RuleId = "unreadable-file"
+NOT_ALL_READ = "not every file could be read"
 
 
 @rule(
@@ -22,3 +24,7 @@ def unreadable_file(case: Case) -> Iterator[Fault]:
     for file in case.install.files:
         if file.error:
             yield Fault(file.path, "file", f"Could not be read: {file.error}.")
+        elif damaged := file.damaged_gpu_code:
+            images = count(sum(each.images for each in damaged), "GPU image")
+            archs = some_of(list(dict.fromkeys(each.arch for each in damaged)))
+            yield Fault(file.path, "GPU code", f"{images} for {archs} could not be decoded.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
-from auditor.inventory.facts import Install
+from auditor.inventory.facts import Install, SizeReference
 from auditor.rules.limits import policy_of
 from auditor.rules.loader import Loader
 from auditor.rules.profiles import Profile, choose_profile
@@ -33,6 +33,9 @@ class Case:
     unknown_options: tuple[str, ...] = ()
     """Those that no configure script of the build knew."""
     baseline: Install | None = None
+    reference: SizeReference | None = None
+    is_built_here: bool = False
+    """mpiaudit built it, so its commands are on record."""
     peers: Mapping[str, Install] = field(default_factory=dict)
     """By label: the installs that are to run in one job with this one."""
 
@@ -47,6 +50,19 @@ class Case:
     @cached_property
     def loader(self) -> Loader:
         return Loader(self.install, self.policy.library_path or ())
+
+    @cached_property
+    def prefix_in_root(self) -> str:
+        """What the paths of the prefix's files start with, as in a tarball or a DESTDIR tree."""
+        inside = self.install.mapping.inside(self.install.location.prefix, "")
+        start = f"{inside}/" if inside not in (None, ".") else ""
+        return start if any(f.path.startswith(start) for f in self.install.files) else ""
+
+    def is_mpich(self, path: str) -> bool:
+        """Whether MPICH's configure options, and so a variant's keys, shape this file."""
+        implementation = self.install.identity.implementation
+        is_named_so = path.rpartition("/")[2].startswith(("libmpi", "mpi", "libyaksa"))
+        return implementation == "mpich" or (implementation is None and is_named_so)
 
     def limit(self, rule_id: RuleWithLimit, default: int) -> int:
         return (self.policy.limits or {}).get(rule_id, default)
@@ -68,6 +84,8 @@ class Fault:
     """What differs from place to place, so that the message can be the same in all."""
     bytes: int | None = None
     """The size at fault, which a waiver may cap."""
+    value: str | None = None
+    """What was found, where the subject does not say. A waiver excuses only that value."""
 
 
 class NoJudgementError(Exception):
@@ -77,7 +95,13 @@ class NoJudgementError(Exception):
 
 
 class NotApplicableError(NoJudgementError):
+    """There is nothing to check. If the user asked for the check, it is unknown."""
+
     status = "not-applicable"
+
+
+class NotNeededError(NotApplicableError):
+    """The fault cannot occur here, which also settles a check that the user asked for."""
 
 
 class UnknownError(NoJudgementError):
@@ -99,6 +123,8 @@ def judged_in_part(unjudged: int, files: int, reason: str) -> None:
 Scope = Literal["install", "waivers", "probes", "evidence"]
 """What a rule is given. For an install that is a Case."""
 Check = Callable[[Any], Iterator[Fault]]
+AskedBy = Callable[[Any], str | None]
+"""Given what the rule is given: the key or option with which the user asked for the check."""
 _Declared = TypeVar("_Declared", bound=Check)
 
 
@@ -109,8 +135,16 @@ class Rule:
     summary: str
     explanation: str
     remedy: str
+    for_mpich: str
+    """More of the remedy, which only a build of MPICH can follow."""
     check: Check
     scope: Scope
+    asked_by: AskedBy
+    severity_if_asked: Severity | None
+
+    @property
+    def full_remedy(self) -> str:
+        return f"{self.remedy} {self.for_mpich}".rstrip()
 
 
 RULES: dict[str, Rule] = {}
@@ -120,17 +154,43 @@ def rules_about(scope: Scope) -> list[str]:
     return [each.id for each in RULES.values() if each.scope == scope]
 
 
+def policy_key(*keys: str) -> AskedBy:
+    """For a rule that these keys of the policy ask for."""
+    return lambda case: next((f"policy.{key}" for key in keys if getattr(case.policy, key)), None)
+
+
 def rule(
-    rule_id: RuleId, severity: Severity, *, remedy: str, scope: Scope = "install"
+    rule_id: RuleId,
+    severity: Severity,
+    *,
+    remedy: str,
+    for_mpich: str = "",
+    scope: Scope = "install",
+    asked_by: AskedBy = lambda _: None,
+    severity_if_asked: Severity | None = None,
 ) -> Callable[[_Declared], _Declared]:
-    """The docstring's first line is the summary, and the rest the explanation."""
+    """The docstring's first line is the summary, and the rest the explanation.
+
+    A check that was asked for and cannot be made keeps the verdict from being a pass.
+    """
 
     def register(check: _Declared) -> _Declared:
         if rule_id in RULES:
             raise ValueError(f"rule {rule_id} is declared twice")
         summary, _, rest = inspect.cleandoc(check.__doc__ or "").partition("\n\n")
         explanation = " ".join(rest.split())
-        RULES[rule_id] = Rule(rule_id, severity, summary, explanation, remedy, check, scope)
+        RULES[rule_id] = Rule(
+            rule_id,
+            severity,
+            summary,
+            explanation,
+            remedy,
+            for_mpich,
+            check,
+            scope,
+            asked_by,
+            severity_if_asked,
+        )
         return check
 
     return register

@@ -7,23 +7,22 @@ from auditor.inventory.facts import File
 from auditor.inventory.location import normalised, starts_at_origin
 from auditor.rules import libraries
 from auditor.rules.folders import (
-    is_build_folder,
-    is_source_folder,
     is_stubs_folder,
     is_system_folder,
     is_unanchored,
 )
 from auditor.rules.inherited import fault_at
 from auditor.rules.loader import search_entries
-from auditor.rules.registry import Case, Fault, NotApplicableError, rule
+from auditor.rules.registry import Case, Fault, NotApplicableError, NotNeededError, policy_key, rule
 from auditor.rules.selection import linked_files
+from auditor.rules.stray_paths import why_stray
 
 _OTHER_TAG = {
     "RPATH": (
         "RUNPATH",
         "--enable-new-dtags",
         "LD_LIBRARY_PATH overrules it, and its libraries do not inherit it",
-        "Link with -Wl,--disable-new-dtags; for MPICH's wrappers, --with-wrapper-dl-type=rpath.",
+        "Link with -Wl,--disable-new-dtags.",
     ),
     "RUNPATH": (
         "RPATH",
@@ -32,12 +31,18 @@ _OTHER_TAG = {
         "Link with -Wl,--enable-new-dtags.",
     ),
 }
+_FOR_MPICHS_WRAPPERS = "Configure MPICH with --with-wrapper-dl-type=rpath."
 _PRIVATE_FOLDER = re.compile(r"(/usr)?/lib(32|64|exec)?/.+|/opt/.+")
 # Every node has these in a system folder, or gets them from its driver.
 _ON_EVERY_NODE = re.compile(r"lib(cuda|nvidia-ml|crypt|nsl)\.so")
 
 
-@rule("rpath-style", "warning", remedy="Link with the other tag, or set policy.rpath_style.")
+@rule(
+    "rpath-style",
+    "warning",
+    remedy="Link with the other tag, or set policy.rpath_style.",
+    asked_by=policy_key("rpath_style"),
+)
 def rpath_style(case: Case) -> Iterator[Fault]:
     """A file has RUNPATH where the profile wants RPATH, or the reverse.
 
@@ -46,7 +51,7 @@ def rpath_style(case: Case) -> Iterator[Fault]:
     """
     wanted = case.profile.rpath_style
     if wanted == "any":
-        raise NotApplicableError(f"the {case.profile.name} profile takes either tag")
+        raise NotNeededError(f"the {case.profile.name} profile takes either tag")
     other, linker_flag, effect, remedy = _OTHER_TAG[wanted]
     for file in case.install.files:
         if entries := search_entries(file, other):
@@ -55,7 +60,8 @@ def rpath_style(case: Case) -> Iterator[Fault]:
         for flag in file.wrapper_flags:
             if flag.text == f"-Wl,{linker_flag}" and wanted == "RPATH":
                 message = f"Gives users' programs {other} and not {wanted}: {effect}."
-                yield fault_at(file, flag, flag.text, message, remedy)
+                fix = _FOR_MPICHS_WRAPPERS if case.is_mpich(file.path) else remedy
+                yield fault_at(file, flag, flag.text, message, fix)
     # With no linked file this raises, so that a clean wrapper alone is no pass.
     linked_files(case)
 
@@ -72,16 +78,13 @@ def rpath_forbidden(case: Case) -> Iterator[Fault]:
     or `/opt`. A conda package or a wheel may search only its own environment, or it mixes in the
     host's libraries. An entry that another rule reports is not reported again.
     """
-    allowed, install = case.profile.run_paths, case.install
+    allowed = case.profile.run_paths
     if allowed == "any":
         raise NotApplicableError(f"the {case.profile.name} profile allows any run path")
     for file in linked_files(case):
         for entry in search_entries(file):
             is_reported = (
-                is_unanchored(entry)
-                or is_stubs_folder(entry)
-                or is_source_folder(install, entry, file.path)
-                or is_build_folder(install, case.build_dir, entry, file.path)
+                is_unanchored(entry) or is_stubs_folder(entry) or why_stray(case, file, entry)
             )
             why = (
                 _not_private(case, file, entry)

@@ -9,8 +9,6 @@ from auditor.formats.flags import run_paths
 from auditor.inventory.facts import File
 from auditor.rules.folders import (
     has_lost_origin,
-    is_build_folder,
-    is_source_folder,
     is_stubs_folder,
     is_system_folder,
     is_unanchored,
@@ -18,6 +16,7 @@ from auditor.rules.folders import (
 from auditor.rules.loader import search_entries
 from auditor.rules.registry import Case, Fault, rule
 from auditor.rules.selection import linked_files, some
+from auditor.rules.stray_paths import why_stray
 
 
 @dataclass(frozen=True)
@@ -69,13 +68,14 @@ def rpath_build_dir(case: Case) -> Iterator[Fault]:
     On users' machines the folder is missing, or whoever creates it decides which libraries get
     loaded. The install's own prefix is no build folder, wherever it is. The exception is a
     prefix that only the files name, that looks like a build folder, and that they have left, as in
-    a wheel; `--prefix` overrules that.
+    a wheel; `--prefix` overrules that. Any other folder must be accounted for: as a dependency's
+    that the configure line or `policy.library_path` names, as part of a software tree such as
+    `/opt`, or by a library that the file needs and the install lacks.
     """
     for file in linked_files(case):
         for entry in _own_entries(file):
-            is_scratch = is_build_folder(case.install, case.build_dir, entry.text, file.path)
-            if is_scratch or is_source_folder(case.install, entry.text, file.path):
-                yield entry.fault(f"{entry.text}, a build folder that users do not have")
+            if why := why_stray(case, file, entry.text):
+                yield entry.fault(f"{entry.text}, {why}")
 
 
 @rule(

@@ -8,9 +8,9 @@ from auditor.formats.flags import in_effect, native_flags, spelled
 from auditor.inventory.flag_facts import Compilation
 from auditor.rules import libraries
 from auditor.rules.build_log import seen_at
-from auditor.rules.compiled import MUCH, say_what_is_untold, shares
+from auditor.rules.compiled import MUCH, say_what_is_untold, shares, why_logs_fall_short
 from auditor.rules.inherited import fault_at
-from auditor.rules.registry import Case, Fault, NotApplicableError, UnknownError, rule
+from auditor.rules.registry import Case, Fault, NotApplicableError, UnknownError, policy_key, rule
 from auditor.rules.selection import linked_files
 
 # Compilers leave warnings, macros and linker flags out of what they record.
@@ -42,13 +42,16 @@ def _lacking(pattern: str, compilation: Compilation) -> str | None:
     return None if _used(pattern, compilation) else f"no {pattern}"
 
 
-def _logs_show(case: Case, pattern: str) -> bool:
-    is_for_the_linker = pattern.startswith(("-Wl,", "-l", "-L", "--"))
-    logs = [log for log in case.install.logs if not log.is_config_log]
-    return any(log.links if is_for_the_linker else log.compiles for log in logs)
+def _why_logs_miss(case: Case, pattern: str) -> str | None:
+    return why_logs_fall_short(case, for_linker=pattern.startswith(("-Wl,", "-l", "-L", "--")))
 
 
-@rule("forbidden-flag", "error", remedy="Build without it, or take it out of policy.forbid_flags.")
+@rule(
+    "forbidden-flag",
+    "error",
+    remedy="Build without it, or take it out of policy.forbid_flags.",
+    asked_by=policy_key("forbid_flags"),
+)
 def forbidden_flag(case: Case) -> Iterator[Fault]:
     """The build used a flag that the policy forbids.
 
@@ -78,6 +81,7 @@ def forbidden_flag(case: Case) -> Iterator[Fault]:
     "required-flag-missing",
     "error",
     remedy="Add it to the build, or take it out of policy.require_flags.",
+    asked_by=policy_key("require_flags"),
 )
 def required_flag_missing(case: Case) -> Iterator[Fault]:
     """The build lacks a flag that the policy requires.
@@ -93,7 +97,7 @@ def required_flag_missing(case: Case) -> Iterator[Fault]:
             for found in shares(case, file, partial(_lacking, pattern)):
                 if found.share >= MUCH:
                     yield Fault(file.path, pattern, message, evidence=found.evidence)
-        if _logs_show(case, pattern) and not any(
+        if not _why_logs_miss(case, pattern) and not any(
             _matching([pattern], list(log.flags)) for log in logs
         ):
             yield Fault(logs[0].path, pattern, message, evidence="in no command")
@@ -101,11 +105,12 @@ def required_flag_missing(case: Case) -> Iterator[Fault]:
 
 
 def _say_what_is_unseen(case: Case, patterns: Sequence[str]) -> None:
-    unseen = [pattern for pattern in patterns if not _logs_show(case, pattern)]
+    unseen = [pattern for pattern in patterns if _why_logs_miss(case, pattern)]
     if unrecorded := [pattern for pattern in unseen if not pattern.startswith(_RECORDED)]:
-        raise UnknownError(f"only a build log shows {', '.join(unrecorded)}")
+        why = f", and {_why_logs_miss(case, unrecorded[0])}" if case.install.logs else ""
+        raise UnknownError(f"only a build log shows {', '.join(unrecorded)}{why}")
     if unseen:
-        say_what_is_untold(case)
+        say_what_is_untold(case, is_asked=True)
 
 
 def _is_named(pattern: str, needed: str) -> bool:
@@ -121,6 +126,7 @@ def _is_named(pattern: str, needed: str) -> bool:
     "forbidden-library",
     "error",
     remedy="Turn off the feature that brings it in, or take it out of policy.forbid_libraries.",
+    asked_by=policy_key("forbid_libraries"),
 )
 def forbidden_library(case: Case) -> Iterator[Fault]:
     """A file needs a library that the policy forbids.
@@ -138,6 +144,7 @@ def forbidden_library(case: Case) -> Iterator[Fault]:
     "required-library-missing",
     "error",
     remedy="Turn on the feature that links it, or take it out of policy.require_libraries.",
+    asked_by=policy_key("require_libraries"),
 )
 def required_library_missing(case: Case) -> Iterator[Fault]:
     """Nothing needs a library that the policy requires.

@@ -1,14 +1,24 @@
 """Rules about size."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from auditor.inventory.facts import File
+from auditor.rules.coverage import working_code
 from auditor.rules.limits import Limits
-from auditor.rules.registry import Case, Fault, NotApplicableError, Severity, UnknownError, rule
+from auditor.rules.registry import (
+    Case,
+    Fault,
+    NotApplicableError,
+    Severity,
+    UnknownError,
+    policy_key,
+    rule,
+)
 from auditor.rules.remedies.cause import largest_section
 from auditor.rules.remedies.sizes import compiled_archs, shows_host_code
 from auditor.rules.selection import code_files, linked_files, plan_for, some
 from auditor.rules.surplus import install_bytes, static_twins, waste
+from auditor.spec.problems import closest
 from auditor.units import count, format_size
 
 _DOMINANT_BYTES = 30_000_000
@@ -26,7 +36,12 @@ def _or_raise(key: str) -> str:
     return f"If the size is intended, raise policy.{key}."
 
 
-@rule("oversized-file", "error", remedy=f"{_LEAVE_OUT} {_or_raise('max_file_size')}")
+@rule(
+    "oversized-file",
+    "error",
+    remedy=f"{_LEAVE_OUT} {_or_raise('max_file_size')}",
+    asked_by=policy_key("max_size_of", "max_file_size"),
+)
 def oversized_file(case: Case) -> Iterator[Fault]:
     """A file is larger than its limit.
 
@@ -38,30 +53,41 @@ def oversized_file(case: Case) -> Iterator[Fault]:
     twins = {file.path for file in static_twins(case.install) if file.is_mpi_library}
     limited = [file for file in case.install.files if limits.of(file)]
     oversized = [file for file in limited if file.bytes > (limits.of(file) or 0)]
-    if not oversized and (idle := ", ".join(limits.idle_patterns)):
-        raise UnknownError(f"no file here is named by {idle} in policy.max_size_of")
-    some(case, limited, "MPI library")
     for file in oversized:
         limit = format_size(limits.of(file) or 0)
         message = f"Is {format_size(file.bytes)}, over the limit of {limit}.{_bulk(file)}"
         plan = plan_for(case, file)
         edits = [plan.in_words()] if plan else []
         if file.path in twins:
-            edits = ["Build no static libraries (mpich.static: false, or --disable-static)."]
+            key = "mpich.static: false, or " * case.is_mpich(file.path)
+            edits = [f"Build no static libraries ({key}--disable-static)."]
         elif file.debug_bytes > file.bytes / 4:
             edits.append(f"Compile without -g, which takes {format_size(file.debug_bytes)}.")
         remedy = " ".join([*(edits or [_LEAVE_OUT]), _or_raise(limits.key_for(file))])
         yield Fault(file.path, "size", message, remedy, see_remedies=bool(plan), bytes=file.bytes)
+    if idle := limits.idle_patterns:
+        names = {
+            file.name.partition(".so")[0] + ".so" * (".so" in file.name)
+            for file in case.install.files
+        }
+        hint = f"; did you mean {near}" if (near := closest(idle[0], names)) else ""
+        raise UnknownError(f"no file here is named by {', '.join(idle)} in max_size_of{hint}")
+    some(case, limited, "MPI library")
 
 
 def _bulk(file: File) -> str:
     if file.gpu_bytes > file.bytes / 2:
-        archs = count(len(compiled_archs(file) or file.gpu), "architecture")
+        archs = count(len(compiled_archs(file) or working_code(file) or file.gpu), "architecture")
         return f" GPU code for {archs} takes {format_size(file.gpu_bytes)}."
     return f" {largest_section(file)}" if file.sections else ""
 
 
-@rule("oversized-component", "error", remedy=f"{_LEAVE_OUT} {_or_raise('max_component_size')}")
+@rule(
+    "oversized-component",
+    "error",
+    remedy=f"{_LEAVE_OUT} {_or_raise('max_component_size')}",
+    asked_by=policy_key("max_component_size"),
+)
 def oversized_component(case: Case) -> Iterator[Fault]:
     """A component is larger than its budget.
 
@@ -78,10 +104,17 @@ def oversized_component(case: Case) -> Iterator[Fault]:
                 remedy, is_planned = _shrinking(case, file, name)
                 remedy += f" {_or_raise('max_component_size')}"
                 faults.append(Fault(file.path, name, message, remedy, None, is_planned, bytes=size))
-    yield from faults or _unless_hidden(case, min(budgets.values()))
+    yield from faults
+    for name, limit in budgets.items():
+        _check_none_is_hidden(case, limit, name, {f.path for f in faults if f.subject == name})
 
 
-@rule("oversized-install", "error", remedy=f"{_LEAVE_OUT} {_or_raise('max_install_size')}")
+@rule(
+    "oversized-install",
+    "error",
+    remedy=f"{_LEAVE_OUT} {_or_raise('max_install_size')}",
+    asked_by=policy_key("max_install_size"),
+)
 def oversized_install(case: Case) -> Iterator[Fault]:
     """The install is larger than its budget.
 
@@ -125,13 +158,17 @@ def dominant_component(case: Case) -> Iterator[Fault]:
                 faults.append(
                     Fault(file.path, name, message, remedy, severity, is_planned, bytes=size)
                 )
-    yield from faults or _unless_hidden(case, least)
+    yield from faults
+    if not faults:
+        _check_none_is_hidden(case, least)
 
 
 def _shrinking(case: Case, file: File, component: str) -> tuple[str, bool]:
     """The remedy, and whether it is the plan."""
     if component != "yaksa":
         usual = "Look for -O0, coverage or sanitizer flags in its build."
+        if component in _OUTSIDE_COPIES and not case.is_mpich(file.path):
+            return f"Link a {component} that is built apart, or leave it out.", False
         return _OUTSIDE_COPIES.get(component, usual), False
     if plan := plan_for(case, file):
         return plan.in_words(), True
@@ -140,15 +177,18 @@ def _shrinking(case: Case, file: File, component: str) -> tuple[str, bool]:
     return "Generate yaksa's code to depth 2 (mpich.yaksa_depth: 2), for fewer gpu.archs.", False
 
 
-def _unless_hidden(case: Case, least: int) -> list[Fault]:
-    """No faults, unless a library without symbols is large enough to hide one."""
+def _check_none_is_hidden(
+    case: Case, least: int, component: str = "", reported: Collection[str] = ()
+) -> None:
+    """A library without symbols may be large enough to hide a component that is too large."""
     for file in case.install.files:
-        if file.is_mpi_library and file.is_thin_archive:
+        if file.path in reported or not (file.is_mpi_library or component in file.components):
+            continue
+        if file.is_thin_archive:
             raise UnknownError(f"{file.name} is a thin archive, whose members lie outside it")
-        could_hide = file.is_linked and file.bytes - file.gpu_bytes > least
-        if could_hide and file.is_mpi_library and not shows_host_code(file):
+        at_most = file.bytes - file.gpu_bytes + file.gpu_components.get(component, 0)
+        if file.is_linked and at_most > least and not shows_host_code(file):
             raise UnknownError(f"{file.name} has no symbols, and no archive or debug file is here")
-    return []
 
 
 @rule("near-2gib-limit", "error", remedy="Build for fewer GPUs, or compress the GPU code.")

@@ -17,7 +17,28 @@ class _Wish:
     """How to get it without mpiaudit."""
 
 
-@rule("spec-mismatch", "error", remedy="Rebuild as the variant says, or correct the variant.")
+def _untold(case: Case) -> list[str]:
+    wishes = _wishes(case.variant) if case.variant else ()
+    return [wish.key for wish in wishes if getattr(case.install.identity, wish.key) is None]
+
+
+def _stated_key(case: Case) -> str | None:
+    """A toolchain's defaults are not demands, and the commands of our own build are on record."""
+    if not case.variant or case.is_built_here:
+        return None
+    stated = {"device" if k == "netmod" else k for k in case.variant.mpich.model_fields_set}
+    untold = _untold(case)
+    keys = [wish.key for wish in _wishes(case.variant) if wish.key in stated]
+    keys = [key for key in keys if key in untold or not untold]
+    return f"mpich.{keys[0]}" if keys else None
+
+
+@rule(
+    "spec-mismatch",
+    "error",
+    remedy="Rebuild as the variant says, or correct the variant.",
+    asked_by=_stated_key,
+)
 def spec_mismatch(case: Case) -> Iterator[Fault]:
     """The library is not what the variant describes.
 
@@ -31,13 +52,14 @@ def spec_mismatch(case: Case) -> Iterator[Fault]:
     identity = case.install.identity
     if other := "Open MPI" if identity.implementation == "openmpi" else identity.derivative:
         message = f"Is {other}, but the variant describes MPICH."
-        yield Fault(identity.evidence["implementation"].path, "mpich", message)
+        yield Fault(identity.evidence["implementation"].path, "mpich", message, value=other)
         return
-    faults = [_fault(wish, identity) for wish in wishes if _differs(wish, identity)]
-    untold = [f"mpich.{wish.key}" for wish in wishes if getattr(identity, wish.key) is None]
-    if untold and not faults:
+    yield from (_fault(wish, identity) for wish in wishes if _differs(wish, identity))
+    # Another engine or device has no depth or VCIs to tell.
+    moot = {"yaksa_depth": identity.datatype_engine == "dataloop"}
+    moot["max_vcis"] = (identity.device or "").startswith("ch3")
+    if untold := [f"mpich.{key}" for key in _untold(case) if not moot.get(key)]:
         raise UnknownError(f"these files do not tell {', '.join(untold)}")
-    yield from faults
 
 
 def _wishes(variant: Variant) -> Iterator[_Wish]:
@@ -83,4 +105,5 @@ def _fault(wish: _Wish, identity: Identity) -> Fault:
     evidence, found = identity.evidence[wish.key], getattr(identity, wish.key)
     message = f"mpich.{wish.key} is {wish.value} in the variant, but {found} by {evidence.source}."
     remedy = f"Rebuild with {wish.how}, or correct mpich.{wish.key}."
-    return Fault(evidence.path, f"mpich.{wish.key}", message, remedy)
+    value = f"{found} instead of {wish.value}"
+    return Fault(evidence.path, f"mpich.{wish.key}", message, remedy, value=value)

@@ -8,7 +8,15 @@ from auditor.formats.dynamic import DynamicSymbols, Version
 from auditor.inventory.facts import File
 from auditor.inventory.linking import glibc_release
 from auditor.rules import libraries
-from auditor.rules.registry import Case, Fault, NotApplicableError, judged_in_part, rule
+from auditor.rules.registry import (
+    Case,
+    Fault,
+    NotApplicableError,
+    UnknownError,
+    judged_in_part,
+    policy_key,
+    rule,
+)
 from auditor.rules.selection import dynamic_files, linked_files
 from auditor.units import count, release
 
@@ -142,8 +150,9 @@ def _has_a_host(case: Case, file: File, symbols: DynamicSymbols) -> bool:
 @rule(
     "leaked-symbols",
     "warning",
-    remedy="Link the system's copy (for hwloc, mpich.hwloc: true), or hide the embedded one with "
-    "-fvisibility=hidden, -Wl,--exclude-libs,ALL or a version script.",
+    remedy="Link the system's copy, or hide the embedded one with -fvisibility=hidden, "
+    "-Wl,--exclude-libs,ALL or a version script.",
+    for_mpich="For hwloc, set mpich.hwloc: true.",
 )
 def leaked_symbols(case: Case) -> Iterator[Fault]:
     """A library exports the symbols of another project that it embeds.
@@ -188,6 +197,7 @@ def empty_library(case: Case) -> Iterator[Fault]:
     "error",
     remedy="Build in a container or with a sysroot as old as the oldest target, or raise the "
     "baseline (policy.glibc, the wheel's tag, or the package's dependency).",
+    asked_by=policy_key("glibc"),
 )
 def glibc_too_new(case: Case) -> Iterator[Fault]:
     """A file needs a newer glibc than it is meant to run on.
@@ -207,6 +217,11 @@ def glibc_too_new(case: Case) -> Iterator[Fault]:
             source = "the policy asks for" if case.policy.glibc else "its package promises"
             message = f"Needs glibc {file.glibc}, but {source} {baseline}, where it does not load."
             yield Fault(file.path, f"GLIBC_{file.glibc}", message, evidence=_newest_symbols(file))
+    for file in (file for file in linked_files(case) if baselines[file.path]):
+        if unknown := file.unknown_glibc_versions:
+            raise UnknownError(f"{file.path} needs {unknown[0]}, whose glibc release is not known")
+        if file.needed and not file.dynamic_symbols:
+            raise UnknownError(f"{file.path} has no section headers, which lead to its versions")
 
 
 def _newest_symbols(file: File) -> str | None:
@@ -214,4 +229,7 @@ def _newest_symbols(file: File) -> str | None:
     for name, version in file.dynamic_symbols.imports.items() if file.dynamic_symbols else ():
         if version:
             by_release[glibc_release(version.name)].append(f"{_shown(name)}@{version.name}")
-    return ", ".join(sorted(by_release[file.glibc])[:3]) or None
+    versions = file.dynamic_symbols.needed_versions if file.dynamic_symbols else ()
+    # Some versions mark a feature of the loader, and no symbol has them.
+    markers = [each.name for each in versions if glibc_release(each.name) == file.glibc]
+    return ", ".join(sorted(by_release[file.glibc] or markers)[:3]) or None

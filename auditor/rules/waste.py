@@ -13,8 +13,8 @@ _LEAST_COPY = 100_000
 @rule(
     "static-archive",
     "note",
-    remedy="Configure with --disable-static (mpich.static: false), or ship the archives in a "
-    "package of their own.",
+    remedy="Build no static libraries, or ship the archives in a package of their own.",
+    for_mpich="MPICH's option is --disable-static (mpich.static: false).",
 )
 def static_archive(case: Case) -> Iterator[Fault]:
     """A static archive repeats a shared library.

@@ -25,7 +25,9 @@ class Measurement(BaseModel):
     cores: int
     library: str | None
     library_sha256: str | None
-    """What ties the result to a build."""
+    libraries: dict[str, str] | None = None
+    """The sha256 of each that a rank loaded or that lies beside `library`: the tie to a build."""
+    at: datetime | None = None
     probes: list[Probe]
 
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 from auditor import __version__, pipeline
-from auditor.document import Check, Finding, Verdict, now
+from auditor.build.run_folder import MEASUREMENT
+from auditor.document import now
 from auditor.errors import UsageError
 from auditor.formats.results.reader import read_text, tables_in
 from auditor.formats.results.table import Table
@@ -21,7 +23,6 @@ from auditor.spec.variant import Variant
 from auditor.spec.waivers import Waiver
 from auditor.waiving import excused, for_variant, new_ledger
 
-MEASUREMENT = "measurement.json"
 _UNOPTIMIZED = "Is compiled without optimisation, and its figures include that."
 _FOR_IMB = "IMB's src_cpp/Makefile puts -O0 after your flags, so change it there."
 
@@ -35,6 +36,8 @@ class Gathered:
     """Saved results, and what each was compared with. That stands until another is named."""
     tolerance: float = USUAL_TOLERANCE
     """The strictest that any of them was saved with."""
+    written: dict[str, datetime] = field(default_factory=dict)
+    """By source: when it was written at the latest. A copy may be far newer than the run."""
 
 
 def file_at(path: Path) -> Path:
@@ -48,17 +51,23 @@ def gather(paths: Sequence[Path], start: Path = Path()) -> Gathered:
     for path in dict.fromkeys(paths):
         text, source = read_text(file_at(start / path)), as_text(path)
         gathered.sources.append(source)
+        written = datetime.fromtimestamp(file_at(start / path).stat().st_mtime, UTC)
         if text.lstrip().startswith("{"):
             saved = Evidence.from_json(text, source, "what `evidence` or `measure` saved")
+            written = min(written, saved.created.astimezone(UTC))
             for result in saved.results:
                 gathered.tables.append(table := _bare(result, source))
                 if result.baseline:
                     gathered.pairs.append((table, result.baseline))
             if saved.tolerance is not None:
                 tolerances.append(saved.tolerance)
-            gathered.measurements += saved.measurements
+            gathered.measurements += [
+                each.model_copy(update={"at": each.at or saved.created})
+                for each in saved.measurements
+            ]
         else:
             gathered.tables += tables_in(text, source)
+        gathered.written[source] = written
     gathered.tolerance = min(tolerances, default=USUAL_TOLERANCE)
     return gathered
 
@@ -92,9 +101,17 @@ def judge(
         baseline = Gathered(tables=[before for _, before in pairs])
     check_baseline(baseline)
     earlier, variant = baseline.tables, variant or Variant()
+    options = {"--tolerance": tolerance, "--nodes": nodes}
+    asked = [option for option, value in options.items() if value is not None]
     tolerance = gathered.tolerance if tolerance is None else tolerance
     results = Results(
-        gathered.tables, earlier, tolerance, nodes or variant.scale.nodes, variant.policy, pairs
+        gathered.tables,
+        earlier,
+        tolerance,
+        nodes or variant.scale.nodes,
+        variant.policy,
+        pairs,
+        asked,
     )
     mark_shorter(results)
     probes = [probe for each in gathered.measurements for probe in each.probes]
@@ -108,7 +125,7 @@ def judge(
     return Evidence(
         tool_version=__version__,
         created=now(),
-        verdict=_verdict(findings, checks, fail_on),
+        verdict=verdict(findings, checks, fail_on),
         fail_on=fail_on,
         sources=gathered.sources,
         tolerance=tolerance if earlier else None,
@@ -119,13 +136,6 @@ def judge(
     )
 
 
-def _verdict(findings: list[Finding], checks: list[Check], fail_on: Severity) -> Verdict:
-    """A measurement in which no job ran has shown nothing."""
-    is_empty = any((each.rule, each.status) == ("probe-failed", "unknown") for each in checks)
-    told = verdict(findings, fail_on)
-    return "incomplete" if told == "pass" and is_empty else told
-
-
 def _optimisation(binaries: Sequence[Path], variant: Variant) -> Outcome:
     audit = pipeline.audit(binaries, Variant(policy=variant.policy))
     wanted = {"unoptimized", *(["unreadable-file"] if any(f.error for f in audit.files) else [])}
@@ -134,7 +144,8 @@ def _optimisation(binaries: Sequence[Path], variant: Variant) -> Outcome:
         if finding.rule == "unoptimized" and finding.severity != "note":
             finding.message = _UNOPTIMIZED
             finding.remedy = _FOR_IMB if "IMB" in finding.path else finding.remedy
-    return [each for each in audit.checks if each.rule in wanted], findings
+    checks = [each for each in audit.checks if each.rule in wanted]
+    return [each.model_copy(update={"asked_by": "--binary"}) for each in checks], findings
 
 
 def _explained(table: Table, results: Results) -> Result:
@@ -158,5 +169,5 @@ def with_waivers(
     findings = excused(checks, evidence.findings, waivers, ledger)
     checks, more = apply_all(WAIVER_RULES, ledger, (variant or Variant()).policy)
     findings = gravest_first([*findings, *more])
-    told = {"findings": findings, "verdict": _verdict(findings, evidence.checks, evidence.fail_on)}
+    told = {"findings": findings, "verdict": verdict(findings, evidence.checks, evidence.fail_on)}
     return evidence.model_copy(update=told | {"checks": [*evidence.checks, *checks]})

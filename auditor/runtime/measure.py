@@ -4,8 +4,8 @@ import os
 import platform
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -14,9 +14,10 @@ from auditor.build.engines.base import Engine
 from auditor.build.log import BuildLog
 from auditor.build.progress import Progress
 from auditor.build.steps import BUILD_DIR, Command
+from auditor.document import now
 from auditor.errors import UsageError
 from auditor.files import file_digest
-from auditor.inventory.inputs import as_text
+from auditor.inventory.inputs import as_text, real, walk
 from auditor.runtime.document import Measurement
 from auditor.runtime.evidence import Gathered
 from auditor.runtime.probing import SOURCE, Bench, ProbeOptions, Probing, untried
@@ -97,6 +98,7 @@ def _blank(name: str, where: Literal["container", "host"], machine: str, cores: 
         cores=cores,
         library=None,
         library_sha256=None,
+        at=now(),
         probes=[],
     )
 
@@ -122,7 +124,20 @@ def _probed(
     library = outside(Path(probing.library)) if probing.library else None
     digest = file_digest(library) if library and library.is_file() else None
     facts = {"library": probing.library, "library_sha256": digest, "probes": probes}
-    measurement = blank.model_copy(update=facts)
+    loaded = filter(None, map(outside, map(Path, probing.loaded)))
+    libraries = _digests(library, loaded) if library and digest else None
+    measurement = blank.model_copy(update=facts | {"libraries": libraries})
     for table in probing.tables:
         table.source = measurement.name
     return Gathered([measurement.name], probing.tables, [measurement])
+
+
+def _digests(library: Path, loaded: Iterable[Path]) -> dict[str, str]:
+    """By the path from the MPI library's directory, or the whole path if it lies elsewhere."""
+    directory, digests = real(library).parent, {}
+    beside = (path for path in walk(directory).files.values() if ".so" in path.name)
+    for path in sorted({*beside, *map(real, loaded)}):
+        with suppress(OSError):
+            name = path.relative_to(directory) if path.is_relative_to(directory) else path
+            digests[as_text(name)] = file_digest(path)
+    return digests

@@ -1,6 +1,8 @@
 /* mpiaudit's probe: `probe PART`. It reports on lines that start with "probe:". */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -173,6 +175,14 @@ static void device_buffers(void) {
     }
 }
 
+static int name_library(struct dl_phdr_info *library, size_t size, void *unused) {
+    char path[PATH_MAX];
+    (void)size, (void)unused;
+    if (realpath(library->dlpi_name, path))
+        printf("probe: loaded %s\n", path);
+    return 0;
+}
+
 static void describe(void) {
     int gpus = 0, (*count)(int *) = of_the_gpu("GetDeviceCount");
     Dl_info library;
@@ -293,6 +303,9 @@ int main(int argc, char **argv) {
     for (size_t at = 0; at < sizeof parts / sizeof *parts; at++)
         if (!strcmp(parts[at].name, asked))
             parts[at].run();
+    /* Now, when MPI has loaded its plugins too. */
+    if (!rank && !strcmp(asked, "point-to-point"))
+        dl_iterate_phdr(name_library, NULL);
     MPI_Barrier(WORLD);
     MPI_Finalize();
     if (!rank)

@@ -67,6 +67,8 @@ class Probing:
         self.tables: list[Table] = []
         self.library: str | None = None
         """The one that the loader gave it."""
+        self.loaded: list[str] = []
+        """Every library of a running rank."""
 
     def run(self) -> list[Probe]:
         why_not = self._all_parts()
@@ -92,6 +94,7 @@ class Probing:
         if not self._bench.launcher:
             return "the install has no mpiexec; name a launcher with --launcher"
         first = self._launch("point-to-point", _RANKS_THAT_CHECK)
+        self.loaded = first.told.get("loaded", [])
         if not self._note("point-to-point", first) and "wrong" not in first.told:
             return "the first job did not run"
         for name in ("collectives", "datatypes"):

@@ -1,27 +1,34 @@
 """The bytes that a sign-off is bound to, and whether they are still those."""
 
-import hashlib
 import os
-import tarfile
-import zlib
+import stat
 from collections.abc import Iterator, Mapping
-from io import BufferedReader
 from pathlib import Path, PurePosixPath
-from typing import cast
 
+from auditor.build.run_folder import MEASUREMENT, PROVENANCE, VARIANT
+from auditor.build.tarball import packed_mode
 from auditor.document import AUDIT, INSTALL, Audit
+from auditor.errors import UsageError
 from auditor.files import file_digest
-from auditor.inventory.inputs import as_text, walk
-from auditor.runtime.evidence import MEASUREMENT
+from auditor.inventory.inputs import as_text, mode_of, walk
+from auditor.provenance import Provenance
 from auditor.signoff.document import Build, Contents
+from auditor.signoff.tarballs import UNREADABLE_TARBALL, read_tarball, tarballs_in
+from auditor.spec.layers import read_file
+from auditor.spec.validation import validate
+from auditor.spec.variant import Variant
 
-_TARBALLS = "*.tar.gz"
+_UNSAFE = stat.S_ISUID | stat.S_IWOTH
 
 
 def build_of(name: str, run: Path, audit: Audit) -> Build:
     """Its install's digests are the audit's, so that what is approved is what was judged."""
     library = max(audit.files, key=lambda file: (file.is_core_library, file.is_linked, file.bytes))
-    beside = filter(Path.is_file, [run / AUDIT, run / MEASUREMENT, *sorted(run.glob(_TARBALLS))])
+    own = (run / each for each in (AUDIT, VARIANT, PROVENANCE, MEASUREMENT))
+    # Only what the audit did not record is taken as it is now.
+    names = [*(file.path for file in audit.files), *(link.path for link in audit.links)]
+    modes = _modes(run / INSTALL, [*(file.path for file in audit.files), *_directories(names)])
+    modes |= {file.path: file.mode for file in audit.files if file.mode}
     return Build(
         variant=name,
         run=as_text(run),
@@ -30,36 +37,81 @@ def build_of(name: str, run: Path, audit: Audit) -> Build:
         install=Contents(
             files={file.path: file.sha256 for file in audit.files},
             links={link.path: link.target for link in audit.links},
+            modes=modes,
         ),
-        beside={as_text(path.name): file_digest(path) for path in beside},
+        beside={as_text(p.name): file_digest(p) for p in (*own, *tarballs_in(run)) if p.is_file()},
+        spec=audit.variant,
+        overrides=audit.overrides,
+        provenance=audit.provenance,
     )
+
+
+def _directories(paths: list[str]) -> list[str]:
+    return sorted({str(parent) for path in paths for parent in PurePosixPath(path).parents} - {"."})
+
+
+def _modes(install: Path, names: list[str]) -> dict[str, str]:
+    return {name: mode for name in names if (mode := mode_of(install / name))}
 
 
 def changes_since_audit(build: Build, run: Path, prefix: str) -> Iterator[str]:
     yield from changes_in(run / INSTALL, build.install)
-    for tarball in run.glob(_TARBALLS):
+    yield from _disagreeing_records(build, run)
+    for tarball in tarballs_in(run):
         try:
-            packed = _packed(tarball, prefix)
-        except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
+            packed = read_tarball(tarball, prefix)
+        except UNREADABLE_TARBALL as error:
             yield f"{tarball.name} cannot be read ({error})"
-        else:
-            yield from (f"in {tarball.name}, {each}" for each in _changes(build.install, packed))
+            continue
+        changes = [*_changes(build.install, packed, may_be_packed=True), *_unsafe(build, packed)]
+        yield from (f"in {tarball.name}, {each}" for each in changes)
+
+
+def _unsafe(build: Build, packed: Contents) -> Iterator[str]:
+    """Of the directories that the record has no mode for, such as the prefix and its parents."""
+    for name, mode in (packed.modes or {}).items():
+        if name not in (build.install.modes or {}) and int(mode, 8) & _UNSAFE:
+            yield f"{name} has the mode {mode}"
+
+
+def _disagreeing_records(build: Build, run: Path) -> Iterator[str]:
+    """A run that mpiaudit built keeps these beside its audit, for people to read and rebuild."""
+    if not build.provenance:
+        return
+    try:
+        variant = validate(read_file(run / VARIANT), Variant)
+        provenance = Provenance.model_validate_json((run / PROVENANCE).read_bytes())
+    except (OSError, ValueError, UsageError):
+        yield f"{VARIANT} or {PROVENANCE} cannot be read"
+        return
+    if variant.as_data() != Variant.model_validate(build.spec).as_data():
+        yield f"{VARIANT} is not the one that was audited"
+    if provenance != build.provenance:
+        yield f"{PROVENANCE} is not the one that was audited"
 
 
 def changes_since_approval(build: Build, run: Path) -> Iterator[str]:
     yield from changes_in(run / INSTALL, build.install)
-    names = {*build.beside, MEASUREMENT, *(as_text(path.name) for path in run.glob(_TARBALLS))}
+    tarballs = [as_text(path.name) for path in tarballs_in(run)]
+    if build.install.modes is None:
+        # Such a record covered no other kind of tarball.
+        tarballs = [name for name in tarballs if name.endswith(".tar.gz")]
+    names = {*build.beside, MEASUREMENT, *tarballs}
     found = {name: digest_of(run / name) for name in names if os.path.lexists(run / name)}
     yield from _differences(build.beside, found)
 
 
-def changes_in(install: Path, expected: Contents) -> Iterator[str]:
+def changes_in(install: Path, expected: Contents, *, may_be_packed: bool = False) -> Iterator[str]:
+    """A copy that was unpacked from a tarball has the tarball's modes."""
     if not install.is_dir():
         yield f"{as_text(install)} is gone"
         return
     tree = walk(install)
     files = {name: digest_of(path) for name, path in tree.files.items()}
-    yield from _changes(expected, Contents(files=files, links=tree.links))
+    found = Contents(
+        files=files, links=tree.links, modes=_modes(install, list(expected.modes or ()))
+    )
+    yield from _changes(expected, found, may_be_packed=may_be_packed)
     yield from (f"{name} cannot be read" for name in tree.failures)
 
 
@@ -70,9 +122,16 @@ def digest_of(path: Path) -> str | None:
         return None
 
 
-def _changes(expected: Contents, found: Contents) -> Iterator[str]:
+def _changes(expected: Contents, found: Contents, *, may_be_packed: bool) -> Iterator[str]:
     yield from _differences(expected.files, found.files)
     yield from (f"the link {each}" for each in _differences(expected.links, found.links))
+    for name, mode in (found.modes or {}).items():
+        if approved := (expected.modes or {}).get(name):
+            # A directory inherits set-group-ID from wherever it is put.
+            mask = ~stat.S_ISGID if name not in expected.files else ~0
+            allowed = [int(approved, 8), *[packed_mode(int(approved, 8))] * may_be_packed]
+            if name not in found.links and all((each ^ int(mode, 8)) & mask for each in allowed):
+                yield f"{name} has the mode {mode}, not {approved}"
 
 
 def _differences(
@@ -85,22 +144,3 @@ def _differences(
             yield f"{name} cannot be read"
         elif found[name] != expected[name]:
             yield f"{name} has changed"
-
-
-def _packed(tarball: Path, prefix: str) -> Contents:
-    contents = Contents()
-
-    def named(member: str) -> str:
-        return as_text(os.path.relpath(PurePosixPath("/", member), prefix))
-
-    with tarfile.open(tarball, "r|gz") as tar:
-        for member in tar:
-            if member.issym():
-                contents.links[named(member.name)] = as_text(member.linkname)
-            elif member.islnk():
-                contents.files[named(member.name)] = contents.files.get(named(member.linkname))
-            elif not member.isdir():
-                stream = cast("BufferedReader | None", tar.extractfile(member))
-                digest = hashlib.file_digest(stream, "sha256").hexdigest() if stream else None
-                contents.files[named(member.name)] = digest
-    return contents

@@ -6,19 +6,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from auditor import __version__, pipeline
+from auditor.build.run_folder import MEASUREMENT
 from auditor.document import Audit, Check, Finding, now
 from auditor.errors import UsageError
 from auditor.inventory.inputs import as_text
-from auditor.judgement import apply_all, policy_in
+from auditor.judgement import apply_all, policy_in, unmet
 from auditor.release.saved import load_audit
 from auditor.rules.baseline import BASELINE_RULES
 from auditor.rules.readable import UNREADABLE
 from auditor.rules.waivers import WAIVER_RULES, Ledger
 from auditor.runtime.document import Measurement
-from auditor.runtime.evidence import MEASUREMENT, file_at
+from auditor.runtime.evidence import file_at
 from auditor.signoff import artifacts, budgets, proofs
+from auditor.signoff.cautions import Caution, cautions, is_caution_of
 from auditor.signoff.document import Build, Item, Signoff, item, verdict_of
 from auditor.signoff.judging import Section
+from auditor.signoff.origin import Built
 from auditor.signoff.runs import Found, runs_in
 from auditor.spec.checklist import Checklist, OfVariant, load_checklist
 from auditor.spec.policy import Policy
@@ -43,10 +46,6 @@ class Question:
 
 def check(question: Question) -> Signoff:
     checklist, home = load_checklist(question.checklist), question.checklist.parent
-    for name in question.confirmed:
-        if name not in checklist.manual:
-            hint = suggest(name, checklist.manual) if checklist.manual else "It has none."
-            raise UsageError(f"{name!r} is no manual item of {checklist.name}. {hint}")
 
     def located(paths: Sequence[str]) -> list[Path]:
         return [home / os.path.expanduser(path) for path in paths]
@@ -61,7 +60,14 @@ def check(question: Question) -> Signoff:
         inputs=[question.checklist, *waiver_files],
     )
     items = list(release.items(runs_in(question.runs, question.night)))
-    for name, text in checklist.manual.items():
+    manual = {each.confirm: each.text for each in release.cautions if each.confirm}
+    manual |= checklist.manual
+    for name in question.confirmed:
+        # A script may confirm, each time, what only some of its runs need.
+        if name not in manual and not is_caution_of(name, checklist.variants):
+            hint = suggest(name, manual) if manual else "It has none."
+            raise UsageError(f"{name!r} is no manual item of {checklist.name}. {hint}")
+    for name, text in manual.items():
         items.append(
             item("By hand", name, "passed" if name in question.confirmed else "pending", text)
         )
@@ -72,6 +78,7 @@ def check(question: Question) -> Signoff:
         verdict=verdict_of(items),
         checklist=checklist.name,
         description=checklist.description,
+        notices=[each.text for each in release.cautions],
         items=items,
         builds=release.builds,
         inputs={path: digest for path, digest in digests.items() if digest},
@@ -88,10 +95,15 @@ class _Release:
     ledger: Ledger = field(default_factory=new_ledger)
     audits: dict[str, Audit] = field(default_factory=dict)
     builds: list[Build] = field(default_factory=list)
+    cautions: list[Caution] = field(default_factory=list)
 
     def items(self, runs: dict[str, Found]) -> Iterator[Item]:
         built = {name: self._load(name, runs.get(name)) for name in self.checklist.variants}
-        evidence, measured = self._evidence()
+        for name, audit in self.audits.items():
+            self.cautions += cautions(name, audit, runs[name].folder, self.checklist.fail_on)
+        others = (run for name, run in runs.items() if name not in self.checklist.variants)
+        self.cautions += filter(None, map(_failure_outside, others))
+        evidence, measured = self._evidence(runs)
         for name, demands in self.checklist.variants.items():
             yield built[name]
             if name in self.audits:
@@ -120,23 +132,22 @@ class _Release:
             return item(name, "built", "failed", str(error))
         if name_of(audit) != name:
             return item(name, "built", "failed", f"Its folder holds a build of {name_of(audit)}.")
-        self.audits[name] = audit
+        if not audit.files:
+            return item(name, "built", "failed", "Its install has no files.")
+        self.audits[name] = audit = pipeline.with_what_was_asked(audit)
+        if run.doubt:
+            return item(name, "built", "unknown", run.doubt)
+        if not any(file.is_mpi_library for file in audit.files):
+            return item(name, "built", "failed", "Its install has no MPI library.")
         identity = audit.identity
         told = " ".join(filter(None, [identity.version, identity.device]))
         return item(
             name, "built", "passed", f"{told}, audited {audit.created:%Y-%m-%d}".lstrip(", ")
         )
 
-    def _waivers_of(self, name: str) -> list[Waiver]:
-        """The build's own too, unless the checklist has renewed them."""
-        ours = for_variant(self.waivers, name)
-        said = {(each.rule, each.path, each.subject) for each in ours}
-        own = self.audits[name].waivers
-        return [*ours, *(w for w in own if (w.rule, w.path, w.subject) not in said)]
-
     def _excused(self, name: str, checks: list[Check], findings: list[Finding]) -> list[Finding]:
         prefix = self.audits[name].location.prefix
-        return excused(checks, findings, self._waivers_of(name), self.ledger, prefix)
+        return excused(checks, findings, for_variant(self.waivers, name), self.ledger, prefix)
 
     def _of_variant(
         self, name: str, demands: OfVariant, run: Found, measured: list[Measurement]
@@ -146,10 +157,12 @@ class _Release:
         earlier = self._earlier(name, run)
         if isinstance(earlier, Audit):
             audit = pipeline.against(audit, earlier, "the baseline release")
-        audit = excused_audit(audit, self._waivers_of(name), self.ledger)
+        # In place of the build's own, which may have been withdrawn since.
+        audit = excused_audit(audit, self.waivers, self.ledger)
         apart = {*WAIVER_RULES, *(BASELINE_RULES if isinstance(earlier, Audit) else ())}
         findings = [each for each in audit.findings if each.rule not in apart]
-        yield section.judged("audit", audit.checks, findings, [UNREADABLE])
+        gaps = [check for check in unmet(audit.checks) if check.rule not in apart]
+        yield section.judged("audit", audit.checks, findings, [UNREADABLE], unmet=gaps)
         for rule in dict.fromkeys([*self.checklist.rules, *demands.rules]):
             if rule not in WAIVER_RULES:
                 yield section.rule(rule, audit.checks, audit.findings)
@@ -160,7 +173,9 @@ class _Release:
             yield section.item("baseline", "passed" if demands.new else "unknown", earlier)
         own = [run.folder / MEASUREMENT] if run.folder else []
         wanted = [*self.checklist.probes, *demands.probes]
-        yield from proofs.probes(section, audit, wanted, filter(Path.is_file, own), measured)
+        yield from proofs.probes(
+            section, Built(audit, run.folder), wanted, filter(Path.is_file, own), measured
+        )
 
     def _unchanged(self, section: Section, run: Found, audit: Audit) -> Item:
         label = "unchanged since its audit"
@@ -176,10 +191,15 @@ class _Release:
             return None
         if not (run := self.baseline.get(name)) or not run.audit:
             return f"The baseline has no {name}, which passes only with `new: true`."
-        if run.folder and run.folder == own.folder:
+        earlier, audit = load_audit(run.audit), self.audits[name]
+        is_alike = _digests(earlier) == _digests(audit)
+        is_a_copy = is_alike and earlier.location.roots == audit.location.roots
+        if is_a_copy or (run.folder and run.folder == own.folder):
             raise UsageError(f"the baseline of {name} is the run itself; name the last release's")
+        if is_alike:
+            self.cautions.append(Caution(f"{name} has the very same files as its baseline."))
         self.inputs.append(run.audit)
-        return load_audit(run.audit)
+        return earlier
 
     def _budgets(self, section: Section, demands: OfVariant, audit: Audit) -> Iterator[Item]:
         policy, rules = budgets.merged(self.checklist.budgets, demands.budgets)
@@ -206,26 +226,46 @@ class _Release:
             checks += own
         return section.judged(name, checks, findings, ["heterogeneous"], f"{some_of(members, 9)}.")
 
-    def _evidence(self) -> tuple[list[Item], dict[str, list[Measurement]]]:
+    def _evidence(self, runs: dict[str, Found]) -> tuple[list[Item], dict[str, list[Measurement]]]:
         items, measured = [], dict[str, list[Measurement]]()
         for name, proof in self.checklist.evidence.items():
             named = (os.path.expanduser(p) for p in (*proof.files, *proof.baseline, *proof.binary))
             self.inputs += [file_at(self.home / path) for path in named]
-            audit = self.audits.get(proof.variant or "")
+            builds = [
+                Built(audit, runs[variant].folder)
+                for variant, audit in self.audits.items()
+                if proof.variant in (None, variant)
+            ]
             waivers = for_variant(self.waivers, proof.variant)
-            judged, measurements = proofs.evidence(
-                self._section("Evidence"), name, proof, self.home, audit, waivers, self.ledger
+            judged, measurements, notices = proofs.evidence(
+                self._section("Evidence"), name, proof, self.home, builds, waivers, self.ledger
             )
             items.append(judged)
+            self.cautions += map(Caution, notices)
             measured.setdefault(proof.variant or "", []).extend(measurements)
         return items, measured
+
+
+def _digests(audit: Audit) -> dict[str, str | None]:
+    return {file.path: file.sha256 for file in audit.files}
+
+
+def _failure_outside(run: Found) -> Caution | None:
+    reason = run.failure or run.doubt
+    try:
+        if run.audit and (verdict := load_audit(run.audit).verdict) != "pass":
+            reason = f"Its audit's verdict is {verdict}."
+    except UsageError:
+        reason = "Its audit cannot be read."
+    text = f"{run.variant} is not in the checklist, and did not pass. {reason}"
+    return Caution(text) if reason else None
 
 
 def _baseline_item(section: Section, audit: Audit, earlier: Audit) -> Item:
     """abi-break need not apply, as under a new SONAME, but it must have had its chance."""
     compared = [each for each in audit.findings if each.rule in BASELINE_RULES]
     is_off = (policy_in(audit).severity or {}).get("abi-break") == "off"
-    is_unknown = any(c.status == "unknown" for c in audit.checks if c.rule == "abi-break")
+    is_unknown = any(c.is_unknown for c in audit.checks if c.rule == "abi-break")
     required = BASELINE_RULES if is_off or is_unknown else ["size-regression"]
     told = f"Against {earlier.identity.version or 'the audit'} of {earlier.created:%Y-%m-%d}."
     return section.judged("baseline", audit.checks, compared, required, told)

@@ -1,13 +1,18 @@
 """What `signoff check` reports, and with an approval, what `signoff approve` records."""
 
+import json
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from auditor.document import Document, Finding, Verdict
+from auditor.document import Document, Finding, SavedVariant, Verdict
+from auditor.provenance import Provenance
 
+_OPENING_BYTES = 4096
 ItemStatus = Literal["passed", "waived", "failed", "unknown", "pending"]
 
 
@@ -45,6 +50,8 @@ class Contents(BaseModel):
     files: dict[str, str | None] = {}
     """The sha256 of each."""
     links: dict[str, str] = {}
+    modes: dict[str, str] | None = None
+    """Of each file and directory, in octal. None if they were not recorded."""
 
 
 class Build(BaseModel):
@@ -54,7 +61,11 @@ class Build(BaseModel):
     library_sha256: str | None
     install: Contents
     beside: dict[str, str]
-    """The sha256 of the run's audit, measurement and tarball."""
+    """The sha256 of the run's audit, variant, provenance, measurement and tarballs."""
+    spec: SavedVariant | None = None
+    """The resolved variant."""
+    overrides: list[str] = []
+    provenance: Provenance | None = None
 
 
 class Approval(BaseModel):
@@ -70,6 +81,8 @@ class Signoff(Document):
     verdict: Verdict
     checklist: str
     description: str = ""
+    notices: list[str] = []
+    """What the approver must know first, though it may fail no item."""
     items: list[Item]
     builds: list[Build]
     inputs: dict[str, str]
@@ -82,3 +95,16 @@ class Signoff(Document):
 def verdict_of(items: Iterable[Item]) -> Verdict:
     unmet = {each.status for each in items if not each.is_met}
     return "fail" if unmet - {"pending"} else "incomplete" if unmet else "pass"
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    """The JSON of an approval, or None for any other file. It need not be valid in full."""
+    with suppress(OSError, ValueError, RecursionError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                # An audit may be hundreds of megabytes, and has no such key at its start.
+                if b'"checklist"' in (opening := stream.read(_OPENING_BYTES)):
+                    stored = json.loads(opening + stream.read())
+                    if isinstance(stored, dict) and stored.get("approval") and stored.get("digest"):
+                        return stored
+    return None

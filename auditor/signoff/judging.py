@@ -28,8 +28,12 @@ class Section:
         findings: Sequence[Finding],
         required: Sequence[str] = (),
         passed: str = "",
+        unmet: Sequence[Check] = (),
     ) -> Item:
-        """It fails on a finding as grave as `fail_on`, or on one of a required rule."""
+        """It fails on a finding as grave as `fail_on`, or on one of a required rule.
+
+        `unmet` are checks that a variant or an option asked for, and that could not be made.
+        """
         binding = [f for f in _counting(findings, required) if not f.waived]
         by_id = {id(each): each for each in (*failing(findings, self.fail_on), *binding)}
         against = list(by_id.values())
@@ -38,6 +42,8 @@ class Section:
             return self.item(label, "failed", _tally(against), shown)
         if unjudged := dict.fromkeys(_unjudged(checks, required)):
             return self.item(label, "unknown", " ".join(unjudged), shown)
+        if unmet:
+            return self.item(label, "unknown", " ".join(each.why_unmet for each in unmet), shown)
         waived = [each for each in findings if each.waived]
         told = f"{passed} Waived: {_tally(waived)}".lstrip() if waived else passed
         return self.item(label, "waived" if waived else "passed", told, shown)

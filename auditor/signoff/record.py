@@ -3,36 +3,67 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from auditor import __version__
+from auditor.build.locks import sole_writer
+from auditor.build.run_folder import SIGNED_OFF
 from auditor.document import now
 from auditor.errors import UsageError
-from auditor.files import value_digest, write_text
+from auditor.files import staged_text, value_digest
+from auditor.inventory.inputs import real
 from auditor.signoff import artifacts, signature
+from auditor.signoff.cautions import newer_run
 from auditor.signoff.document import Approval, Build, Item, Signoff, item, verdict_of
 from auditor.spec.problems import suggest
 from auditor.units import count, some_of
 
 _DIGEST, _RECORD = "digest", "Record"
+_UNSIGNED = "The record is unsigned: anyone who can write to it could have forged it."
 
 
-def approve(
-    checked: Signoff, path: Path, by: str, comment: str | None, key: Path | None
+def approved(
+    checked: Signoff, path: Path, by: str, comment: str | None, *, is_signed: bool
 ) -> Signoff:
-    """Its paths start from the record, so that it can move together with the runs."""
-    home = path.absolute().parent.resolve()
+    """The record for `path`. Its paths start from there, so that it can move with the runs."""
+    home = real(path).parent
     record = checked.model_copy(deep=True)
-    record.approval = Approval(by=by, at=now(), comment=comment, signed=key is not None)
+    record.approval = Approval(by=by, at=now(), comment=comment, signed=is_signed)
     record.inputs = {os.path.relpath(name, home): sha for name, sha in checked.inputs.items()}
     for build in record.builds:
+        if not os.access(build.run, os.W_OK):
+            record.notices.append(
+                f"{build.run} is read-only, so it is not marked as signed off. Keep the record in "
+                "or beside its matrix's directory, where `history prune` finds it."
+            )
         build.run = os.path.relpath(build.run, home)
     record.digest = _digest_of(json.loads(record.as_json()))
-    text = record.as_json()
-    if key:
-        write_text(signature.signature_of(path), signature.sign(text.encode(), key))
-    write_text(path, text)
     return record
+
+
+def check_is_free(path: Path) -> None:
+    if taken := next(filter(os.path.lexists, (path, signature.signature_of(path))), None):
+        raise UsageError(
+            f"{taken} exists, and an approval is never replaced; name another --record"
+        )
+
+
+@contextmanager
+def publishing(record: Signoff, path: Path, key: Path | None) -> Iterator[None]:
+    """The approval stands only if the block finishes, and no other has taken its name."""
+    text = record.as_json()
+    signed = signature.sign(text.encode(), key) if key else None
+    with sole_writer(path), ExitStack() as files:
+        check_is_free(path)
+        # They get their names in the reverse order, so the record is last.
+        files.enter_context(staged_text(path, text))
+        if signed:
+            files.enter_context(staged_text(signature.signature_of(path), signed))
+        for run in (real(path).parent / build.run for build in record.builds):
+            if os.access(run, os.W_OK):
+                files.enter_context(staged_text(run / SIGNED_OFF, f"{record.digest}\n"))
+        yield
 
 
 def _digest_of(stored: dict[str, object]) -> str:
@@ -56,13 +87,19 @@ def verify(
     for name, folder in (installs or {}).items():
         if name not in builds:
             raise UsageError(f"{path} approves no {name}. {suggest(name, builds)}")
-        items.append(_as_approved(builds[name], artifacts.changes_in(folder, builds[name].install)))
+        changes = artifacts.changes_in(folder, builds[name].install, may_be_packed=True)
+        items.append(_as_approved(builds[name], changes))
     if not installs:
         for build in record.builds:
             changes = artifacts.changes_since_approval(build, home / build.run)
             items.append(_as_approved(build, changes))
         items += [] if artifacts_only else [_inputs(record, home)]
-    made = {"tool_version": __version__, "created": now(), "digest": None}
+    notices = [] if signature.signature_of(path).is_file() else [_UNSIGNED]
+    if not installs:
+        newer = (newer_run(each.variant, real(home / each.run)) for each in record.builds)
+        notices += filter(None, newer)
+    notices += (f"At approval: {notice}" for notice in record.notices)
+    made = {"tool_version": __version__, "created": now(), "digest": None, "notices": notices}
     return record.model_copy(update=made | {"items": items, "verdict": verdict_of(items)})
 
 

@@ -20,6 +20,8 @@ class Found:
     failure: str | None = None
     """Why there is no build."""
     audit: Path | None = None
+    doubt: str | None = None
+    """Why its night did not pass, where its audit does not say."""
 
 
 def runs_in(paths: Sequence[Path], night: str | None = None) -> dict[str, Found]:
@@ -61,9 +63,12 @@ def _of_matrix(history: History, name: str | None) -> Iterator[Found]:
     for result in history.report(night).cells:
         folder = (history.site.resolve().parent / result.run) if result.run else None
         if result.measures:
-            yield Found(
-                result.cell, folder, audit=saved_at(history.folder(night.night, result.cell))
+            audit = saved_at(history.folder(night.night, result.cell))
+            is_lost = result.regressed and not result.accepted and not result.baseline
+            doubt = (
+                f"Its baseline was lost on {night.night}; accept that night." if is_lost else None
             )
+            yield Found(result.cell, folder, audit=audit, doubt=doubt)
         else:
             told = {"error": "Its build failed", "skipped": "It was skipped"}
             why = f"{told.get(result.verdict, 'It has no result')} on {night.night}."

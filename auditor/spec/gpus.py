@@ -12,7 +12,9 @@ MPICH_NAMES = {"cuda": "cuda", "rocm": "hip"}
 FIRST_ROCM_THAT_COMPRESSES = (6, 2)
 
 _CUDA_ARCH = re.compile(r"sm_\d{2,3}[af]?")
-_ROCM_ARCH = re.compile(r"gfx[0-9a-f]{3,4}(:(sramecc|xnack)[+-]){0,2}")
+_ROCM_ARCH = re.compile(
+    r"gfx([0-9a-f]{3,4}|\d{1,2}(-\d)?-generic)(:(sramecc|xnack)[+-]){0,2}|amdgcnspirv"
+)
 
 # The first release that compiles for each, and the first that no longer does.
 _CUDA_ARCHS: list[tuple[str, str, str | None]] = [

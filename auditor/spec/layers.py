@@ -5,12 +5,14 @@ Every scalar stays the text that was typed, and the models convert it. That is w
 """
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from auditor.credentials import MASK
 from auditor.spec.problems import Key, Place, Problem, SpecError
 from auditor.units import format_size
 
@@ -21,12 +23,17 @@ MAX_VALUES = 100_000
 MAX_DEPTH = 32
 MAX_BYTES = 4_000_000
 """Of a file, and of all its values once the aliases are expanded."""
+_TOO_MANY = f"holds more than {MAX_VALUES:,} values or {MAX_DEPTH} levels"
 _NO_TEXT = re.compile(r"[\0\ud800-\udfff]")
 _SYNTAX_HINTS = {
     "\t": "Indent and separate with spaces, not tabs.",
     "\N{NO-BREAK SPACE}": "There is a no-break space here, as web pages have; retype it.",
     "```": "Remove the Markdown fence.",
 }
+
+
+class TooLargeError(SpecError):
+    pass
 
 
 @dataclass
@@ -95,7 +102,8 @@ def read_file(path: Path) -> Layer:
     except OSError as error:
         raise SpecError([Problem(layer.origin, (), f"cannot be read: {error.strerror}")]) from None
     if len(text) > MAX_BYTES:
-        raise SpecError([Problem(layer.origin, (), f"is over {format_size(MAX_BYTES)}")])
+        raise TooLargeError([Problem(layer.origin, (), f"is over {format_size(MAX_BYTES)}")])
+    _check_count(text, layer.origin)
     root = _compose(text, layer.origin, numbered=True)
     if not isinstance(root, yaml.MappingNode):
         message = "is empty" if root is None else "is not a set of `key: value` lines"
@@ -106,8 +114,10 @@ def read_file(path: Path) -> Layer:
 
 def read_assignment(assignment: str) -> Layer:
     """A `--set KEY=VALUE`, whose value is YAML."""
-    layer = Layer(Place(f"--set {assignment}", folder=Path.cwd()))
     name, equals, text = assignment.partition("=")
+    # A URL may hold credentials.
+    shown = re.sub(r"(?s)(?<=://).*", MASK, assignment)
+    layer = Layer(Place(f"--set {shown}", folder=Path.cwd()))
     key = tuple(name.strip().split("."))
     if not equals or not all(key) or len(key) > MAX_DEPTH:
         example = "For example: --set mpich.version=4.1.1"
@@ -124,6 +134,24 @@ def read_assignment(assignment: str) -> Layer:
         value = {part: value}
     layer.data = value
     return layer
+
+
+def _check_count(text: bytes, origin: Place) -> None:
+    """With libyaml, which is some twenty times faster than the parser that explains mistakes."""
+    values, is_key_next = 0, list[bool | None]()
+    with suppress(yaml.YAMLError, ValueError):
+        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            if isinstance(event, yaml.CollectionEndEvent):
+                is_key_next.pop()
+            elif isinstance(event, yaml.NodeEvent):
+                values += not (is_key_next and is_key_next[-1])
+                if is_key_next and is_key_next[-1] is not None:
+                    is_key_next[-1] = not is_key_next[-1]
+                if isinstance(event, yaml.CollectionStartEvent):
+                    is_key_next.append(isinstance(event, yaml.MappingStartEvent) or None)
+                if values > MAX_VALUES or len(is_key_next) > MAX_DEPTH + 1:
+                    line = event.start_mark.line + 1 if event.start_mark else None
+                    raise TooLargeError([Problem(Place(origin.source, line), (), _TOO_MANY)])
 
 
 def _compose(text: str | bytes, origin: Place, *, numbered: bool) -> yaml.Node | None:
@@ -172,8 +200,7 @@ class _Reader:
     def value(self, node: yaml.Node, key: Key) -> Any:
         self.values_read += 1
         if self.values_read > MAX_VALUES or len(key) > MAX_DEPTH:
-            message = f"holds more than {MAX_VALUES:,} values or {MAX_DEPTH} levels"
-            raise SpecError([Problem(self._place(node), (), message, "Check its aliases.")])
+            raise TooLargeError([Problem(self._place(node), (), _TOO_MANY, "Check its aliases.")])
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, key)
         if isinstance(node, yaml.SequenceNode):

@@ -1,15 +1,19 @@
 """A name or file, its `extends` chain and any `--set`, to one checked Variant."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
+from typing import Any
 
 from auditor import resources
+from auditor.errors import UsageError
 from auditor.spec import shipped
 from auditor.spec.availability import unavailable
 from auditor.spec.conflicts import Conflict, conflicts
 from auditor.spec.layers import Layer, read_assignment
 from auditor.spec.overlay import overlay
-from auditor.spec.problems import Key, Kind, Place, Problem, SpecError
+from auditor.spec.problems import Key, Kind, Place, Problem, SpecError, dotted
 from auditor.spec.toolchain import Toolchain, load_toolchain
 from auditor.spec.validation import salvage
 from auditor.spec.variant import Variant
@@ -28,34 +32,57 @@ def load_variant(
     return checked_variant(merged, overrides, for_build=for_build)
 
 
-def checked_variant(merged: Layer, overrides: Iterable[str | Layer], *, for_build: bool) -> Variant:
+def checked_variant(
+    merged: Layer, overrides: Iterable[str | Layer], *, for_build: bool, is_built: bool = False
+) -> Variant:
+    """Once it `is_built`, what its toolchain could have compiled no longer matters."""
     assigned: set[Key] = set()
+    changed: list[str] = []
     for override in overrides:
         layer = read_assignment(override) if isinstance(override, str) else override
+        before = deepcopy(merged.data)
         overlay(merged, layer, assigned)
+        changed += _differences(before, merged.data) if isinstance(override, str) else []
         assigned |= layer.places.keys()
     if "extends" in merged.data:
         merged.complain(("extends",), "can only be said in a file", "Pass it as --variant.")
 
     salvaged = salvage(merged, Variant)
     if salvaged.model is not None:
-        toolchain = _toolchain(merged, salvaged.model)
+        toolchain = None if is_built else _toolchain(merged, salvaged.model)
         _complain(merged, conflicts(salvaged.model, toolchain), "conflict", salvaged.doubtful)
         if for_build and toolchain:
             lacking = unavailable(salvaged.model, toolchain)
             _complain(merged, lacking, "unavailable", salvaged.doubtful)
     if merged.problems or salvaged.model is None:
         raise SpecError(merged.problems)
-    return salvaged.model
+    return salvaged.model.with_overrides(changed)
 
 
-def files_of(reference: str | None) -> list[Path]:
-    """A variant that loads, and those that it extends. A pipe cannot be read a second time."""
-    if reference is None:
-        return []
-    path = shipped.locate(reference, resources.VARIANTS, Path())
-    layers = shipped.read_with_ancestors(path, resources.VARIANTS) if path.is_file() else []
-    return [Path(layer.origin.source) for layer in layers]
+def _differences(old: Any, new: Any, key: Key = ()) -> list[str]:
+    if not isinstance(new, dict):
+        return [dotted(key)] if old != new else []
+    old = old if isinstance(old, dict) else {}
+    return [each for name in new for each in _differences(old.get(name), new[name], (*key, name))]
+
+
+def files_of(reference: str | None, variant: Variant | None) -> list[Path]:
+    """All that a loaded variant reads: its own files, its toolchain's, its sources and patches."""
+    files = _with_ancestors(reference, resources.VARIANTS)
+    if variant:
+        files += _with_ancestors(variant.toolchain, resources.TOOLCHAINS)
+        sources = (source.path for source in (variant.mpich.source, variant.ucx.source) if source)
+        files += map(Path, filter(None, [*sources, *variant.mpich.patches]))
+    return files
+
+
+def _with_ancestors(reference: str | None, directory: Path) -> list[Path]:
+    with suppress(UsageError):
+        # A pipe cannot be read a second time.
+        if reference and (path := shipped.locate(reference, directory, Path())).is_file():
+            layers = shipped.read_with_ancestors(path, directory)
+            return [Path(layer.origin.source) for layer in layers]
+    return []
 
 
 def read_variant(reference: str, named_at: Place = _ON_THE_COMMAND_LINE) -> Layer:

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal
 
+from auditor.credentials import masked
 from auditor.errors import UsageError
 
 Key = tuple[str | int, ...]
@@ -35,7 +36,7 @@ class Problem:
     def __str__(self) -> str:
         subject = f"{dotted(self.key)}: " if self.key else ""
         advice = f"\n    {self.suggestion}" if self.suggestion else ""
-        return f"{self.place}: {subject}{self.message}{advice}"
+        return masked(f"{self.place}: {subject}{self.message}{advice}")
 
 
 class SpecError(UsageError):

@@ -36,6 +36,7 @@ RuleId = Literal[
     "load-imbalance",
     "memory-growth",
     "mixed-mpi",
+    "mpi-library-missing",
     "near-2gib-limit",
     "needed-unresolved",
     "needed-unused",

@@ -1,10 +1,13 @@
 """What a variant can say. The docstrings become the JSON Schema's descriptions."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
+from auditor.credentials import VARIABLE, split_credentials
 from auditor.spec.fields import (
     ContainerPath,
     Name,
@@ -14,13 +17,13 @@ from auditor.spec.fields import (
     Sha256,
     Version,
     Words,
-    matching,
 )
 from auditor.spec.gpus import Backend, backend_of
 from auditor.spec.policy import Component as Component
 from auditor.spec.policy import Policy as Policy
 
-_URL = r"https?://[\w.:@-]+(/[!-~]*)?"
+_URL = re.compile(r"https?://([!-.0-~]*@)?[\w.:-]+(/[!-~]*)?", re.ASCII)
+_CREDENTIAL_VARIABLE = re.compile(r"MPIAUDIT_(MPICH|UCX)_\w+")
 Device = Literal[
     "ch4",
     "ch4:ucx",
@@ -35,17 +38,41 @@ Device = Literal[
 ]
 
 
+def _checked_url(url: str) -> str:
+    # The message leaves the text out, since a credential cannot be found in a malformed URL.
+    if not _URL.fullmatch(url):
+        raise ValueError("is not an http or https URL; percent-encode spaces and accents")
+    # Or someone else's variant could send any variable of a CI job to their server.
+    if not all(map(_CREDENTIAL_VARIABLE.fullmatch, VARIABLE.findall(url))):
+        raise ValueError("may use only variables named MPIAUDIT_MPICH_... or MPIAUDIT_UCX_...")
+    if re.match(r"[^/]*//[^/]*\$\{", url):
+        raise ValueError("takes no variable in its login; leave the login out, and use netrc")
+    return url
+
+
 class Source(Section):
     """A tarball or folder on this machine, or a download."""
 
     path: str | None = None
     """Relative to the file that names it."""
-    url: (
-        Annotated[str, matching(_URL, "an http or https URL; percent-encode spaces and accents")]
-        | None
-    ) = None
+    url: Annotated[str, AfterValidator(_checked_url)] | None = None
+    """Credentials in it are never saved. ${MPIAUDIT_MPICH_NAME} comes from the environment."""
     sha256: Sha256 | None = None
     """Required for a URL; checked for a local tarball when given."""
+    _credentials: dict[str, str] = PrivateAttr({})
+
+    @property
+    def credentials(self) -> dict[str, str]:
+        """What was taken out of the URL, by the variable that stands for it."""
+        return self._credentials
+
+    def without_credentials(self, project: str) -> Self:
+        if not self.url:
+            return self
+        url, found = split_credentials(self.url, variable_prefix(project))
+        public = self.model_copy(update={"url": url})
+        public._credentials = self._credentials | found
+        return public
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
@@ -56,10 +83,18 @@ class Source(Section):
         return self
 
 
+def variable_prefix(project: str) -> str:
+    return f"MPIAUDIT_{project.upper()}"
+
+
+def _source_of(project: str) -> AfterValidator:
+    return AfterValidator(lambda source: source.without_credentials(project))
+
+
 class Mpich(Section):
     version: Version = "4.0.2"
     """4.0 to 5.0."""
-    source: Source | None = None
+    source: Annotated[Source, _source_of("mpich")] | None = None
     """By default, the catalogue's entry for the version."""
     patches: Paths = []
     """Applied in order with `patch -p1`."""
@@ -119,7 +154,7 @@ class Ucx(Section):
     """`embedded` builds the copy in MPICH's tarball. `auto` is `source` when a version or
     source is given, else `toolchain` when its UCX knows the variant's GPU, else `embedded`."""
     version: Version | None = None
-    source: Source | None = None
+    source: Annotated[Source, _source_of("ucx")] | None = None
     configure_args: Words = []
 
 
@@ -158,6 +193,18 @@ class Variant(Section):
     scale: Scale = Scale()
     policy: Policy = Policy()
 
+    _overrides: list[str] = PrivateAttr([])
+
+    @property
+    def overrides(self) -> list[str]:
+        """The keys that `--set` changed."""
+        return self._overrides
+
+    def with_overrides(self, keys: Iterable[str]) -> Self:
+        marked = self.model_copy()
+        marked._overrides = list(dict.fromkeys([*self._overrides, *keys]))
+        return marked
+
     def states(self, *key: str) -> bool:
         """Whether a value is asked for. Without a toolchain, defaults ask for nothing."""
         section: Any = self
@@ -170,6 +217,11 @@ class Variant(Section):
         if self.states("gpu", "backend"):
             return self.gpu.backend
         return backend_of(self.gpu.archs[0]) if self.gpu.archs else None
+
+    @property
+    def credentials(self) -> dict[str, str]:
+        sources = filter(None, (self.mpich.source, self.ucx.source))
+        return {name: value for source in sources for name, value in source.credentials.items()}
 
     def as_data(self) -> dict[str, Any]:
         """What loads as the same variant again."""

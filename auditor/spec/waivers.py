@@ -42,6 +42,12 @@ def _waivable(rule: RuleId) -> RuleId:
     return rule
 
 
+def _not_empty(variants: list[str]) -> list[str]:
+    if not variants:
+        raise ValueError("is empty; name some, or leave the key out to mean every variant")
+    return variants
+
+
 class Entry(Section):
     rule: Annotated[RuleId, AfterValidator(_waivable)]
     path: Texts
@@ -51,7 +57,8 @@ class Entry(Section):
     expires: Day
     max_size: Size | None = None
     severity: Literal["error", "warning", "note"] = "error"
-    variants: Names = []
+    variants: Annotated[Names, AfterValidator(_not_empty)] = []
+    value: Text | None = None
 
     @model_validator(mode="after")
     def _is_few(self) -> Self:
@@ -83,6 +90,7 @@ class Waiver(BaseModel, frozen=True):
     max_size: int | None = None
     severity: Literal["error", "warning", "note"] = "error"
     variants: tuple[str, ...] = ()
+    value: str | None = None
     file: str
     line: int | None = None
 

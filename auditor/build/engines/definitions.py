@@ -74,6 +74,11 @@ def install_script(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
 
 def _choose_archives(bootstrap: Bootstrap, mirrors: Mirrors) -> Iterator[str]:
     """Those that a bootstrap would use."""
+    if mirrors.is_private(bootstrap):
+        raise Obstacle(
+            "the Debian mirror's URL seems to hold a token, which an image would keep; "
+            "use --toolchain-from bootstrap"
+        )
     lines = mirrors.apt_sources(bootstrap)
     if not bootstrap.security_updates or len(lines) == 1:
         # The image has security updates, and libc6-dev fits only the libc6 of its own version.

@@ -84,7 +84,8 @@ class ImageEngine(Engine):
         is_in_reach = all(
             " http://" in line for line in self.options.mirrors.apt_sources(bootstrap)
         )
-        return "auto" if is_in_reach else "bootstrap"
+        is_public = not self.options.mirrors.is_private(bootstrap)
+        return "auto" if is_in_reach and is_public else "bootstrap"
 
     def _origin_at_hand(self, toolchain: Toolchain) -> Origin:
         """What was used before is used again, whether or not a registry answers today."""

@@ -18,6 +18,7 @@ from auditor.build.engines.base import Image
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.mirrors import Mirrors
 from auditor.build.obstacle import Obstacle
+from auditor.credentials import without_values
 from auditor.files import value_digest, write_text
 from auditor.spec.toolchain import Bootstrap, Toolchain
 
@@ -49,7 +50,7 @@ def check(toolchain: Toolchain) -> None:
 
 def command(toolchain: Toolchain, mirrors: Mirrors) -> str:
     argv = debian.bootstrap_command(_recipe(toolchain), toolchain.packages, "root.tar", mirrors)
-    return shlex.join(argv)
+    return without_values(shlex.join(argv), mirrors.credentials)
 
 
 @contextmanager

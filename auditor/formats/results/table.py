@@ -1,9 +1,9 @@
 """One table of results, whichever program printed it."""
 
 import re
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, NaiveDatetime, WithJsonSchema
 
 from auditor.units import count
 
@@ -11,6 +11,8 @@ Row = dict[str, int | float | str | None]
 BYTES = "bytes"
 PLACE = (BYTES, "group", "depth", "blocks")
 """The keys that tell one row from another."""
+# JSON Schema's date-time format demands a time zone.
+_LocalTime = Annotated[NaiveDatetime, WithJsonSchema({"type": "string"})]
 
 
 class Remark(BaseModel):
@@ -27,6 +29,14 @@ class Table(BaseModel):
     groups: int | None = None
     setting: str | None = None
     """What else tells it from a table of the same name: a mode, a datatype."""
+    started: _LocalTime | None = None
+    """When its run began, in the local time of the machine that ran it. Only IMB prints this."""
+    machine: str | None = None
+    """What `uname -m` said there. Only IMB prints this."""
+    default_largest_size: int | None = None
+    """Of an OSU benchmark, the largest size that it reaches when it is given no -m."""
+    skipped: bool = False
+    """The benchmark does not apply to this number of ranks, and so has no rows."""
     complete: bool = True
     problems: list[Remark] = []
     """Why it is not complete."""

@@ -1,10 +1,13 @@
 """Why a library is as large as it is, in a sentence or two."""
 
 from auditor.inventory.facts import File
+from auditor.rules.coverage import working_code
 from auditor.rules.remedies.edits import Subject
 from auditor.rules.remedies.sizes import compiled_archs, shows_host_code
 from auditor.spec.gpus import archs_option_name
 from auditor.units import count, format_size
+
+_ALIKE = 1.2
 
 
 def cause(subject: Subject) -> str:
@@ -34,10 +37,14 @@ def largest_section(file: File) -> str:
 def _gpu_code(subject: Subject, nesting: str) -> str:
     file = subject.file
     is_yaksa = file.gpu_components.get("yaksa", 0) > file.gpu_bytes / 2
-    archs = compiled_archs(file) or [code.arch for code in file.gpu]
+    rows = working_code(file) or file.gpu
+    archs = compiled_archs(file) or list(dict.fromkeys(code.arch for code in rows))
     copies = archs[0]
     if len(archs) > 1:
-        each = format_size(sum(c.bytes for c in file.gpu if c.arch in archs) // len(archs))
+        sizes = sorted(sum(code.bytes for code in rows if code.arch == arch) for arch in archs)
+        each = format_size(sum(sizes) // len(sizes))
+        if sizes[-1] > sizes[0] * _ALIKE:
+            each = f"{format_size(sizes[0])} to {format_size(sizes[-1])}"
         copies = f"{count(len(archs), 'architecture')} at {each} each"
     is_plain = sum(code.uncompressed_bytes or 0 for code in file.gpu) > file.gpu_bytes / 2
     traits = [copies, "not compressed" if is_plain else "compressed", is_yaksa and nesting]

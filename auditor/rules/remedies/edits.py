@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditor.inventory.facts import File, Identity, Install, series_of
-from auditor.rules.coverage import cubin_runs_on, serving
+from auditor.rules.coverage import TEGRA, coverage, cubin_runs_on, serving, working_code
 from auditor.rules.remedies.records import Edit
 from auditor.rules.remedies.sizes import compiled_archs
 from auditor.spec.gpus import FIRST_ROCM_THAT_COMPRESSES, archs_option
@@ -14,8 +14,6 @@ from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
 from auditor.units import count, release
 
-# NVIDIA promises its Arm boards no cubins but their own.
-_TEGRA = ("sm_53", "sm_62", "sm_72", "sm_87")
 SLOWDOWN = {2: 3.3, 16: 1.0}
 """Time to pack a type nested 3 deep at depth 2, over that at depth 3, by its innermost blocks.
 
@@ -50,7 +48,7 @@ class Subject:
     @property
     def backend(self) -> str | None:
         """None unless the file has one vendor's code, and the next build will have it too."""
-        backends = {code.backend for code in self.file.gpu}
+        backends = {code.backend for code in working_code(self.file)}
         asked = self.variant.asked_backend if self.variant else None
         return backends.pop() if len(backends) == 1 and asked in (None, *backends) else None
 
@@ -67,8 +65,8 @@ class Subject:
     @property
     def next_archs(self) -> list[str]:
         """Those that it holds, and those that any rebuild must add."""
-        missing = [arch for arch in self.asked_archs if not serving(arch, self.file.gpu)]
-        return [*compiled_archs(self.file), *missing]
+        missing = [arch for arch in self.asked_archs if not coverage(self.file, arch).runs]
+        return list(dict.fromkeys([*compiled_archs(self.file), *missing]))
 
     @property
     def is_external(self) -> bool:
@@ -112,14 +110,21 @@ def _fewer_archs(subject: Subject, backend: str) -> Iterator[Change]:
     if not (held := compiled_archs(subject.file)):
         return
     wanted = subject.asked_archs or held
-    kept = [arch for arch in wanted if not _is_covered(arch, wanted, subject.file)]
+    boards = [arch for arch in wanted if arch in TEGRA and subject.file.machine != "aarch64"]
+    boards = boards if boards != wanted and subject.file.machine else []
+    wanted = [arch for arch in wanted if arch not in boards]
+    kept = [a for a in wanted if not _has_elder(a, [each for each in wanted if each != a])]
     if set(kept) == set(subject.next_archs):
         return
-    costs = []
+    costs = [
+        f"{', '.join(boards)}: only Arm boards have these, and this is not built for Arm."
+    ] * bool(boards)
     if covered := [arch for arch in wanted if arch not in kept]:
         costs.append(f"An earlier minor version's code then serves {', '.join(covered)}.")
-    used = {code.arch for arch in wanted for code in serving(arch, subject.file.gpu)}
-    if lost := [arch for arch in held if arch not in used and not _has_elder(arch, kept)]:
+    used = {code.arch for arch in wanted for code in serving(arch, working_code(subject.file))}
+    if lost := [
+        arch for arch in held if arch not in (*used, *boards) and not _has_elder(arch, kept)
+    ]:
         costs.append(f"Leaves out {', '.join(lost)}, which the variant does not ask for.")
     fewer = f"{count(len(kept), 'architecture')}, not {len(held)}"
     edit = Edit(
@@ -131,11 +136,6 @@ def _fewer_archs(subject: Subject, backend: str) -> Iterator[Change]:
         cost=" ".join(costs) or "Every GPU that works now still does.",
     )
     yield edit, {"archs": tuple(kept)}
-
-
-def _is_covered(arch: str, wanted: list[str], file: File) -> bool:
-    is_own_board = arch in _TEGRA and file.machine == "aarch64"
-    return not is_own_board and _has_elder(arch, [each for each in wanted if each != arch])
 
 
 def _has_elder(arch: str, others: list[str]) -> bool:
@@ -156,7 +156,7 @@ def _spack_archs(subject: Subject, backend: str, archs: list[str]) -> str | None
 
 
 def _compression(subject: Subject, backend: str) -> Iterator[Change]:
-    is_plain = any(code.uncompressed_bytes for code in subject.file.gpu)
+    is_plain = any(code.uncompressed_bytes for code in working_code(subject.file))
     if not is_plain or not can_compress(subject.install, backend, subject.toolchain):
         return
     cost = "The GPU's runtime unpacks the kernels when it loads them."

@@ -9,7 +9,7 @@ from statistics import fmean
 from auditor.formats.elf import HEADERS, PADDING
 from auditor.inventory.attribution import UNATTRIBUTED
 from auditor.inventory.facts import File, GpuCode
-from auditor.rules.coverage import serving
+from auditor.rules.coverage import COMPILED_AT_START, serving, working_code
 
 
 @dataclass(frozen=True)
@@ -35,18 +35,20 @@ def shows_host_code(file: File) -> bool:
 
 
 def compiled_archs(file: File) -> list[str]:
-    return list(dict.fromkeys(code.arch for code in file.gpu if code.kind in ("cubin", "amdgpu")))
+    compiled = (code for code in working_code(file) if code.kind in ("cubin", "amdgpu"))
+    return list(dict.fromkeys(code.arch for code in compiled))
 
 
 def _gpu_bytes(file: File, choices: Choices) -> float:
     def total(rows: list[GpuCode]) -> float:
         return sum(_row_bytes(file, code, choices) for code in rows)
 
+    rows = working_code(file)
     if choices.archs is None:
-        return total(file.gpu)
-    held = {arch: total([c for c in file.gpu if c.arch == arch]) for arch in compiled_archs(file)}
-    serves = [code for arch in choices.archs for code in serving(arch, file.gpu)]
-    portable = [code for code in file.gpu if code.kind == "ptx" and code in serves]
+        return total(rows)
+    held = {arch: total([c for c in rows if c.arch == arch]) for arch in compiled_archs(file)}
+    serves = [code for arch in choices.archs for code in serving(arch, rows)]
+    portable = [code for code in rows if code.kind in COMPILED_AT_START and code in serves]
     # One that is not built yet will be about as large as the others.
     usual = fmean(held.values() or [0])
     return sum(held.get(arch, usual) for arch in choices.archs) + total(portable)
@@ -68,7 +70,7 @@ def _host_saving(file: File, choices: Choices) -> float:
     if not (code and file.symbol_count and shows_host_code(file)):
         return code
     # A routine takes its name, its strings, its relocations and its unwind and debug data along.
-    around_gpu_code = _gpu_bytes(file, Choices()) - file.gpu_bytes
+    around_gpu_code = _gpu_bytes(file, Choices()) - sum(code.bytes for code in working_code(file))
     unowned_gpu_code = file.gpu_components.get(UNATTRIBUTED, 0)
     fixed = sum(file.sections.get(name, 0) for name in (HEADERS, PADDING))
     tables = file.components.get(UNATTRIBUTED, 0) - around_gpu_code - unowned_gpu_code - fixed

@@ -1,0 +1,93 @@
+"""The rule that an MPI install has an MPI library."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from auditor.inventory.facts import File, is_core_library_name
+from auditor.rules.registry import Case, Fault, NotApplicableError, UnknownError, rule
+
+# Any one of these may be a package of its own, but two kinds together are an MPI.
+_PARTS_OF_AN_MPI = [
+    re.compile(r"mpi\.h"),
+    re.compile(r"mpi(cc|cxx|c\+\+|fort|f77|f90)|(mpich|ompi)\.pc|opal_wrapper"),
+    re.compile(r"mpi(exec|run)(\.hydra)?|hydra_pmi_proxy"),
+    re.compile(r"mpichversion|mpivars|ompi_info"),
+    re.compile(r"libmpi(fort|cxx|_mpifh|_usempi\w+)\.so[.\d]*"),
+]
+
+
+@rule(
+    "mpi-library-missing",
+    "error",
+    remedy="Install or unpack it again, with its links. If another package has the library, audit "
+    "both together.",
+)
+def mpi_library_missing(case: Case) -> Iterator[Fault]:
+    """An MPI install has no MPI library that can be loaded.
+
+    libmpi is deleted, is a link that leads nowhere or out of the install, or is a file of text, so
+    no MPI program starts. A package for `/usr` may leave the library to another package.
+    """
+    install, namespace = case.install, case.loader.namespace
+    libraries = list(filter(_is_loadable_mpi, install.files))
+    sonames = {file.soname for file in libraries}
+    is_split = install.location.prefix == "/usr"
+    broken = []
+    for path in _paths(case):
+        name = posixpath.basename(path)
+        if not is_core_library_name(name) or name.endswith(".a"):
+            continue
+        found = namespace.file_at(install.mapping.home(path))
+        if found and (found.kind == "shared-library" or found.error):
+            continue
+        # libmpi.so is only for the linker, and may be a script.
+        if name in sonames if libraries else not (is_split and _is_anothers(name, found)):
+            broken.append(Fault(path, name, _why_not(case, path, found)))
+    yield from broken
+    if libraries or broken:
+        return
+    if any(file.error for file in install.files):
+        raise UnknownError("no MPI library could be read")
+    needed = [name for file in install.files for name in file.needed if is_core_library_name(name)]
+    is_static = any(file.is_core_library for file in install.files) and not needed
+    if is_static:
+        return
+    if is_split or not _is_an_mpi(case):
+        raise NotApplicableError("these files are not a whole MPI")
+    yield Fault(".", next(iter(needed), "libmpi.so"), "The install has no MPI library.")
+
+
+def _paths(case: Case) -> list[str]:
+    return [file.path for file in case.install.files] + [link.path for link in case.install.links]
+
+
+def _is_loadable_mpi(file: File) -> bool:
+    """Vendors give it other names, such as libmpi_gnu_123.so."""
+    exports = file.dynamic_symbols.exports if file.dynamic_symbols else ()
+    return file.kind == "shared-library" and (file.is_core_library or b"PMPI_Init" in exports)
+
+
+def _is_anothers(name: str, found: File | None) -> bool:
+    """A development package's link, whose target comes with the library's package."""
+    return name.endswith(".so") and (found is None or found.kind == "other")
+
+
+def _why_not(case: Case, path: str, found: File | None) -> str:
+    mapping = case.install.mapping
+    if found:
+        what = "is no shared library"
+    elif mapping.inside(case.loader.namespace.resolve(mapping.home(path)), path) is None:
+        what = "leads out of the install"
+    else:
+        what = "leads to nothing"
+    return f"Should be the MPI library, but it {what}, so no MPI program can load it."
+
+
+def _is_an_mpi(case: Case) -> bool:
+    install, variant = case.install, case.variant
+    names = set(map(posixpath.basename, _paths(case)))
+    kinds = sum(any(map(part.fullmatch, names)) for part in _PARTS_OF_AN_MPI)
+    is_described = bool(variant and (variant.toolchain or variant.mpich.model_fields_set))
+    is_a_part = len(names) == 1 and install.files and "/" not in install.files[0].path
+    return kinds >= 2 or (bool(kinds) and is_described and not is_a_part) or case.is_built_here

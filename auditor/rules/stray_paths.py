@@ -1,0 +1,79 @@
+"""Run paths that neither the prefix nor a dependency accounts for."""
+
+import re
+from pathlib import PurePosixPath
+
+from auditor.inventory.facts import File
+from auditor.inventory.location import configured_prefix, normalised
+from auditor.rules import libraries
+from auditor.rules.folders import (
+    is_build_folder,
+    is_searched_by_default,
+    is_source_folder,
+    is_stubs_folder,
+    is_unanchored,
+)
+from auditor.rules.registry import Case
+
+_SOFTWARE_TREE = re.compile(
+    r"/(usr|opt|lib(32|64)?|nix|gnu|cvmfs|snap)(/|$)"
+    r"|.*/(sw|soft(ware)?|apps?|applications|packages|pkgs?|modules|spack|easybuild|envs?|\w*conda\d?)/",
+    re.IGNORECASE,
+)
+_WORK_WORD = re.compile(r"builds?|builddir|bld|obj|objdir|workspaces?|stag(e|ing)", re.IGNORECASE)
+_CONFIGURED_PATH = re.compile(r"--with-[\w-]+=(/[^\s'\"]+)")
+_OWN_NAME = re.compile(r"(mpich|mvapich|open-?mpi|ompi)(?![a-z])", re.IGNORECASE)
+
+
+def why_stray(case: Case, file: File, entry: str) -> str | None:
+    """Why users will not have the directory that `entry` names, or None if they may."""
+    install = case.install
+    if is_build_folder(install, case.build_dir, entry, file.path) or is_source_folder(
+        install, entry, file.path
+    ):
+        return "a build folder that users do not have"
+    directory = PurePosixPath(normalised(install.mapping.installed(entry, file.path)))
+    if not entry.startswith("/") or is_unanchored(entry) or is_stubs_folder(entry):
+        return None
+    if _is_accounted_for(case, file, entry, directory):
+        return None
+    prefix, is_prefix_known = PurePosixPath(install.location.prefix), _is_prefix_known(case)
+    shared = next(parent for parent in directory.parents if prefix.is_relative_to(parent))
+    own = directory.relative_to(shared).parts if is_prefix_known else directory.parts
+    is_software = bool(_SOFTWARE_TREE.match(str(directory)))
+    # Only a library that the install lacks could come from there.
+    may_supply = any(not libraries.GLIBC.fullmatch(name) for name in case.loader.closure(file)[1])
+    is_for_work = any(
+        _WORK_WORD.fullmatch(word) for part in own for word in re.split("[-_.]", part)
+    )
+    if is_for_work and not (is_software and may_supply):
+        return "a build folder that users do not have"
+    is_beside_prefix = shared != PurePosixPath("/") and len(shared.parts) > 2
+    if is_software or is_beside_prefix or not is_prefix_known:
+        return None
+    if not may_supply:
+        return "which is outside the prefix, and can supply no library that the file needs"
+    is_a_copy = _OWN_NAME.match(directory.parent.name) and any(
+        each.is_core_library for each in case.loader.closure(file)[0]
+    )
+    return "a copy of this MPI outside the prefix" if is_a_copy else None
+
+
+def _is_prefix_known(case: Case) -> bool:
+    return case.install.location.prefix_from != "assumed"
+
+
+def _is_accounted_for(case: Case, file: File, entry: str, directory: PurePosixPath) -> bool:
+    """It is the system's or the install's, or something names it as a dependency's."""
+    install = case.install
+    if is_searched_by_default(str(directory)) or install.mapping.inside(entry, file.path):
+        return True
+    configure = install.identity.configure or ""
+    named = [
+        *(case.policy.library_path or ()),
+        *install.library_path,
+        *_CONFIGURED_PATH.findall(configure),
+        configured_prefix(configure) or install.location.prefix,
+    ]
+    # Spack gives every dependency a run path, whether or not the file needs it.
+    return case.profile.name == "spack" or any(map(directory.is_relative_to, named))
