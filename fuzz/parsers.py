@@ -15,7 +15,7 @@ from auditor.errors import NothingToAuditError, UsageError
 from auditor.formats import commands, dwarf, elf, flags, wrappers
 from auditor.formats.packages.kinds import container_of
 from auditor.formats.region import FormatError, Region
-from auditor.inventory import attribution, gpu_code, kernels, scan
+from auditor.inventory import attribution, gpu_code, gpu_containers, kernels, scan
 from auditor.inventory.log_reader import read_log
 from auditor.inventory.unpack import unpack
 from auditor.matrix.cells import load_matrix
@@ -101,12 +101,15 @@ def _dwarf(path: Path) -> None:
 
 def _gpu_section(name: str, path: Path) -> None:
     with suppress(FormatError), scan.opened(path) as region:
-        found = list(gpu_code.images_in(_holding(region, {name: region})))
-        images = [image for _, image in found]
+        found = gpu_containers.containers_in(_holding(region, {name: region}))
+        images = [image for container in found for image in container.intact]
+        damaged = sum(image.stored.size for container in found for image in container.damaged)
         stored = sum(code.bytes for code in gpu_code.gpu_code(found, (), has_yaksa=True))
         assert stored <= region.size
-        assert sum(family.bytes for family in kernels.kernel_families(images)) == stored
-        (counted,) = attribution.tally([attribution.Unit((), images, is_object=False)])
+        assert sum(family.bytes for family in kernels.kernel_families(images)) == stored - damaged
+        groups = gpu_containers.container_groups([found])
+        assert sum(target.bytes for group in groups for target in group.targets) <= stored
+        (counted,) = attribution.tally([attribution.Unit((), found, is_object=False)])
         assert counted.gpu_components.total() == stored
 
 

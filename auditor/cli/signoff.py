@@ -102,10 +102,11 @@ def approve(
     from auditor.spec.checklist import checklist_at
 
     places = Destinations(json_file, html_file, markdown)
+    reads = [checklist_at(checklist), *(waivers or []), key]
+    places.check(reads)
     if not record.is_dir():
         records.check_is_free(record)
-    signature = signature_of(record) if record.name else None
-    places.check([checklist_at(checklist), *(waivers or []), key], record=record, key=signature)
+    places.check(reads, record=record, key=signature_of(record) if record.name else None)
     if not by.strip():
         raise UsageError("--by is empty, as from a variable that is not set")
     result = _checked(runs, checklist, night, baseline, waivers, confirmed, places, record=record)

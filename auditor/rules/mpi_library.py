@@ -39,7 +39,7 @@ def mpi_library_missing(case: Case) -> Iterator[Fault]:
         if not is_core_library_name(name) or name.endswith(".a"):
             continue
         found = namespace.file_at(install.mapping.home(path))
-        if found and (found.kind == "shared-library" or found.error):
+        if found and (_is_loadable_mpi(found) or found.error):
             continue
         # libmpi.so is only for the linker, and may be a script.
         if name in sonames if libraries else not (is_split and _is_anothers(name, found)):
@@ -76,7 +76,7 @@ def _is_anothers(name: str, found: File | None) -> bool:
 def _why_not(case: Case, path: str, found: File | None) -> str:
     mapping = case.install.mapping
     if found:
-        what = "is no shared library"
+        what = "is another library" if found.is_linked else "is no shared library"
     elif mapping.inside(case.loader.namespace.resolve(mapping.home(path)), path) is None:
         what = "leads out of the install"
     else:

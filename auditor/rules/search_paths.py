@@ -68,9 +68,9 @@ def rpath_build_dir(case: Case) -> Iterator[Fault]:
     On users' machines the folder is missing, or whoever creates it decides which libraries get
     loaded. The install's own prefix is no build folder, wherever it is. The exception is a
     prefix that only the files name, that looks like a build folder, and that they have left, as in
-    a wheel; `--prefix` overrules that. Any other folder must be accounted for: as a dependency's
-    that the configure line or `policy.library_path` names, as part of a software tree such as
-    `/opt`, or by a library that the file needs and the install lacks.
+    a wheel; `--prefix` overrules that. Any other folder must be accounted for: by the configure
+    line or `policy.library_path`, as part of a software tree such as `/opt`, as the prefix of one
+    of MPI's dependencies, or by a library that the file needs and the install lacks.
     """
     for file in linked_files(case):
         for entry in _own_entries(file):

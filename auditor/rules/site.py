@@ -15,6 +15,7 @@ from auditor.rules.selection import linked_files
 
 # Compilers leave warnings, macros and linker flags out of what they record.
 _RECORDED = ("-O", "-f", "-m", "-g", "-std")
+_FOR_THE_LINKER = ("-Wl,", "-l", "-L", "--")
 
 
 def _stated(values: Sequence[str] | None, key: str) -> Sequence[str]:
@@ -43,7 +44,15 @@ def _lacking(pattern: str, compilation: Compilation) -> str | None:
 
 
 def _why_logs_miss(case: Case, pattern: str) -> str | None:
-    return why_logs_fall_short(case, for_linker=pattern.startswith(("-Wl,", "-l", "-L", "--")))
+    return why_logs_fall_short(case, for_linker=pattern.startswith(_FOR_THE_LINKER))
+
+
+def _is_absent_from_logs(case: Case, pattern: str) -> bool:
+    logs = case.install.logs
+    builds = [log for log in logs if not log.is_config_log and not log.is_cut_short]
+    is_for_linker = pattern.startswith(_FOR_THE_LINKER)
+    has_commands = any(log.links if is_for_linker else log.compiles for log in builds)
+    return has_commands and not any(_matching([pattern], list(log.flags)) for log in logs)
 
 
 @rule(
@@ -97,9 +106,7 @@ def required_flag_missing(case: Case) -> Iterator[Fault]:
             for found in shares(case, file, partial(_lacking, pattern)):
                 if found.share >= MUCH:
                     yield Fault(file.path, pattern, message, evidence=found.evidence)
-        if not _why_logs_miss(case, pattern) and not any(
-            _matching([pattern], list(log.flags)) for log in logs
-        ):
+        if _is_absent_from_logs(case, pattern):
             yield Fault(logs[0].path, pattern, message, evidence="in no command")
     _say_what_is_unseen(case, patterns)
 

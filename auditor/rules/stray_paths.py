@@ -22,6 +22,11 @@ _SOFTWARE_TREE = re.compile(
 )
 _WORK_WORD = re.compile(r"builds?|builddir|bld|obj|objdir|workspaces?|stag(e|ing)", re.IGNORECASE)
 _CONFIGURED_PATH = re.compile(r"--with-[\w-]+=(/[^\s'\"]+)")
+_DEPENDENCY = re.compile(
+    r"(lib)?(uc[xc]|fabric|ofi|hwloc|pmix?|event|slurm|yaksa|cuda|rocm|hip|[nr]ccl|gdrcopy|xpmem|knem"
+    r"|hcoll|psm|rdma-core|numa|lustre|gcc|llvm|intel|oneapi|nvhpc|hpcx)(?![a-z])",
+    re.IGNORECASE,
+)
 _OWN_NAME = re.compile(r"(mpich|mvapich|open-?mpi|ompi)(?![a-z])", re.IGNORECASE)
 
 
@@ -49,7 +54,8 @@ def why_stray(case: Case, file: File, entry: str) -> str | None:
     if is_for_work and not (is_software and may_supply):
         return "a build folder that users do not have"
     is_beside_prefix = shared != PurePosixPath("/") and len(shared.parts) > 2
-    if is_software or is_beside_prefix or not is_prefix_known:
+    is_a_dependencys = any(map(_DEPENDENCY.match, own))
+    if is_software or is_beside_prefix or is_a_dependencys or not is_prefix_known:
         return None
     if not may_supply:
         return "which is outside the prefix, and can supply no library that the file needs"
@@ -72,6 +78,7 @@ def _is_accounted_for(case: Case, file: File, entry: str, directory: PurePosixPa
     named = [
         *(case.policy.library_path or ()),
         *install.library_path,
+        *install.location.roots,
         *_CONFIGURED_PATH.findall(configure),
         configured_prefix(configure) or install.location.prefix,
     ]

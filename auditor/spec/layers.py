@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from auditor.credentials import MASK
+from auditor.credentials import MASK, masked
 from auditor.spec.problems import Key, Place, Problem, SpecError
 from auditor.units import format_size
 
@@ -115,8 +115,8 @@ def read_file(path: Path) -> Layer:
 def read_assignment(assignment: str) -> Layer:
     """A `--set KEY=VALUE`, whose value is YAML."""
     name, equals, text = assignment.partition("=")
-    # A URL may hold credentials.
-    shown = re.sub(r"(?s)(?<=://).*", MASK, assignment)
+    # The URL may be malformed, so all that follows a login or a query is left out.
+    shown = masked(re.sub(r"(?s)(?<=://)(?=.*[@?#]).*", MASK, assignment))
     layer = Layer(Place(f"--set {shown}", folder=Path.cwd()))
     key = tuple(name.strip().split("."))
     if not equals or not all(key) or len(key) > MAX_DEPTH:

@@ -50,12 +50,10 @@ def test_a_damaged_build_is_made_again(build, cache):
         assert (outcome.json["provenance"]["cached"], outcome.json["files"]) == (False, files)
 
 
-def test_a_build_of_an_earlier_release_is_used_if_it_can_be_read(build, cache):
+def test_a_build_that_has_lost_its_digest_is_made_again(build, cache):
     build()
     (seal,) = cache.glob("builds/*/.mpiaudit-sha256")
     seal.unlink()
-    assert build().json["provenance"]["cached"]
-    cut_short(seal.with_name("provenance.json"))
     assert not build().json["provenance"]["cached"]
 
 

@@ -68,7 +68,7 @@ def test_a_full_out_is_named_and_loses_neither_the_build_nor_an_earlier_run(star
             (r"os.mkdir out/tiny ", []),
             (r"open out/\S+build.log w", ["--set=mpich.static=true"]),
             (r"shutil.copyfile .* out/\S+/install/", ["--set=mpich.romio=false"]),
-            (r"open out/\S+report.html", []),
+            (r"open \S+report.html", []),
             (r"open out/\S+tar.gz", ["--tarball"]),
         ]:
             outcome = start(*arguments, disk=disk, at=moment, fault=disk.fill).wait()

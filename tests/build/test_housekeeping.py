@@ -103,9 +103,9 @@ def test_leftovers_go_by_default_and_other_files_never(stocked, mpiaudit):
     leftovers = [
         f"builds/{'2' * 64}.partial",
         f"builds/{'7' * 64}.partial",
-        "forecasts/tmpab_cd123",
     ]
     others = ["builds/tmp_results", "builds/night-2026122610312700", f"containers/{'3' * 64}"]
+    others.append("forecasts/tmpab_cd123")
     (stocked / f"builds/{'2' * 64}.lock").touch()
     for name in (*leftovers, *others):
         (stocked / name).mkdir(parents=True)

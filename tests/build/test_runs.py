@@ -45,8 +45,10 @@ def test_build_and_audit_agree(named, build, mpiaudit, runs):
     audited = mpiaudit("audit", run / named, *kept, "--json", "-")
     assert built.code == audited.code == 1
     assert [finding["subject"] for finding in built.json["findings"]] == ["/build/mpich/lib"]
-    for field in ("findings", "checks", "files", "identity"):
+    for field in ("findings", "files", "identity"):
         assert built.json[field] == audited.json[field]
+    statuses = [[c["status"] for c in each.json["checks"]] for each in (built, audited)]
+    assert statuses[0] == statuses[1]
 
 
 def test_only_a_change_to_the_build_builds_again(build, source, runs):

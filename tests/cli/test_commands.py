@@ -58,7 +58,9 @@ def test_exit_codes(mpiaudit, libmpi, write):
     def code(*arguments):
         return mpiaudit("audit", "install", *arguments).code
 
-    assert code("--variant", "cuda11.2") == 0
+    assert code("--set", "gpu.archs=sm_70,sm_80") == 0
+    # The library does not say which MPICH it is.
+    assert code("--variant", "cuda11.2") == 4
     assert code("--variant", "cuda11.8") == 1
     assert code("--set", "gpu.archs=sm_80", "--fail-on", "warning") == 1
     write(libmpi.read_bytes()[:900], "install/lib/libcut.so")

@@ -11,7 +11,7 @@ import pytest
 from tests.support.faults import Gate, commands, small_disk
 from tests.support.workplace import until
 
-CLOSING = r"shutil.rmtree out/m/work/"
+CLOSING = r"os.remove out/m/work/\S+\.(output|lock)"
 ALONE = "matrix: {include: [{variant: tiny.yaml, name: a}]}"
 kill = partial(signal.raise_signal, signal.SIGKILL)
 

@@ -119,7 +119,7 @@ def audit(files=3):
     plugins = [binary(plugin(n), 20_000 + 40_000_000 // (n + 2)) for n in range(files)]
     return Audit(
         **STAMP,
-        verdict=verdict(found, "error"),
+        verdict=verdict(found, [], "error"),
         fail_on="error",
         location=Location(roots=["/sw/mpich"], prefix="/sw/mpich", prefix_from="assumed"),
         packages=[Package(label="mpich", profile="spack")],

@@ -18,9 +18,14 @@ def outputs(mpiaudit, write, tmp_path):
 
 
 def test_sarif(outputs):
-    results = {each["ruleId"]: each for each in formats.sarif(outputs / "out.sarif")["results"]}
-    assert (results["exec-stack"]["level"], results["exec-stack"]["suppressions"]) == ("error", [])
-    assert "Known upstream" in results["rpath-stubs"]["suppressions"][0]["justification"]
+    run = formats.sarif(outputs / "out.sarif")
+    results = {each["ruleId"]: each for each in run["results"]}
+    assert results["exec-stack"]["level"] == "error"
+    # GitHub would show a suppressed result as an open alert.
+    assert "rpath-stubs" not in results
+    assert "Known upstream" in str(run["invocations"][0]["toolExecutionNotifications"])
+    marks = [each["partialFingerprints"]["primaryLocationLineHash"] for each in run["results"]]
+    assert len(set(marks)) == len(marks) > 1
     place = results["exec-stack"]["locations"][0]["physicalLocation"]
     assert place["artifactLocation"]["uri"].startswith("lib/lib%3Cimg%20src")
 

@@ -62,4 +62,6 @@ def overwritten(codec):
 def test_gpu_code_that_does_not_decode_never_passes(tmp_path, section, content):
     result = holding(tmp_path, section, content)
     assert result.verdict == "incomplete"
-    assert "does not decode, at offset" in result.files[0].error
+    (finding,) = (each for each in result.findings if each.rule == "unreadable-file")
+    assert finding.message.endswith("could not be decoded.")
+    assert {gpu.runs for gpu in result.gpu_support.gpus} == {"no"}

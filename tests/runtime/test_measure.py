@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from auditor.files import file_digest
 from tests.support.binaries import library
 
 CORRUPTS = """
@@ -45,6 +46,13 @@ def measure(mpiaudit, write, tmp_path):
         return outcome
 
     return run
+
+
+def test_it_records_every_library_that_a_rank_loaded(measure, tmp_path):
+    extra = library(tmp_path / "elsewhere/libextra.so")
+    (ran,) = measure(links=str(extra)).json["measurements"]
+    assert ran["libraries"][str(extra)] == file_digest(extra)
+    assert ran["library_sha256"] in ran["libraries"].values()
 
 
 def test_a_sound_mpi_passes_and_is_measured(measure, tmp_path):

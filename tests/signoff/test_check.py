@@ -21,11 +21,12 @@ OF_STUBS = waiver("rpath-stubs", "lib/libmpi.so", "/cuda/stubs")
 def test_a_release_that_meets_its_checklist(night, signoff, write):
     night()
     write(imb(), "imb.txt")
+    write(imb(factor=1.02), "before.txt")
     checklist = """\
 rules: [rpath-stubs]
 budgets: {max_install_size: 1 MB}
 groups: {both: [a, b]}
-evidence: {fabric: {files: imb.txt, kind: imb, baseline: imb.txt}}
+evidence: {fabric: {files: imb.txt, kind: imb, baseline: before.txt}}
 manual: {notes: The notes are written}
 """
     outcome = signoff(checklist=checklist)
@@ -80,7 +81,7 @@ def test_a_variant_cannot_turn_off_what_the_checklist_requires(night, signoff):
     outcome = signoff(
         checklist="rules: rpath-stubs\nbudgets: {max_install_size: 1 kB}", variants="b"
     )
-    assert list(outcome.unmet) == ["b: rule rpath-stubs", "b: budgets"]
+    assert list(outcome.unmet) == ["b: rule rpath-stubs", "b: budgets", "By hand: b.rules"]
 
 
 def test_a_changed_artifact_is_refused(night, signoff, tmp_path):
@@ -111,12 +112,13 @@ def test_waivers_and_their_expiry(night, signoff, write):
     assert list(outcome.unmet) == ["b: audit", "b: rule rpath-stubs", "Waivers: in order"]
 
 
-def test_a_waiver_that_expired_after_the_build_is_refused(night, signoff, write, tmp_path):
+def test_only_the_checklists_waivers_count_as_they_stand_today(night, signoff, write):
     write(waiver_file(OF_STUBS | {"variants": ["b"]}), "w.yaml")
-    assert night(STUBS, "--waivers=w.yaml").code == signoff().code == 0
-    (saved,) = tmp_path.glob("out/m/site/nights/*/b/audit.json")
-    saved.write_text(saved.read_text().replace(OF_STUBS["expires"], "2020-01-01"))
-    assert list(signoff().unmet) == ["b: audit", "Waivers: in order"]
+    assert night(STUBS, "--waivers=w.yaml").code == 0
+    assert list(signoff().unmet) == ["b: audit"]
+    assert signoff(checklist="waivers: w.yaml").code == 0
+    write("waivers: []", "w.yaml")
+    assert list(signoff(checklist="waivers: w.yaml").unmet) == ["b: audit"]
 
 
 def test_the_baseline_release_and_budgets(night, signoff, write):
@@ -261,7 +263,7 @@ def test_saved_evidence_keeps_its_verdict(night, signoff, mpiaudit, write):
     files = write(imb(factor=2), "now.txt"), "--baseline", write(imb(), "before.txt")
     saved = mpiaudit("evidence", *files, "--json=-").json
     write(json.dumps(saved), "slow.json")
-    ran = {"name": "x", "where": "host", "machine": "x", "cores": 2, "library": None}
+    ran = {"name": "x", "where": "host", "machine": "x86_64", "cores": 2, "library": None}
     ran |= {"library_sha256": None, "probes": [{"name": "latency", "status": "unknown"}]}
     write(json.dumps(saved | {"results": [], "measurements": [ran]}), "idle.json")
     checklist = "evidence: {slow: {files: slow.json}, idle: {files: idle.json}}"

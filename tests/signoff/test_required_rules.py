@@ -11,7 +11,8 @@ def test_a_variant_cannot_turn_off_a_rule_of_the_baseline(night, signoff, rule):
     night("", "--only=a", out="last")
     night("", "--only=a", f"--set=policy.severity={{{rule}: off}}")
     assert signoff("--baseline=last", variants="a").unmet == {
-        "a: baseline": f"{rule} is not applicable: the policy turns it off."
+        "a: baseline": f"{rule} is not applicable: the policy turns it off.",
+        "By hand: a.rules": f"a weakens rules that would fail it ({rule}: off).",
     }
 
 

@@ -22,7 +22,8 @@ WAIVER = "rule: exec-stack, path: a, subject: b, reason: r, owner: me, expires: 
             load_waivers,
             f"waivers: [{{{WAIVER}, zzz: 1}}]",
             "is not a known key",
-            "Keys here: rule, path, subject, reason, owner, expires, max_size, severity, variants.",
+            "Keys here: rule, path, subject, reason, owner, expires, max_size, severity, "
+            "variants, value.",
         ),
         (load_waivers, "waivers: []\nschmea: 1", "is not a known key", "Did you mean schema?"),
         (
