@@ -2,15 +2,18 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
+import cramjam
 import lz4.block
 import zstandard
 
 from auditor.formats.gpu_image import GpuImage, is_credible
 from auditor.formats.region import Region
 
-SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+FOR_THE_LINKER = "__nv_relfatbin"
+SECTIONS = (".nv_fatbin", FOR_THE_LINKER)
 _MAGIC = 0xBA55ED50
 # magic, header size, size of the entries
 _CONTAINER = struct.Struct("<I2xHQ")
@@ -55,6 +58,7 @@ def _entries(body: Region) -> Iterator[GpuImage]:
             unpack=partial(_unpack, payload, kind, flags, packed, unpacked),
             codec=_codec(flags, unpacked),
             is_debug=bool(flags & _DEBUG),
+            unpack_into=partial(_unpack_into, payload, flags, packed),
         )
         offset += header_size + stored
 
@@ -77,3 +81,14 @@ def _unpack(payload: Region, kind: str, flags: int, packed: int, unpacked: int, 
             raise payload.error("a compressed cubin does not decode", 0) from None
         return b""
     return payload.peek(0, most)
+
+
+def _unpack_into(payload: Region, flags: int, packed: int, buffer: memoryview) -> int:
+    """0 if it does not decode. lz4.block would allocate twice, which takes most of its time."""
+    with suppress(zstandard.ZstdError, cramjam.DecompressionError):
+        if flags & _ZSTD:
+            return zstandard.ZstdDecompressor().stream_reader(payload.open()).readinto(buffer)
+        if flags & _LZ4:
+            block = payload.peek(0, packed)
+            return cramjam.lz4.decompress_block_into(block, buffer, output_len=len(buffer))
+    return 0

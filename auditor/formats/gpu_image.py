@@ -28,6 +28,8 @@ class GpuImage:
     codec: str | None = None
     is_debug: bool = False
     """Compiled with nvcc's -G. AMD's containers do not say."""
+    unpack_into: Callable[[memoryview], int] | None = None
+    """Where it is compressed by itself: decode all of it, and return how many bytes that gave."""
 
     def opening(self) -> bytes:
         """Enough to see whose kernels it holds."""

@@ -68,6 +68,8 @@ class GpuTarget(Facts):
     images: int
     bytes: int
     is_damaged: bool = False
+    is_too_large: bool = False
+    """An image is too large to decode, so damage in it would not be seen."""
 
 
 class GpuContainers(Facts):

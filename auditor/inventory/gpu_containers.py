@@ -1,5 +1,6 @@
 """A file's GPU images by container: whose kernels each holds, and which can be decoded."""
 
+import mmap
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,12 +9,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, islice, pairwise
 from operator import attrgetter
+from typing import Literal
 
 from auditor.formats import elf, fatbin, llvm_offloading, offload
 from auditor.formats.gpu_image import LARGEST_UNPACKED, GpuImage
 from auditor.formats.region import FormatError
 from auditor.inventory.components import kernel_owner
-from auditor.inventory.facts import GpuContainers, GpuTarget, backend_of_kind
+from auditor.inventory.facts import GpuContainers, GpuTarget
 
 IMAGE_READERS = {
     offload.SECTION: offload.images,
@@ -21,12 +23,14 @@ IMAGE_READERS = {
     **dict.fromkeys(fatbin.SECTIONS, fatbin.images),
 }
 MOST_IMAGES, MOST_GROUPS = 1_000_000, 1000
-_START_BYTES, _ELF = 4096, b"\x7fELF"
+_START_BYTES = 4096
 _STARTS = {
     "cubin": re.compile(rb"\A\x7fELF"),
     "amdgpu": re.compile(rb"\A(\x7fELF|BC\xc0\xde)"),
-    "ptx": re.compile(rb"\A\x7fELF|\.version\s|\A\s*//"),
+    "ptx": re.compile(rb"\.version\s|\A\s*//"),
 }
+_State = Literal["usual", "odd", "undecodable", "unread"]
+"""How an image starts once it is decoded, or why that is not known."""
 _TargetKey = tuple[str, str, bool]
 _GroupKey = tuple[str, str | None, frozenset[_TargetKey]]
 
@@ -47,26 +51,29 @@ class Container:
 
 
 def containers_in(binary: elf.Elf) -> list[Container]:
+    """Every compressed image that a GPU could load is decoded."""
     groups = list(_groups(binary))
-    openings = [list(_openings(images)) for _, images in groups]
+    if not groups:
+        return []
+    states: dict[int, _State] = {}
+    sizes = (image.unpacked_bytes for _, images in groups for image in images if image.codec)
+    largest = max((size for size in sizes if size <= LARGEST_UNPACKED), default=0)
+    # Only the pages that an image fills take memory.
+    with mmap.mmap(-1, largest + 1) as pages, memoryview(pages) as buffer:
+        for section, images in groups:
+            if binary.kind == "object" or section != fatbin.FOR_THE_LINKER:
+                states |= zip(map(id, images), _states(images, buffer), strict=True)
     # Neither vendor documents every form, so a start is wrong only where another is as expected.
-    recognised = {
-        image.kind
-        for (_, images), starts in zip(groups, openings, strict=True)
-        for image, is_expected in zip(images, starts, strict=True)
-        if is_expected
-    }
-    containers = []
-    for (section, images), starts in zip(groups, openings, strict=True):
-        damaged = [
-            image
-            for image, is_expected in zip(images, starts, strict=True)
-            if is_expected is None
-            or (image.kind in recognised and image.unpacked_bytes and not is_expected)
-        ]
-        container = Container(section, images, damaged, None)
-        containers.append(replace(container, component=_component(container.intact)))
-    return containers
+    recognised = {i.kind for _, images in groups for i in images if states.get(id(i)) == "usual"}
+
+    def is_damaged(image: GpuImage) -> bool:
+        is_odd = states.get(id(image)) == "odd" and image.unpacked_bytes > 0
+        return states.get(id(image)) == "undecodable" or (is_odd and image.kind in recognised)
+
+    containers = [
+        Container(name, each, list(filter(is_damaged, each)), None) for name, each in groups
+    ]
+    return [replace(each, component=_component(each.intact)) for each in containers]
 
 
 def _groups(binary: elf.Elf) -> Iterator[tuple[str, list[GpuImage]]]:
@@ -82,27 +89,28 @@ def _groups(binary: elf.Elf) -> Iterator[tuple[str, list[GpuImage]]]:
                 yield section.name, list(siblings)
 
 
-def _openings(images: list[GpuImage]) -> Iterator[bool | None]:
-    """For each, whether it starts as its kind does, or None if it cannot be decoded."""
-    if images[0].codec and backend_of_kind(images[0].kind) == "rocm":
+def _states(images: list[GpuImage], buffer: memoryview) -> list[_State]:
+    if images[0].codec and not images[0].unpack_into:
         # One stream holds them all, and the runtime decodes all of it.
-        is_intact = _start(images[-1]) is not None
-        yield from (True if is_intact else None for _ in images)
-        return
-    for image in images:
-        start, expected = _start(image), _STARTS.get(image.kind)
-        yield None if start is None else bool(expected and expected.search(start))
+        with suppress(FormatError):
+            images[-1].content()
+            return ["unread"] * len(images)
+        return ["undecodable"] * len(images)
+    return [_state(image, buffer) for image in images]
 
 
-def _start(image: GpuImage) -> bytes | None:
-    if not image.codec:
-        return image.unpack(_START_BYTES)
-    if image.kind not in _STARTS or image.unpacked_bytes > LARGEST_UNPACKED:
-        return _ELF
-    with suppress(FormatError):
-        if image.codec != "other" and len(content := image.content()) == image.unpacked_bytes:
-            return content[:_START_BYTES]
-    return None
+def _state(image: GpuImage, buffer: memoryview) -> _State:
+    size = image.unpacked_bytes
+    if image.kind not in _STARTS or (image.codec and size > LARGEST_UNPACKED):
+        return "unread"
+    if image.codec and image.unpack_into:
+        with buffer[:size] as room:
+            if image.unpack_into(room) != size:
+                return "undecodable"
+            start = bytes(room[:_START_BYTES])
+    else:
+        start = image.unpack(_START_BYTES)
+    return "usual" if _STARTS[image.kind].search(start) else "odd"
 
 
 def _component(images: list[GpuImage]) -> str | None:
@@ -114,7 +122,9 @@ def _component(images: list[GpuImage]) -> str | None:
 def container_groups(units: Iterable[Sequence[Container]]) -> list[GpuContainers]:
     """Those of each ELF file, or of each member of an archive, by what they hold."""
     counts: Counter[_GroupKey] = Counter()
-    sizes: dict[_GroupKey, dict[_TargetKey, list[int]]] = defaultdict(lambda: defaultdict(list))
+    sizes: dict[_GroupKey, dict[_TargetKey, list[GpuImage]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for container in (each for unit in units for each in _by_source(unit)):
         damaged = set(map(id, container.damaged))
         images = [
@@ -123,7 +133,7 @@ def container_groups(units: Iterable[Sequence[Container]]) -> list[GpuContainers
         key = container.section, container.component, frozenset(target for target, _ in images)
         counts[key] += bool(images)
         for target, image in images:
-            sizes[key][target].append(image.stored.size)
+            sizes[key][target].append(image)
         if len(counts) > MOST_GROUPS:
             raise container.images[0].stored.error(
                 f"it has over {MOST_GROUPS:,} kinds of GPU container", 0
@@ -134,7 +144,14 @@ def container_groups(units: Iterable[Sequence[Container]]) -> list[GpuContainers
             component=key[1],
             containers=counts[key],
             targets=[
-                GpuTarget(arch=arch, kind=kind, images=len(each), bytes=sum(each), is_damaged=bad)
+                GpuTarget(
+                    arch=arch,
+                    kind=kind,
+                    images=len(each),
+                    bytes=sum(image.stored.size for image in each),
+                    is_damaged=bad,
+                    is_too_large=any(i.codec and i.unpacked_bytes > LARGEST_UNPACKED for i in each),
+                )
                 for (arch, kind, bad), each in targets.items()
             ],
         )

@@ -203,14 +203,17 @@ def gpu_arch_missing(case: Case) -> Iterator[Fault]:
             found = coverage(file, arch)
             share = f"in only {found.served:,} of its {found.containers:,} containers"
             if found.runs:
-                doubts += [f"{file.name} has code for {arch} {share}"] * bool(found.lacking)
+                if found.lacking:
+                    doubts.append(f"{file.name} has code for {arch} {share}, and may need the rest")
+                if any(target.is_too_large for target in found.code):
+                    doubts.append(f"an image for {arch} in {file.name} is too large to decode")
                 continue
             message = f"Has no code that {arch} can run; it holds {held or 'none that decodes'}."
             if found.served:
                 message = f"Has code that {arch} can run {share}."
             yield Fault(file.path, arch, message, _rebuild_for(case, file, backend, archs))
     if doubts:
-        raise UnknownError(f"{doubts[0]}, and may need the others")
+        raise UnknownError(doubts[0])
 
 
 @rule("gpu-arch-surplus", "warning", remedy="Rebuild with only the architectures in gpu.archs.")
