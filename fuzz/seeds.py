@@ -163,12 +163,19 @@ def logs(folder: Path) -> list[bytes]:
 def imb(_: Path) -> list[bytes]:
     title = "# Intel(R) MPI Benchmarks\n# Maximum message length in bytes: 32\n"
     cut = results.imb("PingPong", end="# MODE: AGGREGATE\n64 time-out\nBAD TERMINATION\n")
-    return _texts(title + results.imb(), title + cut.replace("\n", "\n[0] "))
+    real = map(results.recorded, ("imb-mt", "imb-p2p", "imb-rma-multi"))
+    return _texts(title + results.imb(), title + cut.replace("\n", "\n[0] "), *real)
 
 
 def osu(_: Path) -> list[bytes]:
     checked = results.osu("Bandwidth", "Bandwidth (MB/s) Validation").replace("0\n", "0 Pass\n")
-    return _texts(results.osu(), f"{checked}# Datatype: MPI_CHAR.\n1: fatal error\n")
+    names = ("7.1-ibarrier", "7.2-mbw-mr", "7.4-allreduce-labelled", "7.4-alltoall-limited")
+    return _texts(
+        results.osu(),
+        results.osu().replace("0\n", "0"),
+        f"{checked}# Datatype: MPI_CHAR.\n1: fatal error\n",
+        *(results.recorded(f"osu-{name}") for name in names),
+    )
 
 
 def caliper(_: Path) -> list[bytes]:

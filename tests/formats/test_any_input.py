@@ -1,15 +1,110 @@
 """The fuzzer's checks on a fixed set of damaged inputs, for every parser."""
 
+import io
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from auditor.formats import commands, dwarf, fatbin, llvm_offloading, offload, wrappers
+from auditor.formats.kernels import code_by_kernel
+from auditor.formats.packages.kinds import container_of
+from auditor.inventory import scan
+from auditor.inventory.log_reader import read_log
+from auditor.inventory.unpack import unpack
+from auditor.matrix.cells import load_matrix
+from auditor.runtime.evidence import gather
+from auditor.spec.checklist import load_checklist
+from auditor.spec.load import load_variant
+from auditor.spec.spack.syntax import parse_specs
+from auditor.spec.spack.to_variant import from_spack
+from auditor.spec.waivers import load_waivers
 from fuzz.edits import HOWS, TOKENS, Edit, edited
-from fuzz.parsers import PARSERS
+from fuzz.parsers import PARSERS, _holding
+from fuzz.seeds import BETWEEN_SECTIONS, DWARF_SECTIONS
 
 # These load toolchains or try several, and take ten times as long.
 FEWER = ("spack-spec", "spack-json", "spack-yaml", "matrix")
 TOKEN = st.sampled_from(TOKENS) | st.binary(min_size=1, max_size=4)
+
+
+def binary(path):
+    file = scan.scan_file(path, path.name)
+    return file.error is None and file.kind in ("shared-library", "object", "archive")
+
+
+def producers(path):
+    parts, offset = {}, 0
+    with scan.opened(path) as region:
+        contents = path.read_bytes().split(BETWEEN_SECTIONS)
+        for name, content in zip(DWARF_SECTIONS, contents, strict=True):
+            parts[f".debug_{name}"] = region.part(offset, len(content), name)
+            offset += len(content) + len(BETWEEN_SECTIONS)
+        return list(dwarf.producers(_holding(region, parts)))
+
+
+def images(reader):
+    def read(path):
+        with scan.opened(path) as region:
+            return [image for image in reader.images(region) if image.content()]
+
+    return read
+
+
+def package(path):
+    (scratch := path.with_name("scratch")).mkdir()
+    with scan.opened(path) as region:
+        tree = unpack(path, container_of(region), scratch, 10_000_000)
+    return tree.files and not tree.failures
+
+
+def wrapper_flags(path):
+    return wrappers.settings(wrappers.kind_of(path.name), path.read_text())
+
+
+def compiler_commands(path):
+    lines = commands.logical_lines(io.StringIO(path.read_text()))
+    return [command for _, line in lines for command in commands.commands_in(line)]
+
+
+# What each parser finds in a file, with no error caught.
+FINDS = {
+    **dict.fromkeys(("elf-linked", "elf-object", "ar"), binary),
+    "dwarf": producers,
+    "fatbin": images(fatbin),
+    "bundle": images(offload),
+    "offloading": images(llvm_offloading),
+    "kernels": lambda path: code_by_kernel(path.read_bytes()),
+    **dict.fromkeys(("rpm", "packages"), package),
+    **dict.fromkeys(("shell", "pkg-config", "libtool", "open-mpi"), wrapper_flags),
+    "commands": compiler_commands,
+    "log": lambda path: read_log(path.name, io.StringIO(path.read_text())).flags,
+    **dict.fromkeys(
+        ("imb", "osu", "caliper", "memory", "measurement"),
+        lambda path: [row for table in gather([path]).tables for row in table.rows],
+    ),
+    "spack-spec": lambda path: parse_specs(path.read_text()),
+    **dict.fromkeys(("spack-json", "spack-yaml"), lambda path: from_spack(str(path), [])),
+    "variant": load_variant,
+    "waivers": load_waivers,
+    "checklist": load_checklist,
+    "matrix": load_matrix,
+}
+
+
+@pytest.mark.parametrize("name", PARSERS)
+def test_every_seed_is_read(name, tmp_path):
+    """The fuzzer's checks accept a refusal, so a parser that refused everything would pass them,
+    and damage to a seed that is refused anyway would try nothing."""
+    parser = PARSERS[name]
+    (tmp_path / "seeds").mkdir()
+    seeds = parser.seeds(tmp_path / "seeds")
+    assert seeds
+    for number, seed in enumerate(seeds):
+        path = tmp_path / str(number) / parser.file
+        path.parent.mkdir(parents=True)
+        path.write_bytes(seed)
+        assert FINDS[name](path), f"nothing was found in seed {number}"
 
 
 @st.composite

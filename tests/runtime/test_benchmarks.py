@@ -1,8 +1,10 @@
+import json
+
 import pytest
 
 from tests.support.binaries import compile_c
 from tests.support.pages import Page
-from tests.support.results import FINISHED, imb, osu, sample
+from tests.support.results import FINISHED, imb, osu, recorded
 from tests.support.waivers import waiver, waiver_file
 
 TITLE = "#    Intel(R) MPI Benchmarks 2021.7, MPI-1 part\n"
@@ -191,19 +193,63 @@ def test_a_report_never_replaces_its_input(evidence, tmp_path):
     assert (tmp_path / "run.txt").read_text() == imb()
 
 
-def test_the_mixed_jobs_run_failed(mpiaudit):
-    outcome = mpiaudit("evidence", sample("imb/allreduce-cut-short.txt"), "--json=-")
-    (table,) = outcome.json["results"]
-    last = table["rows"][-1]
-    assert (outcome.code, table["complete"], len(table["rows"])) == (1, False, 12)
-    assert (last["bytes"], last["t_avg_usec"]) == (4096, 417.12)
+def test_a_run_that_ends_in_a_librarys_messages_failed(evidence):
+    outcome = evidence(imb(end="ytes left\n" + "unpack: 2 bytes left\n" * 50))
+    (table,) = outcome.results
+    assert (outcome.code, table["complete"], len(table["rows"])) == (1, False, 5)
+    assert (table["rows"][-1]["bytes"], table["rows"][-1]["t_avg_usec"]) == (32, 34.0)
+    assert [each["text"] for each in table["messages"]] == ["ytes left", "unpack: 2 bytes left"]
 
 
-def test_real_runs_that_finished(mpiaudit):
-    files = [*map(sample, ["imb/pingpong.txt", "imb/allgather.txt", "imb/barrier.txt"])]
-    outcome = mpiaudit("evidence", *files, *sample("osu").iterdir(), "--json=-")
-    tables = outcome.json["results"]
-    assert (outcome.code, [t["messages"] for t in tables if t["messages"]]) == (0, [])
-    assert (tables[0]["groups"], tables[0]["rows"][0]["t_avg_usec"]) == (2, 59.15)
-    assert all(len(row) == len(t["columns"]) for t in tables for row in t["rows"])
-    assert [len(t["rows"]) for t in tables if t["kind"] == "osu"] == [2] * 4
+def test_a_launchers_chatter_above_a_table_is_not_part_of_it(evidence):
+    chatter = "[0] MPI startup(): Rank  Pid   Node name\n[0] MPI startup(): 0     4100  n1\n"
+    outcome = evidence(chatter + osu(sizes=(4, 8)))
+    (table,) = outcome.results
+    assert (outcome.code, table["messages"]) == (0, [])
+    assert table["rows"] == [{"bytes": 4, "latency_us": 6.0}, {"bytes": 8, "latency_us": 10.0}]
+
+
+@pytest.mark.parametrize("name", ["imb-rma", "imb-mt", "imb-p2p", "osu-7.2-mbw-mr"])
+def test_a_real_run_passes_against_what_was_saved_of_it(evidence, name):
+    first = evidence(recorded(name))
+    second = evidence(recorded(name), baseline=first.out)
+    assert (first.code, second.code, second.findings) == (0, 0, [])
+    assert second.checks["benchmark-regression"] == "passed"
+
+
+def test_a_run_of_skipped_benchmarks_does_not_pass(evidence):
+    skipped = "# !! Benchmark Stencil2D is invalid for 2 processes !!\n"
+    outcome = evidence(imb() + TITLE + skipped + FINISHED)
+    assert (outcome.code, outcome.findings) == (1, [("benchmark-incomplete", "Stencil2D, 2 ranks")])
+
+
+def test_a_fall_in_bandwidth_shows_in_every_datatype_of_osu_7_2(evidence):
+    now = recorded("osu-7.2-bw")
+    outcome = evidence(now.replace("3.72", "1.00"), baseline=now)
+    slower = "Bandwidth, Datatype: MPI_INT at 16 bytes"
+    assert outcome.findings == [("benchmark-regression", slower)]
+
+
+def test_device_buffers_are_not_compared_with_host_buffers(evidence):
+    def put(memory, factor):
+        buffers = f"# Rank 0 Memory on {memory} and Rank 1 Memory on {memory}\n"
+        return osu("Put", factor=factor).replace("# Size", f"{buffers}# Size")
+
+    outcome = evidence(put("DEVICE (D)", 20), baseline=put("HOST (H)", 1))
+    assert (outcome.findings, outcome.checks["benchmark-regression"]) == ([], "unknown")
+    assert evidence(put("DEVICE (D)", 20), baseline=put("DEVICE (D)", 1)).code == 1
+
+
+def test_the_date_and_machine_are_saved_and_may_be_absent(evidence):
+    saved = evidence(recorded("imb-p2p") + osu()).json
+    fields = ("started", "machine", "default_largest_size", "skipped")
+
+    def values(document):
+        return [[result[key] for key in fields] for result in document["results"]]
+
+    assert values(saved)[0] == ["2026-12-29T06:50:44", "x86_64", None, False]
+    assert values(saved)[-1] == [None, None, 4_194_304, False]
+    assert values(evidence(json.dumps(saved)).json) == values(saved)
+    older = evidence(imb()).json
+    older["results"] = [{k: v for k, v in older["results"][0].items() if k not in fields}]
+    assert values(evidence(json.dumps(older)).json) == [[None, None, None, False]]

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.results import PROFILE, sample
+from tests.support.results import PROFILE
 
 HEADER = "Function      Count (min) Count (max) Time (min) Time (max) Time (avg) Time %\n"
 MEMORY = "nodes,gb_per_node\n10,3.5\n20,5\n40,8\n"
@@ -24,11 +24,19 @@ def test_a_cut_profile_fails(evidence):
     assert ("benchmark-incomplete", "mpi-report") in evidence(PROFILE[:-25]).findings
 
 
-def test_a_real_profile(mpiaudit):
-    told = mpiaudit("evidence", sample("caliper/mpi-report-no-header.txt"), "--json=-").json
-    (table,) = told["results"]
-    assert (len(table["rows"]), "0.636%" in table["explanation"][1]) == (17, True)
-    assert [f["subject"] for f in told["findings"]] == ["MPI_Barrier", "MPI_Comm_dup"]
+def test_a_profile_whose_unnamed_row_is_among_the_others(evidence):
+    outcome = evidence(
+        "MPI_Barrier        5        5  0.020000  900.000000 800.000000 40.000000 \n"
+        "MPI_Comm_dup       1        1  0.050000  880.000000 780.000000 39.000000 \n"
+        "MPI_Allreduce    700      700 390.000000 410.000000 400.000000 20.000000 \n"
+        "              120000  3400000  9.000000 1500.000000  15.500000  0.775000 \n"
+        "MPI_Gather         9        9  0.000050  300.000000   4.500000  0.225000 \n"
+    )
+    (table,) = outcome.results
+    assert [row["time_percent"] for row in table["rows"]] == [40, 39, 20, 0.775, 0.225]
+    assert (table["rows"][3]["function"], table["rows"][3]["count_max"]) == (None, 3_400_000)
+    assert "time outside MPI: 0.775%" in table["explanation"][1]
+    assert [subject for _, subject in outcome.findings] == ["MPI_Barrier", "MPI_Comm_dup"]
 
 
 @pytest.mark.parametrize(
@@ -82,8 +90,12 @@ def test_an_unclear_table_is_refused(evidence, text, why):
     assert (outcome.code, why in outcome.err) == (2, True)
 
 
-def test_the_reported_growth(mpiaudit):
-    told = mpiaudit("evidence", sample("memory/hello-world-96ppn.csv"), "--json=-").json
-    fit = told["results"][0]["fit"]
-    assert (fit["base_bytes"], fit["bytes_per_node"]) == pytest.approx((20.25e9, 0.061e9), 0.005)
-    assert [f["rule"] for f in told["findings"]] == ["memory-growth"]
+def test_scattered_figures_are_fitted_by_least_squares(evidence):
+    # 10 GB and 0.05 GB a node, with errors that cancel: +0.1, -0.1, -0.1, +0.1.
+    outcome = evidence("nodes,gb_per_socket\n100,15.10\n200,19.90\n300,24.90\n400,30.10\n")
+    (table,) = outcome.results
+    fit = table["fit"]
+    assert (fit["base_bytes"], fit["bytes_per_node"]) == (10_000_000_000, 50_000_000)
+    assert (fit["nodes"], fit["projected_bytes"]) == (800, 50_000_000_000)
+    assert table["setting"] == "per socket"
+    assert outcome.findings == [("memory-growth", "gb_per_socket")]

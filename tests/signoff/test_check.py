@@ -10,7 +10,7 @@ from auditor.spec.checklist import load_checklist
 from auditor.units import format_size
 from tests.support import formats
 from tests.support.pages import Page
-from tests.support.results import imb, sample
+from tests.support.results import imb
 from tests.support.waivers import waiver, waiver_file
 
 STUBS = "LDFLAGS=-Wl,-rpath,/cuda/stubs"
@@ -171,11 +171,10 @@ def test_evidence(night, signoff, write, proof, status):
     assert (outcome.statuses["Evidence: fabric"], outcome.code) == (status, status != "passed")
 
 
-def test_the_mixed_jobs_run_is_refused(night, signoff):
+def test_the_mixed_jobs_run_is_refused(night, signoff, write):
     night()
-    outcome = signoff(
-        checklist=f"evidence: {{imb: {{files: {sample('imb/allreduce-cut-short.txt')}}}}}"
-    )
+    write(imb(end="unpack: 2 bytes left\n" * 3), "mixed.txt")
+    outcome = signoff(checklist="evidence: {imb: {files: mixed.txt}}")
     assert (outcome.code, outcome.unmet) == (
         1,
         {"Evidence: imb": "1 finding of benchmark-incomplete."},

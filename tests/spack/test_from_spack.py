@@ -10,7 +10,6 @@ from auditor.spec.spack.to_variant import from_spack
 from tests.support.spack import lockfile, mpich, node, spec_file
 
 A100 = "mpich@4.1.1 +cuda cuda_arch=80 netmod=ucx ~fortran %gcc@9 ^ucx@1.14.1"
-SAMPLES = Path(__file__).parents[3] / "shared/samples/spack"
 TRAP = "does not reach the kernels"
 
 
@@ -208,9 +207,12 @@ def test_a_damaged_file_is_refused(text, why, write):
         from_spack(str(write(text, "spack.lock")))
 
 
-@pytest.mark.skipif(not SAMPLES.exists(), reason="the samples are not here")
-def test_a_real_lockfile():
-    converted = one(SAMPLES / "mpich-4.1.1.spack.lock")
+def test_a_lockfile_in_which_mpich_serves_an_application(write):
+    needs = (node("yaksa", "0.2", cuda=False, rocm=False), node("libfabric", "1.17.1"))
+    mpi = mpich(*needs, netmod="ofi", fortran=True, romio=True, datatype__engine="auto")
+    content = lockfile(node("solver", "1.0", mpi), mpi, node("cmake", "3.26.3"), version=4)
+    content["roots"][1]["spec"] = "mpi"
+    converted = one(write(json.dumps(content), "spack.lock"))
     told = converted.variant.mpich
     assert (told.version, told.device, told.fortran, told.romio) == ("4.1.1", "ch4:ofi", True, True)
     assert converted.variant.gpu.backend == "none"

@@ -1,10 +1,8 @@
-"""What benchmarks print, with made-up figures."""
+"""What benchmarks print: with made-up figures, or as it was recorded."""
 
 from pathlib import Path
 
-import pytest
-
-SAMPLES = Path(__file__).parents[3] / "shared/samples"
+RECORDED = Path(__file__).parents[1] / "data/benchmarks"
 FINISHED = "\n# All processes entering MPI_Finalize\n"
 SIZES = (0, 4, 8, 16, 32)
 PROFILE = """\
@@ -15,10 +13,8 @@ MPI_Wait               10          20   0.000100   4.000000   2.000000  2.000000
 """
 
 
-def sample(name):
-    if not (SAMPLES / name).exists():
-        pytest.skip("the samples are not beside this checkout")
-    return SAMPLES / name
+def recorded(name):
+    return (RECORDED / f"{name}.txt").read_text()
 
 
 def imb(name="Allreduce", ranks=2, sizes=SIZES, factor=1, end=FINISHED):

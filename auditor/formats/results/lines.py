@@ -2,9 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
 
-from auditor.formats.results.table import BYTES, Remark, Row, Table
+from auditor.formats.results.table import Remark, Table
 
 Line = tuple[int, str]
 _ESCAPE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
@@ -16,7 +15,9 @@ _LABELS = re.compile(
     r"|\d+:(?=\s|$)))*"  # srun's -l.
 )
 _WRITE_LABEL = re.compile(r"\[\d+\] |\[[\w@.,-]+\]<stdout>:")
-_NUMBER = re.compile(r"[-+]?(\d{1,30}(\.\d{0,30})?([eE][-+]?\d{1,3})?|nan|inf)", re.IGNORECASE)
+# It looks like part of a message, so it is removed only from lines that hold a row or a heading.
+_SRUN_LABEL = re.compile(r"\s*+(\d{1,9}: )(?=\s*(?:[#\d]|Group\s)|.*\1#)")
+NUMBER = re.compile(r"[-+]?(\d{1,30}(\.\d{0,30})?([eE][-+]?\d{1,3})?|nan|inf)", re.IGNORECASE)
 _ENDING = re.compile(
     r"BAD TERMINATION|MPI_ABORT was invoked|application called MPI_Abort|Abort\(\d+\) on node"
     r"|Fatal error in P?MPI|\*\*\* An error occurred in|Segmentation fault|Bus error"
@@ -27,64 +28,43 @@ _ENDING = re.compile(
     re.IGNORECASE,
 )
 _ERROR = re.compile(r"(?<!\b0 )(?<!\bno )\b(error|fatal|failed|abort(ed|ing)?)\b", re.IGNORECASE)
-_MOST_MESSAGES, _LONGEST_MESSAGE = 20, 300
+_MOST_MESSAGES, LONGEST_MESSAGE = 20, 300
 _LONGEST_LINE = 4000
+ELISION = " [...] "
+"""Stands for the middle of a line that is too long."""
 
 
 def lines_of(text: str) -> list[Line]:
     plain = _ESCAPE.sub("", text).replace("\N{NO-BREAK SPACE}", " ").split("\n")
-    return [(number, _unlabelled(line[:_LONGEST_LINE])) for number, line in enumerate(plain, 1)]
+    lines = [(number, unlabelled(line)) for number, line in enumerate(plain, 1)]
+    # An empty line ends IMB-MT's output, and what follows the last newline is not one.
+    return lines if lines[-1][1] else lines[:-1]
 
 
-def _unlabelled(line: str) -> str:
+def unlabelled(line: str) -> str:
     """A launcher labels each write, and a line may take several."""
-    label = _WRITE_LABEL.match(line)
-    whole = line.replace(label.group(), "") if label else line
-    return _LABELS.sub("", whole, 1).strip()
+    labels = _LABELS.match(line)
+    end = labels.end() if labels else 0
+    if label := _WRITE_LABEL.search(line, 0, end + 1):
+        return line[end:].replace(label.group(), "").strip()
+    if label := _SRUN_LABEL.match(line):
+        return line[end:].replace(label[1], "").strip()
+    return line[end:].strip()
+
+
+def shortened(text: str) -> str:
+    """Bounds the time that a pattern may take on one line."""
+    half = _LONGEST_LINE // 2
+    return text if len(text) <= _LONGEST_LINE else text[:half] + ELISION + text[-half:]
 
 
 def number(word: str) -> int | float | None:
     """None for what is no finite number."""
-    if not _NUMBER.fullmatch(word):
+    if not NUMBER.fullmatch(word):
         return None
     if word.lstrip("+-").isdecimal():
         return int(word)
     return float(word) if math.isfinite(float(word)) else None
-
-
-def leading_numbers(text: str) -> Iterator[str]:
-    """Another process's message may follow the last of them with no space."""
-    for word in text.split():
-        if not (found := _NUMBER.match(word)):
-            return
-        if found.group() != word:
-            if "." in found.group() and word[found.end()].isascii() and word[found.end()] != ".":
-                yield found.group()
-            return
-        yield word
-
-
-def add_row(table: Table, line: Line, keys: Sequence[str]) -> bool:
-    """Whether the line is a row, whole or not."""
-    at, text = line
-    words = list(leading_numbers(text))
-    if len(words) < len(keys):
-        # A message such as "15 more processes have sent..." starts with a number too.
-        is_a_row = len(words) > 1 or _is_the_next_size(table, text)
-        if is_a_row:
-            table.fail(at, f"The row `{text[:_LONGEST_MESSAGE]}` is cut short.")
-        return is_a_row
-    row: Row = {key: number(word) for key, word in zip(keys, words, strict=False)}
-    if None in row.values():
-        table.fail(at, f"The row `{' '.join(text.split())}` holds what is no number.")
-    table.rows.append(row)
-    return True
-
-
-def _is_the_next_size(table: Table, text: str) -> bool:
-    """Or its first digits; a lone 0 is more likely an exit status."""
-    last = table.rows[-1].get(BYTES, 0) if table.rows else 0
-    return text.isdecimal() and isinstance(last, int) and f"{2 * last}".startswith(text)
 
 
 def tells_of_death(text: str) -> bool:
@@ -97,7 +77,7 @@ def is_an_error(text: str) -> bool:
 
 def add_message(table: Table, line: Line) -> None:
     """One that tells of the job's death fails the table."""
-    at, text = line[0], line[1].strip("=* ")[:_LONGEST_MESSAGE]
+    at, text = line[0], line[1].strip("=* ")[:LONGEST_MESSAGE]
     if tells_of_death(line[1]) and table.complete:
         table.fail(at, f"The job was ended: {text}")
     is_new = all(each.text != text for each in table.messages)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from auditor.errors import UsageError
 from auditor.formats.results import caliper, imb, osu
-from auditor.formats.results.lines import lines_of
+from auditor.formats.results.joined import separated
+from auditor.formats.results.lines import Line, lines_of, shortened
 from auditor.formats.results.memory import TableError, read_memory
 from auditor.formats.results.table import Table
 from auditor.units import format_size
@@ -28,16 +29,9 @@ def read_text(path: Path) -> str:
 
 
 def tables_in(text: str, source: str) -> list[Table]:
-    lines = lines_of(text)
-    tables = []
-    # One job's output may hold several programs'.
-    starts = osu.starts_in(lines)
-    others = set(range(len(lines)))
-    for start, end in pairwise([*starts, len(lines)]):
-        end = next((n for n in range(start, end) if _is_anothers(lines[n][1])), end)
-        tables += osu.read_osu(lines[start:end])
-        others -= set(range(start, end))
-    tables += imb.read_imb([lines[n] for n in sorted(others)])
+    whole = lines_of(text)
+    tables = _benchmarks([(at, shortened(part)) for at, line in whole for part in separated(line)])
+    lines = [(at, shortened(line)) for at, line in whole]
     tables += caliper.read_caliper(lines)
     try:
         tables = tables or read_memory(lines)
@@ -54,6 +48,18 @@ def tables_in(text: str, source: str) -> list[Table]:
     for table in tables:
         table.source = source
     return sorted(tables, key=lambda table: table.line or 0)
+
+
+def _benchmarks(lines: list[Line]) -> list[Table]:
+    """One job's output may hold several programs'."""
+    tables = []
+    starts = [*osu.starts_in(lines), len(lines)]
+    others = lines[: starts[0]]
+    for start, limit in pairwise(starts):
+        end = next((n for n in range(start, limit) if _is_anothers(lines[n][1])), limit)
+        tables += osu.read_osu(lines[start:end])
+        others += lines[end:limit]
+    return tables + imb.read_imb(others)
 
 
 def _is_anothers(text: str) -> bool:
