@@ -100,7 +100,7 @@ def audit(
 
 
 def _to_be_saved(file: File) -> File:
-    unsaved = {"dynamic_symbols": None, "has_empty_runpath": False}
+    unsaved = {"dynamic_symbols": None, "has_empty_runpath": False, "skips_system_folders": False}
     return file.model_copy(update=unsaved) if file.is_linked else file
 
 

@@ -13,14 +13,14 @@ from auditor.build.cache import cached
 from auditor.build.engines.base import Container, Image
 from auditor.build.log import BuildLog
 from auditor.build.steps import BUILD_DIR, KERNEL_LAUNCHER, Command
-from auditor.files import value_digest
+from auditor.files import tree_digest, value_digest
 from auditor.provenance import CcacheRecord
 from auditor.spec.toolchain import Toolchain
 
 STORE_DIR = f"{BUILD_DIR}/ccache-store"
 MAX_STORE_BYTES = 2_000_000_000
 _PROGRAM = "/usr/bin/ccache"
-_LINKS, _RESULTS = "ccache-links", "ccache-results"
+_LINKS, _RESULTS, _KERNELS = "ccache-links", "ccache-results", "kernel-sources"
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Ccache:
             return command
         settings = {
             "PATH": f"{BUILD_DIR}/{_LINKS}:{self.image.path}",
-            KERNEL_LAUNCHER: _PROGRAM,
+            KERNEL_LAUNCHER: f"env CCACHE_EXTRAFILES={BUILD_DIR}/{_LINKS}/{_KERNELS} {_PROGRAM}",
             "CCACHE_DIR": STORE_DIR,
             "CCACHE_TEMPDIR": "/tmp",
             "CCACHE_MAXSIZE": "0",
@@ -68,6 +68,7 @@ def ccache_for(
         yield None
         return
     (work / _LINKS).mkdir()
+    (work / _LINKS / _KERNELS).write_text(_kernel_sources_digest(work))
     for compiler in {toolchain.compilers.cc, toolchain.compilers.cxx}:
         if "/" not in compiler:
             (work / _LINKS / compiler).symlink_to(_PROGRAM)
@@ -75,6 +76,13 @@ def ccache_for(
     with cached("ccache", key, lambda _: None, log, description=told) as store:
         trim(store, MAX_STORE_BYTES)
         yield Ccache(store, image, work, renew)
+
+
+def _kernel_sources_digest(work: Path) -> str:
+    """ccache sees one of a GPU compiler's passes, and would miss an edit that only another sees."""
+    patches = (path.read_bytes() for path in sorted(work.glob("patches/*")))
+    of_yaksa = [patch.hex() for patch in patches if b"yaksa" in patch]
+    return value_digest([tree_digest(work / "mpich/modules/yaksa"), *of_yaksa])
 
 
 def trim(store: Path, most_bytes: int) -> None:

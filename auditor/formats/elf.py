@@ -27,6 +27,8 @@ MOST_HEADERS, _MOST_TAGS = 1_000_000, 100_000
 _DF_TEXTREL, _DF_BIND_NOW, _DF_1_NOW, _DF_1_PIE = 0x4, 0x8, 0x1, 0x8000000
 _X86_ISA_NEEDED = struct.pack("<II", 0xC0008002, 4)
 
+_DF_1_NODEFLIB = 0x800
+
 
 @dataclass(frozen=True)
 class Section:
@@ -52,6 +54,7 @@ class Dynamic:
     has_text_relocations: bool = False
     is_pie: bool = False
     binds_now: bool = False
+    skips_system_folders: bool = False
 
 
 @dataclass(frozen=True)
@@ -218,6 +221,7 @@ def _dynamic(file: Region, layout: Any, segment: Any, loads: list[Any]) -> Dynam
         rpath=named.get("DT_RPATH"),
         runpath=named.get("DT_RUNPATH"),
         has_text_relocations="DT_TEXTREL" in last or bool(flags & _DF_TEXTREL),
+        skips_system_folders=bool(more_flags & _DF_1_NODEFLIB),
         is_pie=bool(more_flags & _DF_1_PIE),
         binds_now="DT_BIND_NOW" in last or bool(flags & _DF_BIND_NOW or more_flags & _DF_1_NOW),
     )

@@ -171,6 +171,8 @@ class File(Facts):
     """For the rules alone: they would be most of a saved audit."""
     has_empty_runpath: bool = Field(False, exclude=True, repr=False)
     """For the rules alone: it gives no search path, yet turns RPATH off as any RUNPATH does."""
+    skips_system_folders: bool = Field(False, exclude=True, repr=False)
+    """For the rules alone: it was linked with -z nodefaultlib."""
 
     @property
     def name(self) -> str:

@@ -132,6 +132,7 @@ def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
             for entry in entries.split(":")
         ],
         "has_empty_runpath": dynamic.runpath == "",
+        "skips_system_folders": dynamic.skips_system_folders,
         "exec_stack": _has_executable_stack(binary),
         "text_relocations": dynamic.has_text_relocations,
         "isa_level": elf.isa_level(binary),

@@ -1,6 +1,7 @@
 """Hold a cell's outcome against its earlier nights, and put it into the history."""
 
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,6 +27,8 @@ from auditor.rules.baseline import BASELINE_RULES
 from auditor.signoff.approved_runs import signed_off_runs
 from auditor.units import count
 
+_FIRST = "the first good one"
+
 
 @dataclass
 class Past:
@@ -36,8 +39,9 @@ class Past:
     unreadable: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, history: History, night: str, cell: str) -> Self:
-        past = cls()
+    def of(cls, history: History, night: str, cell: str, overrides: Collection[str]) -> Self:
+        """`overrides` are the keys that tonight's `--set` changes."""
+        past, is_good_so_far = cls(), False
         for name, result in history.before(night, cell):
             if result.is_damaged:
                 past.unreadable += (f"Not compared with {name}: {why}" for why in result.reasons)
@@ -50,12 +54,14 @@ class Past:
                 past.unreadable.append(f"Not compared with {name}: {error}")
                 continue
             past.previous = past.previous or earlier
-            if result.is_good or stands_in:
+            if result.is_good and not _is_an_experiment(result, earlier.audit, overrides):
                 past.baseline = earlier
-            if result.is_good:
                 break
+            if stands_in or (result.is_good and not is_good_so_far):
+                past.baseline, is_good_so_far = earlier, result.is_good
         if past.baseline:
-            past.baseline = past.baseline._replace(reference=_reference(history, night, cell))
+            reference = _reference(history, night, cell, overrides)
+            past.baseline = past.baseline._replace(reference=reference)
         return past
 
     @property
@@ -64,23 +70,33 @@ class Past:
         return not self.baseline and bool(self.previous or self.unreadable)
 
 
-def _reference(history: History, night: str, cell: str) -> SizeReference | None:
+def _is_an_experiment(result: CellResult, audit: Audit, overrides: Collection[str]) -> bool:
+    """A night with a `--set` that tonight lacks is a baseline only for want of another."""
+    return not result.accepted and not set(audit.overrides) <= set(overrides)
+
+
+def _reference(
+    history: History, night: str, cell: str, overrides: Collection[str]
+) -> SizeReference | None:
     """The last night that someone accepted or signed off, or else the first good one."""
     root = history.site.resolve().parent
     signed_off = signed_off_runs(root) if history.site.resolve().name == SITE else set()
     built = [(name, result) for name, result in history.before(night, cell) if result.measures]
     candidates = [
-        (name, "accepted" if result.accepted else "signed off")
+        (name, result, "accepted" if result.accepted else "signed off")
         for name, result in built
         if result.accepted or (result.run and (root / result.run).resolve() in signed_off)
     ]
-    candidates += [(name, "the first good one") for name, r in reversed(built) if r.is_good]
-    for name, why in candidates:
+    candidates += [(name, result, _FIRST) for name, result in reversed(built) if result.is_good]
+    fallback = None
+    for name, result, why in candidates:
         with suppress(UsageError):
-            return SizeReference.of(
-                audit_in(history.folder(name, cell)).files, f"night {name} ({why})"
-            )
-    return None
+            audit = audit_in(history.folder(name, cell))
+            reference = SizeReference.of(audit.files, f"night {name} ({why})")
+            if why != _FIRST or not _is_an_experiment(result, audit, overrides):
+                return reference
+            fallback = fallback or reference
+    return fallback
 
 
 def record(
@@ -92,7 +108,8 @@ def record(
     past: Past | None = None,
 ) -> CellResult:
     """`made` is the audit, or the inputs of a build that failed."""
-    past = past or (Past.of(history, night, result.cell) if made else Past())
+    overrides = made.overrides if isinstance(made, Audit) else []
+    past = past or (Past.of(history, night, result.cell, overrides) if made else Past())
     result = result.model_copy(update={"log": history.keep_log(log) if log else None})
     files = {}
     if isinstance(made, Audit):

@@ -61,7 +61,7 @@ def work(desk: Desk, cell: str, cores: int) -> None:
 
 
 def _build(desk: Desk, request: Request, cores: int) -> None:
-    past, tools = Past.of(desk.history, desk.night, request.cell), request.tools
+    past, tools = Past.of(desk.history, desk.night, request.cell, request.overrides), request.tools
     tools = tools.with_mirrors(mirrors_in_environment() or tools.engine_options.mirrors)
     plan, folder, made, reasons = None, None, None, []
     try:

@@ -109,6 +109,7 @@ def _results(evidence: Evidence) -> Iterator[RenderableType]:
         state = count(len(result.rows), "row") + (
             "" if result.complete else " of a run that FAILED"
         )
+        state = "skipped, as it does not apply" if result.skipped else state
         state += f" ({_ROWS} shown)" * (len(result.rows) > _ROWS and not is_brief)
         told = text if is_brief and number else heading
         yield told(f"{result.title}: {state}", "bold" if result.complete else "bold red")

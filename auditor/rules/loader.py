@@ -61,6 +61,9 @@ class Loader:
             "/" not in file.path and not file.package for file in linked
         )
         self.misses: dict[tuple[str, str], Miss] = {}
+        self.assumed: str | None = None
+        """A run path that was taken to mean an audited folder, for want of a prefix."""
+        self._guesses: dict[tuple[str, str], str] = {}
         self._judged: set[str] = set()
         self._found: dict[tuple[str, str], File] = {}
         self._hosted: set[str] = set()
@@ -121,7 +124,9 @@ class Loader:
         rpath = [] if file.has_runpath else [*own_rpath, *asker.inherited]
         # Files that were named one by one may be bound for anywhere.
         own = [asker.origin] if "/" not in file.path and not file.package else []
-        folders = chain(rpath, self._library_path.holding(needed), runpath, self._defaults, own)
+        folders = chain(
+            rpath, self._library_path.holding(needed), runpath, self._defaults_of(file), own
+        )
         places: Iterator[str] = (
             place for each in folders for place in self.namespace.places(each, needed)
         )
@@ -135,11 +140,19 @@ class Loader:
                     self.misses.setdefault((file.path, needed), Miss(file, needed, library, first))
                 return None
             if target_of(library) == target_of(file):
+                self.assumed = self._guesses.get(
+                    (file.path, posixpath.dirname(place)), self.assumed
+                )
                 return _Loaded(library, posixpath.dirname(place), (*own_rpath, *asker.inherited))
         held = self.holdings.nearest(file, needed)
         if held and not self._is_found_anyway(held, file, first):
             self.misses.setdefault((file.path, needed), Miss(file, needed, held, first))
         return None
+
+    def _defaults_of(self, file: File) -> list[str]:
+        if file.skips_system_folders:
+            return [folder for folder in self._defaults if not is_system_folder(folder)]
+        return self._defaults
 
     def _folders(self, asker: _Loaded, tag: str) -> Iterator[str]:
         file, install = asker.file, self._install
@@ -153,7 +166,9 @@ class Loader:
             is_elsewhere = entry.startswith("/") and not self.namespace.exists(entry)
             may_be_here = self._is_vague and is_elsewhere and not is_system_folder(entry)
             if may_be_here and not is_build_folder(install, None, entry, file.path):
-                yield from self._perhaps_meant(entry)
+                for guess in self._perhaps_meant(entry):
+                    self._guesses[file.path, guess] = entry
+                    yield guess
 
     def _perhaps_meant(self, entry: str) -> Iterator[str]:
         """With no prefix to go by, /sw/x/lib may be the audited lib."""
@@ -163,7 +178,7 @@ class Loader:
     def _is_found_anyway(self, held: File, file: File, first: File) -> bool:
         folder = posixpath.dirname(self._install.mapping.home(held.path))
         # ldconfig makes the link, and a loose file may have lost it.
-        if folder in self._defaults or not ("/" in held.path + file.path or file.package):
+        if folder in self._defaults_of(file) or not ("/" in held.path + file.path or file.package):
             return True
         if not self.is_plugin(first) or self.is_plugin(held) or libraries.is_for_python(first):
             return False

@@ -8,7 +8,7 @@ from auditor.inventory.facts import File
 from auditor.rules import libraries
 from auditor.rules.folders import is_build_folder, is_unanchored
 from auditor.rules.loader import Miss, search_entries
-from auditor.rules.registry import Case, Fault, rule
+from auditor.rules.registry import Case, Fault, PassedInPartError, rule
 from auditor.rules.selection import dynamic_files, linked_files
 
 # The compiler adds these by itself, and libm too for C++ and Fortran.
@@ -62,6 +62,8 @@ def needed_unresolved(case: Case) -> Iterator[Fault]:
                 message = f"Needs {needed}, which is not the one that this install holds."
                 remedy = "Link against the library that is shipped: put its -L first, and rebuild."
                 yield Fault(file.path, needed, message, remedy, "warning", evidence=other)
+    if entry := case.loader.assumed:
+        raise PassedInPartError(f"{entry} was taken to lead into this install; give --prefix")
 
 
 def _is_the_builders(case: Case, file: File, path: str) -> bool:

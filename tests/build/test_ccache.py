@@ -23,6 +23,17 @@ def test_only_what_changed_is_compiled_again_and_the_result_is_the_same(build, s
     assert patched.json["provenance"]["key"] == plain.json["provenance"]["key"]
 
 
+def test_a_kernel_is_compiled_again_after_an_edit_that_one_pass_does_not_see(build, source, write):
+    kernel = f"{source.name}/modules/yaksa/kernel.c"
+    compiles = "$MPIAUDIT_KERNEL_LAUNCHER /usr/bin/gcc -c modules/yaksa/kernel.c"
+    write("#ifdef __CUDA_ARCH__\nint one;\n#endif\n", kernel)
+    assert counts(build(before=compiles)) == (0, 2)
+    (source / "mpi.c").write_text("int changed;\n")
+    assert counts(build(before=compiles)) == (1, 1)
+    write("#ifdef __CUDA_ARCH__\nint two;\n#endif\n", kernel)
+    assert counts(build(before=compiles)) == (1, 1)
+
+
 def test_configure_never_sees_it(build, source, runs):
     script = source / "configure"
     script.write_text(script.read_text() + 'echo "found $(command -v gcc)"\n')

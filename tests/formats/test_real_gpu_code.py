@@ -10,7 +10,7 @@ import pytest
 
 from auditor.formats import elf
 from auditor.formats.kernels import code_by_kernel
-from auditor.inventory.gpu_code import images_in
+from auditor.inventory.gpu_containers import containers_in
 from auditor.inventory.scan import opened
 from tests.support.audits import audit
 from tests.support.binaries import library, run
@@ -91,7 +91,7 @@ def test_images_fill_a_fat_binary_but_for_its_headers(name, tmp_path):
 def test_every_image_names_its_kernels(name, tmp_path):
     path = library_with(name, tmp_path)
     with opened(path) as region:
-        images = [image for _, image in images_in(elf.read_elf(region))]
+        images = [image for each in containers_in(elf.read_elf(region)) for image in each.intact]
         found = {image.arch: set(code_by_kernel(image.content())) for image in images}
     assert found == {
         arch: set() if kind == "lto" else KERNELS for arch, (kind, _) in FILES[name][2].items()

@@ -91,6 +91,12 @@ def test_growth_counts_from_the_last_release(sized, mpiaudit):
     assert "since night 2 (signed off)" in sized(25_800_000, 4).cells["b"]["reasons"][0]
 
 
+def test_an_experiment_is_no_baseline_for_an_ordinary_night(alone):
+    alone("--night=1")
+    alone("--night=2", "--set=policy.max_growth=900%")
+    assert alone("--night=3").cells["b"]["baseline"]["night"] == "1"
+
+
 def test_an_edited_toolchain_reruns_its_cells(alone, mpiaudit, write):
     write("extends: cpu", "base.yaml")
     write("extends: base.yaml", "toolchain.yaml")

@@ -264,3 +264,22 @@ def test_what_the_host_has_changes_nothing(root, tmp_path, monkeypatch):
     f.unlink()
     monkeypatch.setenv("PATH", os.devnull)
     assert answer() == with_it
+
+
+@pytest.mark.parametrize(("flags", "verdict"), [([], "pass"), (["-Wl,-z,nodefaultlib"], "fail")])
+def test_a_file_may_shun_the_systems_folders(tmp_path, flags, verdict):
+    needed = named_library(tmp_path / "usr/lib/libf.so.1")
+    library(tmp_path / "usr/lib/libg.so.1", needed, *flags, source=CALLER)
+    assert audit(tmp_path, prefix="/usr").verdict == verdict
+
+
+def test_a_run_path_that_is_only_assumed_to_fit_is_said_to_be(tmp_path):
+    needed = named_library(tmp_path / "lib/libf.so.1")
+    library(tmp_path / "lib/libg.so.1", needed, "-Wl,-rpath,/sw/x/lib", source=CALLER)
+    reasons = [
+        next(
+            c.reason for c in audit(tmp_path, prefix=prefix).checks if c.rule == "needed-unresolved"
+        )
+        for prefix in (None, "/sw/x")
+    ]
+    assert reasons == ["/sw/x/lib was taken to lead into this install; give --prefix", None]

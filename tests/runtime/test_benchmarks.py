@@ -155,7 +155,7 @@ def test_saved_evidence_is_a_baseline(evidence):
 def test_a_waiver_excuses_one_size(evidence, write):
     excused = waiver("benchmark-regression", "run.txt", "Allreduce, 2 ranks at 4 bytes")
     waivers = write(waiver_file(excused, waiver("exec-stack", "lib/libmpi.so", "stack")), "w.yaml")
-    outcome = evidence(imb(sizes=[4], factor=2), "--waivers", waivers, baseline=imb())
+    outcome = evidence(imb(sizes=[4], factor=2), "--waivers", waivers, baseline=imb(sizes=[4]))
     assert (outcome.code, [f["waived"] for f in outcome.json["findings"]]) == (0, [True])
     assert evidence(imb(factor=2), "--waivers", waivers, baseline=imb()).code == 1
 
