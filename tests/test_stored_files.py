@@ -1,6 +1,7 @@
 """What users have stored opens in every later release. These files are never made anew."""
 
 import json
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -65,3 +66,36 @@ def test_a_record_opens_whole_and_its_signature_holds(mpiaudit):
     # The build itself is not kept.
     assert [each["status"] for each in items] == ["passed", "passed", "failed", "passed"]
     assert list(load_checklist(STORED / "release.yaml").variants) == ["tiny"]
+
+
+@pytest.fixture
+def matrix(tmp_path):
+    """One night of the tiny project, signed off, with the files that describe it."""
+    with tarfile.open(STORED / "matrix.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="tar")
+    return tmp_path / "out/m"
+
+
+def test_a_signed_matrix_verifies_until_it_is_changed(matrix, mpiaudit):
+    verify = "signoff", "verify", matrix / "signoff.json", "--allowed-signers=allowed_signers"
+    assert mpiaudit(*verify).code == 0
+    with (matrix / "runs/a/latest/install/lib/libmpi.so.12").open("ab") as file:
+        file.write(b"more")
+    assert mpiaudit(*verify).code == 1
+
+
+def test_a_run_is_audited_and_checked_for_release(matrix, mpiaudit):
+    assert mpiaudit("audit", matrix / "runs/a/latest", "--json=-").json["verdict"] == "pass"
+    assert mpiaudit("signoff", "check", matrix, "--checklist=release.yaml").code == 0
+
+
+def test_a_site_takes_new_nights_and_keeps_its_release(matrix, mpiaudit, variant):
+    assert mpiaudit("history", "report", matrix).code == 0
+    for name in ("second", "third"):
+        night = mpiaudit("matrix", "m.yaml", "--out=out", f"--night={name}", "--json=-")
+        assert night.code == 0
+        if name == "second":
+            assert night.json["cells"][0]["baseline"]["night"] == "first"
+    assert "first" in (matrix / "site/index.html").read_text()
+    assert "Removed 1 run" in mpiaudit("history", "prune", matrix, "--keep=1").out
+    assert mpiaudit("signoff", "verify", matrix / "signoff.json").code == 0
