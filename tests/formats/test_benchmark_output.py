@@ -372,7 +372,12 @@ def test_rows_that_cannot_be_separated_fail(rows, why):
 
 @pytest.mark.parametrize(
     "line",
-    ['+ grep "# OSU MPI Latency Test v7.4" out', "## OSU MPI Latency Test", "Size of the job: 2"],
+    [
+        '+ grep "# OSU MPI Latency Test v7.4" out',
+        "## OSU MPI Latency Test",
+        "Size of the job: 2",
+        "# Synchronization is done",
+    ],
 )
 def test_a_mention_of_a_heading_starts_no_table(line):
     assert contents(f"{osu()}{line}\n") == contents(osu())

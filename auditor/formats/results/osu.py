@@ -30,8 +30,8 @@ _SETTINGS = (
     "Number of forked processes in receiver",
     "Send Buffer on ",
     "[ pairs",
-    "Window creation",
-    "Synchronization",
+    "Window creation: ",
+    "Synchronization: ",
     _DATATYPE,
     "Rank 0 Memory on ",
 )
