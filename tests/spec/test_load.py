@@ -110,7 +110,7 @@ def test_a_mistake_is_placed_in_the_file_that_made_it(write):
         ("mpich.ldflags=[-Wl,-z,now]", "Quote the whole flag"),
         ("mpich.yaksa_dept=null", "Did you mean mpich.yaksa_depth?"),
         ("toolchain=~nobody-at-all", "neither a shipped name nor a file"),
-        (f"mpich.source={{url: 'http://h/é', sha256: {'a' * 64}}}", "Percent-encode"),
+        (f"mpich.source={{url: 'http://h/é.tgz', sha256: {'a' * 64}}}", "Percent-encode"),
         ("mpich.cflags=-DX='a", "No closing quotation"),
     ],
 )
