@@ -44,18 +44,24 @@ def benchmark_incomplete(results: Results) -> Iterator[Fault]:
                 table.source, table.title, f"{table.title}: {told}", line=line, evidence=evidence
             )
     for table in tables:
-        usual = table.default_largest_size or 0
-        if table.complete and table.largest_size < usual and not results.earlier(table):
+        if table.complete and (doubt := _doubt_about_the_end(table)) and not results.earlier(table):
             raise UnknownError(
-                f"{table.title} stops at {table.largest_size:,} bytes, not OSU's default of "
-                f"{usual:,}, and only a baseline can show whether it was meant to"
+                f"{table.title} stops at {table.largest_size:,} bytes, {doubt}, and only a "
+                "baseline can show whether it was meant to"
             )
 
 
+def _doubt_about_the_end(table: Table) -> str | None:
+    if table.largest_size < (table.default_largest_size or 0):
+        return f"not OSU's default of {table.default_largest_size:,}"
+    return "without the empty line that ends IMB-MT's output" if table.may_be_cut else None
+
+
 def mark_shorter(results: Results) -> None:
-    """Only a baseline can show that an OSU run was killed without a word."""
+    """Only a baseline can show that a run with no last line was killed without a word."""
     for table in results.tables:
-        if table.kind == "osu" and table.complete and (earlier := results.earlier(table)):
+        has_no_last_line = table.kind == "osu" or table.may_be_cut
+        if has_no_last_line and table.complete and (earlier := results.earlier(table)):
             now, before = table.largest_size, earlier.largest_size
             if now < before:
                 table.fail(

@@ -105,19 +105,22 @@ def test_imb_fails_wherever_it_is_cut(name):
     assert [cut for cut in range(end, 0, -7) if passes(text[:cut])] == [end]
 
 
-def test_imb_mt_passes_only_if_it_ends_at_an_empty_line_after_a_whole_table():
+def test_imb_mt_is_known_to_be_whole_only_after_a_whole_table():
     text = recorded("imb-mt")
-    ends = [found.end() for found in re.finditer(r"\d\n\n", text)]
-    assert len(ends) == 3
-    # Up to there it is what a run of fewer benchmarks prints. The next character starts a comment.
-    fewer = [end + extra for end in ends[:2] for extra in (0, 1)]
-    assert [cut for cut in range(len(text) + 1) if passes(text[:cut])] == [*fewer, len(text)]
+    first, *later = (found.end() for found in re.finditer(r"\d\n\n", text))
+    assert len(later) == 2
+    # Up to there it is what a run of fewer benchmarks prints, with or without its last newlines.
+    ends = {first, first + 1} | {end + extra for end in later for extra in (-2, -1, 0, 1)}
+    passing = [cut for cut in range(len(text) + 1) if passes(text[:cut])]
+    whole = {cut for cut in passing if not read(text[:cut])[-1].may_be_cut}
+    assert whole == ends - {len(text) + 1}
+    assert all(cut < first for cut in set(passing) - whole)
 
 
 @pytest.mark.parametrize(
     ("spoil", "why"),
     [
-        (lambda text: text[:-1], "without the empty line"),
+        (lambda text: text.rsplit("\n", 3)[0] + "\n", "stop early, at 32 bytes"),
         (lambda text: text[:-1] + text, "without the empty line"),
         (lambda text: text[:-1] + imb(), "without the empty line"),
         (lambda text: text + "=   BAD TERMINATION OF ONE OF YOUR PROCESSES\n", "was ended"),

@@ -217,6 +217,15 @@ def test_a_real_run_passes_against_what_was_saved_of_it(evidence, name):
     assert second.checks["benchmark-regression"] == "passed"
 
 
+def test_imb_mt_with_its_last_empty_line_trimmed(evidence):
+    text = recorded("imb-mt")
+    assert evidence(text.rstrip()).checks["benchmark-incomplete"] == "passed"
+    first = text[: text.index("39488\n") + 6]
+    assert evidence(first).checks["benchmark-incomplete"] == "unknown"
+    assert evidence(first, baseline=f"{first}\n").checks["benchmark-incomplete"] == "passed"
+    assert evidence(first.rsplit("\n", 2)[0], baseline=f"{first}\n").code == 1
+
+
 def test_a_run_of_skipped_benchmarks_does_not_pass(evidence):
     skipped = "# !! Benchmark Stencil2D is invalid for 2 processes !!\n"
     outcome = evidence(imb() + TITLE + skipped + FINISHED)

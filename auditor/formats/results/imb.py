@@ -92,8 +92,21 @@ class _Run:
             if len(self.table.rows) > rows:
                 self._follows_a_row, self._is_at_an_end = True, False
 
-    def close(self, at: int | None, *, is_in_a_heading: bool = False) -> None:
-        """Its output ends here."""
+    def close_with_the_file(self, at: int | None, *, is_in_a_heading: bool) -> None:
+        """Editors and shells trim a file's last empty line, so IMB-MT may have printed it."""
+        if not (self.is_open and self.is_mt and self.table.rows) or is_in_a_heading:
+            self._close(at, has_ended=False)
+            return
+        is_the_only_sized = all(BYTES not in body.table.columns for body in self._bodies[:-1])
+        is_comparable = self._has_title and not is_the_only_sized
+        if BYTES in self.table.columns and not (self._is_at_an_end or is_comparable):
+            self.table.may_be_cut = True
+        self._close(at, has_ended=True)
+
+    def close_for_another(self, at: int) -> None:
+        self._close(at, has_ended=self._is_at_an_end)
+
+    def _close(self, at: int | None, *, has_ended: bool) -> None:
         if not self.is_open:
             return
         self.is_open = False
@@ -101,7 +114,7 @@ class _Run:
         stops = "The run stops" + (f" after {count(int(sizes[-1]), 'byte')}" if sizes else "")
         if not self.is_mt:
             self.table.fail(at, f"{stops}, and never reaches MPI_Finalize.")
-        elif self._is_at_an_end and not is_in_a_heading:
+        elif has_ended:
             self._bodies[-1].check_end()
             self._finish()
         elif self.table.complete:
@@ -213,7 +226,7 @@ def read_imb(lines: Sequence[Line]) -> list[Table]:
         is_another = title or (block and run and run.is_mt != is_mt)
         if is_another or (not run and (block or HEADER.match(text) or _INVALID.match(text))):
             if run:
-                run.close(at)
+                run.close_for_another(at)
             runs.append(run := _Run(at, decimals, has_title=bool(title), is_mt=is_mt))
         if run:
             run.read(line)
@@ -222,5 +235,5 @@ def read_imb(lines: Sequence[Line]) -> list[Table]:
     if runs:
         is_in_a_heading = any(text.startswith("#-") for _, text in lines[-2:])
         last = next((at for at, text in reversed(lines) if text), None)
-        runs[-1].close(last, is_in_a_heading=is_in_a_heading)
+        runs[-1].close_with_the_file(last, is_in_a_heading=is_in_a_heading)
     return [table for run in runs for table in run.tables()]

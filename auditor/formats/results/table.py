@@ -35,6 +35,8 @@ class Table(BaseModel):
     """What `uname -m` said there. Only IMB prints this."""
     default_largest_size: int | None = None
     """Of an OSU benchmark, the largest size that it reaches when it is given no -m."""
+    may_be_cut: bool = False
+    """The file ends at an IMB-MT table's row, and no other table shows that it is the last."""
     skipped: bool = False
     """The benchmark does not apply to this number of ranks, and so has no rows."""
     complete: bool = True
