@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from auditor.units import format_size
 from tests.support.audits import audit
 from tests.support.binaries import bundle, library
 from tests.support.yaksa import libmpi
@@ -53,6 +54,13 @@ def test_an_architecture_that_is_asked_for_but_missing_is_paid_for(bloated):
     assert two["fewer-archs"].variant == {"gpu.archs": ["sm_80", "sm_90"]}
     assert "Leaves out sm_52" in two["fewer-archs"].cost
     assert two["no-static"].library_bytes > one["no-static"].library_bytes
+
+
+def test_swapping_the_only_architecture_leaves_the_same_size(tmp_path):
+    plan = audit(
+        libmpi(tmp_path / "lib/libmpi.so", sms=(90,), codec="lz4", depth=2), "gpu.archs=sm_80"
+    ).remedies
+    assert [plan.leaves(step) for step in plan.steps] == [format_size(plan.library_bytes)]
 
 
 def test_nothing_is_advised_that_cannot_work(bloated):

@@ -49,7 +49,7 @@ class Remedies(Facts):
     def leaves(self, step: Remedy, *, for_install: bool = False) -> str:
         is_install = for_install or step not in self.library_steps
         size = step.install_bytes if is_install else step.library_bytes
-        if size == (self.install_bytes if is_install else self.library_bytes):
+        if step.at_most and size == (self.install_bytes if is_install else self.library_bytes):
             return "a size that only its symbols can tell"
         bound = f"{'under ' if step.at_most else ''}{format_size(size)}"
         return f"{self.whole} of {bound}" if is_install else bound
