@@ -10,21 +10,31 @@ from urllib.parse import unquote
 
 MASK = "***"
 VARIABLE = re.compile(r"\$\{(\w+)\}")
-_URL_IN_TEXT = re.compile(r"https?://[^\s\"<>]*[^\s\"<>'.,:;)\]]", re.IGNORECASE)
-_PARTS = re.compile(r"(\w+://)(?:([^/]*)@)?([^/?#]*)([^?#]*)(?:\?([^#]*))?(?:#.*)?", re.DOTALL)
+# Taken for a path, a URL loses one of its slashes.
+_SCHEME = r"(?:[a-z][a-z+]*://|(?:https?|ftp):/)"
+_URL_IN_TEXT = re.compile(rf"{_SCHEME}[^\s\"<>]*[^\s\"<>'.,:;)\]]", re.IGNORECASE)
+_QUERY_IN_TEXT = re.compile(r"(?<=\w\?)[\w.-]+=[^\s\"<>]*[^\s\"<>'.,:;)\]]")
+# A password may have a slash that was not encoded, and then looks like a port that is no number.
+_LOGIN = r"[^/]*|[^/:]*:\d*[^/\d].*"
+_PARTS = re.compile(
+    rf"([\w+]+://?)(?:({_LOGIN})@)?([^/?#]*)([^?#]*)(?:\?([^#]*))?(?:#.*)?", re.DOTALL
+)
 _ORDINARY_WORD = re.compile(
     r"[a-z]{0,14}(\d{1,4}[a-z]{0,2})?|([A-Z][a-z]{2,12}){1,2}[A-Z]{0,4}\d{0,2}|[A-Z]{1,7}\d{0,2}"
-    r"|v?\d{1,8}((a|b|rc)\d{1,2}|T\d{6}Z)?"
+    r"|v?\d{1,8}((a|b|rc)\d{1,2}|T\d{6}Z)?|g?[0-9a-f]{7,10}"
 )
+_UNPRONOUNCEABLE = re.compile("(?=[a-z]{11}).*[b-df-hj-np-tv-xz]{5}")
 _SAYS_SECRET = re.compile(r"token|secret|passw|apikey|^(glpat|gldt|gh[pousr])[-_]", re.IGNORECASE)
 _BEFORE_A_TOKEN = re.compile(r"[st]|(\w+[-_])?(tokens?|keys?|auth|secrets?)", re.IGNORECASE)
 _BEFORE_A_COMMIT = ("archive", "blob", "commit", "raw", "tree")
-_FILE_NAME = re.compile(r"[^;=]*\.(tar(\.\w+)?|t\wz\d?|zip|deb|dsc)")
+_COMMIT = re.compile("[0-9a-f]{7,12}|[0-9a-f]{40}")
+_SHA256 = re.compile("[0-9a-f]{64}")
+_FILE_NAME = re.compile(r"([^;=]*?)(\.(?:tar(?:\.\w+)?|t\wz\d?|zip|deb|dsc))")
 _HARMLESS_PARAMETER = re.compile(
     r"(archive|branch|dl|download|file|filename|format|inline|path|raw|ref|ref_type|sha|tag|version)"
-    r"=[\w./%+-]*|download|raw"
+    r"=([\w./%+-]*)|download|raw"
 )
-_SHORTEST_TO_SEARCH_FOR = 4
+_SHORTEST_TO_SEARCH_FOR, _SHORTEST_IN_A_FILE_NAME = 4, 12
 
 Hide = Callable[[str, str], str]
 """Takes a credential's label and value, and returns what stands in for it."""
@@ -47,7 +57,8 @@ def split_credentials(url: str, prefix: str) -> tuple[str, dict[str, str]]:
 
 def masked(text: str) -> str:
     """With a mask in place of the credentials of every URL in it."""
-    return _URL_IN_TEXT.sub(lambda url: _rewritten(url[0], lambda *_: MASK), text)
+    text = _URL_IN_TEXT.sub(lambda url: _rewritten(url[0], lambda *_: MASK), text)
+    return _QUERY_IN_TEXT.sub(lambda query: _query(query[0], lambda *_: MASK), text)
 
 
 def credentials_in(url: str) -> list[str]:
@@ -70,29 +81,61 @@ def _rewritten(url: str, hide: Hide) -> str:
         hide("login", login)
     segments = path.split("/")
     shown = [
-        segment if _is_ordinary(segment, before) else hide("token", segment)
+        _segment(segment, before, hide)
         for before, segment in zip(["", *segments], segments, strict=False)
     ]
-    parameters = [_parameter(each, hide) for each in query.split("&")] if query else []
-    return scheme + host + "/".join(shown) + "?" * bool(parameters) + "&".join(parameters)
+    return scheme + host + "/".join(shown) + (f"?{_query(query, hide)}" if query else "")
 
 
 def _is_hidden(text: str) -> bool:
     return text in ("", MASK) or bool(VARIABLE.fullmatch(text))
 
 
-def _is_ordinary(segment: str, before: str) -> bool:
-    is_commit = before in _BEFORE_A_COMMIT and re.fullmatch("[0-9a-f]{7,40}", segment)
-    if _is_hidden(segment) or is_commit or _FILE_NAME.fullmatch(segment):
-        return True
-    if _BEFORE_A_TOKEN.fullmatch(before) or _SAYS_SECRET.search(segment):
-        return False
-    return all(map(_ORDINARY_WORD.fullmatch, re.split("[-_./+~]", unquote(segment))))
+def _segment(text: str, before: str, hide: Hide) -> str:
+    if file_name := _FILE_NAME.fullmatch(text):
+        stem, suffix = file_name.groups()
+        is_shown = _is_hidden(stem) or not any(map(_may_be_a_token, _words(stem)))
+        return text if is_shown else hide("token", stem) + suffix
+    if _is_hidden(text) or (before in _BEFORE_A_COMMIT and _COMMIT.fullmatch(text)):
+        return text
+    is_shown = _is_ordinary(text) and not _BEFORE_A_TOKEN.fullmatch(before)
+    return text if is_shown else hide("token", text)
+
+
+def _words(text: str) -> list[str]:
+    return re.split("[-_./+~]", unquote(text))
+
+
+def _is_ordinary(text: str) -> bool:
+    is_suspect = _SAYS_SECRET.search(text) or any(map(_UNPRONOUNCEABLE.match, _words(text)))
+    return not is_suspect and all(map(_ORDINARY_WORD.fullmatch, _words(text)))
+
+
+def _may_be_a_token(word: str) -> bool:
+    is_long = len(word) >= _SHORTEST_IN_A_FILE_NAME
+    # Mirrors name a file by its sha256.
+    return is_long and not (
+        _is_ordinary(word) or _COMMIT.fullmatch(word) or _SHA256.fullmatch(word)
+    )
+
+
+def _query(text: str, hide: Hide) -> str:
+    return "&".join(_parameter(each, hide) for each in text.split("&"))
 
 
 def _parameter(text: str, hide: Hide) -> str:
     name, equals, value = text.partition("=")
-    if _is_hidden(value if equals else text) or _HARMLESS_PARAMETER.fullmatch(text):
+    is_harmless = _HARMLESS_PARAMETER.fullmatch(text) and not any(
+        map(_may_be_a_token, _words(value))
+    )
+    if is_harmless or _is_hidden(value if equals else text):
         return text
-    is_named = value.strip("=") and re.fullmatch(r"[A-Za-z][\w.-]{0,40}", name)
-    return f"{name}={hide(name, value)}" if is_named else hide("query", text)
+    is_named = re.fullmatch(r"[A-Za-z][\w.-]{0,40}", name) and not any(
+        map(_is_random, _words(name))
+    )
+    return f"{name}={hide(name, value)}" if is_named and value.strip("=") else hide("query", text)
+
+
+def _is_random(word: str) -> bool:
+    """A parameter's name may be a long one, as AWSAccessKeyId is, but has few digits."""
+    return _may_be_a_token(word) and not word.isalpha()

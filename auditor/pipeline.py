@@ -207,10 +207,12 @@ def _is_anothers(case: Case, path: str) -> bool:
 
 
 def _lasting(case: Case, fault: Fault) -> tuple[str, str]:
-    """Without the prefix, and without the directories that lie between the root and it."""
+    """Without the prefix, the directories between the root and it, or the logs' directory."""
     install, path, subject = case.install, fault.path, fault.subject
     if dependency := install.dependency_at(path):
         path = f"^{dependency.name}{path.removeprefix(str(dependency.folder))}"
+    if any(log.path == path for log in install.logs) and ".spack/" not in path:
+        path = path.split("/", 1)[-1]
     configured = configured_prefix(install.identity.configure or "")
     for prefix in (install.location.prefix, configured, *install.location.roots):
         subject = without_prefix(subject, prefix)

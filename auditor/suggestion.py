@@ -53,7 +53,7 @@ def slimmed(plan: Remedies, variant: Variant, seen: Settings, *, is_measured: bo
     data.pop("name", None)
     data.pop("description", None)
     _refuse_conflicts(data)
-    comments = _account(plan, is_measured=is_measured)
+    comments = ["Suggested by mpiaudit.", *_account(plan, is_measured=is_measured)]
     if not variant.toolchain:
         toolchain = _toolchain_for(data) if "version" in data.get("mpich", {}) else None
         data = {"toolchain": toolchain, **data} if toolchain else data

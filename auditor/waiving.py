@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 
@@ -17,7 +18,7 @@ from auditor.rules.waivers import (
     without_prefix,
 )
 from auditor.spec.waivers import Waiver
-from auditor.units import format_size
+from auditor.units import format_size, parse_percent
 
 _Mark = tuple[str, str, str]
 """A rule, a path and a subject."""
@@ -116,10 +117,21 @@ def _marked(finding: Finding, matching: list[Waiver], ledger: Ledger) -> Finding
     return finding.model_copy(update=marks)
 
 
+def _covers(waiver: Waiver, finding: Finding) -> bool:
+    if finding.rule != "benchmark-regression":
+        return waiver.value == finding.value
+    # No two runs are alike, so its value is a limit, as `max_size` is.
+    if waiver.value is None:
+        return True
+    with suppress(ValueError):
+        return parse_percent(finding.value or "") <= parse_percent(waiver.value)
+    return False
+
+
 def _refusal(waiver: Waiver, finding: Finding, ledger: Ledger) -> str | None:
     if ledger.has_expired(waiver):
         return f"Its waiver expired on {waiver.expires}."
-    if waiver.value != finding.value:
+    if not _covers(waiver, finding):
         written = f"is for the value {waiver.value}" if waiver.value else "names no value"
         return f"Its waiver {written}; this finding's value is {finding.value or 'none'}."
     if waiver.max_size and (finding.bytes is None or finding.bytes > waiver.max_size):

@@ -16,6 +16,7 @@ from auditor.files import writing_to
 from auditor.provenance import StepRecord
 from auditor.units import format_duration
 
+_HEADING = "==> ["
 _SOURCE_FILE = re.compile(r"\S+\.(?:c|cc|cpp|cxx|cu|hip|f|f90|F|F90|S)(?!\S)")
 
 
@@ -23,6 +24,11 @@ class PhaseError(BuildError):
     def __init__(self, phase: str, reason: str) -> None:
         super().__init__(f"the build failed in phase '{phase}': {reason}")
         self.phase, self.reason = phase, reason
+
+
+def is_build_log(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(len(_HEADING)) in (_HEADING.encode(), b"")
 
 
 class BuildLog:
@@ -65,7 +71,7 @@ class BuildLog:
         compiles: bool = True,
     ) -> StepRecord:
         """Log one command of the current phase, and raise PhaseError if it fails."""
-        self._write(f"==> [{self.phase}] {title}")
+        self._write(f"{_HEADING}{self.phase}] {title}")
         diagnosis = Diagnosis()
         began, compiled_before = time.monotonic(), len(self._compiled)
 

@@ -19,12 +19,15 @@ VARIANT, PROVENANCE, REPORT, LOGS = "variant.yaml", "provenance.json", "report.h
 MEASUREMENT, MEASUREMENT_PAGE = "measurement.json", "measurement.html"
 SIGNED_OFF = ".signed-off"
 """Left in a run by `signoff approve`, since the record itself may be kept anywhere."""
-_PARTIAL, _FAILED = ".partial", "-failed"
+_PARTIAL, _FAILED, _STOPPED = ".partial", "-failed", ".stopped"
 _STAMP = r"(\d{8}T\d{6}Z)(?:-(\d+))?"
 _FINISHED = re.compile(rf"{_STAMP}(?:{_FAILED})?")
-_UNFINISHED = re.compile(rf"\.(?P<run>{_STAMP}(?:{_FAILED})?)\{_PARTIAL}(\.lock|\.{LATEST})?")
+_UNFINISHED = re.compile(
+    rf"\.(?P<run>{_STAMP}(?:{_FAILED})?)\{_PARTIAL}(\.lock|\.{LATEST}|\{_STOPPED})?"
+)
 _OWN_FILES = {AUDIT, INSTALL, VARIANT, PROVENANCE, REPORT, LOGS, WHY_IT_FAILED, SIGNED_OFF}
 _OWN_FILES |= {MEASUREMENT, MEASUREMENT_PAGE}
+_OWN_LOGS = ("build.log", "config.log", "measure.log", "toolchain.json")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,16 @@ class RunFolder:
     @property
     def _link(self) -> Path:
         return self.partial.with_name(f"{self.partial.name}.{LATEST}")
+
+    @property
+    def stopped(self) -> Path:
+        return self.partial.with_name(f"{self.partial.name}{_STOPPED}")
+
+    def note_if_stopped(self) -> None:
+        """Or a sign-off would take an earlier run for the last word."""
+        if self.partial.exists() and newest_run(self.final.parent):
+            with suppress(OSError):
+                self.stopped.touch()
 
     def publish(self) -> None:
         # The link first, so that nothing needs room on the disk once the run has its name.
@@ -71,7 +84,10 @@ def new_run(runs: Path) -> Iterator[RunFolder]:
                 try:
                     if not any(map(os.path.lexists, (run.final, run.failed, run.partial))):
                         run.partial.mkdir()
-                        yield run
+                        try:
+                            yield run
+                        finally:
+                            run.note_if_stopped()
                         return
                 finally:
                     run.clear()
@@ -97,10 +113,11 @@ def is_run_file(name: str) -> bool:
 
 
 def added_files(run: Path) -> list[str]:
-    """The names in a run that mpiaudit did not put there."""
-    return sorted(
-        {path.name for path in run.iterdir()} - {*_OWN_FILES, tarball_name(run.parent.name)}
-    )
+    """The paths in a matrix's run that mpiaudit did not put there, apart from its install."""
+    logs = (path for path in (run / LOGS).rglob("*") if not path.is_dir())
+    added = [path for path in logs if path.name not in _OWN_LOGS]
+    added += (path for path in run.iterdir() if path.name not in _OWN_FILES)
+    return sorted(str(path.relative_to(run)) for path in added)
 
 
 def tarball_name(variant: str) -> str:
@@ -130,7 +147,8 @@ def has_failed(run: Path) -> bool:
 
 def unfinished_runs(runs: Path) -> list[Path]:
     """The newest first."""
-    found = (path for path in runs.glob(f".*{_PARTIAL}") if _UNFINISHED.fullmatch(path.name))
+    left = (*runs.glob(f".*{_PARTIAL}"), *runs.glob(f".*{_STOPPED}"))
+    found = (path for path in left if _UNFINISHED.fullmatch(path.name))
     return sorted(found, key=started_order, reverse=True)
 
 
@@ -142,6 +160,7 @@ def _sweep(runs: Path) -> None:
         with suppress(OSError), locking(run.partial, exclusive=True) as is_abandoned:
             if is_abandoned:
                 run.clear()
+                run.stopped.unlink(missing_ok=True)
 
 
 def _names() -> Iterator[str]:

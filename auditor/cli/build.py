@@ -76,7 +76,7 @@ def build(
     from auditor.cli.destinations import Baselines, check_destinations
     from auditor.cli.output import deliver, tell
     from auditor.cli.progress import ConsoleProgress
-    from auditor.release.saved import baseline_at
+    from auditor.release.saved import baseline_among, baseline_at
     from auditor.run import Judging, run_build
     from auditor.spec.load import files_of, load_variant
     from auditor.spec.spack.to_variant import from_spack
@@ -101,7 +101,8 @@ def build(
     baselines = Baselines(baseline, json_file)
     reads = [spec, *files_of(variant, plan.variant), *(waivers or []), *baselines.inputs]
     check_destinations(json_file, html_file, reads)
-    earlier = baseline_at(as_paths(baseline or []))
+    named = as_paths(baseline or [])
+    earlier = baseline_among(out / plan.variant.name, named) or baseline_at(named)
     earlier = earlier.renewed() if earlier and baselines.is_renewed else earlier
     judging = Judging(fail_on, earlier, load_waivers(*waivers or []), measure)
     chosen = choose_engine(engine, plan.toolchain, settings)

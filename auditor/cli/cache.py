@@ -33,8 +33,10 @@ def list_entries(names: Names = None, json_file: JsonFile = None) -> None:
     """Show each entry's size and last use."""
     from auditor.build import housekeeping
     from auditor.build.cache import cache_folder
+    from auditor.cli.destinations import check_destinations
     from auditor.cli.output import show
 
+    check_destinations(json_file, None)
     entries = housekeeping.entries()
     entries = housekeeping.named(entries, names) if names else entries
     summary = _table(entries, f"{_total(entries)} in {cache_folder()}")

@@ -12,7 +12,7 @@ from auditor.document import AUDIT
 from auditor.errors import UsageError
 from auditor.inventory.inputs import real
 from auditor.paths import StrPath
-from auditor.release.history import NIGHT
+from auditor.release.history import NIGHT, NIGHTS
 from auditor.report.templating import PAGE_MARK
 from auditor.signoff.document import read_record
 
@@ -20,7 +20,8 @@ STANDARD_OUTPUT = Path("-")
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/[^/]+)/fd/\d+")
 _MOST_LINKS, _OPENING_BYTES = 40, 4096
 _REPORT = re.compile(
-    rb'\A(\{\n "\$?schema": |## [A-Z]+: |\Z)|<testsuites name="mpiaudit"|' + PAGE_MARK
+    rb'\A(\{\n "\$?schema": |## [A-Z]+: |# Suggested by mpiaudit|\Z)|<testsuites name="mpiaudit"|'
+    + PAGE_MARK
 )
 
 Inputs = Iterable[StrPath | None]
@@ -70,7 +71,8 @@ def _protections(path: Path, inputs: set[Path]) -> Iterator[str]:
             yield "the input"
         if read_record(path) or (path.suffix == ".sig" and read_record(path.with_suffix(""))):
             yield "the sign-off record"
-        if any(os.path.lexists(night / NIGHT) for night in path.parents[:2]):
+        nights = (each for each in path.parents[:2] if each.parent.name == NIGHTS)
+        if any(os.path.lexists(night / NIGHT) for night in nights):
             yield "the night's file"
     for parent in path.parents:
         if is_run(parent) and is_run_file(path.relative_to(parent).parts[0]):

@@ -35,15 +35,19 @@ def doctor(
     from auditor.build.engines.base import EngineOptions
     from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
+    from auditor.cli.destinations import check_destinations
     from auditor.cli.output import show
     from auditor.report.untrusted import printable
     from auditor.spec import shipped
-    from auditor.spec.load import load_variant
+    from auditor.spec.load import files_of, load_variant
     from auditor.spec.toolchain import load_toolchain
 
     if variant:
-        toolchains = [plan_for(load_variant(variant, for_build=True)).toolchain]
+        plan = plan_for(load_variant(variant, for_build=True))
+        check_destinations(json_file, None, files_of(variant, plan.variant))
+        toolchains = [plan.toolchain]
     else:
+        check_destinations(json_file, None)
         toolchains = [load_toolchain(name) for name in shipped.names(resources.TOOLCHAINS)]
     mirrors = read_mirrors(debian_mirrors or [], source_mirror)
     result = examine(engine, toolchains, EngineOptions(toolchain_from, mirrors, cpus, memory))

@@ -91,7 +91,14 @@ def matrix(
     from auditor.cli.watcher import ConsoleWatcher
     from auditor.matrix.cells import load_matrix
     from auditor.matrix.desk import Desk, Tools
-    from auditor.matrix.night import close, keeping_in, missing, see_through, tonight
+    from auditor.matrix.night import (
+        check_not_signed_off,
+        close,
+        keeping_in,
+        missing,
+        see_through,
+        tonight,
+    )
     from auditor.matrix.preparation import needs_credentials, prepared
     from auditor.matrix.runner import runner_for
     from auditor.release.history import SITE, History
@@ -128,6 +135,7 @@ def matrix(
         desk = Desk(root, night) if night else tonight(root, cells)
         desk.check_is_free()
         left = missing(desk, cells)
+        check_not_signed_off(desk, left)
         with ConsoleWatcher(len(left), lambda: update_site(history)) as watcher:
             runner = runner_for(desk, cells, mirrors, watcher.note, scheduler, jobs, memory)
             done = f"; {len(cells) - len(left)} done before" * (len(left) < len(cells))

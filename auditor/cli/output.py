@@ -12,6 +12,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 
 from auditor.cli.destinations import STANDARD_OUTPUT, is_stream
+from auditor.credentials import masked
 from auditor.document import Audit
 from auditor.errors import UsageError
 from auditor.files import staged_text
@@ -41,7 +42,7 @@ def listing(*headings: str) -> Table:
 def complain(error: Exception) -> None:
     # A spec's problems start with file and line, as editors expect.
     lead = "" if isinstance(error, SpecError) else "mpiaudit: "
-    print(printable(f"{lead}{error}"), file=sys.stderr)
+    print(printable(masked(f"{lead}{error}")), file=sys.stderr)
 
 
 def tell(lines: Iterable[str]) -> None:

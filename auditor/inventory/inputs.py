@@ -21,6 +21,7 @@ class Tree:
     """For a package: `deb`, `rpm`, `zip` or `tar`."""
     files: dict[str, Path] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
+    directories: list[str] = field(default_factory=list)
     metadata: dict[str, Path] = field(default_factory=dict)
     """Files that describe the package, and are not installed."""
     failures: dict[str, Exception] = field(default_factory=dict)
@@ -71,6 +72,7 @@ def walk(root: Path) -> Tree:
                     tree.links[name] = as_text(path.readlink())
                 elif entry.is_dir():
                     folders.append((path, f"{name}/"))
+                    tree.directories.append(name)
                 elif entry.is_file():
                     tree.files[name] = path
             except OSError as error:

@@ -29,6 +29,8 @@ class Log(Facts):
     """Its flags are only those that every command will start from."""
     is_cut_short: bool = False
     compiles: int
+    silent_compiles: int = 0
+    """Those that make announces without their command."""
     links: int
     outputs: set[str]
     """The names of the files that it links."""

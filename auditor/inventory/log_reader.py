@@ -20,6 +20,8 @@ _NOT_A_BUILD_COMMAND = re.compile(r"^configure:\d+: |\bchecking |\b(warning|erro
 # CMake ends a run path with colons, as room for the one that it writes when it installs.
 _PADDING = re.compile("-Wl,-rpath,:+")
 _OUTPUT = re.compile(r"(?:^| )-o ?(?:\S*/)?([^\s/]+)(?!\S)")
+_SILENT_RULE = re.compile(r"\s+(CC|CXX|CCAS|F77|(PP)?FC|NVCC|HIPCC)\s+\S+\.l?o\s*")
+_CMAKE_RULE = re.compile(r"\] Building \w+ object ")
 _OF_ONE_FILE = ("-I", "-o ", "-MF ", "-MT ", "-Wl,-soname,", "-isystem ")
 
 
@@ -50,6 +52,7 @@ class _Reader:
     def __init__(self) -> None:
         self.tally, self.given_to_libtool = _Tally(), _Tally()
         self.is_libtool_verbose = False
+        self.silent_rules = self.cmake_rules = 0
         self.given: list[str] = []
         self.outputs: set[str] = set()
         self.configures: list[Configure] = []
@@ -68,6 +71,10 @@ class _Reader:
                 self.tally.add(number, words, is_link=match[1] == "LD")
         elif self.is_config_log and not line.lstrip().startswith("$ "):
             return
+        elif _SILENT_RULE.fullmatch(line):
+            self.silent_rules += 1
+        elif _CMAKE_RULE.search(line):
+            self.cmake_rules += 1
         elif not _NOT_A_BUILD_COMMAND.search(line):
             for command in commands_in(line):
                 (self._compiler if command.is_compiler else self._tool)(number, command)
@@ -123,10 +130,13 @@ def read_log(path: str, lines: Iterable[str]) -> Log:
     tallies = [reader.tally] if reader.is_libtool_verbose else [silent, reader.tally]
     seen: Counter[str | tuple[str, str]] = sum((tally.seen for tally in tallies), Counter())
     line_of = {key: line for tally in tallies for key, line in tally.first_lines.items()}
+    compiles = sum(tally.compiles for tally in tallies)
     return Log(
         path=path,
         is_config_log=reader.is_config_log,
-        compiles=sum(tally.compiles for tally in tallies),
+        compiles=compiles,
+        # CMake announces each file, whether or not the command follows.
+        silent_compiles=reader.silent_rules + max(reader.cmake_rules - compiles, 0),
         links=sum(tally.links for tally in tallies),
         outputs=reader.outputs,
         flags={

@@ -12,7 +12,7 @@ from auditor.build.diagnosis import DISK_FULL, explain_os_error
 from auditor.build.download import CANNOT_DOWNLOAD
 from auditor.build.room import with_shortage
 from auditor.build.run_folder import LOGS, unfinished_runs
-from auditor.errors import BuildError
+from auditor.errors import BuildError, UsageError
 from auditor.files import writing_to
 from auditor.matrix.cells import Cell
 from auditor.matrix.desk import Desk, Request, Status, Tools, result_for
@@ -20,6 +20,7 @@ from auditor.matrix.recording import record
 from auditor.matrix.runner import Runner
 from auditor.release.history import SITE, History
 from auditor.release.results import CellResult, Night
+from auditor.signoff.approved_runs import signed_off_runs
 
 # Less than a day, so that a nightly run does not take last night's results for its own.
 STAYS_OPEN = timedelta(hours=20)
@@ -91,6 +92,15 @@ def missing(desk: Desk, cells: Sequence[Cell]) -> list[Cell]:
         return answer.verdict == "error" and (may_pass or not asked or asked.job != cell.job)
 
     return list(filter(is_missing, cells))
+
+
+def check_not_signed_off(desk: Desk, cells: Sequence[Cell]) -> None:
+    """Running a cell again replaces its result, which later nights are judged against."""
+    runs = {cell.name: desk.history.result(desk.night, cell.name).run for cell in cells}
+    signed_off = signed_off_runs(desk.root) if any(runs.values()) else set()
+    for name, run in runs.items():
+        if run and (desk.root / run).resolve() in signed_off:
+            raise UsageError(f"{name} of {desk.night} was signed off; name another --night")
 
 
 def see_through(

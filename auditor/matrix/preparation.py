@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from auditor.build.engines import choose_engine
-from auditor.build.log import BuildLog
+from auditor.build.log import BuildLog, is_build_log
 from auditor.build.mirrors import Mirrors
 from auditor.build.plan import Plan
 from auditor.build.progress import Progress
 from auditor.build.sources import downloaded
-from auditor.errors import BuildError
+from auditor.errors import BuildError, UsageError
 from auditor.matrix.cells import Cell
 from auditor.matrix.desk import Tools
 from auditor.spec.catalogue import Entry
@@ -30,6 +30,8 @@ def prepared(
     def attempt(step: Callable[[BuildLog], None], name: str) -> str | None:
         log_file = root / "preparation" / f"{name}.log"
         log_file.parent.mkdir(exist_ok=True)
+        if log_file.exists() and not is_build_log(log_file):
+            raise UsageError(f"{log_file} is not mpiaudit's; move it away, or name another --out")
         try:
             with BuildLog(log_file, Progress(), None) as log:
                 step(log)

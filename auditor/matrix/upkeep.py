@@ -9,9 +9,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from auditor.build.run_folder import LATEST, RunFolder, added_files, finished_runs, is_run
-from auditor.document import AUDIT
+from auditor.document import AUDIT, INSTALL
 from auditor.errors import UsageError
 from auditor.files import remove_tree, replacing
+from auditor.inventory.inputs import walk
 from auditor.matrix.recording import record
 from auditor.release.history import INPUTS, NIGHT, RUNS, SITE, History
 from auditor.release.inputs import Inputs
@@ -132,8 +133,18 @@ def _spared(runs: list[Path], signed_off: set[Path]) -> Iterator[tuple[Path, str
     for run in runs:
         if run.resolve() in signed_off:
             yield run, "was signed off"
-        elif added := added_files(run):
+        elif added := added_files(run) + _added_to_install(run):
             yield run, f"also contains {some_of(added)}"
+
+
+def _added_to_install(run: Path) -> list[str]:
+    if not (run / INSTALL).is_dir():
+        return []
+    tree, audited = walk(run / INSTALL), set[str]()
+    with suppress(UsageError):
+        audit = audit_in(run)
+        audited = {file.path for file in audit.files} | {link.path for link in audit.links}
+    return [f"{INSTALL}/{name}" for name in sorted({*tree.files, *tree.links} - audited)]
 
 
 def prune(history: History, chosen: Pruned) -> None:

@@ -29,7 +29,7 @@ from auditor.files import (
 )
 from auditor.release.results import CellResult, Night, NightReport, worst
 
-SITE, RUNS = "site", "runs"
+SITE, RUNS, NIGHTS = "site", "runs", "nights"
 INDEX, NIGHT, RESULT = "index.html", "night.json", "result.json"
 CHANGES, INPUTS = "changes.html", "inputs.json"
 _CELL_FILES = (RESULT, AUDIT, f"{AUDIT}.gz", REPORT, CHANGES, INPUTS)
@@ -53,7 +53,7 @@ class History:
         return next(map(cls, sites), None)
 
     def folder(self, night: str, cell: str = "") -> Path:
-        return self.site / "nights" / night / cell
+        return self.site / NIGHTS / night / cell
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from auditor import pipeline
 from auditor.build.builder import BUILD_LOG
-from auditor.build.run_folder import LOGS, PROVENANCE, VARIANT
+from auditor.build.run_folder import LATEST, LOGS, PROVENANCE, VARIANT, is_run
 from auditor.document import Audit
 from auditor.errors import UsageError
 from auditor.judgement import revised
@@ -25,6 +25,10 @@ class RunInputs:
 
     @classmethod
     def among(cls, paths: list[Path]) -> "RunInputs | None":
+        for path in paths:
+            links = (path / LATEST, *path.glob(f"*/{LATEST}"))
+            if latest := next(filter(is_run, links), None):
+                raise UsageError(f"{path} holds runs; name one, such as {latest}")
         if not (run := next(filter(is_audited_run, paths), None)):
             return None
         return cls(run, load_audit(saved) if (saved := saved_at(run)) else None)
@@ -50,7 +54,8 @@ class RunInputs:
 
     @property
     def logs(self) -> list[Path]:
-        return list(filter(Path.is_file, [self.directory / LOGS / BUILD_LOG]))
+        names = (f"{BUILD_LOG}{suffix}" for suffix in ("", ".gz", ".xz", ".bz2", ".zst"))
+        return list(filter(Path.is_file, (self.directory / LOGS / name for name in names)))[:1]
 
     @property
     def provenance(self) -> Provenance | None:
@@ -62,12 +67,17 @@ class RunInputs:
             raise UsageError(f"{self.directory} has no audit, and no provenance to read") from None
 
     def with_earlier_results(self, result: Audit) -> Audit:
-        """Its probes, baseline and peers cannot be checked again, so their outcome stands."""
+        """Probes, baseline, peers and a lost log cannot be checked again; their outcome stands."""
         if not self.audit:
             return result
         kept = {
             *(BASELINE_RULES if self.audit.baseline else ()),
             *["heterogeneous"] * bool(self.audit.peers),
+            *(
+                each.rule
+                for each in self.audit.findings
+                if each.path == BUILD_LOG and not self.logs
+            ),
         }
         checks = [check for check in self.audit.checks if check.rule in kept]
         findings = [finding for finding in self.audit.findings if finding.rule in kept]

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from auditor import pipeline
-from auditor.build.run_folder import is_run
+from auditor.build.run_folder import LATEST, finished_runs, has_failed, is_run
 from auditor.document import AUDIT, INSTALL, Audit
 from auditor.errors import UsageError
 from auditor.inventory.facts import SizeReference
-from auditor.inventory.inputs import as_text
+from auditor.inventory.inputs import as_text, real
+from auditor.judgement import failing
+from auditor.rules.baseline import BASELINE_RULES
 
 
 class Baseline(NamedTuple):
@@ -74,6 +76,23 @@ def baseline_at(paths: Sequence[Path], max_unpacked: int | None = None) -> Basel
         return None
     audit = audit_of(paths, partial(pipeline.audit, max_unpacked=max_unpacked))
     return Baseline(audit, ", ".join(map(as_text, paths)))
+
+
+def baseline_among(runs: Path, paths: Sequence[Path]) -> Baseline | None:
+    """If the paths name `latest` in `runs`, which each new build replaces, even one that fails."""
+    links = (each for path in paths for each in (path, *path.parents) if each.name == LATEST)
+    if len(paths) != 1 or not any(real(link.parent) == real(runs) for link in links):
+        return None
+    stand_in = None
+    for run in (run for run in reversed(finished_runs(runs)) if not has_failed(run)):
+        baseline = Baseline(audit := audit_in(run), as_text(run))
+        if audit.verdict == "pass":
+            return baseline.renewed()
+        if not any(each.rule in BASELINE_RULES for each in failing(audit.findings, audit.fail_on)):
+            stand_in = stand_in or baseline.renewed()
+    if not stand_in:
+        raise UsageError(f"{runs} has no run that can be a baseline; build once with no --baseline")
+    return stand_in
 
 
 def peers_at(paths: Sequence[Path], max_unpacked: int | None = None) -> dict[str, Audit]:

@@ -19,7 +19,7 @@ from auditor.rules.surplus import install_bytes
 from auditor.units import count, format_size, parse_percent, some_of
 
 BASELINE_RULES = ("abi-break", "size-regression")
-_MAX_GROWTH, _LEAST_BYTES = "10%", 1_000_000
+MAX_GROWTH, _LEAST_BYTES = "10%", 1_000_000
 # C and Fortran, the C++ namespace, Fortran modules, and what mpi.h's macros expand to.
 _MPI_SYMBOL = re.compile(
     r"p?mpix?_|_Z[A-Z]*N?K?[34]P?MPI|__p?mpi_\w+_MOD_(?!_)|ompi_mpi_|MPIR_(Dup_fn|F08_MPI_)",
@@ -74,11 +74,14 @@ def size_regression(case: Case) -> Iterator[Fault]:
     _check_was_read(old)
     if not any(before and after and before.kind != "other" for before, after in pairs):
         raise UnknownError("none of the baseline's binaries is among these files")
+    has_libmpi = [any(file.is_core_library for file in each.files) for each in (old, case.install)]
+    if has_libmpi == [False, True]:
+        raise UnknownError("the baseline has no libmpi")
 
 
 def _growth_since(case: Case, old: Install, pairs: list[Pair], since: str) -> Iterator[Fault]:
     new = case.install
-    percent = parse_percent(case.policy.max_growth or _MAX_GROWTH)
+    percent = parse_percent(case.policy.max_growth or MAX_GROWTH)
     least = case.limit("size-regression", _LEAST_BYTES)
 
     def is_too_much(before: int, growth: int) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from math import ceil
 
 from auditor.formats.results.table import BYTES, PLACE, Row, Table
 from auditor.rules.registry import (
@@ -88,18 +89,22 @@ def benchmark_regression(results: Results) -> Iterator[Fault]:
 
     Tables are matched by name, ranks and setting, and rows by size. The mean latency is compared,
     or else the bandwidth. It speaks past the tolerance, which is 10% unless stated. Each
-    of the baseline's tables must be matched in at least half of its rows.
+    of the baseline's tables must be matched, in at least half of its rows and of the run's.
     """
     tables = results.of_kind("benchmark", *BENCHMARKS)
     if not results.baseline:
         raise NotApplicableError("there is no baseline")
-    alone, compared = [], Counter[int]()
+    alone, sparse, compared = [], [], Counter[int]()
     for table in tables:
         earlier = results.earlier(table)
         pairs = list(_pairs(table, earlier)) if earlier else []
         compared[id(earlier)] = max(compared[id(earlier)], len(pairs))
         if not pairs and _figures(table):
             alone.append(table.title)
+        elif 2 * len(pairs) < (whole := len(_figures(table))):
+            sparse.append(
+                f"the baseline has only {len(pairs)} of the {whole} rows of {table.title}"
+            )
         for place, before, now in pairs:
             yield from _if_worse(table, place, before, now, results.tolerance)
     if not any(compared.values()):
@@ -108,6 +113,8 @@ def benchmark_regression(results: Results) -> Iterator[Fault]:
     # A baseline may hold more repeats of a table than the run does.
     titles = [table.title for table in results.baseline if compared[id(table)]]
     _check_is_compared([t for t in results.baseline if t.kind in BENCHMARKS], set(titles), compared)
+    if sparse:
+        raise UnknownError(sparse[0])
     if alone:
         raise PassedInPartError(f"the baseline lacks {count(len(alone), 'table')}")
 
@@ -144,4 +151,5 @@ def _if_worse(table: Table, place: str, before: float, now: float, limit: float)
     if loss > max(before * limit / 100, _LAST_DIGIT):
         change = f"from {before:,.2f} to {now:,.2f} {unit} ({now / before - 1:+,.1%})"
         message = f"{table.title}: {what}{place} went {change}; the tolerance is {limit:g}%."
-        yield Fault(table.source, f"{table.title}{place}", message, line=table.line)
+        value = f"{ceil(round(100 * loss / before, 6))}%"
+        yield Fault(table.source, f"{table.title}{place}", message, line=table.line, value=value)

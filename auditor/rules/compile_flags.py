@@ -1,5 +1,6 @@
 """Rules about the flags that the code was compiled with."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -109,8 +110,7 @@ def host_specific_isa(case: Case) -> Iterator[Fault]:
         found = [
             (each.flag, each.evidence)
             for each in shares(case, file, partial(_beyond, oldest, is_stated))
-            if each.flag == _NATIVE
-            or (each.share >= MUCH and not _DISPATCHED.search(f"{file.path} {each.main.example}"))
+            if each.flag == _NATIVE or (each.share >= MUCH and not _is_dispatched(file, each.main))
         ]
         level = find_cpu(file.isa_level) if file.isa_level and oldest and not found else None
         if level and not runs_on(level, oldest) and _HWCAPS not in file.path:
@@ -140,6 +140,13 @@ def _logged_beyond(case: Case, oldest: Any) -> Iterator[Fault]:
                 users = f"a node with {oldest.name}"
                 message = f"Builds with {flag}, so {users} can stop on an illegal instruction."
                 yield seen_at(log, sighting, flag, message)
+
+
+def _is_dispatched(file: File, compilation: Compilation) -> bool:
+    """The name of a prefix or a source tree says what was built, not when it is called."""
+    in_lib = re.split(r"(?:^|/)lib(?:64)?/", file.path)[1:] or [file.name]
+    source = "" if file.is_core_library else posixpath.basename(compilation.example or "")
+    return _HWCAPS in file.path or bool(_DISPATCHED.search(f"{in_lib[-1]} {source}"))
 
 
 def _oldest_cpu(case: Case, file: File) -> tuple[Any, bool]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from auditor.formats.flags import family, last, spelled
-from auditor.inventory.facts import File, Identity, Install, is_core_library_name
+from auditor.inventory.facts import File, Identity, Install
 from auditor.inventory.flag_facts import Compilation
 from auditor.rules.registry import Case, PassedInPartError, UnknownError
 from auditor.rules.selection import code_files
@@ -15,6 +15,8 @@ from auditor.units import count, some_of
 
 MUCH = 1 / 3
 """Less of a file than this is usually a few sources with flags of their own, on purpose."""
+_MOST_SILENT = 0.1
+"""Even with V=1, a bundled project may keep its own few commands silent."""
 _START_UP_BYTES = 1024
 _SOURCES = {
     "dwarf": "DW_AT_producer",
@@ -109,11 +111,27 @@ def why_logs_fall_short(case: Case, *, for_linker: bool = False) -> str | None:
         return f"the log shows no {'link' if for_linker else 'compile'} command; build with V=1"
     if cut := next((log.path for log in logs if log.is_cut_short), None):
         return f"{cut} is cut short"
-    libraries = [file for file in case.install.files if file.is_core_library and file.is_linked]
-    is_linked = any(is_core_library_name(name) for log in logs for name in log.outputs)
-    if libraries and not is_linked and not case.is_built_here:
-        return f"the log ends before it links {libraries[0].name}"
+    if case.is_built_here:
+        return None
+    silent = sum(log.silent_compiles for log in logs)
+    if silent > _MOST_SILENT * sum(log.compiles for log in logs) and not for_linker:
+        return f"the log lacks the commands of {count(silent, 'compile')}; build with V=1"
+    linked = {_library_of(name) for log in logs for name in log.outputs}
+    for file in _main_libraries(case.install):
+        if _library_of(file.name) not in linked:
+            return f"the log ends before it links {file.name}"
     return None
+
+
+def _main_libraries(install: Install) -> list[File]:
+    shared = [file for file in install.files if file.kind == "shared-library"]
+    of_mpi = [file for file in shared if file.name.startswith("libmpi")]
+    return of_mpi or sorted(shared, key=lambda file: file.bytes)[-1:]
+
+
+def _library_of(name: str) -> str:
+    """Packagers rename libmpi to libmpich, or add a hash."""
+    return re.sub(r"(-[0-9a-f]{8})?\..*", "", name).replace("libmpich", "libmpi")
 
 
 def _recorded(identity: Identity, file: File) -> Iterator[Compilation]:

@@ -66,16 +66,19 @@ def _is_general(group: GpuContainers) -> bool:
 
 
 def working_containers(file: File, backend: str | None = None) -> list[GpuContainers]:
-    """Those that do the file's work: yaksa's if it has any, and never MPL's helper kernels.
+    """Those that do the file's work: in MPICH, yaksa's alone, and never MPL's helper kernels.
 
     From MPICH 4.1 the helpers are compiled for nvcc's default target, whatever was configured.
     """
     groups = file.gpu_containers or _as_one_container(file)
     groups = [g for g in groups if backend in (None, backend_of_kind(g.targets[0].kind))]
-    if any(group.component == "yaksa" for group in groups):
+    if file.is_linked:
+        # What nvlink was given stays in the file, beside what it made for the driver.
+        groups = [group for group in groups if group.section != "__nv_relfatbin"] or groups
+    if any(group.component in ("yaksa", "mpich") for group in groups):
         # One that cannot be decoded does not show whose it is.
         return [g for g in groups if g.component == "yaksa" or all(t.is_damaged for t in g.targets)]
-    return [group for group in groups if group.component != "mpich"]
+    return groups
 
 
 def _as_one_container(file: File) -> list[GpuContainers]:

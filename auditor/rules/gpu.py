@@ -31,7 +31,7 @@ _GPU_PLUGIN = {
     "cuda": re.compile(r"(accelerator|common|coll|uct)_cuda|smcuda"),
     "rocm": re.compile(r"(accelerator|uct)_rocm"),
 }
-_OF_OPEN_MPI, _OF_UCX = re.compile(r"libmpi|libopen-pal|(lib)?mca_"), re.compile(r"libuc[mpst]")
+_OF_OPEN_MPI, _OF_UCX = re.compile(r"libmpi|libopen-pal|(lib)?mca_"), re.compile(r"libuc[mpstx]")
 
 
 def asked_backend(case: Case) -> str:
@@ -128,6 +128,14 @@ def _holders(case: Case, backend: str) -> list[File]:
     return list({holder.path: holder for holder in holders}.values())
 
 
+def _other_libraries(case: Case, backend: str) -> list[File]:
+    """A lesser plugin may be for a few GPUs on purpose, as UCC's for NVLink SHARP is."""
+    shared = (file for file in case.install.files if file.kind == "shared-library")
+    found = [f for f in shared if working_containers(f, backend) and not _OF_UCX.match(f.name)]
+    largest = max(found, key=lambda file: file.bytes, default=None)
+    return [file for file in found if file is largest or not is_known_plugin(file)]
+
+
 def _shows_sections(file: File) -> bool:
     return not file.error and not set(file.sections) <= {HEADERS, UNCLAIMED}
 
@@ -137,9 +145,13 @@ def _asked_archs(case: Case) -> tuple[list[str], list[File], str]:
     if not case.variant or not case.variant.gpu.archs:
         raise NotApplicableError("no architectures were asked for")
     backend = asked_backend(case)
-    if _needs_no_device_code(case):
+    has_libmpi = any(file.is_core_library for file in case.install.files)
+    holders = [] if _needs_no_device_code(case) else _holders(case, backend)
+    if _needs_no_device_code(case) or not has_libmpi:
+        holders += (file for file in _other_libraries(case, backend) if file not in holders)
+    holders = [file for file in holders if working_containers(file, backend)]
+    if not holders and _needs_no_device_code(case):
         raise NotNeededError("Open MPI and UCX use a GPU without device code of their own")
-    holders = [file for file in _holders(case, backend) if working_containers(file, backend)]
     if not holders:
         raise NotNeededError("there is no GPU code at all")
     return case.variant.gpu.archs, holders, backend

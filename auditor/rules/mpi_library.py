@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from auditor.inventory.facts import File, is_core_library_name
 from auditor.rules.registry import Case, Fault, NotApplicableError, UnknownError, rule
 
+_ABI, _EMPTY_ARCHIVE = "_abi", "!<arch>\n"
 # Any one of these may be a package of its own, but two kinds together are an MPI.
 _PARTS_OF_AN_MPI = [
     re.compile(r"mpi\.h"),
@@ -30,9 +31,18 @@ def mpi_library_missing(case: Case) -> Iterator[Fault]:
     no MPI program starts. A package for `/usr` may leave the library to another package.
     """
     install, namespace = case.install, case.loader.namespace
+    names = set(map(posixpath.basename, _paths(case)))
+    needed = [name for file in install.files for name in file.needed if is_core_library_name(name)]
     libraries = list(filter(_is_loadable_mpi, install.files))
+    if libraries and all(_ABI in file.name for file in libraries):
+        # MPICH 5's second library does not stand in for the first.
+        for name in sorted({name for name in needed if _ABI not in name} - names):
+            yield Fault(".", name, f"The install has no {name}, which its own files need.")
     sonames = {file.soname for file in libraries}
-    is_split = install.location.prefix == "/usr"
+    # The package with the header also has the linker's libmpi.so.
+    is_split = install.location.prefix == "/usr" and (
+        "mpi.h" not in names or any(map(is_core_library_name, names))
+    )
     broken = []
     for path in _paths(case):
         name = posixpath.basename(path)
@@ -42,16 +52,23 @@ def mpi_library_missing(case: Case) -> Iterator[Fault]:
         if found and (_is_loadable_mpi(found) or found.error):
             continue
         # libmpi.so is only for the linker, and may be a script.
-        if name in sonames if libraries else not (is_split and _is_anothers(name, found)):
+        if (
+            name in (*sonames, *needed)
+            if libraries
+            else not (is_split and _is_anothers(name, found))
+        ):
             broken.append(Fault(path, name, _why_not(case, path, found)))
     yield from broken
+    for file in libraries if _is_an_mpi(case) and not is_split else ():
+        if file.is_core_library and file.soname and file.soname not in names:
+            message = f"Nothing has its SONAME, {file.soname}, so no MPI program can load it."
+            yield Fault(file.path, file.soname, message)
     if libraries or broken:
         return
     if any(file.error for file in install.files):
         raise UnknownError("no MPI library could be read")
-    needed = [name for file in install.files for name in file.needed if is_core_library_name(name)]
-    is_static = any(file.is_core_library for file in install.files) and not needed
-    if is_static:
+    archives = [file for file in install.files if file.is_core_library and file.kind == "archive"]
+    if any(file.bytes > len(_EMPTY_ARCHIVE) for file in archives) and not needed:
         return
     if is_split or not _is_an_mpi(case):
         raise NotApplicableError("these files are not a whole MPI")
@@ -65,7 +82,8 @@ def _paths(case: Case) -> list[str]:
 def _is_loadable_mpi(file: File) -> bool:
     """Vendors give it other names, such as libmpi_gnu_123.so."""
     exports = file.dynamic_symbols.exports if file.dynamic_symbols else ()
-    return file.kind == "shared-library" and (file.is_core_library or b"PMPI_Init" in exports)
+    is_named_so = file.is_core_library and (file.soname or "libmp").startswith("libmp")
+    return file.kind == "shared-library" and (is_named_so or b"PMPI_Init" in exports)
 
 
 def _is_anothers(name: str, found: File | None) -> bool:

@@ -1,14 +1,16 @@
 """One decorator declares a rule; the audit, `mpiaudit rules` and the docs all come from it."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from auditor.inventory.facts import Install, SizeReference
+from auditor.rules.libraries import GLIBC
 from auditor.rules.limits import policy_of
-from auditor.rules.loader import Loader
+from auditor.rules.loader import Loader, search_entries
 from auditor.rules.profiles import Profile, choose_profile
 from auditor.rules.remedies.records import Remedies
 from auditor.spec.policy import Policy, ProfileName, RuleWithLimit
@@ -52,10 +54,20 @@ class Case:
         return Loader(self.install, self.policy.library_path or ())
 
     @cached_property
+    def wanted_from(self) -> dict[str, set[str]]:
+        """By run path: what its files need and the install lacks. LDFLAGS gives it to them all."""
+        wanted = defaultdict[str, set[str]](set)
+        for file in (file for file in self.install.files if file.search_paths):
+            lacking = {name for name in self.loader.closure(file)[1] if not GLIBC.fullmatch(name)}
+            for entry in search_entries(file):
+                wanted[entry] |= lacking
+        return wanted
+
+    @cached_property
     def prefix_in_root(self) -> str:
         """What the paths of the prefix's files start with, as in a tarball or a DESTDIR tree."""
         inside = self.install.mapping.inside(self.install.location.prefix, "")
-        start = f"{inside}/" if inside not in (None, ".") else ""
+        start = f"{inside}/" if inside not in (None, ".") else self.install.mapping.top
         return start if any(f.path.startswith(start) for f in self.install.files) else ""
 
     def is_mpich(self, path: str) -> bool:

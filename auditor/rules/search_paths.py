@@ -70,7 +70,8 @@ def rpath_build_dir(case: Case) -> Iterator[Fault]:
     prefix that only the files name, that looks like a build folder, and that they have left, as in
     a wheel; `--prefix` overrules that. Any other folder must be accounted for: by the configure
     line or `policy.library_path`, as part of a software tree such as `/opt`, as the prefix of one
-    of MPI's dependencies, or by a library that the file needs and the install lacks.
+    of MPI's dependencies, or by a library that the install needs and lacks. That last does not
+    hold in a home directory, unless the prefix is in one too.
     """
     for file in linked_files(case):
         for entry in _own_entries(file):

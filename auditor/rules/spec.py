@@ -8,6 +8,11 @@ from auditor.inventory.facts import Identity
 from auditor.rules.registry import Case, Fault, NotApplicableError, UnknownError, rule
 from auditor.spec.variant import Variant
 
+_PARTS = {
+    "fortran": ("libmpifort", r"libmpi(ch)?(fort|f90|_mpifh)"),
+    "static": ("libmpi.a", r"libmpi(ch)?\.a"),
+}
+
 
 @dataclass(frozen=True)
 class _Wish:
@@ -44,13 +49,17 @@ def spec_mismatch(case: Case) -> Iterator[Fault]:
 
     Configure ignores options that it does not know, and the wrong folder is easily shipped. The
     version, device, datatype engine, yaksa depth and max VCIs are compared with the bytes. A
-    variant with no toolchain asks only for the keys that it states.
+    variant with no toolchain asks only for the keys that it states. If it states `fortran` or
+    `static`, an install with `mpi.h` must have that library.
     """
     wishes = list(_wishes(case.variant)) if case.variant else []
-    if not wishes:
+    if parts := _asked_parts(case):
+        yield from _missing_parts(case, parts)
+    elif not wishes:
         raise NotApplicableError("no variant says which MPICH this should be")
     identity = case.install.identity
-    if other := "Open MPI" if identity.implementation == "openmpi" else identity.derivative:
+    other = "Open MPI" if identity.implementation == "openmpi" else identity.derivative
+    if other and wishes:
         message = f"Is {other}, but the variant describes MPICH."
         yield Fault(identity.evidence["implementation"].path, "mpich", message, value=other)
         return
@@ -60,6 +69,25 @@ def spec_mismatch(case: Case) -> Iterator[Fault]:
     moot["max_vcis"] = (identity.device or "").startswith("ch3")
     if untold := [f"mpich.{key}" for key in _untold(case) if not moot.get(key)]:
         raise UnknownError(f"these files do not tell {', '.join(untold)}")
+
+
+def _asked_parts(case: Case) -> list[str]:
+    if not case.variant or case.is_built_here:
+        return []
+    mpich = case.variant.mpich
+    return [key for key in _PARTS if key in mpich.model_fields_set and getattr(mpich, key)]
+
+
+def _missing_parts(case: Case, keys: list[str]) -> Iterator[Fault]:
+    """Only an install with its header is whole enough to tell."""
+    names = {each.path.rpartition("/")[2] for each in case.install.files}
+    names |= {each.path.rpartition("/")[2] for each in case.install.links}
+    for key in keys if "mpi.h" in names else ():
+        library, pattern = _PARTS[key]
+        if not any(re.match(pattern, name) for name in names):
+            message = f"mpich.{key} is true in the variant, but the install has no {library}."
+            remedy = f"Rebuild with --enable-{key}, or correct mpich.{key}."
+            yield Fault(".", f"mpich.{key}", message, remedy, value="false instead of true")
 
 
 def _wishes(variant: Variant) -> Iterator[_Wish]:

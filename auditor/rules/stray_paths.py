@@ -20,7 +20,10 @@ _SOFTWARE_TREE = re.compile(
     r"|.*/(sw|soft(ware)?|apps?|applications|packages|pkgs?|modules|spack|easybuild|envs?|\w*conda\d?)/",
     re.IGNORECASE,
 )
-_WORK_WORD = re.compile(r"builds?|builddir|bld|obj|objdir|workspaces?|stag(e|ing)", re.IGNORECASE)
+_WORK_WORD = re.compile(
+    r"(?!easy)\w*builds?\d*|builddir|bld|obj|objdir|workspaces?|stag(e|ing)", re.IGNORECASE
+)
+_HOME = re.compile(r"/(home|Users|root)/")
 _CONFIGURED_PATH = re.compile(r"--with-[\w-]+=(/[^\s'\"]+)")
 _DEPENDENCY = re.compile(
     r"(lib)?(uc[xc]|fabric|ofi|hwloc|pmix?|event|slurm|yaksa|cuda|rocm|hip|[nr]ccl|gdrcopy|xpmem|knem"
@@ -47,18 +50,22 @@ def why_stray(case: Case, file: File, entry: str) -> str | None:
     own = directory.relative_to(shared).parts if is_prefix_known else directory.parts
     is_software = bool(_SOFTWARE_TREE.match(str(directory)))
     # Only a library that the install lacks could come from there.
-    may_supply = any(not libraries.GLIBC.fullmatch(name) for name in case.loader.closure(file)[1])
+    wanted = case.wanted_from.get(entry, set())
+    stems = tuple(libraries.stem(name).removeprefix("lib").lower() for name in wanted)
+    is_a_dependencys = any(_DEPENDENCY.match(p) or p.lower().startswith(stems) for p in own)
     is_for_work = any(
         _WORK_WORD.fullmatch(word) for part in own for word in re.split("[-_.]", part)
     )
-    if is_for_work and not (is_software and may_supply):
+    if is_for_work and not (is_software and wanted and is_a_dependencys):
         return "a build folder that users do not have"
     is_beside_prefix = shared != PurePosixPath("/") and len(shared.parts) > 2
-    is_a_dependencys = any(map(_DEPENDENCY.match, own))
     if is_software or is_beside_prefix or is_a_dependencys or not is_prefix_known:
         return None
-    if not may_supply:
-        return "which is outside the prefix, and can supply no library that the file needs"
+    if not wanted:
+        return "which is outside the prefix, and can supply no library that the install needs"
+    is_linked_against = f"-L{entry}" in (install.identity.configure or "")
+    if _HOME.match(entry) and not (_HOME.match(f"{prefix}/") or is_linked_against):
+        return "which is in the home of whoever built it, though the prefix is not"
     is_a_copy = _OWN_NAME.match(directory.parent.name) and any(
         each.is_core_library for each in case.loader.closure(file)[0]
     )

@@ -37,6 +37,8 @@ class Evidence(Document):
     verdict: Verdict
     fail_on: Severity
     sources: list[str]
+    written: datetime | None = None
+    """When the oldest source was written."""
     tolerance: float | None = None
     findings: list[Finding]
     checks: list[Check]

@@ -54,7 +54,7 @@ def gather(paths: Sequence[Path], start: Path = Path()) -> Gathered:
         written = datetime.fromtimestamp(file_at(start / path).stat().st_mtime, UTC)
         if text.lstrip().startswith("{"):
             saved = Evidence.from_json(text, source, "what `evidence` or `measure` saved")
-            written = min(written, saved.created.astimezone(UTC))
+            written = min(written, (saved.written or saved.created).astimezone(UTC))
             for result in saved.results:
                 gathered.tables.append(table := _bare(result, source))
                 if result.baseline:
@@ -128,6 +128,7 @@ def judge(
         verdict=verdict(findings, checks, fail_on),
         fail_on=fail_on,
         sources=gathered.sources,
+        written=min(gathered.written.values(), default=None),
         tolerance=tolerance if earlier else None,
         findings=findings,
         checks=checks,

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from auditor.build.run_folder import MEASUREMENT, PROVENANCE, VARIANT
 from auditor.build.tarball import packed_mode
@@ -18,7 +18,8 @@ from auditor.spec.layers import read_file
 from auditor.spec.validation import validate
 from auditor.spec.variant import Variant
 
-_UNSAFE = stat.S_ISUID | stat.S_IWOTH
+_TOP = "."
+_OPEN_TO_ALL = stat.S_IROTH | stat.S_IXOTH
 
 
 def build_of(name: str, run: Path, audit: Audit) -> Build:
@@ -26,8 +27,8 @@ def build_of(name: str, run: Path, audit: Audit) -> Build:
     library = max(audit.files, key=lambda file: (file.is_core_library, file.is_linked, file.bytes))
     own = (run / each for each in (AUDIT, VARIANT, PROVENANCE, MEASUREMENT))
     # Only what the audit did not record is taken as it is now.
-    names = [*(file.path for file in audit.files), *(link.path for link in audit.links)]
-    modes = _modes(run / INSTALL, [*(file.path for file in audit.files), *_directories(names)])
+    directories = [_TOP, *sorted(walk(run / INSTALL).directories)]
+    modes = _modes(run / INSTALL, [*(file.path for file in audit.files), *directories])
     modes |= {file.path: file.mode for file in audit.files if file.mode}
     return Build(
         variant=name,
@@ -46,16 +47,16 @@ def build_of(name: str, run: Path, audit: Audit) -> Build:
     )
 
 
-def _directories(paths: list[str]) -> list[str]:
-    return sorted({str(parent) for path in paths for parent in PurePosixPath(path).parents} - {"."})
-
-
 def _modes(install: Path, names: list[str]) -> dict[str, str]:
     return {name: mode for name in names if (mode := mode_of(install / name))}
 
 
 def changes_since_audit(build: Build, run: Path, prefix: str) -> Iterator[str]:
     yield from changes_in(run / INSTALL, build.install)
+    # The audit records no directory's mode.
+    for name, mode in (build.install.modes or {}).items():
+        if name not in build.install.files and int(mode, 8) & stat.S_IWOTH:
+            yield f"{name} has the mode {mode}, so anyone can write to it"
     yield from _disagreeing_records(build, run)
     for tarball in tarballs_in(run):
         try:
@@ -63,14 +64,21 @@ def changes_since_audit(build: Build, run: Path, prefix: str) -> Iterator[str]:
         except UNREADABLE_TARBALL as error:
             yield f"{tarball.name} cannot be read ({error})"
             continue
-        changes = [*_changes(build.install, packed, may_be_packed=True), *_unsafe(build, packed)]
+        changes = [
+            *_changes(build.install, packed, may_be_packed=True),
+            *_other_directories(build, packed),
+        ]
         yield from (f"in {tarball.name}, {each}" for each in changes)
 
 
-def _unsafe(build: Build, packed: Contents) -> Iterator[str]:
-    """Of the directories that the record has no mode for, such as the prefix and its parents."""
+def _other_directories(build: Build, packed: Contents) -> Iterator[str]:
+    """tar gives the prefix's parents their modes too, so every user must be able to enter them."""
     for name, mode in (packed.modes or {}).items():
-        if name not in (build.install.modes or {}) and int(mode, 8) & _UNSAFE:
+        if name in (build.install.modes or {}) or name in packed.files:
+            continue
+        if set(name.split("/")) != {".."}:
+            yield f"the directory {name} is new"
+        elif int(mode, 8) & (stat.S_IRWXO | stat.S_ISUID) != _OPEN_TO_ALL:
             yield f"{name} has the mode {mode}"
 
 
@@ -113,6 +121,8 @@ def changes_in(install: Path, expected: Contents, *, may_be_packed: bool = False
     )
     yield from _changes(expected, found, may_be_packed=may_be_packed)
     yield from (f"{name} cannot be read" for name in tree.failures)
+    gone = {*(expected.modes or ())} - {*(found.modes or ()), *expected.files}
+    yield from (f"the directory {name} is gone" for name in sorted(gone))
 
 
 def digest_of(path: Path) -> str | None:
@@ -129,6 +139,8 @@ def _changes(expected: Contents, found: Contents, *, may_be_packed: bool) -> Ite
         if approved := (expected.modes or {}).get(name):
             # A directory inherits set-group-ID from wherever it is put.
             mask = ~stat.S_ISGID if name not in expected.files else ~0
+            # The site makes the prefix, with a group and a mode of its own.
+            mask = stat.S_IRWXO if name == _TOP else mask
             allowed = [int(approved, 8), *[packed_mode(int(approved, 8))] * may_be_packed]
             if name not in found.links and all((each ^ int(mode, 8)) & mask for each in allowed):
                 yield f"{name} has the mode {mode}, not {approved}"

@@ -9,10 +9,11 @@ from typing import Any
 from auditor.build.run_folder import LATEST, has_failed, newest_run, started_order, unfinished_runs
 from auditor.document import SEVERITIES, Audit
 from auditor.judgement import policy_in
+from auditor.rules.baseline import MAX_GROWTH
 from auditor.rules.registry import RULES, Severity
+from auditor.units import format_size, parse_percent
 
-_NO_EFFECT = ("name", "description")
-_NOT_BUILT_IN = ("policy", "scale")
+_NOT_BUILT_IN = ("name", "policy", "scale")
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def cautions(name: str, audit: Audit, run: Path | None, fail_on: Severity) -> It
         return
     unfinished = next(iter(unfinished_runs(run.parent)), None)
     if unfinished and started_order(unfinished) > started_order(run) > ("", 0):
-        text = f"A newer build of {name} is unfinished or was killed: {unfinished}."
+        text = f"A newer build of {name} is unfinished or was stopped: {unfinished}."
         yield Caution(text, f"{name}.unfinished")
     if newer := newer_run(name, run):
         yield Caution(newer)
@@ -60,15 +61,21 @@ def _weakened_rules(name: str, audit: Audit, fail_on: Severity) -> Iterator[Caut
         if level == "off" or SEVERITIES.index(level) > SEVERITIES.index(usual):
             is_blocking = usual in failing and level not in failing
             (blocking if is_blocking else others).append(f"{rule}: {level}")
+    policy = policy_in(audit)
+    others += (f"{rule}: from {format_size(size)}" for rule, size in (policy.limits or {}).items())
+    if policy.max_growth and parse_percent(policy.max_growth) > parse_percent(MAX_GROWTH):
+        others.append(f"size-regression: from {policy.max_growth}")
     if blocking:
         text = f"{name} weakens rules that would fail it ({', '.join(blocking)})."
         yield Caution(text, f"{name}.rules")
     if others:
-        yield Caution(f"{name} turns off or lowers rules ({', '.join(others)}).")
+        yield Caution(f"{name} turns off, lowers or sets limits for rules ({', '.join(others)}).")
 
 
 def _overrides(name: str, audit: Audit) -> Iterator[Caution]:
-    keys = [key for key in audit.overrides if key not in _NO_EFFECT]
+    # A build under another name may have taken the place of that variant's own.
+    harmless = ("description",) if audit.provenance else ("description", "name")
+    keys = [key for key in audit.overrides if key not in harmless]
     if not keys:
         return
     settings = ", ".join(f"{key}={_value(audit.variant or {}, key)}" for key in keys)

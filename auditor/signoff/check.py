@@ -193,7 +193,11 @@ class _Release:
             return f"The baseline has no {name}, which passes only with `new: true`."
         earlier, audit = load_audit(run.audit), self.audits[name]
         is_alike = _digests(earlier) == _digests(audit)
-        is_a_copy = is_alike and earlier.location.roots == audit.location.roots
+        # A later audit of this very run may name it by another path.
+        is_later = earlier.created > audit.created or (
+            earlier.created == audit.created and _real_roots(earlier) == _real_roots(audit)
+        )
+        is_a_copy = is_alike and (is_later or earlier.location.roots == audit.location.roots)
         if is_a_copy or (run.folder and run.folder == own.folder):
             raise UsageError(f"the baseline of {name} is the run itself; name the last release's")
         if is_alike:
@@ -248,6 +252,10 @@ class _Release:
 
 def _digests(audit: Audit) -> dict[str, str | None]:
     return {file.path: file.sha256 for file in audit.files}
+
+
+def _real_roots(audit: Audit) -> list[str]:
+    return list(map(os.path.realpath, audit.location.roots))
 
 
 def _failure_outside(run: Found) -> Caution | None:

@@ -29,8 +29,8 @@ class Built:
 
     @property
     def time(self) -> datetime:
-        if self.audit.provenance:
-            return self.audit.provenance.started
+        if built := self.audit.provenance:
+            return built.started + timedelta(seconds=built.seconds)
         # An install that was built elsewhere may be far older than its audit.
         with suppress(OSError):
             if self.run:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import tarfile
 from io import BufferedReader
 from pathlib import Path, PurePosixPath
@@ -12,12 +13,12 @@ from auditor.inventory.inputs import as_text
 from auditor.signoff.document import Contents
 
 UNREADABLE_TARBALL = (OSError, tarfile.TarError, *DAMAGE)
-_PATTERNS = ("*.tar", "*.tar.gz", "*.tgz", "*.tar.bz2", "*.tar.xz", "*.tar.zst")
+_NAME = re.compile(r".*\.(tar(\.(gz|bz2|xz|zstd?|lz\w*|Z))?|t[gx]z|tbz2?|tzst)")
 _CHUNK, _END_BYTES = 1 << 20, 2 * tarfile.BLOCKSIZE
 
 
 def tarballs_in(run: Path) -> list[Path]:
-    return sorted(path for pattern in _PATTERNS for path in run.glob(pattern))
+    return sorted(path for path in run.glob("*.t*") if _NAME.fullmatch(path.name))
 
 
 def read_tarball(tarball: Path, prefix: str) -> Contents:

@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from auditor.credentials import masked
 from auditor.units import parse_duration, parse_percent, parse_size
 
 RELEASE = r"\d+(\.\d+){0,3}((a|b|rc)\d+)?"
@@ -70,6 +71,13 @@ def _day(text: str) -> date:
         raise ValueError(f"{text!r} is not a date; write it like 2027-03-31") from None
 
 
+def _local(path: str) -> str:
+    # Or it would be saved and shown with its credentials.
+    if masked(path) != path:
+        raise ValueError("is a URL, not a path; name a file on this machine")
+    return path
+
+
 def _said(text: str) -> str:
     if not text.strip():
         raise ValueError("has no value")
@@ -108,7 +116,8 @@ Folders = Annotated[list[str], _from_text(re.compile(r"[^\s,:]+").findall, list[
 listed = _from_text(split_names, list[str] | str)
 Names = Annotated[list[str], listed, AfterValidator(_unique)]
 """A list, or one line with commas or spaces between the items."""
-Paths = Annotated[list[str], _from_text(lambda path: [path] if path else [], list[str] | str)]
+LocalPath = Annotated[str, AfterValidator(_local)]
+Paths = Annotated[list[LocalPath], _from_text(lambda path: [path] if path else [], list[str] | str)]
 Day = Annotated[date, _from_text(_day, str)]
 Text = Annotated[str, AfterValidator(_said)]
 Texts = Annotated[list[str], Field(min_length=1), _from_text(lambda text: [text], list[str] | str)]

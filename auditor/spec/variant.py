@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 from auditor.credentials import VARIABLE, split_credentials
 from auditor.spec.fields import (
     ContainerPath,
+    LocalPath,
     Name,
     Names,
     Paths,
@@ -22,7 +23,7 @@ from auditor.spec.gpus import Backend, backend_of
 from auditor.spec.policy import Component as Component
 from auditor.spec.policy import Policy as Policy
 
-_URL = re.compile(r"https?://([!-.0-~]*@)?[\w.:-]+(/[!-~]*)?", re.ASCII)
+_URL = re.compile(r"https?://([!-.0-~]*@)?[\w.-]+(:\d+)?(/[!-~]*)?", re.ASCII)
 _CREDENTIAL_VARIABLE = re.compile(r"MPIAUDIT_(MPICH|UCX)_\w+")
 Device = Literal[
     "ch4",
@@ -41,7 +42,9 @@ Device = Literal[
 def _checked_url(url: str) -> str:
     # The message leaves the text out, since a credential cannot be found in a malformed URL.
     if not _URL.fullmatch(url):
-        raise ValueError("is not an http or https URL; percent-encode spaces and accents")
+        raise ValueError(
+            "is not an http or https URL; percent-encode spaces, accents and passwords"
+        )
     # Or someone else's variant could send any variable of a CI job to their server.
     if not all(map(_CREDENTIAL_VARIABLE.fullmatch, VARIABLE.findall(url))):
         raise ValueError("may use only variables named MPIAUDIT_MPICH_... or MPIAUDIT_UCX_...")
@@ -53,7 +56,7 @@ def _checked_url(url: str) -> str:
 class Source(Section):
     """A tarball or folder on this machine, or a download."""
 
-    path: str | None = None
+    path: LocalPath | None = None
     """Relative to the file that names it."""
     url: Annotated[str, AfterValidator(_checked_url)] | None = None
     """Credentials in it are never saved. ${MPIAUDIT_MPICH_NAME} comes from the environment."""
