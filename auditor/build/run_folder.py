@@ -23,7 +23,7 @@ _PARTIAL, _FAILED, _STOPPED = ".partial", "-failed", ".stopped"
 _STAMP = r"(\d{8}T\d{6}Z)(?:-(\d+))?"
 _FINISHED = re.compile(rf"{_STAMP}(?:{_FAILED})?")
 _UNFINISHED = re.compile(
-    rf"\.(?P<run>{_STAMP}(?:{_FAILED})?)\{_PARTIAL}(\.lock|\.{LATEST}|\{_STOPPED})?"
+    rf"\.(?P<run>{_STAMP}(?:{_FAILED})?)(\{_PARTIAL}(\.lock|\.{LATEST})?|\{_STOPPED})"
 )
 _OWN_FILES = {AUDIT, INSTALL, VARIANT, PROVENANCE, REPORT, LOGS, WHY_IT_FAILED, SIGNED_OFF}
 _OWN_FILES |= {MEASUREMENT, MEASUREMENT_PAGE}
@@ -48,10 +48,10 @@ class RunFolder:
 
     @property
     def stopped(self) -> Path:
-        return self.partial.with_name(f"{self.partial.name}{_STOPPED}")
+        return self.final.with_name(f".{self.final.name}{_STOPPED}")
 
     def note_if_stopped(self) -> None:
-        """Or a sign-off would take an earlier run for the last word."""
+        """Leave an empty file, so that a sign-off knows that a newer build was begun."""
         if self.partial.exists() and newest_run(self.final.parent):
             with suppress(OSError):
                 self.stopped.touch()

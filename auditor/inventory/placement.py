@@ -51,7 +51,7 @@ def locate(
     is_staged = any(name.startswith(("usr/", "opt/")) for name in names)
     if is_system or (source == "assumed" and is_staged):
         return place, Mapping(_ROOT)
-    if source == "assumed":
+    if source == "assumed" and not first.container:
         return place, Mapping(PurePosixPath(chosen))
     return place, Mapping.of(chosen, names)
 

@@ -21,7 +21,7 @@ _SOFTWARE_TREE = re.compile(
     re.IGNORECASE,
 )
 _WORK_WORD = re.compile(
-    r"(?!easy)\w*builds?\d*|builddir|bld|obj|objdir|workspaces?|stag(e|ing)", re.IGNORECASE
+    r"(?!easy|p?re)\w*builds?\d*|builddir|bld|obj|objdir|workspaces?|stag(e|ing)", re.IGNORECASE
 )
 _HOME = re.compile(r"/(home|Users|root)/")
 _CONFIGURED_PATH = re.compile(r"--with-[\w-]+=(/[^\s'\"]+)")

@@ -134,6 +134,10 @@ def test_a_login_does_not_follow_a_redirect_to_another_server(private, server, m
         [f"--set=mpich.sorce.url=https://example.org/t/{TOKEN}/m.tgz"],
         [f"--source-mirror=https://example.org/src?token={TOKEN}"],
         [f"--source-mirror=example.org/t/{TOKEN}"],
+        [f"--set=mpich.source.path=https://me:{TOKEN}@example.org/m.tgz"],
+        [f"--set=mpich.patches=https://example.org/fix.patch?token={TOKEN}"],
+        [f"--set=mpich.source.url=https://me:a/{TOKEN}@example.org/m.tgz"],
+        [f"--waivers=https://me:{TOKEN}@example.org/w.yaml"],
         [f"--debian-mirror=http://example.org/{TOKEN}/debian"],
         [f"--debian-mirror=http://example.org/{TOKEN}/debian", "--engine=docker"],
         [
@@ -178,6 +182,7 @@ def test_a_stored_audit_does_not_hand_its_token_on(build, mpiaudit, write):
         f"https://example.org/pmodels/mpich/archive/{'3fa9' * 10}/mpich.tar.gz?inline=false",
         "https://example.org/api/v4/projects/1234/packages/generic/mpich/4.2.1/mpich.tgz",
         "http://example.org/archive/debian/20250520T000000Z",
+        "https://example.org/pmodels/mpich/archive/3fa91bc/mpich-4.2.1-g3fa91bc.tar.gz",
     ],
 )
 def test_a_public_url_is_left_as_it_is(url):
@@ -194,6 +199,10 @@ def test_a_public_url_is_left_as_it_is(url):
         ("https://h/m.tgz;jsessionid=1A2b3C", "https://h/***"),
         ("https://h/m.tgz?X-Amz-Signature=ab&dGhpcw==", "https://h/m.tgz?X-Amz-Signature=***&***"),
         ("https://word@h/m.tgz", "https://h/m.tgz"),
+        (f"https://h/{TOKEN}.tar.gz", "https://h/***.tar.gz"),
+        (f"https://h/m.tgz?download={TOKEN}", "https://h/m.tgz?download=***"),
+        (f"https://h/m.tgz?{TOKEN}=1", "https://h/m.tgz?***"),
+        ("https://h/qzkxvbtrwpml/m.tgz", "https://h/***/m.tgz"),
     ],
 )
 def test_what_is_not_known_to_be_harmless_is_hidden(url, shown):

@@ -189,3 +189,22 @@ def test_more_findings_than_one_waiver_holds_are_split(mpiaudit, tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(saved))
     assert mpiaudit("waivers", "write", "a.json", "--owner=me", "--reason=known").code == 0
     assert len(load_waivers(tmp_path / "waivers.yaml")) == 10_002
+
+
+def test_a_build_that_regressed_is_not_the_next_ones_baseline(mpiaudit, variant):
+    def code(*options):
+        return mpiaudit("build", "--variant", variant, "--out=out", *options).code
+
+    grow = f"""--set=mpich.configure_args=['BEFORE=echo "{BLOAT % 3_000_000}" >> mpi.c']"""
+    assert code() == 0
+    assert [code(grow, "--baseline=out/tiny/latest") for _ in range(2)] == [1, 1]
+
+
+@pytest.mark.parametrize("command", ["cache list", "doctor"])
+def test_commands_that_audit_nothing_replace_no_record(command, mpiaudit, write, cache):
+    audited_run(mpiaudit, "r")
+    write("variants: a", "c.yaml")
+    mpiaudit("signoff", "approve", "r", "--checklist=c.yaml", "--by=me")
+    record = Path("signoff.json").read_bytes()
+    outcome = mpiaudit(*command.split(), "--json=signoff.json")
+    assert (outcome.code, Path("signoff.json").read_bytes()) == (2, record)

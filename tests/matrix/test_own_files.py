@@ -1,6 +1,7 @@
 """A matrix changes and removes only what it made, and keeps what was signed off."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -66,12 +67,13 @@ def test_pruning_keeps_what_was_signed_off(record, is_marked, alone, mpiaudit, t
     assert mpiaudit("signoff", "verify", record).code == 0
 
 
-def test_pruning_keeps_what_the_user_put_among_the_runs(alone, mpiaudit, tmp_path):
+@pytest.mark.parametrize("name", ["notes.txt", "logs/notes.txt", "install/lib/notes.txt"])
+def test_pruning_keeps_what_the_user_put_among_the_runs(name, alone, mpiaudit, tmp_path):
     first = tmp_path / "out/m" / alone("--night=1").cells["b"]["run"]
     copy = shutil.copytree(first, f"{first}-backup", symlinks=True)
-    (first / "notes.txt").write_text("mine")
+    (first / name).write_text("mine")
     alone("--night=2")
-    assert "also contains notes.txt" in mpiaudit("history", "prune", "out/m", "--keep=1").out
+    assert name in mpiaudit("history", "prune", "out/m", "--keep=1").out
     assert [(tmp_path / run / "install").is_dir() for run in (first, copy)] == [True, True]
 
 
@@ -110,3 +112,19 @@ def test_an_edited_toolchain_reruns_its_cells(alone, mpiaudit, write):
     assert action() == "keep"
     write("extends: cpu\ncompilers: {cc: gcc-12}", "base.yaml")
     assert action() == "build"
+
+
+def test_a_cell_that_was_signed_off_is_not_run_again(alone, mpiaudit, edit_b):
+    alone("--night=n")
+    mpiaudit("signoff", "approve", "out/m", "--checklist=c.yaml", "--by=me")
+    edit_b(before="true")
+    outcome = mpiaudit("matrix", "m.yaml", "--out=out", "--night=n")
+    assert (outcome.code, "was signed off" in outcome.err) == (2, True)
+
+
+def test_preparing_replaces_no_log_of_the_users(alone, mpiaudit, write):
+    alone("--prepare")
+    logs = list(Path("out/m/preparation").iterdir())
+    mine = write("mine", logs[0])
+    assert mpiaudit("matrix", "m.yaml", "--out=out", "--prepare", "--night=n").code == 2
+    assert mine.read_text() == "mine"

@@ -10,7 +10,7 @@ from auditor.combined import with_installs
 from auditor.inventory import logs
 from tests.support import formats
 from tests.support.audits import audit, findings, status, subjects
-from tests.support.binaries import archive, library
+from tests.support.binaries import archive, compile_c, library
 from tests.support.results import imb, osu
 from tests.support.runs import small_mpi
 
@@ -112,6 +112,27 @@ def test_a_log_must_be_complete_and_readable(root, write, content, verdict):
     assert audit(root, FORBID, build_logs=[write(content, "make.log")]).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("announced", "verdict"),
+    [
+        ("  CC       src/b.lo\n", "incomplete"),
+        ("[ 5%] Building C object b.o\n" * 2, "incomplete"),
+        ("[ 5%] Building C object a.o\n", "pass"),
+    ],
+)
+def test_a_log_must_show_the_compiles_that_it_announces(tmp_path, write, announced, verdict):
+    path, log = library(tmp_path / "libmpi.so.12", "-s"), write(announced + LOG, "make.log")
+    assert audit(path, "policy.forbid_flags=-Ofast", build_logs=[log]).verdict == verdict
+
+
+def test_a_log_must_link_each_of_mpis_libraries(root, write):
+    library(root / "lib/libmpifort.so.12")
+    logs = [write(LOG, "make.log")]
+    assert audit(root, FORBID, build_logs=logs).verdict == "incomplete"
+    write(LOG + "gfortran -shared f.o -o libmpifort.so.12.0.1\n", "make.log")
+    assert audit(root, FORBID, build_logs=logs).verdict == "pass"
+
+
 def test_what_a_cut_log_does_show_still_fails(root, write):
     log = write("gcc -shared -Wl,--allow-multiple-definition a.o -o liba.so\ngcc -sh", "make.log")
     assert audit(root, FORBID, build_logs=[log]).verdict == "fail"
@@ -143,18 +164,25 @@ def test_a_baseline_that_shares_nothing_or_is_damaged_is_no_pass(root, mpiaudit,
     assert mpiaudit("audit", root, "--baseline=cut").code == 4
 
 
+def test_a_baseline_needs_libmpi(root, mpiaudit, tmp_path):
+    for each in (root, tmp_path / "tools"):
+        compile_c(each / "bin/mpiexec", source="int main(void) {}")
+    assert mpiaudit("audit", root, "--baseline=tools").code == 4
+
+
 @pytest.mark.parametrize(
     ("now", "before", "code"),
     [
         (imb(), imb(factor=1.01), 0),
         (imb(sizes=[0, 4, 8]), imb(), 0),
         (imb(sizes=[4]), imb(), 4),
+        (imb(), imb(sizes=[4]), 4),
         (imb(ranks=4), imb(), 4),
         (imb(), imb() + imb("Bcast"), 4),
         (imb(), imb(factor=0), 4),
         (osu(factor=9).replace("# Size", "# Datatype: MPI_CHAR.\n# Size"), osu(), 1),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_benchmark_must_pair_with_its_baseline(mpiaudit, write, now, before, code):
     files = write(now, "now.txt"), "--baseline", write(before, "before.txt")
@@ -221,3 +249,21 @@ def test_audit_of_a_run_asks_what_its_build_did(mpiaudit, variant, tmp_path):
     assert codes("--set=mpich.ldflags=-Wl,-z,muldefs", "--fail-on=warning") == (1, 1)
     assert codes("--measure") == (1, 1)
     assert status(audit(tmp_path / "out/tiny/latest/install"), "probe-failed") == "not-applicable"
+
+
+def test_a_prefix_named_after_an_extension_excuses_no_code(tmp_path):
+    library(tmp_path / "mpich-avx512/lib/libmpi.so.12", "-g", "-O2", "-march=skylake-avx512")
+    assert audit(tmp_path, "policy.cpu=zen2").verdict == "fail"
+
+
+@pytest.mark.parametrize("is_compressed", [True, False])
+def test_a_runs_findings_outlast_its_plain_log(mpiaudit, variant, tmp_path, is_compressed):
+    options = "--set=mpich.ldflags=-Wl,-z,muldefs", "--fail-on=warning"
+    assert mpiaudit("build", "--variant", variant, "--out=out", *options).code == 1
+    log = tmp_path / "out/tiny/latest/logs/build.log"
+    if is_compressed:
+        log.with_name("build.log.gz").write_bytes(gzip.compress(log.read_bytes()))
+    log.unlink()
+    assert mpiaudit("audit", "out/tiny/latest").code == 1
+    for above in ("out", "out/tiny"):
+        assert "name one, such as out/tiny/latest" in mpiaudit("audit", above).err

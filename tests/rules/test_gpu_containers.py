@@ -187,3 +187,20 @@ def test_open_mpi_must_have_been_built_for_the_gpu(tmp_path, configure, plugin, 
     if plugin:
         library(tmp_path / "lib/openmpi" / plugin)
     assert audit(tmp_path, "gpu={backend: cuda, archs: [sm_80]}").verdict == verdict
+
+
+def test_helper_kernels_make_no_other_container_yaksas(holding):
+    assert holding(HELPER, container(b"other", 80), archs="sm_80").verdict == "fail"
+
+
+def test_what_nvlink_was_given_serves_no_gpu(tmp_path):
+    sections = {".nv_fatbin": container(b"gemm", 90), "__nv_relfatbin": container(b"gemm", 80) * 3}
+    path = library(tmp_path / "libnccl.so.2", sections=sections)
+    assert subjects(audit(path, "gpu.archs=sm_80,sm_90"), "gpu-arch-missing") == ["sm_80"]
+
+
+def test_each_library_of_a_package_without_mpich_must_serve_the_gpu(tmp_path):
+    for name, sm, size in (("libmagma.so.2", 80, 9000), ("libmagma_sparse.so.2", 90, 400)):
+        named_library(tmp_path / name, sections={".nv_fatbin": container(b"gemm", sm, size=size)})
+    found = findings(audit(tmp_path, "gpu.archs=sm_80"), "gpu-arch-missing")
+    assert [each.path for each in found] == ["libmagma_sparse.so.2"]

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.audits import audit, findings, subjects
 from tests.support.binaries import compile_c, library, mpich_record, run
+from tests.support.results import imb
 from tests.support.runs import small_mpi
 from tests.support.waivers import waiver, waiver_file
 
@@ -97,3 +98,30 @@ def test_diff_names_a_retargeted_link_but_not_a_new_version(mpiaudit, tmp_path):
     change = {"name": "lib/libmpi.so.12", "old": "lib/libmpi.so.12.0", "new": "lib/libother.so.1"}
     assert (outcome.code, change in outcome.json["retargeted_links"]) == (1, True)
     assert "now leads to lib/libother.so.1" in (tmp_path / "d.html").read_text()
+
+
+def test_fingerprints_outlast_a_tarball_when_no_file_names_the_prefix(tmp_path):
+    library(tmp_path / "x/lib/libx.so.1", "-Wl,-z,execstack")
+    with tarfile.open(tmp_path / "x.tar", "w") as tar:
+        tar.add(tmp_path / "x", "x-1.0")
+    plain, packed = (findings(audit(tmp_path / name), "exec-stack") for name in ("x", "x.tar"))
+    assert plain[0].fingerprint == packed[0].fingerprint
+
+
+def test_fingerprints_outlast_a_rename_of_the_logs_directory(tmp_path, write):
+    def fingerprint(directory):
+        log = write("gcc -shared -Wl,-z,muldefs a.o -o libmpi.so.12\n", f"{directory}/make.log")
+        result = audit(small_mpi(tmp_path / "mpi"), build_logs=[log.parent])
+        return findings(result, "suspicious-link-flag")[0].fingerprint
+
+    assert fingerprint("monday") == fingerprint("tuesday")
+
+
+@pytest.mark.parametrize(("value", "code"), [(None, 0), ("60%", 0), ("40%", 1), ("slow", 1)])
+def test_a_benchmarks_waiver_excuses_no_more_than_its_value(mpiaudit, write, value, code):
+    files = write(imb(sizes=[4], factor=1.5), "now.txt").name, "--baseline=before.txt"
+    write(imb(sizes=[4]), "before.txt")
+    (found,) = mpiaudit("evidence", *files, "--json=-").json["findings"]
+    limit = {"value": value} if value else {}
+    write(waiver_file(waiver(found["rule"], found["path"], found["subject"], **limit)), "w.yaml")
+    assert mpiaudit("evidence", *files, "--waivers=w.yaml").code == code

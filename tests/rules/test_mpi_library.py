@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from tests.support.audits import audit, findings
-from tests.support.binaries import archive, compile_c, library, program
+from tests.support.audits import audit, findings, subjects
+from tests.support.binaries import archive, compile_c, library, named_library, program
 from tests.support.runs import small_mpi
 
 RULE = "mpi-library-missing"
@@ -75,3 +75,46 @@ def test_a_linker_script_a_vendors_name_and_a_split_package_are_fine(libmpi, wri
 def test_an_application_need_not_contain_its_mpi(libmpi, tmp_path):
     program(tmp_path / "imb/bin/IMB-MPI1", libmpi, calls="MPI_Init")
     assert audit(tmp_path / "imb").verdict == "pass"
+
+
+def test_the_abi_library_does_not_stand_in_for_libmpi(libmpi):
+    root = libmpi.parents[1]
+    program(root / "bin/mpichversion", libmpi, "-Wl,-rpath,$ORIGIN/../lib", calls="MPI_Init")
+    named_library(root / "lib/libmpi_abi.so.1", source="void PMPI_Init(void) {}")
+    assert audit(root).verdict == "pass"
+    for path in root.glob("lib/libmpi.so*"):
+        path.unlink()
+    assert subjects(audit(root), RULE) == ["libmpi.so.12"]
+
+
+def test_another_library_under_libmpis_name_is_no_mpi(libmpi):
+    library(libmpi, "-Wl,-soname,libz.so.1")
+    assert audit(libmpi.parents[1]).verdict == "fail"
+
+
+def test_a_library_needs_a_file_with_its_soname(libmpi, write):
+    write("", "mpi/include/mpi.h")
+    libmpi.rename(libmpi.with_name("libmpi.so.12.4.1"))
+    libmpi.with_name("libmpi.so").unlink()
+    root = libmpi.parents[1]
+    assert subjects(audit(root, "mpich.version=4.1.1"), RULE) == ["libmpi.so.12"]
+    libmpi.symlink_to("libmpi.so.12.4.1")
+    assert subjects(audit(root, "mpich.version=4.1.1"), RULE) == []
+
+
+@pytest.mark.parametrize("root", ["opt/mpich", "usr"])
+def test_a_header_and_a_launcher_need_more_than_an_empty_archive(root, tmp_path, write):
+    write("", f"{root}/include/mpi.h")
+    compile_c(tmp_path / root / "bin/mpiexec", source="int main(void) {}")
+    if root != "usr":
+        write("!<arch>\n", f"{root}/lib/libmpi.a")
+    assert findings(audit(tmp_path / root), RULE)
+
+
+@pytest.mark.parametrize(("key", "name"), [("fortran", "libmpifort.so.12"), ("static", "libmpi.a")])
+def test_a_library_that_the_variant_asks_for_must_be_there(libmpi, write, key, name):
+    write("", "mpi/include/mpi.h")
+    root = libmpi.parents[1]
+    assert subjects(audit(root, f"mpich.{key}=true"), "spec-mismatch") == [f"mpich.{key}"]
+    (archive if key == "static" else named_library)(root / "lib" / name, "-fPIC")
+    assert audit(root, f"mpich.{key}=true").verdict == "pass"

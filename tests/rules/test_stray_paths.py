@@ -23,15 +23,16 @@ def stray(tmp_path, entry, *settings, needs=None, configure="", prefix="/opt/mpi
         "/scratch/user/build_ucx/lib",
         "/var/lib/jenkins/workspace/job/lib",
         "/scratch/user/mpich-4.1.1/lib",
+        "/home/circleci/project/lib",
+        "/opt/build/src/.libs",
+        "/scratch/rpmbuild/lib",
     ],
 )
 def test_a_build_directory_fails_whatever_the_file_needs(tmp_path, entry, needs):
     assert stray(tmp_path, entry, needs=needs)
 
 
-@pytest.mark.parametrize(
-    "entry", ["/home/circleci/project/lib", "/drone/src/out/lib", "/w/1/s/lib"]
-)
+@pytest.mark.parametrize("entry", ["/data/circleci/lib", "/drone/src/out/lib", "/w/1/s/lib"])
 def test_a_directory_of_any_name_fails_if_it_can_supply_nothing(tmp_path, entry):
     assert stray(tmp_path, entry)
     assert not stray(tmp_path, entry, needs="libsite.so.1")
@@ -61,3 +62,15 @@ def test_a_library_of_the_install_explains_no_other_directory(tmp_path):
         tmp_path / "lib/libmpifort.so.12", libmpi, "-Wl,-rpath,/ci/7/lib:$ORIGIN", source=source
     )
     assert subjects(audit(tmp_path, prefix="/opt/mpich"), RULE) == ["/ci/7/lib"]
+
+
+def test_a_home_may_supply_an_install_that_is_in_one(tmp_path):
+    entry = "/home/user/local/lib"
+    assert not stray(tmp_path, entry, needs="libsite.so.1", prefix="/home/user/mpich")
+    assert not stray(tmp_path, entry, needs="libsite.so.1", configure=f"LDFLAGS=-L{entry}")
+
+
+def test_a_run_path_that_one_file_needs_is_right_in_the_others(tmp_path):
+    assert not stray(tmp_path, "/site/net/lib", needs="libsite.so.1")
+    library(tmp_path / "mpi/lib/libmpl.so.1", "-Wl,-rpath,/site/net/lib")
+    assert subjects(audit(tmp_path / "mpi", prefix="/opt/mpich"), RULE) == []

@@ -64,6 +64,8 @@ def with_mode(name, mode):
         with_mode("mpiexec", 0o644),
         with_mode("libmpi.so.12", 0o4755),
         with_mode("opt/mpich", 0o777),
+        with_mode("opt/mpich", 0o700),
+        lambda path: path.rename(path.with_name("a.txz")).write_text("no tarball"),
     ],
 )
 def test_a_tarball_is_read_to_its_end_and_must_match(run, check, damage):
@@ -261,3 +263,46 @@ def test_measuring_an_approved_run_leaves_it_as_it_was(mpiaudit, variant, signof
     mpiaudit("measure", "out/tiny/latest", "--out=out")
     assert len(list(Path("out/measurements").glob("*/measurement.json"))) == 1
     assert signoff(command="verify", variants="tiny").code == 0
+
+
+def test_a_later_audit_of_the_release_is_no_baseline(run, check, mpiaudit):
+    Path("link").symlink_to("r")
+    mpiaudit("audit", "link/install", "--set=name=a", "--json=again.json")
+    assert "is the run itself" in check("--baseline=again.json").err
+
+
+def test_a_build_that_was_interrupted_must_be_confirmed(mpiaudit, variant, signoff, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    build = "build", "--variant", variant, "--out=out"
+    mpiaudit(*build)
+    with monkeypatch.context() as patch:
+        patch.setattr("auditor.build.run_folder.RunFolder.publish", interrupt)
+        assert mpiaudit(*build).code != 0
+    assert list(signoff(variants="tiny", runs="out").unmet) == ["By hand: tiny.unfinished"]
+    mpiaudit(*build)
+    assert signoff(variants="tiny", runs="out").code == 0
+
+
+def test_raised_limits_are_shown_to_the_approver(mpiaudit, check):
+    audited_run(mpiaudit, "r", "--set=policy={max_growth: 500%, limits: {debug-info: 9 GB}}")
+    notices = " ".join(check().json["notices"])
+    assert ("size-regression: from 500%" in notices, "debug-info: from" in notices) == (True, True)
+
+
+def test_directories_that_are_empty_or_open_to_all(run, check, approve):
+    (empty := run / "install/etc").mkdir()
+    empty.chmod(0o777)
+    assert "anyone can write" in check().unmet["a: unchanged since its audit"]
+    empty.chmod(0o755)
+    assert approve().code == 0
+    empty.rmdir()
+    assert "etc is gone" in check(command="verify").unmet["a: as approved"]
+
+
+def test_saving_old_evidence_does_not_make_it_new(run, check, write, mpiaudit):
+    os.utime(write(osu(), "run.txt"), (time.time() - 3600,) * 2)
+    mpiaudit("evidence", "run.txt", "--json=saved.json")
+    unmet = check(checklist="evidence: {x: {files: saved.json}}").unmet
+    assert "before this build" in unmet["Evidence: x"]
