@@ -5,9 +5,10 @@ import gc
 import io
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from auditor import __version__
 from auditor.cli import (
@@ -27,12 +28,27 @@ from auditor.cli import (
     variants,
     waivers,
 )
+from auditor.credentials import masked
 from auditor.errors import MpiauditError, UsageError
 
 _INTERRUPTED = 130
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            # typer's usage errors quote the argument, and share no public class across versions.
+            if hasattr(error, "format_message") and hasattr(error, "message"):
+                error.message = masked(error.message)
+            raise
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 app.command()(build.build)
 app.command()(audit.audit)
 app.command()(forecast.forecast)

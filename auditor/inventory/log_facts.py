@@ -36,6 +36,10 @@ class Log(Facts):
     """The names of the files that it links."""
     flags: dict[str, Sighting]
     """Those in effect."""
+    common_flags: set[str]
+    """Those on a third of the compile commands of the language that has the most."""
+    libmpi_flags: set[str] | None
+    """Those of the last command that links libmpi."""
     overrides: list[Override]
     given_flags: list[str]
     """Those that the user exported, or gave to configure, cmake or make."""

@@ -1,12 +1,13 @@
 """The lines of a build log or a config.log to what they show."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from auditor.formats.commands import Command, commands_in, logical_lines, unquoted
 from auditor.formats.flags import family, in_effect, spelled
+from auditor.inventory.facts import is_core_library_name
 from auditor.inventory.log_facts import Configure, Log, Override, Sighting
 
 _FLAG_VARIABLE = re.compile(r"(?:-D)?(\w{0,99}FLAGS\w{0,99}|LIBS|CC|CXX|FC|F77)(?::\w+)?=(.*)")
@@ -22,6 +23,9 @@ _PADDING = re.compile("-Wl,-rpath,:+")
 _OUTPUT = re.compile(r"(?:^| )-o ?(?:\S*/)?([^\s/]+)(?!\S)")
 _SILENT_RULE = re.compile(r"\s+(CC|CXX|CCAS|F77|(PP)?FC|NVCC|HIPCC)\s+\S+\.l?o\s*")
 _CMAKE_RULE = re.compile(r"\] Building \w+ object ")
+_SOURCE_SUFFIX = re.compile(r"\.(c|cc|cpp|cxx|cu|hip|[fF]9?0?)$")
+# With a static library too, libtool compiles each file twice, and only once with -fPIC.
+_COMMON_SHARE = 1 / 3
 _OF_ONE_FILE = ("-I", "-o ", "-MF ", "-MT ", "-Wl,-soname,", "-isystem ")
 
 
@@ -32,20 +36,39 @@ class _Tally:
     seen: Counter[str | tuple[str, str]] = field(default_factory=Counter)
     """Flags in effect, and pairs of a flag and the one that undid it."""
     first_lines: dict[str | tuple[str, str], int] = field(default_factory=dict)
+    compiles_by_suffix: Counter[str] = field(default_factory=Counter)
+    flags_by_suffix: defaultdict[str, Counter[str]] = field(
+        default_factory=lambda: defaultdict(Counter)
+    )
 
-    def add(self, line: int, arguments: list[str], *, is_link: bool) -> None:
+    def add(self, line: int, arguments: list[str], *, is_link: bool) -> list[str]:
+        """Count a command, and return its flags that are in effect."""
         self.links += is_link
         self.compiles += not is_link
         idle = _OF_ONE_FILE if is_link else (*_OF_ONE_FILE, "-Wl,")
         flags = [f for f in spelled(arguments) if f.startswith("-") and not f.startswith(idle)]
-        found: list[str | tuple[str, str]] = [*in_effect(flags)]
-        if not is_link or any(re.search(r"\.(c|cc|cpp|cxx|[fF]9?0?)$", w) for w in arguments):
+        effective = list(in_effect(flags))
+        found: list[str | tuple[str, str]] = [*effective]
+        suffix = next((match[1] for match in map(_SOURCE_SUFFIX.search, arguments) if match), "")
+        if not is_link:
+            self.compiles_by_suffix[suffix] += 1
+            self.flags_by_suffix[suffix].update(effective)
+        if not is_link or suffix:
             winners = {family(flag): flag for flag in flags}
             undone = (flag for flag in flags if family(flag) and winners[family(flag)] != flag)
             found += {(flag, winners[family(flag)]): None for flag in undone}
         self.seen.update(found)
         for each in found:
             self.first_lines.setdefault(each, line)
+        return effective
+
+    def common_flags(self) -> set[str]:
+        return {
+            flag
+            for suffix, compiles in self.compiles_by_suffix.most_common(1)
+            for flag, commands in self.flags_by_suffix[suffix].items()
+            if commands >= _COMMON_SHARE * compiles
+        }
 
 
 class _Reader:
@@ -55,6 +78,7 @@ class _Reader:
         self.silent_rules = self.cmake_rules = 0
         self.given: list[str] = []
         self.outputs: set[str] = set()
+        self.libmpi_flags: set[str] | None = None
         self.configures: list[Configure] = []
         self.unrecognized: dict[str, int] = {}
         self._project: str | None = None
@@ -98,9 +122,11 @@ class _Reader:
         is_for_libtool = any(word.startswith("--mode") for word in command.before)
         self.is_libtool_verbose |= "libtool:" in command.before
         tally = self.given_to_libtool if is_for_libtool else self.tally
-        tally.add(number, arguments, is_link="-c" not in arguments)
+        flags = tally.add(number, arguments, is_link="-c" not in arguments)
         if "-c" not in arguments and (output := _OUTPUT.search(" ".join(command.arguments))):
-            self.outputs.add(re.sub(r"\.la$", ".so", output[1]))
+            self.outputs.add(name := re.sub(r"\.la$", ".so", output[1]))
+            if is_core_library_name(name):
+                self.libmpi_flags = set(flags)
 
     def _tool(self, number: int, command: Command) -> None:
         options = {word.partition("=")[0] for word in command.arguments}
@@ -144,6 +170,8 @@ def read_log(path: str, lines: Iterable[str]) -> Log:
             for key, commands in seen.items()
             if isinstance(key, str)
         },
+        common_flags=max(tallies, key=lambda tally: tally.compiles).common_flags(),
+        libmpi_flags=reader.libmpi_flags,
         overrides=[
             Override(earlier=key[0], later=key[1], line=line_of[key], commands=commands)
             for key, commands in seen.items()

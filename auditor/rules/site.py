@@ -1,5 +1,6 @@
 """Rules that only a site's policy turns on."""
 
+import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
@@ -15,6 +16,7 @@ from auditor.rules.selection import linked_files
 
 # Compilers leave warnings, macros and linker flags out of what they record.
 _RECORDED = ("-O", "-f", "-m", "-g", "-std")
+_FOR_EVERY_LANGUAGE = re.compile(r"-(D|O|m(?!axrreg)|g(?!encode)|f(stack-|cf-|PIC|pic|lto))")
 _FOR_THE_LINKER = ("-Wl,", "-l", "-L", "--")
 
 
@@ -47,12 +49,22 @@ def _why_logs_miss(case: Case, pattern: str) -> str | None:
     return why_logs_fall_short(case, for_linker=pattern.startswith(_FOR_THE_LINKER))
 
 
-def _is_absent_from_logs(case: Case, pattern: str) -> bool:
+def _absence_from_logs(case: Case, pattern: str) -> str | None:
+    """The commands that should have the flag and lack it."""
     logs = case.install.logs
     builds = [log for log in logs if not log.is_config_log and not log.is_cut_short]
     is_for_linker = pattern.startswith(_FOR_THE_LINKER)
-    has_commands = any(log.links if is_for_linker else log.compiles for log in builds)
-    return has_commands and not any(_matching([pattern], list(log.flags)) for log in logs)
+    if not any(log.links if is_for_linker else log.compiles for log in builds):
+        return None
+    if not any(_matching([pattern], list(log.flags)) for log in logs):
+        return "in no command"
+    if _FOR_EVERY_LANGUAGE.match(pattern):
+        common = max(builds, key=lambda log: log.compiles).common_flags
+        return None if _matching([pattern], list(common)) else "in few of the compile commands"
+    links = [list(log.libmpi_flags) for log in builds if log.libmpi_flags is not None]
+    if pattern.startswith(("-Wl,", "--")) and links and not _matching([pattern], links[-1]):
+        return "not in the command that links libmpi"
+    return None
 
 
 @rule(
@@ -95,8 +107,10 @@ def forbidden_flag(case: Case) -> Iterator[Fault]:
 def required_flag_missing(case: Case) -> Iterator[Fault]:
     """The build lacks a flag that the policy requires.
 
-    Each of `policy.require_flags` must be in effect somewhere in the build log, and in two thirds
-    of the code of each file that records its flags.
+    Each of `policy.require_flags` must be in effect in the build log, and in two thirds of the
+    code of each file that records its flags. In the log, a linker option must be on libmpi's link
+    command, and a flag that suits every language, such as `-D` or `-fstack-protector`, on a third
+    of the main language's compile commands. Any other may be on any command.
     """
     patterns = _flag_patterns(case.policy.require_flags, "require_flags")
     logs = case.install.logs
@@ -106,8 +120,8 @@ def required_flag_missing(case: Case) -> Iterator[Fault]:
             for found in shares(case, file, partial(_lacking, pattern)):
                 if found.share >= MUCH:
                     yield Fault(file.path, pattern, message, evidence=found.evidence)
-        if _is_absent_from_logs(case, pattern):
-            yield Fault(logs[0].path, pattern, message, evidence="in no command")
+        if absence := _absence_from_logs(case, pattern):
+            yield Fault(logs[0].path, pattern, message, evidence=absence)
     _say_what_is_unseen(case, patterns)
 
 

@@ -137,6 +137,8 @@ def test_a_login_does_not_follow_a_redirect_to_another_server(private, server, m
         [f"--set=mpich.source.path=https://me:{TOKEN}@example.org/m.tgz"],
         [f"--set=mpich.patches=https://example.org/fix.patch?token={TOKEN}"],
         [f"--set=mpich.source.url=https://me:a/{TOKEN}@example.org/m.tgz"],
+        [f"https://me:{TOKEN}@example.org/m.tgz"],
+        [f"--engine=https://me:{TOKEN}@example.org/m.tgz"],
         [f"--waivers=https://me:{TOKEN}@example.org/w.yaml"],
         [f"--debian-mirror=http://example.org/{TOKEN}/debian"],
         [f"--debian-mirror=http://example.org/{TOKEN}/debian", "--engine=docker"],

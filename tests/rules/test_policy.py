@@ -131,6 +131,24 @@ def test_required_flags(libmpi, write):
         assert subjects(audit(libmpi, policy, build_logs=logs), rule) == missing
 
 
+@pytest.mark.parametrize(
+    ("flag", "command", "verdict"),
+    [
+        ("-D_FORTIFY_SOURCE=2", "-c a.c", "pass"),
+        ("-D_FORTIFY_SOURCE=2", "-c b.c", "fail"),
+        ("-D_FORTIFY_SOURCE=2", "-c x.cpp", "fail"),
+        ("-Wno-deprecated", "-c x.cpp", "pass"),
+        ("-Wl,-z,now", "-o libmpi.so.12", "pass"),
+        ("-Wl,-z,now", "-o mpiexec", "fail"),
+    ],
+)
+def test_a_required_flag_must_reach_the_library(libmpi, write, flag, command, verdict):
+    commands = [*["-c a.c"] * 4, "-c b.c", "-c x.cpp", "-o libmpi.so.12", "-o mpiexec"]
+    log = write("".join(f"gcc {each} {flag * (each == command)}\n" for each in commands), "b.log")
+    result = audit(library(libmpi), f"policy.require_flags={flag}", build_logs=[log])
+    assert result.verdict == verdict
+
+
 def test_forbidden_and_required_libraries(libmpi, tmp_path):
     library(libmpi, named_library(tmp_path / "libxpmem.so.0"), source=CALLER)
     for name in ("xpmem", "-lxpmem", "libxpmem", "libxpmem.so", "libxp*"):
