@@ -6,7 +6,8 @@ The names in `__all__` are the Python interface. Every module under this package
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from auditor.core.version import __version__ as __version__
+
 __all__ = [
     "Audit",
     "Check",
@@ -25,10 +26,11 @@ __all__ = [
 
 if TYPE_CHECKING:
     from auditor.api import audit, diff, load_audit, load_variant, render
-    from auditor.document import Audit, Check, Finding
-    from auditor.errors import MpiauditError
-    from auditor.inventory.facts import File
-    from auditor.release.changes import Diff
+    from auditor.core.errors import MpiauditError
+    from auditor.core.model.audit import Audit
+    from auditor.core.model.diff import Diff
+    from auditor.core.model.findings import Check, Finding
+    from auditor.core.model.install import File
     from auditor.spec.problems import SpecError
     from auditor.spec.variant import Variant
 else:

@@ -6,28 +6,36 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from auditor import pipeline
-from auditor.document import INSTALL, Audit
-from auditor.document import Check as Check
-from auditor.document import Finding as Finding
-from auditor.errors import MpiauditError as MpiauditError
-from auditor.errors import UsageError
-from auditor.inventory.facts import File as File
-from auditor.inventory.inputs import as_text
-from auditor.paths import Paths, StrPath, as_paths
-from auditor.release import saved
-from auditor.release.changes import Diff
-from auditor.release.diff import compare
-from auditor.release.run_inputs import RunInputs
+from auditor.core.errors import MpiauditError as MpiauditError
+from auditor.core.errors import UsageError
+from auditor.core.model.audit import Audit
+from auditor.core.model.diff import Diff
+from auditor.core.model.findings import Check as Check
+from auditor.core.model.findings import Finding as Finding
+from auditor.core.model.install import File as File
+from auditor.core.names import ProfileName, Severity
+from auditor.core.paths import Paths, StrPath, as_paths, as_text
+from auditor.core.run_directory import INSTALL
+from auditor.pipeline.audit import audit_install, with_baseline, with_peers
+from auditor.pipeline.diff import compare
+from auditor.pipeline.load import (
+    Baseline,
+    RunInputs,
+    as_one_side,
+    audit_in,
+    audit_of,
+    baseline_at,
+    is_audited_run,
+    peers_at,
+    read_audit,
+)
+from auditor.pipeline.waivers import waived
 from auditor.report import diff as diff_report
 from auditor.report import html, junit, markdown, sarif
-from auditor.rules.registry import Severity
 from auditor.spec import load
-from auditor.spec.policy import ProfileName
 from auditor.spec.problems import SpecError as SpecError
 from auditor.spec.variant import Variant
 from auditor.spec.waivers import load_waivers
-from auditor.waiving import waived
 
 Format = Literal["html", "json", "markdown", "junit", "sarif"]
 
@@ -45,7 +53,7 @@ def load_variant(
 
 def load_audit(path: StrPath) -> Audit:
     """A saved audit, or the one in a run's folder."""
-    return saved.audit_in(Path(path)) if Path(path).is_dir() else saved.load_audit(Path(path))
+    return audit_in(Path(path)) if Path(path).is_dir() else read_audit(Path(path))
 
 
 def audit(
@@ -55,7 +63,7 @@ def audit(
     prefix: StrPath | None = None,
     profile: ProfileName | None = None,
     build_logs: Paths = (),
-    baseline: Audit | saved.Baseline | Paths = (),
+    baseline: Audit | Baseline | Paths = (),
     peers: Paths = (),
     waivers: Paths = (),
     fail_on: Severity | None = None,
@@ -77,16 +85,16 @@ def audit(
     if run := RunInputs.among(inputs):
         asked, logs, home = asked or run.variant, [*run.logs, *logs], home or run.prefix
         fail_on = fail_on or (run.audit.fail_on if run.audit else None)
-    earlier: saved.Baseline | None
-    if isinstance(baseline, saved.Baseline):
+    earlier: Baseline | None
+    if isinstance(baseline, Baseline):
         earlier = baseline
     elif isinstance(baseline, Audit):
-        earlier = saved.Baseline(baseline, ", ".join(baseline.location.roots))
+        earlier = Baseline(baseline, ", ".join(baseline.location.roots))
     else:
-        earlier = saved.baseline_at(as_paths(baseline), max_unpacked)
-    others = saved.peers_at(as_paths(peers), max_unpacked)
-    result = pipeline.audit(
-        [path / INSTALL if saved.is_audited_run(path) else path for path in inputs],
+        earlier = baseline_at(as_paths(baseline), max_unpacked)
+    others = peers_at(as_paths(peers), max_unpacked)
+    result = audit_install(
+        [path / INSTALL if is_audited_run(path) else path for path in inputs],
         asked,
         prefix=home,
         fail_on=fail_on or "error",
@@ -101,9 +109,9 @@ def audit(
     if run:
         result = run.with_earlier_results(result)
     if earlier:
-        result = pipeline.against(result, *earlier)
+        result = with_baseline(result, *earlier)
     if others:
-        result = pipeline.beside(result, others)
+        result = with_peers(result, others)
     return waived(result, excuses) if excuses or run else result
 
 
@@ -121,14 +129,14 @@ def diff(
 
     def side(given: Audit | Paths) -> tuple[Audit, str]:
         if isinstance(given, Audit):
-            return saved.as_one_side(given), given.location.roots[0]
+            return as_one_side(given), given.location.roots[0]
         paths = as_paths(given)
-        found = saved.audit_of(paths, lambda each: audit(each, asked, max_unpacked=max_unpacked))
+        found = audit_of(paths, lambda each: audit(each, asked, max_unpacked=max_unpacked))
         return found, as_text(paths[0])
 
     (before, old_label), (after, new_label) = side(old), side(new)
     if not before.installs and not after.installs:
-        after = pipeline.against(after, before, old_label)
+        after = with_baseline(after, before, old_label)
     names = Path(old_label).name, Path(new_label).name
     labels = names if all(names) and names[0] != names[1] else (old_label, new_label)
     return compare(before, after, labels, fail_on)

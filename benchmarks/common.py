@@ -13,9 +13,8 @@ from typing import Any
 
 from auditor.build.engines import choose_engine
 from auditor.build.engines.base import Engine, Image
-from auditor.build.log import BuildLog
+from auditor.build.log import BuildLog, Progress
 from auditor.build.plan import Plan, plan_for
-from auditor.build.progress import Progress
 from auditor.spec.load import load_variant
 
 WORK = Path(__file__).parents[1] / "mpiaudit-out/benchmarks"

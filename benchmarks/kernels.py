@@ -7,10 +7,10 @@ from common import Targets, toolchain_of
 
 from auditor.build.cache import scratch_folder
 from auditor.build.process import usable_cores
-from auditor.build.recipe import recipe_for
+from auditor.build.recipes.mpich import recipe_for
 from auditor.build.steps import BUILD_DIR, Command, Step
 from auditor.build.workspace import place_sources, run_step
-from auditor.forecast.makefiles import pieces_of_libmpi
+from auditor.workflows.forecast.makefiles import pieces_of_libmpi
 
 
 def seconds_both_ways(variant: str) -> tuple[int, float, float]:

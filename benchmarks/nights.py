@@ -11,11 +11,11 @@ from typing import Any
 
 from common import WORK, Targets, built, compile_bytecode, mpiaudit
 
-from auditor.document import Audit
-from auditor.matrix.desk import result_for
-from auditor.matrix.recording import record
-from auditor.release.history import SITE, History
-from auditor.release.results import Night
+from auditor.core.model.audit import Audit
+from auditor.core.model.history import Night
+from auditor.workflows.matrix.history import SITE, History
+from auditor.workflows.matrix.record import record
+from auditor.workflows.matrix.spool import result_for
 
 MOST_SECONDS_A_CELL, MOST_SECONDS_A_SITE = 5, 10
 NIGHTS, DISTINCT_NIGHTS, CELLS = 365, 20, 12

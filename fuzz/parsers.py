@@ -10,24 +10,24 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from auditor import pipeline
-from auditor.errors import NothingToAuditError, UsageError
+from auditor.core.errors import NothingToAuditError, UsageError
+from auditor.core.model.spack import SpackError
 from auditor.formats import commands, dwarf, elf, flags, wrappers
-from auditor.formats.packages.kinds import container_of
+from auditor.formats.packages.reader import container_of
 from auditor.formats.region import FormatError, Region
 from auditor.inventory import attribution, gpu_code, gpu_containers, kernels, scan
-from auditor.inventory.log_reader import read_log
+from auditor.inventory.logs import read_log
 from auditor.inventory.unpack import unpack
-from auditor.matrix.cells import load_matrix
+from auditor.pipeline import evidence
+from auditor.pipeline.audit import audit_install
 from auditor.report import evidence as evidence_report
 from auditor.report.html import render_html
-from auditor.runtime import evidence
 from auditor.spec.checklist import load_checklist
 from auditor.spec.load import load_variant
 from auditor.spec.spack import syntax
-from auditor.spec.spack.node import SpackError
 from auditor.spec.spack.to_variant import from_spack
 from auditor.spec.waivers import load_waivers
+from auditor.workflows.matrix.cells import load_matrix
 from fuzz import seeds
 from tests.support.wrappers import wrapper
 
@@ -62,7 +62,7 @@ def _text(path: Path) -> str:
 
 def _audit(path: Path, **options: object) -> None:
     with suppress(NothingToAuditError):
-        result = pipeline.audit([path], **options)
+        result = audit_install([path], **options)
         assert result.verdict != "pass" or not any(file.error for file in result.files)
         assert result.as_json().encode()
         assert render_html(result).encode()

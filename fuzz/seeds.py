@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from auditor import resources
+from auditor.core import resources
 from tests.support import binaries, packages, results, spack, waivers
 from tests.support.wrappers import wrapper
 
@@ -195,7 +195,7 @@ def memory(_: Path) -> list[bytes]:
 
 
 def measurements(folder: Path) -> list[bytes]:
-    from auditor.runtime import evidence
+    from auditor.pipeline import evidence
 
     (path := folder / "results.txt").write_bytes(imb(folder)[0] + caliper(folder)[0])
     gathered = evidence.gather([path])

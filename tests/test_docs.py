@@ -5,21 +5,20 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from auditor.document import Audit
-from auditor.forecast.document import Forecast
-from auditor.inventory.facts import File, Identity
-from auditor.matrix.cells import load_matrix
-from auditor.release.changes import Diff, FileChange
-from auditor.release.results import CellResult, Comparison, Measures, NightReport
-from auditor.rules.memory_growth import Fit
-from auditor.runtime.document import Evidence, Measurement, Result
-from auditor.signoff.document import Approval, Build, Item, Signoff
+from auditor.core.model.audit import Audit
+from auditor.core.model.diff import Diff, FileChange
+from auditor.core.model.evidence import Evidence, Fit, Measurement, Result
+from auditor.core.model.forecast import Forecast
+from auditor.core.model.history import CellResult, Comparison, Measures, NightReport
+from auditor.core.model.install import File, Identity
+from auditor.core.model.signoff import Approval, Build, Item, Signoff
 from auditor.spec.checklist import Checklist, load_checklist
 from auditor.spec.load import load_variant
 from auditor.spec.matrix import MatrixFile
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
 from auditor.spec.waivers import Entry, load_waivers
+from auditor.workflows.matrix.cells import load_matrix
 from tests.support.binaries import run
 
 ROOT = Path(__file__).parents[1]

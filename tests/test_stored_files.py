@@ -8,8 +8,8 @@ import pytest
 from rich.console import Console
 
 import auditor
+from auditor.core.model.signoff import Signoff
 from auditor.report.terminal import render_terminal
-from auditor.signoff.document import Signoff
 from auditor.spec.checklist import load_checklist
 from tests.support.binaries import library
 from tests.support.schemas import validator

@@ -7,25 +7,22 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from auditor import __version__
 from auditor.build.cache import cached
 from auditor.build.ccache import STORE_DIR, Ccache, ccache_for
-from auditor.build.configuring import Configuring
+from auditor.build.configure import Configuring
 from auditor.build.engines.base import Engine, Image
-from auditor.build.housekeeping import sweep
-from auditor.build.log import BuildLog, PhaseError
+from auditor.build.log import BuildLog, PhaseError, Progress
 from auditor.build.plan import Plan
 from auditor.build.process import usable_cores
-from auditor.build.progress import Progress
-from auditor.build.recipe import SKIPPED_KERNEL
-from auditor.build.run_folder import LOGS, PROVENANCE
+from auditor.build.prune import sweep
+from auditor.build.recipes.mpich import SKIPPED_KERNEL
 from auditor.build.steps import BUILD_DIR
 from auditor.build.workspace import place_sources, run_step
-from auditor.document import INSTALL
-from auditor.files import remove_tree, tree_digest, write_text
-from auditor.provenance import CcacheRecord, Provenance, StepRecord, ToolchainRecord
+from auditor.core.files import remove_tree, tree_digest, write_text
+from auditor.core.model.provenance import CcacheRecord, Provenance, StepRecord, ToolchainRecord
+from auditor.core.run_directory import BUILD_LOG, INSTALL, LOGS, PROVENANCE, TOOLCHAIN
+from auditor.core.version import __version__
 
-BUILD_LOG, TOOLCHAIN = "build.log", "toolchain.json"
 _SEAL = ".mpiaudit-sha256"
 
 

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import platformdirs
 
-from auditor.build.locks import lock_file, locking
+from auditor.build.disk_full import naming_a_full_disk
 from auditor.build.log import BuildLog
-from auditor.build.room import naming_a_full_disk
-from auditor.files import remove_tree
+from auditor.core.files import remove_tree
+from auditor.core.locks import lock_file, locking
 
 # Being made; whole, but stepping aside for its successor; and being removed.
 UNFINISHED = _PARTIAL, _REPLACED, _DOOMED = ".partial", ".replaced", ".old"

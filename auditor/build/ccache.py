@@ -13,8 +13,8 @@ from auditor.build.cache import cached
 from auditor.build.engines.base import Container, Image
 from auditor.build.log import BuildLog
 from auditor.build.steps import BUILD_DIR, KERNEL_LAUNCHER, Command
-from auditor.files import tree_digest, value_digest
-from auditor.provenance import CcacheRecord
+from auditor.core.files import tree_digest, value_digest
+from auditor.core.model.provenance import CcacheRecord
 from auditor.spec.toolchain import Toolchain
 
 STORE_DIR = f"{BUILD_DIR}/ccache-store"

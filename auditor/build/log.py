@@ -1,4 +1,4 @@
-"""The build log: every command and all of its output, watched as it is written."""
+"""The build log, and the progress that is reported as it is written."""
 
 import re
 import time
@@ -9,15 +9,27 @@ from typing import Self
 
 from auditor.build import process
 from auditor.build.diagnosis import Diagnosis, explain_os_error
-from auditor.build.progress import Progress
-from auditor.credentials import without_values
-from auditor.errors import BuildError, EngineError
-from auditor.files import writing_to
-from auditor.provenance import StepRecord
-from auditor.units import format_duration
+from auditor.core.credentials import without_values
+from auditor.core.errors import BuildError, EngineError
+from auditor.core.files import writing_to
+from auditor.core.model.provenance import StepRecord
+from auditor.core.units import format_duration
 
 _HEADING = "==> ["
 _SOURCE_FILE = re.compile(r"\S+\.(?:c|cc|cpp|cxx|cu|hip|f|f90|F|F90|S)(?!\S)")
+
+
+class Progress:
+    """Says nothing; the command line subclasses it."""
+
+    def phase(self, name: str) -> None:
+        """A new phase has begun."""
+
+    def compiled(self, files: int) -> None:
+        """The number of files compiled so far in this phase."""
+
+    def note(self, message: str) -> None:
+        """Something worth a line of its own."""
 
 
 class PhaseError(BuildError):

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from auditor.credentials import MASK, credentials_in, masked
-from auditor.errors import UsageError
+from auditor.core.credentials import MASK, credentials_in, masked
+from auditor.core.errors import UsageError
 from auditor.spec.toolchain import Bootstrap
 
 _DEBIAN_VARIABLE, _SOURCE_VARIABLE = "MPIAUDIT_DEBIAN_MIRROR", "MPIAUDIT_SOURCE_MIRROR"

@@ -1,18 +1,23 @@
 """All that can be known of a build before it starts."""
 
+import re
 from dataclasses import dataclass
 
 from auditor.build.engines.base import Engine, Image
-from auditor.build.flag_check import check_flags
-from auditor.build.obstacle import Obstacle
-from auditor.build.recipe import Recipe, recipe_for
+from auditor.build.host import Obstacle
+from auditor.build.recipes.mpich import Recipe, recipe_for
 from auditor.build.sources import Input, patches, source_trees
 from auditor.build.steps import BUILD_DIR
-from auditor.errors import UsageError
-from auditor.files import value_digest
-from auditor.provenance import SourceRecord
+from auditor.core.errors import UsageError
+from auditor.core.files import value_digest
+from auditor.core.model.provenance import SourceRecord
 from auditor.spec.toolchain import Toolchain, load_toolchain
 from auditor.spec.variant import Variant
+
+_OF_MPICH = ("cflags", "cxxflags", "fflags", "cppflags", "ldflags")
+_EVEN_IN_QUOTES = re.compile(r"[\n\r`]|\$[({]|(?<!\$)\$(?!\$)|(?<!\\)#")
+_QUOTED = re.compile(r"\\.|'[^']*'|" r'"[^"]*"')
+_OUTSIDE_QUOTES = re.compile(r"""[;&|<>'"]""")
 
 
 @dataclass(frozen=True)
@@ -87,3 +92,15 @@ def plan_for(variant: Variant) -> Plan:
     toolchain = load_toolchain(variant.toolchain)
     trees = source_trees(variant, toolchain)
     return Plan(variant, toolchain, trees, patches(variant), recipe_for(variant, toolchain))
+
+
+def check_flags(variant: Variant) -> None:
+    flags = {f"mpich.{key}": getattr(variant.mpich, key) for key in _OF_MPICH}
+    for key, words in (flags | {"gpu.flags": variant.gpu.flags}).items():
+        line = " ".join(words)
+        if found := _EVEN_IN_QUOTES.search(line) or _OUTSIDE_QUOTES.search(_QUOTED.sub("", line)):
+            raise UsageError(
+                f"{key} has {found[0]!r}, which make or its shell would act on: {line!r}\n"
+                "    In a [list], write a dollar as \\$$, and put a backslash before ; & | < > # "
+                "or a lone quote."
+            )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from auditor.errors import BuildError
+from auditor.core.errors import BuildError
 
 OnLine = Callable[[str], None]
 # Long enough for mmdebstrap to delete a half-made root of several gigabytes.

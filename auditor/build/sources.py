@@ -9,18 +9,18 @@ from functools import cached_property
 from pathlib import Path
 
 from auditor.build import process
-from auditor.build.access import Access
 from auditor.build.cache import cache_folder, cached
-from auditor.build.download import download
+from auditor.build.download import Access, download
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.mirrors import NO_MIRRORS, Mirrors
-from auditor.errors import UsageError
-from auditor.files import file_digest, remove_tree, tree_digest
-from auditor.provenance import SourceRecord
-from auditor.resources import DEFAULT_OUT
+from auditor.core.credentials import variable_prefix
+from auditor.core.errors import UsageError
+from auditor.core.files import file_digest, remove_tree, tree_digest
+from auditor.core.model.provenance import SourceRecord
+from auditor.core.resources import DEFAULT_OUT
 from auditor.spec.catalogue import Entry, catalogue
 from auditor.spec.toolchain import Toolchain, ucx_provider
-from auditor.spec.variant import Source, Variant, variable_prefix
+from auditor.spec.variant import Source, Variant
 
 _NOT_SOURCE = (".git", DEFAULT_OUT.name)
 _PACKAGE_VERSION = re.compile(rb"^PACKAGE_VERSION='(\d[^']*)'$", re.MULTILINE)

@@ -11,9 +11,9 @@ from auditor.build.engines.base import Container
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS, Mirrors
 from auditor.build.plan import Plan
-from auditor.build.recipe import patch_name
+from auditor.build.recipes.mpich import patch_name
 from auditor.build.steps import Step
-from auditor.provenance import StepRecord
+from auditor.core.model.provenance import StepRecord
 
 
 def place_sources(plan: Plan, work: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS) -> None:

@@ -18,7 +18,7 @@ from auditor.cli.options import (
     text_in,
     variant_option,
 )
-from auditor.paths import as_paths
+from auditor.core.paths import as_paths
 
 
 def audit(
@@ -84,11 +84,10 @@ def audit(
     from auditor import api
     from auditor.cli.destinations import Baselines, Destinations, with_saved_audits
     from auditor.cli.output import deliver
-    from auditor.release.run_inputs import RunInputs
-    from auditor.release.saved import baseline_at, is_audited_run
+    from auditor.pipeline.load import RunInputs, baseline_at, is_audited_run
+    from auditor.pipeline.suggest import slimmed_from_audit
     from auditor.spec.load import checked_variant, files_of
     from auditor.spec.variant import Variant
-    from auditor.suggestion import slimmed_from_audit
 
     run = RunInputs.among(as_paths(paths)) if variant is None else None
     if run and overrides and (layer := run.variant_layer):

@@ -23,9 +23,9 @@ from auditor.cli.options import (
     WaiverFiles,
     variant_option,
 )
-from auditor.errors import UsageError
-from auditor.paths import as_paths
-from auditor.resources import DEFAULT_OUT
+from auditor.core.errors import UsageError
+from auditor.core.paths import as_paths
+from auditor.core.resources import DEFAULT_OUT
 
 
 def build(
@@ -72,15 +72,15 @@ def build(
     from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
     from auditor.build.process import usable_cores
-    from auditor.build.run_folder import REPORT
     from auditor.cli.destinations import Baselines, check_destinations
     from auditor.cli.output import deliver, tell
     from auditor.cli.progress import ConsoleProgress
-    from auditor.release.saved import baseline_among, baseline_at
-    from auditor.run import Judging, run_build
+    from auditor.core.run_directory import REPORT
+    from auditor.pipeline.load import baseline_among, baseline_at
     from auditor.spec.load import files_of, load_variant
     from auditor.spec.spack.to_variant import from_spack
     from auditor.spec.waivers import load_waivers
+    from auditor.workflows.run import Judging, run_build
 
     if (variant is None) == (spec is None):
         raise UsageError("give either --variant NAME|FILE or --spec SPEC")

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from auditor.cli.options import JsonFile, bytes_in, seconds_in
-from auditor.errors import BuildError, UsageError
-from auditor.units import format_size
+from auditor.core.errors import BuildError, UsageError
+from auditor.core.units import format_size
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from auditor.build.housekeeping import Entry
+    from auditor.build.prune import Entry
 
 app = typer.Typer(help="List and prune toolchains, sources and builds.", rich_markup_mode=None)
 Names = Annotated[
@@ -31,16 +31,15 @@ def _list_by_default(context: typer.Context) -> None:
 @app.command("list")
 def list_entries(names: Names = None, json_file: JsonFile = None) -> None:
     """Show each entry's size and last use."""
-    from auditor.build import housekeeping
     from auditor.build.cache import cache_folder
+    from auditor.build.prune import entries, named
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import show
 
     check_destinations(json_file, None)
-    entries = housekeeping.entries()
-    entries = housekeeping.named(entries, names) if names else entries
-    summary = _table(entries, f"{_total(entries)} in {cache_folder()}")
-    show(summary, [(json_file, lambda: _document(entries=entries))])
+    listed = named(entries(), names) if names else entries()
+    summary = _table(listed, f"{_total(listed)} in {cache_folder()}")
+    show(summary, [(json_file, lambda: _document(entries=listed))])
 
 
 @app.command()
@@ -66,7 +65,7 @@ def prune(
     json_file: JsonFile = None,
 ) -> None:
     """Remove what is named, old or too much; by default, only what killed runs left."""
-    from auditor.build import housekeeping
+    from auditor.build.prune import entries, named, remove, to_prune
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import show, tell
 
@@ -74,9 +73,8 @@ def prune(
     if everything and has_limit:
         raise UsageError("--all takes neither --older-than nor --max-size")
     check_destinations(json_file, None)
-    entries = housekeeping.entries()
-    chosen = housekeeping.to_prune(
-        housekeeping.named(entries, names) if names else entries,
+    chosen = to_prune(
+        named(entries(), names) if names else entries(),
         everything=everything or bool(names and not has_limit),
         idle_seconds=older_than,
         max_bytes=max_size,
@@ -84,9 +82,7 @@ def prune(
     removed, kept, has_failed = [], [], False
     for entry in chosen:
         try:
-            is_gone = entry.state != "in use" and (
-                dry_run or housekeeping.remove(entry, force=force)
-            )
+            is_gone = entry.state != "in use" and (dry_run or remove(entry, force=force))
             reason = "a run is using it"
         except (BuildError, OSError) as error:
             is_gone, reason, has_failed = False, str(error), True

@@ -7,14 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from auditor.build.run_folder import MEASUREMENT, is_run, is_run_file
-from auditor.document import AUDIT
-from auditor.errors import UsageError
-from auditor.inventory.inputs import real
-from auditor.paths import StrPath
-from auditor.release.history import NIGHT, NIGHTS
+from auditor.core.errors import UsageError
+from auditor.core.model.signoff import read_record
+from auditor.core.paths import StrPath, real
+from auditor.core.run_directory import AUDIT, MEASUREMENT, is_run, is_run_file
 from auditor.report.templating import PAGE_MARK
-from auditor.signoff.document import read_record
+from auditor.workflows.matrix.history import NIGHT, NIGHTS
 
 STANDARD_OUTPUT = Path("-")
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/[^/]+)/fd/\d+")

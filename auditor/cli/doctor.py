@@ -3,7 +3,6 @@ from typing import Annotated
 
 import typer
 
-from auditor import resources
 from auditor.cli.options import (
     Cpus,
     DebianMirrors,
@@ -14,7 +13,8 @@ from auditor.cli.options import (
     ToolchainFrom,
     variant_option,
 )
-from auditor.errors import BuildError
+from auditor.core import resources
+from auditor.core.errors import BuildError
 
 
 def doctor(
@@ -31,7 +31,7 @@ def doctor(
     from rich.console import Group
     from rich.text import Text
 
-    from auditor.build.checkup import examine
+    from auditor.build.doctor import examine
     from auditor.build.engines.base import EngineOptions
     from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for

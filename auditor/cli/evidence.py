@@ -14,7 +14,7 @@ from auditor.cli.options import (
     asked_variant,
     variant_option,
 )
-from auditor.paths import as_paths
+from auditor.core.paths import as_paths
 
 
 def evidence(
@@ -45,8 +45,8 @@ def evidence(
     """Read benchmarks, profiles and tables of memory, and judge them."""
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import hand_over
+    from auditor.pipeline.evidence import gather, judge, with_waivers
     from auditor.report.evidence import render_html, render_terminal
-    from auditor.runtime.evidence import gather, judge, with_waivers
     from auditor.spec.load import files_of
     from auditor.spec.waivers import load_waivers
 

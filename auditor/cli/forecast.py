@@ -20,8 +20,8 @@ from auditor.cli.options import (
     ToolchainFrom,
     VariantToBuild,
 )
-from auditor.errors import BuildError, MpiauditError
-from auditor.resources import DEFAULT_OUT
+from auditor.core.errors import BuildError, MpiauditError
+from auditor.core.resources import DEFAULT_OUT
 
 
 def forecast(
@@ -59,11 +59,11 @@ def forecast(
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import hand_over
     from auditor.cli.progress import ConsoleProgress
-    from auditor.forecast.predict import predict
-    from auditor.forecast.trial import try_sample
+    from auditor.pipeline.suggest import slimmed
     from auditor.report.forecast import render_html, render_terminal
     from auditor.spec.load import files_of, load_variant
-    from auditor.suggestion import slimmed
+    from auditor.workflows.forecast.predict import predict
+    from auditor.workflows.forecast.sample import try_sample
 
     plan = plan_for(load_variant(variant, overrides or [], for_build=True))
     mirrors = read_mirrors(debian_mirrors or [], source_mirror)

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from auditor.cli.options import HtmlFile, JsonFile, NightName
-from auditor.errors import UsageError
-from auditor.units import count, format_size
+from auditor.core.errors import UsageError
+from auditor.core.units import count, format_size
 
 if TYPE_CHECKING:
-    from auditor.release.history import History
-    from auditor.release.results import NightReport
+    from auditor.core.model.history import NightReport
+    from auditor.workflows.matrix.history import History
 
 app = typer.Typer(
     help="Show, merge and prune the nights of a matrix.",
@@ -25,8 +25,8 @@ def report(
 ) -> None:
     """Write the site again, and show the latest night."""
     from auditor.cli.destinations import check_destinations
-    from auditor.release.history import History
-    from auditor.report.site import update_site
+    from auditor.workflows.matrix.history import History
+    from auditor.workflows.matrix.site import update_site
 
     check_destinations(json_file, html_file, [folder])
     history = History.at(folder)
@@ -48,16 +48,16 @@ def merge(
     """Join what several machines ran into one site, and judge it against that site's nights."""
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import tell
-    from auditor.matrix import upkeep
-    from auditor.release.history import SITE, History
-    from auditor.report.site import check_site_is_ours, update_site
+    from auditor.workflows.matrix import maintenance
+    from auditor.workflows.matrix.history import SITE, History
+    from auditor.workflows.matrix.site import check_site_is_ours, update_site
 
     check_destinations(json_file, html_file, folders)
-    sources = [each for folder in folders for each in upkeep.histories_in(folder)]
+    sources = [each for folder in folders for each in maintenance.histories_in(folder)]
     history = History(into / SITE if (into / SITE / "nights").is_dir() else into)
     check_site_is_ours(history)
     with history.held():
-        taken = upkeep.merge(sources, history)
+        taken = maintenance.merge(sources, history)
         nights = update_site(history)
     tell([f"took {count(taken, 'result')} from {count(len(sources), 'site')}"])
     merged = {night.night for source in sources for night in source.nights()}
@@ -72,18 +72,18 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
     """Remove old installs and logs. Audits, reports and trends stay."""
-    from auditor.matrix import upkeep
-    from auditor.release.history import History
-    from auditor.report.site import update_site
     from auditor.report.untrusted import printable
+    from auditor.workflows.matrix import maintenance
+    from auditor.workflows.matrix.history import History
+    from auditor.workflows.matrix.site import update_site
 
     history = History.at(folder)
     with history.held():
-        chosen = upkeep.to_prune(history, keep)
+        chosen = maintenance.to_prune(history, keep)
         what = f"{count(len(chosen.runs), 'run')} and {count(len(chosen.logs), 'log')}"
         what += f" ({format_size(chosen.bytes)})"
         if not dry_run:
-            upkeep.prune(history, chosen)
+            maintenance.prune(history, chosen)
             update_site(history)
     removed, compressed = ("Would remove", "compress") if dry_run else ("Removed", "compressed")
     print(f"{removed} {what}, and {compressed} {count(len(chosen.audits), 'audit')}.")
@@ -98,13 +98,13 @@ def accept(
     night: NightName = None,
 ) -> None:
     """Count a cell's latest audit as good, so that later nights are compared with it."""
-    from auditor.matrix import upkeep
-    from auditor.release.history import History
-    from auditor.report.site import update_site
+    from auditor.workflows.matrix import maintenance
+    from auditor.workflows.matrix.history import History
+    from auditor.workflows.matrix.site import update_site
 
     history = History.at(folder)
     with history.held():
-        accepted = upkeep.accept(history, cells, night)
+        accepted = maintenance.accept(history, cells, night)
         update_site(history)
     for cell, name in accepted.items():
         print(f"{cell}: {name} now counts as a good night.")
@@ -119,10 +119,10 @@ def deliver_night(
 ) -> NoReturn:
     """`night` may be a part of one of `nights`."""
     from auditor.cli.output import hand_over
-    from auditor.release.history import INDEX
-    from auditor.release.news import news
+    from auditor.report.changes import news
     from auditor.report.night import render_terminal
-    from auditor.report.site import render_index
+    from auditor.workflows.matrix.history import INDEX
+    from auditor.workflows.matrix.site import render_index
 
     until = nights[: [each.night for each in nights].index(night.night) + 1]
     outputs = [

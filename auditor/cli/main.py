@@ -10,7 +10,6 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from auditor import __version__
 from auditor.cli import (
     audit,
     build,
@@ -28,8 +27,9 @@ from auditor.cli import (
     variants,
     waivers,
 )
-from auditor.credentials import masked
-from auditor.errors import MpiauditError, UsageError
+from auditor.core.credentials import masked
+from auditor.core.errors import MpiauditError, UsageError
+from auditor.core.version import __version__
 
 _INTERRUPTED = 130
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -19,12 +19,12 @@ from auditor.cli.options import (
     memory_in,
     seconds_in,
 )
-from auditor.errors import UsageError
-from auditor.resources import DEFAULT_OUT
+from auditor.core.errors import UsageError
+from auditor.core.resources import DEFAULT_OUT
 
 if TYPE_CHECKING:
-    from auditor.matrix.cells import Cell, Matrix
-    from auditor.matrix.desk import Desk
+    from auditor.workflows.matrix.cells import Cell, Matrix
+    from auditor.workflows.matrix.spool import Desk
 
 
 def matrix(
@@ -88,21 +88,22 @@ def matrix(
     from auditor.cli.destinations import check_destinations
     from auditor.cli.history import deliver_night
     from auditor.cli.output import tell
-    from auditor.cli.watcher import ConsoleWatcher
-    from auditor.matrix.cells import load_matrix
-    from auditor.matrix.desk import Desk, Tools
-    from auditor.matrix.night import (
+    from auditor.cli.progress import ConsoleWatcher
+    from auditor.workflows.matrix.cells import load_matrix
+    from auditor.workflows.matrix.history import SITE, History
+    from auditor.workflows.matrix.run import (
         check_not_signed_off,
         close,
         keeping_in,
         missing,
+        needs_credentials,
+        prepared,
         see_through,
         tonight,
     )
-    from auditor.matrix.preparation import needs_credentials, prepared
-    from auditor.matrix.runner import runner_for
-    from auditor.release.history import SITE, History
-    from auditor.report.site import check_site_is_ours, update_site
+    from auditor.workflows.matrix.runners import runner_for
+    from auditor.workflows.matrix.site import check_site_is_ours, update_site
+    from auditor.workflows.matrix.spool import Desk, Tools
 
     if scheduler and (jobs or memory):
         raise UsageError("--jobs and --memory are for this machine; set `resources` in the file")
@@ -164,8 +165,8 @@ def _describe(
     from rich.console import Group
 
     from auditor.cli.output import listing, show
-    from auditor.matrix.night import missing
-    from auditor.report.screen import text
+    from auditor.report.widgets import text
+    from auditor.workflows.matrix.run import missing
 
     if html:
         raise UsageError("--dry-run makes no report, so it takes no --html")
@@ -186,8 +187,8 @@ def _describe(
 
 def matrix_cell(root: Path, night: str, cell: str, cores: int, with_parent: bool = False) -> None:
     """What `matrix` starts for each cell."""
-    from auditor.matrix import worker
-    from auditor.matrix.desk import Desk
+    from auditor.workflows.matrix import worker
+    from auditor.workflows.matrix.spool import Desk
 
     if with_parent:
         worker.stop_with_parent()

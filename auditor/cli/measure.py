@@ -18,9 +18,9 @@ from auditor.cli.options import (
     seconds_in,
     variant_option,
 )
-from auditor.errors import UsageError
-from auditor.paths import as_paths
-from auditor.resources import DEFAULT_OUT
+from auditor.core.errors import UsageError
+from auditor.core.paths import as_paths
+from auditor.core.resources import DEFAULT_OUT
 
 
 def measure(
@@ -59,23 +59,29 @@ def measure(
     image_network: ImageNetwork = None,
 ) -> None:
     """Run a built MPI: check its data, and measure its latency and memory."""
-    from auditor import measuring
     from auditor.build.builder import BuildOptions
     from auditor.build.engines import choose_engine
     from auditor.build.engines.base import EngineOptions
     from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
-    from auditor.build.run_folder import MEASUREMENT, MEASUREMENT_PAGE
     from auditor.cli.destinations import Baselines, check_destinations
     from auditor.cli.output import hand_over
     from auditor.cli.progress import ConsoleProgress
+    from auditor.core.run_directory import MEASUREMENT, MEASUREMENT_PAGE
+    from auditor.pipeline.evidence import file_at, gather
     from auditor.report.evidence import render_html, render_terminal
-    from auditor.run import run_build, variant_of
-    from auditor.runtime.evidence import file_at, gather
-    from auditor.runtime.probing import ProbeOptions
-    from auditor.signoff.approved_runs import is_signed_off
     from auditor.spec.load import files_of, load_variant
     from auditor.spec.toolchain import load_toolchain
+    from auditor.workflows.measure.probe import ProbeOptions
+    from auditor.workflows.measure.run import (
+        LOG,
+        Asked,
+        measure_prefix,
+        measure_run,
+        new_measurement_directory,
+    )
+    from auditor.workflows.run import run_build, variant_of
+    from auditor.workflows.signoff.approved_runs import is_signed_off
 
     if [run, variant, prefix].count(None) != 2:
         raise UsageError("give one of a run's folder, --variant NAME|FILE and --prefix DIR")
@@ -91,12 +97,12 @@ def measure(
     options = ProbeOptions(
         _counts(ranks) or usual.ranks, timeout or usual.timeout, _words(launcher)
     )
-    asked = measuring.Asked(options, gather(as_paths(baseline or [])), tolerance)
+    asked = Asked(options, gather(as_paths(baseline or [])), tolerance)
     mirrors = read_mirrors(debian_mirrors or [], source_mirror)
     settings = EngineOptions(toolchain_from, mirrors, image_network=image_network)
     with ConsoleProgress() as progress:
         if prefix:
-            folder, result = measuring.measure_prefix(prefix, out, asked, progress)
+            folder, result = measure_prefix(prefix, out, asked, progress)
         else:
             built = run or out
             spec = plan.variant if plan else variant_of(built)
@@ -106,13 +112,13 @@ def measure(
             # Neither an approved measurement nor this one's baseline is replaced.
             earlier = {file_at(path).resolve() for path in as_paths(baseline or [])}
             is_kept = is_signed_off(built) or (built / MEASUREMENT).resolve() in earlier
-            folder = measuring.new_folder(out) if is_kept else built
-            result = measuring.measure_run(built, folder, spec, chosen, asked, progress)
+            folder = new_measurement_directory(out) if is_kept else built
+            result = measure_run(built, folder, spec, chosen, asked, progress)
     outputs = [
         (baselines.json_file(result.verdict), result.as_json),
         (html_file, lambda: render_html(result)),
     ]
-    kept = {"Log": folder / measuring.LOG, "Report": folder / MEASUREMENT_PAGE}
+    kept = {"Log": folder / LOG, "Report": folder / MEASUREMENT_PAGE}
     kept_baseline = baselines.kept(result.verdict)
     hand_over(result.verdict, render_terminal(result), outputs, {**kept, **kept_baseline})
 

@@ -1,16 +1,108 @@
-"""Options that several commands share."""
+"""Options that several commands share, and their shell completion."""
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
-from auditor.cli.completion import variant_names
-from auditor.units import LEAST_MEMORY, parse_duration, parse_percent, parse_size
+from auditor.core import resources
+from auditor.core.units import LEAST_MEMORY, parse_duration, parse_percent, parse_size
 
 if TYPE_CHECKING:
     from auditor.spec.variant import Variant
+EngineName = Annotated[
+    Literal["auto", "docker", "podman", "apptainer", "bwrap"],
+    typer.Option(envvar="MPIAUDIT_ENGINE", help="auto takes the first of the others that works."),
+]
+ToolchainFrom = Annotated[
+    Literal["auto", "image", "bootstrap"],
+    typer.Option(
+        envvar="MPIAUDIT_TOOLCHAIN_FROM", help="Start from its image, or from a Debian mirror."
+    ),
+]
+Cpus = Annotated[
+    float | None,
+    typer.Option(min=0.01, max=1e6, metavar="N", help="The most CPUs that it may use."),
+]
+DebianMirrors = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--debian-mirror",
+        envvar="MPIAUDIT_DEBIAN_MIRROR",
+        metavar="[SUITE=]URL",
+        help="Where Debian's packages come from.",
+    ),
+]
+SourceMirror = Annotated[
+    str | None,
+    typer.Option(
+        envvar="MPIAUDIT_SOURCE_MIRROR", metavar="URL|DIR", help="Where to look for sources first."
+    ),
+]
+ImageNetwork = Annotated[
+    str | None,
+    typer.Option(
+        envvar="MPIAUDIT_IMAGE_NETWORK",
+        metavar="NAME",
+        help="The network in which Docker or Podman installs packages.",
+    ),
+]
+UsesCcache = Annotated[
+    bool,
+    typer.Option(envvar="MPIAUDIT_CCACHE", help="Keep compiled objects for the next build."),
+]
+Baseline = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="PATH", help="An earlier install or saved audit; repeat it for several packages."
+    ),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", "-j", min=1, help="Compilers at once. [default: all cores]"),
+]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the variant; VALUE is YAML."),
+]
+JsonFile = Annotated[
+    Path | None,
+    typer.Option("--json", metavar="FILE", help="Write JSON here; - for standard output."),
+]
+HtmlFile = Annotated[
+    Path | None, typer.Option("--html", metavar="FILE", help="Write the HTML report here.")
+]
+MarkdownFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write Markdown, for a pull request.")
+]
+JunitFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
+SarifFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write SARIF 2.1.0.")]
+WaiverFiles = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="Findings that are accepted for now.")
+]
+ResultBaseline = Annotated[
+    list[str] | None, typer.Option(metavar="FILE", help="Earlier results to compare with.")
+]
+Measures = Annotated[bool, typer.Option("--measure", help="Also run the probe of `measure`.")]
+SuggestFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write the variant with every remedy made.")
+]
+FailOn = Annotated[
+    Literal["error", "warning", "note"], typer.Option(help="The least severity that fails.")
+]
+
+
+def variant_names(incomplete: str) -> list[str]:
+    from auditor.spec import shipped
+
+    return [name for name in shipped.names(resources.VARIANTS) if name.startswith(incomplete)]
+
+
+def rule_ids(incomplete: str) -> list[str]:
+    from auditor.core.names import RuleId
+
+    return [rule for rule in get_args(RuleId) if rule.startswith(incomplete)]
 
 
 def seconds_in(text: str) -> float:
@@ -77,95 +169,15 @@ def variant_option(meaning: str) -> Any:
 
 
 VariantToBuild = Annotated[str, variant_option("A shipped variant or a file.")]
-EngineName = Annotated[
-    Literal["auto", "docker", "podman", "apptainer", "bwrap"],
-    typer.Option(envvar="MPIAUDIT_ENGINE", help="auto takes the first of the others that works."),
-]
-ToolchainFrom = Annotated[
-    Literal["auto", "image", "bootstrap"],
-    typer.Option(
-        envvar="MPIAUDIT_TOOLCHAIN_FROM", help="Start from its image, or from a Debian mirror."
-    ),
-]
-Cpus = Annotated[
-    float | None,
-    typer.Option(min=0.01, max=1e6, metavar="N", help="The most CPUs that it may use."),
-]
 Memory = Annotated[
     int | None,
     typer.Option(parser=memory_in, metavar="SIZE", help="The most memory that it may use: 16GB."),
-]
-DebianMirrors = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--debian-mirror",
-        envvar="MPIAUDIT_DEBIAN_MIRROR",
-        metavar="[SUITE=]URL",
-        help="Where Debian's packages come from.",
-    ),
-]
-SourceMirror = Annotated[
-    str | None,
-    typer.Option(
-        envvar="MPIAUDIT_SOURCE_MIRROR", metavar="URL|DIR", help="Where to look for sources first."
-    ),
-]
-ImageNetwork = Annotated[
-    str | None,
-    typer.Option(
-        envvar="MPIAUDIT_IMAGE_NETWORK",
-        metavar="NAME",
-        help="The network in which Docker or Podman installs packages.",
-    ),
-]
-UsesCcache = Annotated[
-    bool,
-    typer.Option(envvar="MPIAUDIT_CCACHE", help="Keep compiled objects for the next build."),
-]
-Baseline = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="PATH", help="An earlier install or saved audit; repeat it for several packages."
-    ),
-]
-Jobs = Annotated[
-    int | None,
-    typer.Option("--jobs", "-j", min=1, help="Compilers at once. [default: all cores]"),
 ]
 Timeout = Annotated[
     float | None,
     typer.Option(parser=seconds_in, metavar="TIME", help="Give up after this long: 90m, 2h."),
 ]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the variant; VALUE is YAML."),
-]
-JsonFile = Annotated[
-    Path | None,
-    typer.Option("--json", metavar="FILE", help="Write JSON here; - for standard output."),
-]
-HtmlFile = Annotated[
-    Path | None, typer.Option("--html", metavar="FILE", help="Write the HTML report here.")
-]
-MarkdownFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write Markdown, for a pull request.")
-]
-JunitFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
-SarifFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write SARIF 2.1.0.")]
-WaiverFiles = Annotated[
-    list[Path] | None, typer.Option(metavar="FILE", help="Findings that are accepted for now.")
-]
-ResultBaseline = Annotated[
-    list[str] | None, typer.Option(metavar="FILE", help="Earlier results to compare with.")
-]
 Tolerance = Annotated[
     float | None,
     typer.Option(parser=_percent_in, metavar="N%", help="How much slower may pass. [default: 10%]"),
-]
-Measures = Annotated[bool, typer.Option("--measure", help="Also run the probe of `measure`.")]
-SuggestFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write the variant with every remedy made.")
-]
-FailOn = Annotated[
-    Literal["error", "warning", "note"], typer.Option(help="The least severity that fails.")
 ]

@@ -12,10 +12,10 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 
 from auditor.cli.destinations import STANDARD_OUTPUT, is_stream
-from auditor.credentials import masked
-from auditor.document import Audit
-from auditor.errors import UsageError
-from auditor.files import staged_text
+from auditor.core.credentials import masked
+from auditor.core.errors import UsageError
+from auditor.core.files import staged_text
+from auditor.core.model.audit import Audit
 from auditor.report.html import render_html
 from auditor.report.terminal import render_terminal
 from auditor.report.untrusted import printable

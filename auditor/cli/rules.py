@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from auditor.cli.completion import rule_ids
-from auditor.errors import UsageError
+from auditor.cli.options import rule_ids
+from auditor.core.errors import UsageError
 
 
 def rules(

@@ -13,6 +13,6 @@ def schema(
     ],
 ) -> None:
     """Print a JSON Schema."""
-    from auditor.schemas import schema_text
+    from auditor.spec.schemas import schema_text
 
     print(schema_text(name), end="")

@@ -14,12 +14,12 @@ from auditor.cli.options import (
     WaiverFiles,
     text_in,
 )
-from auditor.errors import UsageError
-from auditor.paths import as_paths
+from auditor.core.errors import UsageError
+from auditor.core.paths import as_paths
 
 if TYPE_CHECKING:
     from auditor.cli.destinations import Destinations
-    from auditor.signoff.document import Signoff
+    from auditor.core.model.signoff import Signoff
 
 app = typer.Typer(
     help="Judge a release against a checklist, and record its approval.",
@@ -97,9 +97,9 @@ def approve(
     """Check the release and, if it passes, record who approved which bytes."""
     from auditor.cli.destinations import Destinations
     from auditor.cli.output import tell
-    from auditor.signoff import record as records
-    from auditor.signoff.signature import signature_of
     from auditor.spec.checklist import checklist_at
+    from auditor.workflows.signoff import record as records
+    from auditor.workflows.signoff.record import signature_of
 
     places = Destinations(json_file, html_file, markdown)
     reads = [checklist_at(checklist), *(waivers or []), key]
@@ -140,8 +140,8 @@ def verify(
 ) -> None:
     """Hash the artifacts again, and say whether they are those that were approved."""
     from auditor.cli.destinations import Destinations
-    from auditor.signoff import record as records
-    from auditor.signoff.signature import signature_of
+    from auditor.workflows.signoff import record as records
+    from auditor.workflows.signoff.record import signature_of
 
     places = Destinations(json_file, html_file)
     places.check([record, signature_of(record) if record.name else None, allowed_signers])
@@ -168,10 +168,10 @@ def _checked(
     places: "Destinations",
     **others: Path,
 ) -> "Signoff":
-    from auditor.signoff.check import Question
-    from auditor.signoff.check import check as judge
     from auditor.spec.checklist import checklist_at
     from auditor.spec.fields import split_names
+    from auditor.workflows.signoff.check import Question
+    from auditor.workflows.signoff.check import check as judge
 
     names, earlier = split_names(" ".join(confirmed or [])), as_paths(baseline or [])
     result = judge(

@@ -4,11 +4,10 @@ from typing import Annotated
 
 import typer
 
-from auditor import resources
-from auditor.cli.completion import variant_names
-from auditor.cli.options import Overrides
+from auditor.cli.options import Overrides, variant_names
 from auditor.cli.schema import schema as print_schema
-from auditor.errors import UsageError
+from auditor.core import resources
+from auditor.core.errors import UsageError
 
 app = typer.Typer(no_args_is_help=True, help="List, show, check and convert variants.")
 
@@ -82,7 +81,7 @@ def from_spack(
 ) -> None:
     """Print each MPICH of a Spack spec as a variant, and name what cannot be carried over."""
     from auditor.cli.output import tell
-    from auditor.files import write_text
+    from auditor.core.files import write_text
     from auditor.spec.spack import syntax, to_variant
 
     converted = to_variant.from_spack(syntax.joined(source), overrides or [])

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import typer
 
 from auditor.cli.options import Overrides, asked_variant, text_in, variant_option
-from auditor.errors import UsageError
-from auditor.paths import as_paths
-from auditor.units import count, parse_duration
+from auditor.core.errors import UsageError
+from auditor.core.paths import as_paths
+from auditor.core.units import count, parse_duration
 
 app = typer.Typer(help="Accept findings for a time.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -37,16 +37,16 @@ def write(
     """Write a waiver for each of today's findings."""
     from functools import partial
 
-    from auditor import pipeline
-    from auditor.adoption import adopt
     from auditor.cli.output import tell
-    from auditor.release.saved import audit_of
+    from auditor.pipeline.audit import audit_install
+    from auditor.pipeline.load import audit_of
+    from auditor.pipeline.waivers import adopt
 
     if not owner.strip() or not reason.strip():
         raise UsageError("a waiver needs an --owner and a --reason that are not empty")
     day = _day(expires)
     asked = asked_variant(variant, overrides)
-    audit = audit_of(as_paths(paths), partial(pipeline.audit, variant=asked))
+    audit = audit_of(as_paths(paths), partial(audit_install, variant=asked))
     taken, left = adopt(audit, to, severity, owner=owner, reason=reason, expires=day)
     tell(f"Left: {f.rule} in {f.path}. {f.not_waived or f.message}" for f in left)
     print(

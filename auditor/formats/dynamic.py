@@ -2,10 +2,9 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple
 
+from auditor.core.model.symbols import DynamicSymbols, Version
 from auditor.formats.elf import Elf, Section
 from auditor.formats.relocations import copied_symbols
 from auditor.formats.strings import Strings
@@ -13,22 +12,6 @@ from auditor.formats.strings import Strings
 _LOCAL, _WEAK, _UNSEEN_OUTSIDE = 0, 2, (1, 2)
 _VERSION_INDEX, _BASE_VERSION, _WEAK_VERSION = 0x7FFF, 1, 2
 _ABSOLUTE = 0xFFF1
-
-
-class Version(NamedTuple):
-    library: str
-    name: str
-
-
-@dataclass(frozen=True)
-class DynamicSymbols:
-    imports: dict[bytes, Version | None]
-    """Those that must be found."""
-    weak_imports: set[bytes]
-    exports: set[bytes]
-    versioned_exports: set[tuple[bytes, str]]
-    needed_versions: list[Version]
-    defined_versions: set[str]
 
 
 def dynamic_symbols(elf: Elf) -> DynamicSymbols | None:

@@ -4,7 +4,6 @@ pyelftools parses each header. Its sections and segments are not used, since the
 damaged count or an unended name leads.
 """
 
-import re
 import struct
 from collections import Counter
 from collections.abc import Iterator
@@ -15,12 +14,12 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from auditor.core.model.install import DEBUG_SECTION
 from auditor.formats.region import Region
 from auditor.formats.strings import Strings
 
 _MAGIC = b"\x7fELF"
 HEADERS, PADDING, UNCLAIMED = "[headers]", "[padding]", "[in no section]"
-DEBUG_SECTION = re.compile(r"(\.rela?)?\.z?debug")
 # Linkers align segments to pages of up to 2 MiB; a wider gap holds something.
 _WIDEST_PADDING = 2 << 20
 MOST_HEADERS, _MOST_TAGS = 1_000_000, 100_000

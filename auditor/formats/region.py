@@ -6,7 +6,7 @@ import struct
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.units import format_size
+from auditor.core.units import format_size
 
 LARGEST_TABLE = 500_000_000
 _SCAN_BYTES = 4096

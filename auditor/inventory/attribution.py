@@ -9,13 +9,11 @@ from operator import itemgetter
 
 import pycxxfilt
 
+from auditor.core.model.install import UNATTRIBUTED, YaksaLevel
 from auditor.formats.symbols import Symbol
-from auditor.inventory import yaksa
-from auditor.inventory.components import Owners
-from auditor.inventory.facts import YaksaLevel
+from auditor.inventory.components import ROUTINE, Owners, depth_of
 from auditor.inventory.gpu_containers import Container
 
-UNATTRIBUTED = "[unattributed]"
 _LARGEST_SYMBOLS = 20
 # The demangler recurses in C++, and a far longer name overflows its stack.
 _LONGEST_MANGLED = 8192
@@ -80,13 +78,13 @@ def symbol_rows(counted: Tally, size: int) -> dict[str, int]:
 
 def yaksa_levels(counted: Tally) -> list[YaksaLevel]:
     by_nest = defaultdict(list)
-    routines = map(yaksa.ROUTINE.search, counted.symbols)
+    routines = map(ROUTINE.search, counted.symbols)
     for routine, size in zip(routines, counted.symbols.values(), strict=True):
         if routine:
             by_nest[routine["nest"]].append(size)
     sizes: dict[int, list[int]] = defaultdict(list)
     for nest, each in by_nest.items():
-        sizes[yaksa.depth_of(nest)] += each
+        sizes[depth_of(nest)] += each
     return [
         YaksaLevel(depth=depth, symbols=len(each), bytes=sum(each))
         for depth, each in sorted(sizes.items())

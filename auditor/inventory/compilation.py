@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from auditor.core.model.flags import Compilation
 from auditor.formats import dwarf
 from auditor.formats.elf import Elf, section_bytes
 from auditor.formats.flags import spelled
 from auditor.formats.symbols import definitions
-from auditor.inventory.flag_facts import Compilation
 
 # What the linker adds from the toolchain, and assembly, were not made with the package's flags.
 _NOT_THE_PACKAGES = re.compile(r"^GNU AS|-fbuilding-libgcc|-fgnu89-inline .*-fmerge-all-constants")

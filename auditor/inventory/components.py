@@ -8,6 +8,13 @@ from pathlib import Path
 
 import yaml
 
+# One word for each level of nesting. Assertions keep these names in a stripped library.
+_NESTED = (
+    rb"yaksuri_(?:seqi|cudai|hipi)_(?:kernel_)?(?P<job>op|pack|unpack)_(?:[A-Z]+_)?"
+    rb"(?P<nest>(?:(?:hvector|blkhindx|hindexed|contig|resized)_){%d,})"
+)
+ROUTINE = re.compile(_NESTED % 0)
+
 
 @cache
 def _patterns() -> dict[str, dict[str, str]]:
@@ -51,3 +58,19 @@ def kernel_owner(opening: bytes) -> str | None:
         if "kernels" in keys and re.search(keys["kernels"].encode(), opening):
             return component
     return None
+
+
+def depth(routine: re.Match[bytes]) -> int:
+    return depth_of(routine["nest"])
+
+
+def depth_of(nest: bytes) -> int:
+    return nest.count(b"_")
+
+
+def deepest_routine(text: bytes) -> re.Match[bytes] | None:
+    """Deeper ones are looked for only after each find, so that most names are never unpacked."""
+    deepest, start, least = None, 0, 1
+    while found := re.compile(_NESTED % least).search(text, start):
+        deepest, start, least = found, found.end(), depth(found) + 1
+    return deepest

@@ -9,13 +9,13 @@ from operator import attrgetter
 import lz4.block
 import zstandard
 
-from auditor.formats.gpu_image import GpuImage
-from auditor.formats.kernels import debug_bytes
-from auditor.inventory import yaksa
-from auditor.inventory.facts import GpuCode, GpuSample, backend_of_kind
+from auditor.core.model.gpu import GpuCode, GpuSample, backend_of_kind
+from auditor.core.sampling import by_size
+from auditor.formats.gpu.image import GpuImage
+from auditor.formats.gpu.kernels import debug_bytes
+from auditor.inventory.components import ROUTINE, depth
 from auditor.inventory.gpu_containers import MOST_GROUPS, Container
 from auditor.inventory.kernels import bytes_by_kernel
-from auditor.sampling import by_size
 
 _IMAGES_FOR_EACH_ARCH, _IMAGES_FOR_DEPTHS = 8, 64
 _SAMPLED_BYTES = 4 << 20
@@ -103,6 +103,6 @@ def _depth_shares(images: list[GpuImage]) -> dict[int, float]:
     shares: dict[int, float] = defaultdict(float)
     for image, share in _picked(images, _IMAGES_FOR_DEPTHS):
         for name, size in bytes_by_kernel(image.content(), image.unpacked_bytes).items():
-            if routine := yaksa.ROUTINE.search(name):
-                shares[yaksa.depth(routine)] += share * size / image.unpacked_bytes
+            if routine := ROUTINE.search(name):
+                shares[depth(routine)] += share * size / image.unpacked_bytes
     return {depth: round(shares[depth], 5) for depth in sorted(shares)}

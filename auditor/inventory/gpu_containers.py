@@ -11,15 +11,16 @@ from itertools import groupby, islice, pairwise
 from operator import attrgetter
 from typing import Literal
 
-from auditor.formats import elf, fatbin, llvm_offloading, offload
-from auditor.formats.gpu_image import LARGEST_UNPACKED, GpuImage
+from auditor.core.model.gpu import GpuContainers, GpuTarget
+from auditor.formats import elf
+from auditor.formats.gpu import fatbin, offload_binary, offload_bundle
+from auditor.formats.gpu.image import LARGEST_UNPACKED, GpuImage
 from auditor.formats.region import FormatError
 from auditor.inventory.components import kernel_owner
-from auditor.inventory.facts import GpuContainers, GpuTarget
 
 IMAGE_READERS = {
-    offload.SECTION: offload.images,
-    llvm_offloading.SECTION: llvm_offloading.images,
+    offload_bundle.SECTION: offload_bundle.images,
+    offload_binary.SECTION: offload_binary.images,
     **dict.fromkeys(fatbin.SECTIONS, fatbin.images),
 }
 MOST_IMAGES, MOST_GROUPS = 1_000_000, 1000
@@ -78,8 +79,8 @@ def containers_in(binary: elf.Elf) -> list[Container]:
 
 def _groups(binary: elf.Elf) -> Iterator[tuple[str, list[GpuImage]]]:
     for section in binary.sections:
-        is_unbundled = section.name.startswith(offload.UNBUNDLED)
-        read = partial(offload.unbundled, section.name) if is_unbundled else None
+        is_unbundled = section.name.startswith(offload_bundle.UNBUNDLED)
+        read = partial(offload_bundle.unbundled, section.name) if is_unbundled else None
         if read_images := IMAGE_READERS.get(section.name, read):
             images = list(islice(read_images(section.data), MOST_IMAGES + 1))
             if len(images) > MOST_IMAGES:
@@ -161,7 +162,7 @@ def container_groups(units: Iterable[Sequence[Container]]) -> list[GpuContainers
 
 def _by_source(containers: Sequence[Container]) -> Iterator[Container]:
     """LLVM's offload binaries and unbundled sections hold one target each, of the same source."""
-    bundled = (offload.SECTION, *fatbin.SECTIONS)
+    bundled = (offload_bundle.SECTION, *fatbin.SECTIONS)
     yield from (each for each in containers if each.section in bundled)
     if parts := [each for each in containers if each.section not in bundled]:
         images = [image for each in parts for image in each.images]

@@ -6,23 +6,23 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from auditor.errors import NothingToAuditError, UsageError
+from auditor.core.errors import NothingToAuditError, UsageError
+from auditor.core.files import scratch_folder
+from auditor.core.model.install import File, Install, Link, Package, is_core_library_name
+from auditor.core.model.prefix import Mapping
+from auditor.core.paths import as_text
 from auditor.formats.packages.entry import PackageError
-from auditor.formats.packages.kinds import container_of, is_named_as_one
-from auditor.inventory import packaging
-from auditor.inventory.facts import File, Install, Link, Package, is_core_library_name
+from auditor.formats.packages.reader import container_of, is_named_as_one
 from auditor.inventory.identity import identify
-from auditor.inventory.inputs import Tree, as_text, check_exists, mode_of, walk, without_top
-from auditor.inventory.library_path import ldconfig_folders, library_path
-from auditor.inventory.location import Mapping
 from auditor.inventory.logs import named_logs, spack_logs
-from auditor.inventory.placement import locate
+from auditor.inventory.packages import describe, with_metadata_apart
+from auditor.inventory.parallel import scan_tree
+from auditor.inventory.prefix import ldconfig_folders, library_path, locate
 from auditor.inventory.scan import Scanned, opened, scan_file, unreadable
-from auditor.inventory.scanners import scan_tree
-from auditor.inventory.scratch import scratch_folder
 from auditor.inventory.spack.dependencies import Dependencies, prefix_by_run_paths
-from auditor.inventory.spack.record import asked_spec
+from auditor.inventory.spack.store import asked_spec
 from auditor.inventory.stripped import explained
+from auditor.inventory.tree import Tree, check_exists, mode_of, walk, without_top
 from auditor.spec.variant import Variant
 
 
@@ -40,11 +40,11 @@ def take_inventory(
         check_exists(path)
     with ExitStack() as scratch:
         trees = [
-            packaging.with_metadata_apart(_tree(path, scratch, max_unpacked))
+            with_metadata_apart(_tree(path, scratch, max_unpacked))
             for path in dict.fromkeys(map(Path.resolve, paths))
         ]
         trees = list(map(without_top, trees)) if len(trees) > 1 else trees
-        described = [(tree, packaging.describe(tree)) for tree in trees]
+        described = [(tree, describe(tree)) for tree in trees]
         logs, unread_logs = named_logs(build_logs) if build_logs else spack_logs(trees)
         scan = partial(_scan, kernels=kernels, jobs=jobs)
         found = _merged([each for pair in described for each in scan(*pair)])

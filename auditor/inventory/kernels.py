@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 
-from auditor.formats.gpu_image import GpuImage
-from auditor.formats.kernels import code_by_kernel, debug_bytes
-from auditor.inventory import yaksa
+from auditor.core.model.gpu import KernelFamily
+from auditor.formats.gpu.image import GpuImage
+from auditor.formats.gpu.kernels import code_by_kernel, debug_bytes
 from auditor.inventory.attribution import demangled
-from auditor.inventory.facts import KernelFamily
+from auditor.inventory.components import ROUTINE, depth
 
 _UNNAMED, _SMALLER = "[no kernel named]", "[smaller families]"
 _LARGEST_FAMILIES, _DEEPEST_TEMPLATE = 50, 100
@@ -68,8 +68,8 @@ def kernel_families(images: Iterable[GpuImage]) -> list[KernelFamily]:
 def _family(name: bytes) -> str:
     if not name:
         return _UNNAMED
-    if routine := yaksa.ROUTINE.search(name):
-        return f"yaksa {routine['job'].decode()}, depth {yaksa.depth(routine)}"
+    if routine := ROUTINE.search(name):
+        return f"yaksa {routine['job'].decode()}, depth {depth(routine)}"
     # Generators put a kernel's type and algorithm in its name, where C++ has template arguments.
     bare = _bare_name(name)
     stem = re.match(r"(?:.*::)?_*[^_]+_[^_]+_(?=[^:]+$)", bare[:_LONGEST_NAME])

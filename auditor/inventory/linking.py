@@ -1,27 +1,13 @@
 """What a linked file asks of the loader, and how it is protected."""
 
-import re
 from typing import Any
 
-from auditor.formats.dynamic import DynamicSymbols, dynamic_symbols
+from auditor.core.model.flags import Hardening
+from auditor.core.model.install import File
+from auditor.core.model.symbols import DynamicSymbols, glibc_release
+from auditor.core.units import release
+from auditor.formats.dynamic import dynamic_symbols
 from auditor.formats.elf import Elf
-from auditor.inventory.facts import File
-from auditor.inventory.flag_facts import Hardening
-from auditor.units import release
-
-_NUMBERED = re.compile(r"GLIBC_(\d+\.\d+)(\.\d+)?")
-# The last three are also in updated branches of 2.39 to 2.42, but no release before 2.43 has them.
-_UNNUMBERED = {
-    "GLIBC_ABI_DT_RELR": "2.36",
-    "GLIBC_ABI_GNU2_TLS": "2.43",
-    "GLIBC_ABI_GNU_TLS": "2.43",
-    "GLIBC_ABI_DT_X86_64_PLT": "2.43",
-}
-
-
-def glibc_release(version: str) -> str | None:
-    """The release that brought a symbol version."""
-    return match[1] if (match := _NUMBERED.fullmatch(version)) else _UNNUMBERED.get(version)
 
 
 def linking_facts(binary: Elf) -> dict[str, Any]:

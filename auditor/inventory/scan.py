@@ -9,15 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from auditor.files import digesting
+from auditor.core.files import digesting
+from auditor.core.model.flags import WrapperFlag
+from auditor.core.model.install import ArchiveMember, Attribution, File, SearchPath
 from auditor.formats import ar, elf, wrappers
-from auditor.formats.packages.kinds import container_of
+from auditor.formats.packages.reader import container_of
 from auditor.formats.region import FormatError, Region
 from auditor.formats.relocations import absolute_relocation
 from auditor.formats.symbols import has_full_table, symbols
 from auditor.inventory import attribution, compilation
-from auditor.inventory.facts import ArchiveMember, Attribution, File, SearchPath
-from auditor.inventory.flag_facts import WrapperFlag
 from auditor.inventory.gpu_code import gpu_code
 from auditor.inventory.gpu_containers import (
     IMAGE_READERS,

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from auditor.core.model.install import UNATTRIBUTED, Attribution, File
 from auditor.formats import elf
 from auditor.formats.symbols import has_full_table
 from auditor.inventory import attribution
-from auditor.inventory.facts import Attribution, File
 from auditor.inventory.scan import Scanned, accounts, opened, unit_of
 
 
@@ -60,7 +60,7 @@ def _from_archive(library: File, archive: File) -> File | None:
     """The archive's symbols stand in for the library's own; the GPU images are the library's."""
     components = Counter(archive.components) - Counter(archive.gpu_components)
     components += Counter(library.gpu_components)
-    del components[attribution.UNATTRIBUTED]
+    del components[UNATTRIBUTED]
     # One that holds more than the library does is from another build.
     if not components or components.total() > library.bytes:
         return None

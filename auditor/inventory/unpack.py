@@ -12,12 +12,13 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from auditor.core.paths import as_text
+from auditor.core.units import format_size
 from auditor.formats.packages import reader
 from auditor.formats.packages.entry import LONGEST_NAME, Entry, PackageError
 from auditor.formats.region import FormatError, Region
-from auditor.inventory.inputs import Tree, as_text
 from auditor.inventory.scan import opened
-from auditor.units import format_size
+from auditor.inventory.tree import Tree
 
 MOST_BYTES, MOST_ENTRIES = 20_000_000_000, 500_000
 # Plain GPU kernels shrink some hundredfold, and nothing that is useful much more.

@@ -7,12 +7,12 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from auditor.document import Finding
-from auditor.release.changes import Delta, Diff, FileChange
+from auditor.core.model.diff import Delta, Diff, FileChange
+from auditor.core.model.findings import Finding
+from auditor.core.units import count, format_change, format_size, some_of
 from auditor.report.findings import by_message, groups, remainder
-from auditor.report.screen import heading, indented, one_line, text, verdict_badge
 from auditor.report.templating import template
-from auditor.units import count, format_change, format_size, some_of
+from auditor.report.widgets import heading, indented, one_line, text, verdict_badge
 
 _FILES, _PARTS, _LINES = 5, 4, 8
 _FILES_ON_THE_PAGE = 100

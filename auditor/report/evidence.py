@@ -6,14 +6,13 @@ from rich.console import Group as Stack
 from rich.console import RenderableType
 from rich.table import Table as Grid
 
-from auditor.formats.results.table import BYTES, PLACE, Row, Table
-from auditor.report import plot, summary
-from auditor.report.plot import Axis, Plot, Series
-from auditor.report.screen import heading, headline, indented, judgement, text, verdict_badge
+from auditor.core.model.evidence import Evidence, Result
+from auditor.core.model.tables import BYTES, PLACE, Row, Table, points_of
+from auditor.core.units import count, format_size, some_of
+from auditor.report import summary
+from auditor.report.charts import Axis, Plot, Point, Series, message_size, plain, plot, size
 from auditor.report.templating import template
-from auditor.rules.memory_growth import points_of
-from auditor.runtime.document import Evidence, Result
-from auditor.units import count, format_size, some_of
+from auditor.report.widgets import heading, headline, indented, judgement, text, verdict_badge
 
 _TABLES_IN_FULL, _ROWS = 4, 8
 _BADGES = {"passed": "pass", "failed": "fail"}
@@ -53,19 +52,19 @@ def _plots(result: Result) -> Iterator[Plot | None]:
         points = points_of(result)
         line = [(nodes, fit.at(nodes)) for nodes in (0, max(fit.nodes, points[-1][0]))]
         series = [Series("Measured", points), Series("Straight line", line, "other")]
-        yield plot.plot(Axis("Nodes", plot.plain), Axis(result.name, plot.size), series)
+        yield plot(Axis("Nodes", plain), Axis(result.name, size), series)
         return
-    across = Axis("Message size", plot.message_size, 2)
+    across = Axis("Message size", message_size, 2)
     for key, label in ((result.latency, "Latency (µs)"), (result.bandwidth, "Bandwidth (MB/s)")):
         if key:
             name = "This run" if result.complete else "This run, which failed"
             series = [Series(name, _by_size(result, key))]
             if result.baseline:
                 series.append(Series("Baseline", _by_size(result.baseline, key), "other"))
-            yield plot.plot(across, Axis(label, plot.plain, 10), series)
+            yield plot(across, Axis(label, plain, 10), series)
 
 
-def _by_size(table: Table, key: str) -> list[plot.Point]:
+def _by_size(table: Table, key: str) -> list[Point]:
     return [(float(row.get(BYTES) or 0), value) for row, value in table.figures(key)]
 
 

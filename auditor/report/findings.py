@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
-from auditor.document import Finding
-from auditor.judgement import failing, gravest_first
-from auditor.rules.registry import Severity
-from auditor.units import count
+from auditor.core.model.findings import Finding, failing, gravest_first
+from auditor.core.names import Severity
+from auditor.core.units import count
 
 _Key = TypeVar("_Key", bound=Hashable)
 _NEXT_SENTENCE = re.compile(r"(?<=\.) (?=[A-Z])")

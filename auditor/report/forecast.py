@@ -4,10 +4,10 @@ from rich.console import Group as Stack
 from rich.console import RenderableType
 from rich.table import Table
 
-from auditor.forecast.document import Forecast
-from auditor.report.screen import headline, judgement, text
+from auditor.core.model.forecast import Forecast
+from auditor.core.units import count, format_duration, format_size
 from auditor.report.templating import template
-from auditor.units import count, format_duration, format_size
+from auditor.report.widgets import headline, judgement, text
 
 
 def render_terminal(forecast: Forecast) -> RenderableType:

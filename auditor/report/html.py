@@ -5,12 +5,11 @@ from collections import Counter
 import yaml
 from markupsafe import Markup
 
-from auditor.document import Audit
-from auditor.provenance import Provenance
+from auditor.core.model.audit import Audit
+from auditor.core.model.provenance import Provenance
 from auditor.report import summary
-from auditor.report.contents import install_node
 from auditor.report.templating import Room, template
-from auditor.report.treemap import views
+from auditor.report.treemap import install_node, views
 
 _INSTALLS_IN_FULL = 20
 

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from auditor.document import Audit, Finding
-from auditor.judgement import failing
+from auditor.core.model.audit import Audit
+from auditor.core.model.findings import Finding, failing
+from auditor.core.model.signoff import Signoff
+from auditor.core.names import UNREADABLE
 from auditor.report import summary
 from auditor.report.findings import groups, in_words, remainder
 from auditor.report.signoff import sections
 from auditor.report.untrusted import shown
-from auditor.rules.readable import UNREADABLE
-from auditor.signoff.document import Signoff
 
 # Parsers refuse a text of more than 10 MB.
 _FINDINGS_OF_A_CASE = 500

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from auditor.document import Audit
+from auditor.core.model.audit import Audit
+from auditor.core.model.signoff import Item, Signoff
 from auditor.report import signoff as checklist
 from auditor.report import summary
 from auditor.report.findings import Group, groups, in_words, remainder
 from auditor.report.untrusted import shown
-from auditor.signoff.document import Item, Signoff
 
 # GitHub takes comments of up to 65,536 characters.
 _MOST_CHARACTERS, _LONGEST = 60_000, 600

@@ -8,10 +8,10 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from auditor.release.news import outliers, why
-from auditor.release.results import CellResult, NightReport, Outcome
-from auditor.report.screen import heading, indented, text, verdict_badge
-from auditor.units import count, format_change, format_duration, format_size
+from auditor.core.model.history import CellResult, NightReport, Outcome
+from auditor.core.units import count, format_change, format_duration, format_size
+from auditor.report.changes import outliers, why
+from auditor.report.widgets import heading, indented, text, verdict_badge
 
 WORDS: dict[Outcome, str] = {
     "error": "did not build",

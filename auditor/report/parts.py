@@ -5,8 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
 
-from auditor.formats.elf import DEBUG_SECTION
-from auditor.inventory.facts import File
+from auditor.core.model.install import DEBUG_SECTION, File
 
 CATEGORIES = {
     "gpu": "GPU code",

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from auditor.document import Audit, Check, Finding
-from auditor.files import value_digest
-from auditor.judgement import unmet
+from auditor.core.files import value_digest
+from auditor.core.model.audit import Audit
+from auditor.core.model.findings import Check, Finding, unmet
+from auditor.core.model.signoff import Item, Signoff
 from auditor.report.findings import waiver_line
 from auditor.report.signoff import once
 from auditor.report.summary import main_file
 from auditor.report.untrusted import printable, shown
 from auditor.rules.registry import RULES
-from auditor.signoff.document import Item, Signoff
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

@@ -8,11 +8,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from auditor.document import Finding
+from auditor.core.model.findings import Finding
+from auditor.core.model.signoff import Item, Signoff
 from auditor.report.findings import groups, in_words, remainder
-from auditor.report.screen import fix, indented, text, verdict_badge
 from auditor.report.templating import template
-from auditor.signoff.document import Item, Signoff
+from auditor.report.widgets import fix, indented, text, verdict_badge
 
 MARKS = {"passed": "✓", "waived": "✓*", "failed": "✗", "unknown": "?", "pending": "☐"}
 _STYLES = {"passed": "green", "waived": "green", "failed": "bold red"}

@@ -1,15 +1,22 @@
-"""What the terminal and the page both say of an audit."""
+"""What the terminal and the HTML report both say about an audit."""
 
+import math
+import shlex
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Any
 
-from auditor.document import SEVERITIES, Audit, Finding, Judged
-from auditor.inventory.facts import Evidence, File
-from auditor.judgement import unmet
-from auditor.rules.readable import NOT_ALL_READ
-from auditor.rules.surplus import install_bytes
-from auditor.rules.waivers import WAIVER_RULES
-from auditor.units import count, format_size, some_of
+import yaml
+
+from auditor.core.model.audit import Audit
+from auditor.core.model.findings import Finding, Judged, unmet
+from auditor.core.model.gpu import GpuCode
+from auditor.core.model.install import Evidence, File, install_bytes, working_code
+from auditor.core.model.remedies import Edit
+from auditor.core.names import NOT_ALL_READ, SEVERITIES, WAIVER_RULES
+from auditor.core.units import count, format_size, some_of
 
 _IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}
 GPU_OUTCOMES = {"yes": "Runs on", "compiled-at-start": "Compiles PTX for", "no": "Fails on"}
@@ -33,6 +40,46 @@ _IDENTITY_LABELS = {
     "heterogeneous": "Heterogeneous jobs",
     "configure": "Configure line",
 }
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    kinds: str
+    images: int
+    bytes: int
+    unpacked_bytes: int
+
+
+def architectures(codes: Iterable[GpuCode]) -> list[Architecture]:
+    alike = defaultdict(list)
+    for code in codes:
+        alike[code.arch].append(code)
+    return [
+        Architecture(
+            name,
+            kinds=", ".join(dict.fromkeys(code.kind for code in own)),
+            images=sum(code.images for code in own),
+            bytes=sum(code.bytes for code in own),
+            unpacked_bytes=sum(code.unpacked_bytes for code in own),
+        )
+        for name, own in alike.items()
+    ]
+
+
+def holders(files: Iterable[File]) -> list[File]:
+    """The files that have GPU code, those with the most first."""
+    own = (file for file in files if file.gpu and not file.hard_link_to)
+    return sorted(own, key=lambda file: -file.gpu_bytes)
+
+
+def architectures_in(files: Iterable[File]) -> list[Architecture]:
+    return architectures(code for file in holders(files) for code in file.gpu)
+
+
+def working_archs(files: Iterable[File]) -> list[str]:
+    """Without those of helper kernels, which say nothing of the GPUs that are served."""
+    return list(dict.fromkeys(code.arch for file in holders(files) for code in working_code(file)))
 
 
 def title(audit: Audit) -> str:
@@ -198,3 +245,22 @@ def unfollowed(audit: Audit) -> str | None:
         return None
     links = count(len(leaving), "link")
     return f"Not audited: {links} leading out of the install ({some_of(leaving)})"
+
+
+def for_a_variant(edit: Edit) -> str:
+    """A file nests the keys that `--set` joins with dots."""
+    sections: dict[str, dict[str, Any]] = defaultdict(dict)
+    for dotted, value in edit.variant.items():
+        section, _, key = dotted.partition(".")
+        sections[section][key] = value
+    return "\n".join(f"{section}: {_flow(keys)}" for section, keys in sections.items())
+
+
+def as_options(edits: Iterable[Edit]) -> str:
+    settings = {key: value for edit in edits for key, value in edit.variant.items()}
+    assignments = (f"{key}={_flow([value])[1:-1]}" for key, value in settings.items())
+    return " ".join(f"--set {shlex.quote(each)}" for each in assignments)
+
+
+def _flow(value: dict[str, Any] | list[Any]) -> str:
+    return yaml.safe_dump(value, default_flow_style=True, sort_keys=False, width=math.inf).strip()

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from auditor import resources
-from auditor.report import edits, findings, gpus, parts, plot, summary
+from auditor.core import resources
+from auditor.core.units import count, format_change, format_duration, format_size, some_of
+from auditor.report import charts, findings, parts, summary
 from auditor.report.untrusted import shown
-from auditor.units import count, format_change, format_duration, format_size, some_of
 
 PAGE_MARK = "· mpiaudit</title>".encode()
 """Near the start of every page."""
@@ -58,10 +58,8 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "summary": summary,
         "findings": findings,
-        "edits": edits,
-        "gpus": gpus,
         "parts": parts,
-        "plot": plot,
+        "charts": charts,
         "script": Markup(script),
         "script_hash": b64encode(sha256(script.encode()).digest()).decode(),
         "anchor": "",

@@ -1,22 +1,33 @@
 """An audit in one screen."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rich.console import Group as Stack
 from rich.console import RenderableType
+from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from auditor.document import Audit
+from auditor.core.model.audit import Audit
+from auditor.core.units import count, format_duration, format_size
 from auditor.report import summary
-from auditor.report.gpus import working_archs
-from auditor.report.installs import overview
+from auditor.report.findings import remainder
 from auditor.report.parts import Part, parts
-from auditor.report.screen import heading, headline, indented, judgement, one_line, text
-from auditor.units import count, format_duration, format_size
+from auditor.report.summary import working_archs
+from auditor.report.widgets import (
+    heading,
+    headline,
+    indented,
+    judgement,
+    listed,
+    one_line,
+    text,
+    verdict_badge,
+)
 
 _BAR_WIDTH = 24
 _PARTS, _FAMILIES = 6, 12
+_IN_FULL, _ROWS = 5, 40
 
 
 def render_terminal(audit: Audit) -> RenderableType:
@@ -111,3 +122,37 @@ def _footer(audit: Audit) -> Iterator[RenderableType]:
         when = f" on {built.started:%Y-%m-%d}, and taken from the cache" if built.cached else ""
         took = format_duration(built.seconds)
         yield text(f"Built in {took} with {built.engine} and {count(built.jobs, 'job')}{when}")
+
+
+def overview(audit: Audit, render: Callable[[Audit], RenderableType]) -> Iterator[RenderableType]:
+    """The table comes last, where it stays in sight."""
+    faulty = [
+        install
+        for install in summary.gravest_installs(audit, len(audit.installs))
+        if install.verdict != "pass" or any(each.severity != "note" for each in install.findings)
+    ]
+    for install in faulty[:_IN_FULL]:
+        yield from (render(install), Rule(style="dim"))
+    if rest := faulty[_IN_FULL:]:
+        yield text(remainder(len(rest), "faulty install"), "dim")
+    if own := summary.about_waivers(audit):
+        yield from (*listed(own), Rule(style="dim"))
+    yield headline(audit, summary.title(audit))
+    table = Table(box=None, pad_edge=False)
+    table.add_column()
+    for column in ("Install", "Device", "Size", "Findings"):
+        table.add_column(column, justify="right" if column == "Size" else "left")
+    for install in summary.gravest_installs(audit, _ROWS):
+        size = format_size(summary.total_bytes(install))
+        cells = (
+            summary.spack_label(install),
+            install.identity.device or "",
+            size,
+            summary.tally_with_unknown(install),
+        )
+        table.add_row(verdict_badge(install.verdict), *map(text, cells))
+    yield table
+    if rest := audit.installs[_ROWS:]:
+        yield text(remainder(len(rest), "install"), "dim")
+    for each in audit.unaudited:
+        yield text(f"Not audited: {each.spec} {each.reason}", "yellow")

@@ -1,63 +1,7 @@
-"""Facts to findings, with no I/O. Importing a module here registers its rules."""
+"""Turn facts into findings, with no I/O. Importing this package registers every rule."""
 
-from auditor.rules import (
-    address_table,
-    archives,
-    baseline,
-    benchmarks,
-    build_log,
-    code,
-    compile_flags,
-    configure,
-    gpu,
-    gpu_bytes,
-    gpu_runtime,
-    inherited,
-    memory_growth,
-    mpi_library,
-    needed,
-    peers,
-    probes,
-    profile_shares,
-    readable,
-    run_path_policy,
-    search_paths,
-    site,
-    size,
-    spack,
-    spec,
-    symbols,
-    waivers,
-    waste,
-)
+from importlib import import_module
+from pkgutil import iter_modules
 
-__all__ = [
-    "address_table",
-    "archives",
-    "baseline",
-    "benchmarks",
-    "build_log",
-    "code",
-    "compile_flags",
-    "configure",
-    "gpu",
-    "gpu_bytes",
-    "gpu_runtime",
-    "inherited",
-    "memory_growth",
-    "mpi_library",
-    "needed",
-    "peers",
-    "probes",
-    "profile_shares",
-    "readable",
-    "run_path_policy",
-    "search_paths",
-    "site",
-    "size",
-    "spack",
-    "spec",
-    "symbols",
-    "waivers",
-    "waste",
-]
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

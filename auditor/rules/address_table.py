@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from auditor.inventory.facts import Facts, Install, series_of
+from auditor.core.model.audit import AddressTable
+from auditor.core.model.install import Install, series_of
+from auditor.core.units import count, format_size
+from auditor.rules.context import Case
 from auditor.rules.registry import (
-    Case,
     Fault,
     NoJudgementError,
     NotApplicableError,
@@ -16,25 +18,10 @@ from auditor.rules.registry import (
     rule,
 )
 from auditor.spec.variant import Scale
-from auditor.units import count, format_size
 
 _LIMIT = 1_000_000_000
 _NICS, _FABRIC_ADDRESS, _INT = 8, 8, 4
 _NO_DOMAINS = re.compile(r"--(disable-ofi-domain|enable-ofi-domain=['\"]?no)\b")
-
-
-class AddressTable(Facts):
-    entry_bytes: int
-    netmod: str
-    """The one with the largest address, which sizes the entry."""
-    vcis: int
-    nodes: int
-    ranks_per_node: int
-    bytes_per_node: int
-    limit: int
-    fitting_vcis: int | None = None
-    """Where the table is over the limit: the most that would be under it, or else 1."""
-    fitting_bytes_per_node: int | None = None
 
 
 @dataclass(frozen=True)

@@ -3,20 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from auditor.inventory.facts import File, Install
-from auditor.inventory.growth import causes
-from auditor.inventory.pairing import Pair, paired
-from auditor.rules.registry import (
-    Case,
-    Fault,
-    NotApplicableError,
-    NotNeededError,
-    Severity,
-    UnknownError,
-    rule,
-)
-from auditor.rules.surplus import install_bytes
-from auditor.units import count, format_size, parse_percent, some_of
+from auditor.core.model.install import File, Install, install_bytes
+from auditor.core.names import Severity
+from auditor.core.units import count, format_size, parse_percent, some_of
+from auditor.rules.analysis.compare import Pair, causes, paired
+from auditor.rules.context import Case
+from auditor.rules.registry import Fault, NotApplicableError, NotNeededError, UnknownError, rule
 
 BASELINE_RULES = ("abi-break", "size-regression")
 MAX_GROWTH, _LEAST_BYTES = "10%", 1_000_000

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from auditor.core.model.flags import Log, Override, Sighting
+from auditor.core.names import Severity
+from auditor.core.units import count
 from auditor.formats.flags import in_effect, run_paths, spelled
-from auditor.inventory.log_facts import Log, Override, Sighting
-from auditor.rules.compiled import MUCH, configured_flags
-from auditor.rules.folders import is_stubs_folder
-from auditor.rules.registry import Case, Fault, Severity, UnknownError, rule
-from auditor.rules.selection import build_logs
-from auditor.units import count
+from auditor.rules.analysis.flags import MUCH, configured_flags
+from auditor.rules.analysis.paths import is_stubs_folder
+from auditor.rules.context import Case
+from auditor.rules.registry import Fault, UnknownError, build_logs, rule
 
 _SUSPICIOUS = {
     r"--allow-multiple-definition|-z,muldefs": (

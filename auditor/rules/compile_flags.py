@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from auditor.core.model.flags import Compilation
+from auditor.core.model.install import File
 from auditor.formats.flags import in_effect, last, native_flags
-from auditor.inventory.facts import File
-from auditor.inventory.flag_facts import Compilation
+from auditor.rules.analysis.flags import MUCH, say_what_is_untold, shares, why_logs_fall_short
 from auditor.rules.build_log import seen_at
-from auditor.rules.compiled import MUCH, say_what_is_untold, shares, why_logs_fall_short
-from auditor.rules.registry import Case, Fault, policy_key, rule
-from auditor.rules.selection import code_files
+from auditor.rules.context import Case
+from auditor.rules.registry import Fault, code_files, policy_key, rule
 from auditor.spec.cpus import find_cpu, lacks, runs_on
 
 _NO_LEVEL, _NATIVE = "-O0", "-march=native"

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from auditor.inventory.facts import File, Install, series_of
-from auditor.rules.registry import Case, Fault, NotApplicableError, Severity, UnknownError, rule
-from auditor.rules.tables import table
+from auditor.core.model.install import File, Install, series_of
+from auditor.core.names import Severity
+from auditor.rules.analysis.profiles import table
+from auditor.rules.context import Case
+from auditor.rules.registry import Fault, NotApplicableError, UnknownError, rule
 
 # Packaging tools give these to every configure.
 _BOILERPLATE = re.compile(

@@ -4,12 +4,11 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from auditor.inventory.facts import File
-from auditor.rules import libraries
-from auditor.rules.folders import is_build_folder, is_unanchored
-from auditor.rules.loader import Miss, search_entries
-from auditor.rules.registry import Case, Fault, PassedInPartError, rule
-from auditor.rules.selection import dynamic_files, linked_files
+from auditor.core.model.install import File
+from auditor.rules.analysis.loader import Miss, search_entries
+from auditor.rules.analysis.paths import is_build_folder, is_runtime, is_unanchored, stem
+from auditor.rules.context import Case
+from auditor.rules.registry import Fault, PassedInPartError, dynamic_files, linked_files, rule
 
 # The compiler adds these by itself, and libm too for C++ and Fortran.
 _ADDED_UNASKED = re.compile(r"lib(c|dl|rt|pthread|util|gcc_s|quadmath)\.so|ld")
@@ -38,7 +37,7 @@ def needed_unresolved(case: Case) -> Iterator[Fault]:
     another machine, the file was linked against something else, and it is a warning, as is a
     library named by a path of the build. Any other that is not here is taken for the system's.
     """
-    damaged = {libraries.stem(file.name) for file in case.install.files if file.error}
+    damaged = {stem(file.name) for file in case.install.files if file.error}
     for file in linked_files(case):
         for needed in dict.fromkeys(file.needed):
             miss = case.loader.misses.get((file.path, needed))
@@ -52,7 +51,7 @@ def needed_unresolved(case: Case) -> Iterator[Fault]:
                     "silently takes the host's copy."
                 )
                 yield Fault(file.path, needed, message, evidence=_searched(miss))
-            elif case.loader.library(file, needed) or libraries.stem(needed) in damaged:
+            elif case.loader.library(file, needed) or stem(needed) in damaged:
                 continue
             elif "/" in needed and _is_the_builders(case, file, needed):
                 message = "Names a library by a path that only the builder had, so it cannot load."
@@ -79,7 +78,7 @@ def _searched(miss: Miss) -> str:
 
 def _other_kind(case: Case, file: File, needed: str) -> str | None:
     holdings = case.loader.holdings
-    if libraries.is_runtime(needed):
+    if is_runtime(needed):
         return None
     if other := holdings.named(needed):
         return f"{other.path} is for {other.bits}-bit {other.machine}"
@@ -109,7 +108,7 @@ def needed_unused(case: Case) -> Iterator[Fault]:
             taken = wanted & offered.exports if offered else set()
             supplied |= taken
             if not taken and all(each.library != needed for each in symbols.needed_versions):
-                unused.append((needed, bool(offered) or libraries.is_runtime(needed)))
+                unused.append((needed, bool(offered) or is_runtime(needed)))
         is_all_explained = all(v or name in supplied for name, v in symbols.imports.items())
         for needed, is_certain in unused:
             if (is_certain or is_all_explained) and not _is_excused(file, needed):

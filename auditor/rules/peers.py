@@ -4,17 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from auditor.inventory.facts import File, Identity, Install, series_of
-from auditor.rules.registry import (
-    Case,
-    Fault,
-    NotApplicableError,
-    PassedInPartError,
-    Severity,
-    UnknownError,
-    rule,
-)
-from auditor.units import some_of
+from auditor.core.model.install import File, Identity, Install, series_of
+from auditor.core.names import Severity
+from auditor.core.units import some_of
+from auditor.rules.context import Case
+from auditor.rules.registry import Fault, NotApplicableError, PassedInPartError, UnknownError, rule
 
 _NAMES = {"mpich": "MPICH", "openmpi": "Open MPI"}
 _ONE_RELEASE = "Build one release of one MPI, with one device, for every node of the job."

@@ -1,83 +1,22 @@
 """One decorator declares a rule; the audit, `mpiaudit rules` and the docs all come from it."""
 
 import inspect
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from auditor.inventory.facts import Install, SizeReference
-from auditor.rules.libraries import GLIBC
-from auditor.rules.limits import policy_of
-from auditor.rules.loader import Loader, search_entries
-from auditor.rules.profiles import Profile, choose_profile
-from auditor.rules.remedies.records import Remedies
-from auditor.spec.policy import Policy, ProfileName, RuleWithLimit
-from auditor.spec.rule_ids import RuleId
-from auditor.spec.toolchain import Toolchain
-from auditor.spec.variant import Variant
-from auditor.units import count
+from auditor.core.model.flags import Log
+from auditor.core.model.install import File
+from auditor.core.model.remedies import Remedies
+from auditor.core.model.symbols import DynamicSymbols
+from auditor.core.names import RuleId, Severity
+from auditor.core.units import count
+from auditor.rules.context import Case
 
-Severity = Literal["error", "warning", "note"]
-
-
-@dataclass(frozen=True)
-class Case:
-    """Everything that a rule may look at."""
-
-    install: Install
-    variant: Variant | None = None
-    build_dir: str | None = None
-    toolchain: Toolchain | None = None
-    remedies: Remedies | None = None
-    asked_profile: ProfileName | None = None
-    unknown_options: tuple[str, ...] = ()
-    """Those that no configure script of the build knew."""
-    baseline: Install | None = None
-    reference: SizeReference | None = None
-    is_built_here: bool = False
-    """mpiaudit built it, so its commands are on record."""
-    peers: Mapping[str, Install] = field(default_factory=dict)
-    """By label: the installs that are to run in one job with this one."""
-
-    @property
-    def policy(self) -> Policy:
-        return policy_of(self.variant)
-
-    @cached_property
-    def profile(self) -> Profile:
-        return choose_profile(self.install, self.policy, self.asked_profile)
-
-    @cached_property
-    def loader(self) -> Loader:
-        return Loader(self.install, self.policy.library_path or ())
-
-    @cached_property
-    def wanted_from(self) -> dict[str, set[str]]:
-        """By run path: what its files need and the install lacks. LDFLAGS gives it to them all."""
-        wanted = defaultdict[str, set[str]](set)
-        for file in (file for file in self.install.files if file.search_paths):
-            lacking = {name for name in self.loader.closure(file)[1] if not GLIBC.fullmatch(name)}
-            for entry in search_entries(file):
-                wanted[entry] |= lacking
-        return wanted
-
-    @cached_property
-    def prefix_in_root(self) -> str:
-        """What the paths of the prefix's files start with, as in a tarball or a DESTDIR tree."""
-        inside = self.install.mapping.inside(self.install.location.prefix, "")
-        start = f"{inside}/" if inside not in (None, ".") else self.install.mapping.top
-        return start if any(f.path.startswith(start) for f in self.install.files) else ""
-
-    def is_mpich(self, path: str) -> bool:
-        """Whether MPICH's configure options, and so a variant's keys, shape this file."""
-        implementation = self.install.identity.implementation
-        is_named_so = path.rpartition("/")[2].startswith(("libmpi", "mpi", "libyaksa"))
-        return implementation == "mpich" or (implementation is None and is_named_so)
-
-    def limit(self, rule_id: RuleWithLimit, default: int) -> int:
-        return (self.policy.limits or {}).get(rule_id, default)
+Scope = Literal["install", "waivers", "probes", "evidence"]
+"""What a rule is given. For an install that is a Case."""
+AskedBy = Callable[[Any], str | None]
+"""Given what the rule is given: the key or option with which the user asked for the check."""
 
 
 @dataclass(frozen=True)
@@ -132,11 +71,7 @@ def judged_in_part(unjudged: int, files: int, reason: str) -> None:
         raise PassedInPartError(f"in {count(unjudged, 'file')}, {reason}")
 
 
-Scope = Literal["install", "waivers", "probes", "evidence"]
-"""What a rule is given. For an install that is a Case."""
 Check = Callable[[Any], Iterator[Fault]]
-AskedBy = Callable[[Any], str | None]
-"""Given what the rule is given: the key or option with which the user asked for the check."""
 _Declared = TypeVar("_Declared", bound=Check)
 
 
@@ -206,3 +141,50 @@ def rule(
         return check
 
     return register
+
+
+def linked_files(case: Case) -> list[File]:
+    return some(case, [file for file in case.install.files if file.is_linked], "linked file")
+
+
+def code_files(case: Case) -> list[File]:
+    return some(case, [file for file in case.install.files if file.holds_code], "compiled code")
+
+
+def dynamic_files(case: Case) -> list[tuple[File, DynamicSymbols]]:
+    files = linked_files(case)
+    if found := [(file, file.dynamic_symbols) for file in files if file.dynamic_symbols]:
+        return found
+    if any(file.needed or file.kind == "shared-library" for file in files):
+        raise UnknownError("no file has section headers, which lead to its symbols")
+    raise NotApplicableError("everything is linked statically")
+
+
+def wrapper_files(case: Case) -> list[File]:
+    files = some(case, [f for f in case.install.files if f.wrapper], "wrapper, .pc or .la file")
+    if not any(file.wrapper_flags or file.wrapper != "wrapper" for file in files):
+        raise UnknownError(f"the command that {files[0].name} runs could not be told")
+    return files
+
+
+def build_logs(case: Case) -> list[Log]:
+    if not case.install.logs:
+        raise NotApplicableError("there is no build log")
+    return case.install.logs
+
+
+def plan_for(case: Case, file: File) -> Remedies | None:
+    """The plan, if it shrinks this file too: a twin or a second build of the library's code."""
+    plan = case.remedies
+    if not plan or not (plan.library_steps or plan.further):
+        return None
+    is_alike = file.is_core_library and bool(file.yaksa_levels or file.gpu)
+    return plan if file.path == plan.path or is_alike else None
+
+
+def some(case: Case, files: list[File], what: str) -> list[File]:
+    if files:
+        return files
+    if any(file.error for file in case.install.files):
+        raise UnknownError(f"no {what} could be read")
+    raise NotApplicableError(f"the install has no {what}")

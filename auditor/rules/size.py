@@ -2,24 +2,25 @@
 
 from collections.abc import Collection, Iterator
 
-from auditor.inventory.facts import File
-from auditor.rules.coverage import working_code
-from auditor.rules.limits import Limits
+from auditor.core.model.install import File, install_bytes, working_code
+from auditor.core.names import Severity
+from auditor.core.units import count, format_size
+from auditor.rules.analysis.size import Limits, copies, static_twins, waste, with_debug_info
+from auditor.rules.context import Case
 from auditor.rules.registry import (
-    Case,
     Fault,
     NotApplicableError,
-    Severity,
     UnknownError,
+    code_files,
+    linked_files,
+    plan_for,
     policy_key,
     rule,
+    some,
 )
-from auditor.rules.remedies.cause import largest_section
+from auditor.rules.remedies.plan import largest_section
 from auditor.rules.remedies.sizes import compiled_archs, shows_host_code
-from auditor.rules.selection import code_files, linked_files, plan_for, some
-from auditor.rules.surplus import install_bytes, static_twins, waste
 from auditor.spec.problems import closest
-from auditor.units import count, format_size
 
 _DOMINANT_BYTES = 30_000_000
 _NEAR_THE_LIMIT = 3 << 29
@@ -30,6 +31,8 @@ _OUTSIDE_COPIES = {
     "ucx": "Link a UCX that is built apart (--with-ucx=PREFIX).",
     "romio": "If nobody uses MPI-IO, leave it out (mpich.romio: false, or --disable-romio).",
 }
+# Below this, a copy is a manual page or a header that two packages share.
+_LEAST_COPY = 100_000
 
 
 def _or_raise(key: str) -> str:
@@ -207,3 +210,51 @@ def near_2gib_limit(case: Case) -> Iterator[Fault]:
             if file.gpu_bytes < span / 10:
                 plan, remedy = None, "Allocate its large static arrays at run time."
             yield Fault(file.path, "loaded span", message, remedy, None, bool(plan), bytes=span)
+
+
+@rule(
+    "static-archive",
+    "note",
+    remedy="Build no static libraries, or ship the archives in a package of their own.",
+    for_mpich="MPICH's option is --disable-static (mpich.static: false).",
+)
+def static_archive(case: Case) -> Iterator[Fault]:
+    """A static archive repeats a shared library.
+
+    It is larger than its shared twin, holds every GPU kernel again, and doubles the build's time.
+    Only those who link statically use it.
+    """
+    for file in static_twins(case.install):
+        if file.bytes > case.limit("static-archive", 0):
+            message = f"Takes {format_size(file.bytes)} beside the shared library of the same name."
+            yield Fault(file.path, "archive", message, bytes=file.bytes)
+
+
+@rule(
+    "debug-info",
+    "note",
+    remedy="Compile without -g, or move it to a debug package (objcopy --only-keep-debug).",
+)
+def debug_info(case: Case) -> Iterator[Fault]:
+    """A file carries debug information.
+
+    It is never loaded, but is stored and shipped with every copy. A detached debug file, a
+    duplicate and a static twin are not reported again.
+    """
+    for file in sorted(with_debug_info(case.install), key=lambda file: -file.debug_bytes):
+        if file.kind != "debug" and file.debug_bytes > case.limit("debug-info", 0):
+            message = f"Has {format_size(file.debug_bytes)} of debug information."
+            yield Fault(file.path, "debug information", message, bytes=file.debug_bytes)
+
+
+@rule("duplicate-file", "note", remedy="Keep one, and make the others links to it.")
+def duplicate_file(case: Case) -> Iterator[Fault]:
+    """A file is a copy of another.
+
+    Wheels and `cp -L` turn a library's links into copies. Hard links are not copies. Files that
+    hold no code are reported from 100 kB.
+    """
+    for file, original in copies(case.install):
+        if file.bytes >= case.limit("duplicate-file", 0 if file.holds_code else _LEAST_COPY):
+            message = f"Is a copy of {original.path}, and takes {format_size(file.bytes)}."
+            yield Fault(file.path, original.path, message, bytes=file.bytes)

@@ -4,21 +4,21 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from auditor.formats.dynamic import DynamicSymbols, Version
-from auditor.inventory.facts import File
-from auditor.inventory.linking import glibc_release
-from auditor.rules import libraries
+from auditor.core.model.install import File
+from auditor.core.model.symbols import DynamicSymbols, Version, glibc_release
+from auditor.core.units import count, release
+from auditor.rules.analysis.paths import is_known_plugin, is_runtime, runtime_defines
+from auditor.rules.context import Case
 from auditor.rules.registry import (
-    Case,
     Fault,
     NotApplicableError,
     UnknownError,
+    dynamic_files,
     judged_in_part,
+    linked_files,
     policy_key,
     rule,
 )
-from auditor.rules.selection import dynamic_files, linked_files
-from auditor.units import count, release
 
 _MOST_NAMED = 20
 # Python, a sanitizer's runtime or a debugger defines these in the program.
@@ -66,7 +66,7 @@ def symbol_undefined(case: Case) -> Iterator[Fault]:
     in_part, is_supplied = 0, _supplied_by_users(case)
     for file, symbols in files:
         held, outside = case.loader.closure(file)
-        is_whole = all(map(libraries.is_runtime, outside)) and all(f.dynamic_symbols for f in held)
+        is_whole = all(map(is_runtime, outside)) and all(f.dynamic_symbols for f in held)
         in_part += not is_whole
         missing = sorted(
             _undefined(case, symbols, held, outside if is_whole else None, is_supplied)
@@ -97,7 +97,7 @@ def _undefined(
                 yield f"{_shown(name)}@{version.name}"
         elif runtimes is not None and not (
             any(name in offer.exports for offer in offers)
-            or any(libraries.runtime_defines(each, name) for each in runtimes)
+            or any(runtime_defines(each, name) for each in runtimes)
             or _FROM_THE_PROGRAM.match(name)
             or is_supplied(file, name)
         ):
@@ -162,7 +162,7 @@ def leaked_symbols(case: Case) -> Iterator[Fault]:
     plugins of MPI and its dependencies.
     """
     for file, symbols in dynamic_files(case):
-        if file.kind != "shared-library" or libraries.is_known_plugin(file):
+        if file.kind != "shared-library" or is_known_plugin(file):
             continue
         for subject, (pattern, owner) in _EMBEDDED.items():
             if re.search(owner, file.name, re.IGNORECASE):

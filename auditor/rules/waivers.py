@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 
-from auditor.inventory.pairing import unversioned
+from auditor.core.model.findings import Waiver
+from auditor.rules.analysis.compare import unversioned
 from auditor.rules.registry import Fault, NotApplicableError, rule
-from auditor.spec.waivers import Waiver
 
-WAIVER_RULES = ("waiver-expired", "waiver-unused")
 _FOLDER_OF_A_VERSION = re.compile(r"(?<=/)v?\d+(\.\d+)+((a|b|rc)\d+)?(?=[/-]|$)")
 _PATH_IN_A_FLAG = re.compile(r"[^\s=:,]*(/|\.so\b)[^\s=:,]*")
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from auditor.files import file_digest
+from auditor.core.files import file_digest
+from auditor.core.units import release
 from auditor.spec.catalogue import catalogue
 from auditor.spec.conflicts import Conflict
 from auditor.spec.problems import suggest
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Source, Variant
-from auditor.units import release
 
 _OLDEST_MPICH, _NEWEST_MPICH = (4, 0), (5, 0)
 _RELATIVE_PATHS = "A relative path starts from the file that names it."

@@ -1,6 +1,6 @@
 """Pinned sources, by project and version."""
 
-from auditor import resources
+from auditor.core import resources
 from auditor.spec.fields import Section, Sha256
 from auditor.spec.layers import read_file
 from auditor.spec.validation import validate

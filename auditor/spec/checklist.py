@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
-from auditor import resources
+from auditor.core import resources
+from auditor.core.model.fields import Name
+from auditor.core.names import RuleId
 from auditor.spec import shipped
-from auditor.spec.fields import Name, Paths, Percent, Section, Text, listed, split_names
+from auditor.spec.fields import Paths, Percent, Section, Text, listed, split_names
 from auditor.spec.layers import Layer, read_file
 from auditor.spec.policy import Budgets
 from auditor.spec.problems import SpecError, suggest
-from auditor.spec.rule_ids import RuleId
 from auditor.spec.validation import validate
 
 ProbeName = Literal[

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from auditor.core.units import release
 from auditor.spec import gpus
 from auditor.spec.gpus import VENDOR_NAMES
 from auditor.spec.problems import suggest
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Variant
-from auditor.units import release
 
 _NETMODS = {"ch4": ["ucx", "ofi"], "ch3": ["tcp", "ofi", "sock"]}
 _RESERVED_FOLDERS = ["bin", "build", "dev", "etc", "lib", "lib64", "proc", "sbin", "sys"]

@@ -5,17 +5,11 @@ import shlex
 from datetime import date, datetime
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from auditor.credentials import masked
-from auditor.units import parse_duration, parse_percent, parse_size
+from auditor.core.credentials import masked
+from auditor.core.model.fields import matching
+from auditor.core.units import parse_duration, parse_percent, parse_size
 
 RELEASE = r"\d+(\.\d+){0,3}((a|b|rc)\d+)?"
 
@@ -30,15 +24,6 @@ class Section(BaseModel):
         if isinstance(value, dict):
             return {k: v for k, v in value.items() if v is not None or k not in cls.model_fields}
         return {} if value == "" else value
-
-
-def matching(pattern: str, expected: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text, re.ASCII):
-            raise ValueError(f"{text!r} is not {expected}")
-        return text
-
-    return AfterValidator(check)
 
 
 def _from_text(convert: Any, accepted: Any) -> BeforeValidator:
@@ -88,9 +73,6 @@ def split_names(text: str) -> list[str]:
     return re.findall(r"[^\s,]+", text)
 
 
-Name = Annotated[
-    str, matching(r"\w[\w.+-]{0,99}", "a name; use letters, digits and . _ + - (no spaces)")
-]
 Version = Annotated[
     str,
     _from_text(str.strip, str | float),

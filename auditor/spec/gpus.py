@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from auditor.units import release
+from auditor.core.units import release
 
 Backend = Literal["none", "cuda", "rocm"]
 VENDOR_NAMES = {"cuda": "CUDA", "rocm": "ROCm"}

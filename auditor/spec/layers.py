@@ -12,9 +12,9 @@ from typing import Any
 
 import yaml
 
-from auditor.credentials import MASK, masked
-from auditor.spec.problems import Key, Place, Problem, SpecError
-from auditor.units import format_size
+from auditor.core.credentials import MASK, masked
+from auditor.core.units import Key, format_size
+from auditor.spec.problems import Place, Problem, SpecError
 
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"

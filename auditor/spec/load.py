@@ -6,14 +6,15 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-from auditor import resources
-from auditor.errors import UsageError
+from auditor.core import resources
+from auditor.core.errors import UsageError
+from auditor.core.units import Key, dotted
 from auditor.spec import shipped
 from auditor.spec.availability import unavailable
 from auditor.spec.conflicts import Conflict, conflicts
 from auditor.spec.layers import Layer, read_assignment
 from auditor.spec.overlay import overlay
-from auditor.spec.problems import Key, Kind, Place, Problem, SpecError, dotted
+from auditor.spec.problems import Kind, Place, Problem, SpecError
 from auditor.spec.toolchain import Toolchain, load_toolchain
 from auditor.spec.validation import salvage
 from auditor.spec.variant import Variant

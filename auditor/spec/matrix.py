@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from auditor.spec.fields import Duration, Name, Paths, Section, Size, matching
-from auditor.units import LEAST_MEMORY
+from auditor.core.model.fields import Name, matching
+from auditor.core.units import LEAST_MEMORY
+from auditor.spec.fields import Duration, Paths, Section, Size
 
 # PSI/J quotes other text twice in its scripts, and the scheduler then sees the quotes.
 _Plain = Annotated[str, matching(r"[\w@%+=:,./-]+", "plain; use letters, digits and _@%+=:,./-")]

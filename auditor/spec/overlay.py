@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Collection
 
+from auditor.core.units import Key
 from auditor.spec.layers import Layer
-from auditor.spec.problems import Key
 
 _PROJECTS = ("mpich", "ucx")
 _DEVICE, _NETMOD = ("mpich", "device"), ("mpich", "netmod")

@@ -4,14 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
+from auditor.core.names import Level, ProfileName, RuleId
 from auditor.spec.cpus import known_cpu
 from auditor.spec.fields import Flags, Folders, Names, Percent, Section, Size, Version
-from auditor.spec.rule_ids import RuleId
 
 Component = Literal[
     "yaksa", "fortran", "romio", "hwloc", "json-c", "libfabric", "ucx", "openmpi", "mpich"
 ]
-ProfileName = Literal["generic", "spack", "conda", "wheel", "debian", "rpm"]
 RuleWithLimit = Literal[
     "address-table",
     "debug-info",
@@ -23,7 +22,6 @@ RuleWithLimit = Literal[
     "size-regression",
     "static-archive",
 ]
-Level = Literal["error", "warning", "note", "off"]
 
 
 def _leaves_unread_files_seen(levels: dict[RuleId, Level]) -> dict[RuleId, Level]:

@@ -6,10 +6,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal
 
-from auditor.credentials import masked
-from auditor.errors import UsageError
+from auditor.core.credentials import masked
+from auditor.core.errors import UsageError
+from auditor.core.units import Key, dotted
 
-Key = tuple[str | int, ...]
 Kind = Literal["mistake", "conflict", "unavailable"]
 """Wrong in itself, wrong together with another key, or not to be had on this machine."""
 
@@ -45,10 +45,6 @@ class SpecError(UsageError):
             dict.fromkeys(problems), key=lambda each: (each.place.source, each.place.line or 0)
         )
         super().__init__("\n".join(map(str, self.problems)))
-
-
-def dotted(key: Key) -> str:
-    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key)[1:]
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from auditor import resources
-from auditor.errors import UsageError
+from auditor.core import resources
+from auditor.core.errors import UsageError
 from auditor.spec.layers import Layer, read_file
 from auditor.spec.problems import suggest
 

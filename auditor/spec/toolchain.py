@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 from typing import Annotated, Literal
 
-from auditor import resources
+from auditor.core import resources
+from auditor.core.model.fields import Name, matching
 from auditor.spec import shipped
-from auditor.spec.fields import ContainerPath, Name, Names, Section, Version, matching
+from auditor.spec.fields import ContainerPath, Names, Section, Version
 from auditor.spec.layers import Layer
 from auditor.spec.problems import Place
 from auditor.spec.validation import validate

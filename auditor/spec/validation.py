@@ -8,8 +8,9 @@ from typing import Generic, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from auditor.core.units import Key, dotted
 from auditor.spec.layers import Layer
-from auditor.spec.problems import Key, SpecError, closest, dotted, suggest
+from auditor.spec.problems import SpecError, closest, suggest
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
-from auditor.credentials import VARIABLE, split_credentials
+from auditor.core.credentials import VARIABLE, split_credentials, variable_prefix
+from auditor.core.model.fields import Name
 from auditor.spec.fields import (
     ContainerPath,
     LocalPath,
-    Name,
     Names,
     Paths,
     Section,
@@ -20,8 +20,7 @@ from auditor.spec.fields import (
     Words,
 )
 from auditor.spec.gpus import Backend, backend_of
-from auditor.spec.policy import Component as Component
-from auditor.spec.policy import Policy as Policy
+from auditor.spec.policy import Policy
 
 _URL = re.compile(r"https?://([!-.0-~]*@)?[\w.-]+(:\d+)?(/[!-~]*)?", re.ASCII)
 _CREDENTIAL_VARIABLE = re.compile(r"MPIAUDIT_(MPICH|UCX)_\w+")
@@ -84,10 +83,6 @@ class Source(Section):
         if self.url and not self.sha256:
             raise ValueError("a download needs a checksum; write {url: ..., sha256: ...}")
         return self
-
-
-def variable_prefix(project: str) -> str:
-    return f"MPIAUDIT_{project.upper()}"
 
 
 def _source_of(project: str) -> AfterValidator:

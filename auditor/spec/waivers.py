@@ -1,15 +1,15 @@
 """A waiver file: findings that someone has accepted, for a reason and for a time."""
 
-from datetime import date
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from auditor.core.model.findings import Waiver
+from auditor.core.names import RuleId
 from auditor.spec.fields import Day, Names, Section, Size, Text, Texts
 from auditor.spec.layers import read_file
-from auditor.spec.rule_ids import RuleId
 from auditor.spec.validation import validate
 
 MOST_PAIRS = 10_000
@@ -76,23 +76,6 @@ class Entry(Section):
 class WaiverFile(Section):
     schema_version: Literal["1"] = Field("1", alias="schema")
     waivers: Annotated[list[Entry], BeforeValidator(lambda entries: entries or [])]
-
-
-class Waiver(BaseModel, frozen=True):
-    """For one path and subject, as a saved audit holds it."""
-
-    rule: str
-    path: str
-    subject: str
-    reason: str
-    owner: str
-    expires: date
-    max_size: int | None = None
-    severity: Literal["error", "warning", "note"] = "error"
-    variants: tuple[str, ...] = ()
-    value: str | None = None
-    file: str
-    line: int | None = None
 
 
 def load_waivers(*paths: Path) -> list[Waiver]:

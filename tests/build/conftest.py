@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from auditor import resources
+from auditor.core import resources
 from tests.support.faults import commands
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from auditor.build.cache import cached
-from auditor.build.log import BuildLog, PhaseError
-from auditor.build.progress import Progress
+from auditor.build.log import BuildLog, PhaseError, Progress
 
 
 @pytest.fixture(autouse=True)

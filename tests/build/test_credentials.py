@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from auditor import load_audit, render
-from auditor.credentials import masked
+from auditor.core.credentials import masked
 
 TOKEN = "Xk29fQ7pLm41zzT0"
 BASIC = "Basic " + b64encode(f"me:{TOKEN}".encode()).decode()
@@ -113,7 +113,7 @@ def test_a_private_mirror_reaches_a_matrixs_workers_and_no_file(
     mirror = f"--source-mirror=http://{server.host}/{TOKEN}"
     # So that the night's own files are still there to look at.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("auditor.matrix.desk.Desk.clear", lambda _: None)
+        patch.setattr("auditor.workflows.matrix.spool.Desk.clear", lambda _: None)
         night = mpiaudit("matrix", "m.yaml", "--out=out", mirror)
     assert list(tmp_path.glob("out/m/work/*/a.request"))
     assert (night.code, holders(tmp_path, night, mpiaudit("doctor", mirror))) == (0, [])

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from auditor.build.engines.docker import endpoints, images
-from auditor.build.log import BuildLog
-from auditor.build.obstacle import Obstacle
-from auditor.build.progress import Progress
+from auditor.build.engines.docker import images
+from auditor.build.engines.docker.client import of_docker
+from auditor.build.host import Obstacle
+from auditor.build.log import BuildLog, Progress
 
 
 def test_the_docker_package_is_left_alone_when_another_engine_builds(variant, tmp_path):
@@ -40,15 +40,15 @@ def context(write, tmp_path, monkeypatch):
 
 def test_the_current_context_is_followed(context):
     context('{"Name": "far", "Metadata": {}, "Endpoints": {"docker": {"Host": "unix:///far"}}}')
-    assert endpoints.of_docker().address == "unix:///far"
+    assert of_docker().address == "unix:///far"
 
 
 def test_a_context_that_is_absent_or_damaged_does_not_lead_to_the_default_daemon(context):
     with pytest.raises(Obstacle, match="there is no context 'far'"):
-        endpoints.of_docker()
+        of_docker()
     context("{")
     with pytest.raises(Obstacle, match="corrupted meta file"):
-        endpoints.of_docker()
+        of_docker()
 
 
 @pytest.mark.parametrize("event", [{"errorDetail": {"message": "denied"}}, {"error": "denied"}])

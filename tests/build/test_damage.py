@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 from auditor.build.engines.bwrap import Bubblewrap
-from auditor.build.log import BuildLog, PhaseError
-from auditor.build.progress import Progress
+from auditor.build.log import BuildLog, PhaseError, Progress
 from auditor.spec.toolchain import load_toolchain
 from tests.support.faults import DEATHS, Gate, ending_as
 from tests.support.workplace import until
@@ -73,7 +72,7 @@ def bootstrap(write, tmp_path, monkeypatch):
     write("program", "root/etc/gcc")
     monkeypatch.setenv("MPIAUDIT_CACHE", str(tmp_path / "own"))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
-    monkeypatch.setattr("auditor.build.debian.check_subordinate_ids", lambda: None)
+    monkeypatch.setattr("auditor.build.toolchains.apt.check_subordinate_ids", lambda: None)
 
     def then(line):
         packs = f'for target; do :; done; tar -cf "$target" -C {tmp_path}/root .'

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from auditor.build.engines.definitions import install_script
 from auditor.build.mirrors import NO_MIRRORS, read_mirrors
+from auditor.build.toolchains.containerfile import install_script
 from auditor.spec.toolchain import load_toolchain
 
 MAIN, ARCHIVE = "http://mirror.example.org/debian", "http://mirror.example.org/archive"

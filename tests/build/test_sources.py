@@ -1,7 +1,7 @@
 import pytest
 
 from auditor.build.sources import Input, check_outside_sources
-from auditor.errors import UsageError
+from auditor.core.errors import UsageError
 
 FROM_CATALOGUE = ("--set", "mpich.source=null", "--set", "mpich.version=4.1.1")
 

@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from auditor.build.engines import root
-from auditor.build.engines.definitions import containerfile
 from auditor.build.mirrors import NO_MIRRORS
+from auditor.build.toolchains import rootfs
+from auditor.build.toolchains.containerfile import containerfile
 from auditor.spec.toolchain import load_toolchain
 
 ODD = "-a \"b\" 'c' $(touch ran) `touch ran`; d:e,f\\tg\ntouch ran #"
@@ -120,4 +120,4 @@ def test_every_package_reaches_apt_whole(write, tmp_path):
 
 def test_a_suite_cannot_lead_out_of_the_cache(write):
     kit = write("extends: cpu\nbootstrap: {suite: /a/../b}")
-    assert root.key(load_toolchain(str(kit))).startswith("_a_.._b-")
+    assert rootfs.key(load_toolchain(str(kit))).startswith("_a_.._b-")

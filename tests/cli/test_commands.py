@@ -7,8 +7,8 @@ import jsonschema
 import pytest
 import yaml
 
-from auditor import resources
-from auditor.document import Audit
+from auditor.core import resources
+from auditor.core.model.audit import Audit
 from auditor.rules.registry import RULES, rules_about
 from auditor.spec import shipped
 from tests.support.binaries import cuda_code, library, run

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from auditor.files import write_text
+from auditor.core.files import write_text
 from auditor.spec.waivers import load_waivers
 from tests.support.binaries import library
 from tests.support.results import imb

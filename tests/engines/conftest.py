@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from auditor.build.engines.bwrap import Bubblewrap
-from auditor.build.log import BuildLog
-from auditor.build.progress import Progress
+from auditor.build.log import BuildLog, Progress
 from auditor.build.steps import Command
 from auditor.spec.toolchain import load_toolchain
 from tests.support import engines, images

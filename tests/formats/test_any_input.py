@@ -6,19 +6,20 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from auditor.formats import commands, dwarf, fatbin, llvm_offloading, offload, wrappers
-from auditor.formats.kernels import code_by_kernel
-from auditor.formats.packages.kinds import container_of
+from auditor.formats import commands, dwarf, wrappers
+from auditor.formats.gpu import fatbin, offload_binary, offload_bundle
+from auditor.formats.gpu.kernels import code_by_kernel
+from auditor.formats.packages.reader import container_of
 from auditor.inventory import scan
-from auditor.inventory.log_reader import read_log
+from auditor.inventory.logs import read_log
 from auditor.inventory.unpack import unpack
-from auditor.matrix.cells import load_matrix
-from auditor.runtime.evidence import gather
+from auditor.pipeline.evidence import gather
 from auditor.spec.checklist import load_checklist
 from auditor.spec.load import load_variant
 from auditor.spec.spack.syntax import parse_specs
 from auditor.spec.spack.to_variant import from_spack
 from auditor.spec.waivers import load_waivers
+from auditor.workflows.matrix.cells import load_matrix
 from fuzz.edits import HOWS, TOKENS, Edit, edited
 from fuzz.parsers import PARSERS, _holding
 from fuzz.seeds import BETWEEN_SECTIONS, DWARF_SECTIONS
@@ -72,8 +73,8 @@ FINDS = {
     **dict.fromkeys(("elf-linked", "elf-object", "ar"), binary),
     "dwarf": producers,
     "fatbin": images(fatbin),
-    "bundle": images(offload),
-    "offloading": images(llvm_offloading),
+    "bundle": images(offload_bundle),
+    "offloading": images(offload_binary),
     "kernels": lambda path: code_by_kernel(path.read_bytes()),
     **dict.fromkeys(("rpm", "packages"), package),
     **dict.fromkeys(("shell", "pkg-config", "libtool", "open-mpi"), wrapper_flags),

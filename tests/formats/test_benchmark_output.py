@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from auditor.errors import UsageError
+from auditor.core.errors import UsageError
 from auditor.formats.results.reader import tables_in
 from tests.support.results import FINISHED, imb, osu, recorded
 

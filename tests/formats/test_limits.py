@@ -7,7 +7,7 @@ import struct
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from auditor.errors import UsageError
+from auditor.core.errors import UsageError
 from auditor.formats import dwarf, region, wrappers
 from auditor.formats.results import reader
 from auditor.inventory import logs, scan

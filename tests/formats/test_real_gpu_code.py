@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from auditor.formats import elf
-from auditor.formats.kernels import code_by_kernel
+from auditor.formats.gpu.kernels import code_by_kernel
 from auditor.inventory.gpu_containers import containers_in
 from auditor.inventory.scan import opened
 from tests.support.audits import audit

@@ -1,6 +1,6 @@
 import pytest
 
-from auditor import pipeline
+from auditor.pipeline.audit import audit_install
 from tests.support.audits import audit
 from tests.support.binaries import (
     bundle,
@@ -127,13 +127,13 @@ def test_a_stripped_library_borrows_from_its_archive(objects, tmp_path):
 
     (devel / "lib").mkdir(parents=True)
     run("ar", "rc", devel / "lib/libmpi.a", *objects)
-    _, helped = pipeline.audit([runtime, devel]).files
+    _, helped = audit_install([runtime, devel]).files
     assert named(helped) == {"yaksa": 4050, "mpich": 300}
     assert (helped.attribution.source, helped.attribution.path) == ("archive", "lib/libmpi.a")
 
     larger = compile_c(tmp_path / "big.o", "-c", source=data(yaksa_more=1 << 20))
     run("ar", "r", devel / "lib/libmpi.a", larger)
-    assert pipeline.audit([runtime, devel]).files[1].attribution.source == "exports"
+    assert audit_install([runtime, devel]).files[1].attribution.source == "exports"
 
 
 @pytest.mark.parametrize("build_id", ["sha1", "none"])

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from auditor import pipeline
-from auditor.errors import UsageError
+from auditor.core.errors import UsageError
+from auditor.pipeline.audit import audit_install
 from tests.support.audits import audit
 from tests.support.binaries import library, mpich_record
 
@@ -54,8 +54,8 @@ def test_several_paths_are_one_install(tmp_path):
     roots = [tmp_path / "runtime", tmp_path / "devel"]
     library(roots[0] / "lib/libmpi.so.12")
     library(roots[1] / "lib/libmpifort.so.12")
-    paths = [file.path for file in pipeline.audit(roots).files]
+    paths = [file.path for file in audit_install(roots).files]
     assert paths == ["lib/libmpi.so.12", "lib/libmpifort.so.12"]
     library(roots[1] / "lib/libmpi.so.12", "-g")
     with pytest.raises(UsageError, match="would be one file"):
-        pipeline.audit(roots)
+        audit_install(roots)

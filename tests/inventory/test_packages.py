@@ -12,9 +12,9 @@ from functools import partial
 
 import pytest
 
-from auditor import pipeline
+from auditor.core.files import scratch_folder
 from auditor.inventory import unpack
-from auditor.inventory.scratch import scratch_folder
+from auditor.pipeline.audit import audit_install
 from tests.support import packages
 from tests.support.audits import audit, findings, grave, subjects
 from tests.support.binaries import library, named_library, program, run
@@ -88,7 +88,7 @@ def test_a_library_and_its_dev_package(tmp_path, mpiaudit):
     (tmp_path / "dev/usr/lib/libmpi.so").symlink_to(libmpi.name)
     debs = [packages.deb(tmp_path / name, f"mpi-{name}") for name in ("dev", "lib")]
     assert subjects(audit(debs[0]), "dangling-symlink") == ["libmpi.so.12"]
-    result = pipeline.audit(debs)
+    result = audit_install(debs)
     assert result.findings == []
     assert [file.package for file in result.files] == ["mpi-dev.deb", "mpi-lib.deb"]
 
@@ -97,7 +97,7 @@ def test_tarballs_with_top_folders_of_their_own(tmp_path):
     libmpi = named_library(tmp_path / "a/root/lib/libmpi.so.12")
     program(tmp_path / "b/root/bin/mpivars", libmpi, "-Wl,-rpath,$ORIGIN/../lib")
     both = [packages.tarball(tmp_path / name / "root", top=f"mpi-{name}") for name in "ab"]
-    assert pipeline.audit(both).findings == []
+    assert audit_install(both).findings == []
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_unpacked_packages_form_one_install(record, content, helper, tmp_path, w
         library(tmp_path / name / f"lib/lib{name}.so")
         library(tmp_path / name / helper)
         write(content % name, f"{name}/{record}")
-    result = pipeline.audit([tmp_path / "a", tmp_path / "b"])
+    result = audit_install([tmp_path / "a", tmp_path / "b"])
     assert [package.name for package in result.packages] == ["a", "b"]
     assert [file.path for file in result.files] == ["lib/liba.so", "lib/libb.so"]
 
@@ -121,7 +121,7 @@ def test_a_conda_package_keeps_its_only_folder(tmp_path):
     library(tmp_path / "a/root/nvvm/lib64/libnvvm.so")
     library(tmp_path / "b/root/lib/libmpi.so")
     both = [packages.conda(tmp_path / name / "root", ".tar.bz2") for name in "ab"]
-    paths = [file.path for file in pipeline.audit(both).files]
+    paths = [file.path for file in audit_install(both).files]
     assert paths == ["lib/libmpi.so", "nvvm/lib64/libnvvm.so"]
 
 
@@ -141,7 +141,7 @@ def test_pip_writes_a_wheels_link_as_text(tmp_path):
 @pytest.mark.parametrize("content", ["", "<html>404</html>"])
 def test_a_download_that_failed_never_passes(content, root, write):
     library(root / "usr/lib/libmpi.so.12")
-    assert pipeline.audit([packages.deb(root), write(content, "dev.deb")]).verdict == "incomplete"
+    assert audit_install([packages.deb(root), write(content, "dev.deb")]).verdict == "incomplete"
 
 
 def test_a_link_into_another_packages_folder(root):

@@ -12,13 +12,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from auditor import pipeline
 from auditor.build.cache import cache_folder
 from auditor.build.engines import choose_engine
 from auditor.build.engines.base import EngineOptions
-from auditor.build.log import BuildLog
-from auditor.build.progress import Progress
+from auditor.build.log import BuildLog, Progress
 from auditor.build.steps import Command
+from auditor.pipeline.audit import audit_install
 from auditor.spec.load import load_variant
 from auditor.spec.toolchain import load_toolchain
 from tests.support import engines
@@ -166,7 +165,7 @@ def test_nvccs_debug_code_and_ptx_are_recognised(built, inside, tmp_path):
     nvcc = "nvcc -c -gencode arch=compute_80,code=[sm_80,compute_80] k.cu"
     kernel = "template <class T> __global__ void twice(T *p) { *p *= 2; } auto k = twice<int>;"
     inside(f"echo '{kernel}' > k.cu; {nvcc} -G -o debug.o; {nvcc} -lineinfo -o lines.o")
-    result = pipeline.audit([tmp_path / "work"], kernels=True)
+    result = audit_install([tmp_path / "work"], kernels=True)
     assert [f.path for f in result.findings if f.rule == "gpu-debug-code"] == ["debug.o"]
     (lines,) = (file for file in result.files if file.path == "lines.o")
     assert [(family.name, family.bytes) for family in lines.kernels] == [("twice", lines.gpu_bytes)]

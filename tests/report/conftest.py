@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from auditor.report.site import update_site
+from auditor.workflows.matrix.site import update_site
 from tests.report import documents
 from tests.report.renderers import RENDERERS
 

@@ -5,18 +5,17 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
-from auditor.combined import with_installs
-from auditor.document import Audit, Check, Finding, Unaudited
-from auditor.forecast.document import Forecast, GroupForecast
-from auditor.formats.results.probe import Probe
-from auditor.inventory.facts import File, GpuCode, Link, Location, Package
-from auditor.judgement import gravest_first, verdict
-from auditor.release.changes import Change, Delta, Diff, FileChange, InputChange, Side
-from auditor.release.history import History
-from auditor.release.results import CellResult, Comparison, Measures, Night
-from auditor.runtime.document import Evidence, Measurement, Result
-from auditor.signoff.document import Build, Contents, Signoff, item
-from auditor.spec.waivers import Waiver
+from auditor.core.model.audit import Audit, Unaudited
+from auditor.core.model.diff import Change, Delta, Diff, FileChange, InputChange, Side
+from auditor.core.model.evidence import Evidence, Measurement, Probe, Result
+from auditor.core.model.findings import Check, Finding, Waiver, gravest_first, verdict
+from auditor.core.model.forecast import Forecast, GroupForecast
+from auditor.core.model.gpu import GpuCode
+from auditor.core.model.history import CellResult, Comparison, Measures, Night
+from auditor.core.model.install import File, Link, Location, Package
+from auditor.core.model.signoff import Build, Contents, Signoff, item
+from auditor.pipeline.store import with_installs
+from auditor.workflows.matrix.history import History
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 STAMP = {"tool_version": "1.0", "created": NOW}

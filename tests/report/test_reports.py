@@ -3,9 +3,9 @@ import shlex
 
 import pytest
 
-from auditor.report import edits
 from auditor.report.html import render_html
 from auditor.report.parts import parts
+from auditor.report.summary import as_options, for_a_variant
 from auditor.spec.load import load_variant
 from tests.report import documents
 from tests.report.renderers import RENDERERS
@@ -81,8 +81,8 @@ def test_a_files_parts_add_up(root):
 
 def test_the_options_and_the_lines_of_a_plan_make_the_same_variant(write):
     steps = documents.audit().remedies.steps
-    lines = write(f"extends: cuda11.2-bloated\n{edits.for_a_variant(steps[0])}\n")
-    options = shlex.split(edits.as_options(steps))
+    lines = write(f"extends: cuda11.2-bloated\n{for_a_variant(steps[0])}\n")
+    options = shlex.split(as_options(steps))
     gpu = load_variant(str(lines)).gpu
     assert (gpu.compress, gpu.archs) == (True, ["sm_80"])
     assert set(options[::2]) == {"--set"}

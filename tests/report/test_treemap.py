@@ -2,9 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from auditor.inventory.facts import File
-from auditor.report.contents import install_node
-from auditor.report.treemap import views
+from auditor.core.model.install import File
+from auditor.report.treemap import install_node, views
 from tests.report import documents
 
 PATHS = st.lists(st.sampled_from(["", "..", "a", "b", "c"]), min_size=1, max_size=6).map("/".join)

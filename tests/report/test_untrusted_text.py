@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from auditor.report import night
-from auditor.report.site import update_site
+from auditor.workflows.matrix.site import update_site
 from tests.report import documents
 from tests.report.renderers import RENDERERS, kinds_with, on_screen
 from tests.support import formats

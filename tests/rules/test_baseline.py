@@ -1,6 +1,6 @@
 import pytest
 
-from auditor.pipeline import against
+from auditor.pipeline.audit import with_baseline
 from tests.support.audits import audit, findings, status, subjects
 from tests.support.binaries import archive, library
 
@@ -13,7 +13,7 @@ def libmpi(path, *names, soname="libmpi.so.12", padding=1):
 
 @pytest.fixture
 def judged(tmp_path):
-    return lambda *settings: against(
+    return lambda *settings: with_baseline(
         audit(tmp_path / "new", *settings), audit(tmp_path / "old"), ""
     )
 

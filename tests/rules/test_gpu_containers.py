@@ -2,8 +2,8 @@
 
 import pytest
 
-from auditor.inventory.facts import GpuTarget
-from auditor.rules.coverage import serving
+from auditor.core.model.gpu import GpuTarget
+from auditor.rules.analysis.gpu import serving
 from tests.support.audits import audit, findings, grave, subjects
 from tests.support.binaries import (
     PTX,

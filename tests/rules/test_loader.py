@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from auditor import pipeline
+from auditor.pipeline.audit import audit_install
 from tests.support import packages
 from tests.support.audits import audit, findings, grave, subjects
 from tests.support.binaries import CALLER, library, mpich_record, named_library, program
@@ -130,10 +130,8 @@ def test_two_prefixes_reach_each_other(tmp_path):
     ucp = named_library(tmp_path / "ucx/lib64/libucp.so.0")
     named_library(tmp_path / "mpich/lib/libmpi.so.12", ucp, f"{RPATH}{ucp.parent}", source=CALLER)
     roots = [tmp_path / "mpich", tmp_path / "ucx"]
-    assert subjects(pipeline.audit(roots, prefix=str(roots[0])), RULE) == []
-    assert (
-        grave(pipeline.audit([ucp, roots[0] / "lib/libmpi.so.12"], prefix=str(roots[0]))) == set()
-    )
+    assert subjects(audit_install(roots, prefix=str(roots[0])), RULE) == []
+    assert grave(audit_install([ucp, roots[0] / "lib/libmpi.so.12"], prefix=str(roots[0]))) == set()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from auditor import pipeline
+from auditor.pipeline.audit import with_peers
 from tests.support.audits import audit, findings, status
 from tests.support.binaries import archive, constants, library, mpich_record, named_library
 
@@ -32,7 +32,7 @@ def on(result, **facts):
 
 
 def differences(ours, theirs):
-    found = findings(pipeline.beside(ours, {"peer": theirs}), RULE)
+    found = findings(with_peers(ours, {"peer": theirs}), RULE)
     return {each.subject.removesuffix(" of peer"): each.severity for each in found}
 
 
@@ -59,14 +59,14 @@ def test_mpich_against_others(mpich, open_mpi):
 )
 def test_open_mpi_may_convert(open_mpi, version, converts, severity, told):
     ours = open_mpi(version, converts=converts)
-    (finding,) = findings(pipeline.beside(ours, {"p": on(ours, byte_order="big")}), RULE)
+    (finding,) = findings(with_peers(ours, {"p": on(ours, byte_order="big")}), RULE)
     assert (finding.severity, told in finding.message) == (severity, True)
 
 
 def test_a_peer_that_tells_nothing_is_unknown(mpich, tmp_path):
     for name in ("libmpi.so.3", "libother.so"):
         peer = audit(library(tmp_path / name))
-        assert status(pipeline.beside(mpich(), {"peer": peer}), RULE) == "unknown"
+        assert status(with_peers(mpich(), {"peer": peer}), RULE) == "unknown"
 
 
 def test_a_static_library_is_a_peer_too(mpich, tmp_path):

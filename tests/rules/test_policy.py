@@ -2,10 +2,9 @@ from typing import get_args
 
 import pytest
 
+from auditor.core.names import ProfileName, RuleId
+from auditor.rules.analysis.profiles import table
 from auditor.rules.registry import RULES
-from auditor.rules.tables import table
-from auditor.spec.policy import ProfileName
-from auditor.spec.rule_ids import RuleId
 from tests.support import packages
 from tests.support.audits import audit, findings, grave, status, subjects
 from tests.support.binaries import CALLER, library, named_library

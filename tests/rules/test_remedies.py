@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from auditor.units import format_size
+from auditor.core.units import format_size
 from tests.support.audits import audit
 from tests.support.binaries import bundle, library
 from tests.support.yaksa import libmpi

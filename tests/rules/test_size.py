@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from auditor.inventory import components
-from auditor.spec.variant import Component
+from auditor.spec.policy import Component
 from tests.support.audits import audit, status
 from tests.support.binaries import compile_c, fatbin, fatbin_entry, library, run
 from tests.support.yaksa import libmpi

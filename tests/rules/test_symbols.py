@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from auditor import pipeline
+from auditor.pipeline.audit import audit_install
 from tests.support import packages
 from tests.support.audits import audit, findings, grave, status, subjects
 from tests.support.binaries import CALLER, compile_c, library, named_library, program
@@ -161,7 +161,7 @@ def test_one_packages_promise_does_not_bind_another(tmp_path):
         packages.wheel(tmp_path / "old", "manylinux2014_x86_64", "old"),
         packages.wheel(tmp_path / "new"),
     ]
-    result = pipeline.audit(wheels)
+    result = audit_install(wheels)
     assert [package.glibc for package in result.packages] == ["2.17", None]
     assert status(result, "glibc-too-new") == "passed"
 

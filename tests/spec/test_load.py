@@ -1,9 +1,10 @@
 import pytest
 
-from auditor import resources
+from auditor.core import resources
+from auditor.core.units import dotted
 from auditor.spec import shipped
 from auditor.spec.load import load_variant
-from auditor.spec.problems import SpecError, dotted
+from auditor.spec.problems import SpecError
 from auditor.spec.toolchain import load_toolchain
 
 CONTRACT_EXAMPLE = """\

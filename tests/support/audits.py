@@ -1,10 +1,10 @@
-from auditor import pipeline
+from auditor.pipeline.audit import audit_install
 from auditor.spec.load import load_variant
 
 
 def audit(path, *settings, **options):
     variant = load_variant(None, settings) if settings else None
-    return pipeline.audit([path], variant, **options)
+    return audit_install([path], variant, **options)
 
 
 def subjects(result, rule):

@@ -12,7 +12,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import auditor.run  # noqa: F401  Imported once here, and not in each fork.
+import auditor.workflows.run  # noqa: F401  Imported once here, and not in each fork.
 from auditor.cli.main import main
 from tests.support.outcome import Outcome
 from tests.support.workplace import sleeping, until

@@ -3,7 +3,7 @@ from functools import cache
 
 import jsonschema
 
-from auditor.schemas import schema_text
+from auditor.spec.schemas import schema_text
 
 _WRITES = {"build": "audit", "history": "matrix"}
 

@@ -6,7 +6,7 @@ from auditor.build.engines.apptainer import Apptainer
 from auditor.build.engines.base import DEFAULT_OPTIONS, Engine, EngineOptions
 from auditor.build.engines.bwrap import Bubblewrap
 from auditor.build.engines.docker.sockets import may_have_a_daemon
-from auditor.errors import BuildError
+from auditor.core.errors import BuildError
 from auditor.spec.toolchain import Toolchain
 
 _DAEMONS = ["docker", "podman"]

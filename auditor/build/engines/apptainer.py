@@ -12,16 +12,15 @@ from pathlib import Path
 
 from auditor.build import process
 from auditor.build.cache import CONTAINERS, cache_folder, cached, scratch_folder
-from auditor.build.engines import inspection, root
 from auditor.build.engines.base import Image, Origin, isolated
-from auditor.build.engines.definitions import apptainer_definition
-from auditor.build.engines.origin import ImageEngine, failed_pull
+from auditor.build.engines.image_engine import ImageEngine, failed_pull, inspected, load, save
+from auditor.build.host import Obstacle, allowing_user_namespaces
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.mirrors import NO_MIRRORS
-from auditor.build.namespaces import allowing_user_namespaces
-from auditor.build.obstacle import Obstacle
 from auditor.build.steps import HOSTS, Command
-from auditor.files import file_digest, value_digest
+from auditor.build.toolchains import rootfs
+from auditor.build.toolchains.containerfile import apptainer_definition
+from auditor.core.files import file_digest, value_digest
 from auditor.spec.toolchain import Toolchain
 
 _ISOLATION = shlex.split(
@@ -109,21 +108,21 @@ class Apptainer(ImageEngine):
 
     def holds(self, toolchain: Toolchain, origin: Origin) -> bool:
         if origin == "bootstrap":
-            return root.is_cached(toolchain)
+            return rootfs.is_cached(toolchain)
         return (cache_folder() / "toolchains" / _key(toolchain)).is_dir()
 
     def from_root(
         self, toolchain: Toolchain, log: BuildLog, refresh: bool
     ) -> AbstractContextManager[Image]:
-        return root.bootstrapped(toolchain, self.options.mirrors, log, refresh)
+        return rootfs.bootstrapped(toolchain, self.options.mirrors, log, refresh)
 
     @contextmanager
     def from_image(self, toolchain: Toolchain, log: BuildLog, refresh: bool) -> Iterator[Image]:
         def make(folder: Path) -> None:
-            inspection.save(self._prepare(toolchain, folder, log), folder)
+            save(self._prepare(toolchain, folder, log), folder)
 
         def is_whole(folder: Path) -> bool:
-            lies_elsewhere = inspection.load(folder).reference == str(toolchain.image_file)
+            lies_elsewhere = load(folder).reference == str(toolchain.image_file)
             return lies_elsewhere or (folder / _SIF).is_file()
 
         key, told = _key(toolchain), f"{toolchain.name}: {toolchain.image}, for Apptainer"
@@ -131,7 +130,7 @@ class Apptainer(ImageEngine):
             "toolchains", key, make, log, renew=refresh, description=told, is_valid=is_whole
         ) as folder:
             sif = folder / _SIF if (folder / _SIF).exists() else toolchain.image_file
-            yield replace(inspection.load(folder), reference=str(sif))
+            yield replace(load(folder), reference=str(sif))
 
     def _prepare(self, toolchain: Toolchain, folder: Path, log: BuildLog) -> Image:
         """A SIF file that has every package is used where it lies."""
@@ -165,7 +164,7 @@ class Apptainer(ImageEngine):
             for name, _, value in settings
             if name.isidentifier() and not (name in _SET_BY_IT or name.startswith(_ITS_VARIABLES))
         }
-        return inspection.inspected(self, str(sif), origin, environment, log)
+        return inspected(self, str(sif), origin, environment, log)
 
     @contextmanager
     def container(self, image: Image, folders: Mapping[str, Path]) -> Iterator[_Container]:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from auditor.build.host import Obstacle
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS, Mirrors
-from auditor.build.obstacle import Obstacle
 from auditor.build.process import OnLine, usable_cores
 from auditor.build.steps import Command
 from auditor.spec.toolchain import Toolchain

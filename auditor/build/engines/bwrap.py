@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from auditor.build import process
-from auditor.build.engines import root
 from auditor.build.engines.base import Engine, Image, isolated
+from auditor.build.host import Obstacle, allowing_user_namespaces, installing
 from auditor.build.log import BuildLog
-from auditor.build.namespaces import allowing_user_namespaces
-from auditor.build.obstacle import Obstacle, installing
 from auditor.build.steps import Command
+from auditor.build.toolchains import rootfs
 from auditor.spec.toolchain import Toolchain
 
 _PROGRAMS = {"bwrap": "bubblewrap", "mmdebstrap": "mmdebstrap"}
@@ -73,18 +72,18 @@ class Bubblewrap(Engine):
     def check_toolchain(self, toolchain: Toolchain) -> None:
         if self.options.toolchain_from == "image":
             raise Obstacle("it cannot start from an image")
-        root.check(toolchain)
+        rootfs.check(toolchain)
 
     def readiness(self, toolchain: Toolchain) -> str:
-        return root.readiness(toolchain)
+        return rootfs.readiness(toolchain)
 
     def describe(self, toolchain: Toolchain) -> str:
-        return root.command(toolchain, self.options.mirrors)
+        return rootfs.command(toolchain, self.options.mirrors)
 
     def image(
         self, toolchain: Toolchain, log: BuildLog, *, refresh: bool = False
     ) -> AbstractContextManager[Image]:
-        return root.bootstrapped(toolchain, self.options.mirrors, log, refresh)
+        return rootfs.bootstrapped(toolchain, self.options.mirrors, log, refresh)
 
     @contextmanager
     def container(self, image: Image, folders: Mapping[str, Path]) -> Iterator[Sandbox]:

@@ -1,9 +1,10 @@
-"""RPM payloads, streamed. rpmfile loses hard links, and reads neither large files nor RPM 6."""
+"""RPM packages, streamed. rpmfile loses hard links, and reads neither large files nor RPM 6."""
 
 import hashlib
 import io
 import json
 import stat
+import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,9 +12,16 @@ from typing import IO, NamedTuple
 
 from auditor.formats.compression import decompressed
 from auditor.formats.packages.entry import LONGEST_NAME, Entry, PackageError
-from auditor.formats.packages.rpm_header import Header
 from auditor.formats.region import Region
 
+_LEAD_BYTES, _MAGIC = 96, b"\x8e\xad\xe8\x01"
+# magic, number of tags, size of their values
+_INTRO = struct.Struct(">4s4xII")
+# tag, type, where its values start, how many there are
+_TAG = struct.Struct(">IIII")
+_MOST_TAGS, _LARGEST_STORE = 0xFFFF, 0x0FFFFFFF  # As in rpm itself.
+_MOST_VALUES = 1_000_000
+_NUMBERS = {3: "H", 4: "I", 5: "Q"}
 HEADER = "[rpm header]"
 """The made-up entry that holds the package's name and version, as JSON."""
 _TOLD = {"name": 1000, "version": 1001, "release": 1002}
@@ -25,6 +33,43 @@ _CPIO, _CPIO_HEADER = (b"070701", b"070702"), 110
 _BY_NUMBER = b"07070X"
 """From RPM 6, and before it with a file of 4 GB: a member has only its number in the header."""
 _LAST_NUMBER = 0xFFFFFFFF
+
+
+class Header:
+    """A signature of the same form comes first, and is padded to eight bytes."""
+
+    def __init__(self, file: Region) -> None:
+        _, signature = _parts(file, _LEAD_BYTES)
+        end = signature.start - file.start + signature.size
+        index, self._store = _parts(file, end + -end % 8)
+        self._tags = {tag: rest for tag, *rest in _TAG.iter_unpack(index.whole("the RPM header"))}
+        self._values = self._store.whole("the RPM header")
+        end = self._store.start - file.start + self._store.size
+        self.payload = file.part(end, file.size - end, "the payload")
+
+    def numbers(self, tag: int) -> tuple[int, ...]:
+        kind, offset, count = self._place(tag)
+        layout = struct.Struct(f">{count}{_NUMBERS.get(kind, 'B')}")
+        return self._store.unpack(layout, offset, "the RPM header")
+
+    def strings(self, tag: int) -> list[str]:
+        _, offset, count = self._place(tag)
+        values = self._values[offset:].split(b"\0", count)[:count]
+        return [each.decode(errors="backslashreplace") for each in values]
+
+    def _place(self, tag: int) -> list[int]:
+        place = self._tags.get(tag, [0, 0, 0])
+        if place[2] > _MOST_VALUES:
+            raise self._store.error(f"the RPM header lists over {_MOST_VALUES:,} values", 0)
+        return place
+
+
+def _parts(file: Region, offset: int) -> tuple[Region, Region]:
+    magic, tags, size = file.unpack(_INTRO, offset, "the RPM header")
+    if magic != _MAGIC or tags > _MOST_TAGS or size > _LARGEST_STORE:
+        raise file.error("the RPM header is damaged", offset)
+    index = file.part(offset + _INTRO.size, tags * _TAG.size, "the RPM header")
+    return index, file.part(offset + _INTRO.size + index.size, size, "the RPM header")
 
 
 class _Member(NamedTuple):

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from itertools import pairwise
 
+from auditor.core.model.tables import BYTES, Row, Table
 from auditor.formats.results.lines import (
     ELISION,
     LONGEST_MESSAGE,
@@ -18,7 +19,6 @@ from auditor.formats.results.lines import (
     number,
     unlabelled,
 )
-from auditor.formats.results.table import BYTES, Row, Table
 
 VALIDATION = "validation"
 OUTCOME = re.compile(r"pass(?:ed)?|fail(?:ed)?|skipped", re.IGNORECASE)

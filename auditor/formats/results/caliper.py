@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from auditor.core.model.tables import Row, Table, key_for
 from auditor.formats.results.lines import Line, number
-from auditor.formats.results.table import Row, Table, key_for
 
 _HEADINGS = ("Function", "Count (min)", "Count (max)", "Time (min)", "Time (max)", "Time (avg)")
 _COLUMNS = {key_for(heading): heading for heading in (*_HEADINGS, "Time %")}

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
+from auditor.core.model.tables import BYTES, Table, key_for
+from auditor.core.units import count
 from auditor.formats.results.body import Body, check_has_rows, check_sizes, decimals_in
 from auditor.formats.results.lines import Line, add_message, tells_of_death
-from auditor.formats.results.table import BYTES, Table, key_for
-from auditor.units import count
 
 TITLE = re.compile(r"#\s+Intel ?(\(R\) )?MPI Benchmark")
 BLOCK = re.compile(r"#?\s*Benchmarking ([A-Z][\w-]*( \(\d+( x \d+)+\))?)$")

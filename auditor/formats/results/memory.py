@@ -4,11 +4,10 @@ import csv
 import re
 from collections.abc import Sequence
 
+from auditor.core.model.tables import MEMORY, NODES, Table
+from auditor.core.units import parse_size
 from auditor.formats.results.lines import Line, number
-from auditor.formats.results.table import Table
-from auditor.units import parse_size
 
-NODES, MEMORY = "nodes", "memory_bytes"
 _NODES = re.compile(r"(#|n|no\.?|num|number of)?[ _]?nodes?([ _]count)?", re.IGNORECASE)
 _UNIT = re.compile(r"(?<![a-z])([kmgt]i?b|bytes)(?![a-z])", re.IGNORECASE)
 _OF_MEMORY = re.compile("mem|rss|usage", re.IGNORECASE)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
+from auditor.core.model.tables import BYTES, Table, key_for
 from auditor.formats.results.body import (
     OUTCOME,
     VALIDATION,
@@ -14,7 +15,6 @@ from auditor.formats.results.body import (
     size_after,
 )
 from auditor.formats.results.lines import LONGEST_MESSAGE, Line
-from auditor.formats.results.table import BYTES, Table, key_for
 
 TITLE = re.compile(r"#?\s*OSU ((?:MPI|[NRX]CCL).*?) Test(?: v\d\S*)?$")
 _HEADING = re.compile(

@@ -4,13 +4,12 @@ import csv
 from itertools import pairwise
 from pathlib import Path
 
-from auditor.errors import UsageError
+from auditor.core.errors import UsageError
+from auditor.core.model.tables import Table
+from auditor.core.units import format_size
 from auditor.formats.results import caliper, imb, osu
-from auditor.formats.results.joined import separated
-from auditor.formats.results.lines import Line, lines_of, shortened
+from auditor.formats.results.lines import Line, lines_of, separated, shortened
 from auditor.formats.results.memory import TableError, read_memory
-from auditor.formats.results.table import Table
-from auditor.units import format_size
 
 LARGEST = 100_000_000
 

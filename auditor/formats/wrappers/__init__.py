@@ -3,12 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
 
+from auditor.core.model.flags import Role
 from auditor.formats.flags import canonical
 from auditor.formats.wrappers.words import Allowance, Piece, Value, text_of, words_of
-
-Role = Literal["compiler", "flag", "folder", "field"]
 
 _LANGUAGE = r"(cc|CC|cxx|c\+\+|fort|f77|f90|f08|fc|gcc|gxx|i(cc|cpc|cx|cpx|fort|fx))"
 _NOT_A_SCRIPT = r"(\d\w*|gz|in|html|conf|txt|h|hpp|mod|py|rst|md)"

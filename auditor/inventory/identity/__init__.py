@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from auditor.inventory.facts import Identity
-from auditor.inventory.identity import datatypes, mpich, open_mpi, record
-from auditor.inventory.identity.witness import Claim, Witness, read_witness
+from auditor.core.model.install import Identity
+from auditor.inventory.identity import mpich, open_mpi
+from auditor.inventory.identity.mpich import SYMBOLS, datatype_facts
+from auditor.inventory.identity.strings import Claim, Witness, read_witness
 from auditor.inventory.scan import Scanned
 
-_SYMBOLS = (*record.SYMBOLS.values(), *open_mpi.SYMBOLS)
+_SYMBOLS = (*SYMBOLS.values(), *open_mpi.SYMBOLS)
 
 
 def identify(files: Sequence[Scanned]) -> Identity:
@@ -30,5 +31,5 @@ def identify(files: Sequence[Scanned]) -> Identity:
 
 def _claims(library: Witness, first_named: Callable[[str], list[Witness]]) -> list[Claim]:
     if open_mpi.MARK in library.symbols:
-        return list(open_mpi.claims(library, first_named("ompi_info")))
-    return [*mpich.claims(library), *datatypes.claims(library, first_named("libyaksa"))]
+        return list(open_mpi.open_mpi_facts(library, first_named("ompi_info")))
+    return [*mpich.mpich_facts(library), *datatype_facts(library, first_named("libyaksa"))]

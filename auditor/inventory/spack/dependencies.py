@@ -8,12 +8,12 @@ import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from auditor.inventory.facts import File, Package
-from auditor.inventory.inputs import Tree, as_text
-from auditor.inventory.location import Mapping, normalised
+from auditor.core.model.install import File, Package
+from auditor.core.model.prefix import Mapping, normalised
+from auditor.core.paths import as_text
 from auditor.inventory.scan import Scanned, unreadable
-from auditor.inventory.spack.record import record_in
-from auditor.inventory.spack.store import is_locked, is_store, spec_at, store_around
+from auditor.inventory.spack.store import is_locked, is_store, record_in, spec_at, store_around
+from auditor.inventory.tree import Tree
 from auditor.spec.spack.recipe import PARTS_OF_MPI
 
 

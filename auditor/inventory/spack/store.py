@@ -1,22 +1,64 @@
-"""The prefixes of a Spack store, and the MPIs among them."""
+"""The prefixes of a Spack store, and the spec that Spack saves in each."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from auditor.inventory.inputs import real
-from auditor.inventory.spack.record import read_record, record_in
-from auditor.spec.spack.node import Node, SpackError
+from auditor.core.model.install import File, SpackSpec
+from auditor.core.model.spack import Node, SpackError
+from auditor.core.paths import real
+from auditor.inventory.scan import unreadable
+from auditor.inventory.tree import Tree
+from auditor.spec.problems import SpecError
+from auditor.spec.spack import concrete
 from auditor.spec.spack.recipe import MPI_PROVIDERS
 
+_IN_A_VIEW = ".spack/mpich/spec.json"
 _DATABASE = ".spack-db"
 _PADDING = "__spack_path_placeholder__"
 # Spack's default is architecture/compiler/package, and from 1.0 architecture/package.
 _USUAL_DEPTH, _GREATEST_DEPTH = 3, 8
 _PREFIX_NAME = re.compile(r"(.+?)-(\d|develop|main|master).*-[a-z2-7]{7,32}")
 _LIBRARY = re.compile(r".+\.(so(\.\d+)*|a)")
+
+
+def record_in(folder: Path) -> Path | None:
+    """None unless the folder is a prefix."""
+    return next((folder / name for name in concrete.RECORDS if os.path.isfile(folder / name)), None)
+
+
+def record_name(tree: Tree) -> str | None:
+    """None unless the tree holds one prefix, as a build cache's tarball does too."""
+    names = sorted(name for name in tree.files if name.endswith(concrete.RECORDS))
+    return names[0] if len({name.rpartition("/")[0] for name in names}) == 1 else None
+
+
+def asked_spec(trees: Sequence[Tree]) -> tuple[SpackSpec | None, list[File]]:
+    """MPICH's, if that is among them, and the records that could not be read."""
+    specs, unread = [], []
+    for tree in trees:
+        if name := record_name(tree) or (_IN_A_VIEW if _IN_A_VIEW in tree.files else None):
+            try:
+                specs.append(SpackSpec(path=name, node=read_record(tree.files[name], name)))
+            except SpackError as error:
+                unread.append(unreadable(name, error))
+    for spec in specs:
+        if spec.path == _IN_A_VIEW and not spec.node.options.get("cuda"):
+            # The view's other packages may well use a GPU.
+            spec.node.options.pop("cuda", None)
+    return min(specs, key=lambda spec: spec.node.name != "mpich", default=None), unread
+
+
+def read_record(path: Path, name: str | None = None) -> Node:
+    """`name` is for a file that was unpacked under another."""
+    try:
+        return concrete.nodes_of(concrete.load(path, name))[0]
+    except SpecError as error:
+        raise SpackError(error.problems[0].message) from None
+    except OSError as error:
+        raise SpackError(f"cannot be read: {error.strerror}") from None
 
 
 def is_store(folder: Path) -> bool:

@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from auditor.errors import UsageError
-from auditor.inventory.inputs import as_text, real
+from auditor.core.errors import UsageError
+from auditor.core.model.spack import Node, SpackError
+from auditor.core.paths import as_text, real
 from auditor.inventory.spack import store as stores
-from auditor.inventory.spack.record import record_in
+from auditor.inventory.spack.store import record_in
 from auditor.spec.problems import SpecError
 from auditor.spec.spack import concrete
 from auditor.spec.spack.manifest import read_settings
-from auditor.spec.spack.node import Node, SpackError
 from auditor.spec.spack.recipe import MPI_PROVIDERS
 
 _LOCKFILE, _MANIFEST = "spack.lock", "spack.yaml"

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.inventory.facts import File, Identity, Install, series_of
-from auditor.rules.coverage import TEGRA, coverage, cubin_runs_on, serving, working_code
-from auditor.rules.remedies.records import Edit
+from auditor.core.model.install import File, Identity, Install, series_of, working_code
+from auditor.core.model.remedies import Edit
+from auditor.core.units import count, release
+from auditor.rules.analysis.gpu import TEGRA, coverage, cubin_runs_on, serving
 from auditor.rules.remedies.sizes import compiled_archs
 from auditor.spec.gpus import FIRST_ROCM_THAT_COMPRESSES, archs_option
 from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
-from auditor.units import count, release
 
 SLOWDOWN = {2: 3.3, 16: 1.0}
 """Time to pack a type nested 3 deep at depth 2, over that at depth 3, by its innermost blocks.

@@ -3,19 +3,19 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from auditor.inventory.facts import File, Install
-from auditor.rules.limits import Limits, policy_of
+from auditor.core.model.install import File, Install, install_bytes, working_code
+from auditor.core.model.remedies import Remedies, Remedy
+from auditor.core.units import count, format_size
+from auditor.rules.analysis.size import Limits, policy_of, static_twins
 from auditor.rules.remedies import edits
-from auditor.rules.remedies.cause import cause
-from auditor.rules.remedies.records import Remedies, Remedy
+from auditor.rules.remedies.edits import Subject
 from auditor.rules.remedies.sizes import Choices, compiled_archs, shows_host_code, size_after
-from auditor.rules.surplus import install_bytes, static_twins
 from auditor.spec.gpus import archs_option_name
 from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
-from auditor.units import format_size
 
 _LEAST_WORTH_A_REBUILD = 0.01
+_ALIKE = 1.2
 
 
 def plan_remedies(
@@ -110,3 +110,56 @@ class _Planner:
             f"List only the GPUs that you have (gpu.archs, or {archs_option_name(backend)}): "
             f"{archs[-1]} alone leaves {alone}."
         )
+
+
+def cause(subject: Subject) -> str:
+    file = subject.file
+    nesting = f"for datatypes nested to depth {subject.depth}" if subject.depth else ""
+    on_host = file.components.get("yaksa", 0) - file.gpu_components.get("yaksa", 0)
+    parts = [(file.gpu_bytes, _gpu_code(subject, nesting))] if file.gpu else []
+    if shows_host_code(file):
+        parts.append((on_host, f"yaksa's generated packing code {nesting}".rstrip() + "."))
+    parts.append((file.debug_bytes, "debug information."))
+    size, what = max(parts)
+    if size > file.bytes / 4:
+        return f"{format_size(size)} of it ({size / file.bytes:.0%}) is {what}"
+    if nesting and not shows_host_code(file):
+        return (
+            f"It holds yaksa's generated packing code {nesting}. How much that is shows only "
+            "beside its archive or debug file."
+        )
+    return largest_section(file)
+
+
+def largest_section(file: File) -> str:
+    name, size = max(file.sections.items(), key=lambda section: section[1])
+    return f"Its largest section is {name}, {format_size(size)}."
+
+
+def _gpu_code(subject: Subject, nesting: str) -> str:
+    file = subject.file
+    is_yaksa = file.gpu_components.get("yaksa", 0) > file.gpu_bytes / 2
+    rows = working_code(file) or file.gpu
+    archs = compiled_archs(file) or list(dict.fromkeys(code.arch for code in rows))
+    copies = archs[0]
+    if len(archs) > 1:
+        sizes = sorted(sum(code.bytes for code in rows if code.arch == arch) for arch in archs)
+        each = format_size(sum(sizes) // len(sizes))
+        if sizes[-1] > sizes[0] * _ALIKE:
+            each = f"{format_size(sizes[0])} to {format_size(sizes[-1])}"
+        copies = f"{count(len(archs), 'architecture')} at {each} each"
+    is_plain = sum(code.uncompressed_bytes or 0 for code in file.gpu) > file.gpu_bytes / 2
+    traits = [copies, "not compressed" if is_plain else "compressed", is_yaksa and nesting]
+    owner = "yaksa's GPU kernels" if is_yaksa else "GPU code"
+    return f"{owner}: {', '.join(trait for trait in traits if trait)}.{_who_chose(subject, archs)}"
+
+
+def _who_chose(subject: Subject, archs: list[str]) -> str:
+    if subject.asked_archs:
+        is_as_asked = set(archs) == set(subject.asked_archs)
+        return "" if is_as_asked else f" The variant asks for {', '.join(subject.asked_archs)}."
+    option = archs_option_name(subject.file.gpu[0].backend)
+    configure = subject.identity.configure
+    if len(archs) > 1 and configure and option not in configure and not subject.is_external:
+        return f" Configure had no {option}, so MPICH chose them."
+    return ""

@@ -6,10 +6,10 @@ Each size comes from the whole set of choices, so savings that overlap are not t
 from dataclasses import dataclass
 from statistics import fmean
 
+from auditor.core.model.gpu import GpuCode
+from auditor.core.model.install import UNATTRIBUTED, File, working_code
 from auditor.formats.elf import HEADERS, PADDING
-from auditor.inventory.attribution import UNATTRIBUTED
-from auditor.inventory.facts import File, GpuCode
-from auditor.rules.coverage import COMPILED_AT_START, serving, working_code
+from auditor.rules.analysis.gpu import COMPILED_AT_START, serving
 
 
 @dataclass(frozen=True)

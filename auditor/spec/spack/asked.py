@@ -4,9 +4,9 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
+from auditor.core.model.spack import Node
 from auditor.spec.gpus import backend_of
 from auditor.spec.spack import recipe
-from auditor.spec.spack.node import Node
 from auditor.spec.variant import Gpu, Mpich, Variant
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from auditor.core.model.spack import FLAGS, Node, SpackError, Value, value_of
+from auditor.core.units import format_size
 from auditor.spec.layers import read_file
-from auditor.spec.spack.node import FLAGS, Node, SpackError, Value, value_of
-from auditor.units import format_size
 
 LARGEST = 100_000_000
 MALFORMED = (LookupError, TypeError, AttributeError, RecursionError)

@@ -5,13 +5,13 @@ from typing import Any
 
 import yaml
 
+from auditor.core.model.spack import FLAGS, Node
+from auditor.core.units import release
 from auditor.spec import cpus
 from auditor.spec.spack import recipe
-from auditor.spec.spack.node import FLAGS, Node
 from auditor.spec.spack.notes import Notes
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
-from auditor.units import release
 
 _NO_PART_OF_A_BUILD = ("name", "description", "toolchain")
 _REASONS = {

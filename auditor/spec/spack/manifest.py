@@ -9,10 +9,10 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
+from auditor.core.model.spack import Node, SpackError
 from auditor.spec.layers import read_file
 from auditor.spec.problems import SpecError, suggest
 from auditor.spec.spack.concrete import MALFORMED
-from auditor.spec.spack.node import Node, SpackError
 from auditor.spec.spack.syntax import parse_spec
 
 MOST_SPECS = 100_000

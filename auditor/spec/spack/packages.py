@@ -5,9 +5,9 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
+from auditor.core.model.spack import ARCHITECTURE, FLAGS, Node, SpackError
 from auditor.spec.spack import recipe
 from auditor.spec.spack.manifest import listed
-from auditor.spec.spack.node import ARCHITECTURE, FLAGS, Node, SpackError
 from auditor.spec.spack.syntax import parse_spec
 
 Section = dict[str, Any]

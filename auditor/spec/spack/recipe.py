@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
+from auditor.core.model.spack import Node, Value, imply, option_text
+from auditor.core.units import release
 from auditor.spec.gpus import Backend
-from auditor.spec.spack import versions
-from auditor.spec.spack.node import Node, Value, option_text
-from auditor.units import release
 
 DEFAULTS: dict[str, Value] = {
     **dict.fromkeys(("hwloc", "hydra", "romio", "wrapperrpath", "pci", "libxml2", "fortran"), True),
@@ -92,7 +91,7 @@ def archs_text(backend: Backend, archs: list[str]) -> str:
 
 def depth_of(yaksa: Node | None) -> int | None:
     held = yaksa.versions if yaksa else []
-    return next((d for d, wanted in YAKSA_BY_DEPTH.items() if versions.imply(held, [wanted])), None)
+    return next((d for d, wanted in YAKSA_BY_DEPTH.items() if imply(held, [wanted])), None)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from auditor.core.model.spack import ARCHITECTURE, Node, SpackError
 from auditor.spec.problems import Place, Problem, SpecError
 from auditor.spec.spack import concrete, packages
 from auditor.spec.spack.manifest import Group, read_manifest
-from auditor.spec.spack.node import ARCHITECTURE, Node, SpackError
 from auditor.spec.spack.recipe import DEPENDENCIES
 from auditor.spec.spack.syntax import parse_specs
 

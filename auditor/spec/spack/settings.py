@@ -3,11 +3,21 @@
 import re
 from typing import Any
 
+from auditor.core.model.spack import (
+    FLAGS,
+    Node,
+    SpackError,
+    Value,
+    admits,
+    bounds,
+    numbers,
+    option_text,
+    options_text,
+)
 from auditor.spec import cpus
 from auditor.spec.catalogue import catalogue
 from auditor.spec.fields import RELEASE
-from auditor.spec.spack import recipe, versions
-from auditor.spec.spack.node import FLAGS, Node, SpackError, Value, option_text, options_text
+from auditor.spec.spack import recipe
 from auditor.spec.spack.notes import Notes
 
 _CHOICES = {
@@ -57,9 +67,9 @@ class Settings:
         ]
         if named and re.fullmatch(RELEASE, named[0]):
             return named[0]
-        known = sorted(catalogue(node.name), key=versions.numbers, reverse=True)
-        admitted = [each for each in known if versions.admits(node.versions, each)]
-        numbered = [each for each in versions.bounds(node.versions) if re.fullmatch(RELEASE, each)]
+        known = sorted(catalogue(node.name), key=numbers, reverse=True)
+        admitted = [each for each in known if admits(node.versions, each)]
+        numbered = [each for each in bounds(node.versions) if re.fullmatch(RELEASE, each)]
         chosen = next(iter([*admitted, *reversed(numbered), *known]))
         if (admitted or numbered) and not re.search(r"@git\.|\w=", node.label):
             self._notes.choices.append(f"{node.name} {chosen}, for {node.label}")

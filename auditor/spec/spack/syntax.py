@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from auditor.spec.spack.node import ARCHITECTURE, FLAGS, Node, SpackError, value_of
+from auditor.core.model.spack import ARCHITECTURE, FLAGS, Node, SpackError, value_of
 
 COMPILERS = {
     *("gcc", "clang", "llvm", "apple-clang", "aocc", "arm", "acfl", "cce", "fj", "nag", "nvhpc"),

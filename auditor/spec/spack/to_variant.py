@@ -9,19 +9,19 @@ from typing import Any
 
 import yaml
 
-from auditor import resources
+from auditor.core import resources
+from auditor.core.model.spack import Node, SpackError, admits, bounds
+from auditor.core.units import release
 from auditor.spec import cpus, shipped
 from auditor.spec.layers import Layer
 from auditor.spec.load import checked_variant
 from auditor.spec.problems import Place, Problem, SpecError
-from auditor.spec.spack import recipe, versions
-from auditor.spec.spack.node import Node, SpackError
+from auditor.spec.spack import recipe
 from auditor.spec.spack.notes import Notes
 from auditor.spec.spack.selection import select
 from auditor.spec.spack.settings import Settings
 from auditor.spec.toolchain import Toolchain, load_toolchain
 from auditor.spec.variant import Variant
-from auditor.units import release
 
 _COMPILER_FLAGS = ("cflags", "cxxflags", "fflags")
 
@@ -139,10 +139,10 @@ def _distance(spec: Node, variant: Variant, toolchain: Toolchain) -> tuple[float
 
 def _releases_apart(asked: list[Node], version: str) -> float:
     wanted = [each for node in asked for each in node.versions]
-    if versions.admits(wanted, version):
+    if admits(wanted, version):
         return 0
     major, minor = release(version)
-    others = [release(each) for each in versions.bounds(wanted) if each[0].isdigit()]
+    others = [release(each) for each in bounds(wanted) if each[0].isdigit()]
     return min((abs(a - major + (b - minor) / 100) for a, b in others), default=0)
 
 
@@ -154,10 +154,10 @@ def _asked_kits(spec: Node, variant: Variant) -> list[Node]:
 def _unmet(spec: Node, variant: Variant, toolchain: Toolchain) -> Iterator[str]:
     gcc, kit = toolchain.compilers.gcc, toolchain.kit(variant.gpu.backend)
     for compiler in spec.compilers.values():
-        if compiler.name != "gcc" or not versions.admits(compiler.versions, gcc):
+        if compiler.name != "gcc" or not admits(compiler.versions, gcc):
             yield f"%{compiler.label}: the toolchain has gcc {gcc}"
     for asked in _asked_kits(spec, variant):
-        if kit and not versions.admits(asked.versions, kit.version):
+        if kit and not admits(asked.versions, kit.version):
             yield f"^{asked.label}: the toolchain has {kit.version}"
     for target in spec.words("target"):
         if cpus.find_cpu(target) and not cpus.gcc_flags(target, gcc):

@@ -1,21 +1,25 @@
 """A build in a daemon: a volume for each folder, and a container for each command."""
 
-from collections.abc import Mapping
-from contextlib import closing
+import subprocess
+import tempfile
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 from auditor.build.engines.base import EngineOptions, Image, isolated
-from auditor.build.engines.docker import transfer
-from auditor.build.engines.docker.daemon import Client
-from auditor.build.engines.docker.runs import Run
+from auditor.build.engines.docker.client import Client
+from auditor.build.engines.docker.session import Run
 from auditor.build.process import OnLine
 from auditor.build.steps import Command
 
 _CPU_PERIOD = 100_000
 # Files go in and out through a container that is never started, and has each volume in here.
 _FERRY, _FERRY_FOLDER = "files", PurePosixPath("/mpiaudit")
+_CHUNK = 1 << 20
+# POSIX archives keep fractions of seconds, by which make decides whether to rerun autotools.
+_PACK = ["--create", "--format=posix", "--owner=0", "--group=0", "--numeric-owner", "."]
 
 
 @dataclass
@@ -48,7 +52,7 @@ class Volumes:
                 relative = path.relative_to(inside)
                 source = place / relative if relative.parts else f"{place}/."
                 chunks, _ = client.get_archive(self.owner.name(_FERRY), str(source))
-                transfer.unpack(chunks, self.folders[inside] / relative.parent)
+                unpack(chunks, self.folders[inside] / relative.parent)
 
         if self._is_filled:
             self.owner.daemon.call(fetch, deadline)
@@ -60,7 +64,7 @@ class Volumes:
                 client.create_volume(self.owner.name(place.name), labels=self.owner.labels)
             self._create(client, _FERRY, Command(("true",)), list(map(str, places)), {})
             for place, host in zip(places, self.folders.values(), strict=True):
-                with closing(transfer.packed(host)) as chunks:
+                with closing(packed(host)) as chunks:
                     client.put_archive(self.owner.name(_FERRY), str(place), client.sending(chunks))
 
         if self.folders and not self._is_filled:
@@ -99,3 +103,45 @@ class Volumes:
             **({"cpu_period": _CPU_PERIOD, "cpu_quota": round(cpus * _CPU_PERIOD)} if cpus else {}),
             **({"mem_limit": memory, "memswap_limit": memory} if memory else {}),
         }
+
+
+def packed(folder: Path) -> Generator[bytes, None, None]:
+    """The folder's content, owned by the container's root."""
+    with _tar(folder, _PACK) as (_, output):
+        while chunk := output.read(_CHUNK):
+            yield chunk
+
+
+def unpack(chunks: Iterable[bytes], folder: Path) -> None:
+    """Into files that belong to the caller, whoever owned them in the container."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with _tar(folder, ["--extract", "--no-same-owner"]) as (feed, _), suppress(BrokenPipeError):
+        feed.writelines(chunks)
+
+
+@contextmanager
+def _tar(folder: Path, options: list[str]) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    with tempfile.TemporaryFile() as complaints:
+        tar = subprocess.Popen(
+            [
+                "env",
+                "LC_ALL=C",
+                "tar",
+                "--file=-",
+                "--no-unquote",
+                f"--directory={folder}",
+                *options,
+            ],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=complaints,
+        )
+        assert tar.stdin and tar.stdout  # noqa: PT018
+        with suppress(BrokenPipeError), tar:
+            yield tar.stdin, tar.stdout
+        # With 1, a file changed under it, as in a ccache store that another build is using.
+        if tar.returncode not in (0, 1):
+            complaints.seek(0)
+            raise OSError(
+                complaints.readline().decode(errors="replace").strip() or "tar was killed"
+            )

@@ -8,11 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from auditor.build.cache import cached
-from auditor.build.engines import inspection, root
 from auditor.build.engines.base import Container, Image, Origin
-from auditor.build.engines.definitions import containerfile, install_script, registry_reference
-from auditor.build.engines.docker import endpoints, images
-from auditor.build.engines.docker.belongings import (
+from auditor.build.engines.docker import images
+from auditor.build.engines.docker.client import (
+    Server,
+    greet,
+    mending_docker,
+    mending_podman,
+    of_docker,
+    of_podman,
+)
+from auditor.build.engines.docker.containers import Volumes
+from auditor.build.engines.docker.labels import (
     BASE_BYTES_LABEL,
     IMAGE_LABEL,
     ORIGIN_LABEL,
@@ -20,15 +27,15 @@ from auditor.build.engines.docker.belongings import (
     REPOSITORY,
     Belongings,
 )
-from auditor.build.engines.docker.containers import Volumes
-from auditor.build.engines.docker.runs import run_in
-from auditor.build.engines.docker.server import Server, greet
-from auditor.build.engines.origin import ImageEngine, failed_pull
+from auditor.build.engines.docker.session import run_in
+from auditor.build.engines.image_engine import ImageEngine, failed_pull, inspected, load, save
+from auditor.build.host import Obstacle
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS
-from auditor.build.obstacle import Obstacle
-from auditor.errors import EngineError
-from auditor.files import value_digest
+from auditor.build.toolchains import rootfs
+from auditor.build.toolchains.containerfile import containerfile, install_script, registry_reference
+from auditor.core.errors import EngineError
+from auditor.core.files import value_digest
 from auditor.spec.toolchain import Toolchain
 
 
@@ -51,11 +58,11 @@ class Docker(ImageEngine):
         return server
 
     def _find(self) -> Server:
-        daemon = endpoints.of_docker()
+        daemon = of_docker()
         try:
             return greet(daemon)
         except EngineError as error:
-            raise Obstacle(str(error), endpoints.mending_docker(daemon, error)) from None
+            raise Obstacle(str(error), mending_docker(daemon, error)) from None
 
     def cores(self) -> int:
         return self._server.cores
@@ -92,7 +99,7 @@ class Docker(ImageEngine):
         self, toolchain: Toolchain, log: BuildLog, refresh: bool
     ) -> AbstractContextManager[Image]:
         def send(tag: str, labels: dict[str, str]) -> None:
-            with root.bootstrapped(toolchain, self.options.mirrors, log, refresh) as made:
+            with rootfs.bootstrapped(toolchain, self.options.mirrors, log, refresh) as made:
                 log.progress.note(f"importing {toolchain.name} into {self._server.product}")
                 labels[ORIGIN_LABEL] = made.origin
                 images.import_root(self._server.daemon, Path(made.reference), tag, labels, log)
@@ -129,13 +136,13 @@ class Docker(ImageEngine):
                 images.drop(daemon, f"{REPOSITORY}:{draft}")
             if earlier and earlier["Id"] != found["Id"] and len(earlier["RepoTags"]) == 1:
                 images.drop(daemon, earlier["Id"])
-            inspection.save(image, folder)
+            save(image, folder)
             # What was pulled stays in the engine, so pruning does not free it.
             pulled = int(_labels(found).get(BASE_BYTES_LABEL, 0))
             belongings.model_copy(update={"bytes": max(found["Size"] - pulled, 0)}).note_in(folder)
 
         def is_in_daemon(entry: Path) -> bool:
-            return images.find(daemon, inspection.load(entry).reference, log.deadline) is not None
+            return images.find(daemon, load(entry).reference, log.deadline) is not None
 
         key = f"{self.name}-{value_digest(belongings.model_dump())[:16]}"
         told = f"{toolchain.name}: {name} at {daemon.address}"
@@ -145,14 +152,14 @@ class Docker(ImageEngine):
             ) as entry,
             run_in(daemon) as run,
         ):
-            image = inspection.load(entry)
+            image = load(entry)
             run.hold(image.reference, log.deadline)
             yield image
 
     def _inspected(self, found: Mapping[str, Any], log: BuildLog) -> Image:
         environment = dict(each.partition("=")[::2] for each in found["Config"].get("Env") or [])
         origin = _labels(found).get(ORIGIN_LABEL, found["Id"])
-        return inspection.inspected(self, found["Id"], origin, environment, log)
+        return inspected(self, found["Id"], origin, environment, log)
 
     @contextmanager
     def container(self, image: Image, folders: Mapping[str, Path]) -> Iterator[Container]:
@@ -164,13 +171,13 @@ class Podman(Docker):
     name = "podman"
 
     def _find(self) -> Server:
-        for daemon in endpoints.of_podman():
+        for daemon in of_podman():
             try:
                 if (server := greet(daemon)).product == "Podman":
                     return server
                 obstacle = Obstacle(f"{daemon.address} is Docker's")
             except EngineError as error:
-                obstacle = Obstacle(str(error), endpoints.mending_podman(daemon, error))
+                obstacle = Obstacle(str(error), mending_podman(daemon, error))
         raise obstacle
 
 
@@ -180,5 +187,5 @@ def _labels(image: Mapping[str, Any]) -> dict[str, str]:
 
 def _tag(toolchain: Toolchain, origin: Origin) -> str:
     if origin == "bootstrap":
-        return root.key(toolchain)
+        return rootfs.key(toolchain)
     return f"image-{value_digest(containerfile(toolchain, NO_MIRRORS))[:16]}"

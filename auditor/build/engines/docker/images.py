@@ -12,12 +12,12 @@ from docker.utils.json_stream import json_stream
 
 from auditor.build import process
 from auditor.build.engines.base import is_proxy_setting
-from auditor.build.engines.docker import transfer
-from auditor.build.engines.docker.belongings import REPOSITORY
-from auditor.build.engines.docker.daemon import Client, Daemon, explain
-from auditor.build.engines.docker.runs import run_in
+from auditor.build.engines.docker.client import Client, Daemon, explain
+from auditor.build.engines.docker.containers import packed
+from auditor.build.engines.docker.labels import REPOSITORY
+from auditor.build.engines.docker.session import run_in
 from auditor.build.log import BuildLog
-from auditor.errors import EngineError
+from auditor.core.errors import EngineError
 
 
 def find(daemon: Daemon, name: str, deadline: float | None = None) -> dict[str, Any] | None:
@@ -109,7 +109,7 @@ def import_root(
     changes = [f"LABEL {name}={json.dumps(value)}" for name, value in labels.items()]
 
     def send(client: Client) -> str:
-        with closing(transfer.packed(root)) as chunks:
+        with closing(packed(root)) as chunks:
             # Podman 4 ignores a tag that is given apart.
             stream, name = client.sending(chunks), f"{REPOSITORY}:{tag}"
             return str(client.import_image_from_data(stream, name, changes=changes))

@@ -1,0 +1,75 @@
+"""Faults in the host that prevent a build, each with its fix."""
+
+import os
+import pwd
+import shutil
+from pathlib import Path
+
+from auditor.core.errors import BuildError
+
+_INSTALLERS = {"apt-get": "install", "dnf": "install", "zypper": "install", "pacman": "-S"}
+_OUTSIDE_DEBIAN = {"docker.io": "docker", "uidmap": "shadow-utils", "xz-utils": "xz"}
+# A kernel setting, the value that forbids user namespaces, and one that allows them.
+_SWITCHES = [
+    ("user.max_user_namespaces", "0", "15000"),
+    ("kernel.unprivileged_userns_clone", "0", "1"),
+    ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
+]
+_ID_FILES = [Path("/etc/subuid"), Path("/etc/subgid")]
+_IDS_FOR_A_USER = 65536
+
+
+class Obstacle(BuildError):
+    def __init__(self, reason: str, mend: str | None = None) -> None:
+        super().__init__(f"{reason.rstrip('.')}. Run: {mend}" if mend else reason)
+        self.reason = reason
+        self.mend = mend
+
+
+def installing(*debian_packages: str) -> str:
+    manager = next(filter(shutil.which, _INSTALLERS), "apt-get")
+    renamed = {} if manager == "apt-get" else _OUTSIDE_DEBIAN
+    names = " ".join(renamed.get(name, name) for name in debian_packages)
+    return f"sudo {manager} {_INSTALLERS[manager]} {names}"
+
+
+def allowing_user_namespaces() -> str | None:
+    """The command that lifts a ban, if this kernel has one."""
+    for name, forbids, allows in _SWITCHES:
+        setting = Path("/proc/sys", *name.split("."))
+        if os.access(setting, os.R_OK) and setting.read_text().strip() == forbids:
+            return f"sudo sysctl -w {name}={allows}"
+    return None
+
+
+def user_name() -> str:
+    """Or the number, since a container's user often has no entry in /etc/passwd."""
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())
+
+
+def check_subordinate_ids() -> None:
+    if os.geteuid() == 0:
+        return
+    if not shutil.which("newuidmap"):
+        raise Obstacle("newuidmap is not installed", installing("uidmap"))
+    user = user_name()
+    tables = [_ranges(path) for path in _ID_FILES]
+    if all({user, str(os.geteuid())} & table.keys() for table in tables):
+        return
+    first = max([100_000, *(end for table in tables for end in table.values())])
+    ids = f"{first}-{first + _IDS_FOR_A_USER - 1}"
+    raise Obstacle(
+        f"{user} has no range of ids in /etc/subuid and /etc/subgid",
+        f"sudo usermod --add-subuids {ids} --add-subgids {ids} {user}",
+    )
+
+
+def _ranges(path: Path) -> dict[str, int]:
+    """Each owner, and the first id after its ranges."""
+    lines = path.read_text(errors="replace").split() if path.exists() else []
+    rows = [row for line in lines if len(row := line.split(":")) == 3]
+    ends = [(int(a) + int(b), owner) for owner, a, b in rows if a.isdecimal() and b.isdecimal()]
+    return {owner: end for end, owner in sorted(ends)}

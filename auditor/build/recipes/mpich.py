@@ -1,0 +1,297 @@
+"""A variant to the exact steps that build it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from auditor.build.steps import (
+    KERNEL_LAUNCHER,
+    MPICH_DIR,
+    PATCH_DIR,
+    STAGE_DIR,
+    UCX_DIR,
+    Command,
+    Step,
+)
+from auditor.core.units import release
+from auditor.formats.flags import last
+from auditor.spec.gpus import MPICH_NAMES, VENDOR_NAMES, archs_option
+from auditor.spec.toolchain import Toolchain, ucx_provider
+from auditor.spec.variant import Variant
+
+# As UCX's own contrib/configure-release has them.
+_UCX_RELEASE = ["logging", "debug", "assertions", "params-check"]
+_COPY_INSTEAD_OF_COMPILING = (
+    's|^CMD="${@} -o $NPIC_FILEPATH"$|CMD="cp $PIC_FILEPATH $NPIC_FILEPATH"|'
+)
+SKIPPED_KERNEL = re.compile(rb"^cp \S+/\.libs/\S+\.o \S+\.o$", re.MULTILINE)
+"""What the build log then shows for each kernel."""
+_LAUNCH_COMPILER = f'/^CMD="${{@}} /{{n;n;s|^eval "$CMD"$|eval "${KERNEL_LAUNCHER} $CMD"|}}'
+# Some releases of libtool use bash's += without asking, and then complain.
+_RUNS_IN_DASH = 'test -z "$(/bin/dash "$0" -n --quiet --tag=CC --mode=compile cc -c a.c 2>&1)"'
+# The UCX in MPICH 4.0.1 to 4.0.3 defines this function twice, so its verbs code does not compile.
+_DEFINITION = "/^static void uct_ud_ep_rx_ctl_drop_packet(/"
+_DROP_SECOND_DEFINITION = (
+    "sed",
+    "-i",
+    f"0,{_DEFINITION}b; {_DEFINITION},/^}}/d",
+    "src/uct/ib/ud/base/ud_ep.c",
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: tuple[Step, ...]
+    install_dir: str
+    """Where the container sees the install."""
+
+
+def recipe_for(variant: Variant, toolchain: Toolchain) -> Recipe:
+    # The install is mounted at its real prefix where it can be, so that MPICH links a
+    # source-built UCX by its final path and no staging folder reaches a run path.
+    destdir = STAGE_DIR if toolchain.is_hidden_by(variant.prefix) else ""
+    install_dir = destdir + variant.prefix
+    env = _gpu_compiler_environment(variant) | _libfabric_environment(variant, toolchain)
+
+    def mpich(phase: str, *argv: str) -> Step:
+        return Step(phase, Command(argv, MPICH_DIR, env))
+
+    steps = (
+        *_patch_steps(variant),
+        *_ucx_steps(variant, toolchain),
+        *_yaksa_steps(variant),
+        mpich("configure", "./configure", *configure_arguments(variant, toolchain)),
+        *_make_steps("make", MPICH_DIR, env),
+        mpich("install", "make", "install", *([f"DESTDIR={destdir}"] if destdir else [])),
+        # Last, because libtool finds UCX's run path through its .la files.
+        Step("install", Command(("find", install_dir, "-name", "*.la", "-delete"))),
+    )
+    return Recipe(steps, install_dir)
+
+
+def _make_steps(phase: str, folder: str, env: dict[str, str]) -> Iterator[Step]:
+    """With ccache, most of `make` is a shell reading libtool, which dash does faster."""
+    suited = ("find", ".", "-name", "libtool", "-type", "f", "-exec", "sh", "-c", _RUNS_IN_DASH)
+    moved = ("{}", ";", "-exec", "sed", "-i", "1s|.*|#!/bin/dash|", "{}", ";")
+    yield Step(phase, Command((*suited, *moved), folder))
+    yield Step(phase, Command(("make", "LIBTOOL=$(top_builddir)/libtool"), folder, env))
+
+
+def patch_name(index: int) -> str:
+    return f"{index + 1:02}.patch"
+
+
+def _patch_steps(variant: Variant) -> Iterator[Step]:
+    for index, _ in enumerate(variant.mpich.patches):
+        argv = ("patch", "-p1", "--batch", "--forward", "-i", f"{PATCH_DIR}/{patch_name(index)}")
+        yield Step(f"patch {index + 1}", Command(argv, MPICH_DIR))
+
+
+def _gpu_compiler_environment(variant: Variant) -> dict[str, str]:
+    if variant.gpu.backend != "rocm":
+        return {}
+    # yaksa's HIP rule has no flags variable, so hipcc is told directly. Without a target
+    # it would look for a GPU on the build host.
+    flags = ["-fvisibility=hidden", *variant.gpu.flags]
+    if variant.gpu.compress:
+        flags.append("--offload-compress")
+    return {
+        "HCC_AMDGPU_TARGET": ",".join(variant.gpu.archs),
+        "HIPCC_COMPILE_FLAGS_APPEND": " ".join(flags),
+    }
+
+
+def _libfabric_environment(variant: Variant, toolchain: Toolchain) -> dict[str, str]:
+    # MPICH asks pkg-config what a static libfabric would need, and links all of that too.
+    is_shared = "ofi" in variant.mpich.netmods and toolchain.libraries.libfabric
+    return {"PKG_CONFIG_LIBDIR": "/nonexistent"} if is_shared else {}
+
+
+def _ucx_steps(variant: Variant, toolchain: Toolchain) -> Iterator[Step]:
+    provider = ucx_provider(variant, toolchain)
+    if provider not in ("embedded", "source"):
+        return
+    folder = UCX_DIR if provider == "source" else f"{MPICH_DIR}/modules/ucx"
+    backend, verbs = variant.gpu.backend, toolchain.libraries.verbs
+    kit = toolchain.kit(backend)
+    configure = (
+        "./configure",
+        f"--prefix={variant.prefix}",
+        *(f"--disable-{feature}" for feature in _UCX_RELEASE),
+        "--enable-mt",
+        "--disable-static",
+        "--disable-dependency-tracking",
+        "--disable-silent-rules",
+        "--without-java",
+        "--without-go",
+        *(
+            f"--with-{name}={verbs}" if verbs else f"--without-{name}"
+            for name in ("verbs", "rdmacm")
+        ),
+        *(
+            f"--with-{name}={kit.prefix}" if kit and name == backend else f"--without-{name}"
+            for name in ("cuda", "rocm")
+        ),
+        f"CC={toolchain.compilers.cc}",
+        f"CXX={toolchain.compilers.cxx}",
+        # UCX builds with -Werror, which compilers newer than it trip over.
+        "CFLAGS=-Wno-error",
+        *variant.ucx.configure_args,
+    )
+    if provider == "embedded" and release(variant.mpich.version) == (4, 0):
+        yield Step("ucx configure", Command(_DROP_SECOND_DEFINITION, folder))
+    yield Step("ucx configure", Command(configure, folder))
+    yield from _make_steps("ucx make", folder, {})
+    yield Step("ucx install", Command(("make", "install"), folder))
+    if kit:
+        module = f"lib/ucx/libuct_{backend}.so"
+        yield Step(
+            "ucx check",
+            Command(("test", "-e", f"{variant.prefix}/{module}")),
+            f"UCX dropped {VENDOR_NAMES[backend]} support: it did not install {module}. Its "
+            "configure only warns when the toolchain lacks a header or library; see its WARNINGs.",
+        )
+
+
+def _yaksa_steps(variant: Variant) -> Iterator[Step]:
+    mpich = variant.mpich
+    if mpich.engine != "yaksa":
+        return
+    in_tree = release(mpich.version) >= (5, 0)
+    folder = f"{MPICH_DIR}/{'src/mpi/datatype/typerep' if in_tree else 'modules'}/yaksa"
+    gpu = MPICH_NAMES.get(variant.gpu.backend)
+    backends = ["seq", gpu] if gpu else ["seq"]
+    nesting = f"--pup-max-nesting={mpich.yaksa_depth}"
+
+    def generate(*argv: str) -> Step:
+        return Step("generate", Command(argv, folder))
+
+    if mpich.yaksa_depth == 1:
+        # Depth 1 has fewer source files than the tarball's makefiles list.
+        yield generate("./autogen.sh", nesting)
+    elif mpich.yaksa_depth:
+        for backend in backends:
+            yield generate("python3", f"src/backend/{backend}/genpup.py", nesting)
+        # The generator rewrites these unchanged. Left newer, they make `make` ask for the
+        # automake version that upstream used.
+        pups = [f"src/backend/{backend}/pup" for backend in backends]
+        rewritten = ("-name", "Makefile.p*.mk")
+        yield generate("find", *pups, *rewritten, "-exec", "touch", "-r", "Makefile.am", "{}", "+")
+    if gpu:
+        script = f"src/backend/{gpu}/{gpu}lt.sh"
+        if not mpich.static:
+            # yaksa compiles each kernel a second time for a static library, wanted or not.
+            yield generate("sed", "-i", _COPY_INSTEAD_OF_COMPILING, script)
+        yield generate("sed", "-i", _LAUNCH_COMPILER, script)
+
+
+def configure_arguments(variant: Variant, toolchain: Toolchain) -> list[str]:
+    mpich, libraries = variant.mpich, toolchain.libraries
+    return [
+        f"--prefix={variant.prefix}",
+        "--enable-shared",
+        _switch("static", mpich.static),
+        "--disable-maintainer-mode",
+        "--disable-dependency-tracking",
+        "--disable-silent-rules",
+        *_device(variant, toolchain),
+        f"--with-datatype-engine={mpich.engine}",
+        *(["--with-yaksa=embedded"] if mpich.engine == "yaksa" else []),
+        *_gpu(variant, toolchain),
+        _switch("fortran", mpich.fortran),
+        _switch("romio", mpich.romio),
+        _with("hwloc", libraries.hwloc if mpich.hwloc else "embedded"),
+        _with("slurm", libraries.slurm if mpich.slurm else "no"),
+        *_process_manager(variant, toolchain),
+        *_optimisation(variant),
+        *(f"{name}={' '.join(words)}" for name, words in _variables(variant, toolchain) if words),
+        *mpich.configure_args,
+    ]
+
+
+def _switch(feature: str, is_on: bool) -> str:
+    return f"--{'enable' if is_on else 'disable'}-{feature}"
+
+
+def _with(library: str, place: str | None) -> str:
+    """Told `/usr`, MPICH 5.0 would put /usr/lib at the head of the run path."""
+    return f"--with-{library}={'yes' if place == '/usr' else place}"
+
+
+def _device(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
+    mpich = variant.mpich
+    yield f"--with-device={mpich.full_device}"
+    if provider := ucx_provider(variant, toolchain):
+        yield _with("ucx", toolchain.libraries.ucx if provider == "toolchain" else variant.prefix)
+    if "ofi" in mpich.netmods:
+        option = "libfabric" if mpich.channel == "ch4" else "ofi"
+        yield _with(option, toolchain.libraries.libfabric or "embedded")
+    if mpich.max_vcis is None or mpich.channel != "ch4":
+        return
+    if release(mpich.version) == (4, 0):
+        # 4.0 has one VCI, and refuses the option, unless it locks each VCI by itself.
+        if mpich.max_vcis == 1:
+            return
+        yield "--enable-thread-cs=per-vci"
+    yield f"--with-ch4-max-vcis={mpich.max_vcis}"
+
+
+def _gpu(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
+    kit = toolchain.kit(variant.gpu.backend)
+    for backend, option in MPICH_NAMES.items():
+        if kit and backend == variant.gpu.backend:
+            yield from (f"--with-{option}={kit.prefix}", archs_option(backend, variant.gpu.archs))
+        else:
+            yield f"--without-{option}"
+    yield "--without-ze"
+
+
+def _process_manager(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
+    pmi = variant.mpich.pmi
+    has_new_names = release(variant.mpich.version) >= (4, 2)
+    if pmi == "pmix":
+        yield from ("--with-pm=no", f"--with-pmix={toolchain.libraries.pmix}")
+        if has_new_names:
+            yield "--with-pmi=pmix"
+        return
+    yield "--with-pm=hydra"
+    if pmi == "pmi":
+        # Spack passes `pmi` from 4.2, which configure takes for the path of an outside library.
+        yield f"--with-pmi={'pmi1' if has_new_names else 'simple'}"
+    elif pmi == "pmi2":
+        yield f"--with-pmi={'pmi2' if has_new_names else 'pmi2/simple'}"
+
+
+def _optimisation(variant: Variant) -> Iterator[str]:
+    """MPICH puts its own -O2 after MPICHLIB_CFLAGS, unless it is told the level this way."""
+    level = last(variant.mpich.cflags, "-O")
+    if level and re.fullmatch(r"-O[0-3s]", level):
+        yield f"--enable-fast={level[1:]}"
+
+
+def _variables(variant: Variant, toolchain: Toolchain) -> Iterator[tuple[str, list[str]]]:
+    """Flags go in MPICHLIB_* where that exists: plain CFLAGS would be copied into mpicc."""
+    mpich, compilers = variant.mpich, toolchain.compilers
+    series = release(mpich.version)
+    yield "CC", [compilers.cc]
+    yield "CXX", [compilers.cxx]
+    yield "MPICHLIB_CFLAGS", mpich.cflags
+    yield "MPICHLIB_CXXFLAGS", mpich.cxxflags
+    yield "MPICHLIB_CPPFLAGS", mpich.cppflags
+    yield "MPICHLIB_LDFLAGS" if series >= (4, 3) else "LDFLAGS", mpich.ldflags
+    if mpich.fortran and compilers.fc:
+        # 4.0 stops without this flag; later releases add it to mpif77 alone, by themselves.
+        needs_leniency = series == (4, 0) and release(compilers.gcc) >= (10, 0)
+        fflags = ["-fallow-argument-mismatch", *mpich.fflags] if needs_leniency else mpich.fflags
+        yield "FC", [compilers.fc]
+        yield "F77", [compilers.fc]
+        yield "MPICHLIB_FFLAGS", fflags
+        yield "MPICHLIB_FCFLAGS", fflags
+        # Its test suite's configure asks again, and does not see MPICHLIB_FFLAGS.
+        yield "pac_cv_prog_f77_mismatched_args", ["yes"] if needs_leniency else []
+    if variant.gpu.backend == "cuda":
+        # nvcc is not given MPICH's visibility flag, and would export every kernel.
+        compress = ["-Xfatbin", "-compress-all"] if variant.gpu.compress else []
+        # yaksa's configure cuts off " -std=" and all that follows it.
+        flags = [f"-{flag}" if flag.startswith("-std=") else flag for flag in variant.gpu.flags]
+        yield "NVCC_FLAGS", ["-Xcompiler", "-fvisibility=hidden", *compress, *flags]

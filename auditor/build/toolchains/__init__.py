@@ -1,0 +1,1 @@
+"""Turn a toolchain definition into a root or an image."""

@@ -1,0 +1,115 @@
+"""Roots and source packages from a Debian mirror, through mmdebstrap.
+
+The default mirror is mmdebstrap's. The host's own apt lists are neither read nor changed.
+"""
+
+import os
+import shutil
+import stat
+import tempfile
+from pathlib import Path
+
+from auditor.build import process
+from auditor.build.host import Obstacle, check_subordinate_ids, installing
+from auditor.build.log import BuildLog
+from auditor.build.mirrors import NO_MIRRORS, Mirrors
+from auditor.build.steps import HOSTS
+from auditor.spec.catalogue import DebianSource
+from auditor.spec.toolchain import Bootstrap
+
+_SOURCES_LIST = '"$1"/etc/apt/sources.list'
+_RETRIES = '--aptopt=Acquire::Retries "3"'
+
+
+def check_mmdebstrap() -> None:
+    if not shutil.which("mmdebstrap"):
+        raise Obstacle("mmdebstrap is not installed", installing("mmdebstrap"))
+    check_subordinate_ids()
+
+
+def bootstrap_command(
+    bootstrap: Bootstrap, packages: list[str], tarball: str, mirrors: Mirrors = NO_MIRRORS
+) -> list[str]:
+    no_security = f"--setup-hook=sed -i /security/d {_SOURCES_LIST}"
+    archives = _archives(bootstrap, mirrors)
+    return [
+        "mmdebstrap",
+        # For root too: its mounts then vanish with it, however it ends.
+        "--mode=unshare",
+        "--variant=apt",
+        _RETRIES,
+        f"--components={','.join(bootstrap.components)}",
+        f"--include={','.join(packages)}",
+        *([] if bootstrap.security_updates or archives else [no_security]),
+        bootstrap.suite,
+        tarball,
+        *archives,
+    ]
+
+
+def _archives(bootstrap: Bootstrap, mirrors: Mirrors) -> list[str]:
+    # With file:, apt would look for the packages inside the new root.
+    return [line.replace(" file://", " copy://") for line in mirrors.apt_sources(bootstrap)]
+
+
+def bootstrap_root(
+    bootstrap: Bootstrap,
+    packages: list[str],
+    root: Path,
+    log: BuildLog,
+    mirrors: Mirrors = NO_MIRRORS,
+) -> None:
+    # By way of a tarball, so that the files belong to the caller and not to subordinate ids.
+    tarball = root.with_suffix(".tar")
+    argv = bootstrap_command(bootstrap, packages, str(tarball), mirrors)
+    log.run_on_host(
+        *argv, env={"TMPDIR": _scratch_for_other_ids()}, credentials=mirrors.credentials
+    )
+    root.mkdir()
+    log.run_on_host(*process.untar(tarball, root), "--exclude=./dev/*")
+    tarball.unlink()
+    (root / "etc/hosts").write_text(HOSTS)
+    if mirrors.is_private(bootstrap):
+        # The root is kept, and imported as an image. Nothing runs apt in it.
+        (root / "etc/apt/sources.list").write_text("")
+
+
+def _scratch_for_other_ids() -> str:
+    """A user's mmdebstrap works under subordinate ids, which a job's private TMPDIR shuts out."""
+    folder = Path(tempfile.gettempdir()).resolve()
+    is_open = all(path.stat().st_mode & stat.S_IXOTH for path in (folder, *folder.parents))
+    return str(folder) if is_open or os.geteuid() == 0 else "/var/tmp"
+
+
+def installed_packages(root: Path, log: BuildLog) -> dict[str, str]:
+    argv = ["dpkg-query", f"--admindir={root}/var/lib/dpkg", "-Wf", "ii ${Package} ${Version}\n"]
+    lines = log.output(
+        "list the root's packages", lambda on_line: process.run(argv, on_line, log.deadline)
+    )
+    return dict(line.split()[1:] for line in lines if line.startswith("ii "))
+
+
+def download_source(
+    source: DebianSource, folder: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS
+) -> Path:
+    """Return upstream's tarball, as the source package carries it."""
+    archives = _archives(Bootstrap(suite=source.suite, security_updates=False), mirrors)
+    # A mirror's own address may hold the word.
+    no_security = "" if archives else "-e /security/d "
+    log.run_on_host(
+        "mmdebstrap",
+        # It installs nothing here: it only supplies a private apt configuration.
+        "--mode=chrootless",
+        "--variant=extract",
+        "--skip=update,check/chrootless",
+        _RETRIES,
+        f'--setup-hook=sed -i {no_security}-e "s/^deb /deb-src /" {_SOURCES_LIST}',
+        '--setup-hook=cd "$FOLDER" && export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"'
+        ' && apt-get update && apt-get source --download-only --tar-only "$PACKAGE"',
+        source.suite,
+        "/dev/null",
+        *archives,
+        env={"FOLDER": str(folder), "PACKAGE": source.package},
+        credentials=mirrors.credentials,
+    )
+    return next(folder.glob("*.orig.tar.*z"))

@@ -1,0 +1,1 @@
+"""Errors, files, units and names, which every other package uses."""

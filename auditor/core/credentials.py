@@ -1,0 +1,144 @@
+"""Keep the credentials in a URL out of everything that is saved or printed.
+
+A token in a path looks like any other name, so a part of a URL is shown only if it is known to
+be harmless, and all the rest counts as a credential.
+"""
+
+import re
+from collections.abc import Callable, Iterable
+from urllib.parse import unquote
+
+MASK = "***"
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+# Taken for a path, a URL loses one of its slashes.
+_SCHEME = r"(?:[a-z][a-z+]*://|(?:https?|ftp):/)"
+_URL_IN_TEXT = re.compile(rf"{_SCHEME}[^\s\"<>]*[^\s\"<>'.,:;)\]]", re.IGNORECASE)
+_QUERY_IN_TEXT = re.compile(r"(?<=\w\?)[\w.-]+=[^\s\"<>]*[^\s\"<>'.,:;)\]]")
+# A password may have a slash that was not encoded, and then looks like a port that is no number.
+_LOGIN = r"[^/]*|[^/:]*:\d*[^/\d].*"
+_PARTS = re.compile(
+    rf"([\w+]+://?)(?:({_LOGIN})@)?([^/?#]*)([^?#]*)(?:\?([^#]*))?(?:#.*)?", re.DOTALL
+)
+_ORDINARY_WORD = re.compile(
+    r"[a-z]{0,14}(\d{1,4}[a-z]{0,2})?|([A-Z][a-z]{2,12}){1,2}[A-Z]{0,4}\d{0,2}|[A-Z]{1,7}\d{0,2}"
+    r"|v?\d{1,8}((a|b|rc)\d{1,2}|T\d{6}Z)?|g?[0-9a-f]{7,10}"
+)
+_UNPRONOUNCEABLE = re.compile("(?=[a-z]{11}).*[b-df-hj-np-tv-xz]{5}")
+_SAYS_SECRET = re.compile(r"token|secret|passw|apikey|^(glpat|gldt|gh[pousr])[-_]", re.IGNORECASE)
+_BEFORE_A_TOKEN = re.compile(r"[st]|(\w+[-_])?(tokens?|keys?|auth|secrets?)", re.IGNORECASE)
+_BEFORE_A_COMMIT = ("archive", "blob", "commit", "raw", "tree")
+_COMMIT = re.compile("[0-9a-f]{7,12}|[0-9a-f]{40}")
+_SHA256 = re.compile("[0-9a-f]{64}")
+_FILE_NAME = re.compile(r"([^;=]*?)(\.(?:tar(?:\.\w+)?|t\wz\d?|zip|deb|dsc))")
+_HARMLESS_PARAMETER = re.compile(
+    r"(archive|branch|dl|download|file|filename|format|inline|path|raw|ref|ref_type|sha|tag|version)"
+    r"=([\w./%+-]*)|download|raw"
+)
+_SHORTEST_TO_SEARCH_FOR, _SHORTEST_IN_A_FILE_NAME = 4, 12
+Hide = Callable[[str, str], str]
+"""Takes a credential's label and value, and returns what stands in for it."""
+
+
+def split_credentials(url: str, prefix: str) -> tuple[str, dict[str, str]]:
+    """The URL with `${PREFIX_LABEL}` for each credential and no login; and their values."""
+    values: dict[str, str] = {}
+
+    def as_variable(label: str, value: str) -> str:
+        stem = name = f"{prefix}_{re.sub('[^A-Z0-9]+', '_', label.upper())}"
+        number = 1
+        while name in values or f"${{{name}}}" in url:
+            name = f"{stem}_{(number := number + 1)}"
+        values[name] = value
+        return f"${{{name}}}"
+
+    return _rewritten(url, as_variable), values
+
+
+def masked(text: str) -> str:
+    """With a mask in place of the credentials of every URL in it."""
+    text = _URL_IN_TEXT.sub(lambda url: _rewritten(url[0], lambda *_: MASK), text)
+    return _QUERY_IN_TEXT.sub(lambda query: _query(query[0], lambda *_: MASK), text)
+
+
+def credentials_in(url: str) -> list[str]:
+    return list(split_credentials(url, "")[1].values()) if _URL_IN_TEXT.match(url) else []
+
+
+def without_values(text: str, credentials: Iterable[str]) -> str:
+    """For what another program says, which may quote a credential apart from its URL."""
+    forms = {form for each in credentials for form in (each, unquote(each))}
+    for form in sorted(forms, key=len, reverse=True):
+        text = text.replace(form, MASK) if len(form) >= _SHORTEST_TO_SEARCH_FOR else text
+    return text
+
+
+def _rewritten(url: str, hide: Hide) -> str:
+    if not (parts := _PARTS.fullmatch(url)):
+        return url
+    scheme, login, host, path, query = parts.groups()
+    if login:
+        hide("login", login)
+    segments = path.split("/")
+    shown = [
+        _segment(segment, before, hide)
+        for before, segment in zip(["", *segments], segments, strict=False)
+    ]
+    return scheme + host + "/".join(shown) + (f"?{_query(query, hide)}" if query else "")
+
+
+def _is_hidden(text: str) -> bool:
+    return text in ("", MASK) or bool(VARIABLE.fullmatch(text))
+
+
+def _segment(text: str, before: str, hide: Hide) -> str:
+    if file_name := _FILE_NAME.fullmatch(text):
+        stem, suffix = file_name.groups()
+        is_shown = _is_hidden(stem) or not any(map(_may_be_a_token, _words(stem)))
+        return text if is_shown else hide("token", stem) + suffix
+    if _is_hidden(text) or (before in _BEFORE_A_COMMIT and _COMMIT.fullmatch(text)):
+        return text
+    is_shown = _is_ordinary(text) and not _BEFORE_A_TOKEN.fullmatch(before)
+    return text if is_shown else hide("token", text)
+
+
+def _words(text: str) -> list[str]:
+    return re.split("[-_./+~]", unquote(text))
+
+
+def _is_ordinary(text: str) -> bool:
+    is_suspect = _SAYS_SECRET.search(text) or any(map(_UNPRONOUNCEABLE.match, _words(text)))
+    return not is_suspect and all(map(_ORDINARY_WORD.fullmatch, _words(text)))
+
+
+def _may_be_a_token(word: str) -> bool:
+    is_long = len(word) >= _SHORTEST_IN_A_FILE_NAME
+    # Mirrors name a file by its sha256.
+    return is_long and not (
+        _is_ordinary(word) or _COMMIT.fullmatch(word) or _SHA256.fullmatch(word)
+    )
+
+
+def _query(text: str, hide: Hide) -> str:
+    return "&".join(_parameter(each, hide) for each in text.split("&"))
+
+
+def _parameter(text: str, hide: Hide) -> str:
+    name, equals, value = text.partition("=")
+    is_harmless = _HARMLESS_PARAMETER.fullmatch(text) and not any(
+        map(_may_be_a_token, _words(value))
+    )
+    if is_harmless or _is_hidden(value if equals else text):
+        return text
+    is_named = re.fullmatch(r"[A-Za-z][\w.-]{0,40}", name) and not any(
+        map(_is_random, _words(name))
+    )
+    return f"{name}={hide(name, value)}" if is_named and value.strip("=") else hide("query", text)
+
+
+def _is_random(word: str) -> bool:
+    """A parameter's name may be a long one, as AWSAccessKeyId is, but has few digits."""
+    return _may_be_a_token(word) and not word.isalpha()
+
+
+def variable_prefix(project: str) -> str:
+    return f"MPIAUDIT_{project.upper()}"

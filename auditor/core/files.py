@@ -1,0 +1,169 @@
+"""File digests, atomic writes, scratch directories and removal."""
+
+import errno
+import hashlib
+import json
+import os
+import re
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+# The hashing thread waits for the interpreter's lock after each read and each update, which
+# with small buffers takes longer than the hashing does.
+_DIGEST_BUFFER = 16 << 20
+_WORTH_A_THREAD = 1 << 20
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@contextmanager
+def digesting(path: Path) -> Iterator[Callable[[], str]]:
+    """Hash the file while the block reads it. What is yielded waits for the digest."""
+    if (size := path.stat().st_size) < _WORTH_A_THREAD:
+        yield lambda: file_digest(path)
+        return
+    is_abandoned = threading.Event()
+
+    def digest() -> str:
+        hashed, buffer = hashlib.sha256(), memoryview(bytearray(min(size, _DIGEST_BUFFER)))
+        with path.open("rb", buffering=0) as stream:
+            while not is_abandoned.is_set() and (filled := stream.readinto(buffer)):
+                hashed.update(buffer[:filled])
+        return hashed.hexdigest()
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            yield thread.submit(digest).result
+        finally:
+            is_abandoned.set()
+
+
+def value_digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def tree_digest(folder: Path, leaving_out: Collection[str] = ()) -> str:
+    """Of the files' names, content and right to run, and of where the links point."""
+    entries = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name not in leaving_out]
+        for path in (Path(parent, name) for name in (*folders, *files) if name not in leaving_out):
+            name = str(path.relative_to(folder))
+            if path.is_symlink():
+                entries.append((name, "link", str(path.readlink())))
+            elif path.is_file():
+                kind = "program" if path.stat().st_mode & 0o100 else "file"
+                entries.append((name, kind, file_digest(path)))
+    return value_digest(sorted(entries))
+
+
+@contextmanager
+def writing_to(place: Path) -> Iterator[None]:
+    """A failed write names no file, and so would not say which disk is full."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(place)
+        raise
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch name, which is synced and becomes `path` if the block finishes.
+
+    A symbolic link stays, and its target is replaced. An existing file keeps its mode.
+    """
+    target = Path(os.path.realpath(path))
+    if target.is_symlink():
+        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
+    scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
+    try:
+        with writing_to(path):
+            yield scratch
+            sync(scratch)
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, scratch)
+        scratch.replace(target)
+        sync_directory(target.parent)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def final_name(path: Path) -> str:
+    """The name that a scratch file, left by a killed process, was to get. Otherwise its own."""
+    scratch = re.fullmatch(r"\.(.+)\.[0-9a-f]{8}\.partial", path.name)
+    return scratch[1] if scratch else path.name
+
+
+@contextmanager
+def staged_text(path: Path, text: str) -> Iterator[None]:
+    """Write the text now, and give it its name only if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+        yield
+
+
+def write_text(path: Path, text: str) -> None:
+    with staged_text(path, text):
+        pass
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sync_directory(path: Path) -> None:
+    # Some network file systems cannot, and what was renamed in it is already published.
+    with suppress(OSError):
+        sync(path)
+
+
+def sync_tree(directory: Path) -> None:
+    """Before a directory is renamed into place, so that a power cut leaves it complete."""
+    for parent, _, names in os.walk(directory):
+        for path in (Path(parent, name) for name in names):
+            if not path.is_symlink() and path.is_file():
+                with writing_to(path):
+                    sync(path)
+        sync_directory(Path(parent))
+
+
+def remove_tree(path: Path) -> None:
+    """Whatever is there. A link goes, and not what it points to."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    # Source trees and roots hold read-only folders, which stop anyone but root.
+    path.chmod(0o700)
+    for parent, names, _ in os.walk(path):
+        for child in (Path(parent, name) for name in names):
+            if not child.is_symlink():
+                child.chmod(0o700)
+    shutil.rmtree(path)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    folder = tempfile.mkdtemp(prefix="mpiaudit-")
+    try:
+        yield Path(folder)
+    finally:
+        try:
+            shutil.rmtree(folder)
+        finally:
+            # Ctrl-C may come during the removal, which takes seconds for a large package.
+            shutil.rmtree(folder, ignore_errors=True)

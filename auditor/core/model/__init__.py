@@ -1,0 +1,1 @@
+"""Every fact about an install, and every document that is saved."""

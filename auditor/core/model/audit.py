@@ -1,0 +1,93 @@
+"""The saved audit. Reports and every later comparison read this, and never the files again."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel
+
+from auditor.core.credentials import split_credentials, variable_prefix
+from auditor.core.model.base import Document, Facts
+from auditor.core.model.evidence import Probe
+from auditor.core.model.findings import Check, Finding, Verdict, Waiver
+from auditor.core.model.gpu import GpuSupport
+from auditor.core.model.install import File, Identity, Link, Location, Package, SizeReference
+from auditor.core.model.provenance import Provenance
+from auditor.core.model.remedies import Remedies
+from auditor.core.names import ProfileName, Severity
+
+ChosenBy = Literal["option", "policy", "input", "default"]
+
+
+class AddressTable(Facts):
+    entry_bytes: int
+    netmod: str
+    """The one with the largest address, which sizes the entry."""
+    vcis: int
+    nodes: int
+    ranks_per_node: int
+    bytes_per_node: int
+    limit: int
+    fitting_vcis: int | None = None
+    """Where the table is over the limit: the most that would be under it, or else 1."""
+    fitting_bytes_per_node: int | None = None
+
+
+class Waste(Facts):
+    """Each byte is under the first of these that fits it."""
+
+    duplicates: int
+    static_archives: int
+    debug_info: int
+    total: int
+
+
+def _without_credentials(variant: dict[str, Any]) -> dict[str, Any]:
+    for project in ("mpich", "ucx"):
+        match variant.get(project):
+            case {"source": {"url": str(url)} as source}:
+                source["url"] = split_credentials(url, variable_prefix(project))[0]
+    return variant
+
+
+SavedVariant = Annotated[dict[str, Any], AfterValidator(_without_credentials)]
+"""Cleaned when it is read too, so that a credential in a stored file is not copied onwards."""
+
+
+class Unaudited(BaseModel):
+    spec: str
+    reason: str
+    is_a_gap: bool = False
+    """It keeps the audit from passing."""
+
+
+class Audit(Document):
+    tool_version: str
+    created: datetime
+    verdict: Verdict
+    fail_on: Severity
+    location: Location
+    profile: ProfileName | None = None
+    profile_from: ChosenBy | None = None
+    packages: list[Package] = []
+    build_logs: list[str] = []
+    baseline: str | None = None
+    reference: SizeReference | None = None
+    peers: list[str] = []
+    waivers: list[Waiver] = []
+    identity: Identity
+    findings: list[Finding]
+    checks: list[Check]
+    remedies: Remedies | None = None
+    waste: Waste | None = None
+    gpu_support: GpuSupport | None = None
+    address_table: AddressTable | None = None
+    probes: list[Probe] = []
+    variant: SavedVariant | None = None
+    overrides: list[str] = []
+    """The keys of the variant that `--set` changed."""
+    provenance: Provenance | None = None
+    files: list[File]
+    links: list[Link] = []
+    installs: list["Audit"] = []
+    """Of a Spack store or environment: each MPI's own audit, which the fields above sum up."""
+    unaudited: list[Unaudited] = []

@@ -1,0 +1,41 @@
+"""Base classes of facts and of saved documents."""
+
+import json
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from auditor.core.errors import UsageError
+from auditor.core.units import dotted
+
+
+class Facts(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+class Document(BaseModel):
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    schema_version: Literal[1] = Field(1, alias="schema")
+
+    def as_json(self) -> str:
+        return self.model_dump_json(indent=1) + "\n"
+
+    @classmethod
+    def from_json(cls, stored: bytes | str, source: object, kind: str) -> Self:
+        """`kind` completes "SOURCE is not ..."."""
+        try:
+            return cls.model_validate(json.loads(stored))
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = f"{dotted(first['loc']) or 'the whole'}: {first['msg'].lower()}"
+            if first["loc"] == ("schema",):
+                reason = f"its schema is {first['input']}, so a later mpiaudit wrote it"
+        except (ValueError, RecursionError) as error:
+            reason = f"it cannot be read as JSON: {error}"
+        raise UsageError(f"{source} is not {kind} ({reason})")

@@ -1,0 +1,48 @@
+"""The saved forecast."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from auditor.core.model.base import Document
+from auditor.core.model.findings import Check, Finding, Verdict
+from auditor.core.model.gpu import GpuCode
+from auditor.core.model.remedies import Remedies
+from auditor.core.names import Severity
+
+
+class GroupForecast(BaseModel):
+    name: str
+    files: int
+    sampled: int
+    bytes: int
+    cpu_seconds: float
+
+
+class Forecast(Document):
+    tool_version: str
+    created: datetime
+    verdict: Verdict
+    fail_on: Severity
+    library_bytes: int
+    low: int
+    high: int
+    budget_bytes: int | None
+    archive_bytes: int | None
+    compile_seconds: float
+    """With `jobs` compilers at once, on the machine that made the forecast."""
+    cpu_seconds: float
+    jobs: int
+    seconds: float
+    """What the forecast itself took, once its toolchain was there."""
+    groups: list[GroupForecast]
+    gpu: list[GpuCode]
+    findings: list[Finding]
+    checks: list[Check]
+    remedies: Remedies
+    variant: dict[str, Any]
+
+    @property
+    def is_too_close_to_call(self) -> bool:
+        return self.budget_bytes is not None and self.low <= self.budget_bytes < self.high

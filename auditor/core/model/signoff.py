@@ -1,0 +1,112 @@
+"""What `signoff check` reports, and with an approval, what `signoff approve` records."""
+
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from auditor.core.model.audit import SavedVariant
+from auditor.core.model.base import Document
+from auditor.core.model.findings import Finding, Verdict
+from auditor.core.model.provenance import Provenance
+
+_OPENING_BYTES = 4096
+ItemStatus = Literal["passed", "waived", "failed", "unknown", "pending"]
+
+
+class Item(BaseModel):
+    name: str
+    status: ItemStatus
+    section: str
+    variant: str | None = None
+    """The one whose install its findings' paths are in."""
+    detail: str = ""
+    findings: list[Finding] = []
+
+    @property
+    def label(self) -> str:
+        return self.name.removeprefix(f"{self.section}: ")
+
+    @property
+    def is_met(self) -> bool:
+        return self.status in ("passed", "waived")
+
+
+def item(
+    section: str,
+    label: str,
+    status: ItemStatus,
+    detail: str = "",
+    findings: Iterable[Finding] = (),
+    variant: str | None = None,
+) -> Item:
+    told = {"section": section, "variant": variant, "detail": detail, "findings": list(findings)}
+    return Item.model_validate({"name": f"{section}: {label}", "status": status, **told})
+
+
+class Contents(BaseModel):
+    files: dict[str, str | None] = {}
+    """The sha256 of each."""
+    links: dict[str, str] = {}
+    modes: dict[str, str] | None = None
+    """Of each file and directory, in octal. None if they were not recorded."""
+
+
+class Build(BaseModel):
+    variant: str
+    run: str
+    library: str
+    library_sha256: str | None
+    install: Contents
+    beside: dict[str, str]
+    """The sha256 of the run's audit, variant, provenance, measurement and tarballs."""
+    spec: SavedVariant | None = None
+    """The resolved variant."""
+    overrides: list[str] = []
+    provenance: Provenance | None = None
+
+
+class Approval(BaseModel):
+    by: str
+    at: datetime
+    comment: str | None = None
+    signed: bool = False
+
+
+class Signoff(Document):
+    tool_version: str
+    created: datetime
+    verdict: Verdict
+    checklist: str
+    description: str = ""
+    notices: list[str] = []
+    """What the approver must know first, though it may fail no item."""
+    items: list[Item]
+    builds: list[Build]
+    inputs: dict[str, str]
+    """The sha256 of the checklist, and of the waivers, baselines and evidence that it names."""
+    approval: Approval | None = None
+    digest: str | None = None
+    """Of the rest of a record. It shows an accident; only a signature shows a forgery."""
+
+
+def verdict_of(items: Iterable[Item]) -> Verdict:
+    unmet = {each.status for each in items if not each.is_met}
+    return "fail" if unmet - {"pending"} else "incomplete" if unmet else "pass"
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    """The JSON of an approval, or None for any other file. It need not be valid in full."""
+    with suppress(OSError, ValueError, RecursionError):
+        if path.is_file():
+            with path.open("rb") as stream:
+                # An audit may be hundreds of megabytes, and has no such key at its start.
+                if b'"checklist"' in (opening := stream.read(_OPENING_BYTES)):
+                    stored = json.loads(opening + stream.read())
+                    if isinstance(stored, dict) and stored.get("approval") and stored.get("digest"):
+                        return stored
+    return None

@@ -1,0 +1,76 @@
+"""Sizes, durations and versions, as people write them."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+LEAST_MEMORY = 10_000_000
+"""Less is a number whose unit was forgotten."""
+_SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
+_SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3600, "m(?:in)?": 60, "s": 1}
+# A century: the system's timers and calendars overflow not far beyond.
+_AS_GOOD_AS_EVER = 36_525 * 86_400.0
+_DURATION = re.compile("".join(rf"(?:(\d+(?:\.\d+)?){unit})?" for unit in _SECONDS_IN))
+Key = tuple[str | int, ...]
+
+
+def parse_size(text: str) -> int:
+    """MB is 10**6 bytes and MiB is 2**20."""
+    match = _SIZE.fullmatch(text.strip())
+    if not match:
+        raise ValueError(f"{text!r} is not a size; write it like 200 MB or 1.5 GiB")
+    number, multiple, binary = match.groups()
+    power = "kmgt".index(multiple.lower()) + 1 if multiple else 0
+    return int(Decimal(number) * (1024 if binary else 1000) ** power)
+
+
+def format_size(size: int) -> str:
+    for unit, scale in (("TB", 10**12), ("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if size >= scale * 0.99995:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size} B"
+
+
+def format_change(delta: int) -> str:
+    return f"{'+' if delta > 0 else '-' if delta else ''}{format_size(abs(delta))}"
+
+
+def parse_percent(text: str) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)?\s*%", text.strip()):
+        raise ValueError(f"{text!r} is not a percentage; write it like 10%")
+    return float(text.strip().removesuffix("%"))
+
+
+def parse_duration(text: str) -> float:
+    text = re.sub(r"^(\d+):(\d\d):(\d\d)$", r"\1h\2m\3s", text.strip())
+    match = _DURATION.fullmatch(text.replace(" ", "").lower())
+    if not match or not match.group():
+        raise ValueError(f"{text!r} is not a duration; write it like 90m, 1h30m or 7d")
+    parts = zip(match.groups(), _SECONDS_IN.values(), strict=True)
+    return min(sum(float(number or 0) * seconds for number, seconds in parts), _AS_GOOD_AS_EVER)
+
+
+def format_duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60:02} min"
+    return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
+
+
+def release(version: str) -> tuple[int, int]:
+    """The major and minor number: (4, 10) for 4.10.1rc2, and (9, 0) for 9."""
+    major, minor, *_ = [*re.findall(r"\d{1,18}", version), "0"]
+    return int(major), int(minor)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some_of(items: Sequence[str], most: int = 3) -> str:
+    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def dotted(key: Key) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key)[1:]

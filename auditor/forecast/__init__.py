@@ -1,1 +1,0 @@
-"""A library's size and compile time, from a sample of its files."""

@@ -1,0 +1,1 @@
+"""The containers in which compilers store GPU code."""

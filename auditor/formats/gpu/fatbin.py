@@ -1,0 +1,94 @@
+"""NVIDIA fat binaries. The layout is undocumented; tests hold it against nvcc's output."""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+import cramjam
+import lz4.block
+import zstandard
+
+from auditor.formats.gpu.image import GpuImage, is_credible
+from auditor.formats.region import Region
+
+FOR_THE_LINKER = "__nv_relfatbin"
+SECTIONS = (".nv_fatbin", FOR_THE_LINKER)
+_MAGIC = 0xBA55ED50
+# magic, header size, size of the entries
+_CONTAINER = struct.Struct("<I2xHQ")
+# kind, header size, stored size, the same without padding, SM number, flags, unpacked size.
+# The second and third size are 0 for an image that is not compressed.
+_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+_DEBUG, _LZ4, _ZSTD = 0x2, 0x2000, 0x8000
+# An LZ4 block unpacks whole or not at all, so a larger one is not unpacked for its start alone.
+# Its first names can be read in it as it is stored.
+_LARGEST_BLOCK = 4 << 20
+_KINDS = {1: ("ptx", "compute"), 2: ("cubin", "sm"), 8: ("lto", "lto")}
+_SUFFIXES = {0x100000: "a", 0x200000: "f"}
+
+
+def images(section: Region) -> Iterator[GpuImage]:
+    """A linked file holds one container for each source file, end to end."""
+    offset = 0
+    while (offset := section.skip_zeros(offset)) < section.size:
+        magic, header_size, size = section.unpack(_CONTAINER, offset, "a fat binary's header")
+        if magic != _MAGIC or header_size < _CONTAINER.size:
+            raise section.error(f"not a fat binary of a known kind (magic {magic:#x})", offset)
+        yield from _entries(section.part(offset + header_size, size, "a fat binary"))
+        offset += header_size + size
+
+
+def _entries(body: Region) -> Iterator[GpuImage]:
+    offset = 0
+    while offset < body.size:
+        fields = body.unpack(_ENTRY, offset, "a GPU image's header")
+        number, header_size, stored, packed, sm, flags, unpacked = fields
+        if header_size < _ENTRY.size or packed > stored or not is_credible(stored, unpacked):
+            raise body.error("a GPU image's header is damaged", offset)
+        payload = body.part(offset + header_size, stored, "a GPU image")
+        kind, stem = _KINDS.get(number, ("other", "sm"))
+        suffix = next((letter for flag, letter in _SUFFIXES.items() if flags & flag), "")
+        yield GpuImage(
+            arch=f"{stem}_{sm}{suffix}",
+            kind=kind,
+            stored=payload,
+            unpacked_bytes=unpacked or stored,
+            container=body.start,
+            unpack=partial(_unpack, payload, kind, flags, packed, unpacked),
+            codec=_codec(flags, unpacked),
+            is_debug=bool(flags & _DEBUG),
+            unpack_into=partial(_unpack_into, payload, flags, packed),
+        )
+        offset += header_size + stored
+
+
+def _codec(flags: int, unpacked: int) -> str | None:
+    if flags & (_LZ4 | _ZSTD):
+        return "zstd" if flags & _ZSTD else "lz4"
+    return "other" if unpacked else None
+
+
+def _unpack(payload: Region, kind: str, flags: int, packed: int, unpacked: int, most: int) -> bytes:
+    try:
+        if flags & _ZSTD:
+            return zstandard.ZstdDecompressor().stream_reader(payload.open()).read(most)
+        if flags & _LZ4 and unpacked and max(packed, unpacked) <= max(most, _LARGEST_BLOCK):
+            return bytes(lz4.block.decompress(payload.peek(0, packed), unpacked)[:most])
+    except (zstandard.ZstdError, lz4.block.LZ4BlockError):
+        # NVIDIA documents none of this, and its other kinds may be scrambled.
+        if kind == "cubin":
+            raise payload.error("a compressed cubin does not decode", 0) from None
+        return b""
+    return payload.peek(0, most)
+
+
+def _unpack_into(payload: Region, flags: int, packed: int, buffer: memoryview) -> int:
+    """0 if it does not decode. lz4.block would allocate twice, which takes most of its time."""
+    with suppress(zstandard.ZstdError, cramjam.DecompressionError):
+        if flags & _ZSTD:
+            return zstandard.ZstdDecompressor().stream_reader(payload.open()).readinto(buffer)
+        if flags & _LZ4:
+            block = payload.peek(0, packed)
+            return cramjam.lz4.decompress_block_into(block, buffer, output_len=len(buffer))
+    return 0

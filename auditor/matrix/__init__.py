@@ -1,1 +1,0 @@
-"""Many variants, night after night."""

@@ -1,0 +1,1 @@
+"""Audit an install, apply waivers, and compare audits."""

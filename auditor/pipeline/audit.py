@@ -1,0 +1,226 @@
+"""The audit: inventory, rules, verdict."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from auditor.core.errors import UsageError
+from auditor.core.model.audit import Audit
+from auditor.core.model.base import now
+from auditor.core.model.evidence import Probe
+from auditor.core.model.findings import Check, Finding, verdict
+from auditor.core.model.install import File, Install, SizeReference
+from auditor.core.model.prefix import configured_prefix
+from auditor.core.model.provenance import Provenance
+from auditor.core.names import NOT_ALL_READ, ProfileName, Severity
+from auditor.core.version import __version__
+from auditor.inventory.install import take_inventory
+from auditor.inventory.spack.survey import survey
+from auditor.pipeline.checker import Outcome, apply, apply_all, gathered, policy_in, revised
+from auditor.pipeline.store import combined, with_installs
+from auditor.pipeline.waivers import waived
+from auditor.rules.address_table import table_if_known
+from auditor.rules.analysis.gpu import gpu_support
+from auditor.rules.analysis.size import waste
+from auditor.rules.baseline import BASELINE_RULES
+from auditor.rules.context import Case
+from auditor.rules.registry import RULES, Fault, Rule, rules_about
+from auditor.rules.remedies.plan import plan_remedies
+from auditor.rules.waivers import without_prefix
+from auditor.spec.spack.asked import with_spec
+from auditor.spec.spack.recipe import PARTS_OF_MPI
+from auditor.spec.toolchain import load_toolchain
+from auditor.spec.variant import Variant
+
+
+def audit_install(
+    paths: Sequence[Path],
+    variant: Variant | None = None,
+    *,
+    prefix: str | None = None,
+    fail_on: Severity = "error",
+    provenance: Provenance | None = None,
+    kernels: bool = False,
+    profile: ProfileName | None = None,
+    build_logs: Sequence[Path] = (),
+    max_unpacked: int | None = None,
+    spack_store: Path | None = None,
+    jobs: int | None = None,
+) -> Audit:
+    if len(paths) == 1 and (mpis := survey(paths[0], spack_store)):
+        if prefix or build_logs:
+            raise UsageError(
+                f"--prefix and --build-log are for one install, and {paths[0]} lists Spack's"
+            )
+        each = partial(
+            audit_install,
+            variant=variant,
+            fail_on=fail_on,
+            kernels=kernels,
+            profile=profile,
+            jobs=jobs,
+        )
+        return combined(mpis, lambda path: each([path]))
+    install = take_inventory(
+        paths,
+        variant,
+        prefix,
+        kernels=kernels,
+        build_logs=build_logs,
+        max_unpacked=max_unpacked,
+        jobs=jobs,
+    )
+    variant = with_spec(variant, install.spack_spec.node) if install.spack_spec else variant
+    case = replace(
+        case_of(install, variant, provenance),
+        asked_profile=profile,
+        is_built_here=provenance is not None,
+        unknown_options=tuple(provenance.unknown_options or ()) if provenance else (),
+    )
+    checks, findings = judge(case, rules_about("install"))
+    result = Audit(
+        tool_version=__version__,
+        created=now(),
+        verdict=verdict(findings, checks, fail_on),
+        fail_on=fail_on,
+        location=install.location,
+        profile=case.profile.name,
+        profile_from=case.profile.chosen_by,
+        packages=install.packages,
+        build_logs=[log.path for log in install.logs],
+        identity=install.identity,
+        findings=findings,
+        checks=checks,
+        remedies=case.remedies,
+        waste=waste(install),
+        gpu_support=gpu_support(install),
+        address_table=table_if_known(case),
+        variant=variant.as_data() if variant else None,
+        overrides=variant.overrides if variant else [],
+        provenance=provenance,
+        files=list(map(_to_be_saved, install.files)),
+        links=install.links,
+    )
+    return waived(with_probes(result, []), [])
+
+
+def _to_be_saved(file: File) -> File:
+    unsaved = {"dynamic_symbols": None, "has_empty_runpath": False, "skips_system_folders": False}
+    return file.model_copy(update=unsaved) if file.is_linked else file
+
+
+def with_baseline(
+    result: Audit, baseline: Audit, label: str, reference: SizeReference | None = None
+) -> Audit:
+    """The audit, judged anew by the rules that need a baseline. Saved facts are enough for them."""
+    earlier = _facts(_only(baseline, "a baseline"))
+    case = replace(saved_case(_only(result, "a baseline")), baseline=earlier, reference=reference)
+    return _anew(result, judge(case, BASELINE_RULES), baseline=label, reference=reference)
+
+
+def with_peers(result: Audit, peers: Mapping[str, Audit]) -> Audit:
+    """The audit, judged as one of the installs that run one job."""
+    others = {label: _facts(_only(peer, "a peer")) for label, peer in peers.items()}
+    case = replace(saved_case(_only(result, "a peer")), peers=others)
+    return _anew(result, judge(case, ["heterogeneous"]), peers=list(peers))
+
+
+def with_probes(result: Audit, probes: Sequence[Probe]) -> Audit:
+    outcome = apply_all(rules_about("probes"), probes, policy_in(result))
+    return revised(result, outcome, probes=list(probes))
+
+
+def _only(audit: Audit, what: str) -> Audit:
+    if len(audit.installs) > 1:
+        raise UsageError(f"{what} is for one install; name one MPI's prefix, not the store")
+    return audit.installs[0] if audit.installs else audit
+
+
+def _anew(result: Audit, outcome: Outcome, **fields: object) -> Audit:
+    install = revised(result.installs[0] if result.installs else result, outcome, **fields)
+    whole = with_installs(result, [install]) if result.installs else install
+    return waived(whole, result.waivers) if result.waivers else whole
+
+
+def saved_case(saved: Audit) -> Case:
+    return Case(
+        _facts(saved),
+        Variant.model_validate(saved.variant) if saved.variant else None,
+        remedies=saved.remedies,
+        asked_profile=saved.profile,
+        is_built_here=saved.provenance is not None,
+    )
+
+
+def with_what_was_asked(saved: Audit) -> Audit:
+    """For a stored audit whose checks do not say who asked for them."""
+    case = saved_case(saved)
+    checks = [
+        check
+        if "asked_by" in check.model_fields_set or RULES[check.rule].scope != "install"
+        else check.model_copy(update={"asked_by": RULES[check.rule].asked_by(case)})
+        for check in saved.checks
+    ]
+    return saved.model_copy(update={"checks": checks})
+
+
+def _facts(saved: Audit) -> Install:
+    return Install(
+        location=saved.location,
+        identity=saved.identity,
+        files=saved.files,
+        links=saved.links,
+        packages=saved.packages,
+    )
+
+
+def case_of(install: Install, variant: Variant | None, built: Provenance | None = None) -> Case:
+    toolchain = None
+    # A run may be audited where its toolchain's file is not. Only the remedies read it.
+    with suppress(*([UsageError] if built else [])):
+        toolchain = load_toolchain(variant.toolchain) if variant and variant.toolchain else None
+    build_dir = built.build_dir if built else None
+    return Case(install, variant, build_dir, toolchain, plan_remedies(install, variant, toolchain))
+
+
+def judge(case: Case, rule_ids: Iterable[str]) -> Outcome:
+    """The findings come gravest first."""
+    return gathered([_apply(RULES[rule_id], case) for rule_id in sorted(rule_ids)])
+
+
+def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
+    check, findings = apply(
+        rule,
+        case,
+        case.policy,
+        usual=case.profile.severity.get(rule.id),
+        is_anothers=partial(_is_anothers, case),
+        lasting=partial(_lasting, case),
+    )
+    for finding in findings if rule.for_mpich else ():
+        if case.is_mpich(finding.path):
+            finding.remedy += f" {rule.for_mpich}"
+    if check.status == "passed" and any(file.error for file in case.install.files):
+        check.status, check.reason = "unknown", NOT_ALL_READ
+    return check, findings
+
+
+def _is_anothers(case: Case, path: str) -> bool:
+    """A fault in a dependency, such as CUDA's runtime, is not this build's to mend."""
+    dependency = case.install.dependency_at(path)
+    return dependency is not None and dependency.name not in PARTS_OF_MPI
+
+
+def _lasting(case: Case, fault: Fault) -> tuple[str, str]:
+    """Without the prefix, the directories between the root and it, or the logs' directory."""
+    install, path, subject = case.install, fault.path, fault.subject
+    if dependency := install.dependency_at(path):
+        path = f"^{dependency.name}{path.removeprefix(str(dependency.folder))}"
+    if any(log.path == path for log in install.logs) and ".spack/" not in path:
+        path = path.split("/", 1)[-1]
+    configured = configured_prefix(install.identity.configure or "")
+    for prefix in (install.location.prefix, configured, *install.location.roots):
+        subject = without_prefix(subject, prefix)
+    return path.removeprefix(case.prefix_in_root), subject.removeprefix(case.prefix_in_root)

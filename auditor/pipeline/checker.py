@@ -1,0 +1,99 @@
+"""A rule's faults as findings, and findings as a verdict."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from auditor.core.files import value_digest
+from auditor.core.model.audit import Audit
+from auditor.core.model.findings import Check, Finding, Status, gravest_first, verdict
+from auditor.core.names import SEVERITIES, Level, Severity
+from auditor.rules.registry import RULES, Fault, NoJudgementError, NotNeededError, Rule
+from auditor.spec.policy import Policy
+
+Outcome = tuple[list[Check], list[Finding]]
+_LIBRARY_VERSION = re.compile(r"(?<=\.so)(\.\d+)+$")
+
+
+def apply(
+    rule: Rule,
+    case: object,
+    policy: Policy,
+    *,
+    usual: Level | None = None,
+    is_anothers: Callable[[str], bool] = lambda _: False,
+    lasting: Callable[[Fault], tuple[str, str]] = lambda fault: (fault.path, fault.subject),
+) -> tuple[Check, list[Finding]]:
+    """`lasting` gives the path and subject that stay the same when the install moves."""
+    stated = (policy.severity or {}).get(rule.id)
+    asked_by = rule.asked_by(case)
+    level = stated or (asked_by and rule.severity_if_asked) or usual or rule.severity
+    findings: dict[tuple[str, str], Finding] = {}
+    status: Status = "passed"
+    reason = None
+    try:
+        if level == "off":
+            raise NotNeededError("the policy turns it off")
+        for fault in rule.check(case):
+            # Only a site overrules what the rule itself finds less grave than usual.
+            own = "note" if is_anothers(fault.path) else fault.severity or level
+            severity = level if stated else max(level, own, key=SEVERITIES.index)
+            finding = _finding(rule, fault, severity, lasting(fault))
+            findings.setdefault((fault.path, fault.subject), finding)
+    except NoJudgementError as why:
+        is_open = why.status == "not-applicable" and not isinstance(why, NotNeededError)
+        status, reason = "unknown" if asked_by and is_open else why.status, str(why)
+    if findings:
+        reason = reason if status == "unknown" else None
+        status = "failed"
+    # A site that makes a rule an error gates on it.
+    asked_by = asked_by or ("policy.severity" if stated == "error" else None)
+    check = Check(
+        rule=rule.id, status=status, summary=rule.summary, reason=reason, asked_by=asked_by
+    )
+    return check, list(findings.values())
+
+
+def _finding(rule: Rule, fault: Fault, severity: Severity, lasting: Sequence[str]) -> Finding:
+    marks = [rule.id, *(_LIBRARY_VERSION.sub("", text) for text in lasting)]
+    return Finding(
+        rule=rule.id,
+        severity=severity,
+        path=fault.path,
+        subject=fault.subject,
+        message=fault.message,
+        remedy=fault.remedy or rule.remedy,
+        fingerprint=value_digest(marks)[:16],
+        see_remedies=fault.see_remedies,
+        line=fault.line,
+        evidence=fault.evidence,
+        bytes=fault.bytes,
+        value=fault.value,
+    )
+
+
+def gathered(outcomes: Sequence[tuple[Check, list[Finding]]]) -> Outcome:
+    findings = (finding for _, found in outcomes for finding in found)
+    return [check for check, _ in outcomes], gravest_first(findings)
+
+
+def apply_all(rule_ids: Iterable[str], case: object, policy: Policy) -> Outcome:
+    return gathered([apply(RULES[rule_id], case, policy) for rule_id in sorted(rule_ids)])
+
+
+def policy_in(audit: Audit) -> Policy:
+    return Policy.model_validate((audit.variant or {}).get("policy") or {})
+
+
+def revised(audit: Audit, outcome: Outcome, **fields: Any) -> Audit:
+    """With this outcome in place of what the same rules had said."""
+    checks, findings = outcome
+    anew = {check.rule for check in checks}
+    checks = [*checks, *(each for each in audit.checks if each.rule not in anew)]
+    findings = [*findings, *(each for each in audit.findings if each.rule not in anew)]
+    told = verdict(findings, checks, audit.fail_on)
+    if told == "pass" and any(each.is_a_gap for each in audit.unaudited):
+        told = "incomplete"
+    checks.sort(key=lambda each: each.rule)
+    judged = {"verdict": told, "checks": checks, "findings": gravest_first(findings)}
+    return audit.model_copy(update=judged | fields)

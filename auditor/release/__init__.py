@@ -1,1 +1,0 @@
-"""Saved audits held against each other, and kept night after night."""

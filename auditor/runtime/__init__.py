@@ -1,1 +1,0 @@
-"""How a library behaves when it runs: our own probe, and the evidence of others."""

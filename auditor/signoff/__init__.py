@@ -1,1 +1,0 @@
-"""A release held against a checklist, and the record of its approval."""

@@ -1,0 +1,1 @@
+"""Commands that combine building, auditing and reporting."""

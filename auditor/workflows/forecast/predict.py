@@ -1,0 +1,100 @@
+"""A trial to a forecast, judged by the rules that would judge the library."""
+
+import re
+from math import hypot
+
+from auditor.core.model.base import now
+from auditor.core.model.findings import gravest_first, verdict
+from auditor.core.model.forecast import Forecast, GroupForecast
+from auditor.core.model.install import File, Identity, Install, Location
+from auditor.core.names import Severity
+from auditor.core.sampling import standard_error
+from auditor.core.version import __version__
+from auditor.pipeline.audit import case_of, judge
+from auditor.rules.analysis.size import Limits, is_named_by
+from auditor.rules.context import Case
+from auditor.spec.variant import Variant
+from auditor.workflows.forecast import estimate
+from auditor.workflows.forecast.sample import Trial
+
+_BUDGET_RULES = ("near-2gib-limit", "oversized-component", "oversized-file")
+_STANDARD_ERRORS = 2
+# For what the linker does that `footprint` leaves out: alignment, stubs and shared suffixes.
+_MODEL_ERROR = 0.03
+
+
+def predict(trial: Trial, variant: Variant, jobs: int, fail_on: Severity = "error") -> Forecast:
+    own_bytes, shared_bytes = estimate.linked_bytes(trial.footprints)
+    # libtool and yaksa compile each file again for a static library.
+    passes = 2 if variant.mpich.static else 1
+    groups, errors, sample = [], [], []
+    for group in trial.groups:
+        picked = [(group.pieces[at], weight) for at, weight in group.picks.items()]
+        sample += [estimate.Measured(weight, trial.footprints[piece]) for piece, weight in picked]
+        sizes = {at: own_bytes[group.pieces[at]] for at in group.picks}
+        errors.append(standard_error(group.picks, sizes))
+        seconds = sum(weight * trial.cpu_seconds[piece] for piece, weight in picked)
+        groups.append(
+            GroupForecast(
+                name=group.name,
+                files=len(group.pieces),
+                sampled=len(picked),
+                bytes=round(sum(weight * own_bytes[piece] for piece, weight in picked)),
+                cpu_seconds=round(seconds * passes, 1),
+            )
+        )
+    size = sum(group.bytes for group in groups) + shared_bytes
+    margin = round(_STANDARD_ERRORS * hypot(*errors) + _MODEL_ERROR * size)
+    library = estimate.library_like(sample, size)
+    archives = [estimate.archive_like(sample)] if variant.mpich.static else []
+    case = _case([library, *archives], variant)
+    assert case.remedies is not None
+    checks, findings = judge(case, _BUDGET_RULES)
+    if variant.policy.max_install_size:
+        (check,), found = judge(case, ["oversized-install"])
+        if not found:
+            check.status, check.reason = (
+                "unknown",
+                "a forecast covers libmpi, not the whole install",
+            )
+        checks, findings = [*checks, check], gravest_first([*findings, *found])
+    cpu_seconds = sum(group.cpu_seconds for group in groups)
+    return Forecast(
+        tool_version=__version__,
+        created=now(),
+        verdict=verdict(findings, checks, fail_on),
+        fail_on=fail_on,
+        library_bytes=size,
+        low=max(size - margin, 0),
+        high=size + margin,
+        budget_bytes=Limits(case.install, case.variant).of(library),
+        archive_bytes=archives[0].bytes if archives else None,
+        compile_seconds=round(cpu_seconds / jobs, 1),
+        cpu_seconds=round(cpu_seconds, 1),
+        jobs=jobs,
+        seconds=round(trial.seconds, 1),
+        groups=groups,
+        gpu=library.gpu,
+        findings=findings,
+        checks=checks,
+        remedies=case.remedies.model_copy(update={"whole": "libraries"}),
+        variant=variant.as_data(),
+    )
+
+
+def _case(files: list[File], variant: Variant) -> Case:
+    install = Install(
+        location=Location(roots=[], prefix=variant.prefix, prefix_from="variant"),
+        identity=Identity(implementation="mpich", version=variant.mpich.version),
+        files=files,
+        links=[],
+    )
+    # The budgets of other files are not in doubt merely because only libmpi is forecast.
+    ours: dict[str, int] = {}
+    for pattern, size in (variant.policy.max_size_of or {}).items():
+        for file in files:
+            # The numbers after the SONAME are not known before the link.
+            if is_named_by(re.sub(r"(?<=\.so\.12)\..*", "", pattern), file.path):
+                ours[file.path] = min(size, ours.get(file.path, size))
+    policy = variant.policy.model_copy(update={"max_size_of": ours})
+    return case_of(install, variant.model_copy(update={"policy": policy}))

@@ -1,0 +1,1 @@
+"""Build and audit many variants, night after night."""

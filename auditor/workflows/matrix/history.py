@@ -1,0 +1,156 @@
+"""A matrix's nights as plain files. The folder that holds them is also the site.
+
+A cell's folder appears by rename, so it is whole or absent, whoever writes it and wherever.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from pydantic import ValidationError
+
+from auditor.core.errors import UsageError
+from auditor.core.files import (
+    file_digest,
+    final_name,
+    remove_tree,
+    replacing,
+    sync_directory,
+    sync_tree,
+    write_text,
+)
+from auditor.core.locks import locking
+from auditor.core.model.history import CellResult, Night, NightReport, worst
+from auditor.core.run_directory import AUDIT, REPORT
+
+SITE, RUNS, NIGHTS = "site", "runs", "nights"
+INDEX, NIGHT, RESULT = "index.html", "night.json", "result.json"
+CHANGES, INPUTS = "changes.html", "inputs.json"
+_CELL_FILES = (RESULT, AUDIT, f"{AUDIT}.gz", REPORT, CHANGES, INPUTS)
+_DIGITS = 20
+
+
+@dataclass(frozen=True)
+class History:
+    site: Path
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        if history := cls.found_at(path):
+            return history
+        raise UsageError(f"{path} holds no nights; name a matrix's folder, as mpiaudit-out/nightly")
+
+    @classmethod
+    def found_at(cls, path: Path) -> Self | None:
+        """A site that exists, or the matrix's folder around it."""
+        sites = (site for site in (path / SITE, path) if any(site.glob(f"nights/*/{NIGHT}")))
+        return next(map(cls, sites), None)
+
+    def folder(self, night: str, cell: str = "") -> Path:
+        return self.site / NIGHTS / night / cell
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with locking(self.site / "history", exclusive=True) as is_held:
+            if not is_held:
+                raise UsageError(f"another mpiaudit is at work in {self.site}")
+            yield
+
+    def nights(self) -> list[Night]:
+        """The oldest first."""
+        nights = map(_read_night, self.site.glob(f"nights/*/{NIGHT}"))
+        return sorted(nights, key=lambda each: (each.started, each.night))
+
+    def night(self, name: str) -> Night | None:
+        path = self.folder(name) / NIGHT
+        return _read_night(path) if path.exists() else None
+
+    def open_night(self, matrix: str, name: str, cells: Sequence[str]) -> Night:
+        started = earlier.started if (earlier := self.night(name)) else datetime.now(UTC)
+        return self.save_night(Night(matrix=matrix, night=name, started=started, cells=list(cells)))
+
+    def save_night(self, night: Night) -> Night:
+        write_text(self.folder(night.night) / NIGHT, night.as_json())
+        return night
+
+    def result(self, night: str, cell: str) -> CellResult:
+        """A damaged one is shown as such, since it must not stop every later night."""
+        path = self.folder(night, cell) / RESULT
+        try:
+            return CellResult.model_validate_json(path.read_bytes())
+        except FileNotFoundError:
+            return CellResult(cell=cell, verdict="not-run")
+        except ValidationError as error:
+            reason = f"{path.relative_to(self.site)} cannot be read: {error.errors()[0]['msg']}"
+            return CellResult(cell=cell, verdict="incomplete", reasons=[reason])
+
+    def save_result(self, night: str, result: CellResult) -> None:
+        write_text(self.folder(night, result.cell) / RESULT, result.as_json())
+
+    def report(self, night: Night, cells: Sequence[str] | None = None) -> NightReport:
+        results = [self.result(night.night, cell) for cell in cells or night.cells]
+        header = night.model_dump(exclude={"cells"})
+        return NightReport(**header, verdict=worst(results), cells=results)
+
+    def before(self, night: str, cell: str) -> Iterator[tuple[str, CellResult]]:
+        """The latest first."""
+        names = [each.night for each in self.nights()]
+        for name in reversed(names[: names.index(night)]):
+            yield name, self.result(name, cell)
+
+    @contextmanager
+    def filling(self, night: str, cell: str) -> Iterator[Path]:
+        folder = self.folder(night, cell)
+        for left_by_a_killed_run in folder.parent.glob(f".{cell}.{'?' * 8}.partial"):
+            remove_tree(left_by_a_killed_run)
+        scratch, retired = (
+            folder.with_name(f".{cell}.{os.urandom(4).hex()}.partial") for _ in range(2)
+        )
+        try:
+            scratch.mkdir()
+            yield scratch
+            sync_tree(scratch)
+            if any(final_name(path) not in _CELL_FILES for path in folder.glob("*")):
+                self._replace_files(night, cell, scratch)
+            else:
+                with suppress(FileNotFoundError):
+                    folder.rename(retired)
+                scratch.rename(folder)
+            sync_directory(folder.parent)
+        finally:
+            remove_tree(scratch)
+        remove_tree(retired)
+
+    def _replace_files(self, night: str, cell: str, source: Path) -> None:
+        """One by one, since someone has added files of their own. The result comes last."""
+        self.remove_result(night, cell)
+        for path in sorted(source.iterdir(), key=lambda path: path.name == RESULT):
+            path.rename(self.folder(night, cell) / path.name)
+        sync_directory(self.folder(night, cell))
+
+    def remove_result(self, night: str, cell: str) -> None:
+        for name in _CELL_FILES:
+            (self.folder(night, cell) / name).unlink(missing_ok=True)
+
+    def keep_log(self, log: Path) -> str:
+        """By content: the nights that take a build from the cache all have its log."""
+        name = f"logs/{file_digest(log)[:_DIGITS]}.txt"
+        if not (kept := self.site / name).exists():
+            kept.parent.mkdir(exist_ok=True)
+            with replacing(kept) as scratch:
+                shutil.copyfile(log, scratch)
+        return name
+
+
+def _read_night(path: Path) -> Night:
+    try:
+        night = Night.model_validate_json(path.read_bytes())
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"]
+        raise UsageError(f"{path} cannot be read: {reason}. Mend it, or remove it.") from None
+    return night.model_copy(update={"night": path.parent.name})

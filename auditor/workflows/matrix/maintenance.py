@@ -1,0 +1,189 @@
+"""Merge, prune and accept: what is done to a history between nights."""
+
+import gzip
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from auditor.core.errors import UsageError
+from auditor.core.files import remove_tree, replacing
+from auditor.core.model.history import CellResult, Night
+from auditor.core.run_directory import (
+    AUDIT,
+    INSTALL,
+    LATEST,
+    RunFolder,
+    added_files,
+    finished_runs,
+    is_run,
+)
+from auditor.core.units import some_of
+from auditor.inventory.tree import walk
+from auditor.pipeline.build_inputs import Inputs
+from auditor.pipeline.load import audit_in
+from auditor.spec.problems import suggest
+from auditor.workflows.matrix.history import INPUTS, NIGHT, RUNS, SITE, History
+from auditor.workflows.matrix.record import record
+from auditor.workflows.signoff.approved_runs import signed_off_runs
+
+
+def histories_in(folder: Path) -> list[History]:
+    """At any depth, as CI systems unpack their artifacts."""
+    sites = {path.parents[2] for path in folder.glob(f"**/nights/*/{NIGHT}")}
+    if not sites:
+        raise UsageError(f"{folder} holds no site of a matrix")
+    return [History(site) for site in sorted(sites)]
+
+
+def merge(sources: Sequence[History], into: History) -> int:
+    """Return how many results were new. Each is judged anew, against the nights of `into`."""
+    others = [each for each in sources if each.site.resolve() != into.site.resolve()]
+    nights = [(night, source) for source in others for night in source.nights()]
+    matrices = {night.matrix for night in (*into.nights(), *(night for night, _ in nights))}
+    if len(matrices) > 1:
+        raise UsageError(f"these are sites of different matrices: {', '.join(sorted(matrices))}")
+    taken = 0
+    for night, source in sorted(nights, key=lambda each: each[0].started):
+        own = into.night(night.night) or night
+        cells = list(dict.fromkeys([*own.cells, *night.cells]))
+        started = min(own.started, night.started)
+        into.save_night(own.model_copy(update={"started": started, "cells": cells}))
+        taken += sum(_take(result, night, source, into) for result in source.report(night).cells)
+    return taken
+
+
+def _take(result: CellResult, night: Night, source: History, into: History) -> bool:
+    own = into.result(night.night, result.cell)
+    if not result.finished or (own.finished and own.finished >= result.finished):
+        return False
+    folder = source.folder(night.night, result.cell)
+    try:
+        made = audit_in(folder) if result.measures else _inputs_in(folder)
+    except UsageError as error:
+        if not own.finished:
+            damaged = CellResult(cell=result.cell, verdict="incomplete", reasons=[str(error)])
+            record(into, night.night, damaged)
+        return False
+    log = source.site / result.log if result.log else None
+    result.run = None
+    record(into, night.night, result, made, log if log and log.is_file() else None)
+    return True
+
+
+def _inputs_in(folder: Path) -> Inputs | None:
+    with suppress(FileNotFoundError, ValidationError):
+        return Inputs.model_validate_json((folder / INPUTS).read_bytes())
+    return None
+
+
+@dataclass
+class Pruned:
+    runs: list[Path] = field(default_factory=list)
+    logs: list[Path] = field(default_factory=list)
+    audits: list[Path] = field(default_factory=list)
+    """These are compressed, not removed."""
+    results: list[tuple[str, CellResult]] = field(default_factory=list)
+    spared: dict[Path, str] = field(default_factory=dict)
+    """Old runs that stay, and why."""
+
+    @property
+    def bytes(self) -> int:
+        files = [*self.logs, *(path for run in self.runs for path in run.rglob("*"))]
+        return sum(path.lstat().st_size for path in files if not path.is_dir())
+
+
+def to_prune(history: History, keep: int) -> Pruned:
+    """All but the last nights, each cell's last good one, and what was signed off."""
+    nights = list(map(history.report, history.nights()))
+    root = history.site.resolve().parent
+    # A copy of the site has no runs of its own.
+    runs = _runs_in(root / RUNS) if history.site.resolve().name == SITE else []
+    spared = dict(_spared(runs, signed_off_runs(root) if runs else set()))
+    every = [(night.night, result) for night in nights for result in night.cells]
+    recent = {night.night for night in nights[-keep:]}
+    present = {result.cell for night in nights[-keep:] for result in night.cells}
+    good = {r.cell: name for name, r in every if r.is_good and r.cell in present}
+
+    def is_due(night: str, result: CellResult) -> bool:
+        return night not in recent and good.get(result.cell) != night
+
+    def is_spared(result: CellResult) -> bool:
+        return result.run is not None and root / result.run in spared
+
+    old = [(name, r) for name, r in every if is_due(name, r) and not is_spared(r)]
+    kept = [r for name, r in every if not is_due(name, r) or is_spared(r)]
+    logs = {result.log for _, result in old} - {result.log for result in kept}
+    audits = (history.folder(name, result.cell) / AUDIT for name, result in old)
+    # A damaged result does not say which run is its own.
+    damaged = {result.cell for result in kept if result.is_damaged}
+    needed = {root / r.run for name, r in every if r.run and not is_due(name, r)}
+    # The runs of results that were redone go too.
+    due = [run for run in runs if run not in needed and run.parent.name not in damaged]
+    return Pruned(
+        runs=[run for run in due if run not in spared],
+        logs=sorted(filter(Path.exists, (history.site / log for log in logs if log))),
+        audits=list(filter(Path.exists, audits)),
+        results=[(name, result) for name, result in old if result.run or result.log],
+        spared={run: spared[run] for run in due if run in spared},
+    )
+
+
+def _runs_in(directory: Path) -> list[Path]:
+    runs = (run for cell in sorted(directory.glob("*/")) for run in finished_runs(cell))
+    return list(filter(is_run, runs))
+
+
+def _spared(runs: list[Path], signed_off: set[Path]) -> Iterator[tuple[Path, str]]:
+    for run in runs:
+        if run.resolve() in signed_off:
+            yield run, "was signed off"
+        elif added := added_files(run) + _added_to_install(run):
+            yield run, f"also contains {some_of(added)}"
+
+
+def _added_to_install(run: Path) -> list[str]:
+    if not (run / INSTALL).is_dir():
+        return []
+    tree, audited = walk(run / INSTALL), set[str]()
+    with suppress(UsageError):
+        audit = audit_in(run)
+        audited = {file.path for file in audit.files} | {link.path for link in audit.links}
+    return [f"{INSTALL}/{name}" for name in sorted({*tree.files, *tree.links} - audited)]
+
+
+def prune(history: History, chosen: Pruned) -> None:
+    for audit in chosen.audits:
+        with replacing(audit.with_name(f"{AUDIT}.gz")) as scratch:
+            scratch.write_bytes(gzip.compress(audit.read_bytes(), compresslevel=6, mtime=0))
+        audit.unlink()
+    for run in chosen.runs:
+        # Renamed first, so that half of it is never taken for a run.
+        remove_tree(run.rename(RunFolder(run).partial))
+        if (latest := run.with_name(LATEST)).is_symlink() and not latest.exists():
+            latest.unlink()
+    for log in chosen.logs:
+        log.unlink()
+    for night, result in chosen.results:
+        history.save_result(night, result.model_copy(update={"run": None, "log": None}))
+
+
+def accept(history: History, cells: Sequence[str], night: str | None) -> dict[str, str]:
+    """Return the night that each cell is now compared with."""
+    nights = [each for each in history.nights() if night in (None, each.night)]
+    if not nights:
+        raise UsageError(f"{history.site} has no night {night}")
+    chosen = {}
+    for cell in cells:
+        results = ((each.night, history.result(each.night, cell)) for each in reversed(nights))
+        built = (each for each in results if each[1].measures)
+        if cell not in (known := dict.fromkeys(c for each in nights for c in each.cells)):
+            raise UsageError(f"there is no cell {cell}. {suggest(cell, known)}")
+        if not (found := next(built, None)):
+            raise UsageError(f"{cell} has no audit to accept")
+        chosen[cell] = found
+    for name, result in chosen.values():
+        history.save_result(name, result.model_copy(update={"accepted": True}))
+    return {cell: name for cell, (name, _) in chosen.items()}

@@ -1,0 +1,113 @@
+"""PSI/J's executors, mended where they would lose a job's options or never see it end.
+
+PSI/J takes a job that a status leaves out for ended, and reads its exit code from a file.
+"""
+
+import io
+import json
+import logging
+import math
+import re
+import shutil
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from typing import IO, Any
+
+from psij import Job, JobExecutor, JobState, JobStatus
+from psij.executors.batch.batch_scheduler_executor import (
+    BatchSchedulerExecutorConfig,
+    check_status_exit_code,
+)
+from psij.executors.batch.lsf import LsfJobExecutor
+from psij.executors.batch.pbs import PBSJobExecutor
+from psij.executors.batch.slurm import SlurmJobExecutor
+
+from auditor.core.errors import BuildError
+
+_SUBMITTERS = {"slurm": "sbatch", "pbs": "qsub", "lsf": "bsub", "flux": "flux"}
+_ENDS_IN_SLURM = {"CD": JobState.COMPLETED, "CA": JobState.CANCELED} | dict.fromkeys(
+    ("BF", "DL", "F", "NF", "OOM", "PR", "TO"), JobState.FAILED
+)
+_ENDS_IN_LSF = {"DONE": JobState.COMPLETED, "EXIT": JobState.FAILED}
+_GONE_FROM_PBS = re.compile(r"Unknown Job Id|Job has finished")
+
+
+class Slurm(SlurmJobExecutor):
+    _NAME_ = "slurm"
+
+    def parse_status_output(self, exit_code: int, out: str) -> dict[str, JobStatus]:
+        """PSI/J gives up if any job of the user's has a reason with a space, or OutOfMemory."""
+        check_status_exit_code("squeue", exit_code, out)
+        statuses = {}
+        for job, state, *reason in filter(None, map(str.split, out.splitlines()[1:])):
+            ending = _ENDS_IN_SLURM.get(state, JobState.ACTIVE)
+            said = " ".join(reason) if ending == JobState.FAILED else None
+            statuses[job] = JobStatus(ending, message=said)
+        return statuses
+
+
+class Pbs(PBSJobExecutor):
+    """PSI/J needs the server to keep a history, and gives up if it has forgotten one job."""
+
+    _NAME_ = "pbs"
+
+    def get_status_command(self, native_ids: Collection[str]) -> list[str]:
+        return ["qstat", "-f", *native_ids]
+
+    def parse_status_output(self, exit_code: int, out: str) -> dict[str, JobStatus]:
+        complaints = re.findall(r"(?m)^qstat: .*", out)
+        if not (complaints and all(map(_GONE_FROM_PBS.search, complaints))):
+            check_status_exit_code("qstat", exit_code, out)
+        return {job: JobStatus(JobState.ACTIVE) for job in re.findall(r"(?m)^Job Id: (\S+)", out)}
+
+
+class Lsf(LsfJobExecutor):
+    _NAME_ = "lsf"
+
+    def generate_submit_script(
+        self, job: Job, context: dict[str, object], submit_file: IO[str]
+    ) -> None:
+        super().generate_submit_script(job, context, script := io.StringIO())
+        head, start, rest = script.getvalue().partition("PSIJ_NODEFILE=")
+        # -nnodes is for clusters under IBM's CSM, which refuse the -n that comes with it.
+        head = head.replace("#BSUB -nnodes 1", '#BSUB -R "span[hosts=1]"')
+        # PSI/J writes each of the user's options twice.
+        lines = dict.fromkeys(head.splitlines(keepends=True))
+        submit_file.write("".join([*lines, start, rest]))
+
+    def get_submit_command(self, job: Job, submit_file_path: Path) -> list[str]:
+        """By default, bsub reads #BSUB lines only from its standard input."""
+        return ["/bin/sh", "-c", 'exec bsub <"$0"', str(submit_file_path.absolute())]
+
+    def parse_status_output(self, exit_code: int, out: str) -> dict[str, JobStatus]:
+        """PSI/J fails on any job that has a reason for its end."""
+        # An id that LSF has forgotten is a record with an ERROR, whatever bjobs exits with.
+        records = json.JSONDecoder().raw_decode(out.lstrip())[0]["RECORDS"]
+        return {
+            each["JOBID"]: JobStatus(
+                _ENDS_IN_LSF.get(each["STAT"], JobState.ACTIVE),
+                message=each["EXIT_REASON"] or each["KILL_REASON"] or None,
+            )
+            for each in records
+            if "ERROR" not in each
+        }
+
+
+def executor_for(scheduler: str, poll: float) -> JobExecutor:
+    if not shutil.which(_SUBMITTERS[scheduler]):
+        raise BuildError(f"there is no {_SUBMITTERS[scheduler]} on PATH, so no {scheduler} here")
+    logging.getLogger("psij").setLevel(logging.CRITICAL)
+    # By default, three answers that cannot be parsed fail every job, running or not.
+    config = BatchSchedulerExecutorConfig(
+        queue_polling_interval=math.ceil(poll),
+        queue_polling_error_threshold=sys.maxsize,
+    )
+    mended: dict[str, Any] = {"slurm": Slurm, "pbs": Pbs, "lsf": Lsf}
+    if scheduler in mended:
+        executor: JobExecutor = mended[scheduler](url=None, config=config)
+        return executor
+    try:
+        return JobExecutor.get_instance(scheduler, config=config)
+    except (ValueError, OSError) as error:
+        raise BuildError(f"PSI/J cannot use {scheduler}: {error.__cause__ or error}") from None

@@ -1,0 +1,1 @@
+"""Run a probe program against a built MPI."""

@@ -1,0 +1,159 @@
+"""One run of `build`: a folder with the install, its logs, its audit and its report."""
+
+import tarfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from auditor.build.builder import BuildOptions, build
+from auditor.build.diagnosis import explain_os_error, is_disk_full
+from auditor.build.engines.base import Engine
+from auditor.build.log import Progress
+from auditor.build.plan import Plan
+from auditor.build.process import usable_cores
+from auditor.build.sources import check_outside_sources
+from auditor.core.errors import BuildError, MpiauditError, UsageError
+from auditor.core.files import remove_tree, write_text, writing_to
+from auditor.core.model.audit import Audit
+from auditor.core.model.findings import Waiver
+from auditor.core.names import Severity
+from auditor.core.run_directory import (
+    AUDIT,
+    BUILD_LOG,
+    INSTALL,
+    LOGS,
+    PROVENANCE,
+    REPORT,
+    VARIANT,
+    WHY_IT_FAILED,
+    RunFolder,
+    new_run,
+    tarball_name,
+)
+from auditor.pipeline.audit import audit_install, with_baseline, with_probes
+from auditor.pipeline.load import Baseline, audit_in
+from auditor.pipeline.waivers import waived
+from auditor.report.html import render_html
+from auditor.spec.variant import Variant
+from auditor.workflows.measure.run import Asked, measure_run
+
+
+class RunError(BuildError):
+    """A failure that left a folder with its logs."""
+
+    def __init__(self, reason: str, folder: Path) -> None:
+        super().__init__(f"{reason}\nFull log: {folder / LOGS / BUILD_LOG}")
+        self.reason, self.folder = reason, folder
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    audit: Audit
+    tarball: Path | None
+
+
+@dataclass(frozen=True)
+class Judging:
+    fail_on: Severity = "error"
+    baseline: Baseline | None = None
+    waivers: Sequence[Waiver] = ()
+    measure: bool = False
+
+
+_AS_USUAL = Judging()
+
+
+def run_build(
+    plan: Plan,
+    engine: Engine,
+    options: BuildOptions,
+    out: Path,
+    progress: Progress,
+    judging: Judging = _AS_USUAL,
+    *,
+    tarball: bool = False,
+) -> Run:
+    variant = plan.variant
+    check_outside_sources(plan.trees, out)
+    archive = tarball_name(variant.name)
+    with _new_run(out / variant.name) as run:
+        write_text(run.partial / VARIANT, variant.as_yaml())
+        provenance = build(plan, engine, options, run.partial, progress)
+        write_text(run.partial / PROVENANCE, provenance.model_dump_json(indent=2))
+        progress.phase("audit")
+        result = audit_install(
+            [run.partial / INSTALL],
+            variant,
+            fail_on=judging.fail_on,
+            provenance=provenance,
+            build_logs=[run.partial / LOGS / BUILD_LOG],
+            jobs=min(options.jobs, usable_cores()),
+        )
+        if judging.baseline:
+            result = with_baseline(result, *judging.baseline)
+        if judging.measure:
+            evidence = measure_run(run.partial, run.partial, variant, engine, Asked(), progress)
+            result = with_probes(result, evidence.measurements[0].probes)
+        result = waived(result, judging.waivers)
+        roots = [str((run.final / INSTALL).absolute())]
+        result.location = result.location.model_copy(update={"roots": roots})
+        write_text(run.partial / AUDIT, result.as_json())
+        write_text(run.partial / REPORT, render_html(result))
+        if tarball:
+            progress.phase("tarball")
+            pack(run.partial / INSTALL, variant.prefix, run.partial / archive)
+        run.publish()
+    return Run(run.final, result, run.final / archive if tarball else None)
+
+
+@contextmanager
+def _new_run(runs: Path) -> Iterator[RunFolder]:
+    """A failure keeps the logs, if there is room for that, and becomes a message."""
+    run = None
+    try:
+        with writing_to(runs), new_run(runs) as run:
+            try:
+                yield run
+            except MpiauditError as error:
+                raise _kept(run, str(error)) from error
+    except OSError as error:
+        if run is None and not is_disk_full(error):
+            raise UsageError(f"cannot write to {runs}: {error.strerror}") from None
+        raise BuildError(f"cannot write the run: {explain_os_error(error)}") from error
+
+
+def _kept(run: RunFolder, reason: str) -> BuildError:
+    with suppress(OSError):
+        remove_tree(run.partial / INSTALL)
+        write_text(run.partial / WHY_IT_FAILED, f"{reason}\n")
+    with suppress(OSError):
+        return RunError(reason, run.rename_to(run.failed))
+    return BuildError(reason)
+
+
+def variant_of(run: Path) -> Variant:
+    if (run / INSTALL).is_dir():
+        variant = Variant.model_validate(audit_in(run).variant or {})
+        if variant.toolchain:
+            return variant
+    raise UsageError(f"{run} is no run's folder, as NAME/latest is; for an install, use --prefix")
+
+
+def packed_mode(mode: int) -> int:
+    """Whatever the builder's umask was, every user must be able to run it."""
+    return 0o755 if mode & 0o100 else 0o644
+
+
+def pack(install: Path, prefix: str, archive: Path) -> None:
+    """Laid out so that `tar -C / -xf` puts the install at its prefix."""
+
+    def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+        member.uid = member.gid = 0
+        member.uname = member.gname = "root"
+        member.mode = packed_mode(member.mode)
+        return member
+
+    with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
+        tar.add(install, prefix.lstrip("/"), filter=owned_by_root)

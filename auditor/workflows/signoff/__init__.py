@@ -1,0 +1,1 @@
+"""Check a release against a checklist, and record its approval."""

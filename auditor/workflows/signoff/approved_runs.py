@@ -1,0 +1,36 @@
+"""Which runs have been signed off, so that nothing changes or removes them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from auditor.core.model.signoff import read_record
+from auditor.core.paths import real
+from auditor.core.run_directory import INSTALL, LOGS, SIGNED_OFF
+from auditor.workflows.matrix.history import RUNS, SITE
+
+
+def is_signed_off(run: Path) -> bool:
+    runs = real(run).parent.parent
+    return real(run) in signed_off_runs(runs.parent if runs.name == RUNS else runs)
+
+
+def signed_off_runs(root: Path) -> set[Path]:
+    """Of a matrix's directory or an `--out`: those marked as approved, or named by a record.
+
+    A run has no mark if it was read-only when it was approved, or if the record predates marks.
+    """
+    runs, records = set(), [*real(root).parent.glob("*.json"), *Path().glob("*.json")]
+    for parent, directories, names in os.walk(root):
+        directories[:] = set(directories) - {INSTALL, LOGS, SITE}
+        records += (Path(parent, name) for name in names if name.endswith(".json"))
+        if SIGNED_OFF in names:
+            runs.add(real(Path(parent)))
+    return runs | {run for record in records for run in _runs_named_by(record)}
+
+
+def _runs_named_by(path: Path) -> Iterator[Path]:
+    with suppress(KeyError, TypeError):
+        for build in (read_record(path) or {})["builds"]:
+            yield real(real(path).parent / build["run"])

@@ -1,0 +1,102 @@
+"""What an approver must know of a release before its items: how its runs came about."""
+
+import json
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from auditor.core.model.audit import Audit
+from auditor.core.names import SEVERITIES, Severity
+from auditor.core.run_directory import (
+    LATEST,
+    has_failed,
+    newest_run,
+    started_order,
+    unfinished_runs,
+)
+from auditor.core.units import format_size, parse_percent
+from auditor.pipeline.checker import policy_in
+from auditor.rules.baseline import MAX_GROWTH
+from auditor.rules.registry import RULES
+
+_NOT_BUILT_IN = ("name", "policy", "scale")
+
+
+@dataclass(frozen=True)
+class Caution:
+    text: str
+    confirm: str | None = None
+    """The name with which the approver must confirm it, if it blocks the approval."""
+
+
+def cautions(name: str, audit: Audit, run: Path | None, fail_on: Severity) -> Iterator[Caution]:
+    yield from _weakened_rules(name, audit, fail_on)
+    yield from _overrides(name, audit)
+    if not run:
+        return
+    unfinished = next(iter(unfinished_runs(run.parent)), None)
+    if unfinished and started_order(unfinished) > started_order(run) > ("", 0):
+        text = f"A newer build of {name} is unfinished or was stopped: {unfinished}."
+        yield Caution(text, f"{name}.unfinished")
+    if newer := newer_run(name, run):
+        yield Caution(newer)
+
+
+def is_caution_of(name: str, variants: Collection[str]) -> bool:
+    variant, _, kind = name.rpartition(".")
+    return variant in variants and kind in ("rules", "set", "unfinished")
+
+
+def newer_run(name: str, run: Path) -> str | None:
+    newest = newest_run(run.parent)
+    if not newest or not started_order(newest) > started_order(run) > ("", 0):
+        return None
+    state = "failed" if has_failed(newest) else f"is now `{LATEST}`"
+    return f"{name} has a newer run, {newest.name}, which {state}; this sign-off is for {run.name}."
+
+
+def _weakened_rules(name: str, audit: Audit, fail_on: Severity) -> Iterator[Caution]:
+    failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
+    blocking, others = list[str](), list[str]()
+    for rule, level in (policy_in(audit).severity or {}).items():
+        usual = RULES[rule].severity
+        if RULES[rule].severity_if_asked and any(
+            c.asked_by for c in audit.checks if c.rule == rule
+        ):
+            usual = RULES[rule].severity_if_asked or usual
+        if level == "off" or SEVERITIES.index(level) > SEVERITIES.index(usual):
+            is_blocking = usual in failing and level not in failing
+            (blocking if is_blocking else others).append(f"{rule}: {level}")
+    policy = policy_in(audit)
+    others += (f"{rule}: from {format_size(size)}" for rule, size in (policy.limits or {}).items())
+    if policy.max_growth and parse_percent(policy.max_growth) > parse_percent(MAX_GROWTH):
+        others.append(f"size-regression: from {policy.max_growth}")
+    if blocking:
+        text = f"{name} weakens rules that would fail it ({', '.join(blocking)})."
+        yield Caution(text, f"{name}.rules")
+    if others:
+        yield Caution(f"{name} turns off, lowers or sets limits for rules ({', '.join(others)}).")
+
+
+def _overrides(name: str, audit: Audit) -> Iterator[Caution]:
+    # A build under another name may have taken the place of that variant's own.
+    harmless = ("description",) if audit.provenance else ("description", "name")
+    keys = [key for key in audit.overrides if key not in harmless]
+    if not keys:
+        return
+    settings = ", ".join(f"{key}={_value(audit.variant or {}, key)}" for key in keys)
+    is_experiment = audit.provenance and any(key.split(".")[0] not in _NOT_BUILT_IN for key in keys)
+    verb = "built" if audit.provenance else "audited"
+    yield Caution(
+        f"{name} was {verb} with --set {settings}.", f"{name}.set" if is_experiment else None
+    )
+
+
+def _value(variant: dict[str, Any], key: str) -> str:
+    value: Any = variant
+    while key and isinstance(value, dict):
+        # The last name may itself hold dots, as a file's name in a budget does.
+        name, _, key = (key, "", "") if key in value else key.partition(".")
+        value = value.get(name)
+    return value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,147 @@
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from auditor.build.cache import cached, claimed
+from auditor.build.engines.docker.client import Daemon
+from auditor.build.engines.docker.labels import IMAGE_LABEL, Belongings
+from auditor.build.log import BuildLog, Progress
+
+DAY = 86_400
+MEGABYTE = 1_000_000
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("MPIAUDIT_CACHE", str(tmp_path / "own"))
+    return tmp_path / "own"
+
+
+def using(kind, digit):
+    def make(entry):
+        (entry / "content").write_bytes(os.urandom(MEGABYTE))
+        (entry / "link").hardlink_to(entry / "content")
+
+    with BuildLog(Path(os.devnull), Progress(), None) as log:
+        return cached(kind, digit * 64, make, log, description=f"[{kind}] {digit}")
+
+
+@pytest.fixture
+def stocked(folder):
+    """Each entry's digit is its age in days."""
+    for kind, digit in [("toolchains", "9"), ("sources", "5"), ("builds", "7"), ("builds", "1")]:
+        with using(kind, digit) as entry:
+            os.utime(f"{entry}.lock", (0, time.time() - int(digit) * DAY))
+    return folder
+
+
+def digits(entries):
+    return "".join(sorted(entry["key"][0] for entry in entries))
+
+
+def listed(mpiaudit):
+    return mpiaudit("cache", "list", "--json", "-").json["entries"]
+
+
+def test_a_listing_gives_sizes_and_descriptions(stocked, mpiaudit):
+    assert [entry["key"][0] for entry in listed(mpiaudit)] == ["9", "5", "1", "7"]
+    assert listed(mpiaudit)[0]["bytes"] == pytest.approx(MEGABYTE, rel=0.05)
+    screen = mpiaudit("cache").out
+    assert "[builds] 7" in screen
+    assert "4.0 MB in" in screen
+
+
+def test_a_build_says_what_its_entries_are(build, mpiaudit):
+    build()
+    told = {entry["description"] for entry in listed(mpiaudit)}
+    assert {"tiny: mpich 4.1.1 in cpu", "cpu: Debian bookworm, bootstrapped"} <= told
+
+
+@pytest.mark.parametrize(
+    ("arguments", "left"),
+    [
+        ([], "1579"),
+        (["--all"], ""),
+        (["builds"], "59"),
+        (["555", "toolchains"], "17"),
+        (["--older-than", "6d"], "15"),
+        (["--older-than", "1w1d"], "157"),
+        (["builds", "--older-than", "2d"], "159"),
+        (["--max-size", "2.5MB"], "15"),
+        (["--max-size", "0"], ""),
+    ],
+)
+def test_prune_removes_what_is_asked_and_no_more(arguments, left, stocked, mpiaudit):
+    planned = mpiaudit("cache", "prune", *arguments, "--dry-run", "--json", "-").json["removed"]
+    assert digits(listed(mpiaudit)) == "1579"
+    assert mpiaudit("cache", "prune", *arguments, "--json", "-").json["removed"] == planned
+    assert digits(listed(mpiaudit)) == left
+    assert len(list(stocked.glob("*/*"))) == 2 * len(left)
+
+
+def test_use_makes_an_entry_young(stocked, mpiaudit):
+    with using("toolchains", "9"):
+        pass
+    mpiaudit("cache", "prune", "--older-than", "2d")
+    assert digits(listed(mpiaudit)) == "19"
+
+
+def test_what_a_run_holds_is_kept(stocked, mpiaudit):
+    with using("builds", "7") as entry, claimed("forecasts", "at work") as scratch:
+        outcome = mpiaudit("cache", "prune", "--all", "--json", "-")
+        assert (entry / "content").exists()
+        assert scratch.exists()
+    assert outcome.code == 0
+    assert [each["state"] for each in outcome.json["kept"]] == ["in use", "in use"]
+    assert digits(outcome.json["removed"]) == "159"
+
+
+def test_leftovers_go_by_default_and_other_files_never(stocked, mpiaudit):
+    leftovers = [
+        f"builds/{'2' * 64}.partial",
+        f"builds/{'7' * 64}.partial",
+    ]
+    others = ["builds/tmp_results", "builds/night-2026122610312700", f"containers/{'3' * 64}"]
+    others.append("forecasts/tmpab_cd123")
+    (stocked / f"builds/{'2' * 64}.lock").touch()
+    for name in (*leftovers, *others):
+        (stocked / name).mkdir(parents=True)
+    assert mpiaudit("cache", "prune").code == 0
+    assert digits(listed(mpiaudit)) == "1579"
+    assert not any((stocked / name).exists() for name in leftovers)
+    mpiaudit("cache", "prune", "--all")
+    assert all((stocked / name).exists() for name in others)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["build"], "is neither"),
+        ([""], "is neither"),
+        (["--all", "--max-size", "1GB"], "--all takes neither"),
+        (["--older-than", "30"], "not a duration"),
+    ],
+)
+def test_an_unclear_request_removes_nothing(arguments, words, stocked, mpiaudit):
+    outcome = mpiaudit("cache", "prune", *arguments)
+    assert outcome.code == 2
+    assert words in outcome.err
+    assert digits(listed(mpiaudit)) == "1579"
+
+
+def test_no_cache_is_an_empty_one(folder, mpiaudit):
+    assert listed(mpiaudit) == []
+    assert mpiaudit("cache", "prune", "--all").code == 0
+    assert not folder.exists()
+
+
+def test_an_entry_whose_daemon_is_gone_goes_only_by_force(stocked, mpiaudit, tmp_path):
+    gone = Belongings.at(Daemon(f"unix://{tmp_path}/gone.sock"), IMAGE_LABEL, "tag")
+    gone.note_in(stocked / "toolchains" / ("9" * 64))
+    outcome = mpiaudit("cache", "prune", "--all")
+    assert (outcome.code, digits(listed(mpiaudit))) == (3, "9")
+    assert "gone.sock: No such file" in outcome.err
+    assert mpiaudit("cache", "prune", "--all", "--force").code == 0
+    assert listed(mpiaudit) == []

@@ -1,0 +1,192 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from auditor.core.model.audit import Audit
+from tests.support.audits import audit
+from tests.support.binaries import library, named_library
+from tests.support.pages import Page
+from tests.support.spack import Store, lockfile, mpich, node
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """A sound MPICH, a faulty one, and a package that is no MPI."""
+    monkeypatch.delenv("SPACK_ROOT", raising=False)
+    store = Store(tmp_path / "spack/opt/spack")
+    yaksa = node("yaksa", "0.3")
+    engine = store.library(yaksa, "libyaksa.so.0")
+    store.library(node("zlib", "1.3"), "libz.so.1", "-Wl,-z,execstack")
+    sound, faulty = mpich(yaksa), mpich(yaksa, version="4.2.3")
+    store.mpich(sound, engine)
+    store.mpich(faulty, engine, "-Wl,-z,execstack", version="4.2.3")
+    return SimpleNamespace(store=store, sound=sound, faulty=faulty)
+
+
+def verdicts(result):
+    return {each.identity.version: each.verdict for each in result.installs}
+
+
+@pytest.mark.parametrize("part", ["spack", "spack/opt/spack", "spack/opt/spack/linux-x86_64"])
+def test_every_mpi_of_a_store_is_audited(part, site, tmp_path):
+    result = audit(tmp_path / part)
+    assert (result.verdict, verdicts(result)) == ("fail", {"4.1.1": "pass", "4.2.3": "fail"})
+    (error,) = (each for each in result.findings if each.severity == "error")
+    assert tmp_path / part / error.path == site.store.prefix(site.faulty) / "lib/libmpi.so.12.0.0"
+    assert sum(file.name.startswith("libyaksa") for file in result.files) == 1
+    assert Audit.model_validate_json(result.as_json()) == result
+
+
+def test_a_padded_store_and_a_sites_own_mpi_are_found(tmp_path):
+    store = Store(tmp_path.joinpath("store", *["__spack_path_placeholder__"] * 9, "__spack_pa"))
+    prefix = store.mpich(node("site-mpi", "1.0"))
+    (prefix / "include").mkdir()
+    (prefix / "include/mpi.h").touch()
+    assert verdicts(audit(tmp_path / "store")) == {"4.1.1": "pass"}
+
+
+def test_the_screen_and_the_page_show_each_install(site, mpiaudit, tmp_path):
+    outcome = mpiaudit("audit", site.store.root, "--html", "page.html")
+    assert outcome.code == 1
+    assert re.search(rf"PASS +mpich@4.1.1 /{site.sound['hash'][:7]}", outcome.out)
+    assert "error exec-stack" in outcome.out
+    page = (tmp_path / "page.html").read_text()
+    ids = re.findall(' id="(.*?)"', page)
+    assert len(ids) == len(set(ids))
+    assert {"install1-top", "install2-top"} <= set(re.findall('href="#(.*?)"', page)) <= set(ids)
+
+
+def environment(folder, *roots, settings=""):
+    folder.mkdir(parents=True)
+    (folder / "spack.yaml").write_text(f"spack:\n  specs: [mpich]\n  {settings}\n")
+    (folder / "spack.lock").write_text(json.dumps(lockfile(*roots)))
+    return folder
+
+
+@pytest.mark.parametrize("witness", ["option", "variable", "place", "config", "include", "view"])
+def test_an_environment_has_only_its_own_mpis(witness, site, tmp_path, monkeypatch):
+    place = "spack/var/spack/environments/e" if witness == "place" else "e"
+    config = "config: {install_tree: {root: $env/../spack/opt/spack}}" * (witness == "config")
+    folder = environment(tmp_path / place, node("hdf5", "1.14", site.sound), settings=config)
+    if witness == "include":
+        (folder / "spack.yaml").write_text("spack: {include: [config.yaml]}")
+        (folder / "config.yaml").write_text("config: {install_tree: ../spack/opt/spack}")
+    if witness == "variable":
+        monkeypatch.setenv("SPACK_ROOT", str(tmp_path / "spack"))
+    if witness == "view":
+        (record := folder / ".spack-env/view/.spack/mpich").mkdir(parents=True)
+        (record / "spec.json").symlink_to(site.store.prefix(site.sound) / ".spack/spec.json")
+        assert verdicts(audit(folder / ".spack-env/view")) == {"4.1.1": "pass"}
+    store = site.store.root if witness == "option" else None
+    for path in (folder, folder / "spack.lock"):
+        assert verdicts(audit(path, spack_store=store)) == {"4.1.1": "pass"}
+
+
+def test_an_mpi_that_is_not_installed_is_no_pass(site, tmp_path, mpiaudit):
+    folder = environment(tmp_path / "e", site.sound, site.faulty)
+    shutil.rmtree(site.store.prefix(site.faulty))
+    outcome = mpiaudit("audit", folder, "--spack-store", site.store.root)
+    assert outcome.code == 4
+    assert "Not audited: mpich@4.2.3 is not installed" in outcome.out
+
+
+def test_an_external_mpi_is_named(site, tmp_path):
+    external = node("openmpi", "4.1.4") | {"external": {"path": "/usr"}}
+    result = audit(environment(tmp_path / "e", site.sound, external), spack_store=site.store.root)
+    assert (result.verdict, [each.spec for each in result.unaudited]) == ("pass", ["openmpi@4.1.4"])
+
+
+def test_mistakes_are_named(site, tmp_path, mpiaudit):
+    def refusal(*arguments):
+        outcome = mpiaudit("audit", *arguments)
+        assert outcome.code == 2
+        return outcome.err
+
+    folder = environment(tmp_path / "e", site.sound)
+    assert "--spack-store" in refusal(folder)
+    (folder / "spack.lock").write_text(json.dumps(lockfile(node("zlib", "1.3"))))
+    assert "names no MPI" in refusal(folder)
+    (folder / "spack.lock").unlink()
+    assert "has no spack.lock" in refusal(folder)
+    assert "no package that Spack installed" in refusal(Store(tmp_path / "empty").root)
+    assert "for one install" in refusal(site.store.root, "--prefix", "/opt")
+    assert "for one install" in refusal(site.store.root, "--suggest", "slim.yaml")
+
+
+def test_a_prefix_that_may_not_be_read_is_no_pass(site):
+    licensed = site.store.prefix(node("vasp", "6.4"))
+    locked = [site.store.prefix(site.faulty), licensed]
+    # Root reads everything, until it gives that up.
+    powers = "-dac_override,-dac_read_search"
+    plainly = ["setpriv", f"--bounding-set={powers}", f"--inh-caps={powers}"] * (os.geteuid() == 0)
+    command = [Path(sys.executable).with_name("mpiaudit"), "audit", site.store.root, "--json", "-"]
+    for each in locked:
+        each.chmod(0)
+    done = subprocess.run([*plainly, *command], capture_output=True, check=False)
+    for each in locked:
+        each.chmod(0o755)
+    assert done.returncode == 4
+    assert [each["spec"] for each in json.loads(done.stdout)["unaudited"]] == [str(locked[0])]
+
+
+def test_an_empty_prefix_does_not_stop_the_others(site):
+    empty = site.store.prefix(node("mpt", "2.25"))
+    result = audit(site.store.root)
+    assert (len(result.installs), [each.spec for each in result.unaudited]) == (2, [empty.name])
+
+
+def test_a_stores_folder_may_be_a_link(site, tmp_path):
+    folder = site.store.root / "linux-x86_64"
+    folder.symlink_to(folder.rename(tmp_path / "disk2"))
+    (site.store.root / "loop").symlink_to(".")
+    assert len(audit(site.store.root).installs) == 2
+
+
+@pytest.mark.parametrize("beside", ["prefixes", "manifest"])
+def test_a_folder_with_libraries_of_its_own_is_one_install(beside, site, tmp_path):
+    named_library(tmp_path / "dist/usr/lib/libmpi.so.12")
+    if beside == "prefixes":
+        for each in (site.sound, site.faulty):
+            shutil.copytree(site.store.prefix(each), tmp_path / "dist" / each["hash"])
+    else:
+        (tmp_path / "dist/spack.yaml").write_text("spack: {specs: [mpich]}")
+    result = audit(tmp_path / "dist")
+    assert result.installs == []
+    assert "usr/lib/libmpi.so.12" in [file.path for file in result.files]
+
+
+def test_a_store_with_one_mpi_takes_a_baseline_and_keeps_its_shape(site, mpiaudit, tmp_path):
+    several = mpiaudit("audit", site.store.root, "--baseline", site.store.prefix(site.sound))
+    assert (several.code, "a baseline is for one install" in several.err) == (2, True)
+    named_library(tmp_path / "old/libmpi.so.12", source="void MPI_Gone(void) {}")
+    store = Store(tmp_path / "other")
+    prefix = store.mpich(mpich())
+    library(prefix / "lib/libmpi.so.12.0.0", "-Wl,-soname,libmpi.so.12")
+    result = mpiaudit("audit", store.root, "--baseline", "old", "--json=-").json
+    for each, root in ((result, store.root), (*result["installs"], prefix)):
+        (lost,) = (f for f in each["findings"] if f["rule"] == "abi-break")
+        assert (each["verdict"], (root / lost["path"]).is_file()) == ("fail", True)
+
+
+def test_an_expired_waiver_that_fails_a_store_is_shown(site, mpiaudit, write, tmp_path):
+    shutil.rmtree(site.store.prefix(site.faulty))
+    entry = "rule: exec-stack, path: a, subject: b, reason: r, owner: me, expires: 2020-01-01"
+    waivers = write(f"waivers: [{{{entry}}}]")
+    outcome = mpiaudit("audit", site.store.root, "--waivers", waivers, "--html", "page.html")
+    page = Page((tmp_path / "page.html").read_text()).text
+    assert (outcome.code, "error waiver-expired" in outcome.out) == (1, True)
+    assert "Do not ship until the waivers are mended." in page
+    assert "2020-01-01" in page
+
+
+def test_an_install_that_fails_by_a_note_is_shown_in_full(site, mpiaudit):
+    (site.store.prefix(site.sound) / "lib/libgone.so").symlink_to("nowhere")
+    assert "dangling-symlink" not in mpiaudit("audit", site.store.root).out
+    assert "dangling-symlink" in mpiaudit("audit", site.store.root, "--fail-on", "note").out
