@@ -4,6 +4,8 @@ import re
 import shutil
 from collections import deque
 
+from auditor.core.errors import TransientCause
+
 DISK_FULL = "the disk is full. Free some space, or point MPIAUDIT_CACHE or --out elsewhere."
 _OUT_OF_MEMORY = (
     "out of memory: a process was killed or refused memory. Use fewer --jobs or more --memory."
@@ -11,8 +13,9 @@ _OUT_OF_MEMORY = (
 _KILLED = 137
 _QUOTE_LIMIT = 400
 
+_NO_SPACE = re.compile(r"[Nn]o space left on device|Disk quota exceeded|enough free space")
 _EXHAUSTION = {
-    DISK_FULL: re.compile(r"[Nn]o space left on device|Disk quota exceeded|enough free space"),
+    DISK_FULL: _NO_SPACE,
     _OUT_OF_MEMORY: re.compile(
         r"Killed signal terminated program|internal compiler error: Killed"
         r"|unable to execute command: Killed|terminated with signal 9|died due to signal 9"
@@ -39,6 +42,7 @@ _NO_CAUSE = re.compile(r"^checking |^libtool: (compile|link):|\b[Ww]arning: |^\s
 class Diagnosis:
     def __init__(self) -> None:
         self.has_lost_a_write = False
+        self.transient: TransientCause | None = None
         self._exhaustion: tuple[str, str] | None = None
         self._cause: str | None = None
         self._weak_cause: str | None = None
@@ -54,6 +58,7 @@ class Diagnosis:
         for reason, pattern in _EXHAUSTION.items():
             if not self._exhaustion and not line.startswith(" ") and pattern.search(line):
                 self._exhaustion = reason, line
+                self.transient = "disk-full" if pattern is _NO_SPACE else None
         if self._has_stopped:
             return
         self._last_lines.append(line)
@@ -81,9 +86,9 @@ class Diagnosis:
         return _quoting(f"exit status {status}, after", *self._last_lines)
 
 
-def is_disk_full(error: OSError) -> bool:
+def cause_of(error: OSError) -> TransientCause | None:
     # By its text, because shutil gathers several errors into one that has no number.
-    return bool(_EXHAUSTION[DISK_FULL].search(str(error)))
+    return "disk-full" if _NO_SPACE.search(str(error)) else None
 
 
 def explain_os_error(error: OSError) -> str:
@@ -91,7 +96,7 @@ def explain_os_error(error: OSError) -> str:
     if isinstance(error, shutil.Error) and isinstance(error.args[0], list):
         _, target, first = error.args[0][0]
         said = first if target in first else f"{first}: {target!r}"
-    return _quoting(DISK_FULL if is_disk_full(error) else "the host refused", said)
+    return _quoting(DISK_FULL if cause_of(error) else "the host refused", said)
 
 
 def _quoting(reason: str, *lines: str) -> str:

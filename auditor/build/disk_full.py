@@ -13,12 +13,11 @@ from auditor.core.units import format_size
 _AS_GOOD_AS_FULL = 1_000_000
 
 
-def with_shortage(reason: str, folder: Path) -> str:
-    """The reason, led by the disk's state if that is full."""
+def describe_full_disk(folder: Path) -> str | None:
+    """A line that names the disk, or None if it has space."""
     if (free := shutil.disk_usage(folder).free) >= _AS_GOOD_AS_FULL:
-        return reason
-    rest = reason.removeprefix(DISK_FULL).removeprefix("\n")
-    return f"{DISK_FULL}\n    {folder} has {format_size(free)} free\n{rest}"
+        return None
+    return f"    {folder} has {format_size(free)} free"
 
 
 @contextmanager
@@ -28,4 +27,8 @@ def naming_a_full_disk(folder: Path) -> Iterator[None]:
         with writing_to(folder):
             yield
     except PhaseError as error:
-        raise PhaseError(error.phase, with_shortage(error.reason, folder)) from error
+        if not (disk := describe_full_disk(folder)):
+            raise
+        is_known = error.transient == "disk-full"
+        lines = [error.reason, disk] if is_known else [DISK_FULL, disk, error.reason]
+        raise PhaseError(error.phase, "\n".join(lines), "disk-full") from error

@@ -17,10 +17,10 @@ from auditor.build.log import BuildLog, PhaseError
 from auditor.build.mirrors import Mirrors, source_paths
 from auditor.build.toolchains import apt
 from auditor.core.credentials import VARIABLE, credentials_in, masked, without_values
+from auditor.core.errors import BuildError
 from auditor.core.files import file_digest
 from auditor.spec.catalogue import Entry
 
-CANNOT_DOWNLOAD = "cannot download"
 _STALL_SECONDS = 60
 _SECONDS_TO_ANSWER = 10
 _FAILURES = (
@@ -100,7 +100,7 @@ def _netrc_login(url: str) -> tuple[str, str] | None:
 NO_ACCESS = Access()
 
 
-class _NotObtainedError(Exception):
+class _NotObtainedError(BuildError):
     pass
 
 
@@ -132,7 +132,8 @@ def download(
         advice = [f"Fetch {name} elsewhere, and name its folder with --source-mirror."]
         if unset := access.missing(entry.url or ""):
             advice.insert(0, f"Set {' and '.join(unset)}, or add the host to ~/.netrc.")
-        raise PhaseError(log.phase, "\n".join([str(miss), *misses, *advice])) from None
+        reason = "\n".join([str(miss), *misses, *advice])
+        raise PhaseError(log.phase, reason, miss.transient) from None
 
 
 def _check(archive: Path, origin: str, entry: Entry) -> None:
@@ -154,7 +155,7 @@ def _fetch(url: str, shown: str, archive: Path, log: BuildLog, access: Access) -
                     raise http.client.HTTPException(f"cut short by {left:,} bytes")
         except _FAILURES as error:
             reason = without_values(_explain(error), access.values(url).values())
-            raise _NotObtainedError(f"{CANNOT_DOWNLOAD} {shown}: {reason}") from None
+            raise _NotObtainedError(f"cannot download {shown}: {reason}", "download") from None
 
 
 def refusal(url: str, *, any_answer: bool = False) -> str | None:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from auditor.build import process
-from auditor.build.diagnosis import Diagnosis, explain_os_error
+from auditor.build.diagnosis import Diagnosis, cause_of, explain_os_error
 from auditor.core.credentials import without_values
-from auditor.core.errors import BuildError, EngineError
+from auditor.core.errors import BuildError, EngineError, TransientCause
 from auditor.core.files import writing_to
 from auditor.core.model.provenance import StepRecord
 from auditor.core.units import format_duration
@@ -33,8 +33,8 @@ class Progress:
 
 
 class PhaseError(BuildError):
-    def __init__(self, phase: str, reason: str) -> None:
-        super().__init__(f"the build failed in phase '{phase}': {reason}")
+    def __init__(self, phase: str, reason: str, transient: TransientCause | None = None) -> None:
+        super().__init__(f"the build failed in phase '{phase}': {reason}", transient)
         self.phase, self.reason = phase, reason
 
 
@@ -63,7 +63,7 @@ class BuildLog:
         with suppress(OSError):
             self._stream.close()
         if isinstance(error, OSError):
-            raise PhaseError(self.phase, explain_os_error(error)) from error
+            raise PhaseError(self.phase, explain_os_error(error), cause_of(error)) from error
         if isinstance(error, EngineError):
             raise PhaseError(self.phase, f"the engine failed: {error}") from error
         if isinstance(error, process.DeadlineError):
@@ -96,9 +96,9 @@ class BuildLog:
         status = start(on_line)
         # Scripts and make's loops go on after a failed write, and would leave a file cut short.
         if diagnosis.has_lost_a_write:
-            raise PhaseError(self.phase, diagnosis.explain(status))
+            raise PhaseError(self.phase, diagnosis.explain(status), "disk-full")
         if status:
-            raise PhaseError(self.phase, failure or diagnosis.explain(status))
+            raise PhaseError(self.phase, failure or diagnosis.explain(status), diagnosis.transient)
         return StepRecord(
             phase=self.phase,
             command=title,

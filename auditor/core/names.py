@@ -76,4 +76,3 @@ ProfileName = Literal["generic", "spack", "conda", "wheel", "debian", "rpm"]
 Level = Literal["error", "warning", "note", "off"]
 WAIVER_RULES = ("waiver-expired", "waiver-unused")
 UNREADABLE: RuleId = "unreadable-file"
-NOT_ALL_READ = "not every file could be read"

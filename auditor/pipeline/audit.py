@@ -14,7 +14,7 @@ from auditor.core.model.findings import Check, Finding, verdict
 from auditor.core.model.install import File, Install, SizeReference
 from auditor.core.model.prefix import configured_prefix
 from auditor.core.model.provenance import Provenance
-from auditor.core.names import NOT_ALL_READ, ProfileName, Severity
+from auditor.core.names import ProfileName, Severity
 from auditor.core.version import __version__
 from auditor.inventory.install import take_inventory
 from auditor.inventory.spack.survey import survey
@@ -203,7 +203,7 @@ def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
         if case.is_mpich(finding.path):
             finding.remedy += f" {rule.for_mpich}"
     if check.status == "passed" and any(file.error for file in case.install.files):
-        check.status, check.reason = "unknown", NOT_ALL_READ
+        check.status, check.reason = "unknown", "not every file could be read"
     return check, findings
 
 

@@ -11,11 +11,11 @@ from typing import Any
 import yaml
 
 from auditor.core.model.audit import Audit
-from auditor.core.model.findings import Finding, Judged, unmet
+from auditor.core.model.findings import Finding, Judged, explain_unmet, unmet
 from auditor.core.model.gpu import GpuCode
 from auditor.core.model.install import Evidence, File, install_bytes, working_code
 from auditor.core.model.remedies import Edit
-from auditor.core.names import NOT_ALL_READ, SEVERITIES, WAIVER_RULES
+from auditor.core.names import SEVERITIES, WAIVER_RULES
 from auditor.core.units import count, format_size, some_of
 
 _IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}
@@ -111,7 +111,10 @@ def tally_with_unknown(audit: Judged) -> str:
 
 def unchecked(result: Judged) -> list[str]:
     """What was asked for and could not be checked. A file that cannot be read is said once."""
-    return [check.why_unmet for check in unmet(result.checks) if check.reason != NOT_ALL_READ]
+    by_reason = defaultdict(list)
+    for check in unmet(result.checks):
+        by_reason[check.reason].append(check)
+    return list(map(explain_unmet, by_reason.values()))
 
 
 def gravest_installs(audit: Audit, most: int) -> list[Audit]:

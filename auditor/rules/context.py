@@ -35,6 +35,8 @@ class Case:
     """mpiaudit built it, so its commands are on record."""
     peers: Mapping[str, Install] = field(default_factory=dict)
     """By label: the installs that are to run in one job with this one."""
+    budgets_key: str = "policy"
+    """The YAML key under which the user wrote the size budgets."""
 
     @property
     def policy(self) -> Policy:

@@ -8,6 +8,7 @@ from functools import partial
 from auditor.core.model.flags import Compilation
 from auditor.formats.flags import in_effect, native_flags, spelled
 from auditor.rules.analysis.flags import MUCH, say_what_is_untold, shares, why_logs_fall_short
+from auditor.rules.analysis.paths import stem
 from auditor.rules.build_log import seen_at
 from auditor.rules.context import Case
 from auditor.rules.registry import (

@@ -35,8 +35,8 @@ _OUTSIDE_COPIES = {
 _LEAST_COPY = 100_000
 
 
-def _or_raise(key: str) -> str:
-    return f"If the size is intended, raise policy.{key}."
+def _or_raise(key: str, budgets_key: str = "policy") -> str:
+    return f"If the size is intended, raise {budgets_key}.{key}."
 
 
 @rule(
@@ -66,7 +66,9 @@ def oversized_file(case: Case) -> Iterator[Fault]:
             edits = [f"Build no static libraries ({key}--disable-static)."]
         elif file.debug_bytes > file.bytes / 4:
             edits.append(f"Compile without -g, which takes {format_size(file.debug_bytes)}.")
-        remedy = " ".join([*(edits or [_LEAVE_OUT]), _or_raise(limits.key_for(file))])
+        remedy = " ".join(
+            [*(edits or [_LEAVE_OUT]), _or_raise(limits.key_for(file), case.budgets_key)]
+        )
         yield Fault(file.path, "size", message, remedy, see_remedies=bool(plan), bytes=file.bytes)
     if idle := limits.idle_patterns:
         names = {
@@ -105,7 +107,7 @@ def oversized_component(case: Case) -> Iterator[Fault]:
             if (size := file.components.get(name, 0)) > limit:
                 message = f"{name} takes {format_size(size)}, over its {format_size(limit)}."
                 remedy, is_planned = _shrinking(case, file, name)
-                remedy += f" {_or_raise('max_component_size')}"
+                remedy += f" {_or_raise('max_component_size', case.budgets_key)}"
                 faults.append(Fault(file.path, name, message, remedy, None, is_planned, bytes=size))
     yield from faults
     for name, limit in budgets.items():
@@ -137,7 +139,9 @@ def oversized_install(case: Case) -> Iterator[Fault]:
         ):
             if saving > size / 100:
                 edits.append(f"{what}, which saves up to {format_size(saving)}.")
-        remedy = " ".join([*(edits or [_LEAVE_OUT]), _or_raise("max_install_size")])
+        remedy = " ".join(
+            [*(edits or [_LEAVE_OUT]), _or_raise("max_install_size", case.budgets_key)]
+        )
         is_enough = bool(plan and plan.steps and plan.steps[-1].install_bytes <= limit)
         yield Fault(".", "size", message, remedy, see_remedies=is_enough, bytes=size)
 

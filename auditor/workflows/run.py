@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from auditor.build.builder import BuildOptions, build
-from auditor.build.diagnosis import explain_os_error, is_disk_full
+from auditor.build.diagnosis import cause_of, explain_os_error
 from auditor.build.engines.base import Engine
 from auditor.build.log import Progress
 from auditor.build.plan import Plan
 from auditor.build.process import usable_cores
 from auditor.build.sources import check_outside_sources
-from auditor.core.errors import BuildError, MpiauditError, UsageError
+from auditor.core.errors import BuildError, MpiauditError, TransientCause, UsageError
 from auditor.core.files import remove_tree, write_text, writing_to
 from auditor.core.model.audit import Audit
 from auditor.core.model.findings import Waiver
@@ -42,8 +42,8 @@ from auditor.workflows.measure.run import Asked, measure_run
 class RunError(BuildError):
     """A failure that left a folder with its logs."""
 
-    def __init__(self, reason: str, folder: Path) -> None:
-        super().__init__(f"{reason}\nFull log: {folder / LOGS / BUILD_LOG}")
+    def __init__(self, reason: str, folder: Path, transient: TransientCause | None) -> None:
+        super().__init__(f"{reason}\nFull log: {folder / LOGS / BUILD_LOG}", transient)
         self.reason, self.folder = reason, folder
 
 
@@ -117,20 +117,22 @@ def _new_run(runs: Path) -> Iterator[RunFolder]:
             try:
                 yield run
             except MpiauditError as error:
-                raise _kept(run, str(error)) from error
+                raise _kept(run, error) from error
     except OSError as error:
-        if run is None and not is_disk_full(error):
+        if run is None and not cause_of(error):
             raise UsageError(f"cannot write to {runs}: {error.strerror}") from None
-        raise BuildError(f"cannot write the run: {explain_os_error(error)}") from error
+        message = f"cannot write the run: {explain_os_error(error)}"
+        raise BuildError(message, cause_of(error)) from error
 
 
-def _kept(run: RunFolder, reason: str) -> BuildError:
+def _kept(run: RunFolder, error: MpiauditError) -> BuildError:
+    reason, transient = str(error), error.transient
     with suppress(OSError):
         remove_tree(run.partial / INSTALL)
         write_text(run.partial / WHY_IT_FAILED, f"{reason}\n")
     with suppress(OSError):
-        return RunError(reason, run.rename_to(run.failed))
-    return BuildError(reason)
+        return RunError(reason, run.rename_to(run.failed), transient)
+    return BuildError(reason, transient)
 
 
 def variant_of(run: Path) -> Variant:

@@ -1,6 +1,6 @@
 """Findings, checks and waivers, and the verdict that follows from them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Literal, Protocol
 
@@ -73,9 +73,14 @@ class Check(BaseModel):
 
     @property
     def why_unmet(self) -> str:
-        return (
-            f"{self.rule} could not be checked, though {self.asked_by} asks for it: {self.reason}."
-        )
+        return explain_unmet([self])
+
+
+def explain_unmet(checks: Sequence[Check]) -> str:
+    """One sentence for checks that could not be made for the same reason."""
+    rules = ", ".join(check.rule for check in checks)
+    askers = ", ".join(dict.fromkeys(str(check.asked_by) for check in checks))
+    return f"{rules} could not be checked (required by {askers}): {checks[0].reason}."
 
 
 class Judged(Protocol):

@@ -37,6 +37,8 @@ class CellResult(Document):
     axes: dict[str, MaskedText] = {}
     verdict: Outcome
     reasons: list[MaskedText] = []
+    transient: bool = False
+    """The error came from a full disk or a download, so a resumed night tries the cell again."""
     regressed: bool = False
     """Then it is nobody's baseline, unless it is accepted."""
     accepted: bool = False

@@ -9,8 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from auditor.build.diagnosis import DISK_FULL, explain_os_error
-from auditor.build.disk_full import with_shortage
-from auditor.build.download import CANNOT_DOWNLOAD
+from auditor.build.disk_full import describe_full_disk
 from auditor.build.engines import choose_engine
 from auditor.build.log import BuildLog, Progress, is_build_log
 from auditor.build.mirrors import Mirrors
@@ -32,7 +31,6 @@ from auditor.workflows.signoff.approved_runs import signed_off_runs
 STAYS_OPEN = timedelta(hours=20)
 _SECONDS_BETWEEN_LOOKS = 0.1
 _LAST_LINES = 5
-_NOT_THE_CELLS_FAULT = (DISK_FULL, CANNOT_DOWNLOAD)
 
 
 class Watcher:
@@ -94,8 +92,9 @@ def missing(desk: Desk, cells: Sequence[Cell]) -> list[Cell]:
         if not (answer := desk.answer(cell.name, cell.digest)):
             return True
         asked = desk.request(cell.name)
-        may_pass = any(cause in said for said in answer.reasons for cause in _NOT_THE_CELLS_FAULT)
-        return answer.verdict == "error" and (may_pass or not asked or asked.job != cell.job)
+        return answer.verdict == "error" and (
+            answer.transient or not asked or asked.job != cell.job
+        )
 
     return list(filter(is_missing, cells))
 
@@ -172,7 +171,8 @@ def _lost(desk: Desk, cell: Cell, ending: str) -> CellResult:
         lines = desk.file(cell.name, "output").read_text(errors="replace").splitlines()
     left = unfinished_runs(desk.runs / cell.name)
     log = next(filter(Path.is_file, (each / LOGS / BUILD_LOG for each in left)), None)
-    reason = with_shortage("\n".join([ending, *lines[-_LAST_LINES:]]), desk.root)
+    disk = describe_full_disk(desk.root)
+    reason = "\n".join([*([DISK_FULL, disk] if disk else []), ending, *lines[-_LAST_LINES:]])
     result = _settle(desk, cell, [reason], log)
     # As if never asked, so that a night which is continued tries it again.
     desk.file(cell.name, "request").unlink(missing_ok=True)

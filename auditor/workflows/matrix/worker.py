@@ -63,7 +63,7 @@ def work(desk: Desk, cell: str, cores: int) -> None:
 def _build(desk: Desk, request: Request, cores: int) -> None:
     past, tools = Past.of(desk.history, desk.night, request.cell, request.overrides), request.tools
     tools = tools.with_mirrors(mirrors_in_environment() or tools.engine_options.mirrors)
-    plan, folder, made, reasons = None, None, None, []
+    plan, folder, made, reasons, transient = None, None, None, [], None
     try:
         plan = plan_for(Variant.model_validate(request.variant).with_overrides(request.overrides))
         run = run_build(
@@ -76,10 +76,11 @@ def _build(desk: Desk, request: Request, cores: int) -> None:
         )
         folder, made = run.folder, run.audit
     except RunError as error:
-        folder, reasons = error.folder, [error.reason]
+        folder, reasons, transient = error.folder, [error.reason], error.transient
     except MpiauditError as error:
-        reasons = [str(error)]
+        reasons, transient = [str(error)], error.transient
     result = result_for(request.cell, request.axes, request.digest, "error", reasons)
+    result.transient = transient is not None
     result.run = str(folder.relative_to(desk.root)) if folder else None
     result.job = ticket.job if (ticket := desk.ticket(request.cell)) else None
     log = folder / LOGS / BUILD_LOG if folder else None

@@ -211,10 +211,8 @@ class _Release:
     def _budgets(self, section: Section, demands: OfVariant, audit: Audit) -> Iterator[Item]:
         policy, rules = merged(self.checklist.budgets, demands.budgets)
         if rules:
-            case = replace(saved_case(audit), variant=Variant(policy=policy))
+            case = replace(saved_case(audit), variant=Variant(policy=policy), budgets_key="budgets")
             checks, findings = judge(case, rules)
-            for finding in findings:
-                finding.remedy = finding.remedy.replace("raise policy.", "raise budgets.")
             findings = self._excused(section.name, checks, findings)
             yield section.judged("budgets", checks, findings, rules, in_words(case))
 
