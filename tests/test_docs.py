@@ -32,10 +32,12 @@ def quoted_in(page):
     return set(re.findall("`([^`\n]+)`", (ROOT / "docs" / page).read_text()))
 
 
-def test_the_rules_page_is_current():
-    assert (ROOT / "docs/rules.md").read_text() == run(
-        sys.executable, ROOT / "scripts/rules_page.py"
-    )
+@pytest.mark.parametrize(
+    ("generated", "script"),
+    [("docs/rules.md", "rules_page.py"), ("auditor/core/rule_ids.py", "rule_ids.py")],
+)
+def test_files_generated_from_the_rules_are_current(generated, script):
+    assert (ROOT / generated).read_text() == run(sys.executable, ROOT / "scripts" / script)
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,7 @@ def variant_names(incomplete: str) -> list[str]:
 
 
 def rule_ids(incomplete: str) -> list[str]:
-    from auditor.core.names import RuleId
+    from auditor.core.rule_ids import RuleId
 
     return [rule for rule in get_args(RuleId) if rule.startswith(incomplete)]
 

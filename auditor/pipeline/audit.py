@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from auditor.core.errors import UsageError
+from auditor.core.finding_key import FindingKey
 from auditor.core.model.audit import Audit
 from auditor.core.model.base import now
 from auditor.core.model.evidence import Probe
@@ -24,11 +25,9 @@ from auditor.pipeline.waivers import waived
 from auditor.rules.address_table import table_if_known
 from auditor.rules.analysis.gpu import gpu_support
 from auditor.rules.analysis.size import waste
-from auditor.rules.baseline import BASELINE_RULES
 from auditor.rules.context import Case
-from auditor.rules.registry import RULES, Fault, Rule, rules_about
+from auditor.rules.registry import RULES, Rule, rules_about, rules_needing
 from auditor.rules.remedies.plan import plan_remedies
-from auditor.rules.waivers import without_prefix
 from auditor.spec.spack.asked import with_spec
 from auditor.spec.spack.recipe import PARTS_OF_MPI
 from auditor.spec.toolchain import load_toolchain
@@ -117,14 +116,16 @@ def with_baseline(
     """The audit, judged anew by the rules that need a baseline. Saved facts are enough for them."""
     earlier = _facts(_only(baseline, "a baseline"))
     case = replace(saved_case(_only(result, "a baseline")), baseline=earlier, reference=reference)
-    return _anew(result, judge(case, BASELINE_RULES), baseline=label, reference=reference)
+    return _anew(
+        result, judge(case, rules_needing("baseline")), baseline=label, reference=reference
+    )
 
 
 def with_peers(result: Audit, peers: Mapping[str, Audit]) -> Audit:
     """The audit, judged as one of the installs that run one job."""
     others = {label: _facts(_only(peer, "a peer")) for label, peer in peers.items()}
     case = replace(saved_case(_only(result, "a peer")), peers=others)
-    return _anew(result, judge(case, ["heterogeneous"]), peers=list(peers))
+    return _anew(result, judge(case, rules_needing("peer")), peers=list(peers))
 
 
 def with_probes(result: Audit, probes: Sequence[Probe]) -> Audit:
@@ -197,7 +198,7 @@ def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
         case.policy,
         usual=case.profile.severity.get(rule.id),
         is_anothers=partial(_is_anothers, case),
-        lasting=partial(_lasting, case),
+        key_of=partial(_finding_key, case),
     )
     for finding in findings if rule.for_mpich else ():
         if case.is_mpich(finding.path):
@@ -213,14 +214,14 @@ def _is_anothers(case: Case, path: str) -> bool:
     return dependency is not None and dependency.name not in PARTS_OF_MPI
 
 
-def _lasting(case: Case, fault: Fault) -> tuple[str, str]:
+def _finding_key(case: Case, rule_id: str, path: str, subject: str) -> FindingKey:
     """Without the prefix, the directories between the root and it, or the logs' directory."""
-    install, path, subject = case.install, fault.path, fault.subject
+    install = case.install
     if dependency := install.dependency_at(path):
         path = f"^{dependency.name}{path.removeprefix(str(dependency.folder))}"
     if any(log.path == path for log in install.logs) and ".spack/" not in path:
         path = path.split("/", 1)[-1]
     configured = configured_prefix(install.identity.configure or "")
-    for prefix in (install.location.prefix, configured, *install.location.roots):
-        subject = without_prefix(subject, prefix)
-    return path.removeprefix(case.prefix_in_root), subject.removeprefix(case.prefix_in_root)
+    prefixes = (install.location.prefix, configured, *install.location.roots)
+    path, subject = (text.removeprefix(case.prefix_in_root) for text in (path, subject))
+    return FindingKey.of(rule_id, path, subject, prefixes)

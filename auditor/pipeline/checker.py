@@ -1,10 +1,9 @@
 """A rule's faults as findings, and findings as a verdict."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from auditor.core.files import value_digest
+from auditor.core.finding_key import FindingKey
 from auditor.core.model.audit import Audit
 from auditor.core.model.findings import Check, Finding, Status, gravest_first, verdict
 from auditor.core.names import SEVERITIES, Level, Severity
@@ -12,7 +11,6 @@ from auditor.rules.registry import RULES, Fault, NoJudgementError, NotNeededErro
 from auditor.spec.policy import Policy
 
 Outcome = tuple[list[Check], list[Finding]]
-_LIBRARY_VERSION = re.compile(r"(?<=\.so)(\.\d+)+$")
 
 
 def apply(
@@ -22,10 +20,10 @@ def apply(
     *,
     usual: Level | None = None,
     is_anothers: Callable[[str], bool] = lambda _: False,
-    lasting: Callable[[Fault], tuple[str, str]] = lambda fault: (fault.path, fault.subject),
+    key_of: Callable[[str, str, str], FindingKey] = FindingKey,
 ) -> tuple[Check, list[Finding]]:
-    """`lasting` gives the path and subject that stay the same when the install moves."""
-    stated = (policy.severity or {}).get(rule.id)
+    """`key_of` takes a rule, a path and a subject, and drops what changes if the install moves."""
+    stated = policy.severity_of(rule.id)
     asked_by = rule.asked_by(case)
     level = stated or (asked_by and rule.severity_if_asked) or usual or rule.severity
     findings: dict[tuple[str, str], Finding] = {}
@@ -38,7 +36,7 @@ def apply(
             # Only a site overrules what the rule itself finds less grave than usual.
             own = "note" if is_anothers(fault.path) else fault.severity or level
             severity = level if stated else max(level, own, key=SEVERITIES.index)
-            finding = _finding(rule, fault, severity, lasting(fault))
+            finding = _finding(rule, fault, severity, key_of(rule.id, fault.path, fault.subject))
             findings.setdefault((fault.path, fault.subject), finding)
     except NoJudgementError as why:
         is_open = why.status == "not-applicable" and not isinstance(why, NotNeededError)
@@ -54,8 +52,7 @@ def apply(
     return check, list(findings.values())
 
 
-def _finding(rule: Rule, fault: Fault, severity: Severity, lasting: Sequence[str]) -> Finding:
-    marks = [rule.id, *(_LIBRARY_VERSION.sub("", text) for text in lasting)]
+def _finding(rule: Rule, fault: Fault, severity: Severity, key: FindingKey) -> Finding:
     return Finding(
         rule=rule.id,
         severity=severity,
@@ -63,7 +60,7 @@ def _finding(rule: Rule, fault: Fault, severity: Severity, lasting: Sequence[str
         subject=fault.subject,
         message=fault.message,
         remedy=fault.remedy or rule.remedy,
-        fingerprint=value_digest(marks)[:16],
+        fingerprint=key.fingerprint,
         see_remedies=fault.see_remedies,
         line=fault.line,
         evidence=fault.evidence,

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from auditor.core.finding_key import FindingKey, without_prefixes
 from auditor.core.model.audit import Audit
 from auditor.core.model.base import now
 from auditor.core.model.diff import Change, Delta, Diff, FileChange, Side
@@ -22,9 +23,8 @@ from auditor.rules.analysis.compare import (
     deltas,
     have_comparable_components,
     paired,
-    unversioned,
 )
-from auditor.rules.baseline import BASELINE_RULES
+from auditor.rules.registry import rules_needing
 
 _IDENTITY = (
     "implementation",
@@ -53,12 +53,10 @@ class _Install:
         # A library need not record conda's padded prefix, but the wrappers hold it.
         padded = [f.text for f in flags if f.role == "folder" and "_placehold" in f.text]
         homes.add(min(padded, key=len, default=""))
-        homes -= {"", "/", "/usr"}
-        names = "|".join(map(re.escape, sorted(homes, key=len, reverse=True))) or "(?!)"
-        self._prefix = re.compile(rf"(?:^|(?<=[\s=,:'\"])|(?<=-[IL]))(?:{names})(?![\w.+-])")
+        self.prefixes = sorted(homes - {"/usr"}, key=len, reverse=True)
 
     def plain(self, texts: Iterable[str]) -> list[str]:
-        return [self._prefix.sub("$PREFIX", text) for text in texts]
+        return [without_prefixes(text, self.prefixes) for text in texts]
 
 
 def compare(
@@ -223,13 +221,15 @@ def _findings(
 
     def marks(install: _Install, paths: Mapping[str, str]) -> Iterator[tuple[Finding, set[object]]]:
         for each in install.audit.findings:
-            subject = unversioned(*install.plain([each.subject]))
-            yield each, {each.fingerprint, (each.rule, paths.get(each.path, each.path), subject)}
+            key = FindingKey.of(each.rule, each.path, each.subject, install.prefixes)
+            # Files are already paired across versions, and two versions may lie side by side.
+            key = key.without_versions()._replace(path=paths.get(each.path, each.path))
+            yield each, {each.fingerprint, key}
 
     before, after = list(marks(was, renamed)), list(marks(latest, {}))
     if was.audit.baseline != latest.audit.baseline:
         # To have grown once does not excuse growing again.
-        before = [(each, own) for each, own in before if each.rule not in BASELINE_RULES]
+        before = [(each, own) for each, own in before if each.rule not in rules_needing("baseline")]
     known = {
         (mark, severity)
         for each, own in before
@@ -244,7 +244,7 @@ def _findings(
         each
         for each, own in before
         if not own & still
-        and each.rule not in BASELINE_RULES
+        and each.rule not in rules_needing("baseline")
         and (each.rule in judged or each.path in left)
     ]
     return added, fixed

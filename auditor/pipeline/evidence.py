@@ -10,8 +10,9 @@ from auditor.core.model.base import now
 from auditor.core.model.evidence import Evidence, Measurement, Result
 from auditor.core.model.findings import Waiver, gravest_first, verdict
 from auditor.core.model.tables import Table
-from auditor.core.names import WAIVER_RULES, Severity
+from auditor.core.names import Severity
 from auditor.core.paths import as_text
+from auditor.core.rule_ids import WAIVER_RULES
 from auditor.core.run_directory import MEASUREMENT
 from auditor.core.version import __version__
 from auditor.formats.results.reader import read_text, tables_in

@@ -28,7 +28,7 @@ from auditor.core.run_directory import (
 )
 from auditor.pipeline.audit import audit_install, with_probes
 from auditor.pipeline.checker import revised
-from auditor.rules.baseline import BASELINE_RULES
+from auditor.rules.registry import rules_needing
 from auditor.spec.layers import Layer, read_file
 from auditor.spec.problems import Place
 from auditor.spec.validation import validate
@@ -106,7 +106,10 @@ def baseline_among(runs: Path, paths: Sequence[Path]) -> Baseline | None:
         baseline = Baseline(audit := audit_in(run), as_text(run))
         if audit.verdict == "pass":
             return baseline.renewed()
-        if not any(each.rule in BASELINE_RULES for each in failing(audit.findings, audit.fail_on)):
+        if not any(
+            each.rule in rules_needing("baseline")
+            for each in failing(audit.findings, audit.fail_on)
+        ):
             stand_in = stand_in or baseline.renewed()
     if not stand_in:
         raise UsageError(f"{runs} has no run that can be a baseline; build once with no --baseline")
@@ -172,8 +175,8 @@ class RunInputs:
         if not self.audit:
             return result
         kept = {
-            *(BASELINE_RULES if self.audit.baseline else ()),
-            *["heterogeneous"] * bool(self.audit.peers),
+            *(rules_needing("baseline") if self.audit.baseline else ()),
+            *(rules_needing("peer") if self.audit.peers else ()),
             *(
                 each.rule
                 for each in self.audit.findings

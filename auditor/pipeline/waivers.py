@@ -16,31 +16,21 @@ import yaml
 
 from auditor.core.errors import UsageError
 from auditor.core.files import write_text
+from auditor.core.finding_key import FindingKey, without_prefixes
 from auditor.core.locks import sole_writer
 from auditor.core.model.audit import Audit
 from auditor.core.model.findings import Check, Finding, Waiver, failing, gravest_first
-from auditor.core.names import SEVERITIES, WAIVER_RULES, Severity
+from auditor.core.names import SEVERITIES, Severity
+from auditor.core.rule_ids import NEVER_WAIVED, WAIVER_RULES
 from auditor.core.units import format_size, parse_percent
 from auditor.pipeline.checker import apply_all, policy_in, revised
 from auditor.pipeline.store import with_installs
-from auditor.rules.baseline import BASELINE_RULES
-from auditor.rules.waivers import Ledger, lasting_path, lasting_subject, without_prefix
+from auditor.rules.registry import RULES
+from auditor.rules.waivers import Ledger
 from auditor.spec.layers import TooLargeError
 from auditor.spec.problems import SpecError
-from auditor.spec.waivers import MOST_PAIRS, NEVER_WAIVED, load_waivers
+from auditor.spec.waivers import MOST_PAIRS, load_waivers
 
-_Mark = tuple[str, str, str]
-"""A rule, a path and a subject."""
-# These are not applicable for want of an input, which says nothing of the fault.
-_NEED_AN_INPUT = {
-    *BASELINE_RULES,
-    "benchmark-regression",
-    "flag-overridden",
-    "heterogeneous",
-    "load-imbalance",
-    "memory-growth",
-    "suspicious-link-flag",
-}
 _ROOM_TO_GROW = 1.1
 
 
@@ -82,37 +72,34 @@ def excused(
     ledger: Ledger,
     prefix: str | None = None,
 ) -> list[Finding]:
-    def mark(each: Finding | Waiver) -> _Mark:
-        return each.rule, each.path.removeprefix("./"), without_prefix(each.subject, prefix)
+    def mark(each: Finding | Waiver) -> FindingKey:
+        return FindingKey.of(each.rule, each.path, each.subject, [prefix])
 
     judged = {check.rule for check in checks if _had_its_chance(check)}
     ledger.considered |= dict.fromkeys(waivers)
     ledger.judged |= {waiver for waiver in waivers if waiver.rule in judged}
-    by_mark: dict[_Mark | None, list[Waiver]] = defaultdict(list)
+    by_mark: dict[FindingKey | None, list[Waiver]] = defaultdict(list)
     for waiver in waivers:
         by_mark[mark(waiver)].append(waiver)
     pairs = _paired(set(map(mark, findings)), set(map(mark, waivers)))
     return gravest_first(_marked(f, by_mark[pairs.get(mark(f))], ledger) for f in findings)
 
 
-def _paired(found: set[_Mark], waived: set[_Mark]) -> dict[_Mark, _Mark]:
+def _paired(found: set[FindingKey], waived: set[FindingKey]) -> dict[FindingKey, FindingKey]:
     """One waiver follows one finding to its new version, and never takes in a second beside it."""
-
-    def lasting(mark: _Mark) -> _Mark:
-        return mark[0], lasting_path(mark[1]), lasting_subject(mark[2])
 
     pairs, spare = {mark: mark for mark in found & waived}, defaultdict(list)
     for mark in sorted(waived - found):
-        spare[lasting(mark)].append(mark)
+        spare[mark.without_versions()].append(mark)
     for mark in sorted(found - waived):
-        if candidates := spare[lasting(mark)]:
+        if candidates := spare[mark.without_versions()]:
             pairs[mark] = candidates.pop(0)
     return pairs
 
 
 def _had_its_chance(check: Check) -> bool:
     if check.status == "not-applicable":
-        return check.rule not in _NEED_AN_INPUT
+        return RULES[check.rule].needs is None
     return check.status != "unknown"
 
 
@@ -185,7 +172,7 @@ def _entries(audit: Audit, findings: Sequence[Finding]) -> list[dict[str, Any]]:
     subjects: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
     for each in findings:
         key = each.rule, each.severity, _cap(each.bytes), each.value or "", each.path
-        subjects[key][without_prefix(each.subject, audit.location.prefix)] = None
+        subjects[key][without_prefixes(each.subject, [audit.location.prefix])] = None
     paths = defaultdict(list)
     for (*kind, path), found in subjects.items():
         paths[(*kind,), (*found,)].append(path)

@@ -15,7 +15,8 @@ from auditor.core.model.findings import Finding, Judged, explain_unmet, unmet
 from auditor.core.model.gpu import GpuCode
 from auditor.core.model.install import Evidence, File, install_bytes, working_code
 from auditor.core.model.remedies import Edit
-from auditor.core.names import SEVERITIES, WAIVER_RULES
+from auditor.core.names import SEVERITIES
+from auditor.core.rule_ids import WAIVER_RULES
 from auditor.core.units import count, format_size, some_of
 
 _IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}

@@ -16,10 +16,10 @@ from auditor.rules.registry import (
     NotNeededError,
     UnknownError,
     rule,
+    size_limit,
 )
 from auditor.spec.variant import Scale
 
-_LIMIT = 1_000_000_000
 _NICS, _FABRIC_ADDRESS, _INT = 8, 8, 4
 _NO_DOMAINS = re.compile(r"--(disable-ofi-domain|enable-ofi-domain=['\"]?no)\b")
 
@@ -86,7 +86,7 @@ def _table(case: Case) -> AddressTable:
     layout = layout_of(case.install)
     if not (scale.nodes and scale.ranks_per_node):
         raise UnknownError("it needs both scale.nodes and scale.ranks_per_node")
-    entries, limit = scale.nodes * scale.ranks_per_node**2, case.limit("address-table", _LIMIT)
+    entries, limit = scale.nodes * scale.ranks_per_node**2, size_limit("address-table", case.policy)
     table = AddressTable(
         entry_bytes=layout.entry_bytes,
         netmod=layout.largest,
@@ -110,6 +110,7 @@ def _table(case: Case) -> AddressTable:
     remedy="Build with fewer VCIs (mpich.max_vcis, or --with-ch4-max-vcis), run fewer ranks on a "
     "node, or raise policy.limits.",
     asked_by=lambda case: "scale" if case.variant and case.variant.scale != Scale() else None,
+    limit=1_000_000_000,
 )
 def address_table(case: Case) -> Iterator[Fault]:
     """MPICH reserves too much memory for addresses at the variant's scale.

@@ -8,10 +8,16 @@ from auditor.core.names import Severity
 from auditor.core.units import count, format_size, parse_percent, some_of
 from auditor.rules.analysis.compare import Pair, causes, paired
 from auditor.rules.context import Case
-from auditor.rules.registry import Fault, NotApplicableError, NotNeededError, UnknownError, rule
+from auditor.rules.registry import (
+    Fault,
+    NotApplicableError,
+    NotNeededError,
+    UnknownError,
+    rule,
+    size_limit,
+)
 
-BASELINE_RULES = ("abi-break", "size-regression")
-MAX_GROWTH, _LEAST_BYTES = "10%", 1_000_000
+MAX_GROWTH = "10%"
 # C and Fortran, the C++ namespace, Fortran modules, and what mpi.h's macros expand to.
 _MPI_SYMBOL = re.compile(
     r"p?mpix?_|_Z[A-Z]*N?K?[34]P?MPI|__p?mpi_\w+_MOD_(?!_)|ompi_mpi_|MPIR_(Dup_fn|F08_MPI_)",
@@ -46,6 +52,8 @@ def _check_was_read(baseline: Install) -> None:
     remedy="`mpiaudit diff` shows what changed. If the growth is intended, take this install as "
     "the baseline (`mpiaudit history accept` in a matrix), or raise policy.max_growth.",
     asked_by=_asked_by,
+    needs="baseline",
+    limit=1_000_000,
 )
 def size_regression(case: Case) -> Iterator[Fault]:
     """A file, or the install, has grown since the baseline.
@@ -74,7 +82,7 @@ def size_regression(case: Case) -> Iterator[Fault]:
 def _growth_since(case: Case, old: Install, pairs: list[Pair], since: str) -> Iterator[Fault]:
     new = case.install
     percent = parse_percent(case.policy.max_growth or MAX_GROWTH)
-    least = case.limit("size-regression", _LEAST_BYTES)
+    least = size_limit("size-regression", case.policy)
 
     def is_too_much(before: int, growth: int) -> bool:
         return growth > max(least, before * percent / 100)
@@ -107,6 +115,7 @@ def _growth(before: int, after: int) -> str:
     remedy="Build what was left out, or ship this as a new ABI and have its users relink.",
     for_mpich="Look at mpich.fortran and mpich.romio.",
     asked_by=_asked_by,
+    needs="baseline",
 )
 def abi_break(case: Case) -> Iterator[Fault]:
     """MPI exports are gone under the same SONAME.

@@ -60,6 +60,7 @@ def _silent_log(case: Case) -> str | None:
     "warning",
     remedy="Take the flag out, and mend what it was hiding.",
     asked_by=_silent_log,
+    needs="log",
 )
 def suspicious_link_flag(case: Case) -> Iterator[Fault]:
     """A link command has a flag that hides a fault or makes one.
@@ -94,6 +95,7 @@ def _suspicion(flag: str) -> tuple[str, str] | None:
     "warning",
     remedy="Patch the makefile to put its flag before yours, or use its own setting for it.",
     for_mpich="MPICH takes its -O as --enable-fast=O3.",
+    needs="log",
 )
 def flag_overridden(case: Case) -> Iterator[Fault]:
     """The build put a flag after yours that undoes it.

@@ -25,6 +25,7 @@ _PARTS_OF_AN_MPI = [
     UNREADABLE,
     "error",
     remedy="Restore the file from its package or build, or mend its permissions, and audit again.",
+    waivable=False,
 )
 def unreadable_file(case: Case) -> Iterator[Fault]:
     """A file, package or log is damaged or cannot be opened.

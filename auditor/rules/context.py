@@ -12,7 +12,7 @@ from auditor.rules.analysis.loader import Loader, search_entries
 from auditor.rules.analysis.paths import GLIBC
 from auditor.rules.analysis.profiles import Profile, choose_profile
 from auditor.rules.analysis.size import policy_of
-from auditor.spec.policy import Policy, RuleWithLimit
+from auditor.spec.policy import Policy
 from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
 
@@ -72,6 +72,3 @@ class Case:
         implementation = self.install.identity.implementation
         is_named_so = path.rpartition("/")[2].startswith(("libmpi", "mpi", "libyaksa"))
         return implementation == "mpich" or (implementation is None and is_named_so)
-
-    def limit(self, rule_id: RuleWithLimit, default: int) -> int:
-        return (self.policy.limits or {}).get(rule_id, default)

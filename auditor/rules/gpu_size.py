@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from auditor.core.model.install import File
 from auditor.core.units import count, format_size
 from auditor.rules.context import Case
-from auditor.rules.registry import Fault, plan_for, rule, some
+from auditor.rules.registry import Fault, plan_for, rule, size_limit, some
 from auditor.rules.remedies.edits import can_compress
 
-_LEAST_TO_COMPRESS = 1_000_000
 # Code objects carry a little unwind data in a debug section, whatever the flags.
 _LEAST_DEBUG_SHARE = 0.05
 _FOR_MPICH = "Take -G out of nvcc's flags (gpu.flags, or NVCC_FLAGS)."
@@ -27,6 +26,7 @@ def _gpu_files(case: Case) -> list[File]:
     "warning",
     remedy=" ".join(_COMPRESS.values()),
     for_mpich="Set gpu.compress: true; MPICH takes nvcc's flags in NVCC_FLAGS.",
+    limit=1_000_000,
 )
 def gpu_code_uncompressed(case: Case) -> Iterator[Fault]:
     """Over 1 MB of GPU code is stored as it is.
@@ -35,7 +35,7 @@ def gpu_code_uncompressed(case: Case) -> Iterator[Fault]:
     alike that they shrink tenfold. The saving is measured on a sample of the file's own images.
     With a ROCm that cannot compress, it is a note.
     """
-    least = case.limit("gpu-code-uncompressed", _LEAST_TO_COMPRESS)
+    least = size_limit("gpu-code-uncompressed", case.policy)
     for file in _gpu_files(case):
         for backend in dict.fromkeys(code.backend for code in file.gpu):
             plain = [

@@ -68,6 +68,7 @@ def _member(install: Install) -> _Member | None:
     "error",
     remedy=_ONE_RELEASE,
     asked_by=lambda case: "--peer" if case.peers else None,
+    needs="peer",
 )
 def heterogeneous(case: Case) -> Iterator[Fault]:
     """Installs that are to run as one job do not fit together.

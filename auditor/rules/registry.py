@@ -9,9 +9,10 @@ from auditor.core.model.flags import Log
 from auditor.core.model.install import File
 from auditor.core.model.remedies import Remedies
 from auditor.core.model.symbols import DynamicSymbols
-from auditor.core.names import RuleId, Severity
+from auditor.core.names import Severity
 from auditor.core.units import count
 from auditor.rules.context import Case
+from auditor.spec.policy import Policy
 
 Scope = Literal["install", "waivers", "probes", "evidence"]
 """What a rule is given. For an install that is a Case."""
@@ -71,23 +72,31 @@ def judged_in_part(unjudged: int, files: int, reason: str) -> None:
         raise PassedInPartError(f"in {count(unjudged, 'file')}, {reason}")
 
 
+Input = Literal["baseline", "peer", "log", "evidence"]
+"""An optional input. A rule that lacks it is not applicable, which says nothing of the install."""
 Check = Callable[[Any], Iterator[Fault]]
 _Declared = TypeVar("_Declared", bound=Check)
 
 
 @dataclass(frozen=True)
 class Rule:
-    id: RuleId
+    id: str
     severity: Severity
     summary: str
     explanation: str
+    check: Check
     remedy: str
     for_mpich: str
-    """More of the remedy, which only a build of MPICH can follow."""
-    check: Check
+    """More of the fix, which applies only to builds of MPICH."""
     scope: Scope
     asked_by: AskedBy
     severity_if_asked: Severity | None
+    needs: Input | None
+    limit: int | None
+    """The default size threshold, which `policy.limits` can replace."""
+    sized: bool
+    """Its findings have a size, which a waiver can cap with `max_size`."""
+    waivable: bool
 
     @property
     def full_remedy(self) -> str:
@@ -97,17 +106,8 @@ class Rule:
 RULES: dict[str, Rule] = {}
 
 
-def rules_about(scope: Scope) -> list[str]:
-    return [each.id for each in RULES.values() if each.scope == scope]
-
-
-def policy_key(*keys: str) -> AskedBy:
-    """For a rule that these keys of the policy ask for."""
-    return lambda case: next((f"policy.{key}" for key in keys if getattr(case.policy, key)), None)
-
-
 def rule(
-    rule_id: RuleId,
+    rule_id: str,
     severity: Severity,
     *,
     remedy: str,
@@ -115,32 +115,54 @@ def rule(
     scope: Scope = "install",
     asked_by: AskedBy = lambda _: None,
     severity_if_asked: Severity | None = None,
+    needs: Input | None = None,
+    limit: int | None = None,
+    sized: bool = False,
+    waivable: bool = True,
 ) -> Callable[[_Declared], _Declared]:
-    """The docstring's first line is the summary, and the rest the explanation.
-
-    A check that was asked for and cannot be made keeps the verdict from being a pass.
-    """
+    """Register a rule. Its docstring's first line is the summary, and the rest the explanation."""
 
     def register(check: _Declared) -> _Declared:
         if rule_id in RULES:
             raise ValueError(f"rule {rule_id} is declared twice")
-        summary, _, rest = inspect.cleandoc(check.__doc__ or "").partition("\n\n")
-        explanation = " ".join(rest.split())
+        summary, _, explanation = inspect.cleandoc(check.__doc__ or "").partition("\n\n")
         RULES[rule_id] = Rule(
-            rule_id,
-            severity,
-            summary,
-            explanation,
-            remedy,
-            for_mpich,
-            check,
-            scope,
-            asked_by,
-            severity_if_asked,
+            id=rule_id,
+            severity=severity,
+            summary=summary,
+            explanation=" ".join(explanation.split()),
+            check=check,
+            remedy=remedy,
+            for_mpich=for_mpich,
+            scope=scope,
+            asked_by=asked_by,
+            severity_if_asked=severity_if_asked,
+            needs=needs,
+            limit=limit,
+            sized=sized or limit is not None,
+            waivable=waivable,
         )
         return check
 
     return register
+
+
+def rules_about(scope: Scope) -> list[str]:
+    return sorted(rule.id for rule in RULES.values() if rule.scope == scope)
+
+
+def rules_needing(needed: Input) -> list[str]:
+    return sorted(rule.id for rule in RULES.values() if rule.needs == needed)
+
+
+def size_limit(rule_id: str, policy: Policy) -> int:
+    limits: dict[Any, int] = policy.limits or {}
+    return limits.get(rule_id, RULES[rule_id].limit or 0)
+
+
+def policy_key(*keys: str) -> AskedBy:
+    """For `asked_by`: the user asks for the check by setting one of these policy keys."""
+    return lambda case: next((f"policy.{key}" for key in keys if getattr(case.policy, key)), None)
 
 
 def linked_files(case: Case) -> list[File]:

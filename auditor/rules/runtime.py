@@ -10,7 +10,14 @@ from statistics import linear_regression
 from auditor.core.model.evidence import Fit, Probe
 from auditor.core.model.tables import BYTES, PLACE, Row, Table, points_of
 from auditor.core.units import count, format_size, some_of
-from auditor.rules.registry import Fault, NotApplicableError, PassedInPartError, UnknownError, rule
+from auditor.rules.registry import (
+    Fault,
+    NotApplicableError,
+    PassedInPartError,
+    UnknownError,
+    rule,
+    size_limit,
+)
 from auditor.spec.policy import Policy
 
 BENCHMARKS = ("imb", "osu", "probe")
@@ -20,7 +27,6 @@ _USUAL_DATATYPE = "Datatype: MPI_CHAR"
 # IMB and OSU print two decimals, so a difference of one in the last means nothing.
 _LAST_DIGIT = 0.0101
 _LEAST_WAITING_PERCENT = 10
-_LIMIT = 1_000_000_000
 _POOR_FIT = 0.1
 
 
@@ -72,6 +78,7 @@ def _pairing_key(table: Table) -> tuple[object, ...]:
     remedy="Find why it ended in the job's whole output, mend that, and run it again. If its nodes "
     "differ, try `mpiaudit audit --peer`.",
     scope="evidence",
+    waivable=False,
 )
 def benchmark_incomplete(results: Results) -> Iterator[Fault]:
     """A benchmark was cut short, skipped a size, or found wrong data.
@@ -130,6 +137,7 @@ def _asks_for_a_comparison(results: Results) -> str | None:
     "changed in the build.",
     scope="evidence",
     asked_by=_asks_for_a_comparison,
+    needs="evidence",
 )
 def benchmark_regression(results: Results) -> Iterator[Fault]:
     """A benchmark is slower than its baseline.
@@ -208,6 +216,7 @@ def _if_worse(table: Table, place: str, before: float, now: float, limit: float)
     remedy="Do not ship it. The measurement's log has each command and all that it printed.",
     scope="probes",
     asked_by=lambda probes: "the measurement" if probes else None,
+    waivable=False,
 )
 def probe_failed(probes: Sequence[Probe]) -> Iterator[Fault]:
     """A small MPI program did not compile, did not finish, or got wrong data.
@@ -261,6 +270,7 @@ def describe_profile(table: Table) -> list[str]:
     remedy="Find what the last rank to arrive was doing, such as reading input alone, and share "
     "that work out. A faster MPI would not help.",
     scope="evidence",
+    needs="evidence",
 )
 def load_imbalance(results: Results) -> Iterator[Fault]:
     """Ranks spend their time in an MPI call waiting for others.
@@ -323,6 +333,8 @@ def describe_memory_growth(table: Table, fit: Fit) -> list[str]:
     "MPIR_CVAR_CH4_OFI_MAX_NICS=1.",
     scope="evidence",
     asked_by=lambda results: "--nodes" if "--nodes" in results.asked else None,
+    needs="evidence",
+    limit=1_000_000_000,
 )
 def memory_growth(results: Results) -> Iterator[Fault]:
     """Memory grows with the number of nodes.
@@ -330,7 +342,7 @@ def memory_growth(results: Results) -> Iterator[Fault]:
     A straight line is fitted to the table. The rule speaks when the part that grows is over 1 GB
     (`policy.limits`) at the stated scale, or else at the largest that was run.
     """
-    limit = (results.policy.limits or {}).get("memory-growth", _LIMIT)
+    limit = size_limit("memory-growth", results.policy)
     for table in results.of_kind("table of memory", "memory"):
         fit = fit_of(table, results.nodes or points_of(table)[-1][0])
         if (growth := fit.bytes_per_node * fit.nodes) > limit:

@@ -16,14 +16,13 @@ from auditor.rules.registry import (
     plan_for,
     policy_key,
     rule,
+    size_limit,
     some,
 )
 from auditor.rules.remedies.plan import largest_section
 from auditor.rules.remedies.sizes import compiled_archs, shows_host_code
 from auditor.spec.problems import closest
 
-_DOMINANT_BYTES = 30_000_000
-_NEAR_THE_LIMIT = 3 << 29
 _LEAVE_OUT = "Leave out what users do not run."
 _OUTSIDE_COPIES = {
     "hwloc": "Link the system's hwloc (mpich.hwloc: true, or --with-hwloc=PREFIX).",
@@ -31,8 +30,6 @@ _OUTSIDE_COPIES = {
     "ucx": "Link a UCX that is built apart (--with-ucx=PREFIX).",
     "romio": "If nobody uses MPI-IO, leave it out (mpich.romio: false, or --disable-romio).",
 }
-# Below this, a copy is a manual page or a header that two packages share.
-_LEAST_COPY = 100_000
 
 
 def _or_raise(key: str, budgets_key: str = "policy") -> str:
@@ -44,6 +41,7 @@ def _or_raise(key: str, budgets_key: str = "policy") -> str:
     "error",
     remedy=f"{_LEAVE_OUT} {_or_raise('max_file_size')}",
     asked_by=policy_key("max_size_of", "max_file_size"),
+    sized=True,
 )
 def oversized_file(case: Case) -> Iterator[Fault]:
     """A file is larger than its limit.
@@ -92,6 +90,7 @@ def _bulk(file: File) -> str:
     "error",
     remedy=f"{_LEAVE_OUT} {_or_raise('max_component_size')}",
     asked_by=policy_key("max_component_size"),
+    sized=True,
 )
 def oversized_component(case: Case) -> Iterator[Fault]:
     """A component is larger than its budget.
@@ -119,6 +118,7 @@ def oversized_component(case: Case) -> Iterator[Fault]:
     "error",
     remedy=f"{_LEAVE_OUT} {_or_raise('max_install_size')}",
     asked_by=policy_key("max_install_size"),
+    sized=True,
 )
 def oversized_install(case: Case) -> Iterator[Fault]:
     """The install is larger than its budget.
@@ -146,7 +146,9 @@ def oversized_install(case: Case) -> Iterator[Fault]:
         yield Fault(".", "size", message, remedy, see_remedies=is_enough, bytes=size)
 
 
-@rule("dominant-component", "warning", remedy="Build the component with less in it.")
+@rule(
+    "dominant-component", "warning", remedy="Build the component with less in it.", limit=30_000_000
+)
 def dominant_component(case: Case) -> Iterator[Fault]:
     """One component is most of a large file.
 
@@ -154,7 +156,7 @@ def dominant_component(case: Case) -> Iterator[Fault]:
     routine for every nesting of every datatype, in hundreds of objects of which none is large.
     Where its architectures, compression and depth are already as low as they go, it is a note.
     """
-    faults, least = [], case.limit("dominant-component", _DOMINANT_BYTES)
+    faults, least = [], size_limit("dominant-component", case.policy)
     for file in code_files(case):
         for name, size in file.components.items():
             if not name.startswith("[") and size > max(file.bytes / 2, least):
@@ -198,7 +200,12 @@ def _check_none_is_hidden(
             raise UnknownError(f"{file.name} has no symbols, and no archive or debug file is here")
 
 
-@rule("near-2gib-limit", "error", remedy="Build for fewer GPUs, or compress the GPU code.")
+@rule(
+    "near-2gib-limit",
+    "error",
+    remedy="Build for fewer GPUs, or compress the GPU code.",
+    limit=3 * 2**29,
+)
 def near_2gib_limit(case: Case) -> Iterator[Fault]:
     """A file is close to the size at which it stops linking.
 
@@ -207,7 +214,7 @@ def near_2gib_limit(case: Case) -> Iterator[Fault]:
     newer compiler can take it there.
     """
     for file in linked_files(case):
-        if (span := file.loaded_span or 0) > case.limit("near-2gib-limit", _NEAR_THE_LIMIT):
+        if (span := file.loaded_span or 0) > size_limit("near-2gib-limit", case.policy):
             message = f"Spans {span / 2**30:.2f} GiB once loaded; linking fails at 2 GiB."
             plan = plan_for(case, file)
             remedy = plan.in_words() if plan else None
@@ -221,6 +228,7 @@ def near_2gib_limit(case: Case) -> Iterator[Fault]:
     "note",
     remedy="Build no static libraries, or ship the archives in a package of their own.",
     for_mpich="MPICH's option is --disable-static (mpich.static: false).",
+    limit=0,
 )
 def static_archive(case: Case) -> Iterator[Fault]:
     """A static archive repeats a shared library.
@@ -229,7 +237,7 @@ def static_archive(case: Case) -> Iterator[Fault]:
     Only those who link statically use it.
     """
     for file in static_twins(case.install):
-        if file.bytes > case.limit("static-archive", 0):
+        if file.bytes > size_limit("static-archive", case.policy):
             message = f"Takes {format_size(file.bytes)} beside the shared library of the same name."
             yield Fault(file.path, "archive", message, bytes=file.bytes)
 
@@ -238,6 +246,7 @@ def static_archive(case: Case) -> Iterator[Fault]:
     "debug-info",
     "note",
     remedy="Compile without -g, or move it to a debug package (objcopy --only-keep-debug).",
+    limit=0,
 )
 def debug_info(case: Case) -> Iterator[Fault]:
     """A file carries debug information.
@@ -246,19 +255,22 @@ def debug_info(case: Case) -> Iterator[Fault]:
     duplicate and a static twin are not reported again.
     """
     for file in sorted(with_debug_info(case.install), key=lambda file: -file.debug_bytes):
-        if file.kind != "debug" and file.debug_bytes > case.limit("debug-info", 0):
+        if file.kind != "debug" and file.debug_bytes > size_limit("debug-info", case.policy):
             message = f"Has {format_size(file.debug_bytes)} of debug information."
             yield Fault(file.path, "debug information", message, bytes=file.debug_bytes)
 
 
-@rule("duplicate-file", "note", remedy="Keep one, and make the others links to it.")
+@rule("duplicate-file", "note", remedy="Keep one, and make the others links to it.", limit=100_000)
 def duplicate_file(case: Case) -> Iterator[Fault]:
     """A file is a copy of another.
 
     Wheels and `cp -L` turn a library's links into copies. Hard links are not copies. Files that
     hold no code are reported from 100 kB.
     """
+    has_own_limit = "duplicate-file" in (case.policy.limits or {})
     for file, original in copies(case.install):
-        if file.bytes >= case.limit("duplicate-file", 0 if file.holds_code else _LEAST_COPY):
+        # The default limit only hides manual pages and headers that two packages share.
+        is_code = file.holds_code and not has_own_limit
+        if is_code or file.bytes >= size_limit("duplicate-file", case.policy):
             message = f"Is a copy of {original.path}, and takes {format_size(file.bytes)}."
             yield Fault(file.path, original.path, message, bytes=file.bytes)

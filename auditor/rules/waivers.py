@@ -1,16 +1,11 @@
 """Which waiver excuses which finding, and the rules about waivers themselves."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 
 from auditor.core.model.findings import Waiver
-from auditor.rules.analysis.compare import unversioned
 from auditor.rules.registry import Fault, NotApplicableError, rule
-
-_FOLDER_OF_A_VERSION = re.compile(r"(?<=/)v?\d+(\.\d+)+((a|b|rc)\d+)?(?=[/-]|$)")
-_PATH_IN_A_FLAG = re.compile(r"[^\s=:,]*(/|\.so\b)[^\s=:,]*")
 
 
 @dataclass
@@ -25,22 +20,6 @@ class Ledger:
 
     def has_expired(self, waiver: Waiver) -> bool:
         return waiver.expires < self.today
-
-
-def lasting_path(path: str) -> str:
-    return _FOLDER_OF_A_VERSION.sub("", unversioned(path.removeprefix("./"))) or "."
-
-
-def lasting_subject(subject: str) -> str:
-    """Only paths lose their versions: GLIBC_2.34 is another fault than GLIBC_2.28."""
-    return _PATH_IN_A_FLAG.sub(lambda path: lasting_path(path.group()), subject)
-
-
-def without_prefix(subject: str, prefix: str | None) -> str:
-    if not prefix or prefix == "/":
-        return subject
-    start = r"(?:^|(?<=[\s=,:])|(?<=-[IL]))"
-    return re.sub(rf"{start}{re.escape(prefix)}(?![\w.+-])", "$PREFIX", subject)
 
 
 def _waivers(ledger: Ledger) -> list[Waiver]:
@@ -60,6 +39,7 @@ def _fault(waiver: Waiver, told: str) -> Fault:
     "error",
     remedy="Mend the finding and remove the waiver, or have its owner set a new date.",
     scope="waivers",
+    waivable=False,
 )
 def waiver_expired(ledger: Ledger) -> Iterator[Fault]:
     """A waiver is past its date.
@@ -75,6 +55,7 @@ def waiver_expired(ledger: Ledger) -> Iterator[Fault]:
     "warning",
     remedy="Remove it. If it is for other builds, name them in its `variants`.",
     scope="waivers",
+    waivable=False,
 )
 def waiver_unused(ledger: Ledger) -> Iterator[Fault]:
     """A waiver matches no finding.

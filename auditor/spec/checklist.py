@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from auditor.core import resources
 from auditor.core.model.fields import Name
-from auditor.core.names import RuleId
+from auditor.core.rule_ids import RuleId
 from auditor.spec import shipped
 from auditor.spec.fields import Paths, Percent, Section, Text, listed, split_names
 from auditor.spec.layers import Layer, read_file

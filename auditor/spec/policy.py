@@ -1,26 +1,16 @@
 """What a site demands of an install. The docstrings become the JSON Schema's descriptions."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from pydantic import AfterValidator
 
-from auditor.core.names import Level, ProfileName, RuleId
+from auditor.core.names import Level, ProfileName
+from auditor.core.rule_ids import RuleId, RuleWithLimit
 from auditor.spec.cpus import known_cpu
 from auditor.spec.fields import Flags, Folders, Names, Percent, Section, Size, Version
 
 Component = Literal[
     "yaksa", "fortran", "romio", "hwloc", "json-c", "libfabric", "ucx", "openmpi", "mpich"
-]
-RuleWithLimit = Literal[
-    "address-table",
-    "debug-info",
-    "dominant-component",
-    "duplicate-file",
-    "gpu-code-uncompressed",
-    "memory-growth",
-    "near-2gib-limit",
-    "size-regression",
-    "static-archive",
 ]
 
 
@@ -66,3 +56,6 @@ class Policy(Budgets):
     forbid_libraries: Names | None = None
     """Names or globs: libXNVCtrl, libcuda*."""
     require_libraries: Names | None = None
+
+    def severity_of(self, rule_id: str) -> Level | None:
+        return (self.severity or {}).get(cast(RuleId, rule_id))

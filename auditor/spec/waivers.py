@@ -7,33 +7,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from auditor.core.model.findings import Waiver
-from auditor.core.names import RuleId
+from auditor.core.rule_ids import NEVER_WAIVED, SIZED_RULES, RuleId
 from auditor.spec.fields import Day, Names, Section, Size, Text, Texts
 from auditor.spec.layers import read_file
 from auditor.spec.validation import validate
 
 MOST_PAIRS = 10_000
-NEVER_WAIVED = (
-    "benchmark-incomplete",
-    "probe-failed",
-    "unreadable-file",
-    "waiver-expired",
-    "waiver-unused",
-)
-ABOUT_SIZE = (
-    "address-table",
-    "debug-info",
-    "dominant-component",
-    "duplicate-file",
-    "gpu-code-uncompressed",
-    "memory-growth",
-    "near-2gib-limit",
-    "oversized-component",
-    "oversized-file",
-    "oversized-install",
-    "size-regression",
-    "static-archive",
-)
 
 
 def _waivable(rule: RuleId) -> RuleId:
@@ -68,7 +47,7 @@ class Entry(Section):
 
     @model_validator(mode="after")
     def _caps_a_size(self) -> Self:
-        if self.max_size and self.rule not in ABOUT_SIZE:
+        if self.max_size and self.rule not in SIZED_RULES:
             raise ValueError(f"{self.rule} is about no size; leave max_size out")
         return self
 

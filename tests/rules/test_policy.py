@@ -2,7 +2,8 @@ from typing import get_args
 
 import pytest
 
-from auditor.core.names import ProfileName, RuleId
+from auditor.core.names import ProfileName
+from auditor.core.rule_ids import RuleId
 from auditor.rules.analysis.profiles import table
 from auditor.rules.registry import RULES
 from tests.support import packages

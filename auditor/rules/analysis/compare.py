@@ -1,25 +1,15 @@
 """Pair the files of two installs, and explain changes in their sizes."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
+from auditor.core.finding_key import unversioned
 from auditor.core.model.diff import Cause
 from auditor.core.model.install import File, Identity
 
 Pair = tuple[File | None, File | None]
-_VERSIONS = re.compile(
-    r"(?<=\.so)(\.\d+)+(?=$|\.debug$)"
-    r"|-[0-9a-f]{8}(?=[.-])"  # A wheel's mark on the libraries that it carries.
-    r"|-[a-z2-7]{32}(?=/)"  # Spack's hash.
-    r"|[-_]\d+(\.\d+)+((a|b|rc|\.post)\d+)?(?=[/.-]|$)"
-)
 _LEAST_SHARE = 0.1
 _SYMBOL_TABLES = (".symtab", ".strtab")
-
-
-def unversioned(path: str) -> str:
-    return _VERSIONS.sub("", path)
 
 
 def paired(old: Sequence[File], new: Sequence[File]) -> list[Pair]:

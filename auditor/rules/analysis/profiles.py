@@ -9,7 +9,7 @@ import yaml
 from auditor.core.model.audit import ChosenBy
 from auditor.core.model.base import Facts
 from auditor.core.model.install import Install
-from auditor.core.names import Level, ProfileName, RuleId
+from auditor.core.names import Level, ProfileName
 from auditor.spec.policy import Policy
 
 
@@ -26,7 +26,7 @@ class Profile(Facts):
     needs_run_path: bool
     hardening: list[Literal["pie", "relro", "now"]]
     cpus: list[str]
-    severity: dict[RuleId, Level]
+    severity: dict[str, Level]
 
 
 def choose_profile(install: Install, policy: Policy, option: ProfileName | None) -> Profile:

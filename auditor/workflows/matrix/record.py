@@ -23,7 +23,7 @@ from auditor.report import diff as diff_report
 from auditor.report import summary
 from auditor.report.html import render_html
 from auditor.report.parts import CATEGORIES, parts
-from auditor.rules.baseline import BASELINE_RULES
+from auditor.rules.registry import rules_needing
 from auditor.workflows.matrix.history import CHANGES, INPUTS, RESULT, SITE, History
 from auditor.workflows.signoff.approved_runs import signed_off_runs
 
@@ -139,7 +139,9 @@ def _judged(result: CellResult, audit: Audit, past: Past, night: str) -> dict[st
             diff = _diff(past.previous, audit, result.cell, night)
         result.previous = _comparison(past.previous, diff)
     result.verdict, result.reasons = audit.verdict, _reasons(audit)
-    result.regressed = past.is_lost or any(each.rule in BASELINE_RULES for each in _grave(audit))
+    result.regressed = past.is_lost or any(
+        each.rule in rules_needing("baseline") for each in _grave(audit)
+    )
     if past.is_lost:
         result.verdict = "fail" if audit.verdict == "fail" else "incomplete"
         result.reasons.append("Its baseline is lost. `mpiaudit history accept` makes a new one.")

@@ -11,8 +11,9 @@ from auditor.core.model.base import now
 from auditor.core.model.evidence import Measurement
 from auditor.core.model.findings import Check, Finding, Waiver, unmet
 from auditor.core.model.signoff import Build, Item, Signoff, item, verdict_of
-from auditor.core.names import UNREADABLE, WAIVER_RULES
+from auditor.core.names import UNREADABLE
 from auditor.core.paths import as_text
+from auditor.core.rule_ids import WAIVER_RULES
 from auditor.core.run_directory import MEASUREMENT
 from auditor.core.units import some_of
 from auditor.core.version import __version__
@@ -21,7 +22,7 @@ from auditor.pipeline.checker import apply_all, policy_in
 from auditor.pipeline.evidence import file_at
 from auditor.pipeline.load import read_audit
 from auditor.pipeline.waivers import excused, excused_audit, for_variant, name_of, new_ledger
-from auditor.rules.baseline import BASELINE_RULES
+from auditor.rules.registry import rules_needing
 from auditor.rules.waivers import Ledger
 from auditor.spec.checklist import Checklist, OfVariant, load_checklist
 from auditor.spec.policy import Policy
@@ -162,7 +163,7 @@ class _Release:
             audit = with_baseline(audit, earlier, "the baseline release")
         # In place of the build's own, which may have been withdrawn since.
         audit = excused_audit(audit, self.waivers, self.ledger)
-        apart = {*WAIVER_RULES, *(BASELINE_RULES if isinstance(earlier, Audit) else ())}
+        apart = {*WAIVER_RULES, *(rules_needing("baseline") if isinstance(earlier, Audit) else ())}
         findings = [each for each in audit.findings if each.rule not in apart]
         gaps = [check for check in unmet(audit.checks) if check.rule not in apart]
         yield section.judged("audit", audit.checks, findings, [UNREADABLE], unmet=gaps)
@@ -220,16 +221,16 @@ class _Release:
         section = self._section("One job")
         if absent := [each for each in members if each not in self.audits]:
             return section.item(name, "unknown", f"There is no build of {some_of(absent)}.")
-        checks, findings = [], []
+        checks, findings, rules = [], [], rules_needing("peer")
         for place, member in enumerate(members[:-1]):
             peers = {each: self.audits[each] for each in members[place + 1 :]}
             judged = with_peers(self.audits[member], peers)
-            own = [each for each in judged.checks if each.rule == "heterogeneous"]
-            found = [each for each in judged.findings if each.rule == "heterogeneous"]
+            own = [each for each in judged.checks if each.rule in rules]
+            found = [each for each in judged.findings if each.rule in rules]
             for finding in self._excused(member, own, found):
                 findings.append(finding.model_copy(update={"path": f"{member}/{finding.path}"}))
             checks += own
-        return section.judged(name, checks, findings, ["heterogeneous"], f"{some_of(members, 9)}.")
+        return section.judged(name, checks, findings, rules, f"{some_of(members, 9)}.")
 
     def _evidence(self, runs: dict[str, Found]) -> tuple[list[Item], dict[str, list[Measurement]]]:
         items, measured = [], dict[str, list[Measurement]]()
@@ -272,9 +273,9 @@ def _failure_outside(run: Found) -> Caution | None:
 
 def _baseline_item(section: Section, audit: Audit, earlier: Audit) -> Item:
     """abi-break need not apply, as under a new SONAME, but it must have had its chance."""
-    compared = [each for each in audit.findings if each.rule in BASELINE_RULES]
+    compared = [each for each in audit.findings if each.rule in rules_needing("baseline")]
     is_off = (policy_in(audit).severity or {}).get("abi-break") == "off"
     is_unknown = any(c.is_unknown for c in audit.checks if c.rule == "abi-break")
-    required = BASELINE_RULES if is_off or is_unknown else ["size-regression"]
+    required = rules_needing("baseline") if is_off or is_unknown else ["size-regression"]
     told = f"Against {earlier.identity.version or 'the audit'} of {earlier.created:%Y-%m-%d}."
     return section.judged("baseline", audit.checks, compared, required, told)
