@@ -2,9 +2,9 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from auditor.core.errors import MpiauditError as MpiauditError
 from auditor.core.errors import UsageError
@@ -30,8 +30,7 @@ from auditor.pipeline.load import (
     read_audit,
 )
 from auditor.pipeline.waivers import waived
-from auditor.report import diff as diff_report
-from auditor.report import html, junit, markdown, sarif
+from auditor.report.formats import FORMATS
 from auditor.spec import load
 from auditor.spec.problems import SpecError as SpecError
 from auditor.spec.variant import Variant
@@ -144,14 +143,9 @@ def diff(
 
 def render(result: Audit | Diff, format: Format = "html") -> str:
     """What the option of that name writes. A diff has only `html` and `json`."""
-    writers: dict[str, Callable[[Any], str]] = {"json": type(result).as_json}
-    if isinstance(result, Diff):
-        writers["html"] = diff_report.render_html
-    else:
-        writers |= {"html": html.render_html, "markdown": markdown.of_audit}
-        writers |= {"junit": junit.of_audit, "sarif": sarif.of_audit}
-    _check_choice("format", format, tuple(writers))
-    return writers[format](result)
+    formats = FORMATS[type(result)]
+    _check_choice("format", format, tuple(formats))
+    return formats[format](result)
 
 
 def _variant(given: Variant | StrPath | None) -> Variant | None:

@@ -3,15 +3,11 @@ from typing import Annotated, Literal
 
 import typer
 
+from auditor.cli.option_groups import CiReports, with_option_groups
 from auditor.cli.options import (
     Baseline,
-    HtmlFile,
-    JsonFile,
-    JunitFile,
-    MarkdownFile,
     MaxUnpacked,
     Overrides,
-    SarifFile,
     SuggestFile,
     WaiverFiles,
     asked_variant,
@@ -21,6 +17,7 @@ from auditor.cli.options import (
 from auditor.core.paths import as_paths
 
 
+@with_option_groups
 def audit(
     paths: Annotated[
         list[str],
@@ -74,15 +71,12 @@ def audit(
         Literal["error", "warning", "note"] | None,
         typer.Option(help="The least severity that fails. [default: error, or a run's own]"),
     ] = None,
-    json_file: JsonFile = None,
-    html_file: HtmlFile = None,
-    markdown: MarkdownFile = None,
-    junit: JunitFile = None,
-    sarif: SarifFile = None,
+    *,
+    reports: CiReports,
 ) -> None:
     """Audit an install that exists. Nothing in it is run."""
     from auditor import api
-    from auditor.cli.destinations import Baselines, Destinations, with_saved_audits
+    from auditor.cli.destinations import Baselines, check_destinations, with_saved_audits
     from auditor.cli.output import deliver
     from auditor.pipeline.load import RunInputs, baseline_at, is_audited_run
     from auditor.pipeline.suggest import slimmed_from_audit
@@ -95,11 +89,10 @@ def audit(
     else:
         asked = asked_variant(variant, overrides) or (run.variant if run else None)
     files = [*files_of(variant, asked), *(build_log or []), *(waivers or [])]
-    baselines = Baselines(baseline, json_file)
-    places = Destinations(json_file, html_file, markdown, junit, sarif)
+    baselines = Baselines(baseline, reports)
     runs = [path for path in as_paths(paths) if is_audited_run(path)]
     saved = with_saved_audits([*runs, *(peer or [])])
-    places.check([*paths, *saved, *files, *baselines.inputs], suggest=suggest)
+    check_destinations(reports, [*paths, *saved, *files, *baselines.inputs], suggest=suggest)
     earlier = baseline_at(as_paths(baseline or []), max_unpacked)
     result = api.audit(
         paths,
@@ -116,11 +109,6 @@ def audit(
         spack_store=spack_store,
         jobs=jobs,
     )
-    kept = {"Slimmed variant": suggest, "Report": html_file, **baselines.kept(result.verdict)}
+    kept = {"Slimmed variant": suggest, **baselines.kept(result.verdict)}
     suggestion = (suggest, lambda: slimmed_from_audit(result, asked))
-    others = [
-        (markdown, lambda: api.render(result, "markdown")),
-        (junit, lambda: api.render(result, "junit")),
-        (sarif, lambda: api.render(result, "sarif")),
-    ]
-    deliver(result, baselines.json_file(result.verdict), html_file, kept, suggestion, *others)
+    deliver(result, baselines.reports(result.verdict), kept, suggestion)

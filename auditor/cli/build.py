@@ -3,22 +3,16 @@ from typing import Annotated
 
 import typer
 
+from auditor.cli.option_groups import CiReports, EngineChoice, with_option_groups
 from auditor.cli.options import (
     Baseline,
     Cpus,
-    DebianMirrors,
-    EngineName,
     FailOn,
-    HtmlFile,
-    ImageNetwork,
     Jobs,
-    JsonFile,
     Measures,
     Memory,
     Overrides,
-    SourceMirror,
     Timeout,
-    ToolchainFrom,
     UsesCcache,
     WaiverFiles,
     variant_option,
@@ -28,6 +22,7 @@ from auditor.core.paths import as_paths
 from auditor.core.resources import DEFAULT_OUT
 
 
+@with_option_groups
 def build(
     variant: Annotated[str | None, variant_option("A shipped variant or a file.")] = None,
     spec: Annotated[
@@ -35,7 +30,6 @@ def build(
         typer.Option("--spec", metavar="SPEC|FILE", help="A Spack spec, in place of a variant."),
     ] = None,
     overrides: Overrides = None,
-    engine: EngineName = "auto",
     jobs: Jobs = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where runs are kept.")] = DEFAULT_OUT,
     timeout: Timeout = None,
@@ -52,24 +46,19 @@ def build(
         bool, typer.Option("--tarball", help="Also pack the install for deployment.")
     ] = False,
     fail_on: FailOn = "error",
-    json_file: JsonFile = None,
-    html_file: HtmlFile = None,
-    toolchain_from: ToolchainFrom = "auto",
     cpus: Cpus = None,
     memory: Memory = None,
-    debian_mirrors: DebianMirrors = None,
-    source_mirror: SourceMirror = None,
-    image_network: ImageNetwork = None,
     ccache: UsesCcache = True,
     baseline: Baseline = None,
     waivers: WaiverFiles = None,
     measure: Measures = False,
+    *,
+    engine: EngineChoice,
+    reports: CiReports,
 ) -> None:
     """Build a variant in a container, audit it and write a report."""
     from auditor.build.builder import BuildOptions
     from auditor.build.engines import choose_engine, engine_to_describe
-    from auditor.build.engines.base import EngineOptions
-    from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
     from auditor.build.process import usable_cores
     from auditor.cli.destinations import Baselines, check_destinations
@@ -90,22 +79,23 @@ def build(
         (converted,) = from_spack(spec, overrides or [], for_build=True)
         tell(converted.notes.lines)
         plan = plan_for(converted.variant)
-    mirrors = read_mirrors(debian_mirrors or [], source_mirror)
-    settings = EngineOptions(toolchain_from, mirrors, cpus, memory, image_network)
+    settings = engine.options(cpus, memory)
     if dry_run:
-        if json_file or html_file:
-            raise UsageError("--dry-run makes no audit, so it takes neither --json nor --html")
-        shown = engine_to_describe(engine, plan.toolchain, settings)
+        if reports != CiReports():
+            raise UsageError(
+                "--dry-run makes no audit, so it cannot write --json, --html or other reports"
+            )
+        shown = engine_to_describe(engine.engine, plan.toolchain, settings)
         print(plan.describe(shown, jobs or settings.jobs_on(usable_cores())))
         return
-    baselines = Baselines(baseline, json_file)
+    baselines = Baselines(baseline, reports)
     reads = [spec, *files_of(variant, plan.variant), *(waivers or []), *baselines.inputs]
-    check_destinations(json_file, html_file, reads)
+    check_destinations(reports, reads)
     named = as_paths(baseline or [])
     earlier = baseline_among(out / plan.variant.name, named) or baseline_at(named)
     earlier = earlier.renewed() if earlier and baselines.is_renewed else earlier
     judging = Judging(fail_on, earlier, load_waivers(*waivers or []), measure)
-    chosen = choose_engine(engine, plan.toolchain, settings)
+    chosen = choose_engine(engine.engine, plan.toolchain, settings)
     options = BuildOptions(
         jobs or settings.jobs_on(chosen.cores()), timeout, rebuild, refresh_toolchain, ccache
     )
@@ -114,4 +104,4 @@ def build(
         run = run_build(plan, chosen, options, out, progress, judging, tarball=tarball)
     verdict = run.audit.verdict
     kept = {"Tarball": run.tarball, "Report": run.folder / REPORT, **baselines.kept(verdict)}
-    deliver(run.audit, baselines.json_file(verdict), html_file, kept)
+    deliver(run.audit, baselines.reports(verdict), kept)

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from auditor.cli.option_groups import Reports
 from auditor.cli.options import JsonFile, bytes_in, seconds_in
 from auditor.core.errors import BuildError, UsageError
 from auditor.core.units import format_size
@@ -36,7 +37,7 @@ def list_entries(names: Names = None, json_file: JsonFile = None) -> None:
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import show
 
-    check_destinations(json_file, None)
+    check_destinations(Reports(json_file))
     listed = named(entries(), names) if names else entries()
     summary = _table(listed, f"{_total(listed)} in {cache_folder()}")
     show(summary, [(json_file, lambda: _document(entries=listed))])
@@ -72,7 +73,7 @@ def prune(
     has_limit = older_than is not None or max_size is not None
     if everything and has_limit:
         raise UsageError("--all takes neither --older-than nor --max-size")
-    check_destinations(json_file, None)
+    check_destinations(Reports(json_file))
     chosen = to_prune(
         named(entries(), names) if names else entries(),
         everything=everything or bool(names and not has_limit),

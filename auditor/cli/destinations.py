@@ -4,9 +4,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import NamedTuple
 
+from auditor.cli.option_groups import Reports
 from auditor.core.errors import UsageError
 from auditor.core.model.signoff import read_record
 from auditor.core.paths import StrPath, real
@@ -25,23 +26,9 @@ _REPORT = re.compile(
 Inputs = Iterable[StrPath | None]
 
 
-class Destinations(NamedTuple):
-    json: Path | None = None
-    html: Path | None = None
-    markdown: Path | None = None
-    junit: Path | None = None
-    sarif: Path | None = None
-
-    def check(self, reads: Inputs, **others: Path | None) -> None:
-        named = self._asdict() | others
-        check_destinations(named.pop("json"), named.pop("html"), reads, **named)
-
-
-def check_destinations(
-    json_file: Path | None, html_file: Path | None, reads: Inputs = (), **others: Path | None
-) -> None:
+def check_destinations(reports: Reports, reads: Inputs = (), **others: Path | None) -> None:
     """Before the work, which can take an hour. `reads` are the command's files and directories."""
-    named = {"json": json_file, "html": html_file, **others}
+    named = asdict(reports) | others
     inputs = {real(Path(each)) for each in reads if each}
     taken: dict[Path, str] = {}
     for option, path in named.items():
@@ -104,16 +91,17 @@ def with_saved_audits(paths: Iterable[StrPath]) -> list[Path]:
 class Baselines:
     """`--baseline last.json --json last.json` keeps a result for next time, if it passes."""
 
-    def __init__(self, paths: Iterable[str] | None, json_file: Path | None) -> None:
-        self._json_file, given = json_file, list(map(Path, paths or ()))
-        renewed = [path for path in given if json_file and real(path) == real(json_file)]
+    def __init__(self, paths: Iterable[str] | None, reports: Reports) -> None:
+        self._reports, given = reports, list(map(Path, paths or ()))
+        renewed = [path for path in given if reports.json and real(path) == real(reports.json)]
         self.is_renewed = bool(renewed)
         self.inputs = with_saved_audits(path for path in given if path not in renewed)
 
-    def json_file(self, verdict: str) -> Path | None:
-        return None if self.is_renewed and verdict != "pass" else self._json_file
+    def reports(self, verdict: str) -> Reports:
+        return replace(self._reports, json=None) if self.kept(verdict) else self._reports
 
     def kept(self, verdict: str) -> dict[str, Path | None]:
         """The line for the terminal that says why no JSON was written."""
-        is_kept = self.is_renewed and verdict != "pass"
-        return {"Baseline not renewed, since this did not pass": self._json_file} if is_kept else {}
+        if not self.is_renewed or verdict == "pass":
+            return {}
+        return {"Baseline not renewed, since this did not pass": self._reports.json}

@@ -2,9 +2,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from auditor.cli.option_groups import Reports, with_option_groups
 from auditor.cli.options import (
-    HtmlFile,
-    JsonFile,
     MaxUnpacked,
     Overrides,
     asked_variant,
@@ -14,6 +13,7 @@ from auditor.cli.options import (
 _SIDE = "Whatever `audit` takes, a saved audit, or a run's folder."
 
 
+@with_option_groups
 def diff(
     old: Annotated[str, typer.Argument(metavar="OLD", help=_SIDE)],
     new: Annotated[str, typer.Argument(metavar="NEW", help=_SIDE)],
@@ -30,20 +30,18 @@ def diff(
         Literal["error", "warning", "note"] | None,
         typer.Option(help="Fail on a new finding this grave. [default: only explain]"),
     ] = None,
-    json_file: JsonFile = None,
-    html_file: HtmlFile = None,
+    *,
+    reports: Reports,
 ) -> None:
     """Explain what changed between two installs."""
     from auditor import api
     from auditor.cli.destinations import check_destinations, with_saved_audits
-    from auditor.cli.output import hand_over
-    from auditor.report.diff import render_html, render_terminal
+    from auditor.cli.output import deliver
     from auditor.spec.load import files_of
 
     before, after = [old, *(more_old or [])], [new, *(more_new or [])]
     asked = asked_variant(variant, overrides)
     reads = [*with_saved_audits([*before, *after]), *files_of(variant, asked)]
-    check_destinations(json_file, html_file, reads)
+    check_destinations(reports, reads)
     result = api.diff(before, after, asked, fail_on=fail_on, max_unpacked=max_unpacked)
-    outputs = [(json_file, result.as_json), (html_file, lambda: render_html(result))]
-    hand_over(result.verdict, render_terminal(result), outputs, {"Report": html_file})
+    deliver(result, reports)

@@ -3,37 +3,31 @@ from typing import Annotated
 
 import typer
 
+from auditor.cli.option_groups import EngineChoice, Reports, with_option_groups
 from auditor.cli.options import (
     Cpus,
-    DebianMirrors,
-    EngineName,
     JsonFile,
     Memory,
-    SourceMirror,
-    ToolchainFrom,
     variant_option,
 )
 from auditor.core import resources
 from auditor.core.errors import BuildError
 
 
+@with_option_groups
 def doctor(
     variant: Annotated[str | None, variant_option("Ask about this variant's toolchain.")] = None,
-    engine: EngineName = "auto",
-    toolchain_from: ToolchainFrom = "auto",
     cpus: Cpus = None,
     memory: Memory = None,
-    debian_mirrors: DebianMirrors = None,
-    source_mirror: SourceMirror = None,
     json_file: JsonFile = None,
+    *,
+    engine: EngineChoice,
 ) -> None:
     """Say what can build on this machine, and the command that mends what cannot."""
     from rich.console import Group
     from rich.text import Text
 
     from auditor.build.doctor import examine
-    from auditor.build.engines.base import EngineOptions
-    from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import show
@@ -44,13 +38,12 @@ def doctor(
 
     if variant:
         plan = plan_for(load_variant(variant, for_build=True))
-        check_destinations(json_file, None, files_of(variant, plan.variant))
+        check_destinations(Reports(json_file), files_of(variant, plan.variant))
         toolchains = [plan.toolchain]
     else:
-        check_destinations(json_file, None)
+        check_destinations(Reports(json_file))
         toolchains = [load_toolchain(name) for name in shipped.names(resources.TOOLCHAINS)]
-    mirrors = read_mirrors(debian_mirrors or [], source_mirror)
-    result = examine(engine, toolchains, EngineOptions(toolchain_from, mirrors, cpus, memory))
+    result = examine(engine.engine, toolchains, engine.options(cpus, memory))
 
     lines, width = [], max(len(check.name) for check in result.checks)
     for group, checks in groupby(result.checks, lambda check: check.group):

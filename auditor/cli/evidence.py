@@ -3,10 +3,9 @@ from typing import Annotated
 
 import typer
 
+from auditor.cli.option_groups import Reports, with_option_groups
 from auditor.cli.options import (
     FailOn,
-    HtmlFile,
-    JsonFile,
     Overrides,
     ResultBaseline,
     Tolerance,
@@ -17,6 +16,7 @@ from auditor.cli.options import (
 from auditor.core.paths import as_paths
 
 
+@with_option_groups
 def evidence(
     files: Annotated[
         list[str],
@@ -39,21 +39,20 @@ def evidence(
     overrides: Overrides = None,
     waivers: WaiverFiles = None,
     fail_on: FailOn = "error",
-    json_file: JsonFile = None,
-    html_file: HtmlFile = None,
+    *,
+    reports: Reports,
 ) -> None:
     """Read benchmarks, profiles and tables of memory, and judge them."""
     from auditor.cli.destinations import check_destinations
-    from auditor.cli.output import hand_over
+    from auditor.cli.output import deliver
     from auditor.pipeline.evidence import gather, judge, with_waivers
-    from auditor.report.evidence import render_html, render_terminal
     from auditor.spec.load import files_of
     from auditor.spec.waivers import load_waivers
 
     paths, earlier = as_paths(files), as_paths(baseline or [])
     asked = asked_variant(variant, overrides)
     reads = [*paths, *earlier, *(binary or []), *files_of(variant, asked), *(waivers or [])]
-    check_destinations(json_file, html_file, reads)
+    check_destinations(reports, reads)
     result = judge(
         gather(paths),
         gather(earlier),
@@ -65,5 +64,4 @@ def evidence(
     )
     if waivers:
         result = with_waivers(result, load_waivers(*waivers), asked)
-    outputs = [(json_file, result.as_json), (html_file, lambda: render_html(result))]
-    hand_over(result.verdict, render_terminal(result), outputs, {"Report": html_file})
+    deliver(result, reports)

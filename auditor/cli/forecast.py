@@ -3,31 +3,24 @@ from typing import Annotated
 
 import typer
 
+from auditor.cli.option_groups import EngineChoice, Reports, with_option_groups
 from auditor.cli.options import (
     Cpus,
-    DebianMirrors,
-    EngineName,
     FailOn,
-    HtmlFile,
-    ImageNetwork,
     Jobs,
-    JsonFile,
     Memory,
     Overrides,
-    SourceMirror,
     SuggestFile,
     Timeout,
-    ToolchainFrom,
     VariantToBuild,
 )
-from auditor.core.errors import BuildError, MpiauditError
 from auditor.core.resources import DEFAULT_OUT
 
 
+@with_option_groups
 def forecast(
     variant: VariantToBuild,
     overrides: Overrides = None,
-    engine: EngineName = "auto",
     jobs: Jobs = None,
     sample: Annotated[
         int,
@@ -39,54 +32,29 @@ def forecast(
     timeout: Timeout = None,
     suggest: SuggestFile = None,
     fail_on: FailOn = "error",
-    json_file: JsonFile = None,
-    html_file: HtmlFile = None,
-    toolchain_from: ToolchainFrom = "auto",
     cpus: Cpus = None,
     memory: Memory = None,
-    debian_mirrors: DebianMirrors = None,
-    source_mirror: SourceMirror = None,
-    image_network: ImageNetwork = None,
+    *,
+    engine: EngineChoice,
+    reports: Reports,
 ) -> None:
     """Predict a variant's library size and compile time, by compiling a sample of it."""
-    from auditor.build.builder import BuildOptions
     from auditor.build.engines import choose_engine
-    from auditor.build.engines.base import EngineOptions
-    from auditor.build.log import BuildLog
-    from auditor.build.mirrors import read_mirrors
     from auditor.build.plan import plan_for
-    from auditor.build.sources import check_outside_sources
     from auditor.cli.destinations import check_destinations
-    from auditor.cli.output import hand_over
+    from auditor.cli.output import deliver
     from auditor.cli.progress import ConsoleProgress
     from auditor.pipeline.suggest import slimmed
-    from auditor.report.forecast import render_html, render_terminal
     from auditor.spec.load import files_of, load_variant
-    from auditor.workflows.forecast.predict import predict
-    from auditor.workflows.forecast.sample import try_sample
+    from auditor.workflows.forecast.predict import run_forecast
 
     plan = plan_for(load_variant(variant, overrides or [], for_build=True))
-    mirrors = read_mirrors(debian_mirrors or [], source_mirror)
-    settings = EngineOptions(toolchain_from, mirrors, cpus, memory, image_network)
-    check_destinations(json_file, html_file, files_of(variant, plan.variant), suggest=suggest)
-    check_outside_sources(plan.trees, out)
-    chosen = choose_engine(engine, plan.toolchain, settings)
-    cores = settings.jobs_on(chosen.cores())
-    options = BuildOptions(jobs or cores, timeout)
-    log_file = out / plan.variant.name / "forecast.log"
-    log_file.parent.mkdir(parents=True, exist_ok=True)
+    settings = engine.options(cpus, memory)
+    check_destinations(reports, files_of(variant, plan.variant), suggest=suggest)
+    chosen = choose_engine(engine.engine, plan.toolchain, settings)
     with ConsoleProgress() as progress:
-        progress.note(f"forecasting {plan.variant.name} with {chosen.name}: {chosen.probe()}")
-        try:
-            with BuildLog(log_file, progress, timeout) as log:
-                trial = try_sample(plan, chosen, options, sample, log)
-        except MpiauditError as error:
-            raise BuildError(f"{error}\nFull log: {log_file}") from error
-    result = predict(trial, plan.variant, min(options.jobs, cores), fail_on)
-    outputs = [
-        (json_file, result.as_json),
-        (html_file, lambda: render_html(result)),
-        (suggest, lambda: slimmed(result.remedies, plan.variant, {})),
-    ]
-    kept = {"Slimmed variant": suggest, "Report": html_file}
-    hand_over(result.verdict, render_terminal(result), outputs, kept)
+        result = run_forecast(
+            plan, chosen, out, progress, jobs=jobs, timeout=timeout, sample=sample, fail_on=fail_on
+        )
+    suggestion = (suggest, lambda: slimmed(result.remedies, plan.variant, {}))
+    deliver(result, reports, {"Slimmed variant": suggest}, suggestion)

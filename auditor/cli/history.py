@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from auditor.cli.options import HtmlFile, JsonFile, NightName
+from auditor.cli.option_groups import Reports, with_option_groups
+from auditor.cli.options import NightName
 from auditor.core.errors import UsageError
 from auditor.core.units import count, format_size
 
@@ -20,49 +21,45 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A matrix's folder, 
 
 
 @app.command()
+@with_option_groups
 def report(
-    folder: Folder, night: NightName = None, json_file: JsonFile = None, html_file: HtmlFile = None
+    folder: Folder,
+    night: NightName = None,
+    *,
+    reports: Reports,
 ) -> None:
     """Write the site again, and show the latest night."""
     from auditor.cli.destinations import check_destinations
     from auditor.workflows.matrix.history import History
     from auditor.workflows.matrix.site import update_site
 
-    check_destinations(json_file, html_file, [folder])
+    check_destinations(reports, [folder])
     history = History.at(folder)
     nights = update_site(history)
     if not (chosen := [each for each in nights if night in (None, each.night)]):
         raise UsageError(f"{history.site} has no night {night}")
-    deliver_night(history, nights, chosen[-1], json_file, html_file)
+    deliver_night(history, nights, chosen[-1], reports)
 
 
 @app.command()
+@with_option_groups
 def merge(
     folders: Annotated[
         list[Path], typer.Argument(metavar="DIR...", help="Sites, or folders that hold some.")
     ],
     into: Annotated[Path, typer.Option(metavar="DIR", help="The site to add them to.")],
-    json_file: JsonFile = None,
-    html_file: HtmlFile = None,
+    *,
+    reports: Reports,
 ) -> None:
     """Join what several machines ran into one site, and judge it against that site's nights."""
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import tell
     from auditor.workflows.matrix import maintenance
-    from auditor.workflows.matrix.history import SITE, History
-    from auditor.workflows.matrix.site import check_site_is_ours, update_site
 
-    check_destinations(json_file, html_file, folders)
-    sources = [each for folder in folders for each in maintenance.histories_in(folder)]
-    history = History(into / SITE if (into / SITE / "nights").is_dir() else into)
-    check_site_is_ours(history)
-    with history.held():
-        taken = maintenance.merge(sources, history)
-        nights = update_site(history)
-    tell([f"took {count(taken, 'result')} from {count(len(sources), 'site')}"])
-    merged = {night.night for source in sources for night in source.nights()}
-    latest = [night for night in nights if night.night in merged][-1]
-    deliver_night(history, nights, latest, json_file, html_file)
+    check_destinations(reports, folders)
+    merged = maintenance.merge_into(folders, into)
+    tell([f"took {count(merged.results, 'result')} from {count(merged.sites, 'site')}"])
+    deliver_night(merged.history, merged.nights, merged.latest, reports)
 
 
 @app.command()
@@ -75,16 +72,10 @@ def prune(
     from auditor.report.untrusted import printable
     from auditor.workflows.matrix import maintenance
     from auditor.workflows.matrix.history import History
-    from auditor.workflows.matrix.site import update_site
 
-    history = History.at(folder)
-    with history.held():
-        chosen = maintenance.to_prune(history, keep)
-        what = f"{count(len(chosen.runs), 'run')} and {count(len(chosen.logs), 'log')}"
-        what += f" ({format_size(chosen.bytes)})"
-        if not dry_run:
-            maintenance.prune(history, chosen)
-            update_site(history)
+    chosen = maintenance.prune(History.at(folder), keep, dry_run=dry_run)
+    what = f"{count(len(chosen.runs), 'run')} and {count(len(chosen.logs), 'log')}"
+    what += f" ({format_size(chosen.bytes)})"
     removed, compressed = ("Would remove", "compress") if dry_run else ("Removed", "compressed")
     print(f"{removed} {what}, and {compressed} {count(len(chosen.audits), 'audit')}.")
     for run, reason in chosen.spared.items():
@@ -100,13 +91,8 @@ def accept(
     """Count a cell's latest audit as good, so that later nights are compared with it."""
     from auditor.workflows.matrix import maintenance
     from auditor.workflows.matrix.history import History
-    from auditor.workflows.matrix.site import update_site
 
-    history = History.at(folder)
-    with history.held():
-        accepted = maintenance.accept(history, cells, night)
-        update_site(history)
-    for cell, name in accepted.items():
+    for cell, name in maintenance.accept(History.at(folder), cells, night).items():
         print(f"{cell}: {name} now counts as a good night.")
 
 
@@ -114,8 +100,7 @@ def deliver_night(
     history: "History",
     nights: list["NightReport"],
     night: "NightReport",
-    json_file: Path | None,
-    html_file: Path | None,
+    reports: Reports,
 ) -> NoReturn:
     """`night` may be a part of one of `nights`."""
     from auditor.cli.output import hand_over
@@ -126,8 +111,8 @@ def deliver_night(
 
     until = nights[: [each.night for each in nights].index(night.night) + 1]
     outputs = [
-        (json_file, night.as_json),
-        (html_file, lambda: render_index(until, history.site, html_file or Path())),
+        (reports.json, night.as_json),
+        (reports.html, lambda: render_index(until, history.site, reports.html or Path())),
     ]
-    kept = {"Report": html_file, "Site": history.site / INDEX}
+    kept = {"Report": reports.html, "Site": history.site / INDEX}
     hand_over(night.verdict, render_terminal(night, news(until)), outputs, kept)

@@ -3,17 +3,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from auditor.cli.option_groups import EngineChoice, Reports, with_option_groups
 from auditor.cli.options import (
-    DebianMirrors,
-    EngineName,
-    HtmlFile,
-    ImageNetwork,
-    JsonFile,
     Measures,
     NightName,
     Overrides,
-    SourceMirror,
-    ToolchainFrom,
     UsesCcache,
     WaiverFiles,
     memory_in,
@@ -27,6 +21,7 @@ if TYPE_CHECKING:
     from auditor.workflows.matrix.spool import Desk
 
 
+@with_option_groups
 def matrix(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A matrix file, or `nightly`.")],
     only: Annotated[
@@ -72,42 +67,27 @@ def matrix(
     rebuild: Annotated[
         bool, typer.Option("--rebuild", help="Compile it all, whatever the caches hold.")
     ] = False,
-    json_file: JsonFile = None,
-    html_file: HtmlFile = None,
-    engine: EngineName = "auto",
-    toolchain_from: ToolchainFrom = "auto",
-    debian_mirrors: DebianMirrors = None,
-    source_mirror: SourceMirror = None,
-    image_network: ImageNetwork = None,
     ccache: UsesCcache = True,
+    *,
+    engine: EngineChoice,
+    reports: Reports,
 ) -> None:
     """Build and audit many variants, and say what changed since last night."""
-    from auditor.build.engines.base import EngineOptions
-    from auditor.build.mirrors import read_mirrors
-    from auditor.build.sources import check_outside_sources
     from auditor.cli.destinations import check_destinations
     from auditor.cli.history import deliver_night
     from auditor.cli.output import tell
     from auditor.cli.progress import ConsoleWatcher
     from auditor.workflows.matrix.cells import load_matrix
-    from auditor.workflows.matrix.history import SITE, History
     from auditor.workflows.matrix.run import (
-        check_not_signed_off,
-        close,
-        keeping_in,
-        missing,
-        needs_credentials,
-        prepared,
-        see_through,
+        NightOptions,
+        run_night,
         tonight,
     )
-    from auditor.workflows.matrix.runners import runner_for
-    from auditor.workflows.matrix.site import check_site_is_ours, update_site
     from auditor.workflows.matrix.spool import Desk, Tools
 
     if scheduler and (jobs or memory):
         raise UsageError("--jobs and --memory are for this machine; set `resources` in the file")
-    check_destinations(json_file, html_file, [file, *(waivers or [])])
+    check_destinations(reports, [file, *(waivers or [])])
     whole = load_matrix(
         file,
         overrides or [],
@@ -116,50 +96,21 @@ def matrix(
         fail_on=fail_on,
         measure=measure or None,
     )
-    check_destinations(json_file, html_file, whole.files)
+    check_destinations(reports, whole.files)
     tell(f"warning: {each}" for each in whole.warnings)
     cells, root = whole.only(only or []), out / whole.name
     if dry_run:
-        _describe(
-            whole, cells, Desk(root, night) if night else tonight(root, cells), json_file, html_file
-        )
+        _describe(whole, cells, Desk(root, night) if night else tonight(root, cells), reports)
         return
-    whole.check_has_work()
-    for plan in filter(None, (cell.plan for cell in cells)):
-        check_outside_sources(plan.trees, out)
-    mirrors = read_mirrors(debian_mirrors or [], source_mirror)
-    settings = EngineOptions(toolchain_from, mirrors, image_network=image_network)
-    tools = Tools(engine=engine, engine_options=settings, ccache=ccache, rebuild=rebuild)
-    history = History(root / SITE)
-    check_site_is_ours(history)
-    with keeping_in(root), history.held():
-        desk = Desk(root, night) if night else tonight(root, cells)
-        desk.check_is_free()
-        left = missing(desk, cells)
-        check_not_signed_off(desk, left)
-        with ConsoleWatcher(len(left), lambda: update_site(history)) as watcher:
-            runner = runner_for(desk, cells, mirrors, watcher.note, scheduler, jobs, memory)
-            done = f"; {len(cells) - len(left)} done before" * (len(left) < len(cells))
-            watcher.note(f"{whole.name}, {desk.night}: {len(left)} to run{done}")
-            renews = refresh_toolchain and not desk.is_open
-            if refresh_toolchain and not renews:
-                watcher.note("this night had begun, so it keeps its toolchains")
-            # A job of Flux inherits no environment, and so no credentials.
-            if prepare or renews or (scheduler == "flux" and needs_credentials(left, mirrors)):
-                left = prepared(left, tools, root, watcher.note, refresh=renews)
-            opened = history.open_night(whole.name, desk.night, [c.name for c in whole.cells])
-            try:
-                see_through(desk, left, tools, runner, watcher)
-                close(desk, whole.cells)
-            finally:
-                nights = update_site(history)
-    report = history.report(opened, [cell.name for cell in cells])
-    deliver_night(history, nights, report, json_file, html_file)
+    tools = Tools(
+        engine=engine.engine, engine_options=engine.options(), ccache=ccache, rebuild=rebuild
+    )
+    options = NightOptions(night, scheduler, jobs, memory, prepare, refresh_toolchain)
+    history, nights, report = run_night(whole, cells, out, tools, options, ConsoleWatcher)
+    deliver_night(history, nights, report, reports)
 
 
-def _describe(
-    whole: "Matrix", cells: list["Cell"], desk: "Desk", json_file: Path | None, html: Path | None
-) -> None:
+def _describe(whole: "Matrix", cells: list["Cell"], desk: "Desk", reports: Reports) -> None:
     import json
 
     from rich.console import Group
@@ -168,7 +119,7 @@ def _describe(
     from auditor.report.widgets import text
     from auditor.workflows.matrix.run import missing
 
-    if html:
+    if reports.html:
         raise UsageError("--dry-run makes no report, so it takes no --html")
     left, rows = {cell.name for cell in missing(desk, cells)}, []
     table = listing("Cell", "Would", "With")
@@ -182,7 +133,7 @@ def _describe(
         )
     document = {"schema": 1, "matrix": whole.name, "night": desk.night, "cells": rows}
     summary = Group(text(f"{whole.name}, {desk.night}", "bold"), table)
-    show(summary, [(json_file, lambda: json.dumps(document, indent=1) + "\n")])
+    show(summary, [(reports.json, lambda: json.dumps(document, indent=1) + "\n")])
 
 
 def matrix_cell(root: Path, night: str, cell: str, cores: int, with_parent: bool = False) -> None:

@@ -11,42 +11,9 @@ from auditor.core.units import LEAST_MEMORY, parse_duration, parse_percent, pars
 
 if TYPE_CHECKING:
     from auditor.spec.variant import Variant
-EngineName = Annotated[
-    Literal["auto", "docker", "podman", "apptainer", "bwrap"],
-    typer.Option(envvar="MPIAUDIT_ENGINE", help="auto takes the first of the others that works."),
-]
-ToolchainFrom = Annotated[
-    Literal["auto", "image", "bootstrap"],
-    typer.Option(
-        envvar="MPIAUDIT_TOOLCHAIN_FROM", help="Start from its image, or from a Debian mirror."
-    ),
-]
 Cpus = Annotated[
     float | None,
     typer.Option(min=0.01, max=1e6, metavar="N", help="The most CPUs that it may use."),
-]
-DebianMirrors = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--debian-mirror",
-        envvar="MPIAUDIT_DEBIAN_MIRROR",
-        metavar="[SUITE=]URL",
-        help="Where Debian's packages come from.",
-    ),
-]
-SourceMirror = Annotated[
-    str | None,
-    typer.Option(
-        envvar="MPIAUDIT_SOURCE_MIRROR", metavar="URL|DIR", help="Where to look for sources first."
-    ),
-]
-ImageNetwork = Annotated[
-    str | None,
-    typer.Option(
-        envvar="MPIAUDIT_IMAGE_NETWORK",
-        metavar="NAME",
-        help="The network in which Docker or Podman installs packages.",
-    ),
 ]
 UsesCcache = Annotated[
     bool,
@@ -70,14 +37,6 @@ JsonFile = Annotated[
     Path | None,
     typer.Option("--json", metavar="FILE", help="Write JSON here; - for standard output."),
 ]
-HtmlFile = Annotated[
-    Path | None, typer.Option("--html", metavar="FILE", help="Write the HTML report here.")
-]
-MarkdownFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write Markdown, for a pull request.")
-]
-JunitFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
-SarifFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Write SARIF 2.1.0.")]
 WaiverFiles = Annotated[
     list[Path] | None, typer.Option(metavar="FILE", help="Findings that are accepted for now.")
 ]

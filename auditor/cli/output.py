@@ -4,6 +4,8 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import IO, NoReturn
 
@@ -12,12 +14,16 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 
 from auditor.cli.destinations import STANDARD_OUTPUT, is_stream
+from auditor.cli.option_groups import Reports
 from auditor.core.credentials import masked
 from auditor.core.errors import UsageError
 from auditor.core.files import staged_text
 from auditor.core.model.audit import Audit
-from auditor.report.html import render_html
-from auditor.report.terminal import render_terminal
+from auditor.core.model.diff import Diff
+from auditor.core.model.evidence import Evidence
+from auditor.core.model.forecast import Forecast
+from auditor.core.model.signoff import Signoff
+from auditor.report.formats import FORMATS, SUMMARIES
 from auditor.report.untrusted import printable
 from auditor.spec.problems import SpecError
 
@@ -51,14 +57,18 @@ def tell(lines: Iterable[str]) -> None:
 
 
 def deliver(
-    audit: Audit,
-    json_file: Path | None,
-    html_file: Path | None,
-    kept: Mapping[str, Path | None],
+    result: Audit | Diff | Evidence | Forecast | Signoff,
+    reports: Reports,
+    kept: Mapping[str, Path | None] | None = None,
     *others: Output,
+    staged: AbstractContextManager[object] | None = None,
 ) -> NoReturn:
-    outputs = [(json_file, audit.as_json), (html_file, lambda: render_html(audit)), *others]
-    hand_over(audit.verdict, render_terminal(audit), outputs, kept)
+    """Write the reports, show the summary and the paths in `kept`, and exit by the verdict."""
+    formats = FORMATS[type(result)]
+    outputs = [(path, partial(formats[name], result)) for name, path in asdict(reports).items()]
+    summary, kept = SUMMARIES[type(result)](result), dict(kept or {})
+    kept.setdefault("Report", reports.html)
+    hand_over(result.verdict, summary, [*outputs, *others], kept, staged)
 
 
 def hand_over(

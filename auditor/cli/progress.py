@@ -73,8 +73,8 @@ def stamped(message: str, began: float) -> Text:
 
 class ConsoleWatcher(Watcher):
     def __init__(self, total: int, update_site: Callable[[], object]) -> None:
-        self._console, self._total, self._done = console(stderr=True), total, 0
-        self._update_site = update_site
+        super().__init__(total, update_site)
+        self._console, self._done = console(stderr=True), 0
         self._began = self._drawn = self._site_updated = time.monotonic()
         self._started: dict[str, float] = {}
         self._said: dict[str, tuple[str, float]] = {}

@@ -1,16 +1,11 @@
-from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from auditor.cli.option_groups import CiReports, Reports, with_option_groups
 from auditor.cli.options import (
-    HtmlFile,
-    JsonFile,
-    JunitFile,
-    MarkdownFile,
     NightName,
-    SarifFile,
     WaiverFiles,
     text_in,
 )
@@ -18,7 +13,6 @@ from auditor.core.errors import UsageError
 from auditor.core.paths import as_paths
 
 if TYPE_CHECKING:
-    from auditor.cli.destinations import Destinations
     from auditor.core.model.signoff import Signoff
 
 app = typer.Typer(
@@ -42,6 +36,7 @@ Confirmed = Annotated[
 
 
 @app.command()
+@with_option_groups
 def check(
     runs: Runs,
     checklist: ChecklistFile,
@@ -49,22 +44,20 @@ def check(
     baseline: Baseline = None,
     waivers: WaiverFiles = None,
     confirmed: Confirmed = None,
-    json_file: JsonFile = None,
-    html_file: HtmlFile = None,
-    markdown: MarkdownFile = None,
-    junit: JunitFile = None,
-    sarif: SarifFile = None,
+    *,
+    reports: CiReports,
 ) -> None:
     """Say whether the release meets its checklist."""
-    from auditor.cli.destinations import Destinations
+    from auditor.cli.destinations import check_destinations
+    from auditor.cli.output import deliver
     from auditor.spec.checklist import checklist_at
 
-    places = Destinations(json_file, html_file, markdown, junit, sarif)
-    places.check([checklist_at(checklist), *(waivers or [])])
-    _deliver(_checked(runs, checklist, night, baseline, waivers, confirmed, places), places)
+    check_destinations(reports, [checklist_at(checklist), *(waivers or [])])
+    deliver(_checked(runs, checklist, night, baseline, waivers, confirmed, reports), reports)
 
 
 @app.command()
+@with_option_groups
 def approve(
     runs: Runs,
     checklist: ChecklistFile,
@@ -90,36 +83,37 @@ def approve(
     baseline: Baseline = None,
     waivers: WaiverFiles = None,
     confirmed: Confirmed = None,
-    json_file: JsonFile = None,
-    html_file: HtmlFile = None,
-    markdown: MarkdownFile = None,
+    *,
+    reports: CiReports,
 ) -> None:
     """Check the release and, if it passes, record who approved which bytes."""
-    from auditor.cli.destinations import Destinations
-    from auditor.cli.output import tell
+    from auditor.cli.destinations import check_destinations
+    from auditor.cli.output import deliver, tell
     from auditor.spec.checklist import checklist_at
     from auditor.workflows.signoff import record as records
     from auditor.workflows.signoff.record import signature_of
 
-    places = Destinations(json_file, html_file, markdown)
     reads = [checklist_at(checklist), *(waivers or []), key]
-    places.check(reads)
+    check_destinations(reports, reads)
     if not record.is_dir():
         records.check_is_free(record)
-    places.check(reads, record=record, key=signature_of(record) if record.name else None)
+    check_destinations(
+        reports, reads, record=record, key=signature_of(record) if record.name else None
+    )
     if not by.strip():
         raise UsageError("--by is empty, as from a variable that is not set")
-    result = _checked(runs, checklist, night, baseline, waivers, confirmed, places, record=record)
+    result = _checked(runs, checklist, night, baseline, waivers, confirmed, reports, record=record)
     if result.verdict != "pass":
         pending = [f"--confirm {each.label}" for each in result.items if each.status == "pending"]
         hint = f" Once they are done, add {' '.join(pending)}." if result.verdict != "fail" else ""
         tell([f"Nothing was approved, since not every item is met.{hint}"])
-        _deliver(result, places)
+        deliver(result, reports)
     result = records.approved(result, record, by.strip(), comment, is_signed=key is not None)
-    _deliver(result, places, record, records.publishing(result, record, key))
+    deliver(result, reports, {"Record": record}, staged=records.publishing(result, record, key))
 
 
 @app.command()
+@with_option_groups
 def verify(
     record: Annotated[Path, typer.Argument(metavar="[RECORD]")] = Path("signoff.json"),
     allowed_signers: Annotated[
@@ -135,16 +129,18 @@ def verify(
     artifacts_only: Annotated[
         bool, typer.Option("--artifacts-only", help="Let the checklist and evidence have changed.")
     ] = False,
-    json_file: JsonFile = None,
-    html_file: HtmlFile = None,
+    *,
+    reports: CiReports,
 ) -> None:
     """Hash the artifacts again, and say whether they are those that were approved."""
-    from auditor.cli.destinations import Destinations
+    from auditor.cli.destinations import check_destinations
+    from auditor.cli.output import deliver
     from auditor.workflows.signoff import record as records
     from auditor.workflows.signoff.record import signature_of
 
-    places = Destinations(json_file, html_file)
-    places.check([record, signature_of(record) if record.name else None, allowed_signers])
+    check_destinations(
+        reports, [record, signature_of(record) if record.name else None, allowed_signers]
+    )
     copies = [text.partition("=") for text in install or []]
     if not all(name and folder for name, _, folder in copies):
         raise UsageError("--install takes VARIANT=DIR, as cpu-ucx=/opt/mpich")
@@ -154,8 +150,8 @@ def verify(
     result = records.verify(record, allowed_signers, installs, artifacts_only=artifacts_only)
     home = record.resolve().parent
     inputs = (home / name for name in result.inputs)
-    places.check([*inputs, *installs.values(), *_files_of(result, home)])
-    _deliver(result, places)
+    check_destinations(reports, [*inputs, *installs.values(), *_files_of(result, home)])
+    deliver(result, reports)
 
 
 def _checked(
@@ -165,9 +161,10 @@ def _checked(
     baseline: list[str] | None,
     waivers: list[Path] | None,
     confirmed: list[str] | None,
-    places: "Destinations",
+    reports: Reports,
     **others: Path,
 ) -> "Signoff":
+    from auditor.cli.destinations import check_destinations
     from auditor.spec.checklist import checklist_at
     from auditor.spec.fields import split_names
     from auditor.workflows.signoff.check import Question
@@ -178,7 +175,9 @@ def _checked(
         Question(as_paths(runs), checklist_at(checklist), night, earlier, waivers or [], names)
     )
     # Only now is it known what the checklist names.
-    places.check([*runs, *earlier, *result.inputs, *_files_of(result, Path())], **others)
+    check_destinations(
+        reports, [*runs, *earlier, *result.inputs, *_files_of(result, Path())], **others
+    )
     return result
 
 
@@ -188,24 +187,3 @@ def _files_of(signoff: "Signoff", home: Path) -> list[Path]:
         for build in signoff.builds
         for name in (*build.beside, *(f"install/{path}" for path in build.install.files))
     ]
-
-
-def _deliver(
-    result: "Signoff",
-    places: "Destinations",
-    record: Path | None = None,
-    publishing: AbstractContextManager[None] | None = None,
-) -> NoReturn:
-    from auditor.cli.output import hand_over
-    from auditor.report import junit, markdown, sarif
-    from auditor.report.signoff import render_html, render_terminal
-
-    outputs = [
-        (places.json, result.as_json),
-        (places.html, lambda: render_html(result)),
-        (places.markdown, lambda: markdown.of_signoff(result)),
-        (places.junit, lambda: junit.of_signoff(result)),
-        (places.sarif, lambda: sarif.of_signoff(result)),
-    ]
-    kept = {"Record": record, "Report": places.html}
-    hand_over(result.verdict, render_terminal(result), outputs, kept, publishing)

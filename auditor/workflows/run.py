@@ -8,7 +8,8 @@ from pathlib import Path
 
 from auditor.build.builder import BuildOptions, build
 from auditor.build.diagnosis import cause_of, explain_os_error
-from auditor.build.engines.base import Engine
+from auditor.build.engines import choose_engine
+from auditor.build.engines.base import Engine, EngineOptions
 from auditor.build.log import Progress
 from auditor.build.plan import Plan
 from auditor.build.process import usable_cores
@@ -16,6 +17,7 @@ from auditor.build.sources import check_outside_sources
 from auditor.core.errors import BuildError, MpiauditError, TransientCause, UsageError
 from auditor.core.files import remove_tree, write_text, writing_to
 from auditor.core.model.audit import Audit
+from auditor.core.model.evidence import Evidence
 from auditor.core.model.findings import Waiver
 from auditor.core.names import Severity
 from auditor.core.run_directory import (
@@ -23,6 +25,7 @@ from auditor.core.run_directory import (
     BUILD_LOG,
     INSTALL,
     LOGS,
+    MEASUREMENT,
     PROVENANCE,
     REPORT,
     VARIANT,
@@ -32,11 +35,14 @@ from auditor.core.run_directory import (
     tarball_name,
 )
 from auditor.pipeline.audit import audit_install, with_baseline, with_probes
+from auditor.pipeline.evidence import file_at
 from auditor.pipeline.load import Baseline, audit_in
 from auditor.pipeline.waivers import waived
 from auditor.report.html import render_html
+from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
-from auditor.workflows.measure.run import Asked, measure_run
+from auditor.workflows.measure.run import Asked, measure_run, new_measurement_directory
+from auditor.workflows.signoff.approved_runs import is_signed_off
 
 
 class RunError(BuildError):
@@ -159,3 +165,23 @@ def pack(install: Path, prefix: str, archive: Path) -> None:
 
     with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
         tar.add(install, prefix.lstrip("/"), filter=owned_by_root)
+
+
+def measure_build(
+    build: Plan | Path,
+    engine_name: str,
+    engine_options: EngineOptions,
+    out: Path,
+    asked: Asked,
+    baselines: Sequence[Path],
+    progress: Progress,
+) -> tuple[Path, Evidence]:
+    """Measure a run, or build a plan first. Return where the measurement was saved."""
+    variant = build.variant if isinstance(build, Plan) else variant_of(build)
+    engine = choose_engine(engine_name, load_toolchain(variant.toolchain or ""), engine_options)
+    if isinstance(build, Plan):
+        build = run_build(build, engine, BuildOptions(engine.cores()), out, progress).folder
+    # Never replace an approved measurement, or this measurement's own baseline.
+    is_baseline = (build / MEASUREMENT).resolve() in {file_at(path).resolve() for path in baselines}
+    folder = new_measurement_directory(out) if is_signed_off(build) or is_baseline else build
+    return folder, measure_run(build, folder, variant, engine, asked, progress)

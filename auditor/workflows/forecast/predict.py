@@ -2,7 +2,14 @@
 
 import re
 from math import hypot
+from pathlib import Path
 
+from auditor.build.builder import BuildOptions
+from auditor.build.engines.base import Engine
+from auditor.build.log import BuildLog, Progress
+from auditor.build.plan import Plan
+from auditor.build.sources import check_outside_sources
+from auditor.core.errors import BuildError, MpiauditError
 from auditor.core.model.base import now
 from auditor.core.model.findings import gravest_first, verdict
 from auditor.core.model.forecast import Forecast, GroupForecast
@@ -15,12 +22,37 @@ from auditor.rules.analysis.size import Limits, is_named_by
 from auditor.rules.context import Case
 from auditor.spec.variant import Variant
 from auditor.workflows.forecast import estimate
-from auditor.workflows.forecast.sample import Trial
+from auditor.workflows.forecast.sample import Trial, try_sample
 
 _BUDGET_RULES = ("near-2gib-limit", "oversized-component", "oversized-file")
 _STANDARD_ERRORS = 2
 # For what the linker does that `footprint` leaves out: alignment, stubs and shared suffixes.
 _MODEL_ERROR = 0.03
+
+
+def run_forecast(
+    plan: Plan,
+    engine: Engine,
+    out: Path,
+    progress: Progress,
+    *,
+    jobs: int | None,
+    timeout: float | None,
+    sample: int,
+    fail_on: Severity,
+) -> Forecast:
+    check_outside_sources(plan.trees, out)
+    cores = engine.options.jobs_on(engine.cores())
+    options = BuildOptions(jobs or cores, timeout)
+    log_file = out / plan.variant.name / "forecast.log"
+    log_file.parent.mkdir(parents=True, exist_ok=True)
+    progress.note(f"forecasting {plan.variant.name} with {engine.name}: {engine.probe()}")
+    try:
+        with BuildLog(log_file, progress, timeout) as log:
+            trial = try_sample(plan, engine, options, sample, log)
+    except MpiauditError as error:
+        raise BuildError(f"{error}\nFull log: {log_file}") from error
+    return predict(trial, plan.variant, min(options.jobs, cores), fail_on)
 
 
 def predict(trial: Trial, variant: Variant, jobs: int, fail_on: Severity = "error") -> Forecast:

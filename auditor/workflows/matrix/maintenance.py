@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from auditor.core.errors import UsageError
 from auditor.core.files import remove_tree, replacing
-from auditor.core.model.history import CellResult, Night
+from auditor.core.model.history import CellResult, Night, NightReport
 from auditor.core.run_directory import (
     AUDIT,
     INSTALL,
@@ -27,7 +27,30 @@ from auditor.pipeline.load import audit_in
 from auditor.spec.problems import suggest
 from auditor.workflows.matrix.history import INPUTS, NIGHT, RUNS, SITE, History
 from auditor.workflows.matrix.record import record
+from auditor.workflows.matrix.site import check_site_is_ours, update_site
 from auditor.workflows.signoff.approved_runs import signed_off_runs
+
+
+@dataclass(frozen=True)
+class Merged:
+    history: History
+    nights: list[NightReport]
+    latest: NightReport
+    """The last night that any of the merged sites has."""
+    sites: int
+    results: int
+
+
+def merge_into(folders: Sequence[Path], into: Path) -> Merged:
+    sources = [history for folder in folders for history in histories_in(folder)]
+    history = History(into / SITE if (into / SITE / "nights").is_dir() else into)
+    check_site_is_ours(history)
+    with history.held():
+        results = merge(sources, history)
+        nights = update_site(history)
+    merged = {night.night for source in sources for night in source.nights()}
+    latest = [night for night in nights if night.night in merged][-1]
+    return Merged(history, nights, latest, len(sources), results)
 
 
 def histories_in(folder: Path) -> list[History]:
@@ -88,11 +111,8 @@ class Pruned:
     results: list[tuple[str, CellResult]] = field(default_factory=list)
     spared: dict[Path, str] = field(default_factory=dict)
     """Old runs that stay, and why."""
-
-    @property
-    def bytes(self) -> int:
-        files = [*self.logs, *(path for run in self.runs for path in run.rglob("*"))]
-        return sum(path.lstat().st_size for path in files if not path.is_dir())
+    bytes: int = 0
+    """Of the runs and logs."""
 
 
 def to_prune(history: History, keep: int) -> Pruned:
@@ -154,7 +174,18 @@ def _added_to_install(run: Path) -> list[str]:
     return [f"{INSTALL}/{name}" for name in sorted({*tree.files, *tree.links} - audited)]
 
 
-def prune(history: History, chosen: Pruned) -> None:
+def prune(history: History, keep: int, *, dry_run: bool) -> Pruned:
+    with history.held():
+        chosen = to_prune(history, keep)
+        files = [*chosen.logs, *(path for run in chosen.runs for path in run.rglob("*"))]
+        chosen.bytes = sum(path.lstat().st_size for path in files if not path.is_dir())
+        if not dry_run:
+            _remove(history, chosen)
+            update_site(history)
+    return chosen
+
+
+def _remove(history: History, chosen: Pruned) -> None:
     for audit in chosen.audits:
         with replacing(audit.with_name(f"{AUDIT}.gz")) as scratch:
             scratch.write_bytes(gzip.compress(audit.read_bytes(), compresslevel=6, mtime=0))
@@ -172,6 +203,13 @@ def prune(history: History, chosen: Pruned) -> None:
 
 def accept(history: History, cells: Sequence[str], night: str | None) -> dict[str, str]:
     """Return the night that each cell is now compared with."""
+    with history.held():
+        accepted = _accept(history, cells, night)
+        update_site(history)
+    return accepted
+
+
+def _accept(history: History, cells: Sequence[str], night: str | None) -> dict[str, str]:
     nights = [each for each in history.nights() if night in (None, each.night)]
     if not nights:
         raise UsageError(f"{history.site} has no night {night}")

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
+from typing import Self
 
 from auditor.build.diagnosis import DISK_FULL, explain_os_error
 from auditor.build.disk_full import describe_full_disk
@@ -14,16 +15,17 @@ from auditor.build.engines import choose_engine
 from auditor.build.log import BuildLog, Progress, is_build_log
 from auditor.build.mirrors import Mirrors
 from auditor.build.plan import Plan
-from auditor.build.sources import downloaded
+from auditor.build.sources import check_outside_sources, downloaded
 from auditor.core.errors import BuildError, UsageError
 from auditor.core.files import writing_to
-from auditor.core.model.history import CellResult, Night
+from auditor.core.model.history import CellResult, Night, NightReport
 from auditor.core.run_directory import BUILD_LOG, LOGS, unfinished_runs
 from auditor.spec.catalogue import Entry
-from auditor.workflows.matrix.cells import Cell
+from auditor.workflows.matrix.cells import Cell, Matrix
 from auditor.workflows.matrix.history import SITE, History
 from auditor.workflows.matrix.record import record
-from auditor.workflows.matrix.runners import Runner
+from auditor.workflows.matrix.runners import Runner, runner_for
+from auditor.workflows.matrix.site import check_site_is_ours, update_site
 from auditor.workflows.matrix.spool import Desk, Request, Status, Tools, result_for
 from auditor.workflows.signoff.approved_runs import signed_off_runs
 
@@ -36,6 +38,15 @@ _LAST_LINES = 5
 class Watcher:
     """Is told nothing of use; the command line subclasses it."""
 
+    def __init__(self, total: int, update_site: Callable[[], object]) -> None:
+        self._total, self._update_site = total, update_site
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """The night has ended."""
+
     def note(self, message: str) -> None:
         """Something worth a line of its own."""
 
@@ -44,6 +55,58 @@ class Watcher:
 
     def finished(self, result: CellResult) -> None:
         """A cell has its result."""
+
+
+@dataclass(frozen=True)
+class NightOptions:
+    name: str | None = None
+    scheduler: str | None = None
+    cores: int | None = None
+    memory: int | None = None
+    prepare: bool = False
+    refresh_toolchain: bool = False
+
+
+def run_night(
+    matrix: Matrix,
+    cells: list[Cell],
+    out: Path,
+    tools: Tools,
+    options: NightOptions,
+    watcher_type: type[Watcher],
+) -> tuple[History, list[NightReport], NightReport]:
+    """Return the history, all its nights, and this night's report on `cells`."""
+    matrix.check_has_work()
+    for plan in filter(None, (cell.plan for cell in cells)):
+        check_outside_sources(plan.trees, out)
+    root, mirrors = out / matrix.name, tools.engine_options.mirrors
+    history = History(root / SITE)
+    check_site_is_ours(history)
+    with keeping_in(root), history.held():
+        desk = Desk(root, options.name) if options.name else tonight(root, cells)
+        desk.check_is_free()
+        left = missing(desk, cells)
+        check_not_signed_off(desk, left)
+        with watcher_type(len(left), lambda: update_site(history)) as watcher:
+            runner = runner_for(
+                desk, cells, mirrors, watcher.note, options.scheduler, options.cores, options.memory
+            )
+            done = f"; {len(cells) - len(left)} done before" * (len(left) < len(cells))
+            watcher.note(f"{matrix.name}, {desk.night}: {len(left)} to run{done}")
+            refresh = options.refresh_toolchain and not desk.is_open
+            if options.refresh_toolchain and not refresh:
+                watcher.note("this night had begun, so it keeps its toolchains")
+            # A Flux job inherits no environment, and so no credentials.
+            lacks_credentials = options.scheduler == "flux" and needs_credentials(left, mirrors)
+            if options.prepare or refresh or lacks_credentials:
+                left = prepared(left, tools, root, watcher.note, refresh=refresh)
+            night = history.open_night(matrix.name, desk.night, [c.name for c in matrix.cells])
+            try:
+                see_through(desk, left, tools, runner, watcher)
+                close(desk, matrix.cells)
+            finally:
+                nights = update_site(history)
+    return history, nights, history.report(night, [cell.name for cell in cells])
 
 
 @contextmanager

@@ -1,0 +1,42 @@
+"""The table of formats in which each kind of document can be written."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rich.console import RenderableType
+
+from auditor.core.model.audit import Audit
+from auditor.core.model.base import Document
+from auditor.core.model.diff import Diff
+from auditor.core.model.evidence import Evidence
+from auditor.core.model.forecast import Forecast
+from auditor.core.model.signoff import Signoff
+from auditor.report import diff, evidence, forecast, html, junit, markdown, sarif, signoff, terminal
+
+FORMATS: dict[type[Document], dict[str, Callable[[Any], str]]] = {
+    Audit: {
+        "json": Audit.as_json,
+        "html": html.render_html,
+        "markdown": markdown.of_audit,
+        "junit": junit.of_audit,
+        "sarif": sarif.of_audit,
+    },
+    Signoff: {
+        "json": Signoff.as_json,
+        "html": signoff.render_html,
+        "markdown": markdown.of_signoff,
+        "junit": junit.of_signoff,
+        "sarif": sarif.of_signoff,
+    },
+    Diff: {"json": Diff.as_json, "html": diff.render_html},
+    Evidence: {"json": Evidence.as_json, "html": evidence.render_html},
+    Forecast: {"json": Forecast.as_json, "html": forecast.render_html},
+}
+SUMMARIES: dict[type[Document], Callable[[Any], RenderableType]] = {
+    Audit: terminal.render_terminal,
+    Signoff: signoff.render_terminal,
+    Diff: diff.render_terminal,
+    Evidence: evidence.render_terminal,
+    Forecast: forecast.render_terminal,
+}
+"""What the terminal shows."""
