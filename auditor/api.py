@@ -21,15 +21,15 @@ from auditor.pipeline.diff import compare
 from auditor.pipeline.load import (
     Baseline,
     RunInputs,
-    as_one_side,
-    audit_in,
-    audit_of,
-    baseline_at,
     is_audited_run,
-    peers_at,
+    load_baseline,
+    load_peers,
     read_audit,
+    read_audit_in,
+    read_or_audit,
+    single_install,
 )
-from auditor.pipeline.waivers import waived
+from auditor.pipeline.waivers import with_waivers
 from auditor.report.formats import FORMATS
 from auditor.spec import load
 from auditor.spec.problems import SpecError as SpecError
@@ -51,8 +51,8 @@ def load_variant(
 
 
 def load_audit(path: StrPath) -> Audit:
-    """A saved audit, or the one in a run's folder."""
-    return audit_in(Path(path)) if Path(path).is_dir() else read_audit(Path(path))
+    """A saved audit, or the one in a run's directory."""
+    return read_audit_in(Path(path)) if Path(path).is_dir() else read_audit(Path(path))
 
 
 def audit(
@@ -90,8 +90,8 @@ def audit(
     elif isinstance(baseline, Audit):
         earlier = Baseline(baseline, ", ".join(baseline.location.roots))
     else:
-        earlier = baseline_at(as_paths(baseline), max_unpacked)
-    others = peers_at(as_paths(peers), max_unpacked)
+        earlier = load_baseline(as_paths(baseline), max_unpacked)
+    others = load_peers(as_paths(peers), max_unpacked)
     result = audit_install(
         [path / INSTALL if is_audited_run(path) else path for path in inputs],
         asked,
@@ -111,7 +111,7 @@ def audit(
         result = with_baseline(result, *earlier)
     if others:
         result = with_peers(result, others)
-    return waived(result, excuses) if excuses or run else result
+    return with_waivers(result, excuses) if excuses or run else result
 
 
 def diff(
@@ -128,9 +128,9 @@ def diff(
 
     def side(given: Audit | Paths) -> tuple[Audit, str]:
         if isinstance(given, Audit):
-            return as_one_side(given), given.location.roots[0]
+            return single_install(given), given.location.roots[0]
         paths = as_paths(given)
-        found = audit_of(paths, lambda each: audit(each, asked, max_unpacked=max_unpacked))
+        found = read_or_audit(paths, lambda each: audit(each, asked, max_unpacked=max_unpacked))
         return found, as_text(paths[0])
 
     (before, old_label), (after, new_label) = side(old), side(new)

@@ -35,9 +35,9 @@ def sizes(netmod: str, vcis: int, patch: Path) -> tuple[int, int]:
 def sizes_in(package: Path) -> tuple[int, int]:
     """The function that allocates a table multiplies the ranks by the size of an entry."""
     audit = mpiaudit("audit", package, *ANY_SCALE)
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["micromamba", "package", "extract", "-q", package, folder], check=True)
-        argv = ["objdump", "--disassemble=MPIDIU_new_avt", f"{folder}/lib/libmpi.so"]
+    with tempfile.TemporaryDirectory() as directory:
+        subprocess.run(["micromamba", "package", "extract", "-q", package, directory], check=True)
+        argv = ["objdump", "--disassemble=MPIDIU_new_avt", f"{directory}/lib/libmpi.so"]
         (factor,) = set(re.findall(r"imul +\$(0x\w+)", subprocess.check_output(argv, text=True)))
     return audit["address_table"]["entry_bytes"], int(factor, 16)
 

@@ -5,18 +5,18 @@ from itertools import takewhile
 
 from common import Targets, toolchain_of
 
-from auditor.build.cache import scratch_folder
+from auditor.build.cache import scratch_directory
 from auditor.build.process import usable_cores
 from auditor.build.recipes.mpich import recipe_for
 from auditor.build.steps import BUILD_DIR, Command, Step
 from auditor.build.workspace import place_sources, run_step
-from auditor.workflows.forecast.makefiles import pieces_of_libmpi
+from auditor.workflows.forecast.makefiles import libmpi_compile_units
 
 
 def seconds_both_ways(variant: str) -> tuple[int, float, float]:
     with (
         toolchain_of(variant) as (plan, engine, image, log),
-        scratch_folder("forecasts", f"kernels of {variant}") as scratch,
+        scratch_directory("forecasts", f"kernels of {variant}") as scratch,
     ):
         static = plan.variant.mpich.model_copy(update={"static": True})
         upstreams = recipe_for(plan.variant.model_copy(update={"mpich": static}), plan.toolchain)
@@ -33,12 +33,14 @@ def seconds_both_ways(variant: str) -> tuple[int, float, float]:
 
             for step in (step for step in steps if step != skip):
                 run(step)
-            pieces = pieces_of_libmpi(lambda ask: log.output("", lambda say: inside.run(ask, say)))
+            pieces = libmpi_compile_units(
+                lambda ask: log.output("", lambda say: inside.run(ask, say))
+            )
             kernels = [piece for piece in pieces if piece.source.endswith((".cu", ".hip"))]
-            targets, folder = [piece.target for piece in kernels], kernels[0].folder
-            make = Step("make", Command(("make", *targets), folder, steps[-1].command.env))
+            targets, directory = [piece.target for piece in kernels], kernels[0].directory
+            make = Step("make", Command(("make", *targets), directory, steps[-1].command.env))
             twice = run(make)
-            run(Step("make", Command(("rm", *targets), folder)))
+            run(Step("make", Command(("rm", *targets), directory)))
             run(skip)
             return len(kernels), twice, run(make)
 

@@ -14,10 +14,10 @@ from common import WORK, Targets, built, compile_bytecode, mpiaudit
 from auditor.core.model.audit import Audit
 from auditor.core.model.history import Night
 from auditor.workflows.matrix.history import SITE, History
-from auditor.workflows.matrix.record import record
+from auditor.workflows.matrix.record import record_result
 from auditor.workflows.matrix.spool import result_for
 
-MOST_SECONDS_A_CELL, MOST_SECONDS_A_SITE = 5, 10
+MAX_SECONDS_A_CELL, MAX_SECONDS_A_SITE = 5, 10
 NIGHTS, DISTINCT_NIGHTS, CELLS = 365, 20, 12
 OUT = WORK / "nights"
 targets = Targets()
@@ -40,7 +40,7 @@ def real_nights() -> None:
     targets.equal("nothing changed, from the cache", cached, [True] * 3)
     each = seconds / len(cached)
     targets.hold(
-        "nothing changed, one cell at a time", f"{each:.1f} s a cell", each <= MOST_SECONDS_A_CELL
+        "nothing changed, one cell at a time", f"{each:.1f} s a cell", each <= MAX_SECONDS_A_CELL
     )
 
     matrix.write_text(axes + "  include: [{variant: cuda11.2, gpu.compress: false}]\n")
@@ -69,24 +69,24 @@ def generate(site: Path, audit: Audit, numbers: range) -> None:
         names.append(name)
         for index, cell in enumerate(cells):
             if len(names) > DISTINCT_NIGHTS:
-                earlier = history.folder(names[-1 - DISTINCT_NIGHTS], cell)
-                shutil.copytree(earlier, history.folder(name, cell), copy_function=os.link)
+                earlier = history.directory(names[-1 - DISTINCT_NIGHTS], cell)
+                shutil.copytree(earlier, history.directory(name, cell), copy_function=os.link)
                 continue
             regression = 50_000_000 * (number == index + 1)
             made = grown(audit, 2_000_000 * index + 5_000 * number + regression)
-            record(history, name, result_for(cell, {}, "", "pass", []), made)
+            record_result(history, name, result_for(cell, {}, "", "pass", []), made)
 
 
 def year() -> None:
     audit, site = Audit.model_validate(built("cpu-ucx")), OUT / "year" / SITE
     generate(site, audit, range(NIGHTS - 1))
     seconds, _ = timed("history", "report", site)
-    targets.hold("every page, from nothing", f"{seconds:.1f} s", seconds <= MOST_SECONDS_A_SITE)
+    targets.hold("every page, from nothing", f"{seconds:.1f} s", seconds <= MAX_SECONDS_A_SITE)
     generate(OUT / "tonight", audit, range(NIGHTS - 1, NIGHTS))
     seconds, night = timed("history", "merge", OUT / "tonight", "--into", site)
     is_judged = all(cell["baseline"] for cell in night["cells"])
     told = f"night {NIGHTS} of {CELLS} cells judged, and the site updated"
-    targets.hold(told, f"{seconds:.1f} s", is_judged and seconds <= MOST_SECONDS_A_SITE)
+    targets.hold(told, f"{seconds:.1f} s", is_judged and seconds <= MAX_SECONDS_A_SITE)
 
 
 if __name__ == "__main__":

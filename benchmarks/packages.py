@@ -9,21 +9,21 @@ from pathlib import Path
 
 from common import WORK
 
-FOLDER = WORK / "downloads"
+DIRECTORY = WORK / "downloads"
 
 
 def _downloaded(pattern: str, *argv: str) -> Path:
-    """The command runs in a scratch folder, and leaves the file somewhere below it."""
-    if not any(FOLDER.glob(pattern)):
-        FOLDER.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
+    """The command runs in a scratch directory, and leaves the file somewhere below it."""
+    if not any(DIRECTORY.glob(pattern)):
+        DIRECTORY.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=DIRECTORY) as scratch:
             environment = os.environ | {"CONDA_PKGS_DIRS": f"{scratch}/pkgs"}
             subprocess.run(
                 argv, cwd=scratch, env=environment, check=True, stdout=subprocess.DEVNULL
             )
             file = next(Path(scratch).rglob(pattern))
-            file.rename(FOLDER / file.name)
-    return next(FOLDER.glob(pattern))
+            file.rename(DIRECTORY / file.name)
+    return next(DIRECTORY.glob(pattern))
 
 
 def debian(*names: str) -> list[Path]:
@@ -43,8 +43,8 @@ def conda(name: str, version: str, build: str) -> Path:
 
 def nccl() -> Path:
     """The library alone, which is what other tools take."""
-    library = FOLDER / "nvidia/nccl/lib/libnccl.so.2"
+    library = DIRECTORY / "nvidia/nccl/lib/libnccl.so.2"
     if not library.exists():
         with zipfile.ZipFile(wheel("nvidia-nccl-cu12", "2.32.7")) as packed:
-            packed.extract(str(library.relative_to(FOLDER)), FOLDER)
+            packed.extract(str(library.relative_to(DIRECTORY)), DIRECTORY)
     return library

@@ -11,7 +11,7 @@ from common import WORK, Targets, mpiaudit, toolchain_of
 
 from auditor.build.workspace import place_sources
 
-MOST_OVERHEAD, MOST_OF_FIRST = 0.03, 1 / 5
+MAX_OVERHEAD, MAX_OF_FIRST = 0.03, 1 / 5
 HAS_TARGET = {"cpu-ucx": True, "cuda11.2": True, "rocm5.2": False}
 # A new text each time, so that no cache has seen this file.
 PATCH = f"""\
@@ -45,11 +45,11 @@ def main(variants: list[str]) -> int:
             wall, first = timed_build(variant, "--rebuild")
         outside = wall - seconds_in(first, "configure", "make", "install")
         found = f"{outside:.1f} s of {wall:.0f} s, {outside / wall:.1%}"
-        targets.hold(f"{variant}, outside its tools", found, outside <= wall * MOST_OVERHEAD)
+        targets.hold(f"{variant}, outside its tools", found, outside <= wall * MAX_OVERHEAD)
         wall, second = timed_build(variant, "--set", f"mpich.patches={patch}")
         before, after = seconds_in(first, "make"), seconds_in(second, "make")
         found = f"{after:.0f} s of {before:.0f} s, {after / before:.3f}; {wall:.0f} s in all"
-        is_met = after <= before * MOST_OF_FIRST if HAS_TARGET.get(variant) else None
+        is_met = after <= before * MAX_OF_FIRST if HAS_TARGET.get(variant) else None
         targets.hold(f"{variant}, make after a patch", f"{found}; {second['ccache']}", is_met)
     return targets.missed
 

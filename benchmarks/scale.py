@@ -12,7 +12,7 @@ from statistics import median
 from common import MPIAUDIT, WORK, Targets, compile_bytecode, timed
 
 FEW, MANY, RUNS = 2_000, 20_000, 3
-MOST_RATIO, MOST_MEMORY, MOST_REPORT, MOST_START = 12, 1e9, 5e6, 0.3
+MAX_RATIO, MAX_MEMORY, MAX_REPORT, MAX_START = 12, 1e9, 5e6, 0.3
 EXPORTS = 100
 # Each package has these five, and every name in them is its own.
 MAKE_PACKAGE = """
@@ -29,8 +29,8 @@ gcc $link -s -o bin/strayNNNNN
 
 def package() -> dict[str, bytes]:
     names = [f"coreNNNNN_function_{number}" for number in range(EXPORTS)]
-    with tempfile.TemporaryDirectory() as folder:
-        top = Path(folder)
+    with tempfile.TemporaryDirectory() as directory:
+        top = Path(directory)
         bodies = (f"int {name}(int x) {{ return x + {at}; }}\n" for at, name in enumerate(names))
         (top / "core.c").write_text("".join(bodies))
         calls = "".join(f"int {name}(int); x = {name}(x);\n" for name in names[::4])
@@ -41,7 +41,7 @@ def package() -> dict[str, bytes]:
 
 
 def tree_of(files: int) -> Path:
-    """A site's software: many packages with a folder each, and faults in four files of five."""
+    """A site's software: many packages with a directory each, and faults in four files of five."""
     root, template = WORK / f"tree-{files}", package()
     shutil.rmtree(root, ignore_errors=True)
     for number in (f"{each:05}" for each in range(files // len(template))):
@@ -75,7 +75,7 @@ if __name__ == "__main__":
     targets = Targets()
     start = median(timed(MPIAUDIT, "--help")[0] for _ in range(11))
     bare = median(timed(sys.executable, "-c", "pass")[0] for _ in range(11))
-    targets.hold("--help", f"{start:.2f} s; Python alone, {bare:.2f} s", start <= MOST_START)
+    targets.hold("--help", f"{start:.2f} s; Python alone, {bare:.2f} s", start <= MAX_START)
 
     small, large = tree_of(FEW), tree_of(MANY)
     cores = os.sched_getaffinity(0)
@@ -83,10 +83,10 @@ if __name__ == "__main__":
     rounds = [[timed(*argv) for argv in commands] for _ in range(RUNS)]
     few, many, alone = (median(each[at][0] for each in rounds) for at in range(len(commands)))
     told = f"{many:.1f} s, {many / few:.1f} times the {few:.1f} s of {FEW:,}"
-    targets.hold(f"{MANY:,} files", told, many <= few * MOST_RATIO)
+    targets.hold(f"{MANY:,} files", told, many <= few * MAX_RATIO)
     targets.hold(f"{FEW:,} files on one core of {len(cores)}", f"{alone:.1f} s", None)
     peak = max(peak_with_workers(audit(large)), *(each[1][1] for each in rounds))
-    targets.hold("peak memory", f"{peak / 1e6:.0f} MB", peak < MOST_MEMORY)
+    targets.hold("peak memory", f"{peak / 1e6:.0f} MB", peak < MAX_MEMORY)
     report = Path(f"{large}.html").stat().st_size
-    targets.hold("report", f"{report / 1e6:.2f} MB", report < MOST_REPORT)
+    targets.hold("report", f"{report / 1e6:.2f} MB", report < MAX_REPORT)
     sys.exit(bool(targets.missed))

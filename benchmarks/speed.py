@@ -13,7 +13,7 @@ from common import MPIAUDIT, VARIANTS, WORK, Targets, built, compile_bytecode, t
 
 RUNS = 5
 HUGE_BYTES = 1.7e9
-MOST_MEMORY = 300e6
+MAX_MEMORY = 300e6
 
 
 def race(targets: Targets, library: Path, rival: list[object], most: float) -> None:
@@ -28,7 +28,7 @@ def race(targets: Targets, library: Path, rival: list[object], most: float) -> N
     found = f"{ours:.2f} s, {ours / theirs:.2f} times {Path(str(rival[0])).name}'s {theirs:.2f} s"
     targets.hold(f"{name}, time", found, ours <= theirs * most)
     peak = max(each[0][1] for each in rounds)
-    targets.hold(f"{name}, peak memory", f"{peak / 1e6:.0f} MB", peak <= MOST_MEMORY)
+    targets.hold(f"{name}, peak memory", f"{peak / 1e6:.0f} MB", peak <= MAX_MEMORY)
 
 
 def huge_library() -> Path:
@@ -38,10 +38,10 @@ def huge_library() -> Path:
         return library
     library.parent.mkdir(parents=True, exist_ok=True)
     archive = Path(built(VARIANTS / "cuda11.2-wide.yaml")["location"]["roots"][0], "lib/libmpi.a")
-    with tempfile.TemporaryDirectory(dir=library.parent) as folder:
+    with tempfile.TemporaryDirectory(dir=library.parent) as directory:
 
         def run(*argv: object) -> list[str]:
-            return subprocess.check_output(list(map(str, argv)), cwd=folder, text=True).split()
+            return subprocess.check_output(list(map(str, argv)), cwd=directory, text=True).split()
 
         members = run("ar", "t", archive)
         on_cpu, on_gpu = (
@@ -52,16 +52,16 @@ def huge_library() -> Path:
         run("ld", "-r", *on_gpu, "-o", "kernels.o")
         defined = run("nm", "--defined-only", "--format=just-symbols", "kernels.o")
         names = {name for name in defined if "yaksuri_" in name}
-        times = ceil(HUGE_BYTES / Path(folder, "kernels.o").stat().st_size)
+        times = ceil(HUGE_BYTES / Path(directory, "kernels.o").stat().st_size)
         copies = [f"copy{number}" for number in range(times)]
         for copy in copies:
-            Path(folder, "names").write_text("".join(f"{n} {n}.{copy}\n" for n in names))
+            Path(directory, "names").write_text("".join(f"{n} {n}.{copy}\n" for n in names))
             run("objcopy", "--redefine-syms=names", "kernels.o", copy)
         # An archive's objects are compiled for a program, and take all data to be their own.
-        Path(folder, "local").write_text("{ local: *; };")
+        Path(directory, "local").write_text("{ local: *; };")
         own_data = ("--version-script=local", "--defsym=stderr=_DYNAMIC")
         run("ld", "-shared", "-z", "muldefs", *own_data, *on_cpu, *copies, "-o", "linked")
-        Path(folder, "linked").rename(library)
+        Path(directory, "linked").rename(library)
     return library
 
 

@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["auditor"]):
     from fuzz.edits import HOWS, TOKENS, Edit, edited
     from fuzz.parsers import PARSERS
 
-_MOST_CPU_SECONDS, _MOST_MEMORY, _LONGEST_INPUT = 5, 2 << 30, 1 << 15
+_MAX_CPU_SECONDS, _MAX_MEMORY, _LONGEST_INPUT = 5, 2 << 30, 1 << 15
 
 
 class _TooSlow(BaseException):
@@ -58,9 +58,9 @@ def main() -> None:
     asked = command.parse_args()
     names = [name for name, parser in PARSERS.items() if parser.target == asked.target]
     out = asked.out.absolute() / asked.target
-    corpus, faults, work = folders = [out / name for name in ("corpus", "faults", "work")]
-    for folder in folders:
-        folder.mkdir(parents=True, exist_ok=True)
+    corpus, faults, work = directories = [out / name for name in ("corpus", "faults", "work")]
+    for directory in directories:
+        directory.mkdir(parents=True, exist_ok=True)
     for number, name in enumerate(names):
         with tempfile.TemporaryDirectory() as scratch:
             for seed in PARSERS[name].seeds(Path(scratch)):
@@ -68,7 +68,7 @@ def main() -> None:
 
     def feed(data: bytes) -> None:
         name = names[int.from_bytes(data[:1]) % len(names)]
-        signal.setitimer(signal.ITIMER_PROF, _MOST_CPU_SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, _MAX_CPU_SECONDS)
         try:
             PARSERS[name].feed(data[1:], work)
         except (Exception, _TooSlow) as error:
@@ -76,7 +76,7 @@ def main() -> None:
         signal.setitimer(signal.ITIMER_PROF, 0)
 
     signal.signal(signal.SIGPROF, _too_slow)
-    resource.setrlimit(resource.RLIMIT_AS, (_MOST_MEMORY, _MOST_MEMORY))
+    resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY, _MAX_MEMORY))
     options = [f"-max_total_time={asked.seconds}", f"-max_len={_LONGEST_INPUT}"]
     options += [f"-artifact_prefix={faults}/", "-print_final_stats=1", "-timeout=120"]
     atheris.Setup([sys.argv[0], *options, str(corpus)], feed, custom_mutator=_mutated)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from auditor.core.errors import NothingToAuditError, UsageError
 from auditor.core.model.spack import SpackError
 from auditor.formats import commands, dwarf, elf, flags, wrappers
-from auditor.formats.packages.reader import container_of
+from auditor.formats.packages.reader import detect_format
 from auditor.formats.region import FormatError, Region
 from auditor.inventory import attribution, gpu_code, gpu_containers, kernels, scan
 from auditor.inventory.logs import read_log
@@ -41,8 +41,8 @@ class Parser(NamedTuple):
     seeds: Callable[[Path], list[bytes]]
     check: Callable[[Path], None]
 
-    def feed(self, data: bytes, folder: Path) -> None:
-        path = folder / self.file
+    def feed(self, data: bytes, directory: Path) -> None:
+        path = directory / self.file
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
         try:
@@ -109,7 +109,7 @@ def _gpu_section(name: str, path: Path) -> None:
         assert sum(family.bytes for family in kernels.kernel_families(images)) == stored - damaged
         groups = gpu_containers.container_groups([found])
         assert sum(target.bytes for group in groups for target in group.targets) <= stored
-        (counted,) = attribution.tally([attribution.Unit((), found, is_object=False)])
+        (counted,) = attribution.tally([attribution.ObjectContents((), found, is_object=False)])
         assert counted.gpu_components.total() == stored
 
 
@@ -121,7 +121,7 @@ def _kernels(path: Path) -> None:
 def _package(path: Path) -> None:
     path.write_bytes(_with_tar_checksums(path.read_bytes()))
     with scan.opened(path) as region, TemporaryDirectory(dir=path.parent) as scratch:
-        if container := container_of(region):
+        if container := detect_format(region):
             tree = unpack(path, container, Path(scratch), 10_000_000)
             assert all(each.is_relative_to(scratch) for each in tree.files.values())
             assert not any(name.split("/")[0] in ("", "..") for name in (*tree.files, *tree.links))
@@ -150,8 +150,8 @@ def _wrapper(path: Path) -> None:
 def _commands(path: Path) -> None:
     for _, line in commands.logical_lines(io.StringIO(_text(path))):
         for command in commands.commands_in(line):
-            spelled = flags.spelled(command.arguments)
-            assert set(flags.in_effect(spelled)) <= set(spelled)
+            spelled = flags.canonical_flags(command.arguments)
+            assert set(flags.effective_flags(spelled)) <= set(spelled)
 
 
 def _log(path: Path) -> None:
@@ -163,9 +163,9 @@ def _log(path: Path) -> None:
 
 def _results(path: Path) -> None:
     with suppress(UsageError):
-        gathered = evidence.gather([path])
+        gathered = evidence.read_evidence([path])
         is_whole = all(table.complete for table in gathered.tables)
-        judged = evidence.judge(gathered, gathered if is_whole else None, nodes=1000)
+        judged = evidence.check_evidence(gathered, gathered if is_whole else None, nodes=1000)
         assert is_whole or judged.verdict != "pass"
         assert judged.as_json().encode()
         assert not _is_sampled(path) or evidence_report.render_html(judged).encode()

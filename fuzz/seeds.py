@@ -1,4 +1,4 @@
-"""Sound input of each kind, made on the spot in a folder."""
+"""Sound input of each kind, made on the spot in a directory."""
 
 import json
 import tarfile
@@ -24,55 +24,59 @@ def _texts(*texts: str) -> list[bytes]:
     return [text.encode() for text in texts]
 
 
-def _object(folder: Path, *flags: str, name: str = "x.o") -> Path:
-    return binaries.compile_c(folder / name, "-c", *flags, source=_SOURCE, sections=_GPU)
+def _object(directory: Path, *flags: str, name: str = "x.o") -> Path:
+    return binaries.compile_c(directory / name, "-c", *flags, source=_SOURCE, sections=_GPU)
 
 
-def libraries(folder: Path) -> list[bytes]:
-    (folder / "versions").write_text("MPI_1 { global: *; };")
-    linked = f"-Wl,--version-script={folder}/versions,-rpath,$ORIGIN:/build/x"
+def libraries(directory: Path) -> list[bytes]:
+    (directory / "versions").write_text("MPI_1 { global: *; };")
+    linked = f"-Wl,--version-script={directory}/versions,-rpath,$ORIGIN:/build/x"
     return [
         binaries.named_library(
-            folder / "libmpi.so", *_SMALL, linked, flag, source=_SOURCE, sections=_GPU
+            directory / "libmpi.so", *_SMALL, linked, flag, source=_SOURCE, sections=_GPU
         ).read_bytes()
         for flag in ("-s", "-g")
     ]
 
 
-def objects(folder: Path) -> list[bytes]:
+def objects(directory: Path) -> list[bytes]:
     flags = (("-fno-pic", "-g", "-gz"), ("-fPIE", "-frecord-gcc-switches"), ("-m32", "-fno-pic"))
-    return [_object(folder, *each).read_bytes() for each in flags]
+    return [_object(directory, *each).read_bytes() for each in flags]
 
 
-def dwarf(folder: Path) -> list[bytes]:
+def dwarf(directory: Path) -> list[bytes]:
     from elftools.elf.elffile import ELFFile
 
     seeds = []
     for flags in (["-gdwarf-4"], ["-gdwarf-5", "-O2"], ["-gdwarf-5", "-gdwarf64"]):
-        with binaries.library(folder / "libx.so", *flags).open("rb") as stream:
+        with binaries.library(directory / "libx.so", *flags).open("rb") as stream:
             found = {each.name: each.data() for each in ELFFile(stream).iter_sections()}
         seeds.append(BETWEEN_SECTIONS.join(found.get(f".debug_{n}", b"") for n in DWARF_SECTIONS))
     return seeds
 
 
-def archives(folder: Path) -> list[bytes]:
-    (folder / "notes.txt").write_text("odd")
-    members = [_object(folder, name="a_name_of_over_fifteen_letters.o").name, "notes.txt"]
+def archives(directory: Path) -> list[bytes]:
+    (directory / "notes.txt").write_text("odd")
+    members = [_object(directory, name="a_name_of_over_fifteen_letters.o").name, "notes.txt"]
     for name, how in (("gnu.a", "rcs"), ("thin.a", "rcsT")):
-        binaries.run("ar", how, name, *members, cwd=folder)
+        binaries.run("ar", how, name, *members, cwd=directory)
     bsd = binaries.ar_member("#1/12", b"__.SYMDEF\0\0\0" + bytes(8))
     bsd += binaries.ar_member("#1/12", b"long name.o\0abc")
-    return [(folder / "gnu.a").read_bytes(), (folder / "thin.a").read_bytes(), b"!<arch>\n" + bsd]
+    return [
+        (directory / "gnu.a").read_bytes(),
+        (directory / "thin.a").read_bytes(),
+        b"!<arch>\n" + bsd,
+    ]
 
 
-def kernels(folder: Path) -> list[bytes]:
+def kernels(directory: Path) -> list[bytes]:
     source = "int yaksuri_cudai_kernel_pack_hvector_int(void) { return 1; } int _Z1kIiEvv() {}"
-    cubin = binaries.compile_c(folder / "k.o", "-c", "-ffunction-sections", source=source)
+    cubin = binaries.compile_c(directory / "k.o", "-c", "-ffunction-sections", source=source)
     return [cubin.read_bytes(), b".visible .entry _Z1kPi(\n)\n{}\n.func (.reg r) f_a_b() {}"]
 
 
-def fatbins(folder: Path) -> list[bytes]:
-    cubin, ptx = kernels(folder)
+def fatbins(directory: Path) -> list[bytes]:
+    cubin, ptx = kernels(directory)
     return [
         binaries.fatbin(binaries.fatbin_image(80, cubin, codec), binaries.fatbin_image(90, ptx)) * 2
         for codec in (None, "lz4", "zstd")
@@ -91,20 +95,20 @@ def offload_binaries(_: Path) -> list[bytes]:
     return [binaries.offload_binary(amd) * 2, binaries.offload_binary(amd, nvidia, version=2)]
 
 
-def _root(folder: Path) -> Path:
-    script = wrapper(folder / "root/usr")
+def _root(directory: Path) -> Path:
+    script = wrapper(directory / "root/usr")
     script.with_name("mpicxx").hardlink_to(script)
     script.with_name("mpif90").symlink_to(script.name)
-    return folder / "root"
+    return directory / "root"
 
 
-def rpms(folder: Path) -> list[bytes]:
-    path = packages.rpm(_root(folder), "ufdio")
+def rpms(directory: Path) -> list[bytes]:
+    path = packages.rpm(_root(directory), "ufdio")
     return [path.read_bytes(), packages.with_numbered_members(path).read_bytes()]
 
 
-def other_packages(folder: Path) -> list[bytes]:
-    root = _root(folder)
+def other_packages(directory: Path) -> list[bytes]:
+    root = _root(directory)
     members = {
         "info/index.json": '{"name": "mpi", "depends": ["__glibc >=2.17"]}',
         "info/has_prefix": "/placeholder text bin/mpicc",
@@ -117,7 +121,7 @@ def other_packages(folder: Path) -> list[bytes]:
     return [*(path.read_bytes() for path in made), *tars]
 
 
-def scripts(folder: Path) -> list[bytes]:
+def scripts(directory: Path) -> list[bytes]:
     extra = (
         'f() { flags+=("-O2" ${X:-"-g"}); }; f; eval "Y=\\$CC"\n'
         'if test -n "$Y" -a ! -z "${flags[@]}" && [[ $# != 0 || x == y ]]; then Z=`pwd`\n'
@@ -125,7 +129,7 @@ def scripts(folder: Path) -> list[bytes]:
         "case $CC in *gcc|c[c]) exec $CC ${Z:+-L$Z} -I'a b' \"$@\" >&2 ;; esac"
     )
     flags = {"cflags": "-O3 -I/x", "ldflags": "-Wl,-z,now"}
-    return [wrapper(folder, extra=each, **flags).read_bytes() for each in ("", extra)]
+    return [wrapper(directory, extra=each, **flags).read_bytes() for each in ("", extra)]
 
 
 def pkg_config(_: Path) -> list[bytes]:
@@ -150,9 +154,9 @@ def commands(_: Path) -> list[bytes]:
     )
 
 
-def logs(folder: Path) -> list[bytes]:
+def logs(directory: Path) -> list[bytes]:
     return [
-        b"\x1b[1m" + b" \\\n -g\n".join(commands(folder)) + b"\nConfiguring MPICH version 4\n"
+        b"\x1b[1m" + b" \\\n -g\n".join(commands(directory)) + b"\nConfiguring MPICH version 4\n"
         b"configure: WARNING: unrecognized options: --a, --b\n"
         b"/bin/sh libtool --tag CC --mode=compile gcc -c x.c -Wl,-rpath,:: CMakeFiles/x.o\n",
         b"It was created by MPICH configure 4.1\n  $ ./configure --with-device=ch4:ucx CC=gcc\n"
@@ -194,12 +198,12 @@ def memory(_: Path) -> list[bytes]:
     )
 
 
-def measurements(folder: Path) -> list[bytes]:
+def measurements(directory: Path) -> list[bytes]:
     from auditor.pipeline import evidence
 
-    (path := folder / "results.txt").write_bytes(imb(folder)[0] + caliper(folder)[0])
-    gathered = evidence.gather([path])
-    return _texts(evidence.judge(gathered, gathered).as_json())
+    (path := directory / "results.txt").write_bytes(imb(directory)[0] + caliper(directory)[0])
+    gathered = evidence.read_evidence([path])
+    return _texts(evidence.check_evidence(gathered, gathered).as_json())
 
 
 def spack_specs(_: Path) -> list[bytes]:
@@ -215,9 +219,9 @@ def spack_json(_: Path) -> list[bytes]:
     return _texts(*map(json.dumps, files))
 
 
-def spack_yaml(folder: Path) -> list[bytes]:
+def spack_yaml(directory: Path) -> list[bytes]:
     return _texts(
-        yaml.safe_dump(json.loads(spack_json(folder)[0])),
+        yaml.safe_dump(json.loads(spack_json(directory)[0])),
         "spack:\n  include: [more.yaml]\n  definitions:\n  - compilers: [gcc@12, clang]\n"
         "  specs:\n  - matrix: [[mpich+cuda, mpich], [$%compilers]]\n    exclude: ['%clang']\n"
         "  concretizer: {unify: false}\n  config: {install_tree: {root: $env/store}}\n"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from auditor.build.cache import cache_folder
+from auditor.build.cache import cache_directory
 from auditor.cli.main import main
 from tests.support import engines, schemas
 from tests.support.outcome import Outcome
@@ -36,19 +36,19 @@ def _no_engine_of_the_machines(tmp_path_factory):
 def site():
     if os.geteuid():
         pytest.skip("starting private engines needs root")
-    # Not under pytest's folder, which only its owner may enter and is too deep for sockets.
-    folder = Path(tempfile.mkdtemp(prefix="site-", dir="/tmp"))
-    folder.chmod(0o755)
+    # Not under pytest's directory, which only its owner may enter and is too deep for sockets.
+    directory = Path(tempfile.mkdtemp(prefix="site-", dir="/tmp"))
+    directory.chmod(0o755)
     try:
-        with engines.site(folder) as opened:
+        with engines.site(directory) as opened:
             yield opened
     finally:
-        shutil.rmtree(folder)
+        shutil.rmtree(directory)
 
 
 @pytest.fixture
 def mpiaudit(monkeypatch, capsys, tmp_path):
-    """Run the command in this process, from the test's own folder. Its JSON must fit its schema."""
+    """Run the command in this process, from the test's own directory. Its JSON must fit its schema."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setattr(signal, "signal", lambda *_: None)
@@ -79,13 +79,13 @@ def write(tmp_path):
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     """An empty cache, but for the user's toolchains, which take minutes to make."""
-    toolchains = cache_folder() / "toolchains"
+    toolchains = cache_directory() / "toolchains"
     toolchains.mkdir(parents=True, exist_ok=True)
-    folder = tmp_path / "cache"
-    folder.mkdir()
-    (folder / "toolchains").symlink_to(toolchains)
-    monkeypatch.setenv("MPIAUDIT_CACHE", str(folder))
-    return folder
+    directory = tmp_path / "cache"
+    directory.mkdir()
+    (directory / "toolchains").symlink_to(toolchains)
+    monkeypatch.setenv("MPIAUDIT_CACHE", str(directory))
+    return directory
 
 
 @pytest.fixture

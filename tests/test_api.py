@@ -40,7 +40,7 @@ def test_waivers_and_a_baseline_in_memory(root, write):
     ] == 2_000_000
 
 
-def test_a_saved_audit_opens_as_a_file_or_a_folder(root, write, tmp_path):
+def test_a_saved_audit_opens_as_a_file_or_a_directory(root, write, tmp_path):
     result = auditor.audit(root)
     saved = write(auditor.render(result, "json"), "run/audit.json")
     assert auditor.load_audit(str(saved)) == auditor.load_audit(tmp_path / "run") == result

@@ -7,17 +7,17 @@ from pydantic import BaseModel
 
 from auditor.core.model.audit import Audit
 from auditor.core.model.diff import Diff, FileChange
-from auditor.core.model.evidence import Evidence, Fit, Measurement, Result
+from auditor.core.model.evidence import CheckedTable, Evidence, LinearFit, Measurement
 from auditor.core.model.forecast import Forecast
-from auditor.core.model.history import CellResult, Comparison, Measures, NightReport
+from auditor.core.model.history import CellMetrics, CellResult, Comparison, NightReport
 from auditor.core.model.install import File, Identity
-from auditor.core.model.signoff import Approval, Build, Item, Signoff
+from auditor.core.model.signoff import Approval, ApprovedBuild, Item, Signoff
 from auditor.spec.checklist import Checklist, load_checklist
 from auditor.spec.load import load_variant
 from auditor.spec.matrix import MatrixFile
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
-from auditor.spec.waivers import Entry, load_waivers
+from auditor.spec.waivers import WaiverEntry, load_waivers
 from auditor.workflows.matrix.cells import load_matrix
 from tests.support.binaries import run
 
@@ -46,7 +46,7 @@ def test_files_generated_from_the_rules_are_current(generated, script):
         ("variants.md", Variant),
         ("nightly.md", MatrixFile),
         ("signoff.md", Checklist),
-        ("waivers.md", Entry),
+        ("waivers.md", WaiverEntry),
     ],
 )
 def test_every_key_is_documented(page, model):
@@ -65,9 +65,9 @@ def test_every_key_is_documented(page, model):
         ("auditing.md", [Audit, File, Identity]),
         ("forecasting.md", [Forecast]),
         ("comparing.md", [Diff, FileChange]),
-        ("history.md", [NightReport, CellResult, Measures, Comparison]),
-        ("signoff.md", [Signoff, Item, Build, Approval]),
-        ("evidence.md", [Evidence, Result, Fit]),
+        ("history.md", [NightReport, CellResult, CellMetrics, Comparison]),
+        ("signoff.md", [Signoff, Item, ApprovedBuild, Approval]),
+        ("evidence.md", [Evidence, CheckedTable, LinearFit]),
         ("measuring.md", [Measurement]),
     ],
 )

@@ -20,29 +20,29 @@ ENV = {name: value for name, value in os.environ.items() if not name.startswith(
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     """Holds what would be committed, so that nothing ignored can help."""
-    folder = tmp_path_factory.mktemp("repository")
+    directory = tmp_path_factory.mktemp("repository")
     names = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
     for name in names.split("\0"):
         if (ROOT / name).is_file():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
-    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.org"]
+            (directory / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, directory / name)
+    git = ["git", "-C", directory, "-c", "user.name=test", "-c", "user.email=test@example.org"]
     for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=All"]):
         run(*git, *step)
-    return folder
+    return directory
 
 
 @pytest.fixture(scope="module", params=["wheel", "git"])
 def programs(request, repository, tmp_path_factory):
-    folder = tmp_path_factory.mktemp(request.param)
+    directory = tmp_path_factory.mktemp(request.param)
     wanted = f"git+{repository.as_uri()}"
     if request.param == "wheel":
         # By way of the source archive, as packagers do.
-        run(sys.executable, "-m", "build", "--outdir", folder, repository, env=ENV)
-        (wanted,) = folder.glob("*.whl")
-    run(sys.executable, "-m", "venv", folder / "env", env=ENV)
-    run(folder / "env/bin/pip", "install", "--no-compile", wanted, env=ENV)
-    return folder / "env/bin"
+        run(sys.executable, "-m", "build", "--outdir", directory, repository, env=ENV)
+        (wanted,) = directory.glob("*.whl")
+    run(sys.executable, "-m", "venv", directory / "env", env=ENV)
+    run(directory / "env/bin/pip", "install", "--no-compile", wanted, env=ENV)
+    return directory / "env/bin"
 
 
 @pytest.fixture
@@ -65,8 +65,8 @@ def test_everything_that_is_shipped_came_along(installed, programs):
     package = Path(installed("python", "-c", "import auditor; print(*auditor.__path__)").strip())
     assert package.is_relative_to(programs.parent)
     homes = dict.fromkeys(("variants", "containers", "reports", "schemas"), package / "data")
-    for folder, home in (homes | {"auditor": package.parent}).items():
-        names = run("git", "ls-files", folder, cwd=ROOT).split()
+    for directory, home in (homes | {"auditor": package.parent}).items():
+        names = run("git", "ls-files", directory, cwd=ROOT).split()
         assert [name for name in names if not (home / name).exists()] == []
 
 

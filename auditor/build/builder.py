@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from auditor.build.cache import cached
+from auditor.build.cache import cache_entry
 from auditor.build.ccache import STORE_DIR, Ccache, ccache_for
-from auditor.build.configure import Configuring
+from auditor.build.configure import ConfigureRunner
 from auditor.build.engines.base import Engine, Image
 from auditor.build.log import BuildLog, PhaseError, Progress
 from auditor.build.plan import Plan
@@ -36,10 +36,10 @@ class BuildOptions:
 
 
 def build(
-    plan: Plan, engine: Engine, options: BuildOptions, folder: Path, progress: Progress
+    plan: Plan, engine: Engine, options: BuildOptions, directory: Path, progress: Progress
 ) -> Provenance:
-    """Put the install and the logs into `folder`. On failure the logs are there all the same."""
-    logs = folder / LOGS
+    """Put the install and the logs into `directory`. On failure the logs are there all the same."""
+    logs = directory / LOGS
     logs.mkdir()
     with BuildLog(logs / BUILD_LOG, progress, options.timeout) as log:
         log.enter("toolchain")
@@ -49,7 +49,7 @@ def build(
             # A failed build has no provenance, and a new package may be why it failed.
             write_text(logs / TOOLCHAIN, job.toolchain.model_dump_json(indent=2))
             told = f"{plan.variant.name}: {plan.trees[0].record.name} in {plan.toolchain.name}"
-            with cached(
+            with cache_entry(
                 "builds",
                 job.key,
                 job.fill,
@@ -62,7 +62,7 @@ def build(
                     progress.note("nothing has changed, so the install comes from the cache")
                 log.enter("collect")
                 shutil.copytree(entry / LOGS, logs, dirs_exist_ok=True)
-                shutil.copytree(entry / INSTALL, folder / INSTALL, symlinks=True)
+                shutil.copytree(entry / INSTALL, directory / INSTALL, symlinks=True)
                 provenance = Provenance.model_validate_json((entry / PROVENANCE).read_bytes())
     # An earlier build may have had the same content from another address.
     return provenance.model_copy(update={"cached": not job.has_run, "sources": plan.sources})
@@ -105,12 +105,12 @@ class _Job:
         self.log.progress.note(f"log: {self.logs / BUILD_LOG}")
         place_sources(self.plan, work, self.log, self.engine.options.mirrors)
         self._check_sources_are_as_hashed()
-        folders = {BUILD_DIR: work, self.plan.recipe.install_dir: install}
-        configuring = Configuring(work)
+        directories = {BUILD_DIR: work, self.plan.recipe.install_dir: install}
+        configuring = ConfigureRunner(work)
         try:
             with self._ccache(work) as ccache:
-                folders |= {STORE_DIR: ccache.store} if ccache else {}
-                steps = self._run_steps(folders, configuring, ccache)
+                directories |= {STORE_DIR: ccache.store} if ccache else {}
+                steps = self._run_steps(directories, configuring, ccache)
             if not any(install.iterdir()):
                 reason = f"nothing was installed in {self.plan.variant.prefix}"
                 raise PhaseError(self.log.phase, reason)
@@ -139,10 +139,10 @@ class _Job:
         return ccache_for(toolchain, self.image, work, self.log, renew=renew)
 
     def _run_steps(
-        self, folders: dict[str, Path], configuring: Configuring, ccache: Ccache | None
+        self, directories: dict[str, Path], configuring: ConfigureRunner, ccache: Ccache | None
     ) -> list[StepRecord]:
         records, jobs = [], self.options.jobs
-        with self.engine.container(self.image, folders) as container:
+        with self.engine.container(self.image, directories) as container:
             for step in self.plan.recipe.steps:
                 if step.command.argv[0] == "./configure":
                     records.append(configuring.run(container, step, jobs, self.log))
@@ -154,7 +154,11 @@ class _Job:
         return records
 
     def _provenance(
-        self, started: datetime, seconds: float, steps: list[StepRecord], configuring: Configuring
+        self,
+        started: datetime,
+        seconds: float,
+        steps: list[StepRecord],
+        configuring: ConfigureRunner,
     ) -> Provenance:
         return Provenance(
             key=self.key,

@@ -1,6 +1,6 @@
 """Toolchains, sources and finished builds, kept by content.
 
-An entry is a folder that appears by rename once it is whole. Those who use it hold a shared
+An entry is a directory that appears by rename once it is whole. Those who use it hold a shared
 lock and whoever makes or removes it an exclusive one, so nothing is replaced under a running
 build. The lock file holds a description of the entry, and its time is that of the last use.
 """
@@ -13,10 +13,10 @@ from pathlib import Path
 
 import platformdirs
 
-from auditor.build.disk_full import naming_a_full_disk
+from auditor.build.disk_full import detect_full_disk
 from auditor.build.log import BuildLog
 from auditor.core.files import remove_tree
-from auditor.core.locks import lock_file, locking
+from auditor.core.locks import lock_file, try_lock
 
 # Being made; whole, but stepping aside for its successor; and being removed.
 UNFINISHED = _PARTIAL, _REPLACED, _DOOMED = ".partial", ".replaced", ".old"
@@ -24,7 +24,7 @@ CONTAINERS = "containers"
 _POLL_SECONDS = 0.2
 
 
-def cache_folder() -> Path:
+def cache_directory() -> Path:
     chosen = os.environ.get("MPIAUDIT_CACHE")
     return (
         Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("mpiaudit")
@@ -32,7 +32,7 @@ def cache_folder() -> Path:
 
 
 @contextmanager
-def cached(
+def cache_entry(
     kind: str,
     key: str,
     make: Callable[[Path], None],
@@ -42,11 +42,11 @@ def cached(
     description: str = "",
     is_valid: Callable[[Path], bool] = lambda _: True,
 ) -> Iterator[Path]:
-    """Yield the entry, after having `make` fill an empty folder if there is none yet.
+    """Yield the entry, after having `make` fill an empty directory if there is none yet.
 
     One that `is_valid` refuses, or cannot read, is made again.
     """
-    entry = cache_folder() / kind / key
+    entry = cache_directory() / kind / key
     has_waited = has_made = False
 
     def is_ready() -> bool:
@@ -55,15 +55,15 @@ def cached(
         return False
 
     while True:
-        with locking(entry, exclusive=False) as is_held:
+        with try_lock(entry, exclusive=False) as is_held:
             if is_held and is_ready():
                 _describe(entry, description)
                 yield entry
                 return
-        with locking(entry, exclusive=True) as is_held:
+        with try_lock(entry, exclusive=True) as is_held:
             if is_held:
                 _describe(entry, description)
-                settle(entry)
+                publish_entry(entry)
                 if not is_ready():
                     if entry.exists() and not renew:
                         log.progress.note(f"{entry} is damaged or incomplete; making it again")
@@ -78,31 +78,31 @@ def cached(
 
 
 @contextmanager
-def claimed(kind: str, description: str) -> Iterator[Path]:
-    """Yield a new, locked folder. One that outlasts its lock is known to be left over."""
+def claim_entry(kind: str, description: str) -> Iterator[Path]:
+    """Yield a new, locked directory. One that outlasts its lock is known to be left over."""
     while True:
-        folder = cache_folder() / kind / os.urandom(8).hex()
-        with locking(folder, exclusive=True) as is_held:
+        directory = cache_directory() / kind / os.urandom(8).hex()
+        with try_lock(directory, exclusive=True) as is_held:
             if is_held:
                 try:
-                    _describe(folder, description)
-                    folder.mkdir()
-                    yield folder
+                    _describe(directory, description)
+                    directory.mkdir()
+                    yield directory
                 finally:
-                    if not folder.exists():
-                        lock_file(folder).unlink(missing_ok=True)
+                    if not directory.exists():
+                        lock_file(directory).unlink(missing_ok=True)
                 return
 
 
 @contextmanager
-def scratch_folder(kind: str, description: str) -> Iterator[Path]:
+def scratch_directory(kind: str, description: str) -> Iterator[Path]:
     """In the cache, since /tmp on a cluster's nodes is often too small."""
-    with claimed(kind, description) as folder:
+    with claim_entry(kind, description) as directory:
         try:
-            with naming_a_full_disk(folder.parent):
-                yield folder
+            with detect_full_disk(directory.parent):
+                yield directory
         finally:
-            remove_tree(folder)
+            remove_tree(directory)
 
 
 def _describe(entry: Path, description: str) -> None:
@@ -115,17 +115,17 @@ def _fill(entry: Path, make: Callable[[Path], None]) -> None:
     """An earlier entry stays until its replacement is whole."""
     partial = _beside(entry, _PARTIAL)
     try:
-        with naming_a_full_disk(entry.parent):
+        with detect_full_disk(entry.parent):
             partial.mkdir()
             make(partial)
         with suppress(FileNotFoundError):
             entry.rename(_beside(entry, _REPLACED))
         partial.rename(entry)
     finally:
-        settle(entry)
+        publish_entry(entry)
 
 
-def settle(entry: Path) -> None:
+def publish_entry(entry: Path) -> None:
     """Under the exclusive lock: finish a replacement that was cut off, and clear what it left."""
     partial, replaced = _beside(entry, _PARTIAL), _beside(entry, _REPLACED)
     if os.path.lexists(replaced):
@@ -150,7 +150,7 @@ def is_kept(entry: Path) -> bool:
     return entry.is_dir() or _beside(entry, _REPLACED).is_dir()
 
 
-def scraps_of(entry: Path) -> list[Path]:
+def leftovers_of(entry: Path) -> list[Path]:
     return [scrap for end in UNFINISHED if (scrap := _beside(entry, end)).is_dir()]
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from auditor.build.cache import cached
+from auditor.build.cache import cache_entry
 from auditor.build.engines.base import Container, Image
 from auditor.build.log import BuildLog
 from auditor.build.steps import BUILD_DIR, KERNEL_LAUNCHER, Command
@@ -73,7 +73,7 @@ def ccache_for(
         if "/" not in compiler:
             (work / _LINKS / compiler).symlink_to(_PROGRAM)
     key, told = value_digest(image.identity), f"objects compiled in {toolchain.name}"
-    with cached("ccache", key, lambda _: None, log, description=told) as store:
+    with cache_entry("ccache", key, lambda _: None, log, description=told) as store:
         trim(store, MAX_STORE_BYTES)
         yield Ccache(store, image, work, renew)
 

@@ -29,7 +29,7 @@ _VARIABLE = re.compile(rb"\b(?:with|enable)_\w+")
 
 
 @dataclass
-class Configuring:
+class ConfigureRunner:
     work: Path
     unknown_options: list[str] = field(default_factory=list)
     _seen: set[Path] = field(default_factory=set)
@@ -47,9 +47,9 @@ class Configuring:
         self._seen = ran
         return record
 
-    def copy_logs(self, folder: Path) -> None:
+    def copy_logs(self, directory: Path) -> None:
         for path in self.work.rglob("config.log"):
-            copy = folder / path.relative_to(self.work)
+            copy = directory / path.relative_to(self.work)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, copy)
 

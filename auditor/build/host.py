@@ -19,21 +19,21 @@ _ID_FILES = [Path("/etc/subuid"), Path("/etc/subgid")]
 _IDS_FOR_A_USER = 65536
 
 
-class Obstacle(BuildError):
+class HostError(BuildError):
     def __init__(self, reason: str, mend: str | None = None) -> None:
         super().__init__(f"{reason.rstrip('.')}. Run: {mend}" if mend else reason)
         self.reason = reason
         self.mend = mend
 
 
-def installing(*debian_packages: str) -> str:
+def install_command(*debian_packages: str) -> str:
     manager = next(filter(shutil.which, _INSTALLERS), "apt-get")
     renamed = {} if manager == "apt-get" else _OUTSIDE_DEBIAN
     names = " ".join(renamed.get(name, name) for name in debian_packages)
     return f"sudo {manager} {_INSTALLERS[manager]} {names}"
 
 
-def allowing_user_namespaces() -> str | None:
+def user_namespace_fix() -> str | None:
     """The command that lifts a ban, if this kernel has one."""
     for name, forbids, allows in _SWITCHES:
         setting = Path("/proc/sys", *name.split("."))
@@ -54,14 +54,14 @@ def check_subordinate_ids() -> None:
     if os.geteuid() == 0:
         return
     if not shutil.which("newuidmap"):
-        raise Obstacle("newuidmap is not installed", installing("uidmap"))
+        raise HostError("newuidmap is not installed", install_command("uidmap"))
     user = user_name()
     tables = [_ranges(path) for path in _ID_FILES]
     if all({user, str(os.geteuid())} & table.keys() for table in tables):
         return
     first = max([100_000, *(end for table in tables for end in table.values())])
     ids = f"{first}-{first + _IDS_FOR_A_USER - 1}"
-    raise Obstacle(
+    raise HostError(
         f"{user} has no range of ids in /etc/subuid and /etc/subgid",
         f"sudo usermod --add-subuids {ids} --add-subgids {ids} {user}",
     )

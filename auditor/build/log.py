@@ -9,9 +9,9 @@ from typing import Self
 
 from auditor.build import process
 from auditor.build.diagnosis import Diagnosis, cause_of, explain_os_error
-from auditor.core.credentials import without_values
+from auditor.core.credentials import mask_values
 from auditor.core.errors import BuildError, EngineError, TransientCause
-from auditor.core.files import writing_to
+from auditor.core.files import name_failed_writes
 from auditor.core.model.provenance import StepRecord
 from auditor.core.units import format_duration
 
@@ -129,18 +129,18 @@ class BuildLog:
 
         def start(on_line: process.OnLine) -> int:
             def on_raw_line(line: str) -> None:
-                on_line(without_values(line, credentials))
+                on_line(mask_values(line, credentials))
 
             return process.run(argv, on_raw_line, self.deadline, env)
 
-        self.run(without_values(" ".join(map(str, argv)), credentials), start)
+        self.run(mask_values(" ".join(map(str, argv)), credentials), start)
 
     def check_deadline(self) -> None:
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise self._timed_out()
 
     def _write(self, line: str) -> None:
-        with writing_to(self._path):
+        with name_failed_writes(self._path):
             self._stream.write(f"{line}\n")
 
     def _timed_out(self) -> PhaseError:

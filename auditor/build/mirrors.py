@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from auditor.core.credentials import MASK, credentials_in, masked
+from auditor.core.credentials import MASK, credentials_in, mask_credentials
 from auditor.core.errors import UsageError
 from auditor.spec.toolchain import Bootstrap
 
@@ -53,9 +53,9 @@ class Mirrors:
 
     def is_private(self, bootstrap: Bootstrap) -> bool:
         """Whether its apt sources hold a credential, which an image would keep."""
-        return any(masked(line) != line for line in self.apt_sources(bootstrap))
+        return any(mask_credentials(line) != line for line in self.apt_sources(bootstrap))
 
-    def fit_to_save(self) -> "Mirrors":
+    def without_credentials(self) -> "Mirrors":
         """Without those whose URL may hold a token."""
         debian = {suite: url for suite, url in self.debian.items() if not credentials_in(url)}
         return Mirrors(debian, self.sources if self.sources == self.sources_shown else None)
@@ -72,14 +72,14 @@ def mirrors_in_environment() -> Mirrors | None:
 
 
 def source_paths(file_name: str, sha256: str) -> list[str]:
-    """In a mirror laid out as a plain folder, as Spack's mirrors are, or as our own cache is."""
+    """In a mirror laid out as a plain directory, as Spack's mirrors are, or as our own cache is."""
     suffix = "".join(re.findall(r"\.tar\.\w+$|\.t\wz$", file_name))
     by_spack = f"_source-cache/archive/{sha256[:2]}/{sha256}{suffix}"
     return [file_name, by_spack, f"{sha256}/archive"]
 
 
 def read_mirrors(debian: Iterable[str], sources: str | None) -> Mirrors:
-    """`debian` holds `URL` and `SUITE=URL`. A folder may take the place of any URL."""
+    """`debian` holds `URL` and `SUITE=URL`. A directory may take the place of any URL."""
     urls = {}
     for text in debian:
         suite, place = _SUITE_AND_URL.findall(text.strip())[0]
@@ -93,11 +93,11 @@ def read_mirrors(debian: Iterable[str], sources: str | None) -> Mirrors:
 
 def _url(place: str, role: str) -> str:
     if "://" not in place:
-        if not place or not (folder := Path(os.path.expanduser(place))).is_dir():
+        if not place or not (directory := Path(os.path.expanduser(place))).is_dir():
             # It may be a URL that lacks its scheme.
-            shown = masked(f"http://{place}").removeprefix("http://")
-            raise UsageError(f"{role} {shown!r} is neither a URL nor a folder")
-        return folder.resolve().as_uri()
+            shown = mask_credentials(f"http://{place}").removeprefix("http://")
+            raise UsageError(f"{role} {shown!r} is neither a URL nor a directory")
+        return directory.resolve().as_uri()
     if "@" in urlsplit(place.replace("[", "").replace("]", "")).netloc:
         raise UsageError(f"{role} has a login in its URL, which logs and images would give away")
     if not _URL.fullmatch(place):

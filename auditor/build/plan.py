@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from auditor.build.engines.base import Engine, Image
-from auditor.build.host import Obstacle
+from auditor.build.host import HostError
 from auditor.build.recipes.mpich import Recipe, recipe_for
-from auditor.build.sources import Input, patches, source_trees
+from auditor.build.sources import SourceInput, patches, source_trees
 from auditor.build.steps import BUILD_DIR
 from auditor.core.errors import UsageError
 from auditor.core.files import value_digest
@@ -24,8 +24,8 @@ _OUTSIDE_QUOTES = re.compile(r"""[;&|<>'"]""")
 class Plan:
     variant: Variant
     toolchain: Toolchain
-    trees: list[Input]
-    patches: list[Input]
+    trees: list[SourceInput]
+    patches: list[SourceInput]
     recipe: Recipe
 
     @property
@@ -78,7 +78,7 @@ def _comment(text: str) -> str:
 def _how_made(engine: Engine, toolchain: Toolchain) -> str:
     try:
         return engine.describe(toolchain)
-    except Obstacle as obstacle:
+    except HostError as obstacle:
         return _comment(f"{engine.name} cannot run this toolchain: {obstacle}")
 
 

@@ -68,7 +68,7 @@ def run(
     return status if status >= 0 else 128 - status
 
 
-def ask(argv: Sequence[str | Path]) -> tuple[int, str]:
+def capture_output(argv: Sequence[str | Path]) -> tuple[int, str]:
     """The status of a command that should be quick, and its output as one line."""
     lines: list[str] = []
     try:
@@ -78,9 +78,9 @@ def ask(argv: Sequence[str | Path]) -> tuple[int, str]:
     return status, " ".join(" ".join(lines).split())
 
 
-def untar(archive: Path, folder: Path) -> list[str | Path]:
-    """tar would take a backslash in the folder's name for an escape."""
-    return ["tar", "--no-unquote", "-xf", archive, "-C", folder, "--no-same-owner"]
+def untar(archive: Path, directory: Path) -> list[str | Path]:
+    """tar would take a backslash in the directory's name for an escape."""
+    return ["tar", "--no-unquote", "-xf", archive, "-C", directory, "--no-same-owner"]
 
 
 def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
@@ -113,7 +113,7 @@ def _wait(process: subprocess.Popen[bytes], deadline: float | None) -> int:
 
 @contextmanager
 def _guarded(group: int, output: int, patience: float) -> Iterator[None]:
-    """An orphan would go on writing into the folder that the next run fills."""
+    """An orphan would go on writing into the directory that the next run fills."""
     with subprocess.Popen(
         ["/bin/sh", "-c", _STOP_ORPHANS, str(group), str(patience)],
         stdin=subprocess.PIPE,

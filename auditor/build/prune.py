@@ -11,20 +11,27 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel
 
-from auditor.build.cache import UNFINISHED, cache_folder, discard, is_kept, scraps_of, settle
-from auditor.build.engines.docker.labels import Belongings
+from auditor.build.cache import (
+    UNFINISHED,
+    cache_directory,
+    discard,
+    is_kept,
+    leftovers_of,
+    publish_entry,
+)
+from auditor.build.engines.docker.labels import DaemonResources
 from auditor.core.errors import EngineError, UsageError
-from auditor.core.locks import lock_file, locking
+from auditor.core.locks import lock_file, try_lock
 
-Kind = Literal["toolchains", "sources", "builds", "ccache", "forecasts", "containers"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
-_SCRATCH: tuple[Kind, ...] = ("forecasts", "containers")
+CacheKind = Literal["toolchains", "sources", "builds", "ccache", "forecasts", "containers"]
+KINDS: tuple[CacheKind, ...] = get_args(CacheKind)
+_SCRATCH: tuple[CacheKind, ...] = ("forecasts", "containers")
 _KEY = re.compile(r"[0-9a-f]{64}|([\w.+:=~-]+-)?[0-9a-f]{16}")
 _BLOCK = 512
 
 
-class Entry(BaseModel):
-    kind: Kind
+class CacheEntry(BaseModel):
+    kind: CacheKind
     key: str
     description: str
     bytes: int
@@ -34,16 +41,16 @@ class Entry(BaseModel):
 
     @property
     def path(self) -> Path:
-        return cache_folder() / self.kind / self.key
+        return cache_directory() / self.kind / self.key
 
 
-def entries() -> list[Entry]:
+def cache_entries() -> list[CacheEntry]:
     """The most recently used of each kind first."""
     found = [entry for kind in KINDS for key in _keys(kind) for entry in _read(kind, key)]
     return sorted(found, key=lambda entry: (KINDS.index(entry.kind), -entry.last_used.timestamp()))
 
 
-def named(everything: list[Entry], names: Collection[str]) -> list[Entry]:
+def select_entries(everything: list[CacheEntry], names: Collection[str]) -> list[CacheEntry]:
     """A name is a kind, or the start of one key."""
     wanted = set()
     for name in names:
@@ -60,13 +67,13 @@ def named(everything: list[Entry], names: Collection[str]) -> list[Entry]:
     return [entry for entry in everything if entry.key in wanted]
 
 
-def to_prune(
-    among: list[Entry], *, everything: bool, idle_seconds: float | None, max_bytes: int | None
-) -> list[Entry]:
+def entries_to_prune(
+    among: list[CacheEntry], *, everything: bool, idle_seconds: float | None, max_bytes: int | None
+) -> list[CacheEntry]:
     """What is left over, what has been idle, and the least recently used until the rest fits."""
     now = datetime.now(UTC)
 
-    def is_due(entry: Entry) -> bool:
+    def is_due(entry: CacheEntry) -> bool:
         is_idle = (
             idle_seconds is not None and (now - entry.last_used).total_seconds() >= idle_seconds
         )
@@ -83,20 +90,20 @@ def to_prune(
     return sorted(chosen, key=lambda entry: entry.kind != "containers")
 
 
-def remove(entry: Entry, *, force: bool = False) -> bool:
+def remove_entry(entry: CacheEntry, *, force: bool = False) -> bool:
     """False if a run holds it. Unless forced, raise EngineError if a daemon keeps its part."""
     path = entry.path
-    with locking(path, exclusive=True) as is_free:
+    with try_lock(path, exclusive=True) as is_free:
         if not is_free:
             return False
-        scraps = scraps_of(path)
+        scraps = leftovers_of(path)
         # What was left of a replacement goes without the whole entry beside it.
         stays = entry.state == "left over" and entry.kind not in _SCRATCH and is_kept(path)
-        for belongings in _belongings(*scraps, *([] if stays else [path])):
+        for resources in _belongings(*scraps, *([] if stays else [path])):
             from auditor.build.engines.docker.session import remove_resources
 
             try:
-                remove_resources(belongings, spare_toolchain=stays)
+                remove_resources(resources, spare_toolchain=stays)
             except EngineError:
                 if not force:
                     raise
@@ -107,41 +114,41 @@ def remove(entry: Entry, *, force: bool = False) -> bool:
 def sweep() -> None:
     """Free the room that killed builds and forecasts took. What is in a daemon is its engine's."""
     for kind in ("builds", *_SCRATCH):
-        for path in (cache_folder() / kind / key for key in _keys(kind)):
-            if kind in _SCRATCH or scraps_of(path):
+        for path in (cache_directory() / kind / key for key in _keys(kind)):
+            if kind in _SCRATCH or leftovers_of(path):
                 # It may be another user's.
-                with suppress(OSError), locking(path, exclusive=True) as is_free:
+                with suppress(OSError), try_lock(path, exclusive=True) as is_free:
                     if is_free and not _belongings(path):
                         _clear(path, stays=kind not in _SCRATCH and is_kept(path))
 
 
-def _belongings(*folders: Path) -> list[Belongings]:
-    return list(filter(None, map(Belongings.noted_in, folders)))
+def _belongings(*directories: Path) -> list[DaemonResources]:
+    return list(filter(None, map(DaemonResources.noted_in, directories)))
 
 
 def _clear(entry: Path, *, stays: bool) -> None:
-    settle(entry)
+    publish_entry(entry)
     if not stays:
         if entry.is_dir():
             discard(entry)
         lock_file(entry).unlink()
 
 
-def _keys(kind: Kind) -> set[str]:
-    """MPIAUDIT_CACHE may hold folders that are not ours, and those have no lock file."""
-    parent = cache_folder() / kind
-    folders = (path for path in parent.glob("*/") if path.is_dir() and not path.is_symlink())
+def _keys(kind: CacheKind) -> set[str]:
+    """MPIAUDIT_CACHE may hold directories that are not ours, and those have no lock file."""
+    parent = cache_directory() / kind
+    directories = (path for path in parent.glob("*/") if path.is_dir() and not path.is_symlink())
     return {
         name
-        for name in (path.stem if path.suffix in UNFINISHED else path.name for path in folders)
+        for name in (path.stem if path.suffix in UNFINISHED else path.name for path in directories)
         if _KEY.fullmatch(name) and lock_file(parent / name).is_file()
     }
 
 
-def _read(kind: Kind, key: str) -> Iterator[Entry]:
+def _read(kind: CacheKind, key: str) -> Iterator[CacheEntry]:
     """The entry, and apart from it what a killed run left of its replacement."""
-    path = cache_folder() / kind / key
-    lock, scraps = lock_file(path), scraps_of(path)
+    path = cache_directory() / kind / key
+    lock, scraps = lock_file(path), leftovers_of(path)
     # A run may remove it meanwhile.
     with suppress(FileNotFoundError, StopIteration):
         dated = next(each for each in (lock, path, *scraps) if each.exists())
@@ -149,9 +156,11 @@ def _read(kind: Kind, key: str) -> Iterator[Entry]:
         description, is_free = "", True
         if dated == lock:
             description = lock.read_text(encoding="utf-8", errors="replace")
-            with locking(path, exclusive=True) as is_free:
+            with try_lock(path, exclusive=True) as is_free:
                 pass
-        entry = partial(Entry, kind=kind, key=key, description=description, last_used=last_used)
+        entry = partial(
+            CacheEntry, kind=kind, key=key, description=description, last_used=last_used
+        )
         size, scrap_size = _size(path), sum(_file_sizes(*scraps))
         if not is_free or kind in _SCRATCH:
             yield entry(bytes=size + scrap_size, state="left over" if is_free else "in use")
@@ -163,14 +172,14 @@ def _read(kind: Kind, key: str) -> Iterator[Entry]:
 
 
 def _size(entry: Path) -> int:
-    in_daemon = Belongings.noted_in(entry)
+    in_daemon = DaemonResources.noted_in(entry)
     return in_daemon.bytes if in_daemon else sum(_file_sizes(entry))
 
 
-def _file_sizes(*folders: Path) -> Iterator[int]:
+def _file_sizes(*directories: Path) -> Iterator[int]:
     counted = set()
-    for folder in folders:
-        for parent, _, names in os.walk(folder):
+    for directory in directories:
+        for parent, _, names in os.walk(directory):
             for name in names:
                 with suppress(FileNotFoundError):
                     status = os.lstat(f"{parent}/{name}")

@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 
 from auditor.build import process
-from auditor.build.cache import cache_folder, cached
-from auditor.build.download import Access, download
+from auditor.build.cache import cache_directory, cache_entry
+from auditor.build.download import UrlCredentials, download
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.mirrors import NO_MIRRORS, Mirrors
 from auditor.core.credentials import variable_prefix
@@ -18,7 +18,7 @@ from auditor.core.errors import UsageError
 from auditor.core.files import file_digest, remove_tree, tree_digest
 from auditor.core.model.provenance import SourceRecord
 from auditor.core.resources import DEFAULT_OUT
-from auditor.spec.catalogue import Entry, catalogue
+from auditor.spec.catalogue import SourcePin, catalogue
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Source, Variant
 
@@ -27,10 +27,10 @@ _PACKAGE_VERSION = re.compile(rb"^PACKAGE_VERSION='(\d[^']*)'$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Input:
+class SourceInput:
     name: str
     version: str | None
-    location: Path | Entry
+    location: Path | SourcePin
     credentials: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     """Those that the variant gave in the URL, by variable."""
 
@@ -48,7 +48,7 @@ class Input:
         return self.current_sha256()
 
     def current_sha256(self) -> str:
-        if isinstance(self.location, Entry):
+        if isinstance(self.location, SourcePin):
             return self.location.sha256
         if self.location.is_dir():
             return tree_digest(self.location, _NOT_SOURCE)
@@ -60,41 +60,43 @@ class Input:
         return SourceRecord(name=name, origin=self.origin, sha256=self.sha256)
 
 
-def source_trees(variant: Variant, toolchain: Toolchain) -> list[Input]:
+def source_trees(variant: Variant, toolchain: Toolchain) -> list[SourceInput]:
     trees = [_tree("mpich", variant.mpich.version, variant.mpich.source)]
     if ucx_provider(variant, toolchain) == "source":
         trees.append(_tree("ucx", variant.ucx.version, variant.ucx.source))
     return trees
 
 
-def patches(variant: Variant) -> list[Input]:
+def patches(variant: Variant) -> list[SourceInput]:
     numbered = enumerate(variant.mpich.patches, 1)
-    return [Input(f"patch {number}", None, Path(patch)) for number, patch in numbered]
+    return [SourceInput(f"patch {number}", None, Path(patch)) for number, patch in numbered]
 
 
-def _tree(project: str, version: str | None, source: Source | None) -> Input:
+def _tree(project: str, version: str | None, source: Source | None) -> SourceInput:
     if source is None:
-        return Input(project, version, catalogue(project)[str(version)])
+        return SourceInput(project, version, catalogue(project)[str(version)])
     if source.path:
-        return Input(project, version, Path(source.path))
-    entry = Entry(url=source.url, sha256=str(source.sha256))
-    return Input(project, version, entry, source.credentials)
+        return SourceInput(project, version, Path(source.path))
+    entry = SourcePin(url=source.url, sha256=str(source.sha256))
+    return SourceInput(project, version, entry, source.credentials)
 
 
-def check_outside_sources(trees: list[Input], out: Path) -> None:
-    """A source folder is hashed and copied whole, so results must not pile up in it."""
+def check_outside_sources(trees: list[SourceInput], out: Path) -> None:
+    """A source directory is hashed and copied whole, so results must not pile up in it."""
     for source in (tree.location.resolve() for tree in trees if isinstance(tree.location, Path)):
-        for folder in (out.resolve(), cache_folder().resolve()):
-            below_source = folder.parts[len(source.parts) :]
-            if folder.is_relative_to(source) and DEFAULT_OUT.name not in below_source:
-                raise UsageError(f"{folder} lies inside the source {source}; choose another place")
+        for directory in (out.resolve(), cache_directory().resolve()):
+            below_source = directory.parts[len(source.parts) :]
+            if directory.is_relative_to(source) and DEFAULT_OUT.name not in below_source:
+                raise UsageError(
+                    f"{directory} lies inside the source {source}; choose another place"
+                )
 
 
-def unpack(tree: Input, target: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS) -> None:
+def unpack(tree: SourceInput, target: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS) -> None:
     """File times are kept, or make would try to rerun autotools."""
     location = tree.location
-    if isinstance(location, Entry):
-        with downloaded(tree, location, log, mirrors) as archive:
+    if isinstance(location, SourcePin):
+        with cached_download(tree, location, log, mirrors) as archive:
             _extract(archive, target, log)
     elif location.is_dir():
         shutil.copytree(
@@ -106,17 +108,23 @@ def unpack(tree: Input, target: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRO
 
 
 @contextmanager
-def downloaded(tree: Input, entry: Entry, log: BuildLog, mirrors: Mirrors) -> Iterator[Path]:
-    def fetch(folder: Path) -> None:
-        access = Access(variable_prefix(tree.name), tree.credentials)
-        download(entry, tree.origin, folder / "archive", log, mirrors, access)
+def cached_download(
+    tree: SourceInput, entry: SourcePin, log: BuildLog, mirrors: Mirrors
+) -> Iterator[Path]:
+    def fetch(directory: Path) -> None:
+        access = UrlCredentials(variable_prefix(tree.name), tree.credentials)
+        download(entry, tree.origin, directory / "archive", log, mirrors, access)
 
-    def is_whole(folder: Path) -> bool:
-        return (folder / "archive").is_file() and file_digest(folder / "archive") == entry.sha256
+    def is_whole(directory: Path) -> bool:
+        return (directory / "archive").is_file() and file_digest(
+            directory / "archive"
+        ) == entry.sha256
 
     told = tree.record.name
-    with cached("sources", entry.sha256, fetch, log, description=told, is_valid=is_whole) as folder:
-        yield folder / "archive"
+    with cache_entry(
+        "sources", entry.sha256, fetch, log, description=told, is_valid=is_whole
+    ) as directory:
+        yield directory / "archive"
 
 
 def _extract(archive: Path, target: Path, log: BuildLog) -> None:
@@ -129,13 +137,13 @@ def _extract(archive: Path, target: Path, log: BuildLog) -> None:
     remove_tree(scratch)
 
 
-def _check_is_release(tree: Input, folder: Path, log: BuildLog) -> None:
+def _check_is_release(tree: SourceInput, directory: Path, log: BuildLog) -> None:
     """The recipe's flags depend on the version, so a source must be what it is said to be."""
-    configure = folder / "configure"
+    configure = directory / "configure"
     if not configure.is_file():
         advice = "Use a release tarball, or run ./autogen.sh in the checkout first."
         raise PhaseError(log.phase, f"{tree.origin} has no configure script. {advice}")
-    if (folder / "config.status").exists():
+    if (directory / "config.status").exists():
         advice = "Its old objects would be installed; run `make distclean` in it."
         raise PhaseError(log.phase, f"{tree.origin} has been configured before. {advice}")
     stated = _PACKAGE_VERSION.search(configure.read_bytes())

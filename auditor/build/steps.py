@@ -18,12 +18,12 @@ HOSTS = "127.0.0.1 localhost\n"
 @dataclass(frozen=True)
 class Command:
     argv: tuple[str, ...]
-    folder: str = "/"
+    directory: str = "/"
     env: Mapping[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.env.items()]
-        return " ".join(["cd", shlex.quote(self.folder), "&&", *settings, shlex.join(self.argv)])
+        return " ".join(["cd", shlex.quote(self.directory), "&&", *settings, shlex.join(self.argv)])
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a build and a forecast both do in their work folder."""
+"""What a build and a forecast both do in their work directory."""
 
 import shutil
 from dataclasses import replace

@@ -5,13 +5,13 @@ import typer
 
 from auditor.cli.option_groups import CiReports, with_option_groups
 from auditor.cli.options import (
-    Baseline,
+    BaselinePaths,
     MaxUnpacked,
     Overrides,
     SuggestFile,
     WaiverFiles,
-    asked_variant,
-    text_in,
+    optional_variant,
+    text_option,
     variant_option,
 )
 from auditor.core.paths import as_paths
@@ -32,7 +32,7 @@ def audit(
     prefix: Annotated[
         str | None,
         typer.Option(
-            parser=text_in, metavar="DIR", help="Where it will live, if the files do not tell."
+            parser=text_option, metavar="DIR", help="Where it will live, if the files do not tell."
         ),
     ] = None,
     profile: Annotated[
@@ -41,7 +41,7 @@ def audit(
     ] = None,
     build_log: Annotated[
         list[Path] | None,
-        typer.Option(metavar="PATH", help="A build log, a config.log or a folder of them."),
+        typer.Option(metavar="PATH", help="A build log, a config.log or a directory of them."),
     ] = None,
     max_unpacked: MaxUnpacked = None,
     spack_store: Annotated[
@@ -60,7 +60,7 @@ def audit(
         int | None,
         typer.Option("--jobs", "-j", min=1, help="Files read at once. [default: all cores]"),
     ] = None,
-    baseline: Baseline = None,
+    baseline: BaselinePaths = None,
     peer: Annotated[
         list[str] | None,
         typer.Option(metavar="PATH", help="An install or saved audit that runs in the same job."),
@@ -78,22 +78,22 @@ def audit(
     from auditor import api
     from auditor.cli.destinations import Baselines, check_destinations, with_saved_audits
     from auditor.cli.output import deliver
-    from auditor.pipeline.load import RunInputs, baseline_at, is_audited_run
-    from auditor.pipeline.suggest import slimmed_from_audit
-    from auditor.spec.load import checked_variant, files_of
+    from auditor.pipeline.load import RunInputs, is_audited_run, load_baseline
+    from auditor.pipeline.suggest import suggest_from_audit
+    from auditor.spec.load import validate_variant, variant_files
     from auditor.spec.variant import Variant
 
     run = RunInputs.among(as_paths(paths)) if variant is None else None
     if run and overrides and (layer := run.variant_layer):
-        asked: Variant | None = checked_variant(layer, overrides, for_build=False, is_built=True)
+        asked: Variant | None = validate_variant(layer, overrides, for_build=False, is_built=True)
     else:
-        asked = asked_variant(variant, overrides) or (run.variant if run else None)
-    files = [*files_of(variant, asked), *(build_log or []), *(waivers or [])]
+        asked = optional_variant(variant, overrides) or (run.variant if run else None)
+    files = [*variant_files(variant, asked), *(build_log or []), *(waivers or [])]
     baselines = Baselines(baseline, reports)
     runs = [path for path in as_paths(paths) if is_audited_run(path)]
     saved = with_saved_audits([*runs, *(peer or [])])
     check_destinations(reports, [*paths, *saved, *files, *baselines.inputs], suggest=suggest)
-    earlier = baseline_at(as_paths(baseline or []), max_unpacked)
+    earlier = load_baseline(as_paths(baseline or []), max_unpacked)
     result = api.audit(
         paths,
         asked,
@@ -110,5 +110,5 @@ def audit(
         jobs=jobs,
     )
     kept = {"Slimmed variant": suggest, **baselines.kept(result.verdict)}
-    suggestion = (suggest, lambda: slimmed_from_audit(result, asked))
+    suggestion = (suggest, lambda: suggest_from_audit(result, asked))
     deliver(result, baselines.reports(result.verdict), kept, suggestion)

@@ -5,15 +5,15 @@ import typer
 
 from auditor.cli.option_groups import CiReports, EngineChoice, with_option_groups
 from auditor.cli.options import (
-    Baseline,
+    BaselinePaths,
+    CcacheFlag,
     Cpus,
     FailOn,
     Jobs,
-    Measures,
+    MeasureFlag,
     Memory,
     Overrides,
     Timeout,
-    UsesCcache,
     WaiverFiles,
     variant_option,
 )
@@ -48,10 +48,10 @@ def build(
     fail_on: FailOn = "error",
     cpus: Cpus = None,
     memory: Memory = None,
-    ccache: UsesCcache = True,
-    baseline: Baseline = None,
+    ccache: CcacheFlag = True,
+    baseline: BaselinePaths = None,
     waivers: WaiverFiles = None,
-    measure: Measures = False,
+    measure: MeasureFlag = False,
     *,
     engine: EngineChoice,
     reports: CiReports,
@@ -62,14 +62,14 @@ def build(
     from auditor.build.plan import plan_for
     from auditor.build.process import usable_cores
     from auditor.cli.destinations import Baselines, check_destinations
-    from auditor.cli.output import deliver, tell
+    from auditor.cli.output import deliver, print_notes
     from auditor.cli.progress import ConsoleProgress
     from auditor.core.run_directory import REPORT
-    from auditor.pipeline.load import baseline_among, baseline_at
-    from auditor.spec.load import files_of, load_variant
+    from auditor.pipeline.load import baseline_from_runs, load_baseline
+    from auditor.spec.load import load_variant, variant_files
     from auditor.spec.spack.to_variant import from_spack
     from auditor.spec.waivers import load_waivers
-    from auditor.workflows.run import Judging, run_build
+    from auditor.workflows.run import AuditOptions, run_build
 
     if (variant is None) == (spec is None):
         raise UsageError("give either --variant NAME|FILE or --spec SPEC")
@@ -77,7 +77,7 @@ def build(
         plan = plan_for(load_variant(variant, overrides or [], for_build=True))
     else:
         (converted,) = from_spack(spec, overrides or [], for_build=True)
-        tell(converted.notes.lines)
+        print_notes(converted.notes.lines)
         plan = plan_for(converted.variant)
     settings = engine.options(cpus, memory)
     if dry_run:
@@ -89,19 +89,19 @@ def build(
         print(plan.describe(shown, jobs or settings.jobs_on(usable_cores())))
         return
     baselines = Baselines(baseline, reports)
-    reads = [spec, *files_of(variant, plan.variant), *(waivers or []), *baselines.inputs]
+    reads = [spec, *variant_files(variant, plan.variant), *(waivers or []), *baselines.inputs]
     check_destinations(reports, reads)
     named = as_paths(baseline or [])
-    earlier = baseline_among(out / plan.variant.name, named) or baseline_at(named)
+    earlier = baseline_from_runs(out / plan.variant.name, named) or load_baseline(named)
     earlier = earlier.renewed() if earlier and baselines.is_renewed else earlier
-    judging = Judging(fail_on, earlier, load_waivers(*waivers or []), measure)
+    audit_options = AuditOptions(fail_on, earlier, load_waivers(*waivers or []), measure)
     chosen = choose_engine(engine.engine, plan.toolchain, settings)
     options = BuildOptions(
         jobs or settings.jobs_on(chosen.cores()), timeout, rebuild, refresh_toolchain, ccache
     )
     with ConsoleProgress() as progress:
         progress.note(f"building {plan.variant.name} with {chosen.name}: {chosen.probe()}")
-        run = run_build(plan, chosen, options, out, progress, judging, tarball=tarball)
+        run = run_build(plan, chosen, options, out, progress, audit_options, tarball=tarball)
     verdict = run.audit.verdict
-    kept = {"Tarball": run.tarball, "Report": run.folder / REPORT, **baselines.kept(verdict)}
+    kept = {"Tarball": run.tarball, "Report": run.directory / REPORT, **baselines.kept(verdict)}
     deliver(run.audit, baselines.reports(verdict), kept)

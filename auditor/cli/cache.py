@@ -4,17 +4,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from auditor.cli.option_groups import Reports
-from auditor.cli.options import JsonFile, bytes_in, seconds_in
+from auditor.cli.options import JsonFile, duration_option, size_option
 from auditor.core.errors import BuildError, UsageError
 from auditor.core.units import format_size
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from auditor.build.prune import Entry
+    from auditor.build.prune import CacheEntry
 
 app = typer.Typer(help="List and prune toolchains, sources and builds.", rich_markup_mode=None)
-Names = Annotated[
+EntryNames = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[KIND|KEY]...", help="toolchains, sources, builds, ccache or a key's start."
@@ -30,32 +30,32 @@ def _list_by_default(context: typer.Context) -> None:
 
 
 @app.command("list")
-def list_entries(names: Names = None, json_file: JsonFile = None) -> None:
+def list_entries(names: EntryNames = None, json_file: JsonFile = None) -> None:
     """Show each entry's size and last use."""
-    from auditor.build.cache import cache_folder
-    from auditor.build.prune import entries, named
+    from auditor.build.cache import cache_directory
+    from auditor.build.prune import cache_entries, select_entries
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import show
 
     check_destinations(Reports(json_file))
-    listed = named(entries(), names) if names else entries()
-    summary = _table(listed, f"{_total(listed)} in {cache_folder()}")
+    listed = select_entries(cache_entries(), names) if names else cache_entries()
+    summary = _table(listed, f"{_total(listed)} in {cache_directory()}")
     show(summary, [(json_file, lambda: _document(entries=listed))])
 
 
 @app.command()
 def prune(
-    names: Names = None,
+    names: EntryNames = None,
     older_than: Annotated[
         float | None,
         typer.Option(
-            parser=seconds_in, metavar="TIME", help="What was not used for this long: 30d."
+            parser=duration_option, metavar="TIME", help="What was not used for this long: 30d."
         ),
     ] = None,
     max_size: Annotated[
         int | None,
         typer.Option(
-            parser=bytes_in, metavar="SIZE", help="The least recently used, until the rest fits."
+            parser=size_option, metavar="SIZE", help="The least recently used, until the rest fits."
         ),
     ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Everything.")] = False,
@@ -66,16 +66,16 @@ def prune(
     json_file: JsonFile = None,
 ) -> None:
     """Remove what is named, old or too much; by default, only what killed runs left."""
-    from auditor.build.prune import entries, named, remove, to_prune
+    from auditor.build.prune import cache_entries, entries_to_prune, remove_entry, select_entries
     from auditor.cli.destinations import check_destinations
-    from auditor.cli.output import show, tell
+    from auditor.cli.output import print_notes, show
 
     has_limit = older_than is not None or max_size is not None
     if everything and has_limit:
         raise UsageError("--all takes neither --older-than nor --max-size")
     check_destinations(Reports(json_file))
-    chosen = to_prune(
-        named(entries(), names) if names else entries(),
+    chosen = entries_to_prune(
+        select_entries(cache_entries(), names) if names else cache_entries(),
         everything=everything or bool(names and not has_limit),
         idle_seconds=older_than,
         max_bytes=max_size,
@@ -83,7 +83,7 @@ def prune(
     removed, kept, has_failed = [], [], False
     for entry in chosen:
         try:
-            is_gone = entry.state != "in use" and (dry_run or remove(entry, force=force))
+            is_gone = entry.state != "in use" and (dry_run or remove_entry(entry, force=force))
             reason = "a run is using it"
         except (BuildError, OSError) as error:
             is_gone, reason, has_failed = False, str(error), True
@@ -91,7 +91,7 @@ def prune(
             removed.append(entry)
         else:
             kept.append(entry)
-            tell([f"kept {entry.kind}/{_short(entry.key)}: {reason}"])
+            print_notes([f"kept {entry.kind}/{_short(entry.key)}: {reason}"])
     closing = f"{'Would free' if dry_run else 'Freed'} {_total(removed)}"
     if not (names or has_limit or everything):
         closing += (
@@ -101,7 +101,7 @@ def prune(
     raise typer.Exit(BuildError.exit_code if has_failed else 0)
 
 
-def _total(entries: list["Entry"]) -> str:
+def _total(entries: list["CacheEntry"]) -> str:
     return format_size(sum(entry.bytes for entry in entries))
 
 
@@ -110,13 +110,13 @@ def _short(key: str) -> str:
     return name + dash + digest[:_DIGITS_SHOWN]
 
 
-def _table(entries: list["Entry"], closing: str) -> "RenderableType":
+def _table(entries: list["CacheEntry"], closing: str) -> "RenderableType":
     from rich.console import Group
 
-    from auditor.cli.output import listing
+    from auditor.cli.output import plain_table
     from auditor.report.untrusted import printable
 
-    table = listing("Kind", "Key", "Size", "Last used", "Holds")
+    table = plain_table("Kind", "Key", "Size", "Last used", "Holds")
     table.columns[2].justify, table.columns[4].overflow = "right", "fold"
     for entry in entries:
         when = f"{entry.last_used.astimezone():%Y-%m-%d}" if entry.state == "ready" else entry.state
@@ -125,8 +125,8 @@ def _table(entries: list["Entry"], closing: str) -> "RenderableType":
     return Group(table, "", printable(closing)) if entries else printable(closing)
 
 
-def _document(**lists: list["Entry"]) -> str:
-    from auditor.build.cache import cache_folder
+def _document(**lists: list["CacheEntry"]) -> str:
+    from auditor.build.cache import cache_directory
 
     rows = {name: [entry.model_dump(mode="json") for entry in each] for name, each in lists.items()}
-    return json.dumps({"schema": 1, "folder": str(cache_folder()), **rows}, indent=2) + "\n"
+    return json.dumps({"schema": 1, "folder": str(cache_directory()), **rows}, indent=2) + "\n"

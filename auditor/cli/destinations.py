@@ -10,36 +10,36 @@ from pathlib import Path
 from auditor.cli.option_groups import Reports
 from auditor.core.errors import UsageError
 from auditor.core.model.signoff import read_record
-from auditor.core.paths import StrPath, real
+from auditor.core.paths import StrPath, real_path
 from auditor.core.run_directory import AUDIT, MEASUREMENT, is_run, is_run_file
 from auditor.report.templating import PAGE_MARK
 from auditor.workflows.matrix.history import NIGHT, NIGHTS
 
 STANDARD_OUTPUT = Path("-")
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/[^/]+)/fd/\d+")
-_MOST_LINKS, _OPENING_BYTES = 40, 4096
+_MAX_LINKS, _OPENING_BYTES = 40, 4096
 _REPORT = re.compile(
     rb'\A(\{\n "\$?schema": |## [A-Z]+: |# Suggested by mpiaudit|\Z)|<testsuites name="mpiaudit"|'
     + PAGE_MARK
 )
 
-Inputs = Iterable[StrPath | None]
+InputPaths = Iterable[StrPath | None]
 
 
-def check_destinations(reports: Reports, reads: Inputs = (), **others: Path | None) -> None:
+def check_destinations(reports: Reports, reads: InputPaths = (), **others: Path | None) -> None:
     """Before the work, which can take an hour. `reads` are the command's files and directories."""
     named = asdict(reports) | others
-    inputs = {real(Path(each)) for each in reads if each}
+    inputs = {real_path(Path(each)) for each in reads if each}
     taken: dict[Path, str] = {}
     for option, path in named.items():
         if path is None:
             continue
         if path.is_dir():
-            raise UsageError(f"{path} is a folder; name a file to write")
+            raise UsageError(f"{path} is a directory; name a file to write")
         if not (holder := next(p for p in path.absolute().parents if p.exists())).is_dir():
-            raise UsageError(f"cannot write {path}: {holder} is not a folder")
+            raise UsageError(f"cannot write {path}: {holder} is not a directory")
         # /dev/stdout and /dev/stderr may lead to one terminal, which holds both.
-        place = path if is_stream(path) else real(path)
+        place = path if is_stream(path) else real_path(path)
         if not is_stream(path) and (what := next(_protections(place, inputs), None)):
             raise UsageError(f"--{option} would replace {what} {path}; name another file")
         if (first := taken.setdefault(place, option)) != option:
@@ -74,7 +74,7 @@ def is_stream(path: Path) -> bool:
     """A rename would replace a device, a pipe or the shell's redirection, not write to it."""
     if path == STANDARD_OUTPUT or (path.exists() and not path.is_file()):
         return True
-    for _ in range(_MOST_LINKS):
+    for _ in range(_MAX_LINKS):
         if _DESCRIPTOR.fullmatch(str(path)):
             return True
         if not path.is_symlink():
@@ -93,7 +93,9 @@ class Baselines:
 
     def __init__(self, paths: Iterable[str] | None, reports: Reports) -> None:
         self._reports, given = reports, list(map(Path, paths or ()))
-        renewed = [path for path in given if reports.json and real(path) == real(reports.json)]
+        renewed = [
+            path for path in given if reports.json and real_path(path) == real_path(reports.json)
+        ]
         self.is_renewed = bool(renewed)
         self.inputs = with_saved_audits(path for path in given if path not in renewed)
 

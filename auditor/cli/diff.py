@@ -3,14 +3,9 @@ from typing import Annotated, Literal
 import typer
 
 from auditor.cli.option_groups import Reports, with_option_groups
-from auditor.cli.options import (
-    MaxUnpacked,
-    Overrides,
-    asked_variant,
-    variant_option,
-)
+from auditor.cli.options import MaxUnpacked, Overrides, optional_variant, variant_option
 
-_SIDE = "Whatever `audit` takes, a saved audit, or a run's folder."
+_SIDE = "Whatever `audit` takes, a saved audit, or a run's directory."
 
 
 @with_option_groups
@@ -37,11 +32,11 @@ def diff(
     from auditor import api
     from auditor.cli.destinations import check_destinations, with_saved_audits
     from auditor.cli.output import deliver
-    from auditor.spec.load import files_of
+    from auditor.spec.load import variant_files
 
     before, after = [old, *(more_old or [])], [new, *(more_new or [])]
-    asked = asked_variant(variant, overrides)
-    reads = [*with_saved_audits([*before, *after]), *files_of(variant, asked)]
+    asked = optional_variant(variant, overrides)
+    reads = [*with_saved_audits([*before, *after]), *variant_files(variant, asked)]
     check_destinations(reports, reads)
     result = api.diff(before, after, asked, fail_on=fail_on, max_unpacked=max_unpacked)
     deliver(result, reports)

@@ -4,12 +4,7 @@ from typing import Annotated
 import typer
 
 from auditor.cli.option_groups import EngineChoice, Reports, with_option_groups
-from auditor.cli.options import (
-    Cpus,
-    JsonFile,
-    Memory,
-    variant_option,
-)
+from auditor.cli.options import Cpus, JsonFile, Memory, variant_option
 from auditor.core import resources
 from auditor.core.errors import BuildError
 
@@ -27,23 +22,23 @@ def doctor(
     from rich.console import Group
     from rich.text import Text
 
-    from auditor.build.doctor import examine
+    from auditor.build.doctor import check_host
     from auditor.build.plan import plan_for
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import show
     from auditor.report.untrusted import printable
     from auditor.spec import shipped
-    from auditor.spec.load import files_of, load_variant
+    from auditor.spec.load import load_variant, variant_files
     from auditor.spec.toolchain import load_toolchain
 
     if variant:
         plan = plan_for(load_variant(variant, for_build=True))
-        check_destinations(Reports(json_file), files_of(variant, plan.variant))
+        check_destinations(Reports(json_file), variant_files(variant, plan.variant))
         toolchains = [plan.toolchain]
     else:
         check_destinations(Reports(json_file))
         toolchains = [load_toolchain(name) for name in shipped.names(resources.TOOLCHAINS)]
-    result = examine(engine.engine, toolchains, engine.options(cpus, memory))
+    result = check_host(engine.engine, toolchains, engine.options(cpus, memory))
 
     lines, width = [], max(len(check.name) for check in result.checks)
     for group, checks in groupby(result.checks, lambda check: check.group):

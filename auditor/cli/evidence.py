@@ -10,7 +10,7 @@ from auditor.cli.options import (
     ResultBaseline,
     Tolerance,
     WaiverFiles,
-    asked_variant,
+    optional_variant,
     variant_option,
 )
 from auditor.core.paths import as_paths
@@ -45,17 +45,17 @@ def evidence(
     """Read benchmarks, profiles and tables of memory, and judge them."""
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import deliver
-    from auditor.pipeline.evidence import gather, judge, with_waivers
-    from auditor.spec.load import files_of
+    from auditor.pipeline.evidence import check_evidence, read_evidence, waive_evidence
+    from auditor.spec.load import variant_files
     from auditor.spec.waivers import load_waivers
 
     paths, earlier = as_paths(files), as_paths(baseline or [])
-    asked = asked_variant(variant, overrides)
-    reads = [*paths, *earlier, *(binary or []), *files_of(variant, asked), *(waivers or [])]
+    asked = optional_variant(variant, overrides)
+    reads = [*paths, *earlier, *(binary or []), *variant_files(variant, asked), *(waivers or [])]
     check_destinations(reports, reads)
-    result = judge(
-        gather(paths),
-        gather(earlier),
+    result = check_evidence(
+        read_evidence(paths),
+        read_evidence(earlier),
         tolerance=tolerance,
         variant=asked,
         nodes=nodes,
@@ -63,5 +63,5 @@ def evidence(
         fail_on=fail_on,
     )
     if waivers:
-        result = with_waivers(result, load_waivers(*waivers), asked)
+        result = waive_evidence(result, load_waivers(*waivers), asked)
     deliver(result, reports)

@@ -44,17 +44,17 @@ def forecast(
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import deliver
     from auditor.cli.progress import ConsoleProgress
-    from auditor.pipeline.suggest import slimmed
-    from auditor.spec.load import files_of, load_variant
+    from auditor.pipeline.suggest import suggest_variant
+    from auditor.spec.load import load_variant, variant_files
     from auditor.workflows.forecast.predict import run_forecast
 
     plan = plan_for(load_variant(variant, overrides or [], for_build=True))
     settings = engine.options(cpus, memory)
-    check_destinations(reports, files_of(variant, plan.variant), suggest=suggest)
+    check_destinations(reports, variant_files(variant, plan.variant), suggest=suggest)
     chosen = choose_engine(engine.engine, plan.toolchain, settings)
     with ConsoleProgress() as progress:
         result = run_forecast(
             plan, chosen, out, progress, jobs=jobs, timeout=timeout, sample=sample, fail_on=fail_on
         )
-    suggestion = (suggest, lambda: slimmed(result.remedies, plan.variant, {}))
+    suggestion = (suggest, lambda: suggest_variant(result.remedies, plan.variant, {}))
     deliver(result, reports, {"Slimmed variant": suggest}, suggestion)

@@ -6,7 +6,7 @@ import typer
 from auditor.cli.option_groups import Reports, with_option_groups
 from auditor.cli.options import NightName
 from auditor.core.errors import UsageError
-from auditor.core.units import count, format_size
+from auditor.core.units import format_size, plural
 
 if TYPE_CHECKING:
     from auditor.core.model.history import NightReport
@@ -17,13 +17,15 @@ app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A matrix's folder, or its site.")]
+Directory = Annotated[
+    Path, typer.Argument(metavar="DIR", help="A matrix's directory, or its site.")
+]
 
 
 @app.command()
 @with_option_groups
 def report(
-    folder: Folder,
+    directory: Directory,
     night: NightName = None,
     *,
     reports: Reports,
@@ -33,8 +35,8 @@ def report(
     from auditor.workflows.matrix.history import History
     from auditor.workflows.matrix.site import update_site
 
-    check_destinations(reports, [folder])
-    history = History.at(folder)
+    check_destinations(reports, [directory])
+    history = History.at(directory)
     nights = update_site(history)
     if not (chosen := [each for each in nights if night in (None, each.night)]):
         raise UsageError(f"{history.site} has no night {night}")
@@ -44,8 +46,8 @@ def report(
 @app.command()
 @with_option_groups
 def merge(
-    folders: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="Sites, or folders that hold some.")
+    directories: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Sites, or directories that hold some.")
     ],
     into: Annotated[Path, typer.Option(metavar="DIR", help="The site to add them to.")],
     *,
@@ -53,18 +55,18 @@ def merge(
 ) -> None:
     """Join what several machines ran into one site, and judge it against that site's nights."""
     from auditor.cli.destinations import check_destinations
-    from auditor.cli.output import tell
+    from auditor.cli.output import print_notes
     from auditor.workflows.matrix import maintenance
 
-    check_destinations(reports, folders)
-    merged = maintenance.merge_into(folders, into)
-    tell([f"took {count(merged.results, 'result')} from {count(merged.sites, 'site')}"])
+    check_destinations(reports, directories)
+    merged = maintenance.merge_into(directories, into)
+    print_notes([f"took {plural(merged.results, 'result')} from {plural(merged.sites, 'site')}"])
     deliver_night(merged.history, merged.nights, merged.latest, reports)
 
 
 @app.command()
 def prune(
-    folder: Folder,
+    directory: Directory,
     keep: Annotated[int, typer.Option(min=1, metavar="N", help="Nights to leave whole.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
 ) -> None:
@@ -73,18 +75,18 @@ def prune(
     from auditor.workflows.matrix import maintenance
     from auditor.workflows.matrix.history import History
 
-    chosen = maintenance.prune(History.at(folder), keep, dry_run=dry_run)
-    what = f"{count(len(chosen.runs), 'run')} and {count(len(chosen.logs), 'log')}"
+    chosen = maintenance.prune(History.at(directory), keep, dry_run=dry_run)
+    what = f"{plural(len(chosen.runs), 'run')} and {plural(len(chosen.logs), 'log')}"
     what += f" ({format_size(chosen.bytes)})"
     removed, compressed = ("Would remove", "compress") if dry_run else ("Removed", "compressed")
-    print(f"{removed} {what}, and {compressed} {count(len(chosen.audits), 'audit')}.")
+    print(f"{removed} {what}, and {compressed} {plural(len(chosen.audits), 'audit')}.")
     for run, reason in chosen.spared.items():
         print(printable(f"Kept {run}, which {reason}."))
 
 
 @app.command()
 def accept(
-    folder: Folder,
+    directory: Directory,
     cells: Annotated[list[str], typer.Argument(metavar="CELL...")],
     night: NightName = None,
 ) -> None:
@@ -92,7 +94,7 @@ def accept(
     from auditor.workflows.matrix import maintenance
     from auditor.workflows.matrix.history import History
 
-    for cell, name in maintenance.accept(History.at(folder), cells, night).items():
+    for cell, name in maintenance.accept(History.at(directory), cells, night).items():
         print(f"{cell}: {name} now counts as a good night.")
 
 
@@ -103,8 +105,8 @@ def deliver_night(
     reports: Reports,
 ) -> NoReturn:
     """`night` may be a part of one of `nights`."""
-    from auditor.cli.output import hand_over
-    from auditor.report.changes import news
+    from auditor.cli.output import finish
+    from auditor.report.changes import notable_changes
     from auditor.report.night import render_terminal
     from auditor.workflows.matrix.history import INDEX
     from auditor.workflows.matrix.site import render_index
@@ -115,4 +117,4 @@ def deliver_night(
         (reports.html, lambda: render_index(until, history.site, reports.html or Path())),
     ]
     kept = {"Report": reports.html, "Site": history.site / INDEX}
-    hand_over(night.verdict, render_terminal(night, news(until)), outputs, kept)
+    finish(night.verdict, render_terminal(night, notable_changes(until)), outputs, kept)

@@ -27,7 +27,7 @@ from auditor.cli import (
     variants,
     waivers,
 )
-from auditor.core.credentials import masked
+from auditor.core.credentials import mask_credentials
 from auditor.core.errors import MpiauditError, UsageError
 from auditor.core.version import __version__
 
@@ -42,7 +42,7 @@ class _Commands(TyperGroup):
         except Exception as error:
             # typer's usage errors quote the argument, and share no public class across versions.
             if hasattr(error, "format_message") and hasattr(error, "message"):
-                error.message = masked(error.message)
+                error.message = mask_credentials(error.message)
             raise
 
 
@@ -116,7 +116,7 @@ def main() -> None:
         print("mpiaudit: interrupted", file=sys.stderr)
         sys.exit(_INTERRUPTED)
     except (MpiauditError, OSError) as error:
-        from auditor.cli.output import complain
+        from auditor.cli.output import print_error
 
-        complain(error)
+        print_error(error)
         sys.exit(getattr(error, "exit_code", UsageError.exit_code))

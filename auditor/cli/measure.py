@@ -9,7 +9,7 @@ from auditor.cli.options import (
     Overrides,
     ResultBaseline,
     Tolerance,
-    seconds_in,
+    duration_option,
     variant_option,
 )
 from auditor.core.errors import UsageError
@@ -20,7 +20,7 @@ from auditor.core.resources import DEFAULT_OUT
 @with_option_groups
 def measure(
     run: Annotated[
-        Path | None, typer.Argument(metavar="[RUN]", help="A run's folder, as NAME/latest.")
+        Path | None, typer.Argument(metavar="[RUN]", help="A run's directory, as NAME/latest.")
     ] = None,
     variant: Annotated[
         str | None,
@@ -40,7 +40,7 @@ def measure(
     ] = None,
     timeout: Annotated[
         float | None,
-        typer.Option(parser=seconds_in, metavar="TIME", help="For each job. [default: 2m]"),
+        typer.Option(parser=duration_option, metavar="TIME", help="For each job. [default: 2m]"),
     ] = None,
     baseline: ResultBaseline = None,
     tolerance: Tolerance = None,
@@ -55,41 +55,42 @@ def measure(
     from auditor.cli.output import deliver
     from auditor.cli.progress import ConsoleProgress
     from auditor.core.run_directory import MEASUREMENT_PAGE
-    from auditor.pipeline.evidence import gather
-    from auditor.spec.load import files_of, load_variant
+    from auditor.pipeline.evidence import read_evidence
+    from auditor.spec.load import load_variant, variant_files
     from auditor.workflows.measure.probe import ProbeOptions
-    from auditor.workflows.measure.run import (
-        LOG,
-        Asked,
-        measure_prefix,
-    )
+    from auditor.workflows.measure.run import LOG, MeasureOptions, measure_prefix
     from auditor.workflows.run import measure_build
 
     if [run, variant, prefix].count(None) != 2:
-        raise UsageError("give one of a run's folder, --variant NAME|FILE and --prefix DIR")
+        raise UsageError("give one of a run's directory, --variant NAME|FILE and --prefix DIR")
     if overrides and variant is None:
         raise UsageError("--set is for --variant")
     plan = None
     if variant is not None:
         plan = plan_for(load_variant(variant, overrides or [], for_build=True))
     baselines = Baselines(baseline, reports)
-    reads = [*files_of(variant, plan.variant if plan else None), run, prefix, *baselines.inputs]
+    reads = [
+        *variant_files(variant, plan.variant if plan else None),
+        run,
+        prefix,
+        *baselines.inputs,
+    ]
     check_destinations(reports, reads)
     usual = ProbeOptions()
     options = ProbeOptions(
         _counts(ranks) or usual.ranks, timeout or usual.timeout, _words(launcher)
     )
-    asked = Asked(options, gather(as_paths(baseline or [])), tolerance)
+    asked = MeasureOptions(options, read_evidence(as_paths(baseline or [])), tolerance)
     settings = engine.options()
     with ConsoleProgress() as progress:
         if prefix:
-            folder, result = measure_prefix(prefix, out, asked, progress)
+            directory, result = measure_prefix(prefix, out, asked, progress)
         else:
             earlier = as_paths(baseline or [])
-            folder, result = measure_build(
+            directory, result = measure_build(
                 plan or run or out, engine.engine, settings, out, asked, earlier, progress
             )
-    kept = {"Log": folder / LOG, "Report": folder / MEASUREMENT_PAGE}
+    kept = {"Log": directory / LOG, "Report": directory / MEASUREMENT_PAGE}
     deliver(result, baselines.reports(result.verdict), kept | baselines.kept(result.verdict))
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 import typer
 
 from auditor.core import resources
-from auditor.core.units import LEAST_MEMORY, parse_duration, parse_percent, parse_size
+from auditor.core.units import MIN_MEMORY, parse_duration, parse_percent, parse_size
 
 if TYPE_CHECKING:
     from auditor.spec.variant import Variant
@@ -15,11 +15,11 @@ Cpus = Annotated[
     float | None,
     typer.Option(min=0.01, max=1e6, metavar="N", help="The most CPUs that it may use."),
 ]
-UsesCcache = Annotated[
+CcacheFlag = Annotated[
     bool,
     typer.Option(envvar="MPIAUDIT_CCACHE", help="Keep compiled objects for the next build."),
 ]
-Baseline = Annotated[
+BaselinePaths = Annotated[
     list[str] | None,
     typer.Option(
         metavar="PATH", help="An earlier install or saved audit; repeat it for several packages."
@@ -43,7 +43,7 @@ WaiverFiles = Annotated[
 ResultBaseline = Annotated[
     list[str] | None, typer.Option(metavar="FILE", help="Earlier results to compare with.")
 ]
-Measures = Annotated[bool, typer.Option("--measure", help="Also run the probe of `measure`.")]
+MeasureFlag = Annotated[bool, typer.Option("--measure", help="Also run the probe of `measure`.")]
 SuggestFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Write the variant with every remedy made.")
 ]
@@ -64,14 +64,14 @@ def rule_ids(incomplete: str) -> list[str]:
     return [rule for rule in get_args(RuleId) if rule.startswith(incomplete)]
 
 
-def seconds_in(text: str) -> float:
+def duration_option(text: str) -> float:
     try:
         return parse_duration(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 
 
-def bytes_in(text: str) -> int:
+def size_option(text: str) -> int:
     try:
         return parse_size(text)
     except ValueError as error:
@@ -85,20 +85,20 @@ def _percent_in(text: str) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
-def asked_variant(variant: str | None, overrides: list[str] | None) -> "Variant | None":
+def optional_variant(variant: str | None, overrides: list[str] | None) -> "Variant | None":
     """For the commands in which `--set` works without `--variant`."""
     from auditor.spec.load import load_variant
 
     return load_variant(variant, overrides or []) if variant is not None or overrides else None
 
 
-def memory_in(text: str) -> int:
-    if (size := bytes_in(text)) < LEAST_MEMORY:
+def memory_option(text: str) -> int:
+    if (size := size_option(text)) < MIN_MEMORY:
         raise typer.BadParameter(f"{text!r} is too little for a container; write it like 16GB")
     return size
 
 
-def text_in(text: str) -> str:
+def text_option(text: str) -> str:
     """For what is saved as it was typed."""
     try:
         text.encode()
@@ -119,7 +119,7 @@ NightName = Annotated[
 ]
 MaxUnpacked = Annotated[
     int | None,
-    typer.Option(parser=bytes_in, metavar="SIZE", help="The most that a package may unpack to."),
+    typer.Option(parser=size_option, metavar="SIZE", help="The most that a package may unpack to."),
 ]
 
 
@@ -130,11 +130,13 @@ def variant_option(meaning: str) -> Any:
 VariantToBuild = Annotated[str, variant_option("A shipped variant or a file.")]
 Memory = Annotated[
     int | None,
-    typer.Option(parser=memory_in, metavar="SIZE", help="The most memory that it may use: 16GB."),
+    typer.Option(
+        parser=memory_option, metavar="SIZE", help="The most memory that it may use: 16GB."
+    ),
 ]
 Timeout = Annotated[
     float | None,
-    typer.Option(parser=seconds_in, metavar="TIME", help="Give up after this long: 90m, 2h."),
+    typer.Option(parser=duration_option, metavar="TIME", help="Give up after this long: 90m, 2h."),
 ]
 Tolerance = Annotated[
     float | None,

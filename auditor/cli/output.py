@@ -15,7 +15,7 @@ from rich.table import Table
 
 from auditor.cli.destinations import STANDARD_OUTPUT, is_stream
 from auditor.cli.option_groups import Reports
-from auditor.core.credentials import masked
+from auditor.core.credentials import mask_credentials
 from auditor.core.errors import UsageError
 from auditor.core.files import staged_text
 from auditor.core.model.audit import Audit
@@ -37,7 +37,7 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
-def listing(*headings: str) -> Table:
+def plain_table(*headings: str) -> Table:
     """Only the last column wraps."""
     table = Table(box=None, pad_edge=False)
     for heading in headings:
@@ -45,13 +45,13 @@ def listing(*headings: str) -> Table:
     return table
 
 
-def complain(error: Exception) -> None:
+def print_error(error: Exception) -> None:
     # A spec's problems start with file and line, as editors expect.
     lead = "" if isinstance(error, SpecError) else "mpiaudit: "
-    print(printable(masked(f"{lead}{error}")), file=sys.stderr)
+    print(printable(mask_credentials(f"{lead}{error}")), file=sys.stderr)
 
 
-def tell(lines: Iterable[str]) -> None:
+def print_notes(lines: Iterable[str]) -> None:
     for line in lines:
         print(printable(line), file=sys.stderr)
 
@@ -68,10 +68,10 @@ def deliver(
     outputs = [(path, partial(formats[name], result)) for name, path in asdict(reports).items()]
     summary, kept = SUMMARIES[type(result)](result), dict(kept or {})
     kept.setdefault("Report", reports.html)
-    hand_over(result.verdict, summary, [*outputs, *others], kept, staged)
+    finish(result.verdict, summary, [*outputs, *others], kept, staged)
 
 
-def hand_over(
+def finish(
     verdict: str,
     summary: RenderableType,
     outputs: Sequence[Output],

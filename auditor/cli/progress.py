@@ -11,11 +11,11 @@ from rich.text import Text
 from auditor.build.log import Progress
 from auditor.cli.output import console
 from auditor.core.model.history import CellResult
-from auditor.core.units import count, format_duration
+from auditor.core.units import format_duration, plural
 from auditor.report.night import WORDS
 from auditor.report.untrusted import printable
-from auditor.workflows.matrix.run import Watcher
-from auditor.workflows.matrix.spool import Status
+from auditor.workflows.matrix.run import NightProgress
+from auditor.workflows.matrix.spool import CellStatus
 
 SECONDS_BETWEEN_PLAIN_LINES = 60
 _SECONDS_BETWEEN_FRAMES = 0.25
@@ -59,7 +59,7 @@ class ConsoleProgress(Progress):
             self.note(self._status())
 
     def _status(self) -> str:
-        files = f"{count(self._files, 'file')} compiled, " if self._files else ""
+        files = f"{plural(self._files, 'file')} compiled, " if self._files else ""
         return f"{self._phase}: {files}{format_duration(time.monotonic() - self._phase_began)}"
 
     def _live_line(self) -> Text:
@@ -71,7 +71,7 @@ def stamped(message: str, began: float) -> Text:
     return Text.assemble((f"[{minutes:02}:{seconds:02}] ", "dim"), printable(message))
 
 
-class ConsoleWatcher(Watcher):
+class ConsoleNightProgress(NightProgress):
     def __init__(self, total: int, update_site: Callable[[], object]) -> None:
         super().__init__(total, update_site)
         self._console, self._done = console(stderr=True), 0
@@ -102,7 +102,7 @@ class ConsoleWatcher(Watcher):
             self._update_site()
             self._site_updated = time.monotonic()
 
-    def running(self, statuses: dict[str, Status | None], waiting: int) -> None:
+    def running(self, statuses: dict[str, CellStatus | None], waiting: int) -> None:
         now = time.monotonic()
         for cell, status in statuses.items():
             if status:
@@ -116,7 +116,7 @@ class ConsoleWatcher(Watcher):
             self._drawn = now
             self._live.update(self._table(statuses, waiting), refresh=True)
 
-    def _table(self, statuses: dict[str, Status | None], waiting: int) -> Table:
+    def _table(self, statuses: dict[str, CellStatus | None], waiting: int) -> Table:
         table = Table.grid(padding=(0, 2))
         for cell, status in statuses.items():
             seconds = time.monotonic() - self._started.get(cell, 0)
@@ -126,7 +126,7 @@ class ConsoleWatcher(Watcher):
         return table
 
 
-def _doing(status: Status | None) -> str:
+def _doing(status: CellStatus | None) -> str:
     if status is None:
         return "not begun"
-    return status.phase + (f", {count(status.files, 'file')} compiled" if status.files else "")
+    return status.phase + (f", {plural(status.files, 'file')} compiled" if status.files else "")

@@ -15,12 +15,12 @@ def rules(
     """List the rules, or explain one."""
     from rich.text import Text
 
-    from auditor.cli.output import listing, show
+    from auditor.cli.output import plain_table, show
     from auditor.rules.registry import RULES
-    from auditor.spec.problems import suggest
+    from auditor.spec.problems import did_you_mean
 
     if rule_id is None:
-        table = listing("Rule", "Severity", "Finds")
+        table = plain_table("Rule", "Severity", "Finds")
         for _, rule in sorted(RULES.items()):
             table.add_row(rule.id, rule.severity, rule.summary)
         show(table, [])
@@ -31,4 +31,6 @@ def rules(
             Text.assemble((title, "bold"), f"\n\n{rule.explanation}\n\nFix: {rule.full_remedy}"), []
         )
     else:
-        raise UsageError(f"there is no rule {rule_id!r}\n    {suggest(rule_id, sorted(RULES))}")
+        raise UsageError(
+            f"there is no rule {rule_id!r}\n    {did_you_mean(rule_id, sorted(RULES))}"
+        )

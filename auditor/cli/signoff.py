@@ -4,11 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from auditor.cli.option_groups import CiReports, Reports, with_option_groups
-from auditor.cli.options import (
-    NightName,
-    WaiverFiles,
-    text_in,
-)
+from auditor.cli.options import NightName, WaiverFiles, text_option
 from auditor.core.errors import UsageError
 from auditor.core.paths import as_paths
 
@@ -22,10 +18,12 @@ app = typer.Typer(
 )
 Runs = Annotated[
     list[str],
-    typer.Argument(metavar="RUNS...", help="The folder of a matrix or of `build`, or single runs."),
+    typer.Argument(
+        metavar="RUNS...", help="The directory of a matrix or of `build`, or single runs."
+    ),
 ]
 ChecklistFile = Annotated[str, typer.Option(metavar="FILE", help="A checklist, or `release`.")]
-Baseline = Annotated[
+BaselineRuns = Annotated[
     list[str] | None,
     typer.Option(metavar="RUNS", help="The last release's, in place of the checklist's."),
 ]
@@ -41,7 +39,7 @@ def check(
     runs: Runs,
     checklist: ChecklistFile,
     night: NightName = None,
-    baseline: Baseline = None,
+    baseline: BaselineRuns = None,
     waivers: WaiverFiles = None,
     confirmed: Confirmed = None,
     *,
@@ -50,9 +48,9 @@ def check(
     """Say whether the release meets its checklist."""
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import deliver
-    from auditor.spec.checklist import checklist_at
+    from auditor.spec.checklist import find_checklist
 
-    check_destinations(reports, [checklist_at(checklist), *(waivers or [])])
+    check_destinations(reports, [find_checklist(checklist), *(waivers or [])])
     deliver(_checked(runs, checklist, night, baseline, waivers, confirmed, reports), reports)
 
 
@@ -64,7 +62,7 @@ def approve(
     by: Annotated[
         str,
         typer.Option(
-            parser=text_in,
+            parser=text_option,
             metavar="NAME",
             help="Who approves; with --key, as allowed signers has it.",
         ),
@@ -77,10 +75,10 @@ def approve(
         typer.Option(metavar="FILE", exists=True, dir_okay=False, help="Sign with this SSH key."),
     ] = None,
     comment: Annotated[
-        str | None, typer.Option(parser=text_in, metavar="TEXT", help="For the record.")
+        str | None, typer.Option(parser=text_option, metavar="TEXT", help="For the record.")
     ] = None,
     night: NightName = None,
-    baseline: Baseline = None,
+    baseline: BaselineRuns = None,
     waivers: WaiverFiles = None,
     confirmed: Confirmed = None,
     *,
@@ -88,12 +86,12 @@ def approve(
 ) -> None:
     """Check the release and, if it passes, record who approved which bytes."""
     from auditor.cli.destinations import check_destinations
-    from auditor.cli.output import deliver, tell
-    from auditor.spec.checklist import checklist_at
+    from auditor.cli.output import deliver, print_notes
+    from auditor.spec.checklist import find_checklist
     from auditor.workflows.signoff import record as records
     from auditor.workflows.signoff.record import signature_of
 
-    reads = [checklist_at(checklist), *(waivers or []), key]
+    reads = [find_checklist(checklist), *(waivers or []), key]
     check_destinations(reports, reads)
     if not record.is_dir():
         records.check_is_free(record)
@@ -106,10 +104,10 @@ def approve(
     if result.verdict != "pass":
         pending = [f"--confirm {each.label}" for each in result.items if each.status == "pending"]
         hint = f" Once they are done, add {' '.join(pending)}." if result.verdict != "fail" else ""
-        tell([f"Nothing was approved, since not every item is met.{hint}"])
+        print_notes([f"Nothing was approved, since not every item is met.{hint}"])
         deliver(result, reports)
-    result = records.approved(result, record, by.strip(), comment, is_signed=key is not None)
-    deliver(result, reports, {"Record": record}, staged=records.publishing(result, record, key))
+    result = records.with_approval(result, record, by.strip(), comment, is_signed=key is not None)
+    deliver(result, reports, {"Record": record}, staged=records.publish_record(result, record, key))
 
 
 @app.command()
@@ -142,9 +140,9 @@ def verify(
         reports, [record, signature_of(record) if record.name else None, allowed_signers]
     )
     copies = [text.partition("=") for text in install or []]
-    if not all(name and folder for name, _, folder in copies):
+    if not all(name and directory for name, _, directory in copies):
         raise UsageError("--install takes VARIANT=DIR, as cpu-ucx=/opt/mpich")
-    installs = {name: Path(folder) for name, _, folder in copies}
+    installs = {name: Path(directory) for name, _, directory in copies}
     if len(installs) < len(copies):
         raise UsageError("--install names a variant twice; verify one copy of it at a time")
     result = records.verify(record, allowed_signers, installs, artifacts_only=artifacts_only)
@@ -165,14 +163,16 @@ def _checked(
     **others: Path,
 ) -> "Signoff":
     from auditor.cli.destinations import check_destinations
-    from auditor.spec.checklist import checklist_at
+    from auditor.spec.checklist import find_checklist
     from auditor.spec.fields import split_names
-    from auditor.workflows.signoff.check import Question
-    from auditor.workflows.signoff.check import check as judge
+    from auditor.workflows.signoff.check import SignoffRequest
+    from auditor.workflows.signoff.check import check_release as judge
 
     names, earlier = split_names(" ".join(confirmed or [])), as_paths(baseline or [])
     result = judge(
-        Question(as_paths(runs), checklist_at(checklist), night, earlier, waivers or [], names)
+        SignoffRequest(
+            as_paths(runs), find_checklist(checklist), night, earlier, waivers or [], names
+        )
     )
     # Only now is it known what the checklist names.
     check_destinations(

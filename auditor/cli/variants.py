@@ -19,7 +19,7 @@ def list_variants() -> None:
     from auditor.spec import shipped
     from auditor.spec.load import load_variant
 
-    table = output.listing("Variant", "Toolchain", "MPICH", "For")
+    table = output.plain_table("Variant", "Toolchain", "MPICH", "For")
     for variant in map(load_variant, shipped.names(resources.VARIANTS)):
         table.add_row(variant.name, variant.toolchain, variant.mpich.version, variant.description)
     output.show(table, [])
@@ -80,15 +80,15 @@ def from_spack(
     ] = None,
 ) -> None:
     """Print each MPICH of a Spack spec as a variant, and name what cannot be carried over."""
-    from auditor.cli.output import tell
+    from auditor.cli.output import print_notes
     from auditor.core.files import write_text
     from auditor.spec.spack import syntax, to_variant
 
-    converted = to_variant.from_spack(syntax.joined(source), overrides or [])
+    converted = to_variant.from_spack(syntax.join_specs(source), overrides or [])
     if out is None:
         print("---\n".join(each.as_yaml() for each in converted), end="")
         if not sys.stdout.isatty():
-            tell(dict.fromkeys(line for each in converted for line in each.notes.lines))
+            print_notes(dict.fromkeys(line for each in converted for line in each.notes.lines))
         return
     files = {out / f"{each.variant.name}.yaml": each for each in converted}
     if len(files) < len(converted):
@@ -99,7 +99,7 @@ def from_spack(
     for path, each in files.items():
         write_text(path, each.as_yaml())
         print(path, flush=True)
-        tell(f"    {line}" for line in each.notes.lines)
+        print_notes(f"    {line}" for line in each.notes.lines)
 
 
 @app.command("to-spack")
@@ -110,11 +110,11 @@ def to_spack(
     overrides: Overrides = None,
 ) -> None:
     """Print a spack.yaml for these variants, and name what cannot be carried over."""
-    from auditor.cli.output import tell
+    from auditor.cli.output import print_notes
     from auditor.spec.load import load_variant
     from auditor.spec.spack import from_variant
 
     text, notes = from_variant.to_spack([load_variant(each, overrides or []) for each in variants])
     print(text, end="")
     if not sys.stdout.isatty():
-        tell(notes.lines)
+        print_notes(notes.lines)

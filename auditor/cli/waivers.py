@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from auditor.cli.options import Overrides, asked_variant, text_in, variant_option
+from auditor.cli.options import Overrides, optional_variant, text_option, variant_option
 from auditor.core.errors import UsageError
 from auditor.core.paths import as_paths
-from auditor.core.units import count, parse_duration
+from auditor.core.units import parse_duration, plural
 
 app = typer.Typer(help="Accept findings for a time.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -19,10 +19,10 @@ def write(
         typer.Argument(metavar="PATH...", help="A saved audit, a run, or whatever `audit` takes."),
     ],
     owner: Annotated[
-        str, typer.Option(parser=text_in, metavar="NAME", help="Who answers for them.")
+        str, typer.Option(parser=text_option, metavar="NAME", help="Who answers for them.")
     ],
     reason: Annotated[
-        str, typer.Option(parser=text_in, metavar="TEXT", help="Why they are accepted.")
+        str, typer.Option(parser=text_option, metavar="TEXT", help="Why they are accepted.")
     ],
     expires: Annotated[str, typer.Option(metavar="DATE|TIME", help="2027-03-31, or 90d.")] = "90d",
     to: Annotated[Path, typer.Option(metavar="FILE", help="The file to add them to.")] = Path(
@@ -37,20 +37,20 @@ def write(
     """Write a waiver for each of today's findings."""
     from functools import partial
 
-    from auditor.cli.output import tell
+    from auditor.cli.output import print_notes
     from auditor.pipeline.audit import audit_install
-    from auditor.pipeline.load import audit_of
-    from auditor.pipeline.waivers import adopt
+    from auditor.pipeline.load import read_or_audit
+    from auditor.pipeline.waivers import write_waivers
 
     if not owner.strip() or not reason.strip():
         raise UsageError("a waiver needs an --owner and a --reason that are not empty")
     day = _day(expires)
-    asked = asked_variant(variant, overrides)
-    audit = audit_of(as_paths(paths), partial(audit_install, variant=asked))
-    taken, left = adopt(audit, to, severity, owner=owner, reason=reason, expires=day)
-    tell(f"Left: {f.rule} in {f.path}. {f.not_waived or f.message}" for f in left)
+    asked = optional_variant(variant, overrides)
+    audit = read_or_audit(as_paths(paths), partial(audit_install, variant=asked))
+    taken, left = write_waivers(audit, to, severity, owner=owner, reason=reason, expires=day)
+    print_notes(f"Left: {f.rule} in {f.path}. {f.not_waived or f.message}" for f in left)
     print(
-        f"{to} waives {count(taken, 'more finding')}, until {day}" if taken else "Nothing to waive"
+        f"{to} waives {plural(taken, 'more finding')}, until {day}" if taken else "Nothing to waive"
     )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from urllib.parse import unquote
 
 MASK = "***"
-VARIABLE = re.compile(r"\$\{(\w+)\}")
+VARIABLE_REFERENCE = re.compile(r"\$\{(\w+)\}")
 # Taken for a path, a URL loses one of its slashes.
 _SCHEME = r"(?:[a-z][a-z+]*://|(?:https?|ftp):/)"
 _URL_IN_TEXT = re.compile(rf"{_SCHEME}[^\s\"<>]*[^\s\"<>'.,:;)\]]", re.IGNORECASE)
@@ -35,7 +35,7 @@ _HARMLESS_PARAMETER = re.compile(
     r"=([\w./%+-]*)|download|raw"
 )
 _SHORTEST_TO_SEARCH_FOR, _SHORTEST_IN_A_FILE_NAME = 4, 12
-Hide = Callable[[str, str], str]
+CredentialHider = Callable[[str, str], str]
 """Takes a credential's label and value, and returns what stands in for it."""
 
 
@@ -54,7 +54,7 @@ def split_credentials(url: str, prefix: str) -> tuple[str, dict[str, str]]:
     return _rewritten(url, as_variable), values
 
 
-def masked(text: str) -> str:
+def mask_credentials(text: str) -> str:
     """With a mask in place of the credentials of every URL in it."""
     text = _URL_IN_TEXT.sub(lambda url: _rewritten(url[0], lambda *_: MASK), text)
     return _QUERY_IN_TEXT.sub(lambda query: _query(query[0], lambda *_: MASK), text)
@@ -64,7 +64,7 @@ def credentials_in(url: str) -> list[str]:
     return list(split_credentials(url, "")[1].values()) if _URL_IN_TEXT.match(url) else []
 
 
-def without_values(text: str, credentials: Iterable[str]) -> str:
+def mask_values(text: str, credentials: Iterable[str]) -> str:
     """For what another program says, which may quote a credential apart from its URL."""
     forms = {form for each in credentials for form in (each, unquote(each))}
     for form in sorted(forms, key=len, reverse=True):
@@ -72,7 +72,7 @@ def without_values(text: str, credentials: Iterable[str]) -> str:
     return text
 
 
-def _rewritten(url: str, hide: Hide) -> str:
+def _rewritten(url: str, hide: CredentialHider) -> str:
     if not (parts := _PARTS.fullmatch(url)):
         return url
     scheme, login, host, path, query = parts.groups()
@@ -87,10 +87,10 @@ def _rewritten(url: str, hide: Hide) -> str:
 
 
 def _is_hidden(text: str) -> bool:
-    return text in ("", MASK) or bool(VARIABLE.fullmatch(text))
+    return text in ("", MASK) or bool(VARIABLE_REFERENCE.fullmatch(text))
 
 
-def _segment(text: str, before: str, hide: Hide) -> str:
+def _segment(text: str, before: str, hide: CredentialHider) -> str:
     if file_name := _FILE_NAME.fullmatch(text):
         stem, suffix = file_name.groups()
         is_shown = _is_hidden(stem) or not any(map(_may_be_a_token, _words(stem)))
@@ -118,11 +118,11 @@ def _may_be_a_token(word: str) -> bool:
     )
 
 
-def _query(text: str, hide: Hide) -> str:
+def _query(text: str, hide: CredentialHider) -> str:
     return "&".join(_parameter(each, hide) for each in text.split("&"))
 
 
-def _parameter(text: str, hide: Hide) -> str:
+def _parameter(text: str, hide: CredentialHider) -> str:
     name, equals, value = text.partition("=")
     is_harmless = _HARMLESS_PARAMETER.fullmatch(text) and not any(
         map(_may_be_a_token, _words(value))

@@ -25,7 +25,7 @@ def file_digest(path: Path) -> str:
 
 
 @contextmanager
-def digesting(path: Path) -> Iterator[Callable[[], str]]:
+def digest_in_background(path: Path) -> Iterator[Callable[[], str]]:
     """Hash the file while the block reads it. What is yielded waits for the digest."""
     if (size := path.stat().st_size) < _WORTH_A_THREAD:
         yield lambda: file_digest(path)
@@ -50,13 +50,15 @@ def value_digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def tree_digest(folder: Path, leaving_out: Collection[str] = ()) -> str:
+def tree_digest(directory: Path, leaving_out: Collection[str] = ()) -> str:
     """Of the files' names, content and right to run, and of where the links point."""
     entries = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if name not in leaving_out]
-        for path in (Path(parent, name) for name in (*folders, *files) if name not in leaving_out):
-            name = str(path.relative_to(folder))
+    for parent, directories, files in os.walk(directory):
+        directories[:] = [name for name in directories if name not in leaving_out]
+        for path in (
+            Path(parent, name) for name in (*directories, *files) if name not in leaving_out
+        ):
+            name = str(path.relative_to(directory))
             if path.is_symlink():
                 entries.append((name, "link", str(path.readlink())))
             elif path.is_file():
@@ -66,7 +68,7 @@ def tree_digest(folder: Path, leaving_out: Collection[str] = ()) -> str:
 
 
 @contextmanager
-def writing_to(place: Path) -> Iterator[None]:
+def name_failed_writes(place: Path) -> Iterator[None]:
     """A failed write names no file, and so would not say which disk is full."""
     try:
         yield
@@ -77,7 +79,7 @@ def writing_to(place: Path) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_replace(path: Path) -> Iterator[Path]:
     """Yield a scratch name, which is synced and becomes `path` if the block finishes.
 
     A symbolic link stays, and its target is replaced. An existing file keeps its mode.
@@ -87,7 +89,7 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
     scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
     try:
-        with writing_to(path):
+        with name_failed_writes(path):
             yield scratch
             sync(scratch)
         with suppress(FileNotFoundError):
@@ -108,7 +110,7 @@ def final_name(path: Path) -> str:
 def staged_text(path: Path, text: str) -> Iterator[None]:
     """Write the text now, and give it its name only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as scratch:
+    with atomic_replace(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
         yield
 
@@ -137,7 +139,7 @@ def sync_tree(directory: Path) -> None:
     for parent, _, names in os.walk(directory):
         for path in (Path(parent, name) for name in names):
             if not path.is_symlink() and path.is_file():
-                with writing_to(path):
+                with name_failed_writes(path):
                     sync(path)
         sync_directory(Path(parent))
 
@@ -147,7 +149,7 @@ def remove_tree(path: Path) -> None:
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
-    # Source trees and roots hold read-only folders, which stop anyone but root.
+    # Source trees and roots hold read-only directories, which stop anyone but root.
     path.chmod(0o700)
     for parent, names, _ in os.walk(path):
         for child in (Path(parent, name) for name in names):
@@ -157,13 +159,13 @@ def remove_tree(path: Path) -> None:
 
 
 @contextmanager
-def scratch_folder() -> Iterator[Path]:
-    folder = tempfile.mkdtemp(prefix="mpiaudit-")
+def temporary_directory() -> Iterator[Path]:
+    directory = tempfile.mkdtemp(prefix="mpiaudit-")
     try:
-        yield Path(folder)
+        yield Path(directory)
     finally:
         try:
-            shutil.rmtree(folder)
+            shutil.rmtree(directory)
         finally:
             # Ctrl-C may come during the removal, which takes seconds for a large package.
-            shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(directory, ignore_errors=True)

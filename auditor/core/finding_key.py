@@ -13,7 +13,7 @@ _VERSIONS = re.compile(
     r"|-[a-z2-7]{32}(?=/)"  # Spack's hash.
     r"|[-_]\d+(\.\d+)+((a|b|rc|\.post)\d+)?(?=[/.-]|$)"
 )
-_FOLDER_OF_A_VERSION = re.compile(r"(?<=/)v?\d+(\.\d+)+((a|b|rc)\d+)?(?=[/-]|$)")
+_DIRECTORY_OF_A_VERSION = re.compile(r"(?<=/)v?\d+(\.\d+)+((a|b|rc)\d+)?(?=[/-]|$)")
 _PATH_IN_A_FLAG = re.compile(r"[^\s=:,]*(/|\.so\b)[^\s=:,]*")
 
 
@@ -53,4 +53,4 @@ def unversioned(path: str) -> str:
 
 
 def _stable_path(path: str) -> str:
-    return _FOLDER_OF_A_VERSION.sub("", unversioned(path.removeprefix("./"))) or "."
+    return _DIRECTORY_OF_A_VERSION.sub("", unversioned(path.removeprefix("./"))) or "."

@@ -15,7 +15,7 @@ def lock_file(entry: Path) -> Path:
 
 
 @contextmanager
-def locking(entry: Path, *, exclusive: bool) -> Iterator[bool]:
+def try_lock(entry: Path, *, exclusive: bool) -> Iterator[bool]:
     """Yield whether the lock was had, without waiting for it."""
     entry.parent.mkdir(parents=True, exist_ok=True)
     with lock_file(entry).open("a+") as lock:
@@ -29,12 +29,12 @@ def locking(entry: Path, *, exclusive: bool) -> Iterator[bool]:
 
 
 @contextmanager
-def sole_writer(file: Path) -> Iterator[None]:
+def writer_lock(file: Path) -> Iterator[None]:
     """Wait until no other mpiaudit is changing the file. The lock leaves nothing behind."""
     target = Path(os.path.realpath(file))
     entry = target.with_name(f".{target.name}.mpiaudit")
     while True:
-        with locking(entry, exclusive=True) as is_held:
+        with try_lock(entry, exclusive=True) as is_held:
             if is_held:
                 try:
                     yield

@@ -5,5 +5,5 @@ from typing import Literal
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 ProfileName = Literal["generic", "spack", "conda", "wheel", "debian", "rpm"]
-Level = Literal["error", "warning", "note", "off"]
+SeveritySetting = Literal["error", "warning", "note", "off"]
 UNREADABLE = "unreadable-file"

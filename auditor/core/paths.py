@@ -21,6 +21,6 @@ def as_text(path: str | Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
-def real(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     """`Path.resolve` raises RuntimeError for links that go in a circle."""
     return Path(os.path.realpath(path))

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-# A wheel carries the folders inside the package; a checkout has them beside it.
+# A wheel carries the directories inside the package; a checkout has them beside it.
 _DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 
 VARIANTS = _DATA / "variants"

@@ -1,4 +1,4 @@
-"""A run's folder: filled under a hidden name and a lock, and given its own name when whole."""
+"""A run's directory: filled under a hidden name and a lock, and given its own name when whole."""
 
 import os
 import re
@@ -11,12 +11,12 @@ from pathlib import Path
 
 from auditor.core.errors import UsageError
 from auditor.core.files import remove_tree, sync_directory, sync_tree
-from auditor.core.locks import lock_file, locking
+from auditor.core.locks import lock_file, try_lock
 
 BUILD_LOG, TOOLCHAIN = "build.log", "toolchain.json"
 AUDIT, INSTALL = "audit.json", "install"
-"""In a run's folder."""
-LATEST, WHY_IT_FAILED = "latest", "error.txt"
+"""In a run's directory."""
+LATEST, ERROR_FILE = "latest", "error.txt"
 VARIANT, PROVENANCE, REPORT, LOGS = "variant.yaml", "provenance.json", "report.html", "logs"
 MEASUREMENT, MEASUREMENT_PAGE = "measurement.json", "measurement.html"
 SIGNED_OFF = ".signed-off"
@@ -27,13 +27,13 @@ _FINISHED = re.compile(rf"{_STAMP}(?:{_FAILED})?")
 _UNFINISHED = re.compile(
     rf"\.(?P<run>{_STAMP}(?:{_FAILED})?)(\{_PARTIAL}(\.lock|\.{LATEST})?|\{_STOPPED})"
 )
-_OWN_FILES = {AUDIT, INSTALL, VARIANT, PROVENANCE, REPORT, LOGS, WHY_IT_FAILED, SIGNED_OFF}
+_OWN_FILES = {AUDIT, INSTALL, VARIANT, PROVENANCE, REPORT, LOGS, ERROR_FILE, SIGNED_OFF}
 _OWN_LOGS = ("build.log", "config.log", "measure.log", "toolchain.json")
 _OWN_FILES |= {MEASUREMENT, MEASUREMENT_PAGE}
 
 
 @dataclass(frozen=True)
-class RunFolder:
+class RunDirectory:
     final: Path
 
     @property
@@ -76,12 +76,12 @@ class RunFolder:
 
 
 @contextmanager
-def new_run(runs: Path) -> Iterator[RunFolder]:
+def new_run(runs: Path) -> Iterator[RunDirectory]:
     """What has not been renamed by the end of the block is removed."""
     _check_latest(runs / LATEST)
     _sweep(runs)
-    for run in (RunFolder(runs / name) for name in _names()):
-        with locking(run.partial, exclusive=True) as is_held:
+    for run in (RunDirectory(runs / name) for name in _names()):
+        with try_lock(run.partial, exclusive=True) as is_held:
             if is_held:
                 try:
                     if not any(map(os.path.lexists, (run.final, run.failed, run.partial))):
@@ -107,7 +107,7 @@ def is_run(path: Path) -> bool:
     def has(name: str) -> bool:
         return os.path.lexists(path / name)
 
-    return has(SIGNED_OFF) or (has(VARIANT) and (has(PROVENANCE) or has(WHY_IT_FAILED)))
+    return has(SIGNED_OFF) or (has(VARIANT) and (has(PROVENANCE) or has(ERROR_FILE)))
 
 
 def is_run_file(name: str) -> bool:
@@ -155,11 +155,11 @@ def unfinished_runs(runs: Path) -> list[Path]:
 
 
 def _sweep(runs: Path) -> None:
-    """A hidden folder whose lock is free is that of a run that was killed."""
+    """A hidden directory whose lock is free is that of a run that was killed."""
     hidden = (_UNFINISHED.fullmatch(path.name) for path in runs.glob(".*"))
-    for run in {RunFolder(runs / match["run"]) for match in hidden if match}:
+    for run in {RunDirectory(runs / match["run"]) for match in hidden if match}:
         # It may be another user's.
-        with suppress(OSError), locking(run.partial, exclusive=True) as is_abandoned:
+        with suppress(OSError), try_lock(run.partial, exclusive=True) as is_abandoned:
             if is_abandoned:
                 run.clear()
                 run.stopped.unlink(missing_ok=True)

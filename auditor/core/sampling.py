@@ -5,7 +5,7 @@ from itertools import pairwise
 from math import sqrt
 
 
-def by_size(sizes: Sequence[int], count: int) -> dict[int, float]:
+def sample_by_size(sizes: Sequence[int], count: int) -> dict[int, float]:
     """Up to `count` positions, each with how many things like it it stands for.
 
     The things are laid end to end and cut into equal strata, and the middle of each stratum is

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 
-LEAST_MEMORY = 10_000_000
+MIN_MEMORY = 10_000_000
 """Less is a number whose unit was forgotten."""
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3600, "m(?:in)?": 60, "s": 1}
@@ -57,20 +57,20 @@ def format_duration(seconds: float) -> str:
     return f"{minutes} min {rest:02} s" if minutes else f"{rest} s"
 
 
-def release(version: str) -> tuple[int, int]:
+def release_series(version: str) -> tuple[int, int]:
     """The major and minor number: (4, 10) for 4.10.1rc2, and (9, 0) for 9."""
     major, minor, *_ = [*re.findall(r"\d{1,18}", version), "0"]
     return int(major), int(minor)
 
 
-def count(number: int, noun: str) -> str:
+def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def some_of(items: Sequence[str], most: int = 3) -> str:
+def abbreviated_list(items: Sequence[str], most: int = 3) -> str:
     shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-def dotted(key: Key) -> str:
+def dotted_key(key: Key) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key)[1:]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from auditor.formats.region import Region
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
-MOST_MEMBERS = 1_000_000
+MAX_MEMBERS = 1_000_000
 _HEADER_BYTES, _LONGEST_NAME = 60, 4096
 _INDEX_WORD = {b"/": 4, b"/SYM64/": 8}
 _TABLES = (b"/", b"/SYM64/", b"//")
@@ -25,7 +25,7 @@ def members(archive: Region) -> Iterator[Member]:
     is_thin = archive.peek(0, len(MAGIC)) == THIN_MAGIC
     long_names = b""
     offset = len(MAGIC)
-    for _ in range(MOST_MEMBERS):
+    for _ in range(MAX_MEMBERS):
         if offset >= archive.size:
             return
         header = archive.read(offset, _HEADER_BYTES, "a member's header")
@@ -51,7 +51,7 @@ def members(archive: Region) -> Iterator[Member]:
         is_table = is_table or name.startswith(b"__.SYMDEF")
         yield Member(name.removesuffix(b"/").decode(errors="backslashreplace"), data, is_table)
         offset += _HEADER_BYTES + stored + stored % 2
-    raise archive.error(f"it has {MOST_MEMBERS:,} members or more", offset)
+    raise archive.error(f"it has {MAX_MEMBERS:,} members or more", offset)
 
 
 def _check_index(archive: Region, index: Region, word: int) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-LONGEST_LINE = 4 << 20
+MAX_LINE_LENGTH = 4 << 20
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _WORD = re.compile(r"""(?:[^\s'"`;]|'[^']*'|"[^"]*"|`[^`]*`)+|;""")
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
@@ -20,7 +20,7 @@ _BEFORE_AN_ASSIGNMENT = re.compile(r"\++|[$#]|-x|.*\d[Z\]]")
 _ASSIGNMENT = re.compile(r"[A-Z]\w*=")
 
 
-class Command(NamedTuple):
+class LoggedCommand(NamedTuple):
     program: str
     arguments: list[str]
     before: list[str]
@@ -38,14 +38,14 @@ def logical_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
         line = _COLOUR.sub("", line).rstrip()
         parts.append(line.removesuffix("\\"))
         length += len(line)
-        if not line.endswith("\\") or length > LONGEST_LINE:
+        if not line.endswith("\\") or length > MAX_LINE_LENGTH:
             yield start, " ".join(parts)
             start, parts, length = number + 1, [], 0
     if parts:
         yield start, " ".join(parts)
 
 
-def commands_in(line: str) -> Iterator[Command]:
+def commands_in(line: str) -> Iterator[LoggedCommand]:
     words = _WORD.findall(line.removesuffix(")")) if " -" in line or "=" in line else []
     start = 0
     for end in (at for at, word in enumerate([*words, ";"]) if word in _SEPARATORS):
@@ -58,17 +58,17 @@ def unquoted(word: str) -> str:
     return _QUOTED.sub(lambda m: m[1] or m[2] or "", word) if "'" in word or '"' in word else word
 
 
-def _command(words: list[str]) -> Command | None:
+def _command(words: list[str]) -> LoggedCommand | None:
     for at, word in enumerate(words):
         name = word.rpartition("/")[2].rpartition("]")[2].lstrip("(")
         if word.startswith("-") or "=" in word:
             continue
         if name in _TOOLS:
-            return Command(name, words[at + 1 :], words[:at])
+            return LoggedCommand(name, words[at + 1 :], words[:at])
         if _COMPILER.fullmatch(name) and words[at - 1] != "--tag":
             is_run = any(each in ("-c", "-o", "-shared") for each in words[at:])
-            return Command(name, words[at + 1 :], words[:at]) if is_run else None
+            return LoggedCommand(name, words[at + 1 :], words[:at]) if is_run else None
     # As a shell shows it under `set -x`, or `env` prints it.
     others = [word for word in words if not _ASSIGNMENT.match(word)]
     is_assignment = others != words and all(map(_BEFORE_AN_ASSIGNMENT.fullmatch, others[-1:]))
-    return Command("export", words, []) if is_assignment else None
+    return LoggedCommand("export", words, []) if is_assignment else None

@@ -9,7 +9,7 @@ from typing import IO, cast
 
 import zstandard
 
-DAMAGE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError)
+DECOMPRESSION_ERRORS = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, zstandard.ZstdError)
 """What a decoder raises. bzip2's raises an OSError with no number."""
 
 _GZIP, _BZIP2, _XZ, _OLD_LZMA = b"\x1f\x8b", b"BZh", b"\xfd7zXZ\0", b"\x5d\0\0"

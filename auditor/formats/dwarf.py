@@ -19,9 +19,9 @@ from elftools.dwarf.enums import ENUM_DW_AT, ENUM_DW_FORM
 
 from auditor.formats.elf import Elf, Section
 
-MOST_UNPACKED = 256 << 20
+MAX_UNPACKED_BYTES = 256 << 20
 # Units may share their abbreviations and strings, so the sizes of the sections bound nothing.
-MOST_READS = 20_000_000
+MAX_READS = 20_000_000
 _LONGEST_STRING = 1 << 16
 _PRODUCER = re.compile(rb"(?<![ -~])(?:GNU [CF]|(?:\w+ ){0,3}[cf]lang version )[^\0]+")
 _FORMS = {code: name.removeprefix("DW_FORM_") for name, code in ENUM_DW_FORM.items()}
@@ -36,7 +36,7 @@ _ZLIB, _ZSTD = 1, 2
 
 
 @dataclass(frozen=True)
-class Unit:
+class DwarfUnit:
     producer: str
     name: str
     code_bytes: int | None
@@ -46,9 +46,9 @@ class _OddDwarfError(Exception):
     """It may be sound, but is past what is read here. What is surely damage is a FormatError."""
 
 
-def units(elf: Elf) -> list[Unit]:
+def units(elf: Elf) -> list[DwarfUnit]:
     """Of a linked file. Reading stops at DWARF that is odd, which leaves the rest unknown."""
-    found: list[Unit] = []
+    found: list[DwarfUnit] = []
     with suppress(_OddDwarfError):
         for unit in _Reader(elf).units():
             found.append(unit)
@@ -58,7 +58,7 @@ def units(elf: Elf) -> list[Unit]:
 def producers(elf: Elf) -> list[str]:
     """Of an object, where offsets into the strings are not final until it is linked."""
     with suppress(_OddDwarfError):
-        text = _stream(elf, "str").read(MOST_UNPACKED)
+        text = _stream(elf, "str").read(MAX_UNPACKED_BYTES)
         return [each.decode(errors="backslashreplace") for each in _PRODUCER.findall(text)]
     return []
 
@@ -76,7 +76,7 @@ def _stream(elf: Elf, name: str) -> IO[bytes]:
 def _unpacked(elf: Elf, section: Section) -> IO[bytes]:
     header = struct.Struct(elf.struct_order + ("I4xQ8x" if elf.bits == 64 else "II4x"))
     codec, size = section.data.unpack(header, 0, section.name)
-    if not 0 < size <= MOST_UNPACKED or codec not in (_ZLIB, _ZSTD):
+    if not 0 < size <= MAX_UNPACKED_BYTES or codec not in (_ZLIB, _ZSTD):
         raise _OddDwarfError
     packed = section.data.whole(section.name)[header.size :]
     with suppress(zlib.error, zstandard.ZstdError):
@@ -96,10 +96,10 @@ class _Reader:
         names = ("info", "abbrev", "str", "line_str", "str_offsets", "aranges")
         self._sections = {name: _stream(elf, name) for name in names}
         self._offset_size = self._address_size = 4
-        self._elf, self._reads_left = elf, MOST_READS
+        self._elf, self._reads_left = elf, MAX_READS
         self._abbreviations: dict[tuple[int, int], list[tuple[int, str]]] = {}
 
-    def units(self) -> Iterator[Unit]:
+    def units(self) -> Iterator[DwarfUnit]:
         info, ranges = self._sections["info"], self._bytes_by_unit()
         for start, _ in self._records("info"):
             if self._integer(info, 2) >= 5:
@@ -113,7 +113,7 @@ class _Reader:
             entry = self._first_entry(info, table)
             form, length = entry.get(_HIGH_PC, ("", 0))
             size = ranges.get(start, length if "data" in form else None)
-            yield Unit(self._text(entry, _PRODUCER_KEY), self._text(entry, _NAME), size)
+            yield DwarfUnit(self._text(entry, _PRODUCER_KEY), self._text(entry, _NAME), size)
 
     def _records(self, name: str) -> Iterator[tuple[int, int]]:
         """Where each starts and ends, with the stream just past its length."""

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator
 from itertools import count
 
-from auditor.core.model.symbols import DynamicSymbols, Version
+from auditor.core.model.symbols import DynamicSymbols, SymbolVersion
 from auditor.formats.elf import Elf, Section
 from auditor.formats.relocations import copied_symbols
 from auditor.formats.strings import Strings
@@ -55,13 +55,13 @@ def _version_indexes(section: Section | None, symbols: int, order: str) -> tuple
 
 def _needed_versions(
     section: Section | None, text: Strings, order: str
-) -> Iterator[tuple[int, Version, bool]]:
+) -> Iterator[tuple[int, SymbolVersion, bool]]:
     if section is None:
         return
     records = count()
     for at, (library, first, _) in _chain(section, 0, order + "4xIII", records):
         for _, (flags, index, name, _) in _chain(section, at + first, order + "4xHHII", records):
-            version = Version(text.decoded(library), text.decoded(name))
+            version = SymbolVersion(text.decoded(library), text.decoded(name))
             yield index & _VERSION_INDEX, version, bool(flags & _WEAK_VERSION)
 
 

@@ -22,7 +22,7 @@ _MAGIC = b"\x7fELF"
 HEADERS, PADDING, UNCLAIMED = "[headers]", "[padding]", "[in no section]"
 # Linkers align segments to pages of up to 2 MiB; a wider gap holds something.
 _WIDEST_PADDING = 2 << 20
-MOST_HEADERS, _MOST_TAGS = 1_000_000, 100_000
+MAX_HEADERS, _MAX_TAGS = 1_000_000, 100_000
 _DF_TEXTREL, _DF_BIND_NOW, _DF_1_NOW, _DF_1_PIE = 0x4, 0x8, 0x1, 0x8000000
 _X86_ISA_NEEDED = struct.pack("<II", 0xC0008002, 4)
 
@@ -53,7 +53,7 @@ class Dynamic:
     has_text_relocations: bool = False
     is_pie: bool = False
     binds_now: bool = False
-    skips_system_folders: bool = False
+    has_nodefaultlib: bool = False
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def _headers(file: Region, layout: Any, offset: int, size: int, count: int, kind
     if not count:
         return []
     table, used = file.part(offset, count * size, f"the {kind} header"), layout.sizeof()
-    if size < used or count > MOST_HEADERS:
+    if size < used or count > MAX_HEADERS:
         raise table.error(f"the size or the number of the {kind} headers is damaged", 0)
     content = table.whole(f"the {kind} header")
     return [layout.parse(content[at : at + used]) for at in range(0, len(content), size)]
@@ -220,7 +220,7 @@ def _dynamic(file: Region, layout: Any, segment: Any, loads: list[Any]) -> Dynam
         rpath=named.get("DT_RPATH"),
         runpath=named.get("DT_RUNPATH"),
         has_text_relocations="DT_TEXTREL" in last or bool(flags & _DF_TEXTREL),
-        skips_system_folders=bool(more_flags & _DF_1_NODEFLIB),
+        has_nodefaultlib=bool(more_flags & _DF_1_NODEFLIB),
         is_pie=bool(more_flags & _DF_1_PIE),
         binds_now="DT_BIND_NOW" in last or bool(flags & _DF_BIND_NOW or more_flags & _DF_1_NOW),
     )
@@ -228,7 +228,7 @@ def _dynamic(file: Region, layout: Any, segment: Any, loads: list[Any]) -> Dynam
 
 def _tags(table: Region, layout: Any) -> Iterator[tuple[str | int, int]]:
     size = 2 * layout.subcons[0].sizeof()
-    for offset in range(0, _MOST_TAGS * size, size):
+    for offset in range(0, _MAX_TAGS * size, size):
         entry = layout.parse(table.read(offset, size, "the dynamic section"))
         if entry.d_tag == "DT_NULL":
             return

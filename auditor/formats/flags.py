@@ -61,7 +61,7 @@ def _linker_flag(name: str, value: str) -> str:
     return joints.get(name, f"-Wl,{name},") + value
 
 
-def spelled(words: Iterable[str]) -> list[str]:
+def canonical_flags(words: Iterable[str]) -> list[str]:
     return [flag for flag, _ in canonical((word, None) for word in words)]
 
 
@@ -70,7 +70,7 @@ def run_paths(flag: str) -> list[str]:
 
 
 @lru_cache(maxsize=4096)
-def family(flag: str) -> str | None:
+def flag_family(flag: str) -> str | None:
     """Of the flags in one family, the last wins."""
     if re.fullmatch(r"-O(\d*|[gsz]|fast)", flag):
         return "-O"
@@ -92,10 +92,10 @@ def native_flags(recorded: Sequence[str]) -> list[str]:
     return [flag for flag, is_there in signs.items() if is_there]
 
 
-def in_effect(flags: Iterable[str]) -> list[str]:
+def effective_flags(flags: Iterable[str]) -> list[str]:
     """Without those that a later one undoes."""
-    return list({family(flag) or flag: flag for flag in flags}.values())
+    return list({flag_family(flag) or flag: flag for flag in flags}.values())
 
 
-def last(flags: Iterable[str], of_family: str) -> str | None:
-    return {family(flag): flag for flag in flags}.get(of_family)
+def last_flag(flags: Iterable[str], of_family: str) -> str | None:
+    return {flag_family(flag): flag for flag in flags}.get(of_family)

@@ -8,7 +8,7 @@ from typing import Any
 
 from auditor.core.units import format_size
 
-LARGEST_TABLE = 500_000_000
+MAX_TABLE_BYTES = 500_000_000
 _SCAN_BYTES = 4096
 
 
@@ -46,8 +46,8 @@ class Region:
 
     def whole(self, what: str) -> bytes:
         """Its size is a header's word, which damage can make that of the largest file."""
-        if self.size > LARGEST_TABLE:
-            raise self.error(f"{what} is over {format_size(LARGEST_TABLE)}", 0)
+        if self.size > MAX_TABLE_BYTES:
+            raise self.error(f"{what} is over {format_size(MAX_TABLE_BYTES)}", 0)
         return self.read(0, self.size, what)
 
     def records(self, size: int, what: str) -> bytes:

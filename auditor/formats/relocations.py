@@ -12,7 +12,7 @@ _ABSOLUTE = {
     "riscv": {26: "R_RISCV_HI20"},
 }
 _RELATIVE, _THREAD_OFFSET = 2, 23
-FOR_PROGRAMS = {_RELATIVE: "R_X86_64_PC32", _THREAD_OFFSET: "R_X86_64_TPOFF32"}
+NON_PIC_RELOCATIONS = {_RELATIVE: "R_X86_64_PC32", _THREAD_OFFSET: "R_X86_64_TPOFF32"}
 """A PIE program may reach a global or a thread's variable so, but a library may not."""
 _COPY = {"x86_64": 5, "386": 5, "aarch64": 1024, "arm": 20, "ppc64": 19, "s390": 9, "riscv": 4}
 _WORDS = {"SHT_REL": 2, "SHT_RELA": 3}
@@ -32,7 +32,7 @@ def copied_symbols(elf: Elf) -> set[int]:
     return copied
 
 
-def can_tell(machine: str) -> bool:
+def supports_pic_check(machine: str) -> bool:
     return machine in _ABSOLUTE
 
 
@@ -40,7 +40,7 @@ def absolute_relocation(elf: Elf) -> str | None:
     """The name of one, if its machine code has any."""
     word = struct.calcsize("Q" if elf.bits == 64 else "I")
     reached: set[tuple[int, int]] = set()
-    for section in elf.sections if can_tell(elf.machine) and elf.is_little_endian else ():
+    for section in elf.sections if supports_pic_check(elf.machine) and elf.is_little_endian else ():
         words = _WORDS.get(section.kind)
         if words and section.info < len(elf.sections) and elf.sections[section.info].is_executable:
             entries = section.data.records(word * words, section.name)
@@ -49,11 +49,11 @@ def absolute_relocation(elf: Elf) -> str | None:
                     return name
             if (elf.machine, word * words) == ("x86_64", 24):
                 pairs = struct.iter_unpack("<8xII8x", entries)
-                reached |= {pair for pair in pairs if pair[0] in FOR_PROGRAMS}
+                reached |= {pair for pair in pairs if pair[0] in NON_PIC_RELOCATIONS}
     if any(kind == _THREAD_OFFSET for kind, _ in reached):
-        return FOR_PROGRAMS[_THREAD_OFFSET]
+        return NON_PIC_RELOCATIONS[_THREAD_OFFSET]
     symbols = {symbol for _, symbol in reached}
-    return FOR_PROGRAMS[_RELATIVE] if symbols and _has_replaceable(elf, symbols) else None
+    return NON_PIC_RELOCATIONS[_RELATIVE] if symbols and _has_replaceable(elf, symbols) else None
 
 
 def _has_replaceable(elf: Elf, symbols: set[int]) -> bool:

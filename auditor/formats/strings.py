@@ -2,7 +2,7 @@
 
 from auditor.formats.region import FormatError, Region
 
-_ALWAYS_ALLOWED, _MOST_SHARING = 64 << 20, 8
+_ALWAYS_ALLOWED, _MAX_SHARING = 64 << 20, 8
 
 
 class Strings:
@@ -10,7 +10,7 @@ class Strings:
 
     def __init__(self, text: bytes, start: int) -> None:
         self.text, self._start = text + b"\0", start
-        self._bytes_left = _ALWAYS_ALLOWED + _MOST_SHARING * len(text)
+        self._bytes_left = _ALWAYS_ALLOWED + _MAX_SHARING * len(text)
 
     @classmethod
     def of(cls, table: Region) -> "Strings":

@@ -12,7 +12,7 @@ import pycxxfilt
 from auditor.core.model.install import UNATTRIBUTED, YaksaLevel
 from auditor.formats.symbols import Symbol
 from auditor.inventory.components import ROUTINE, Owners, depth_of
-from auditor.inventory.gpu_containers import Container
+from auditor.inventory.gpu_containers import ImageContainer
 
 _LARGEST_SYMBOLS = 20
 # The demangler recurses in C++, and a far longer name overflows its stack.
@@ -39,15 +39,15 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Unit:
+class ObjectContents:
     """An ELF file, alone or as a member of an archive."""
 
     symbols: Sequence[Symbol]
-    containers: Sequence[Container]
+    containers: Sequence[ImageContainer]
     is_object: bool
 
 
-def tally(units: Sequence[Unit]) -> list[Tally]:
+def tally(units: Sequence[ObjectContents]) -> list[Tally]:
     owners = Owners([symbol.name for unit in units for symbol in unit.symbols])
     return [_tally(unit, owners) for unit in units]
 
@@ -100,7 +100,7 @@ def demangled(name: bytes) -> str:
     return text or "[unnamed]"
 
 
-def _tally(unit: Unit, owners: Owners) -> Tally:
+def _tally(unit: ObjectContents, owners: Owners) -> Tally:
     """Plain lists and tuples throughout: a large libmpi has hundreds of thousands of symbols."""
     symbols = _without_aliases(unit.symbols, owners)
     components = owners.components(map(_NAME, symbols))
@@ -166,6 +166,6 @@ def _adopt_between_neighbours(symbols: list[Symbol], components: list[str | None
             components[before:after] = [components[before]] * (after - before)
 
 
-def _image_spans(containers: Sequence[Container]) -> Iterator[_Span]:
+def _image_spans(containers: Sequence[ImageContainer]) -> Iterator[_Span]:
     for each in containers:
         yield from ((i.stored.start, i.stored.size, each.component, None) for i in each.images)

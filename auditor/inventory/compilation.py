@@ -8,7 +8,7 @@ from typing import Any
 from auditor.core.model.flags import Compilation
 from auditor.formats import dwarf
 from auditor.formats.elf import Elf, section_bytes
-from auditor.formats.flags import spelled
+from auditor.formats.flags import canonical_flags
 from auditor.formats.symbols import definitions
 
 # What the linker adds from the toolchain, and assembly, were not made with the package's flags.
@@ -25,7 +25,7 @@ _LARGEST_STRING_TABLE = 8 << 20
 
 def facts_of(binaries: Sequence[tuple[str | None, Elf]]) -> dict[str, Any]:
     """Of one file, or of an archive's members with their names."""
-    by_command: dict[tuple[str, str], list[dwarf.Unit]] = defaultdict(list)
+    by_command: dict[tuple[str, str], list[dwarf.DwarfUnit]] = defaultdict(list)
     marks: dict[str, str] = {}
     for name, binary in binaries:
         marks |= _flag_symbols(binary)
@@ -42,13 +42,14 @@ def facts_of(binaries: Sequence[tuple[str | None, Elf]]) -> dict[str, Any]:
     return {"compilations": compilations, "flag_symbols": marks}
 
 
-def _units(binary: Elf, member: str | None) -> Iterator[tuple[str, dwarf.Unit]]:
+def _units(binary: Elf, member: str | None) -> Iterator[tuple[str, dwarf.DwarfUnit]]:
     if binary.kind == "object":
         size = sum(section.data.size for section in binary.sections if section.is_executable)
         told = [("dwarf", each) for each in dwarf.producers(binary)]
         told = told or [("command-line", each) for each in _command_lines(binary)]
         yield from (
-            (source, dwarf.Unit(each, member or "", size // len(told))) for source, each in told
+            (source, dwarf.DwarfUnit(each, member or "", size // len(told)))
+            for source, each in told
         )
         return
     units = dwarf.units(binary)
@@ -56,7 +57,7 @@ def _units(binary: Elf, member: str | None) -> Iterator[tuple[str, dwarf.Unit]]:
     described = {unit.producer for unit in units}
     for line in _command_lines(binary):
         if line not in described:
-            yield "command-line", dwarf.Unit(line, "", None)
+            yield "command-line", dwarf.DwarfUnit(line, "", None)
 
 
 def _command_lines(binary: Elf) -> list[str]:
@@ -76,13 +77,13 @@ def _without_noise(producer: str) -> str:
     )
 
 
-def _compilation(source: str, producer: str, units: list[dwarf.Unit]) -> Compilation:
+def _compilation(source: str, producer: str, units: list[dwarf.DwarfUnit]) -> Compilation:
     compiler, dash, rest = producer.partition(" -")
     sizes = [unit.code_bytes for unit in units if unit.code_bytes is not None]
     facts = {
         "source": source,
         "compiler": compiler,
-        "flags": [flag for flag in spelled((dash + rest).split()) if flag.startswith("-")],
+        "flags": [flag for flag in canonical_flags((dash + rest).split()) if flag.startswith("-")],
         "units": len(units),
         "bytes": sum(sizes) if sizes else None,
         "example": max(units, key=lambda unit: unit.code_bytes or 0).name or None,

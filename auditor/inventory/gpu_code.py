@@ -10,11 +10,11 @@ import lz4.block
 import zstandard
 
 from auditor.core.model.gpu import GpuCode, GpuSample, backend_of_kind
-from auditor.core.sampling import by_size
+from auditor.core.sampling import sample_by_size
 from auditor.formats.gpu.image import GpuImage
 from auditor.formats.gpu.kernels import debug_bytes
 from auditor.inventory.components import ROUTINE, depth
-from auditor.inventory.gpu_containers import MOST_GROUPS, Container
+from auditor.inventory.gpu_containers import MAX_GROUPS, ImageContainer
 from auditor.inventory.kernels import bytes_by_kernel
 
 _IMAGES_FOR_EACH_ARCH, _IMAGES_FOR_DEPTHS = 8, 64
@@ -27,15 +27,15 @@ _PACKERS: dict[str, Callable[[bytes], bytes]] = {
 
 
 def gpu_code(
-    containers: Sequence[Container], needed: Collection[str], *, has_yaksa: bool
+    containers: Sequence[ImageContainer], needed: Collection[str], *, has_yaksa: bool
 ) -> list[GpuCode]:
     images = [(each.section, image) for each in containers for image in each.images]
     intact = {id(image): image for each in containers for image in each.intact}
     groups = defaultdict(list)
     for section, image in images:
         groups[section, image.kind, image.arch].append(image)
-        if len(groups) > MOST_GROUPS:
-            raise image.stored.error(f"its GPU code is for over {MOST_GROUPS:,} targets", 0)
+        if len(groups) > MAX_GROUPS:
+            raise image.stored.error(f"its GPU code is for over {MAX_GROUPS:,} targets", 0)
     codec = _toolchain_codec({image.codec for _, image in images}, needed)
     depth_shares = _depth_shares(list(intact.values())) if has_yaksa else {}
     return [
@@ -87,7 +87,7 @@ def _picked(images: list[GpuImage], count: int) -> list[tuple[GpuImage, float]]:
     """Each with the share of all the images' bytes that it stands for."""
     ranked = sorted(filter(attrgetter("unpacked_bytes"), images), key=attrgetter("stored.size"))
     sizes = [image.stored.size for image in ranked]
-    picks, whole = by_size(sizes, count), sum(sizes)
+    picks, whole = sample_by_size(sizes, count), sum(sizes)
     return [(ranked[at], weight * sizes[at] / whole) for at, weight in picks.items()]
 
 

@@ -14,7 +14,7 @@ from typing import Literal
 from auditor.core.model.gpu import GpuContainers, GpuTarget
 from auditor.formats import elf
 from auditor.formats.gpu import fatbin, offload_binary, offload_bundle
-from auditor.formats.gpu.image import LARGEST_UNPACKED, GpuImage
+from auditor.formats.gpu.image import MAX_IMAGE_BYTES, GpuImage
 from auditor.formats.region import FormatError
 from auditor.inventory.components import kernel_owner
 
@@ -23,7 +23,7 @@ IMAGE_READERS = {
     offload_binary.SECTION: offload_binary.images,
     **dict.fromkeys(fatbin.SECTIONS, fatbin.images),
 }
-MOST_IMAGES, MOST_GROUPS = 1_000_000, 1000
+MAX_IMAGES, MAX_GROUPS = 1_000_000, 1000
 _START_BYTES = 4096
 _STARTS = {
     "cubin": re.compile(rb"\A\x7fELF"),
@@ -37,7 +37,7 @@ _GroupKey = tuple[str, str | None, frozenset[_TargetKey]]
 
 
 @dataclass(frozen=True)
-class Container:
+class ImageContainer:
     """The images that one source file was compiled to."""
 
     section: str
@@ -51,18 +51,18 @@ class Container:
         return [image for image in self.images if id(image) not in damaged]
 
 
-def containers_in(binary: elf.Elf) -> list[Container]:
+def containers_in(binary: elf.Elf) -> list[ImageContainer]:
     """Every compressed image that a GPU could load is decoded."""
     groups = list(_groups(binary))
     if not groups:
         return []
     states: dict[int, _State] = {}
     sizes = (image.unpacked_bytes for _, images in groups for image in images if image.codec)
-    largest = max((size for size in sizes if size <= LARGEST_UNPACKED), default=0)
+    largest = max((size for size in sizes if size <= MAX_IMAGE_BYTES), default=0)
     # Only the pages that an image fills take memory.
     with mmap.mmap(-1, largest + 1) as pages, memoryview(pages) as buffer:
         for section, images in groups:
-            if binary.kind == "object" or section != fatbin.FOR_THE_LINKER:
+            if binary.kind == "object" or section != fatbin.RELOCATABLE_SECTION:
                 states |= zip(map(id, images), _states(images, buffer), strict=True)
     # Neither vendor documents every form, so a start is wrong only where another is as expected.
     recognised = {i.kind for _, images in groups for i in images if states.get(id(i)) == "usual"}
@@ -72,7 +72,7 @@ def containers_in(binary: elf.Elf) -> list[Container]:
         return states.get(id(image)) == "undecodable" or (is_odd and image.kind in recognised)
 
     containers = [
-        Container(name, each, list(filter(is_damaged, each)), None) for name, each in groups
+        ImageContainer(name, each, list(filter(is_damaged, each)), None) for name, each in groups
     ]
     return [replace(each, component=_component(each.intact)) for each in containers]
 
@@ -82,9 +82,9 @@ def _groups(binary: elf.Elf) -> Iterator[tuple[str, list[GpuImage]]]:
         is_unbundled = section.name.startswith(offload_bundle.UNBUNDLED)
         read = partial(offload_bundle.unbundled, section.name) if is_unbundled else None
         if read_images := IMAGE_READERS.get(section.name, read):
-            images = list(islice(read_images(section.data), MOST_IMAGES + 1))
-            if len(images) > MOST_IMAGES:
-                raise section.data.error(f"{section.name} has over {MOST_IMAGES:,} GPU images", 0)
+            images = list(islice(read_images(section.data), MAX_IMAGES + 1))
+            if len(images) > MAX_IMAGES:
+                raise section.data.error(f"{section.name} has over {MAX_IMAGES:,} GPU images", 0)
             _check_apart(images)
             for _, siblings in groupby(images, key=attrgetter("container")):
                 yield section.name, list(siblings)
@@ -102,7 +102,7 @@ def _states(images: list[GpuImage], buffer: memoryview) -> list[_State]:
 
 def _state(image: GpuImage, buffer: memoryview) -> _State:
     size = image.unpacked_bytes
-    if image.kind not in _STARTS or (image.codec and size > LARGEST_UNPACKED):
+    if image.kind not in _STARTS or (image.codec and size > MAX_IMAGE_BYTES):
         return "unread"
     if image.codec and image.unpack_into:
         with buffer[:size] as room:
@@ -120,7 +120,7 @@ def _component(images: list[GpuImage]) -> str | None:
     return kernel_owner(sample.opening()) if sample else None
 
 
-def container_groups(units: Iterable[Sequence[Container]]) -> list[GpuContainers]:
+def container_groups(units: Iterable[Sequence[ImageContainer]]) -> list[GpuContainers]:
     """Those of each ELF file, or of each member of an archive, by what they hold."""
     counts: Counter[_GroupKey] = Counter()
     sizes: dict[_GroupKey, dict[_TargetKey, list[GpuImage]]] = defaultdict(
@@ -135,9 +135,9 @@ def container_groups(units: Iterable[Sequence[Container]]) -> list[GpuContainers
         counts[key] += bool(images)
         for target, image in images:
             sizes[key][target].append(image)
-        if len(counts) > MOST_GROUPS:
+        if len(counts) > MAX_GROUPS:
             raise container.images[0].stored.error(
-                f"it has over {MOST_GROUPS:,} kinds of GPU container", 0
+                f"it has over {MAX_GROUPS:,} kinds of GPU container", 0
             )
     return [
         GpuContainers(
@@ -151,7 +151,7 @@ def container_groups(units: Iterable[Sequence[Container]]) -> list[GpuContainers
                     images=len(each),
                     bytes=sum(image.stored.size for image in each),
                     is_damaged=bad,
-                    is_too_large=any(i.codec and i.unpacked_bytes > LARGEST_UNPACKED for i in each),
+                    is_too_large=any(i.codec and i.unpacked_bytes > MAX_IMAGE_BYTES for i in each),
                 )
                 for (arch, kind, bad), each in targets.items()
             ],
@@ -160,7 +160,7 @@ def container_groups(units: Iterable[Sequence[Container]]) -> list[GpuContainers
     ]
 
 
-def _by_source(containers: Sequence[Container]) -> Iterator[Container]:
+def _by_source(containers: Sequence[ImageContainer]) -> Iterator[ImageContainer]:
     """LLVM's offload binaries and unbundled sections hold one target each, of the same source."""
     bundled = (offload_bundle.SECTION, *fatbin.SECTIONS)
     yield from (each for each in containers if each.section in bundled)

@@ -7,26 +7,26 @@ from functools import partial
 from pathlib import Path
 
 from auditor.core.errors import NothingToAuditError, UsageError
-from auditor.core.files import scratch_folder
+from auditor.core.files import temporary_directory
 from auditor.core.model.install import File, Install, Link, Package, is_core_library_name
-from auditor.core.model.prefix import Mapping
+from auditor.core.model.prefix import PrefixMap
 from auditor.core.paths import as_text
 from auditor.formats.packages.entry import PackageError
-from auditor.formats.packages.reader import container_of, is_named_as_one
+from auditor.formats.packages.reader import detect_format, has_package_extension
 from auditor.inventory.identity import identify
 from auditor.inventory.logs import named_logs, spack_logs
-from auditor.inventory.packages import describe, with_metadata_apart
+from auditor.inventory.packages import describe, split_metadata
 from auditor.inventory.parallel import scan_tree
-from auditor.inventory.prefix import ldconfig_folders, library_path, locate
+from auditor.inventory.prefix import ldconfig_directories, library_path, locate
 from auditor.inventory.scan import Scanned, opened, scan_file, unreadable
 from auditor.inventory.spack.dependencies import Dependencies, prefix_by_run_paths
 from auditor.inventory.spack.store import asked_spec
-from auditor.inventory.stripped import explained
+from auditor.inventory.stripped import attribute_stripped
 from auditor.inventory.tree import Tree, check_exists, mode_of, walk, without_top
 from auditor.spec.variant import Variant
 
 
-def take_inventory(
+def scan_install(
     paths: Sequence[Path],
     variant: Variant | None,
     prefix: str | None,
@@ -40,7 +40,7 @@ def take_inventory(
         check_exists(path)
     with ExitStack() as scratch:
         trees = [
-            with_metadata_apart(_tree(path, scratch, max_unpacked))
+            split_metadata(_tree(path, scratch, max_unpacked))
             for path in dict.fromkeys(map(Path.resolve, paths))
         ]
         trees = list(map(without_top, trees)) if len(trees) > 1 else trees
@@ -68,7 +68,7 @@ def take_inventory(
         spack_spec, unread_specs = asked_spec(trees)
         files = {
             file.path: file
-            for file in (*explained(found), *unread_logs, *unread_specs, *beside.absent)
+            for file in (*attribute_stripped(found), *unread_logs, *unread_specs, *beside.absent)
         }
         links = {path: target for tree in trees for path, target in tree.links.items()}
         links |= beside.links
@@ -83,7 +83,7 @@ def take_inventory(
             mapping=mapping,
             packages=[package for _, package in described if package] + beside.packages,
             library_path=library_path(trees, mapping),
-            ldconfig_folders=ldconfig_folders(trees),
+            ldconfig_directories=ldconfig_directories(trees),
             logs=logs,
             spack_spec=spack_spec,
         )
@@ -93,15 +93,15 @@ def _tree(path: Path, scratch: ExitStack, limit: int | None) -> Tree:
     container = None
     # Scanning says why a file cannot be opened.
     with suppress(OSError), opened(path) as region:
-        container = container_of(region)
-    if not container and path.is_file() and is_named_as_one(path.name):
+        container = detect_format(region)
+    if not container and path.is_file() and has_package_extension(path.name):
         why = PackageError("it is named as a package, but its content is none")
         return Tree(path, failures={as_text(path.name): why})
     if not container:
         return walk(path)
     from auditor.inventory.unpack import unpack
 
-    return unpack(path, container, scratch.enter_context(scratch_folder()), limit)
+    return unpack(path, container, scratch.enter_context(temporary_directory()), limit)
 
 
 def _scan(
@@ -133,7 +133,7 @@ def _merged(found: list[tuple[Tree, Scanned]]) -> list[Scanned]:
     return [by_name[name][1] for name in sorted(by_name)]
 
 
-def _mapped(file: File, mapping: Mapping) -> File:
+def _mapped(file: File, mapping: PrefixMap) -> File:
     if not file.search_paths:
         return file
     search_paths = [

@@ -5,7 +5,7 @@ from typing import Any
 from auditor.core.model.flags import Hardening
 from auditor.core.model.install import File
 from auditor.core.model.symbols import DynamicSymbols, glibc_release
-from auditor.core.units import release
+from auditor.core.units import release_series
 from auditor.formats.dynamic import dynamic_symbols
 from auditor.formats.elf import Elf
 
@@ -33,7 +33,7 @@ def linking_facts(binary: Elf) -> dict[str, Any]:
 
 def _glibc_floor(symbols: DynamicSymbols) -> str | None:
     releases = (glibc_release(version.name) for version in symbols.needed_versions)
-    return max(filter(None, releases), key=release, default=None)
+    return max(filter(None, releases), key=release_series, default=None)
 
 
 def with_exports(file: File) -> File:

@@ -9,20 +9,26 @@ from functools import partial
 from pathlib import Path
 
 from auditor.core.errors import UsageError
-from auditor.core.model.flags import Configure, Log, Override, Sighting
+from auditor.core.model.flags import ConfigureCall, FlagOccurrence, FlagOverride, LogFacts
 from auditor.core.model.install import File, is_core_library_name
 from auditor.core.paths import as_text
 from auditor.core.units import format_size
-from auditor.formats.commands import LONGEST_LINE, Command, commands_in, logical_lines, unquoted
-from auditor.formats.compression import DAMAGE, check_zstd_is_complete, decompressed
-from auditor.formats.flags import family, in_effect, spelled
+from auditor.formats.commands import (
+    MAX_LINE_LENGTH,
+    LoggedCommand,
+    commands_in,
+    logical_lines,
+    unquoted,
+)
+from auditor.formats.compression import DECOMPRESSION_ERRORS, check_zstd_is_complete, decompressed
+from auditor.formats.flags import canonical_flags, effective_flags, flag_family
 from auditor.inventory.scan import unreadable
 from auditor.inventory.tree import Tree, walk
 
 _COMPRESSED = r"(\.(gz|bz2|xz|zst))?"
-_IN_A_FOLDER = re.compile(rf".*(\.log|spack-build-out\.txt){_COMPRESSED}")
+_IN_A_DIRECTORY = re.compile(rf".*(\.log|spack-build-out\.txt){_COMPRESSED}")
 _SPACKS_OWN = re.compile(rf"(.*/)?\.spack/(spack-build-out\.txt|.*/config\.log){_COMPRESSED}")
-MOST_TEXT, MOST_LINES = 1_000_000_000, 10_000_000
+MAX_TEXT, MAX_LINES = 1_000_000_000, 10_000_000
 _CHUNK, _LAST_BYTES = 1 << 20, 1000
 # UTF-16 and UTF-32, or the zeros that a lost write leaves. A stray NUL does no harm.
 _NOT_TEXT = re.compile(rb"(?:\0[^\0]?){8}")
@@ -31,7 +37,7 @@ _LAST_LINE = re.compile(
     rb"((\A|[\r\n])(\s|\x1b\[[\d;?]*[A-Za-z]|\x1a)*|[$#%>] |Leaving directory .*'"
     rb"|Built target \S+|configure: exit \d+| -o \S+\.(so[.\d]*|l?a))\Z"
 )
-Logs = tuple[list[Log], list[File]]
+Logs = tuple[list[LogFacts], list[File]]
 """Those that were read, and those that could not be."""
 _FLAG_VARIABLE = re.compile(r"(?:-D)?(\w{0,99}FLAGS\w{0,99}|LIBS|CC|CXX|FC|F77)(?::\w+)?=(.*)")
 _OUTPUT_VARIABLE = re.compile(r"(?:MPICHLIB_)?(C|CXX|F|FC|LD)FLAGS=(.*)")
@@ -58,7 +64,7 @@ def named_logs(paths: Sequence[Path]) -> Logs:
         if path.is_file():
             found[as_text(path.name if as_text(path.name) not in found else path)] = path
             continue
-        inside = {k: v for k, v in sorted(walk(path).files.items()) if _IN_A_FOLDER.fullmatch(k)}
+        inside = {k: v for k, v in sorted(walk(path).files.items()) if _IN_A_DIRECTORY.fullmatch(k)}
         if not inside:
             raise UsageError(f"{path} holds no *.log or spack-build-out.txt; name the log itself")
         found |= {f"{as_text(path.resolve().name)}/{name}": each for name, each in inside.items()}
@@ -81,7 +87,7 @@ def _read_all(paths: dict[str, Path]) -> Logs:
         try:
             is_cut_short = _check(path)
             log = read_log(name, _lines(path))
-        except (OSError, *DAMAGE) as error:
+        except (OSError, *DECOMPRESSION_ERRORS) as error:
             unread.append(unreadable(name, error))
             continue
         logs.append(log.model_copy(update={"is_cut_short": is_cut_short}))
@@ -92,15 +98,15 @@ def _read_all(paths: dict[str, Path]) -> Logs:
 
 def _check(path: Path) -> bool:
     """Refuse a log before it is parsed, which takes far longer. Return whether it is cut short."""
-    too_large = OSError(f"it has over {format_size(MOST_TEXT)} or {MOST_LINES:,} lines")
-    if path.stat().st_size > MOST_TEXT:
+    too_large = OSError(f"it has over {format_size(MAX_TEXT)} or {MAX_LINES:,} lines")
+    if path.stat().st_size > MAX_TEXT:
         raise too_large
     size, lines, end = 0, 0, b""
     with path.open("rb") as stream:
         check_zstd_is_complete(stream)
         for chunk in iter(partial(decompressed(stream).read, _CHUNK), b""):
             size, lines = size + len(chunk), lines + max(chunk.count(b"\n"), chunk.count(b"\r"))
-            if size > MOST_TEXT or lines > MOST_LINES:
+            if size > MAX_TEXT or lines > MAX_LINES:
                 raise too_large
             if b"\0" in chunk and _NOT_TEXT.search(chunk):
                 raise OSError("it is not UTF-8 text, or has a hole in it; save it as UTF-8")
@@ -111,7 +117,7 @@ def _check(path: Path) -> bool:
 def _lines(path: Path) -> Iterator[str]:
     with path.open("rb") as stream:
         text = io.TextIOWrapper(decompressed(stream), "utf-8-sig", errors="backslashreplace")
-        yield from iter(partial(text.readline, LONGEST_LINE), "")
+        yield from iter(partial(text.readline, MAX_LINE_LENGTH), "")
 
 
 @dataclass
@@ -131,17 +137,21 @@ class _Tally:
         self.links += is_link
         self.compiles += not is_link
         idle = _OF_ONE_FILE if is_link else (*_OF_ONE_FILE, "-Wl,")
-        flags = [f for f in spelled(arguments) if f.startswith("-") and not f.startswith(idle)]
-        effective = list(in_effect(flags))
+        flags = [
+            f for f in canonical_flags(arguments) if f.startswith("-") and not f.startswith(idle)
+        ]
+        effective = list(effective_flags(flags))
         found: list[str | tuple[str, str]] = [*effective]
         suffix = next((match[1] for match in map(_SOURCE_SUFFIX.search, arguments) if match), "")
         if not is_link:
             self.compiles_by_suffix[suffix] += 1
             self.flags_by_suffix[suffix].update(effective)
         if not is_link or suffix:
-            winners = {family(flag): flag for flag in flags}
-            undone = (flag for flag in flags if family(flag) and winners[family(flag)] != flag)
-            found += {(flag, winners[family(flag)]): None for flag in undone}
+            winners = {flag_family(flag): flag for flag in flags}
+            undone = (
+                flag for flag in flags if flag_family(flag) and winners[flag_family(flag)] != flag
+            )
+            found += {(flag, winners[flag_family(flag)]): None for flag in undone}
         self.seen.update(found)
         for each in found:
             self.first_lines.setdefault(each, line)
@@ -164,7 +174,7 @@ class _Reader:
         self.given: list[str] = []
         self.outputs: set[str] = set()
         self.libmpi_flags: set[str] | None = None
-        self.configures: list[Configure] = []
+        self.configures: list[ConfigureCall] = []
         self.unrecognized: dict[str, int] = {}
         self._project: str | None = None
         self.is_config_log = self._is_nested = False
@@ -195,7 +205,7 @@ class _Reader:
         elif self.configures:
             self.configures[-1] = self.configures[-1].model_copy(update={"project": "mpich"})
 
-    def _compiler(self, number: int, command: Command) -> None:
+    def _compiler(self, number: int, command: LoggedCommand) -> None:
         arguments = command.arguments
         if re.search(r"(^|-)ld(\.|$)", command.program):
             arguments = [
@@ -213,7 +223,7 @@ class _Reader:
             if is_core_library_name(name):
                 self.libmpi_flags = set(flags)
 
-    def _tool(self, number: int, command: Command) -> None:
+    def _tool(self, number: int, command: LoggedCommand) -> None:
         options = {word.partition("=")[0] for word in command.arguments}
         # One configure hands the next its own flags along with the user's.
         self._is_nested = {"--srcdir", "--cache-file"} <= options or "running" in command.before
@@ -221,18 +231,18 @@ class _Reader:
             return
         for word in (*command.before, *command.arguments):
             if match := _FLAG_VARIABLE.fullmatch(word):
-                self.given += in_effect(spelled(match[2].split()))
+                self.given += effective_flags(canonical_flags(match[2].split()))
         if command.program.startswith("configure"):
             is_ucx = command.program != "configure" or "ucx" in " ".join(command.before).lower()
             project = "mpich" if "--with-device" in options else "ucx" if is_ucx else None
             self.configures.append(
-                Configure(
+                ConfigureCall(
                     line=number, project=self._project or project, arguments=command.arguments
                 )
             )
 
 
-def read_log(path: str, lines: Iterable[str]) -> Log:
+def read_log(path: str, lines: Iterable[str]) -> LogFacts:
     reader = _Reader()
     for number, line in logical_lines(lines):
         reader.read(number, line)
@@ -242,7 +252,7 @@ def read_log(path: str, lines: Iterable[str]) -> Log:
     seen: Counter[str | tuple[str, str]] = sum((tally.seen for tally in tallies), Counter())
     line_of = {key: line for tally in tallies for key, line in tally.first_lines.items()}
     compiles = sum(tally.compiles for tally in tallies)
-    return Log(
+    return LogFacts(
         path=path,
         is_config_log=reader.is_config_log,
         compiles=compiles,
@@ -251,14 +261,14 @@ def read_log(path: str, lines: Iterable[str]) -> Log:
         links=sum(tally.links for tally in tallies),
         outputs=reader.outputs,
         flags={
-            key: Sighting(line=line_of[key], commands=commands)
+            key: FlagOccurrence(line=line_of[key], commands=commands)
             for key, commands in seen.items()
             if isinstance(key, str)
         },
         common_flags=max(tallies, key=lambda tally: tally.compiles).common_flags(),
         libmpi_flags=reader.libmpi_flags,
         overrides=[
-            Override(earlier=key[0], later=key[1], line=line_of[key], commands=commands)
+            FlagOverride(earlier=key[0], later=key[1], line=line_of[key], commands=commands)
             for key, commands in seen.items()
             if isinstance(key, tuple)
         ],

@@ -10,7 +10,7 @@ from typing import Any
 
 from auditor.core.model.install import Package
 from auditor.core.paths import as_text
-from auditor.core.units import release
+from auditor.core.units import release_series
 from auditor.formats.packages.reader import WHEEL_FILE
 from auditor.inventory.spack.store import read_record, record_name
 from auditor.inventory.tree import Tree
@@ -21,24 +21,26 @@ _OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014":
 _OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
-Told = dict[str, Any] | None
+PackageFields = dict[str, Any] | None
 
 
-def with_metadata_apart(tree: Tree) -> Tree:
+def split_metadata(tree: Tree) -> Tree:
     """conda's info/ and Debian's DEBIAN/ are not installed, and every package has its own."""
     records = filter(tree.files.__contains__, (_CONDA_INDEX, _DEBIAN_CONTROL))
-    folders = tuple(f"{posixpath.dirname(record)}/" for record in records)
-    metadata = {name: path for name, path in tree.files.items() if name.startswith(folders)}
+    directories = tuple(f"{posixpath.dirname(record)}/" for record in records)
+    metadata = {name: path for name, path in tree.files.items() if name.startswith(directories)}
     return replace(
         tree,
         files={name: path for name, path in tree.files.items() if name not in metadata},
-        links={name: target for name, target in tree.links.items() if not name.startswith(folders)},
+        links={
+            name: target for name, target in tree.links.items() if not name.startswith(directories)
+        },
         metadata=tree.metadata | metadata,
     )
 
 
 def describe(tree: Tree) -> Package | None:
-    readers: dict[str, Callable[[Tree], Told]] = {
+    readers: dict[str, Callable[[Tree], PackageFields]] = {
         "debian": _debian,
         "rpm": _rpm,
         "conda": _conda,
@@ -88,7 +90,7 @@ def _first(pattern: str, text: str) -> str | None:
     return match[1] if (match := re.search(pattern, text, re.MULTILINE)) else None
 
 
-def _debian(tree: Tree) -> Told:
+def _debian(tree: Tree) -> PackageFields:
     if tree.container != "deb" and _DEBIAN_CONTROL not in tree.metadata:
         return None
     control = re.sub(r"\n[ \t]", " ", text_of(tree, _DEBIAN_CONTROL))
@@ -97,11 +99,11 @@ def _debian(tree: Tree) -> Told:
     return {
         "name": _first(r"(?i)^Package: *(\S+)", control),
         "version": _first(r"(?i)^Version: *(\S+)", control),
-        "glibc": max(floors, key=release, default=None),
+        "glibc": max(floors, key=release_series, default=None),
     }
 
 
-def _rpm(tree: Tree) -> Told:
+def _rpm(tree: Tree) -> PackageFields:
     if tree.container != "rpm":
         return None
     from auditor.formats.packages.rpm import HEADER
@@ -110,7 +112,7 @@ def _rpm(tree: Tree) -> Told:
     return {"name": header["name"], "version": f"{header['version']}-{header['release']}"}
 
 
-def _conda(tree: Tree) -> Told:
+def _conda(tree: Tree) -> PackageFields:
     if not is_conda_package(tree):
         return {} if any(name.startswith("conda-meta/") for name in tree.files) else None
     index = json.loads(text_of(tree, _CONDA_INDEX))
@@ -122,7 +124,7 @@ def _conda(tree: Tree) -> Told:
     }
 
 
-def _wheel(tree: Tree) -> Told:
+def _wheel(tree: Tree) -> PackageFields:
     found = list(filter(None, map(WHEEL_FILE.fullmatch, tree.files)))
     if len(found) != 1:
         return {} if found else None
@@ -134,11 +136,11 @@ def _wheel(tree: Tree) -> Told:
     )
     floors = [f"{major}.{minor}" for major, minor in re.findall(r"manylinux_(\d+)_(\d+)", tags)]
     floors += [glibc for tag, glibc in _OLD_MANYLINUX.items() if f"{tag}_" in tags]
-    glibc = min(floors, key=release, default=None)
+    glibc = min(floors, key=release_series, default=None)
     return {"name": found[0][1], "version": found[0][2], "glibc": glibc}
 
 
-def _spack(tree: Tree) -> Told:
+def _spack(tree: Tree) -> PackageFields:
     if not (name := record_name(tree)):
         return {} if any(".spack/" in name for name in tree.files) else None
     spec = read_record(tree.files[name], name)

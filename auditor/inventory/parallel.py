@@ -18,7 +18,7 @@ from auditor.inventory.scan import scan_file
 from auditor.inventory.tree import Tree
 
 # A batch is 32 small files or one large one: long enough to repay its passage between processes.
-_LEAST_COST, _BATCH_COST = 256 << 10, 8 << 20
+_MIN_COST, _BATCH_COST = 256 << 10, 8 << 20
 
 
 class ScannerLostError(MpiauditError):
@@ -46,7 +46,7 @@ def scan_tree(tree: Tree, *, kernels: bool, jobs: int | None) -> dict[str, File]
     for name, first in first_of.items():
         if name != first:
             # What a script is depends on its name.
-            same = files[first] if files[first].holds_code else scan_file(tree.files[name], name)
+            same = files[first] if files[first].contains_code else scan_file(tree.files[name], name)
             files[name] = same.model_copy(update={"path": name, "hard_link_to": first})
     return files
 
@@ -56,7 +56,7 @@ def _batches(jobs: Mapping[object, _Job]) -> Iterator[list[_Job]]:
     batch, cost = [], 0
     for job in sorted(jobs.values(), reverse=True):
         batch.append(job)
-        if (cost := cost + max(job.size, _LEAST_COST)) >= _BATCH_COST:
+        if (cost := cost + max(job.size, _MIN_COST)) >= _BATCH_COST:
             yield batch
             batch, cost = [], 0
     if batch:

@@ -10,9 +10,9 @@ from auditor.core.model.install import Identity, Location, Package
 from auditor.core.model.prefix import (
     ENVIRONMENT,
     PKG_CONFIG_FILES,
-    Mapping,
+    PrefixMap,
     configured_prefix,
-    normalised,
+    normalize_path,
     pkg_config_prefix,
 )
 from auditor.core.paths import as_text
@@ -23,8 +23,8 @@ from auditor.spec.variant import Variant
 _ROOT = PurePosixPath("/")
 _LOADER_CONF = re.compile(r"(.*/)?ld\.so\.conf(\.d/.*\.conf)?")
 _ENVIRONMENT = re.compile(r".*(modulefiles/.*|activate\.d/.*\.sh|(vars|init|env)[^/]*\.sh)")
-# A variable in the syntax of sh, Tcl or Lua, which is taken for some folder of the install.
-_FOLDER = re.compile(r"""(\$\{?\w{1,99}+\}?|\w{1,99}, *["'])?([/\w.+-]{0,999}\blib[/\w.+-]*)""")
+# A variable in the syntax of sh, Tcl or Lua, which is taken for some directory of the install.
+_DIRECTORY = re.compile(r"""(\$\{?\w{1,99}+\}?|\w{1,99}, *["'])?([/\w.+-]{0,999}\blib[/\w.+-]*)""")
 
 
 def locate(
@@ -34,7 +34,7 @@ def locate(
     variant: Variant | None,
     prefix: str | None,
     spack_prefix: str | None,
-) -> tuple[Location, Mapping]:
+) -> tuple[Location, PrefixMap]:
     trees = [tree for tree, _ in described]
     profiles = {package.profile for _, package in described if package}
     is_system = bool(profiles & {"debian", "rpm"})
@@ -42,7 +42,7 @@ def locate(
     first = trees[0]
     is_loose = first.root.is_file() and not first.container
     candidates = [
-        ("option", prefix and normalised(prefix)),
+        ("option", prefix and normalize_path(prefix)),
         ("variant", variant.prefix if variant and "prefix" in variant.model_fields_set else None),
         ("package", ENVIRONMENT if is_relocatable else None),
         ("package", spack_prefix),
@@ -58,16 +58,16 @@ def locate(
     place = Location.model_validate({"roots": roots, "prefix": chosen, "prefix_from": source})
     names = [name for tree in trees for name in (*tree.files, *tree.links)]
     if "wheel" in profiles:
-        return place, Mapping.of_wheel(chosen, names)
+        return place, PrefixMap.of_wheel(chosen, names)
     if is_relocatable:
         declared = {k: v for tree in trees for k, v in conda_placeholders(tree).items()}
-        return place, Mapping(PurePosixPath(chosen), placeholders=declared)
+        return place, PrefixMap(PurePosixPath(chosen), placeholders=declared)
     is_staged = any(name.startswith(("usr/", "opt/")) for name in names)
     if is_system or (source == "assumed" and is_staged):
-        return place, Mapping(_ROOT)
+        return place, PrefixMap(_ROOT)
     if source == "assumed" and not first.container:
-        return place, Mapping(PurePosixPath(chosen))
-    return place, Mapping.of(chosen, names)
+        return place, PrefixMap(PurePosixPath(chosen))
+    return place, PrefixMap.of(chosen, names)
 
 
 def _pkg_config_prefix(trees: Sequence[Tree]) -> str | None:
@@ -80,22 +80,22 @@ def _pkg_config_prefix(trees: Sequence[Tree]) -> str | None:
     return None
 
 
-def library_path(trees: Sequence[Tree], mapping: Mapping) -> list[str]:
+def library_path(trees: Sequence[Tree], mapping: PrefixMap) -> list[str]:
     homes = {posixpath.dirname(mapping.home(name)) for tree in trees for name in tree.files}
     named = {
-        (bool(variable), normalised(f"/{folder}"))
+        (bool(variable), normalize_path(f"/{directory}"))
         for line in _lines(trees, _ENVIRONMENT)
         if "LD_LIBRARY_PATH" in line
-        for variable, folder in _FOLDER.findall(line)
+        for variable, directory in _DIRECTORY.findall(line)
     }
     tails = tuple(tail for is_a_tail, tail in named if is_a_tail)
-    whole = {folder for is_a_tail, folder in named if not is_a_tail}
+    whole = {directory for is_a_tail, directory in named if not is_a_tail}
     return sorted(whole | {home for home in homes if home.endswith(tails)})
 
 
-def ldconfig_folders(trees: Sequence[Tree]) -> list[str]:
+def ldconfig_directories(trees: Sequence[Tree]) -> list[str]:
     lines = _lines(trees, _LOADER_CONF)
-    return list(dict.fromkeys(normalised(line) for line in lines if line.startswith("/")))
+    return list(dict.fromkeys(normalize_path(line) for line in lines if line.startswith("/")))
 
 
 def _lines(trees: Sequence[Tree], names: re.Pattern[str]) -> Iterator[str]:

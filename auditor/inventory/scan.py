@@ -9,21 +9,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from auditor.core.files import digesting
+from auditor.core.files import digest_in_background
 from auditor.core.model.flags import WrapperFlag
 from auditor.core.model.install import ArchiveMember, Attribution, File, SearchPath
 from auditor.formats import ar, elf, wrappers
-from auditor.formats.packages.reader import container_of
+from auditor.formats.packages.reader import detect_format
 from auditor.formats.region import FormatError, Region
 from auditor.formats.relocations import absolute_relocation
 from auditor.formats.symbols import has_full_table, symbols
 from auditor.inventory import attribution, compilation
 from auditor.inventory.gpu_code import gpu_code
-from auditor.inventory.gpu_containers import (
-    IMAGE_READERS,
-    container_groups,
-    containers_in,
-)
+from auditor.inventory.gpu_containers import IMAGE_READERS, container_groups, containers_in
 from auditor.inventory.kernels import kernel_families
 from auditor.inventory.linking import linking_facts, with_exports
 
@@ -49,7 +45,7 @@ def scan_file(path: Path, name: str, *, kernels: bool = False) -> File:
     size = 0
     try:
         size = path.stat().st_size
-        with digesting(path) as digest, opened(path) as region:
+        with digest_in_background(path) as digest, opened(path) as region:
             try:
                 facts = content_facts(region, name.rpartition("/")[2], kernels=kernels)
                 return with_exports(File(path=name, bytes=size, sha256=digest(), **facts))
@@ -86,7 +82,7 @@ def content_facts(file: Region, name: str, *, kernels: bool) -> dict[str, Any]:
     if elf.is_elf(file):
         return _elf_facts(elf.read_elf(file), kernels=kernels)
     magic = file.peek(0, len(ar.MAGIC))
-    if magic in (ar.MAGIC, ar.THIN_MAGIC) and container_of(file) != "deb":
+    if magic in (ar.MAGIC, ar.THIN_MAGIC) and detect_format(file) != "deb":
         return _archive_facts(file, kernels=kernels)
     # A library may also be a linker script, which is text.
     if _LIBRARY_NAME.fullmatch(name) and (not magic or b"\0" in file.peek(0, 512)):
@@ -114,7 +110,7 @@ def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
     (counted,) = attribution.tally([unit])
     source = Attribution(source="symbols" if has_full_table(binary) else "exports")
     return {
-        **accounts(counted, binary.file.size, source),
+        **size_breakdown(counted, binary.file.size, source),
         "kind": "object" if binary.machine in _DEVICE_MACHINES else binary.kind,
         "sections": dict(elf.bytes_by_section(binary).most_common()),
         **_gpu_facts([unit], counted, dynamic.needed, kernels=kernels),
@@ -124,7 +120,7 @@ def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
         "debug_link": elf.debug_link(binary),
         "soname": dynamic.soname,
         "needed": dynamic.needed,
-        # A wholly empty tag names no folder, but an empty entry among others is the current one.
+        # A wholly empty tag names no directory, but an empty entry among others is the current one.
         "search_paths": [
             SearchPath.model_validate({"tag": tag, "entry": entry})
             for tag, entries in listed.items()
@@ -132,7 +128,7 @@ def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
             for entry in entries.split(":")
         ],
         "has_empty_runpath": dynamic.runpath == "",
-        "skips_system_folders": dynamic.skips_system_folders,
+        "has_nodefaultlib": dynamic.has_nodefaultlib,
         "exec_stack": _has_executable_stack(binary),
         "text_relocations": dynamic.has_text_relocations,
         "isa_level": elf.isa_level(binary),
@@ -152,7 +148,7 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
         members.append({"name": member.name, "bytes": member.data.size})
         if not elf.is_elf(member.data):
             sections["[other members]"] += member.data.size
-            units.append(attribution.Unit((), (), is_object=True))
+            units.append(attribution.ObjectContents((), (), is_object=True))
             continue
         binary = elf.read_elf(member.data)
         sections.update(elf.bytes_by_section(binary))
@@ -167,7 +163,7 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
     whole = attribution.total(tallies)
     sections[elf.HEADERS] += archive.size - sections.total()
     return {
-        **accounts(whole, archive.size, Attribution(source="symbols")),
+        **size_breakdown(whole, archive.size, Attribution(source="symbols")),
         "kind": "archive",
         **(_target_facts(objects[0][1]) if objects else {}),
         **compilation.facts_of(objects),
@@ -185,7 +181,7 @@ def _target_facts(binary: elf.Elf) -> dict[str, Any]:
 
 
 def _gpu_facts(
-    units: list[attribution.Unit],
+    units: list[attribution.ObjectContents],
     counted: attribution.Tally,
     needed: Sequence[str],
     *,
@@ -201,7 +197,7 @@ def _gpu_facts(
     }
 
 
-def accounts(counted: attribution.Tally, size: int, source: Attribution) -> dict[str, Any]:
+def size_breakdown(counted: attribution.Tally, size: int, source: Attribution) -> dict[str, Any]:
     return {
         "components": attribution.component_rows(counted.components, size),
         "gpu_components": dict(counted.gpu_components.most_common()),
@@ -212,11 +208,11 @@ def accounts(counted: attribution.Tally, size: int, source: Attribution) -> dict
     }
 
 
-def unit_of(binary: elf.Elf, debug_file: elf.Elf | None = None) -> attribution.Unit:
+def unit_of(binary: elf.Elf, debug_file: elf.Elf | None = None) -> attribution.ObjectContents:
     # A symbol that spans a whole fat binary would hide the images in it.
     holders = {n for n, s in enumerate((debug_file or binary).sections) if s.name in IMAGE_READERS}
     named = [each for each in symbols(binary, debug_file) if each.section not in holders]
-    return attribution.Unit(named, containers_in(binary), binary.kind == "object")
+    return attribution.ObjectContents(named, containers_in(binary), binary.kind == "object")
 
 
 def _has_executable_stack(binary: elf.Elf) -> bool:

@@ -9,10 +9,10 @@ from auditor.core.model.install import UNATTRIBUTED, Attribution, File
 from auditor.formats import elf
 from auditor.formats.symbols import has_full_table
 from auditor.inventory import attribution
-from auditor.inventory.scan import Scanned, accounts, opened, unit_of
+from auditor.inventory.scan import Scanned, opened, size_breakdown, unit_of
 
 
-def explained(files: Sequence[Scanned]) -> list[File]:
+def attribute_stripped(files: Sequence[Scanned]) -> list[File]:
     """The same files, with better rows for each stripped one that has a relative."""
     debug_files = {
         key: (path, file)
@@ -44,7 +44,7 @@ def _from_debug_file(path: Path, library: File, debug_path: Path, debug: File) -
             return None
         (counted,) = attribution.tally([unit_of(binary, names)])
     source = Attribution(source="debug-file", path=debug.path)
-    facts = accounts(counted, library.bytes, source) | {
+    facts = size_breakdown(counted, library.bytes, source) | {
         "compilations": library.compilations
         + [c for c in debug.compilations if c.source == "dwarf"],
         "flag_symbols": debug.flag_symbols | library.flag_symbols,

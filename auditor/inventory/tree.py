@@ -1,4 +1,4 @@
-"""A path that was named, as files that can be opened: a folder, a file or a package."""
+"""A path that was named, as files that can be opened: a directory, a file or a package."""
 
 import os
 import re
@@ -37,7 +37,7 @@ def mode_of(path: Path) -> str | None:
 def check_exists(path: Path) -> None:
     if not (path.is_dir() or path.is_file()):
         absence = "is a link that leads nowhere" if path.is_symlink() else "does not exist"
-        reason = "is neither a file nor a folder" if path.exists() else absence
+        reason = "is neither a file nor a directory" if path.exists() else absence
         raise UsageError(f"{path} {reason}")
 
 
@@ -48,22 +48,22 @@ def walk(root: Path) -> Tree:
         tree.files[as_text(root.name)] = root
         return tree
     # A list, since os.walk recurses and a tree can be deeper than Python's stack.
-    folders = [(root, "")]
-    while folders:
-        folder, start = folders.pop()
+    directories = [(root, "")]
+    while directories:
+        directory, start = directories.pop()
         try:
-            with os.scandir(folder) as listing:
+            with os.scandir(directory) as listing:
                 entries = list(listing)
         except OSError as error:
             tree.failures[start.removesuffix("/") or "."] = error
             continue
         for entry in entries:
-            name, path = start + as_text(entry.name), folder / entry.name
+            name, path = start + as_text(entry.name), directory / entry.name
             try:
                 if entry.is_symlink():
                     tree.links[name] = as_text(path.readlink())
                 elif entry.is_dir():
-                    folders.append((path, f"{name}/"))
+                    directories.append((path, f"{name}/"))
                     tree.directories.append(name)
                 elif entry.is_file():
                     tree.files[name] = path
@@ -73,7 +73,7 @@ def walk(root: Path) -> Tree:
 
 
 def without_top(tree: Tree) -> Tree:
-    """A tarball's own folder, such as mpich-dev/, would keep it apart from the others."""
+    """A tarball's own directory, such as mpich-dev/, would keep it apart from the others."""
     # A conda package may be a tarball too, but its paths start at the prefix.
     is_plain_tarball = tree.container == "tar" and not tree.metadata
     names = [*tree.files, *tree.links] if is_plain_tarball else []

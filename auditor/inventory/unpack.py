@@ -1,7 +1,7 @@
-"""A package to files in a scratch folder.
+"""A package to files in a scratch directory.
 
 Each file gets a number for a name, and no link is made, so nothing that a package says can lead
-a write out of that folder.
+a write out of that directory.
 """
 
 import errno
@@ -15,14 +15,14 @@ from pathlib import Path
 from auditor.core.paths import as_text
 from auditor.core.units import format_size
 from auditor.formats.packages import reader
-from auditor.formats.packages.entry import LONGEST_NAME, Entry, PackageError
+from auditor.formats.packages.entry import MAX_NAME_LENGTH, PackageError, PackageMember
 from auditor.formats.region import FormatError, Region
 from auditor.inventory.scan import opened
 from auditor.inventory.tree import Tree
 
-MOST_BYTES, MOST_ENTRIES = 20_000_000_000, 500_000
+MAX_BYTES, MAX_ENTRIES = 20_000_000_000, 500_000
 # Plain GPU kernels shrink some hundredfold, and nothing that is useful much more.
-ALWAYS_ALLOWED, MOST_EXPANSION = 2_000_000_000, 500
+ALWAYS_ALLOWED, MAX_EXPANSION = 2_000_000_000, 500
 # Past these, the rest is measured before more is written. Few real packages get so far.
 SUSPECT_BYTES, SUSPECT_EXPANSION, SUSPECT_ENTRIES = 250_000_000, 20, 50_000
 _CHUNK = 1 << 20
@@ -46,30 +46,34 @@ def unpack(path: Path, container: str, scratch: Path, limit: int | None) -> Tree
     return tree
 
 
-def _write_all(file: Region, container: str, tree: Tree, folder: Path, limit: int | None) -> None:
-    limit = limit or min(MOST_BYTES, max(ALWAYS_ALLOWED, MOST_EXPANSION * file.size))
+def _write_all(
+    file: Region, container: str, tree: Tree, directory: Path, limit: int | None
+) -> None:
+    limit = limit or min(MAX_BYTES, max(ALWAYS_ALLOWED, MAX_EXPANSION * file.size))
     suspect, is_measured = max(SUSPECT_BYTES, SUSPECT_EXPANSION * file.size), False
     for number, size, entry in _within_limits(file, container, limit):
         if not is_measured and (size > suspect or number >= SUSPECT_ENTRIES):
             _measure(file, container, limit)
             is_measured = True
         if entry.kind != "other":
-            _keep(entry, tree, folder / str(number))
+            _keep(entry, tree, directory / str(number))
 
 
-def _within_limits(file: Region, container: str, limit: int) -> Iterator[tuple[int, int, Entry]]:
+def _within_limits(
+    file: Region, container: str, limit: int
+) -> Iterator[tuple[int, int, PackageMember]]:
     """Each with its number, and the size of all up to it."""
     size = 0
     for number, entry in enumerate(reader.entries(file, container)):
         size += entry.size
-        if number >= MOST_ENTRIES:
+        if number >= MAX_ENTRIES:
             raise _LimitError(
-                f"it has over {MOST_ENTRIES:,} entries; unpack it, and audit the folder"
+                f"it has over {MAX_ENTRIES:,} entries; unpack it, and audit the directory"
             )
         if size > limit:
             raise _LimitError(f"it unpacks to over {format_size(limit)}; see --max-unpacked")
-        if max(len(entry.name), len(entry.target)) > LONGEST_NAME:
-            raise PackageError(f"a name is over {LONGEST_NAME:,} characters long")
+        if max(len(entry.name), len(entry.target)) > MAX_NAME_LENGTH:
+            raise PackageError(f"a name is over {MAX_NAME_LENGTH:,} characters long")
         yield number, size, entry
 
 
@@ -99,7 +103,7 @@ def _from_root(name: str) -> str:
     return posixpath.normpath(name.lstrip("/"))
 
 
-def _keep(entry: Entry, tree: Tree, place: Path) -> None:
+def _keep(entry: PackageMember, tree: Tree, place: Path) -> None:
     name = _from_root(entry.name)
     if name.partition("/")[0] in ("..", "."):
         tree.failures[entry.name] = PackageError("its name leads out of the package")
@@ -121,7 +125,7 @@ def _keep(entry: Entry, tree: Tree, place: Path) -> None:
         tree.failures[name] = PackageError(f"it is a hard link to {entry.target}, which is missing")
 
 
-def _written(entry: Entry, place: Path) -> Path:
+def _written(entry: PackageMember, place: Path) -> Path:
     if entry.size > _CHUNK and entry.size > shutil.disk_usage(place.parent).free:
         raise OSError(errno.ENOSPC, "")
     with place.open("xb") as stream:
@@ -129,7 +133,7 @@ def _written(entry: Entry, place: Path) -> Path:
     return place
 
 
-def _chunks(entry: Entry) -> Iterator[bytes]:
+def _chunks(entry: PackageMember) -> Iterator[bytes]:
     left = entry.size
     while entry.content and left:
         if not (chunk := entry.content.read(min(left, _CHUNK))):

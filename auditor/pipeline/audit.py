@@ -11,24 +11,31 @@ from auditor.core.finding_key import FindingKey
 from auditor.core.model.audit import Audit
 from auditor.core.model.base import now
 from auditor.core.model.evidence import Probe
-from auditor.core.model.findings import Check, Finding, verdict
+from auditor.core.model.findings import Check, Finding, compute_verdict
 from auditor.core.model.install import File, Install, SizeReference
 from auditor.core.model.prefix import configured_prefix
 from auditor.core.model.provenance import Provenance
 from auditor.core.names import ProfileName, Severity
 from auditor.core.version import __version__
-from auditor.inventory.install import take_inventory
-from auditor.inventory.spack.survey import survey
-from auditor.pipeline.checker import Outcome, apply, apply_all, gathered, policy_in, revised
-from auditor.pipeline.store import combined, with_installs
-from auditor.pipeline.waivers import waived
+from auditor.inventory.install import scan_install
+from auditor.inventory.spack.survey import find_spack_installs
+from auditor.pipeline.checker import (
+    RuleResults,
+    combine_results,
+    run_rule,
+    run_scoped_rules,
+    saved_policy,
+    with_results,
+)
+from auditor.pipeline.store import audit_store, with_installs
+from auditor.pipeline.waivers import with_waivers
 from auditor.rules.address_table import table_if_known
 from auditor.rules.analysis.gpu import gpu_support
-from auditor.rules.analysis.size import waste
-from auditor.rules.context import Case
-from auditor.rules.registry import RULES, Rule, rules_about, rules_needing
+from auditor.rules.analysis.size import measure_waste
+from auditor.rules.context import RuleContext
+from auditor.rules.registry import RULES, Rule, rules_in_scope, rules_needing
 from auditor.rules.remedies.plan import plan_remedies
-from auditor.spec.spack.asked import with_spec
+from auditor.spec.spack.asked import apply_spack_spec
 from auditor.spec.spack.recipe import PARTS_OF_MPI
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
@@ -48,7 +55,7 @@ def audit_install(
     spack_store: Path | None = None,
     jobs: int | None = None,
 ) -> Audit:
-    if len(paths) == 1 and (mpis := survey(paths[0], spack_store)):
+    if len(paths) == 1 and (mpis := find_spack_installs(paths[0], spack_store)):
         if prefix or build_logs:
             raise UsageError(
                 f"--prefix and --build-log are for one install, and {paths[0]} lists Spack's"
@@ -61,8 +68,8 @@ def audit_install(
             profile=profile,
             jobs=jobs,
         )
-        return combined(mpis, lambda path: each([path]))
-    install = take_inventory(
+        return audit_store(mpis, lambda path: each([path]))
+    install = scan_install(
         paths,
         variant,
         prefix,
@@ -71,42 +78,42 @@ def audit_install(
         max_unpacked=max_unpacked,
         jobs=jobs,
     )
-    variant = with_spec(variant, install.spack_spec.node) if install.spack_spec else variant
-    case = replace(
-        case_of(install, variant, provenance),
+    variant = apply_spack_spec(variant, install.spack_spec.node) if install.spack_spec else variant
+    context = replace(
+        make_context(install, variant, provenance),
         asked_profile=profile,
         is_built_here=provenance is not None,
         unknown_options=tuple(provenance.unknown_options or ()) if provenance else (),
     )
-    checks, findings = judge(case, rules_about("install"))
+    checks, findings = run_rules(context, rules_in_scope("install"))
     result = Audit(
         tool_version=__version__,
         created=now(),
-        verdict=verdict(findings, checks, fail_on),
+        verdict=compute_verdict(findings, checks, fail_on),
         fail_on=fail_on,
         location=install.location,
-        profile=case.profile.name,
-        profile_from=case.profile.chosen_by,
+        profile=context.profile.name,
+        profile_from=context.profile.chosen_by,
         packages=install.packages,
         build_logs=[log.path for log in install.logs],
         identity=install.identity,
         findings=findings,
         checks=checks,
-        remedies=case.remedies,
-        waste=waste(install),
+        remedies=context.remedies,
+        waste=measure_waste(install),
         gpu_support=gpu_support(install),
-        address_table=table_if_known(case),
+        address_table=table_if_known(context),
         variant=variant.as_data() if variant else None,
         overrides=variant.overrides if variant else [],
         provenance=provenance,
         files=list(map(_to_be_saved, install.files)),
         links=install.links,
     )
-    return waived(with_probes(result, []), [])
+    return with_waivers(with_probes(result, []), [])
 
 
 def _to_be_saved(file: File) -> File:
-    unsaved = {"dynamic_symbols": None, "has_empty_runpath": False, "skips_system_folders": False}
+    unsaved = {"dynamic_symbols": None, "has_empty_runpath": False, "has_nodefaultlib": False}
     return file.model_copy(update=unsaved) if file.is_linked else file
 
 
@@ -115,22 +122,24 @@ def with_baseline(
 ) -> Audit:
     """The audit, judged anew by the rules that need a baseline. Saved facts are enough for them."""
     earlier = _facts(_only(baseline, "a baseline"))
-    case = replace(saved_case(_only(result, "a baseline")), baseline=earlier, reference=reference)
+    context = replace(
+        context_from_audit(_only(result, "a baseline")), baseline=earlier, reference=reference
+    )
     return _anew(
-        result, judge(case, rules_needing("baseline")), baseline=label, reference=reference
+        result, run_rules(context, rules_needing("baseline")), baseline=label, reference=reference
     )
 
 
 def with_peers(result: Audit, peers: Mapping[str, Audit]) -> Audit:
     """The audit, judged as one of the installs that run one job."""
     others = {label: _facts(_only(peer, "a peer")) for label, peer in peers.items()}
-    case = replace(saved_case(_only(result, "a peer")), peers=others)
-    return _anew(result, judge(case, rules_needing("peer")), peers=list(peers))
+    context = replace(context_from_audit(_only(result, "a peer")), peers=others)
+    return _anew(result, run_rules(context, rules_needing("peer")), peers=list(peers))
 
 
 def with_probes(result: Audit, probes: Sequence[Probe]) -> Audit:
-    outcome = apply_all(rules_about("probes"), probes, policy_in(result))
-    return revised(result, outcome, probes=list(probes))
+    outcome = run_scoped_rules(rules_in_scope("probes"), probes, saved_policy(result))
+    return with_results(result, outcome, probes=list(probes))
 
 
 def _only(audit: Audit, what: str) -> Audit:
@@ -139,14 +148,14 @@ def _only(audit: Audit, what: str) -> Audit:
     return audit.installs[0] if audit.installs else audit
 
 
-def _anew(result: Audit, outcome: Outcome, **fields: object) -> Audit:
-    install = revised(result.installs[0] if result.installs else result, outcome, **fields)
+def _anew(result: Audit, outcome: RuleResults, **fields: object) -> Audit:
+    install = with_results(result.installs[0] if result.installs else result, outcome, **fields)
     whole = with_installs(result, [install]) if result.installs else install
-    return waived(whole, result.waivers) if result.waivers else whole
+    return with_waivers(whole, result.waivers) if result.waivers else whole
 
 
-def saved_case(saved: Audit) -> Case:
-    return Case(
+def context_from_audit(saved: Audit) -> RuleContext:
+    return RuleContext(
         _facts(saved),
         Variant.model_validate(saved.variant) if saved.variant else None,
         remedies=saved.remedies,
@@ -155,13 +164,13 @@ def saved_case(saved: Audit) -> Case:
     )
 
 
-def with_what_was_asked(saved: Audit) -> Audit:
+def with_asked_by(saved: Audit) -> Audit:
     """For a stored audit whose checks do not say who asked for them."""
-    case = saved_case(saved)
+    context = context_from_audit(saved)
     checks = [
         check
         if "asked_by" in check.model_fields_set or RULES[check.rule].scope != "install"
-        else check.model_copy(update={"asked_by": RULES[check.rule].asked_by(case)})
+        else check.model_copy(update={"asked_by": RULES[check.rule].asked_by(context)})
         for check in saved.checks
     ]
     return saved.model_copy(update={"checks": checks})
@@ -177,51 +186,55 @@ def _facts(saved: Audit) -> Install:
     )
 
 
-def case_of(install: Install, variant: Variant | None, built: Provenance | None = None) -> Case:
+def make_context(
+    install: Install, variant: Variant | None, built: Provenance | None = None
+) -> RuleContext:
     toolchain = None
     # A run may be audited where its toolchain's file is not. Only the remedies read it.
     with suppress(*([UsageError] if built else [])):
         toolchain = load_toolchain(variant.toolchain) if variant and variant.toolchain else None
     build_dir = built.build_dir if built else None
-    return Case(install, variant, build_dir, toolchain, plan_remedies(install, variant, toolchain))
+    return RuleContext(
+        install, variant, build_dir, toolchain, plan_remedies(install, variant, toolchain)
+    )
 
 
-def judge(case: Case, rule_ids: Iterable[str]) -> Outcome:
+def run_rules(context: RuleContext, rule_ids: Iterable[str]) -> RuleResults:
     """The findings come gravest first."""
-    return gathered([_apply(RULES[rule_id], case) for rule_id in sorted(rule_ids)])
+    return combine_results([_apply(RULES[rule_id], context) for rule_id in sorted(rule_ids)])
 
 
-def _apply(rule: Rule, case: Case) -> tuple[Check, list[Finding]]:
-    check, findings = apply(
+def _apply(rule: Rule, context: RuleContext) -> tuple[Check, list[Finding]]:
+    check, findings = run_rule(
         rule,
-        case,
-        case.policy,
-        usual=case.profile.severity.get(rule.id),
-        is_anothers=partial(_is_anothers, case),
-        key_of=partial(_finding_key, case),
+        context,
+        context.policy,
+        usual=context.profile.severity.get(rule.id),
+        is_in_dependency=partial(_is_in_dependency, context),
+        key_of=partial(_finding_key, context),
     )
     for finding in findings if rule.for_mpich else ():
-        if case.is_mpich(finding.path):
+        if context.is_mpich(finding.path):
             finding.remedy += f" {rule.for_mpich}"
-    if check.status == "passed" and any(file.error for file in case.install.files):
+    if check.status == "passed" and any(file.error for file in context.install.files):
         check.status, check.reason = "unknown", "not every file could be read"
     return check, findings
 
 
-def _is_anothers(case: Case, path: str) -> bool:
+def _is_in_dependency(context: RuleContext, path: str) -> bool:
     """A fault in a dependency, such as CUDA's runtime, is not this build's to mend."""
-    dependency = case.install.dependency_at(path)
+    dependency = context.install.dependency_at(path)
     return dependency is not None and dependency.name not in PARTS_OF_MPI
 
 
-def _finding_key(case: Case, rule_id: str, path: str, subject: str) -> FindingKey:
+def _finding_key(context: RuleContext, rule_id: str, path: str, subject: str) -> FindingKey:
     """Without the prefix, the directories between the root and it, or the logs' directory."""
-    install = case.install
+    install = context.install
     if dependency := install.dependency_at(path):
         path = f"^{dependency.name}{path.removeprefix(str(dependency.folder))}"
     if any(log.path == path for log in install.logs) and ".spack/" not in path:
         path = path.split("/", 1)[-1]
     configured = configured_prefix(install.identity.configure or "")
     prefixes = (install.location.prefix, configured, *install.location.roots)
-    path, subject = (text.removeprefix(case.prefix_in_root) for text in (path, subject))
+    path, subject = (text.removeprefix(context.prefix_in_root) for text in (path, subject))
     return FindingKey.of(rule_id, path, subject, prefixes)

@@ -10,12 +10,12 @@ from auditor.core.model.diff import InputChange
 from auditor.core.model.provenance import SourceRecord, ToolchainRecord
 
 _NO_EFFECT = ("name", "description")
-# Their content is compared, since another machine has the same files in another folder.
+# Their content is compared, since another machine has the same files in another directory.
 _BY_CONTENT = ("mpich.source", "ucx.source", "mpich.patches", "toolchain")
 _DIGITS_SHOWN = 12
 
 
-class Inputs(Document):
+class BuildInputs(Document):
     variant: SavedVariant
     sources: list[SourceRecord]
     toolchain: ToolchainRecord | None
@@ -35,7 +35,7 @@ class Inputs(Document):
         )
 
 
-def changed_inputs(old: Inputs, new: Inputs) -> list[InputChange]:
+def changed_inputs(old: BuildInputs, new: BuildInputs) -> list[InputChange]:
     changes = [
         *_changes("spec", dict(_settings(old.variant)), dict(_settings(new.variant))),
         *_changes("source", _sources(old), _sources(new)),
@@ -70,7 +70,7 @@ def _settings(section: Mapping[str, Any], start: str = "") -> Iterator[tuple[str
             yield key, value if isinstance(value, str) else json.dumps(value)
 
 
-def _sources(inputs: Inputs) -> dict[str, str]:
+def _sources(inputs: BuildInputs) -> dict[str, str]:
     told = {}
     for source in inputs.sources:
         digest = f"sha256 {source.sha256[:_DIGITS_SHOWN]}"

@@ -8,21 +8,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from auditor.core.finding_key import FindingKey, without_prefixes
 from auditor.core.model.audit import Audit
 from auditor.core.model.base import now
-from auditor.core.model.diff import Change, Delta, Diff, FileChange, Side
-from auditor.core.model.findings import Finding, Verdict, unmet, verdict
+from auditor.core.model.diff import Change, Delta, Diff, DiffSide, FileChange
+from auditor.core.model.findings import Finding, Verdict, compute_verdict, unmet_checks
 from auditor.core.model.install import File, install_bytes, link_targets
 from auditor.core.model.prefix import configured_prefix
 from auditor.core.names import SEVERITIES, UNREADABLE, Severity
-from auditor.core.units import release
+from auditor.core.units import release_series
 from auditor.core.version import __version__
-from auditor.pipeline.build_inputs import Inputs, changed_inputs
-from auditor.pipeline.diff_summary import headlines
+from auditor.pipeline.build_inputs import BuildInputs, changed_inputs
+from auditor.pipeline.diff_summary import summarize_diff
 from auditor.rules.analysis.compare import (
     bytes_by_arch,
-    causes,
-    deltas,
     have_comparable_components,
-    paired,
+    pair_files,
+    size_causes,
+    size_deltas,
 )
 from auditor.rules.registry import rules_needing
 
@@ -64,14 +64,14 @@ def compare(
 ) -> Diff:
     """Without `fail_on` it only explains, and no finding fails it."""
     was, latest = _Install(old), _Install(new)
-    pairs = paired(old.files, new.files)
+    pairs = pair_files(old.files, new.files)
     files = [_file_change(*pair, was, latest) for pair in pairs if _differ(*pair)]
     files.sort(key=lambda change: (-abs(change.delta_bytes), change.path))
     renamed = {before.path: after.path for before, after in pairs if before and after}
     added, fixed = _findings(was, latest, renamed)
-    inputs = Inputs.of(old), Inputs.of(new)
+    inputs = BuildInputs.of(old), BuildInputs.of(new)
     sides = [
-        Side(label=label, bytes=install_bytes(audit.files), verdict=audit.verdict)
+        DiffSide(label=label, bytes=install_bytes(audit.files), verdict=audit.verdict)
         for label, audit in zip(labels, (old, new), strict=True)
     ]
     diff = Diff(
@@ -92,17 +92,19 @@ def compare(
         retargeted_links=list(_retargeted(was, latest, renamed)),
         new_findings=added,
         fixed_findings=fixed,
-        unchecked=unmet(new.checks),
+        unchecked=unmet_checks(new.checks),
     )
-    diff.summary = list(headlines(diff, {f.path for f in (*old.files, *new.files) if f.holds_code}))
+    diff.summary = list(
+        summarize_diff(diff, {f.path for f in (*old.files, *new.files) if f.contains_code})
+    )
     return diff
 
 
 def _verdict(old: Audit, new: Audit, added: list[Finding], fail_on: Severity | None) -> Verdict:
-    if fail_on and verdict(added, [], fail_on) == "fail":
+    if fail_on and compute_verdict(added, [], fail_on) == "fail":
         return "fail"
     is_partial = any(each.rule == UNREADABLE for each in (*old.findings, *new.findings))
-    return "incomplete" if is_partial or (fail_on and unmet(new.checks)) else "pass"
+    return "incomplete" if is_partial or (fail_on and unmet_checks(new.checks)) else "pass"
 
 
 def _differ(old: File | None, new: File | None) -> bool:
@@ -117,14 +119,14 @@ def _file_change(old: File | None, new: File | None, was: _Install, latest: _Ins
         old_bytes=before.bytes,
         new_bytes=after.bytes,
         delta_bytes=after.bytes - before.bytes,
-        components=deltas(before.components, after.components),
-        sections=deltas(before.sections, after.sections),
-        gpu=deltas(bytes_by_arch(before), bytes_by_arch(after)),
+        components=size_deltas(before.components, after.components),
+        sections=size_deltas(before.sections, after.sections),
+        gpu=size_deltas(bytes_by_arch(before), bytes_by_arch(after)),
     )
     if not old or not new or old.error or new.error:
         return change
     change.components_comparable = have_comparable_components(old, new)
-    change.causes = causes(old, new, was.audit.identity, latest.audit.identity)
+    change.causes = size_causes(old, new, was.audit.identity, latest.audit.identity)
     change.facts = _changes(old, new, _FILE_FACTS)
     change.gpu_archs = _unordered(bytes_by_arch(old), bytes_by_arch(new))
     change.needed = _unordered(old.needed, new.needed)
@@ -208,7 +210,7 @@ def _text(value: object) -> str | None:
 
 def _glibc(old: Audit, new: Audit) -> Change | None:
     before, after = (
-        max(filter(None, (file.glibc for file in audit.files)), key=release, default=None)
+        max(filter(None, (file.glibc for file in audit.files)), key=release_series, default=None)
         for audit in (old, new)
     )
     return Change(name="glibc floor", old=before, new=after) if before != after else None

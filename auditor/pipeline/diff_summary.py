@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 
 from auditor.core.model.diff import Delta, Diff, FileChange
-from auditor.core.units import count, format_size, some_of
+from auditor.core.units import abbreviated_list, format_size, plural
 from auditor.formats.flags import RUN_PATH
 
 _LARGEST = 3
 _NEGLIGIBLE_SHARE = 0.01
 
 
-def headlines(diff: Diff, binaries: Collection[str]) -> Iterator[str]:
+def summarize_diff(diff: Diff, binaries: Collection[str]) -> Iterator[str]:
     kept = [file for file in diff.files if file.old and file.new]
     resized = [file for file in kept if file.delta_bytes]
     for file in resized[:_LARGEST]:
@@ -22,7 +22,7 @@ def headlines(diff: Diff, binaries: Collection[str]) -> Iterator[str]:
     for link in diff.retargeted_links[:_LARGEST]:
         yield f"The link {link.name} now leads to {link.new}, not {link.old}."
     if rest := diff.retargeted_links[_LARGEST:]:
-        yield f"Also retargeted: {some_of([link.name for link in rest])}."
+        yield f"Also retargeted: {abbreviated_list([link.name for link in rest])}."
     for told in (_soname, _architectures, _needed, _search_paths, _wrapper):
         yield from _alike(kept, told)
     if (glibc := diff.glibc) and glibc.old and glibc.new:
@@ -34,7 +34,7 @@ def headlines(diff: Diff, binaries: Collection[str]) -> Iterator[str]:
             ]
             yield f"{what}: {', '.join(named)}."
     if not resized and len(kept) == len(diff.files) and kept:
-        yield f"{count(len(kept), 'file')} changed in content, and none in size."
+        yield f"{plural(len(kept), 'file')} changed in content, and none in size."
 
 
 def _name(file: FileChange) -> str:
@@ -45,7 +45,7 @@ def _resized(file: FileChange) -> str:
     verb = "grew" if file.delta_bytes > 0 else "shrank"
     before, after = format_size(file.old_bytes), format_size(file.new_bytes)
     sizes = f"from {before} to {after}" if before != after else f"to {after}"
-    return f"{_name(file)} {verb} by {count(abs(file.delta_bytes), 'byte')}, {sizes}."
+    return f"{_name(file)} {verb} by {plural(abs(file.delta_bytes), 'byte')}, {sizes}."
 
 
 def _come_or_gone(files: list[FileChange], what: str, binaries: Collection[str]) -> Iterator[str]:
@@ -55,7 +55,7 @@ def _come_or_gone(files: list[FileChange], what: str, binaries: Collection[str])
     if rest := [file for file in files if file not in code[:_LARGEST]]:
         size = format_size(sum(abs(file.delta_bytes) for file in rest))
         lead = f"Also {what}" if code else what.capitalize()
-        yield f"{lead}: {some_of(list(map(_name, rest)))} ({size})."
+        yield f"{lead}: {abbreviated_list(list(map(_name, rest)))} ({size})."
 
 
 def _alike(files: list[FileChange], told: Callable[[FileChange], Iterator[str]]) -> Iterator[str]:
@@ -64,7 +64,9 @@ def _alike(files: list[FileChange], told: Callable[[FileChange], Iterator[str]])
     for file in sorted(files, key=lambda file: file.path):
         for predicate in told(file):
             names[predicate].append(_name(file))
-    yield from [f"{some_of(each)} {predicate}." for predicate, each in names.items()][:_LARGEST]
+    yield from [f"{abbreviated_list(each)} {predicate}." for predicate, each in names.items()][
+        :_LARGEST
+    ]
 
 
 def _soname(file: FileChange) -> Iterator[str]:
@@ -98,5 +100,5 @@ def _wrapper(file: FileChange) -> Iterator[str]:
 
 def _gained_and_lost(delta: Delta, what: str) -> Iterator[str]:
     verbs = (("gained", delta.added), ("lost", delta.removed))
-    if told := [f"{verb} {what.format(some_of(items))}" for verb, items in verbs if items]:
+    if told := [f"{verb} {what.format(abbreviated_list(items))}" for verb, items in verbs if items]:
         yield ", and ".join(told)

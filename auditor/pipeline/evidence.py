@@ -7,8 +7,8 @@ from pathlib import Path
 
 from auditor.core.errors import UsageError
 from auditor.core.model.base import now
-from auditor.core.model.evidence import Evidence, Measurement, Result
-from auditor.core.model.findings import Waiver, gravest_first, verdict
+from auditor.core.model.evidence import CheckedTable, Evidence, Measurement
+from auditor.core.model.findings import Waiver, compute_verdict, sort_by_severity
 from auditor.core.model.tables import Table
 from auditor.core.names import Severity
 from auditor.core.paths import as_text
@@ -17,12 +17,12 @@ from auditor.core.run_directory import MEASUREMENT
 from auditor.core.version import __version__
 from auditor.formats.results.reader import read_text, tables_in
 from auditor.pipeline.audit import audit_install
-from auditor.pipeline.checker import Outcome, apply_all
-from auditor.pipeline.waivers import excused, for_variant, new_ledger
-from auditor.rules.registry import rules_about
+from auditor.pipeline.checker import RuleResults, run_scoped_rules
+from auditor.pipeline.waivers import apply_waivers, new_waiver_usage, waivers_for_variant
+from auditor.rules.registry import rules_in_scope
 from auditor.rules.runtime import (
-    USUAL_TOLERANCE,
-    Results,
+    DEFAULT_TOLERANCE,
+    EvidenceContext,
     describe_memory_growth,
     describe_profile,
     fit_of,
@@ -35,30 +35,30 @@ _FOR_IMB = "IMB's src_cpp/Makefile puts -O0 after your flags, so change it there
 
 
 @dataclass
-class Gathered:
+class EvidenceInputs:
     sources: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     measurements: list[Measurement] = field(default_factory=list)
     pairs: list[tuple[Table, Table]] = field(default_factory=list)
     """Saved results, and what each was compared with. That stands until another is named."""
-    tolerance: float = USUAL_TOLERANCE
+    tolerance: float = DEFAULT_TOLERANCE
     """The strictest that any of them was saved with."""
     written: dict[str, datetime] = field(default_factory=dict)
     """By source: when it was written at the latest. A copy may be far newer than the run."""
 
 
-def file_at(path: Path) -> Path:
-    """A run's folder stands for its measurement."""
+def evidence_file(path: Path) -> Path:
+    """A run's directory stands for its measurement."""
     return path / MEASUREMENT if (path / MEASUREMENT).is_file() else path
 
 
-def gather(paths: Sequence[Path], start: Path = Path()) -> Gathered:
+def read_evidence(paths: Sequence[Path], start: Path = Path()) -> EvidenceInputs:
     """Each is named as it was given, and lies at `start`."""
-    gathered, tolerances = Gathered(), []
+    gathered, tolerances = EvidenceInputs(), []
     for path in dict.fromkeys(paths):
-        text, source = read_text(file_at(start / path)), as_text(path)
+        text, source = read_text(evidence_file(start / path)), as_text(path)
         gathered.sources.append(source)
-        written = datetime.fromtimestamp(file_at(start / path).stat().st_mtime, UTC)
+        written = datetime.fromtimestamp(evidence_file(start / path).stat().st_mtime, UTC)
         if text.lstrip().startswith("{"):
             saved = Evidence.from_json(text, source, "what `evidence` or `measure` saved")
             written = min(written, (saved.written or saved.created).astimezone(UTC))
@@ -75,15 +75,15 @@ def gather(paths: Sequence[Path], start: Path = Path()) -> Gathered:
         else:
             gathered.tables += tables_in(text, source)
         gathered.written[source] = written
-    gathered.tolerance = min(tolerances, default=USUAL_TOLERANCE)
+    gathered.tolerance = min(tolerances, default=DEFAULT_TOLERANCE)
     return gathered
 
 
-def _bare(result: Result, source: str) -> Table:
+def _bare(result: CheckedTable, source: str) -> Table:
     return Table(**result.model_dump(include=set(Table.model_fields)) | {"source": source})
 
 
-def check_baseline(baseline: Gathered) -> None:
+def check_baseline(baseline: EvidenceInputs) -> None:
     if failed := next((table for table in baseline.tables if not table.complete), None):
         why = failed.problems[0].text if failed.problems else ""
         raise UsageError(f"{failed.source} cannot be a baseline, since that run failed. {why}")
@@ -92,9 +92,9 @@ def check_baseline(baseline: Gathered) -> None:
         raise UsageError(f"{empty} cannot be a baseline, since it holds no figures")
 
 
-def judge(
-    gathered: Gathered,
-    baseline: Gathered | None = None,
+def check_evidence(
+    gathered: EvidenceInputs,
+    baseline: EvidenceInputs | None = None,
     *,
     tolerance: float | None = None,
     variant: Variant | None = None,
@@ -105,13 +105,13 @@ def judge(
     pairs = []
     if baseline is None or not baseline.sources:
         pairs = gathered.pairs
-        baseline = Gathered(tables=[before for _, before in pairs])
+        baseline = EvidenceInputs(tables=[before for _, before in pairs])
     check_baseline(baseline)
     earlier, variant = baseline.tables, variant or Variant()
     options = {"--tolerance": tolerance, "--nodes": nodes}
     asked = [option for option, value in options.items() if value is not None]
     tolerance = gathered.tolerance if tolerance is None else tolerance
-    results = Results(
+    results = EvidenceContext(
         gathered.tables,
         earlier,
         tolerance,
@@ -122,17 +122,17 @@ def judge(
     )
     mark_shorter(results)
     probes = [probe for each in gathered.measurements for probe in each.probes]
-    outcomes = [apply_all(rules_about("evidence"), results, variant.policy)]
+    outcomes = [run_scoped_rules(rules_in_scope("evidence"), results, variant.policy)]
     if probes:
-        outcomes.append(apply_all(rules_about("probes"), probes, variant.policy))
+        outcomes.append(run_scoped_rules(rules_in_scope("probes"), probes, variant.policy))
     if binaries:
         outcomes.append(_optimisation(binaries, variant))
-    findings = gravest_first(finding for _, found in outcomes for finding in found)
+    findings = sort_by_severity(finding for _, found in outcomes for finding in found)
     checks = [check for judged, _ in outcomes for check in judged]
     return Evidence(
         tool_version=__version__,
         created=now(),
-        verdict=verdict(findings, checks, fail_on),
+        verdict=compute_verdict(findings, checks, fail_on),
         fail_on=fail_on,
         sources=gathered.sources,
         written=min(gathered.written.values(), default=None),
@@ -144,7 +144,7 @@ def judge(
     )
 
 
-def _optimisation(binaries: Sequence[Path], variant: Variant) -> Outcome:
+def _optimisation(binaries: Sequence[Path], variant: Variant) -> RuleResults:
     audit = audit_install(binaries, Variant(policy=variant.policy))
     wanted = {"unoptimized", *(["unreadable-file"] if any(f.error for f in audit.files) else [])}
     findings = [each for each in audit.findings if each.rule in wanted]
@@ -156,8 +156,8 @@ def _optimisation(binaries: Sequence[Path], variant: Variant) -> Outcome:
     return [each.model_copy(update={"asked_by": "--binary"}) for each in checks], findings
 
 
-def _explained(table: Table, results: Results) -> Result:
-    result = Result(**dict(table), baseline=results.earlier(table))
+def _explained(table: Table, results: EvidenceContext) -> CheckedTable:
+    result = CheckedTable(**dict(table), baseline=results.earlier(table))
     if table.kind == "caliper":
         result.explanation = describe_profile(table)
     elif table.kind == "memory":
@@ -166,16 +166,21 @@ def _explained(table: Table, results: Results) -> Result:
     return result
 
 
-def with_waivers(
+def waive_evidence(
     evidence: Evidence, waivers: Sequence[Waiver], variant: Variant | None
 ) -> Evidence:
-    ledger = new_ledger()
+    usage = new_waiver_usage()
     # The same file may waive an install's findings too, which are not judged here.
-    ours = {"unoptimized", *rules_about("evidence")}
-    waivers = for_variant((w for w in waivers if w.rule in ours), variant.name if variant else None)
+    ours = {"unoptimized", *rules_in_scope("evidence")}
+    waivers = waivers_for_variant(
+        (w for w in waivers if w.rule in ours), variant.name if variant else None
+    )
     checks = [check for check in evidence.checks if check.rule != "unoptimized"]
-    findings = excused(checks, evidence.findings, waivers, ledger)
-    checks, more = apply_all(WAIVER_RULES, ledger, (variant or Variant()).policy)
-    findings = gravest_first([*findings, *more])
-    told = {"findings": findings, "verdict": verdict(findings, evidence.checks, evidence.fail_on)}
+    findings = apply_waivers(checks, evidence.findings, waivers, usage)
+    checks, more = run_scoped_rules(WAIVER_RULES, usage, (variant or Variant()).policy)
+    findings = sort_by_severity([*findings, *more])
+    told = {
+        "findings": findings,
+        "verdict": compute_verdict(findings, evidence.checks, evidence.fail_on),
+    }
     return evidence.model_copy(update=told | {"checks": [*evidence.checks, *checks]})

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from auditor.core.errors import UsageError
 from auditor.core.model.audit import Audit
-from auditor.core.model.findings import failing
+from auditor.core.model.findings import failing_findings
 from auditor.core.model.install import SizeReference
 from auditor.core.model.provenance import Provenance
-from auditor.core.paths import as_text, real
+from auditor.core.paths import as_text, real_path
 from auditor.core.run_directory import (
     AUDIT,
     BUILD_LOG,
@@ -27,10 +27,10 @@ from auditor.core.run_directory import (
     is_run,
 )
 from auditor.pipeline.audit import audit_install, with_probes
-from auditor.pipeline.checker import revised
+from auditor.pipeline.checker import with_results
 from auditor.rules.registry import rules_needing
 from auditor.spec.layers import Layer, read_file
-from auditor.spec.problems import Place
+from auditor.spec.problems import SourceLocation
 from auditor.spec.validation import validate
 from auditor.spec.variant import Variant
 
@@ -57,8 +57,8 @@ def read_audit(path: Path) -> Audit:
     return Audit.from_json(stored, path, "an audit that this mpiaudit reads")
 
 
-def saved_at(path: Path) -> Path | None:
-    """The audit that `path` is or, as the folder of a run or a cell, holds."""
+def find_saved_audit(path: Path) -> Path | None:
+    """The audit that `path` is or, as the directory of a run or a cell, holds."""
     if path.is_dir():
         return next(filter(Path.is_file, (path / AUDIT, path / f"{AUDIT}.gz")), None)
     # The other kind is a pipe, as from the shell's <(...).
@@ -68,47 +68,47 @@ def saved_at(path: Path) -> Path | None:
 
 def is_audited_run(path: Path) -> bool:
     """Such a directory stands for its install; the logs and reports beside that are not shipped."""
-    return (path / INSTALL).is_dir() and bool(saved_at(path) or is_run(path))
+    return (path / INSTALL).is_dir() and bool(find_saved_audit(path) or is_run(path))
 
 
-def audit_in(folder: Path) -> Audit:
-    return read_audit(saved_at(folder) or folder / AUDIT)
+def read_audit_in(directory: Path) -> Audit:
+    return read_audit(find_saved_audit(directory) or directory / AUDIT)
 
 
-def audit_of(
+def read_or_audit(
     paths: Sequence[Path], audit: Callable[[Sequence[Path]], Audit] = audit_install
 ) -> Audit:
-    saved = list(filter(None, map(saved_at, paths)))
+    saved = list(filter(None, map(find_saved_audit, paths)))
     if saved and len(paths) > 1:
         raise UsageError(f"{saved[0]} is a whole audit, so nothing can be added to it")
-    return as_one_side(read_audit(saved[0]) if saved else audit(paths))
+    return single_install(read_audit(saved[0]) if saved else audit(paths))
 
 
-def as_one_side(result: Audit) -> Audit:
+def single_install(result: Audit) -> Audit:
     """A Spack environment with one MPI stands for that install."""
     return result.installs[0] if len(result.installs) == 1 else result
 
 
-def baseline_at(paths: Sequence[Path], max_unpacked: int | None = None) -> Baseline | None:
+def load_baseline(paths: Sequence[Path], max_unpacked: int | None = None) -> Baseline | None:
     if not paths:
         return None
-    audit = audit_of(paths, partial(audit_install, max_unpacked=max_unpacked))
+    audit = read_or_audit(paths, partial(audit_install, max_unpacked=max_unpacked))
     return Baseline(audit, ", ".join(map(as_text, paths)))
 
 
-def baseline_among(runs: Path, paths: Sequence[Path]) -> Baseline | None:
+def baseline_from_runs(runs: Path, paths: Sequence[Path]) -> Baseline | None:
     """If the paths name `latest` in `runs`, which each new build replaces, even one that fails."""
     links = (each for path in paths for each in (path, *path.parents) if each.name == LATEST)
-    if len(paths) != 1 or not any(real(link.parent) == real(runs) for link in links):
+    if len(paths) != 1 or not any(real_path(link.parent) == real_path(runs) for link in links):
         return None
     stand_in = None
     for run in (run for run in reversed(finished_runs(runs)) if not has_failed(run)):
-        baseline = Baseline(audit := audit_in(run), as_text(run))
+        baseline = Baseline(audit := read_audit_in(run), as_text(run))
         if audit.verdict == "pass":
             return baseline.renewed()
         if not any(
             each.rule in rules_needing("baseline")
-            for each in failing(audit.findings, audit.fail_on)
+            for each in failing_findings(audit.findings, audit.fail_on)
         ):
             stand_in = stand_in or baseline.renewed()
     if not stand_in:
@@ -116,10 +116,10 @@ def baseline_among(runs: Path, paths: Sequence[Path]) -> Baseline | None:
     return stand_in
 
 
-def peers_at(paths: Sequence[Path], max_unpacked: int | None = None) -> dict[str, Audit]:
+def load_peers(paths: Sequence[Path], max_unpacked: int | None = None) -> dict[str, Audit]:
     """Each path is one install."""
     audit = partial(audit_install, max_unpacked=max_unpacked)
-    return {as_text(path): audit_of([path], audit) for path in paths}
+    return {as_text(path): read_or_audit([path], audit) for path in paths}
 
 
 @dataclass(frozen=True)
@@ -135,14 +135,14 @@ class RunInputs:
                 raise UsageError(f"{path} holds runs; name one, such as {latest}")
         if not (run := next(filter(is_audited_run, paths), None)):
             return None
-        return cls(run, read_audit(saved) if (saved := saved_at(run)) else None)
+        return cls(run, read_audit(saved) if (saved := find_saved_audit(run)) else None)
 
     @property
     def variant_layer(self) -> Layer | None:
         if (file := self.directory / VARIANT).exists():
             return read_file(file)
         if self.audit and self.audit.variant:
-            return Layer(Place(str(self.directory)), self.audit.model_dump()["variant"])
+            return Layer(SourceLocation(str(self.directory)), self.audit.model_dump()["variant"])
         return None
 
     @property
@@ -185,7 +185,7 @@ class RunInputs:
         }
         checks = [check for check in self.audit.checks if check.rule in kept]
         findings = [finding for finding in self.audit.findings if finding.rule in kept]
-        result = revised(
+        result = with_results(
             result, (checks, findings), baseline=self.audit.baseline, peers=self.audit.peers
         )
         return with_probes(result, self.audit.probes)

@@ -1,4 +1,4 @@
-"""The audits of several installs as one, with every path from the folder that was named."""
+"""The audits of several installs as one, with every path from the directory that was named."""
 
 import os
 import posixpath
@@ -7,24 +7,24 @@ from pathlib import Path
 from typing import TypeVar
 
 from auditor.core.errors import NothingToAuditError
-from auditor.core.model.audit import Audit, Unaudited
-from auditor.core.model.findings import Check, Finding, unmet
+from auditor.core.model.audit import Audit, SkippedInstall
+from auditor.core.model.findings import Check, Finding, unmet_checks
 from auditor.core.model.install import File, Identity, Link, Location
 from auditor.core.paths import as_text
-from auditor.inventory.spack.survey import Absence, Survey
-from auditor.pipeline.checker import revised
+from auditor.inventory.spack.survey import MissingInstall, SpackInstalls
+from auditor.pipeline.checker import with_results
 
 _WORST_STATUS_FIRST = ("failed", "unknown", "passed", "not-applicable")
 _Placed = TypeVar("_Placed", Finding, File, Link)
 
 
-def combined(survey: Survey, audit_one: Callable[[Path], Audit]) -> Audit:
+def audit_store(survey: SpackInstalls, audit_one: Callable[[Path], Audit]) -> Audit:
     audits, absent = [], list(survey.absent)
     for prefix in survey.prefixes:
         try:
             audits.append(audit_one(prefix))
         except NothingToAuditError:
-            absent.append(Absence(as_text(prefix.name), "holds no library and no wrapper."))
+            absent.append(MissingInstall(as_text(prefix.name), "holds no library and no wrapper."))
     if not audits:
         reasons = "".join(f"\n    {each.label} {each.reason}" for each in absent)
         raise NothingToAuditError(f"nothing to audit in {survey.root}:{reasons}")
@@ -45,7 +45,9 @@ def combined(survey: Survey, audit_one: Callable[[Path], Audit]) -> Audit:
         checks=[],
         files=list({each.path: each for each in files}.values()),
         links=list({each.path: each for each in links}.values()),
-        unaudited=[Unaudited(spec=a.label, reason=a.reason, is_a_gap=a.is_a_gap) for a in absent],
+        unaudited=[
+            SkippedInstall(spec=a.label, reason=a.reason, is_a_gap=a.is_a_gap) for a in absent
+        ],
     )
     return with_installs(whole, audits)
 
@@ -58,7 +60,7 @@ def with_installs(whole: Audit, installs: list[Audit]) -> Audit:
     distinct = {(each.rule, each.path, each.subject): each for each in findings}
     checks = list(map(_worst, zip(*(each.checks for each in installs), strict=True)))
     same = {name: getattr(installs[0], name) for name in ("baseline", "peers")}
-    return revised(whole, (checks, list(distinct.values())), installs=installs, **same)
+    return with_results(whole, (checks, list(distinct.values())), installs=installs, **same)
 
 
 def _starts(audits: list[Audit], root: str) -> list[tuple[str, Audit]]:
@@ -73,5 +75,5 @@ def _moved(record: _Placed, start: str) -> _Placed:
 
 def _worst(checks: Sequence[Check]) -> Check:
     worst = min(checks, key=lambda check: _WORST_STATUS_FIRST.index(check.status))
-    gap = next(iter(unmet(checks)), worst)
+    gap = next(iter(unmet_checks(checks)), worst)
     return worst.model_copy(update={"reason": gap.reason, "asked_by": gap.asked_by})

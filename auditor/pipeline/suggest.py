@@ -9,25 +9,25 @@ from pydantic import ValidationError
 from auditor.core import resources
 from auditor.core.errors import UsageError
 from auditor.core.model.audit import Audit
-from auditor.core.model.install import File, Identity, working_code
+from auditor.core.model.install import File, Identity, main_gpu_code
 from auditor.core.model.remedies import Remedies
 from auditor.core.units import format_size
 from auditor.rules.remedies.sizes import compiled_archs
 from auditor.spec import shipped
-from auditor.spec.availability import unavailable
+from auditor.spec.availability import missing_inputs
 from auditor.spec.conflicts import conflicts
 from auditor.spec.gpus import backend_of
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Mpich, Variant
 
-Settings = dict[str, Any]
+SuggestedKeys = dict[str, Any]
 """By dotted key."""
 
 # With one of these, the variant describes another library than the one that was measured.
 _ANOTHER_LIBRARY = ("spec-mismatch", "gpu-code-missing", "gpu-in-cpu-variant")
 
 
-def slimmed_from_audit(audit: Audit, variant: Variant | None) -> str:
+def suggest_from_audit(audit: Audit, variant: Variant | None) -> str:
     if audit.installs:
         raise UsageError("--suggest is for one install; name its prefix")
     if not (plan := audit.remedies):
@@ -35,10 +35,12 @@ def slimmed_from_audit(audit: Audit, variant: Variant | None) -> str:
     library = next(file for file in audit.files if file.path == plan.path)
     seen = {} if variant and variant.toolchain else _settings_of(audit.identity, library)
     is_measured = not any(finding.rule in _ANOTHER_LIBRARY for finding in audit.findings)
-    return slimmed(plan, variant or Variant(), seen, is_measured=is_measured)
+    return suggest_variant(plan, variant or Variant(), seen, is_measured=is_measured)
 
 
-def slimmed(plan: Remedies, variant: Variant, seen: Settings, *, is_measured: bool = True) -> str:
+def suggest_variant(
+    plan: Remedies, variant: Variant, seen: SuggestedKeys, *, is_measured: bool = True
+) -> str:
     """As YAML. `seen` fills in what the variant does not say."""
     data: dict[str, Any] = {}
     _assign(
@@ -80,7 +82,7 @@ def _account(plan: Remedies, *, is_measured: bool) -> list[str]:
     return [*lines, *filter(None, [plan.further])]
 
 
-def _settings_of(identity: Identity, library: File) -> Settings:
+def _settings_of(identity: Identity, library: File) -> SuggestedKeys:
     """What the bytes tell, as far as a variant can say it."""
     told = {
         "version": None if identity.derivative else identity.version,
@@ -89,8 +91,8 @@ def _settings_of(identity: Identity, library: File) -> Settings:
         "yaksa_depth": identity.yaksa_depth,
         "max_vcis": identity.max_vcis,
     }
-    settings: Settings = {f"mpich.{k}": v for k, v in told.items() if v and _is_valid(k, v)}
-    if rows := working_code(library):
+    settings: SuggestedKeys = {f"mpich.{k}": v for k, v in told.items() if v and _is_valid(k, v)}
+    if rows := main_gpu_code(library):
         portable = (re.sub("^(compute|lto)_", "sm_", code.arch) for code in rows)
         archs = compiled_archs(library) or dict.fromkeys(portable)
         settings |= {
@@ -109,13 +111,13 @@ def _is_valid(key: str, value: object) -> bool:
     return True
 
 
-def _is_overruled(key: str, variant: Variant, seen: Settings) -> bool:
+def _is_overruled(key: str, variant: Variant, seen: SuggestedKeys) -> bool:
     if key.startswith("gpu."):
         return variant.asked_backend not in (None, seen["gpu.backend"])
     return key == "mpich.device" and variant.mpich.netmod is not None
 
 
-def _assign(data: dict[str, Any], settings: Settings) -> None:
+def _assign(data: dict[str, Any], settings: SuggestedKeys) -> None:
     for dotted, value in settings.items():
         section, key = dotted.split(".")
         data.setdefault(section, {})[key] = value
@@ -135,6 +137,6 @@ def _toolchain_for(data: dict[str, Any]) -> str | None:
     for name in shipped.names(resources.TOOLCHAINS):
         variant = Variant.model_validate(data | {"toolchain": name})
         toolchain = load_toolchain(name)
-        if not [*conflicts(variant, toolchain), *unavailable(variant, toolchain)]:
+        if not [*conflicts(variant, toolchain), *missing_inputs(variant, toolchain)]:
             return name
     return None

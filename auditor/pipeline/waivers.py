@@ -17,72 +17,72 @@ import yaml
 from auditor.core.errors import UsageError
 from auditor.core.files import write_text
 from auditor.core.finding_key import FindingKey, without_prefixes
-from auditor.core.locks import sole_writer
+from auditor.core.locks import writer_lock
 from auditor.core.model.audit import Audit
-from auditor.core.model.findings import Check, Finding, Waiver, failing, gravest_first
+from auditor.core.model.findings import Check, Finding, Waiver, failing_findings, sort_by_severity
 from auditor.core.names import SEVERITIES, Severity
 from auditor.core.rule_ids import NEVER_WAIVED, WAIVER_RULES
 from auditor.core.units import format_size, parse_percent
-from auditor.pipeline.checker import apply_all, policy_in, revised
+from auditor.pipeline.checker import run_scoped_rules, saved_policy, with_results
 from auditor.pipeline.store import with_installs
 from auditor.rules.registry import RULES
-from auditor.rules.waivers import Ledger
+from auditor.rules.waivers import WaiverUsage
 from auditor.spec.layers import TooLargeError
 from auditor.spec.problems import SpecError
-from auditor.spec.waivers import MOST_PAIRS, load_waivers
+from auditor.spec.waivers import MAX_PAIRS, load_waivers
 
 _ROOM_TO_GROW = 1.1
 
 
-def new_ledger() -> Ledger:
-    return Ledger(datetime.now(UTC).date())
+def new_waiver_usage() -> WaiverUsage:
+    return WaiverUsage(datetime.now(UTC).date())
 
 
-def name_of(audit: Audit) -> str | None:
+def variant_name(audit: Audit) -> str | None:
     name = (audit.variant or {}).get("name")
     return str(name) if name else None
 
 
-def waived(audit: Audit, waivers: Sequence[Waiver]) -> Audit:
+def with_waivers(audit: Audit, waivers: Sequence[Waiver]) -> Audit:
     """In place of any waivers that it had."""
-    ledger = new_ledger()
-    parts = [excused_audit(each, waivers, ledger) for each in audit.installs or [audit]]
+    usage = new_waiver_usage()
+    parts = [waive_audit(each, waivers, usage) for each in audit.installs or [audit]]
     whole = with_installs(audit, parts) if audit.installs else parts[0]
-    outcome = apply_all(WAIVER_RULES, ledger, policy_in(parts[0]))
-    return revised(whole, outcome, waivers=list(ledger.considered))
+    outcome = run_scoped_rules(WAIVER_RULES, usage, saved_policy(parts[0]))
+    return with_results(whole, outcome, waivers=list(usage.considered))
 
 
-def excused_audit(audit: Audit, waivers: Sequence[Waiver], ledger: Ledger) -> Audit:
-    ours = for_variant(waivers, name_of(audit))
-    findings = excused(audit.checks, audit.findings, ours, ledger, audit.location.prefix)
-    return revised(audit, (audit.checks, findings))
+def waive_audit(audit: Audit, waivers: Sequence[Waiver], usage: WaiverUsage) -> Audit:
+    ours = waivers_for_variant(waivers, variant_name(audit))
+    findings = apply_waivers(audit.checks, audit.findings, ours, usage, audit.location.prefix)
+    return with_results(audit, (audit.checks, findings))
 
 
-def for_variant(waivers: Iterable[Waiver], name: str | None) -> list[Waiver]:
+def waivers_for_variant(waivers: Iterable[Waiver], name: str | None) -> list[Waiver]:
     def is_for(waiver: Waiver) -> bool:
         return bool(name) and any(fnmatchcase(str(name), each) for each in waiver.variants)
 
     return [waiver for waiver in waivers if not waiver.variants or is_for(waiver)]
 
 
-def excused(
+def apply_waivers(
     checks: Sequence[Check],
     findings: Sequence[Finding],
     waivers: Sequence[Waiver],
-    ledger: Ledger,
+    usage: WaiverUsage,
     prefix: str | None = None,
 ) -> list[Finding]:
     def mark(each: Finding | Waiver) -> FindingKey:
         return FindingKey.of(each.rule, each.path, each.subject, [prefix])
 
     judged = {check.rule for check in checks if _had_its_chance(check)}
-    ledger.considered |= dict.fromkeys(waivers)
-    ledger.judged |= {waiver for waiver in waivers if waiver.rule in judged}
+    usage.considered |= dict.fromkeys(waivers)
+    usage.judged |= {waiver for waiver in waivers if waiver.rule in judged}
     by_mark: dict[FindingKey | None, list[Waiver]] = defaultdict(list)
     for waiver in waivers:
         by_mark[mark(waiver)].append(waiver)
     pairs = _paired(set(map(mark, findings)), set(map(mark, waivers)))
-    return gravest_first(_marked(f, by_mark[pairs.get(mark(f))], ledger) for f in findings)
+    return sort_by_severity(_marked(f, by_mark[pairs.get(mark(f))], usage) for f in findings)
 
 
 def _paired(found: set[FindingKey], waived: set[FindingKey]) -> dict[FindingKey, FindingKey]:
@@ -103,11 +103,11 @@ def _had_its_chance(check: Check) -> bool:
     return check.status != "unknown"
 
 
-def _marked(finding: Finding, matching: list[Waiver], ledger: Ledger) -> Finding:
+def _marked(finding: Finding, matching: list[Waiver], usage: WaiverUsage) -> Finding:
     if not (matching or finding.waived or finding.not_waived):
         return finding
-    ledger.matched.update(matching)
-    refusals = {waiver: _refusal(waiver, finding, ledger) for waiver in matching}
+    usage.matched.update(matching)
+    refusals = {waiver: _refusal(waiver, finding, usage) for waiver in matching}
     valid = next((waiver for waiver, refusal in refusals.items() if not refusal), None)
     refusal = None if valid else next(iter(refusals.values()), None)
     marks = {"waived": valid is not None, "waiver": valid, "not_waived": refusal}
@@ -125,8 +125,8 @@ def _covers(waiver: Waiver, finding: Finding) -> bool:
     return False
 
 
-def _refusal(waiver: Waiver, finding: Finding, ledger: Ledger) -> str | None:
-    if ledger.has_expired(waiver):
+def _refusal(waiver: Waiver, finding: Finding, usage: WaiverUsage) -> str | None:
+    if usage.has_expired(waiver):
         return f"Its waiver expired on {waiver.expires}."
     if not _covers(waiver, finding):
         written = f"is for the value {waiver.value}" if waiver.value else "names no value"
@@ -138,11 +138,11 @@ def _refusal(waiver: Waiver, finding: Finding, ledger: Ledger) -> str | None:
     return None
 
 
-def adopt(
+def write_waivers(
     audit: Audit, file: Path, least: Severity, *, owner: str, reason: str, expires: date
 ) -> tuple[int, list[Finding]]:
     """Add to the file. Return how many findings are newly waived, and those that cannot be."""
-    with sole_writer(file):
+    with writer_lock(file):
         return _adopt(audit, file, least, {"reason": reason, "owner": owner, "expires": expires})
 
 
@@ -150,11 +150,13 @@ def _adopt(
     audit: Audit, file: Path, least: Severity, common: dict[str, Any]
 ) -> tuple[int, list[Finding]]:
     before = load_waivers(file) if file.exists() else []
-    audit = waived(audit, before)
-    left = [each for each in failing(audit.findings, least) if each.rule in NEVER_WAIVED]
+    audit = with_waivers(audit, before)
+    left = [each for each in failing_findings(audit.findings, least) if each.rule in NEVER_WAIVED]
     entries, taken, written = [], 0, {(each.rule, each.value) for each in before}
     for install in audit.installs or [audit]:
-        findings = [f for f in failing(install.findings, least) if f.rule not in NEVER_WAIVED]
+        findings = [
+            f for f in failing_findings(install.findings, least) if f.rule not in NEVER_WAIVED
+        ]
         # A waiver that has lapsed or been outgrown is its owner's to renew.
         refused = [
             each for each in findings if each.not_waived and (each.rule, each.value) in written
@@ -176,7 +178,7 @@ def _entries(audit: Audit, findings: Sequence[Finding]) -> list[dict[str, Any]]:
     paths = defaultdict(list)
     for (*kind, path), found in subjects.items():
         paths[(*kind,), (*found,)].append(path)
-    name = name_of(audit) if audit.provenance else None
+    name = variant_name(audit) if audit.provenance else None
     return [
         {"rule": rule, "path": _one_or_all(where), "subject": _one_or_all(what)}
         | ({"severity": severity} if severity != "error" else {})
@@ -184,8 +186,8 @@ def _entries(audit: Audit, findings: Sequence[Finding]) -> list[dict[str, Any]]:
         | ({"value": value} if value else {})
         | ({"variants": [name]} if name else {})
         for ((rule, severity, cap, value), subjects), all_paths in paths.items()
-        for what in _batches(subjects, MOST_PAIRS)
-        for where in _batches(all_paths, MOST_PAIRS // len(what))
+        for what in _batches(subjects, MAX_PAIRS)
+        for where in _batches(all_paths, MAX_PAIRS // len(what))
     ]
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from statistics import median_low
 
-from auditor.core.model.history import CellResult, Comparison, NightReport, Outcome
-from auditor.core.units import some_of
+from auditor.core.model.history import CellOutcome, CellResult, Comparison, NightReport
+from auditor.core.units import abbreviated_list
 
 OUTLIER_FACTOR = 5
 _INPUTS_NAMED = 4
-_BECAME: dict[Outcome, str] = {
+_BECAME: dict[CellOutcome, str] = {
     "pass": "Passes again.",
     "fail": "Now fails.",
     "incomplete": "Is now incomplete.",
@@ -17,7 +17,7 @@ _BECAME: dict[Outcome, str] = {
 }
 
 
-def news(nights: Sequence[NightReport]) -> dict[str, list[str]]:
+def notable_changes(nights: Sequence[NightReport]) -> dict[str, list[str]]:
     """Of the last night, for each cell that has any."""
     *earlier, tonight = nights
     if not earlier:
@@ -52,10 +52,10 @@ def inputs_sentence(comparison: Comparison) -> str:
     if not comparison.inputs:
         return f"No input has changed since {comparison.night}."
     changes = [f"{each.kind} {each}" for each in comparison.inputs]
-    return f"Changed since {comparison.night}: {some_of(changes, _INPUTS_NAMED)}."
+    return f"Changed since {comparison.night}: {abbreviated_list(changes, _INPUTS_NAMED)}."
 
 
-def why(result: CellResult) -> list[str]:
+def explain_result(result: CellResult) -> list[str]:
     """Of a cell that did not pass, with what changed since it last did."""
     if result.verdict == "pass" or result.baseline is None:
         return result.reasons

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from auditor.core.model.audit import AddressTable
-from auditor.core.model.history import CellResult, Measures
-from auditor.core.units import count, format_duration, format_size
+from auditor.core.model.history import CellMetrics, CellResult
+from auditor.core.units import format_duration, format_size, plural
 
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 440, 250, 62, 414, 10, 208
-_MOST_TICKS = 6
+_MAX_TICKS = 6
 Point = tuple[float, float]
-_MOST_PLAIN_MARKS = 45
+_MAX_PLAIN_MARKS = 45
 
 
 class Series(NamedTuple):
@@ -67,11 +67,11 @@ def _scale(
     if axis.base:
         low = math.floor(along(min(values)) + 1e-9)
         high = max(math.ceil(along(max(values)) - 1e-9), low + 1)
-        stride = math.ceil((high - low) / (_MOST_TICKS - 1))
+        stride = math.ceil((high - low) / (_MAX_TICKS - 1))
         marks = [float(axis.base) ** power for power in range(low, high + 1, stride)]
         first, last = float(low), float(high)
     else:
-        rough = max(*values, 1) / (_MOST_TICKS - 1)
+        rough = max(*values, 1) / (_MAX_TICKS - 1)
         unit = 10 ** max(math.floor(math.log10(rough)), 0)
         step = next(n * unit for n in (1, 2, 5, 10) if n * unit >= rough)
         marks = [n * step for n in range(math.ceil(max(*values, 1) / step) + 1)]
@@ -104,12 +104,12 @@ def address_table_plot(table: AddressTable) -> Plot | None:
     def line(label: str, at_scale: int, style: str) -> Series:
         return Series(label, [(n, at_scale * n / table.nodes) for n in steps], style)
 
-    series = [line(f"This build, {count(table.vcis, 'VCI')}", table.bytes_per_node, "main")]
+    series = [line(f"This build, {plural(table.vcis, 'VCI')}", table.bytes_per_node, "main")]
     if table.fitting_vcis and table.fitting_bytes_per_node:
-        fewer = f"With {count(table.fitting_vcis, 'VCI')}"
+        fewer = f"With {plural(table.fitting_vcis, 'VCI')}"
         series.append(line(fewer, table.fitting_bytes_per_node, "other"))
     series.append(Series("The limit", [(n, table.limit) for n in (1, steps[-1])], "limit"))
-    nodes = Axis(f"Nodes of {count(table.ranks_per_node, 'rank')}", plain, 2)
+    nodes = Axis(f"Nodes of {plural(table.ranks_per_node, 'rank')}", plain, 2)
     return plot(nodes, Axis("Reserved on each node, at least", size, 10), series)
 
 
@@ -153,7 +153,7 @@ def _size(value: float) -> str:
 def _trend(
     title: str,
     results: Sequence[tuple[str, CellResult]],
-    figure: Callable[[Measures], float],
+    figure: Callable[[CellMetrics], float],
     told: Callable[[float], str],
     *,
     built_only: bool = False,
@@ -166,7 +166,7 @@ def _trend(
         x = round(100 * number / (len(results) - 1), 2) if len(results) > 1 else 50
         y = round(100 - 100 * figure(measures) / top, 1)
         points.append((x, y))
-        stands_out = result.verdict != "pass" or len(results) <= _MOST_PLAIN_MARKS
+        stands_out = result.verdict != "pass" or len(results) <= _MAX_PLAIN_MARKS
         if not measures.cached if built_only else stands_out:
             marks.append(Mark(x, y, result.verdict, f"{night}: {told(figure(measures))}"))
     line = " ".join(f"{x},{y}" for x, y in [points[0], *points])

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from auditor.core.model.diff import Delta, Diff, FileChange
 from auditor.core.model.findings import Finding
-from auditor.core.units import count, format_change, format_size, some_of
+from auditor.core.units import abbreviated_list, format_change, format_size, plural
 from auditor.report.findings import by_message, groups, remainder
 from auditor.report.templating import template
 from auditor.report.widgets import heading, indented, one_line, text, verdict_badge
@@ -59,7 +59,7 @@ def _bullets(sentences: list[str]) -> RenderableType:
 
 def _sizes(diff: Diff) -> str:
     sizes = f"{format_size(diff.old.bytes)} → {format_size(diff.new.bytes)}"
-    changed = f"{count(len(diff.files), 'file')} changed, {diff.unchanged_files:,} did not"
+    changed = f"{plural(len(diff.files), 'file')} changed, {diff.unchanged_files:,} did not"
     why = diff.unchecked[0].why_unmet if diff.unchecked else "Not every file could be read."
     unread = f" {why}" if diff.verdict == "incomplete" else ""
     return f"{sizes} ({format_change(diff.delta_bytes)}); {changed}.{unread}"
@@ -67,7 +67,7 @@ def _sizes(diff: Diff) -> str:
 
 def _nothing(diff: Diff) -> str:
     if diff.links:
-        return f"Only links changed: {some_of([*diff.links.added, *diff.links.removed])}."
+        return f"Only links changed: {abbreviated_list([*diff.links.added, *diff.links.removed])}."
     return "Every file is the same."
 
 
@@ -110,7 +110,9 @@ def _settings(diff: Diff) -> Iterator[str]:
 def _exports(diff: Diff) -> Iterator[str]:
     for file in diff.files:
         name = file.path.rpartition("/")[2]
-        yield from _told(name, file.exports, lambda names: f"{len(names):,}: {some_of(names)}")
+        yield from _told(
+            name, file.exports, lambda names: f"{len(names):,}: {abbreviated_list(names)}"
+        )
 
 
 def _worth_a_place(files: list[FileChange]) -> list[FileChange]:
@@ -134,6 +136,6 @@ def _finding_lines(findings: list[Finding]) -> list[str]:
     ranked = []
     for group in groups(findings):
         for rank, (message, alike) in enumerate(by_message(group.findings).items()):
-            where = some_of(list(dict.fromkeys(each.path for each in alike)), 1)
+            where = abbreviated_list(list(dict.fromkeys(each.path for each in alike)), 1)
             ranked.append((rank > 0, f"{group.label} {group.rule} in {where}: {message}"))
     return [line for _, line in sorted(ranked, key=lambda each: each[0])]

@@ -6,9 +6,9 @@ from rich.console import Group as Stack
 from rich.console import RenderableType
 from rich.table import Table as Grid
 
-from auditor.core.model.evidence import Evidence, Result
-from auditor.core.model.tables import BYTES, PLACE, Row, Table, points_of
-from auditor.core.units import count, format_size, some_of
+from auditor.core.model.evidence import CheckedTable, Evidence
+from auditor.core.model.tables import BYTES, PLACE, Row, Table, memory_points
+from auditor.core.units import abbreviated_list, format_size, plural
 from auditor.report import summary
 from auditor.report.charts import Axis, Plot, Point, Series, message_size, plain, plot, size
 from auditor.report.templating import template
@@ -19,7 +19,7 @@ _BADGES = {"passed": "pass", "failed": "fail"}
 
 
 def title(evidence: Evidence) -> str:
-    return some_of([source.rstrip("/").rpartition("/")[2] for source in evidence.sources])
+    return abbreviated_list([source.rstrip("/").rpartition("/")[2] for source in evidence.sources])
 
 
 def cell(row: Row, key: str) -> str:
@@ -33,7 +33,7 @@ def cell(row: Row, key: str) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.{2 if value >= 0.1 else 3}f}"
 
 
-def change(result: Result, row: Row) -> str:
+def change(result: CheckedTable, row: Row) -> str:
     """Of its main figure, since the baseline."""
     key = result.latency or result.bandwidth or ""
     for other, before in result.baseline.figures(key) if result.baseline else ():
@@ -43,13 +43,13 @@ def change(result: Result, row: Row) -> str:
     return ""
 
 
-def plots(result: Result) -> list[Plot]:
+def plots(result: CheckedTable) -> list[Plot]:
     return list(filter(None, _plots(result)))
 
 
-def _plots(result: Result) -> Iterator[Plot | None]:
+def _plots(result: CheckedTable) -> Iterator[Plot | None]:
     if fit := result.fit:
-        points = points_of(result)
+        points = memory_points(result)
         line = [(nodes, fit.at(nodes)) for nodes in (0, max(fit.nodes, points[-1][0]))]
         series = [Series("Measured", points), Series("Straight line", line, "other")]
         yield plot(Axis("Nodes", plain), Axis(result.name, size), series)
@@ -93,7 +93,7 @@ def _caveats(evidence: Evidence) -> Iterator[RenderableType]:
 
 def _probes(evidence: Evidence) -> Iterator[RenderableType]:
     for each in evidence.measurements:
-        yield heading(f"{each.name}: {each.machine}, {count(each.cores, 'core')}, {each.where}")
+        yield heading(f"{each.name}: {each.machine}, {plural(each.cores, 'core')}, {each.where}")
         grid = Grid.grid(padding=(0, 2))
         for probe in each.probes:
             badge = verdict_badge(_BADGES.get(probe.status, probe.status))
@@ -105,7 +105,7 @@ def _probes(evidence: Evidence) -> Iterator[RenderableType]:
 def _results(evidence: Evidence) -> Iterator[RenderableType]:
     is_brief = len(evidence.results) > _TABLES_IN_FULL
     for number, result in enumerate(evidence.results):
-        state = count(len(result.rows), "row") + (
+        state = plural(len(result.rows), "row") + (
             "" if result.complete else " of a run that FAILED"
         )
         state = "skipped, as it does not apply" if result.skipped else state
@@ -120,7 +120,7 @@ def _results(evidence: Evidence) -> Iterator[RenderableType]:
             yield indented(text(f"Line {first.line} says: {first.text}", "yellow"))
 
 
-def _grid(result: Result) -> Grid:
+def _grid(result: CheckedTable) -> Grid:
     main = {*PLACE, result.latency, result.bandwidth}
     is_benchmark = result.latency or result.bandwidth
     keys = [k for k in result.columns if (k in main if is_benchmark else "count" not in k)]

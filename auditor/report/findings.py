@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TypeVar
 
-from auditor.core.model.findings import Finding, failing, gravest_first
+from auditor.core.model.findings import Finding, failing_findings, sort_by_severity
 from auditor.core.names import Severity
-from auditor.core.units import count
+from auditor.core.units import plural
 
 _Key = TypeVar("_Key", bound=Hashable)
 _NEXT_SENTENCE = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 @dataclass(frozen=True)
-class Group:
+class FindingGroup:
     """One rule's findings that are equally grave."""
 
     is_waived: bool
@@ -38,24 +38,24 @@ class Group:
         return all(each.see_remedies and not waiver_line(each) for each in self.findings)
 
 
-def groups(findings: Iterable[Finding], *, each: int = 1, room: int = 0) -> list[Group]:
+def groups(findings: Iterable[Finding], *, each: int = 1, room: int = 0) -> list[FindingGroup]:
     """Gravest first. Every group shows `each`, and the gravest share `room` for more."""
-    alike = _by(gravest_first(findings), lambda one: (one.waived, one.severity, one.rule))
+    alike = _by(sort_by_severity(findings), lambda one: (one.waived, one.severity, one.rule))
     shares = {}
     for _, equally_grave in groupby(alike, key=lambda key: key[:2]):
         fewest_first = sorted(equally_grave, key=lambda key: len(alike[key]))
         for served, key in enumerate(fewest_first):
             more = min(max(len(alike[key]) - each, 0), room // (len(fewest_first) - served))
             shares[key], room = each + more, room - more
-    return [Group(*key, found, _largest(found, shares[key])) for key, found in alike.items()]
+    return [FindingGroup(*key, found, _largest(found, shares[key])) for key, found in alike.items()]
 
 
 def _largest(findings: list[Finding], most: int) -> list[Finding]:
     return sorted(findings, key=lambda each: -(each.bytes or 0))[:most]
 
 
-def blocking(findings: Iterable[Finding], fail_on: Severity) -> list[Group]:
-    return groups(failing(findings, fail_on))
+def blocking(findings: Iterable[Finding], fail_on: Severity) -> list[FindingGroup]:
+    return groups(failing_findings(findings, fail_on))
 
 
 def by_remedy(findings: Iterable[Finding]) -> dict[tuple[str, str | None], list[Finding]]:
@@ -80,7 +80,7 @@ def place(finding: Finding) -> str:
 
 def places(findings: Sequence[Finding]) -> str:
     first, others = place(findings[0]), len({each.path for each in findings}) - 1
-    return f"{first} and {count(others, 'other file')}" if others else first
+    return f"{first} and {plural(others, 'other file')}" if others else first
 
 
 def waiver_line(finding: Finding) -> str | None:
@@ -106,4 +106,4 @@ def first_step(finding: Finding) -> str:
 
 
 def remainder(number: int, noun: str = "finding") -> str:
-    return f"And {count(number, f'more {noun}')}, which the JSON has."
+    return f"And {plural(number, f'more {noun}')}, which the JSON has."

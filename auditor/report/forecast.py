@@ -5,7 +5,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from auditor.core.model.forecast import Forecast
-from auditor.core.units import count, format_duration, format_size
+from auditor.core.units import format_duration, format_size, plural
 from auditor.report.templating import template
 from auditor.report.widgets import headline, judgement, text
 
@@ -41,13 +41,13 @@ def _title(forecast: Forecast) -> str:
 def _sentences(forecast: Forecast) -> list[str]:
     size, low, high = map(format_size, (forecast.library_bytes, forecast.low, forecast.high))
     budget = format_size(forecast.budget_bytes or 0)
-    took, jobs = format_duration(forecast.compile_seconds), count(forecast.jobs, "job")
+    took, jobs = format_duration(forecast.compile_seconds), plural(forecast.jobs, "job")
     lines = [
         f"libmpi: {size} ({low} to {high}), against a budget of {budget}",
         f"Compiling it: {took} with {jobs}",
     ]
     if forecast.archive_bytes:
         lines.insert(1, f"libmpi.a: {format_size(forecast.archive_bytes)} more")
-    if forecast.is_too_close_to_call:
+    if forecast.is_near_budget:
         lines.append("The budget lies inside the range. A larger --sample narrows it.")
     return lines

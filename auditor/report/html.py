@@ -8,7 +8,7 @@ from markupsafe import Markup
 from auditor.core.model.audit import Audit
 from auditor.core.model.provenance import Provenance
 from auditor.report import summary
-from auditor.report.templating import Room, template
+from auditor.report.templating import PageLimits, template
 from auditor.report.treemap import install_node, views
 
 _INSTALLS_IN_FULL = 20
@@ -16,9 +16,9 @@ _INSTALLS_IN_FULL = 20
 
 def render_html(audit: Audit) -> str:
     if not audit.installs:
-        return _rendered("audit.html.j2", audit, Room())
-    in_full = summary.gravest_installs(audit, _INSTALLS_IN_FULL)
-    room = Room().shared_by(len(in_full))
+        return _rendered("audit.html.j2", audit, PageLimits())
+    in_full = summary.worst_installs(audit, _INSTALLS_IN_FULL)
+    room = PageLimits().shared_by(len(in_full))
     sections = [
         Markup(_rendered("install.html.j2", each, room, f"install{number}-"))
         for number, each in enumerate(in_full, 1)
@@ -28,7 +28,7 @@ def render_html(audit: Audit) -> str:
     )
 
 
-def _rendered(name: str, audit: Audit, room: Room, anchor: str = "") -> str:
+def _rendered(name: str, audit: Audit, room: PageLimits, anchor: str = "") -> str:
     """`anchor` keeps apart the ids of audits that share a page."""
     return template(name).render(
         audit=audit,

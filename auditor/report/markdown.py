@@ -8,11 +8,11 @@ from auditor.core.model.audit import Audit
 from auditor.core.model.signoff import Item, Signoff
 from auditor.report import signoff as checklist
 from auditor.report import summary
-from auditor.report.findings import Group, groups, in_words, remainder
-from auditor.report.untrusted import shown
+from auditor.report.findings import FindingGroup, groups, in_words, remainder
+from auditor.report.untrusted import shorten
 
 # GitHub takes comments of up to 65,536 characters.
-_MOST_CHARACTERS, _LONGEST = 60_000, 600
+_MAX_CHARACTERS, _LONGEST = 60_000, 600
 _FINDINGS_OF_A_RULE = (10, 3, 1, 0)
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$!#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 _LINK_OR_MENTION = re.compile(r"@|:(?=//)|(?<=www)\.")
@@ -29,14 +29,14 @@ def of_signoff(signoff: Signoff) -> str:
 def _fitted(lines: Callable[[int], Iterable[str]]) -> str:
     """Every rule shows fewer findings before any is left out."""
     for each in _FINDINGS_OF_A_RULE:
-        if len(whole := "\n".join(lines(each)).rstrip()) <= _MOST_CHARACTERS:
+        if len(whole := "\n".join(lines(each)).rstrip()) <= _MAX_CHARACTERS:
             return whole + "\n"
-    return whole[:_MOST_CHARACTERS].rpartition("\n")[0] + "\n\nThe JSON has the rest.\n"
+    return whole[:_MAX_CHARACTERS].rpartition("\n")[0] + "\n\nThe JSON has the rest.\n"
 
 
 def _plain(words: str) -> str:
     """A zero-width space keeps a name from mentioning someone, or from becoming a link."""
-    escaped = _MARKUP.sub(r"\\\g<0>", shown(" ".join(words.split()), _LONGEST))
+    escaped = _MARKUP.sub(r"\\\g<0>", shorten(" ".join(words.split()), _LONGEST))
     return _LINK_OR_MENTION.sub(r"\g<0>&#8203;", escaped)
 
 
@@ -81,7 +81,7 @@ def _item(item: Item) -> str:
     return f"- [{'x' if item.is_met else ' '}] {_plain(item.label)}{status}{detail}"
 
 
-def _group(group: Group, level: str) -> Iterator[str]:
+def _group(group: FindingGroup, level: str) -> Iterator[str]:
     yield f"\n{level} {group.label.capitalize()}: `{group.rule}`\n"
     yield from (f"- In {_plain(line)}" for line in in_words(group.shown))
     if group.left_out:

@@ -8,12 +8,12 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from auditor.core.model.history import CellResult, NightReport, Outcome
-from auditor.core.units import count, format_change, format_duration, format_size
-from auditor.report.changes import outliers, why
+from auditor.core.model.history import CellOutcome, CellResult, NightReport
+from auditor.core.units import format_change, format_duration, format_size, plural
+from auditor.report.changes import explain_result, outliers
 from auditor.report.widgets import heading, indented, text, verdict_badge
 
-WORDS: dict[Outcome, str] = {
+WORDS: dict[CellOutcome, str] = {
     "error": "did not build",
     "fail": "failed",
     "incomplete": "incomplete",
@@ -21,14 +21,14 @@ WORDS: dict[Outcome, str] = {
     "pass": "passed",
     "skipped": "skipped",
 }
-SIGNS: dict[Outcome, str] = dict(zip(WORDS, "!✗?·✓-", strict=True))
+SIGNS: dict[CellOutcome, str] = dict(zip(WORDS, "!✗?·✓-", strict=True))
 _LINES_OF_A_REASON = 12
 
 
 def tally(night: NightReport) -> str:
     verdicts = Counter(each.verdict for each in night.cells)
     told = ", ".join(f"{verdicts[key]} {word}" for key, word in WORDS.items() if verdicts[key])
-    return f"{count(len(night.cells), 'cell')}: {told}"
+    return f"{plural(len(night.cells), 'cell')}: {told}"
 
 
 def build_time(result: CellResult) -> str:
@@ -60,7 +60,7 @@ def render_terminal(night: NightReport, news: Mapping[str, list[str]]) -> Render
 def _told(night: NightReport, news: Mapping[str, list[str]]) -> Iterator[RenderableType]:
     large = outliers(night.cells)
     for each in night.cells:
-        sentences = [*why(each), *news.get(each.cell, [])]
+        sentences = [*explain_result(each), *news.get(each.cell, [])]
         if each.cell in large:
             sentences.append(
                 f"Its library is {large[each.cell]:.0f} times the median of the cells."

@@ -9,12 +9,12 @@ from urllib.parse import quote
 
 from auditor.core.files import value_digest
 from auditor.core.model.audit import Audit
-from auditor.core.model.findings import Check, Finding, unmet
+from auditor.core.model.findings import Check, Finding, unmet_checks
 from auditor.core.model.signoff import Item, Signoff
 from auditor.report.findings import waiver_line
 from auditor.report.signoff import once
 from auditor.report.summary import main_file
-from auditor.report.untrusted import printable, shown
+from auditor.report.untrusted import printable, shorten
 from auditor.rules.registry import RULES
 
 _SCHEMA = (
@@ -31,7 +31,7 @@ def of_audit(audit: Audit) -> str:
     unknown += [f"Not audited: {each.spec} {each.reason}" for each in audit.unaudited]
     unknown += [_waived(finding) for finding in audit.findings if finding.waived]
     results = [_result(finding) for finding in audit.findings if not finding.waived]
-    results += [_unchecked(check, audit) for check in unmet(audit.checks)]
+    results += [_unchecked(check, audit) for check in unmet_checks(audit.checks)]
     return _log(audit, [check.rule for check in audit.checks], results, unknown)
 
 
@@ -88,7 +88,7 @@ def _log(
 
 def _text(words: str) -> _Json:
     """In a message, braces are placeholders and brackets are links."""
-    unlinked = _BRACKET.sub(r"\1\1\\\2", shown(words))
+    unlinked = _BRACKET.sub(r"\1\1\\\2", shorten(words))
     return {"text": unlinked.replace("{", "{{").replace("}", "}}")}
 
 

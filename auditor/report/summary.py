@@ -11,13 +11,13 @@ from typing import Any
 import yaml
 
 from auditor.core.model.audit import Audit
-from auditor.core.model.findings import Finding, Judged, explain_unmet, unmet
+from auditor.core.model.findings import CheckedDocument, Finding, explain_unmet, unmet_checks
 from auditor.core.model.gpu import GpuCode
-from auditor.core.model.install import Evidence, File, install_bytes, working_code
+from auditor.core.model.install import File, IdentityEvidence, install_bytes, main_gpu_code
 from auditor.core.model.remedies import Edit
 from auditor.core.names import SEVERITIES
 from auditor.core.rule_ids import WAIVER_RULES
-from auditor.core.units import count, format_size, some_of
+from auditor.core.units import abbreviated_list, format_size, plural
 
 _IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}
 GPU_OUTCOMES = {"yes": "Runs on", "compiled-at-start": "Compiles PTX for", "no": "Fails on"}
@@ -28,7 +28,7 @@ _PROFILE_SOURCES = {
     "default": "by default",
 }
 _VERDICTS = ("fail", "incomplete", "pass")
-_LEAST_WASTE = 0.001
+_MIN_WASTE = 0.001
 _IDENTITY_LABELS = {
     "implementation": "Implementation",
     "derivative": "Derivative",
@@ -80,13 +80,13 @@ def architectures_in(files: Iterable[File]) -> list[Architecture]:
 
 def working_archs(files: Iterable[File]) -> list[str]:
     """Without those of helper kernels, which say nothing of the GPUs that are served."""
-    return list(dict.fromkeys(code.arch for file in holders(files) for code in working_code(file)))
+    return list(dict.fromkeys(code.arch for file in holders(files) for code in main_gpu_code(file)))
 
 
 def title(audit: Audit) -> str:
     if audit.provenance and audit.variant:
         return str(audit.variant["name"])
-    return some_of([PurePosixPath(root).name or root for root in audit.location.roots])
+    return abbreviated_list([PurePosixPath(root).name or root for root in audit.location.roots])
 
 
 def spack_label(audit: Audit) -> str:
@@ -97,28 +97,28 @@ def spack_label(audit: Audit) -> str:
     return f"{package.name}@{package.version} /{package.hash[:7]}"
 
 
-def tally(audit: Judged) -> str:
+def tally(audit: CheckedDocument) -> str:
     found = Counter(finding.severity for finding in audit.findings if not finding.waived)
-    counts = [count(found[severity], severity) for severity in SEVERITIES if found[severity]]
+    counts = [plural(found[severity], severity) for severity in SEVERITIES if found[severity]]
     if waived := sum(finding.waived for finding in audit.findings):
         counts.append(f"{waived:,} waived")
     return ", ".join(counts) or "no findings"
 
 
-def tally_with_unknown(audit: Judged) -> str:
+def tally_with_unknown(audit: CheckedDocument) -> str:
     unknown = sum(check.status == "unknown" for check in audit.checks)
-    return tally(audit) + f"; {count(unknown, 'check')} unknown" * bool(unknown)
+    return tally(audit) + f"; {plural(unknown, 'check')} unknown" * bool(unknown)
 
 
-def unchecked(result: Judged) -> list[str]:
+def unchecked(result: CheckedDocument) -> list[str]:
     """What was asked for and could not be checked. A file that cannot be read is said once."""
     by_reason = defaultdict(list)
-    for check in unmet(result.checks):
+    for check in unmet_checks(result.checks):
         by_reason[check.reason].append(check)
     return list(map(explain_unmet, by_reason.values()))
 
 
-def gravest_installs(audit: Audit, most: int) -> list[Audit]:
+def worst_installs(audit: Audit, most: int) -> list[Audit]:
     return sorted(audit.installs, key=lambda each: _VERDICTS.index(each.verdict))[:most]
 
 
@@ -127,7 +127,7 @@ def about_waivers(store: Audit) -> list[Finding]:
     return [finding for finding in store.findings if finding.rule in WAIVER_RULES]
 
 
-def check_tally(audit: Judged) -> str:
+def check_tally(audit: CheckedDocument) -> str:
     statuses: Counter[str] = Counter(check.status for check in audit.checks)
     order = ("passed", "failed", "unknown", "not-applicable")
     return ", ".join(f"{statuses[s]} {s.replace('-', ' ')}" for s in order if statuses[s])
@@ -137,7 +137,7 @@ def identity_line(audit: Audit) -> str:
     identity = audit.identity
     name = identity.derivative or _IMPLEMENTATIONS.get(identity.implementation or "")
     release = " ".join(filter(None, [name, identity.version]))
-    size = f"{format_size(total_bytes(audit))} in {count(len(audit.files), 'file')}"
+    size = f"{format_size(total_bytes(audit))} in {plural(len(audit.files), 'file')}"
     depth = identity.yaksa_depth
     engine = f"yaksa depth {depth}" if depth else identity.datatype_engine
     return ", ".join(filter(None, [release, identity.device, engine, size]))
@@ -147,11 +147,11 @@ def profile_line(audit: Audit) -> str | None:
     if not audit.profile:
         return None
     source = _PROFILE_SOURCES[audit.profile_from or "default"]
-    logs = f"; {count(len(audit.build_logs), 'build log')}" if audit.build_logs else ""
+    logs = f"; {plural(len(audit.build_logs), 'build log')}" if audit.build_logs else ""
     return f"Profile: {audit.profile}, {source}{logs}"
 
 
-def identity_rows(audit: Audit) -> list[tuple[str, str, Evidence]]:
+def identity_rows(audit: Audit) -> list[tuple[str, str, IdentityEvidence]]:
     identity = audit.identity
     rows = [
         (label, _in_words(getattr(identity, key)), identity.evidence[key])
@@ -203,20 +203,20 @@ def attribution_caveat(file: File) -> str | None:
     return f"Stripped: components are {verb} from {file.attribution.path}"
 
 
-def remedies_lead(result: Judged) -> bool:
+def remedies_lead(result: CheckedDocument) -> bool:
     """The plan is the first thing said, unless something graver is beyond it."""
     grave = [each for each in result.findings if each.severity != "note" and not each.waived]
     gravest = [each for each in grave if each.severity == grave[0].severity]
     return has_remedies(result) and (not grave or any(each.see_remedies for each in gravest))
 
 
-def has_remedies(result: Judged) -> bool:
+def has_remedies(result: CheckedDocument) -> bool:
     plan = result.remedies
     return bool(plan and (plan.steps or any(each.see_remedies for each in result.findings)))
 
 
 def waste_line(audit: Audit) -> str | None:
-    if not (waste := audit.waste) or waste.total <= total_bytes(audit) * _LEAST_WASTE:
+    if not (waste := audit.waste) or waste.total <= total_bytes(audit) * _MIN_WASTE:
         return None
     parts = {
         "duplicates": waste.duplicates,
@@ -247,8 +247,8 @@ def unfollowed(audit: Audit) -> str | None:
     leaving = [link.path for link in audit.links if link.inside is None]
     if not leaving:
         return None
-    links = count(len(leaving), "link")
-    return f"Not audited: {links} leading out of the install ({some_of(leaving)})"
+    links = plural(len(leaving), "link")
+    return f"Not audited: {links} leading out of the install ({abbreviated_list(leaving)})"
 
 
 def for_a_variant(edit: Edit) -> str:

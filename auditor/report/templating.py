@@ -9,15 +9,15 @@ import jinja2
 from markupsafe import Markup
 
 from auditor.core import resources
-from auditor.core.units import count, format_change, format_duration, format_size, some_of
+from auditor.core.units import abbreviated_list, format_change, format_duration, format_size, plural
 from auditor.report import charts, findings, parts, summary
-from auditor.report.untrusted import shown
+from auditor.report.untrusted import shorten
 
 PAGE_MARK = "· mpiaudit</title>".encode()
 """Near the start of every page."""
 
 
-class Room(NamedTuple):
+class PageLimits(NamedTuple):
     """How much of each kind a page lists."""
 
     findings: int = 1000
@@ -25,8 +25,8 @@ class Room(NamedTuple):
     tiles: int = 2000
     """In all the views of the treemap."""
 
-    def shared_by(self, audits: int) -> "Room":
-        return Room(*(max(most // audits, 5) for most in self))
+    def shared_by(self, audits: int) -> "PageLimits":
+        return PageLimits(*(max(most // audits, 5) for most in self))
 
 
 def template(name: str) -> jinja2.Template:
@@ -47,12 +47,12 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "size": format_size,
         "change": format_change,
-        "some_of": some_of,
+        "some_of": abbreviated_list,
         "duration": format_duration,
-        "counted": count,
+        "counted": plural,
         "exact": "{:,}".format,
         "percent_of": lambda part, whole: f"{100 * part / (whole or 1):.2f}%",
-        "short": lambda text, longest=300: shown(text, longest),
+        "short": lambda text, longest=300: shorten(text, longest),
     }
     script = (resources.TEMPLATES / "report.js").read_text(encoding="utf-8")
     environment.globals |= {
@@ -63,7 +63,7 @@ def _environment() -> jinja2.Environment:
         "script": Markup(script),
         "script_hash": b64encode(sha256(script.encode()).digest()).decode(),
         "anchor": "",
-        "room": Room(),
+        "room": PageLimits(),
     }
     return environment
 
@@ -71,4 +71,4 @@ def _environment() -> jinja2.Environment:
 def _fit_to_show(value: object) -> object:
     """Every value that a template prints passes through here, before it is escaped."""
     is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return shown(str(value), keep="\n\t") if is_text else value
+    return shorten(str(value), keep="\n\t") if is_text else value

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from auditor.core.model.audit import Audit
-from auditor.core.units import count, format_duration, format_size
+from auditor.core.units import format_duration, format_size, plural
 from auditor.report import summary
 from auditor.report.findings import remainder
 from auditor.report.parts import Part, parts
@@ -121,14 +121,14 @@ def _footer(audit: Audit) -> Iterator[RenderableType]:
     if built := audit.provenance:
         when = f" on {built.started:%Y-%m-%d}, and taken from the cache" if built.cached else ""
         took = format_duration(built.seconds)
-        yield text(f"Built in {took} with {built.engine} and {count(built.jobs, 'job')}{when}")
+        yield text(f"Built in {took} with {built.engine} and {plural(built.jobs, 'job')}{when}")
 
 
 def overview(audit: Audit, render: Callable[[Audit], RenderableType]) -> Iterator[RenderableType]:
     """The table comes last, where it stays in sight."""
     faulty = [
         install
-        for install in summary.gravest_installs(audit, len(audit.installs))
+        for install in summary.worst_installs(audit, len(audit.installs))
         if install.verdict != "pass" or any(each.severity != "note" for each in install.findings)
     ]
     for install in faulty[:_IN_FULL]:
@@ -142,7 +142,7 @@ def overview(audit: Audit, render: Callable[[Audit], RenderableType]) -> Iterato
     table.add_column()
     for column in ("Install", "Device", "Size", "Findings"):
         table.add_column(column, justify="right" if column == "Size" else "left")
-    for install in summary.gravest_installs(audit, _ROWS):
+    for install in summary.worst_installs(audit, _ROWS):
         size = format_size(summary.total_bytes(install))
         cells = (
             summary.spack_label(install),

@@ -16,7 +16,7 @@ def printable(text: str, keep: str = "\n") -> str:
     return text if text.isprintable() else _BEYOND_ASCII.sub(escaped, text)
 
 
-def shown(text: str, longest: int = _LONGEST, keep: str = "") -> str:
+def shorten(text: str, longest: int = _LONGEST, keep: str = "") -> str:
     """A long text loses its middle, since a path ends in its name and a message in its point."""
     if len(text) > longest:
         text = f"{text[: longest // 2]}…{text[-(longest // 2 - 1) :]}"

@@ -8,12 +8,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from auditor.core.model.findings import Finding, Judged
+from auditor.core.model.findings import CheckedDocument, Finding
 from auditor.core.model.remedies import Remedies
-from auditor.core.units import count, format_size
+from auditor.core.units import format_size, plural
 from auditor.report import summary
-from auditor.report.findings import Group, by_message, by_remedy, groups, places
-from auditor.report.untrusted import shown
+from auditor.report.findings import FindingGroup, by_message, by_remedy, groups, places
+from auditor.report.untrusted import shorten
 
 _STYLES = {
     "pass": "bold black on green",
@@ -29,7 +29,7 @@ _LONGEST = 1000
 
 def text(words: str, style: str = "") -> Text:
     """On one line, so that a name cannot pose as a line of ours."""
-    return Text(shown(words, _LONGEST), style)
+    return Text(shorten(words, _LONGEST), style)
 
 
 def heading(words: str, style: str = "bold") -> Text:
@@ -53,14 +53,14 @@ def verdict_badge(verdict: str) -> Text:
     return Text(f" {verdict.replace('-', ' ').upper()} ", _STYLES.get(verdict, "dim"))
 
 
-def headline(result: Judged, title: str) -> Text:
+def headline(result: CheckedDocument, title: str) -> Text:
     return Text.assemble(
         verdict_badge(result.verdict),
         text(f" {title}: {summary.tally(result)}", "bold"),
     )
 
 
-def judgement(result: Judged, verb: str) -> Iterator[RenderableType]:
+def judgement(result: CheckedDocument, verb: str) -> Iterator[RenderableType]:
     """The findings and the plan, whichever matters more first."""
     yield from (heading(line, "yellow") for line in summary.unchecked(result))
     plan = result.remedies
@@ -122,16 +122,16 @@ def listed(findings: list[Finding], library: str | None = None) -> Iterator[Rend
             yield indented(Stack(*_details(group)))
 
 
-def _waived(group: Group) -> Iterator[RenderableType]:
+def _waived(group: FindingGroup) -> Iterator[RenderableType]:
     excused = list(by_remedy(group.findings).items())
     for (_, excuse), findings in excused[:_WAIVERS]:
         yield one_line(text(f"waived {group.rule} in {places(findings)}", "dim"))
         yield indented(text(excuse or "", "dim"))
     if rest := sum(len(findings) for _, findings in excused[_WAIVERS:]):
-        yield text(f"waived {group.rule} in {count(rest, 'more place')}", "dim")
+        yield text(f"waived {group.rule} in {plural(rest, 'more place')}", "dim")
 
 
-def _details(group: Group) -> Iterator[Text]:
+def _details(group: FindingGroup) -> Iterator[Text]:
     messages = list(by_message(group.findings).items())
     for message, findings in messages[:_MESSAGES]:
         evidence = f" ({findings[0].evidence})" if findings[0].evidence else ""

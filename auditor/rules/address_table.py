@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from auditor.core.model.audit import AddressTable
 from auditor.core.model.install import Install, series_of
-from auditor.core.units import count, format_size
-from auditor.rules.context import Case
+from auditor.core.units import format_size, plural
+from auditor.rules.context import RuleContext
 from auditor.rules.registry import (
-    Fault,
-    NoJudgementError,
     NotApplicableError,
+    NotCheckedError,
     NotNeededError,
     UnknownError,
+    Violation,
     rule,
     size_limit,
 )
@@ -73,20 +73,23 @@ def layout_of(install: Install) -> Layout:
     return Layout(series, netmods, identity.max_vcis, pointer, has_domains)
 
 
-def table_if_known(case: Case) -> AddressTable | None:
-    with suppress(NoJudgementError):
-        return _table(case)
+def table_if_known(context: RuleContext) -> AddressTable | None:
+    with suppress(NotCheckedError):
+        return _table(context)
     return None
 
 
-def _table(case: Case) -> AddressTable:
-    scale = case.variant.scale if case.variant else None
+def _table(context: RuleContext) -> AddressTable:
+    scale = context.variant.scale if context.variant else None
     if not scale or not (scale.nodes or scale.ranks_per_node):
         raise NotApplicableError("no variant has a scale")
-    layout = layout_of(case.install)
+    layout = layout_of(context.install)
     if not (scale.nodes and scale.ranks_per_node):
         raise UnknownError("it needs both scale.nodes and scale.ranks_per_node")
-    entries, limit = scale.nodes * scale.ranks_per_node**2, size_limit("address-table", case.policy)
+    entries, limit = (
+        scale.nodes * scale.ranks_per_node**2,
+        size_limit("address-table", context.policy),
+    )
     table = AddressTable(
         entry_bytes=layout.entry_bytes,
         netmod=layout.largest,
@@ -109,10 +112,12 @@ def _table(case: Case) -> AddressTable:
     "warning",
     remedy="Build with fewer VCIs (mpich.max_vcis, or --with-ch4-max-vcis), run fewer ranks on a "
     "node, or raise policy.limits.",
-    asked_by=lambda case: "scale" if case.variant and case.variant.scale != Scale() else None,
+    asked_by=lambda context: (
+        "scale" if context.variant and context.variant.scale != Scale() else None
+    ),
     limit=1_000_000_000,
 )
-def address_table(case: Case) -> Iterator[Fault]:
+def address_table(context: RuleContext) -> Iterator[Violation]:
     """MPICH reserves too much memory for addresses at the variant's scale.
 
     Each rank keeps an entry for every rank of the job, sized by the most VCIs that the build
@@ -120,19 +125,21 @@ def address_table(case: Case) -> Iterator[Fault]:
     is address space, of which only touched pages are resident, and it is a lower bound: UCX and
     libfabric keep tables of their own.
     """
-    table = _table(case)
+    table = _table(context)
     if table.bytes_per_node > table.limit:
         message = (
             f"Reserves at least {format_size(table.bytes_per_node)} on each node, at "
-            f"{count(table.nodes, 'node')} of {count(table.ranks_per_node, 'rank')}; the limit is "
+            f"{plural(table.nodes, 'node')} of {plural(table.ranks_per_node, 'rank')}; the limit is "
             f"{format_size(table.limit)}. That is a lower bound: the network library keeps more."
         )
-        stated = case.install.identity.evidence["max_vcis"]
+        stated = context.install.identity.evidence["max_vcis"]
         evidence = f"{table.entry_bytes:,} bytes for each pair of ranks: {table.netmod} with "
-        evidence += count(table.vcis, "VCI") + (", the release's default" * stated.inferred)
-        remedy = _remedy(table, layout_of(case.install))
+        evidence += plural(table.vcis, "VCI") + (", the release's default" * stated.inferred)
+        remedy = _remedy(table, layout_of(context.install))
         size = table.bytes_per_node
-        yield Fault(stated.path, "address table", message, remedy, evidence=evidence, bytes=size)
+        yield Violation(
+            stated.path, "address table", message, remedy, evidence=evidence, bytes=size
+        )
 
 
 def _remedy(table: AddressTable, layout: Layout) -> str:
@@ -142,7 +149,7 @@ def _remedy(table: AddressTable, layout: Layout) -> str:
         return f"Fewer VCIs would not shrink it; {otherwise}"
     told = (
         f"Set mpich.max_vcis: {vcis}, or --with-ch4-max-vcis={vcis}, which leaves "
-        f"{format_size(left)}. Threads of one rank then share {count(vcis, 'network context')}; "
+        f"{format_size(left)}. Threads of one rank then share {plural(vcis, 'network context')}; "
         "a program that sets no MPIR_CVAR_CH4_NUM_VCIS uses one anyway."
     )
     if left > table.limit:

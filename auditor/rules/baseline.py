@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from auditor.core.model.install import File, Install, install_bytes
 from auditor.core.names import Severity
-from auditor.core.units import count, format_size, parse_percent, some_of
-from auditor.rules.analysis.compare import Pair, causes, paired
-from auditor.rules.context import Case
+from auditor.core.units import abbreviated_list, format_size, parse_percent, plural
+from auditor.rules.analysis.compare import FilePair, pair_files, size_causes
+from auditor.rules.context import RuleContext
 from auditor.rules.registry import (
-    Fault,
     NotApplicableError,
     NotNeededError,
     UnknownError,
+    Violation,
     rule,
     size_limit,
 )
@@ -31,14 +31,14 @@ _LOSSES: dict[str, tuple[Severity, str]] = {
 }
 
 
-def _baseline(case: Case) -> Install:
-    if case.baseline is None:
+def _baseline(context: RuleContext) -> Install:
+    if context.baseline is None:
         raise NotApplicableError("there is no baseline")
-    return case.baseline
+    return context.baseline
 
 
-def _asked_by(case: Case) -> str | None:
-    return "the baseline" if case.baseline else None
+def _asked_by(context: RuleContext) -> str | None:
+    return "the baseline" if context.baseline else None
 
 
 def _check_was_read(baseline: Install) -> None:
@@ -55,7 +55,7 @@ def _check_was_read(baseline: Install) -> None:
     needs="baseline",
     limit=1_000_000,
 )
-def size_regression(case: Case) -> Iterator[Fault]:
+def size_regression(context: RuleContext) -> Iterator[Violation]:
     """A file, or the install, has grown since the baseline.
 
     It speaks when the growth is over 10% (`policy.max_growth`) and over 1 MB (`policy.limits`).
@@ -63,26 +63,30 @@ def size_regression(case: Case) -> Iterator[Fault]:
     matrix, and a baseline that is renewed in place, also measure from an older reference, so that
     small steps cannot add up.
     """
-    old = _baseline(case)
-    pairs = paired(old.files, case.install.files)
-    yield from _growth_since(case, old, pairs, "")
-    if reference := case.reference:
+    old = _baseline(context)
+    pairs = pair_files(old.files, context.install.files)
+    yield from _growth_since(context, old, pairs, "")
+    if reference := context.reference:
         files = [File(path=path, bytes=size) for path, size in reference.sizes.items()]
         first = old.model_copy(update={"files": files})
         since = f" since {reference.label}"
-        yield from _growth_since(case, first, paired(files, case.install.files), since)
+        yield from _growth_since(context, first, pair_files(files, context.install.files), since)
     _check_was_read(old)
     if not any(before and after and before.kind != "other" for before, after in pairs):
         raise UnknownError("none of the baseline's binaries is among these files")
-    has_libmpi = [any(file.is_core_library for file in each.files) for each in (old, case.install)]
+    has_libmpi = [
+        any(file.is_core_library for file in each.files) for each in (old, context.install)
+    ]
     if has_libmpi == [False, True]:
         raise UnknownError("the baseline has no libmpi")
 
 
-def _growth_since(case: Case, old: Install, pairs: list[Pair], since: str) -> Iterator[Fault]:
-    new = case.install
-    percent = parse_percent(case.policy.max_growth or MAX_GROWTH)
-    least = size_limit("size-regression", case.policy)
+def _growth_since(
+    context: RuleContext, old: Install, pairs: list[FilePair], since: str
+) -> Iterator[Violation]:
+    new = context.install
+    percent = parse_percent(context.policy.max_growth or MAX_GROWTH)
+    least = size_limit("size-regression", context.policy)
 
     def is_too_much(before: int, growth: int) -> bool:
         return growth > max(least, before * percent / 100)
@@ -91,17 +95,19 @@ def _growth_since(case: Case, old: Install, pairs: list[Pair], since: str) -> It
     for before, after in pairs:
         if before and after and is_too_much(before.bytes, after.bytes - before.bytes):
             named += 0 if after.hard_link_to else after.bytes - before.bytes
-            why = causes(before, after, old.identity, new.identity) if before.sections else []
+            why = size_causes(before, after, old.identity, new.identity) if before.sections else []
             told = [f"Grew {_growth(before.bytes, after.bytes)}{since}.", *map(str, why)]
-            yield Fault(after.path, "size", " ".join(told), bytes=after.bytes)
+            yield Violation(after.path, "size", " ".join(told), bytes=after.bytes)
     was, now = install_bytes(old.files), install_bytes(new.files)
     # A lone library says nothing of the install that it came from.
     if len(old.files) > 1 and is_too_much(was, now - was - named):
         message = f"The install grew {_growth(was, now)}{since}."
         if added := [after for before, after in pairs if after and not before]:
             added.sort(key=lambda file: -file.bytes)
-            message += f" New: {some_of([f'{f.path} ({format_size(f.bytes)})' for f in added])}."
-        yield Fault(".", "size", message, bytes=now)
+            message += (
+                f" New: {abbreviated_list([f'{f.path} ({format_size(f.bytes)})' for f in added])}."
+            )
+        yield Violation(".", "size", message, bytes=now)
 
 
 def _growth(before: int, after: int) -> str:
@@ -117,27 +123,29 @@ def _growth(before: int, after: int) -> str:
     asked_by=_asked_by,
     needs="baseline",
 )
-def abi_break(case: Case) -> Iterator[Fault]:
+def abi_break(context: RuleContext) -> Iterator[Violation]:
     """MPI exports are gone under the same SONAME.
 
     The loader gives the new library to programs that were linked against the old one. An MPI
     library that is gone counts too, unless libmpi has a new SONAME. MPIX extensions, and Fortran
     spellings whose usual form is still there, are warnings; MPICH's internal names are ignored.
     """
-    old, new = _by_soname(_baseline(case)), _by_soname(case.install)
+    old, new = _by_soname(_baseline(context)), _by_soname(context.install)
     kept = sorted(old.keys() & new.keys())
     libmpi = {name for name, file in new.items() if file.is_core_library and "_abi" not in name}
-    is_comparable = len(case.install.files) > 1 and old and libmpi <= old.keys()
+    is_comparable = len(context.install.files) > 1 and old and libmpi <= old.keys()
     if not kept and not is_comparable:
-        _check_was_read(_baseline(case))
+        _check_was_read(_baseline(context))
         raise NotNeededError("no MPI library has a SONAME that the baseline's had")
     if is_comparable:
-        present = {file.name for file in case.install.files} | {
-            link.path.rpartition("/")[2] for link in case.install.links
+        present = {file.name for file in context.install.files} | {
+            link.path.rpartition("/")[2] for link in context.install.links
         }
         for soname in sorted(old.keys() - new.keys() - present):
             if any(map(_MPI_SYMBOL.match, old[soname].exports or ())):
-                yield Fault(old[soname].path, soname, f"{soname} is gone, and programs need it.")
+                yield Violation(
+                    old[soname].path, soname, f"{soname} is gone, and programs need it."
+                )
     unknown = [name for name in kept if None in (old[name].exports, new[name].exports)]
     for soname in (name for name in kept if name not in unknown):
         reached = [new[soname], *(new[name] for name in new[soname].needed if name in new)]
@@ -145,12 +153,14 @@ def abi_break(case: Case) -> Iterator[Fault]:
         gone = [n for n in old[soname].exports or () if _MPI_SYMBOL.match(n) and n not in offered]
         for kind, (severity, effect) in _LOSSES.items():
             names = [name for name in gone if _kind_of_loss(name, offered) == kind]
-            message = f"{soname} lost {count(len(names), 'export')}: {some_of(names)}. {effect}"
+            message = (
+                f"{soname} lost {plural(len(names), 'export')}: {abbreviated_list(names)}. {effect}"
+            )
             for name in names:
-                yield Fault(new[soname].path, name, message, severity=severity)
+                yield Violation(new[soname].path, name, message, severity=severity)
     if unknown:
         raise UnknownError(f"the exports of {unknown[0]} are not on record")
-    _check_was_read(_baseline(case))
+    _check_was_read(_baseline(context))
 
 
 def _by_soname(install: Install) -> dict[str, File]:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from auditor.core.model.flags import Log, Override, Sighting
+from auditor.core.model.flags import FlagOccurrence, FlagOverride, LogFacts
 from auditor.core.names import Severity
-from auditor.core.units import count
-from auditor.formats.flags import in_effect, run_paths, spelled
-from auditor.rules.analysis.flags import MUCH, configured_flags
-from auditor.rules.analysis.paths import is_stubs_folder
-from auditor.rules.context import Case
-from auditor.rules.registry import Fault, UnknownError, build_logs, rule
+from auditor.core.units import plural
+from auditor.formats.flags import canonical_flags, effective_flags, run_paths
+from auditor.rules.analysis.flags import SIGNIFICANT_SHARE, configured_flags
+from auditor.rules.analysis.paths import is_stubs_directory
+from auditor.rules.context import RuleContext
+from auditor.rules.registry import UnknownError, Violation, build_logs, rule
 
 _SUSPICIOUS = {
     r"--allow-multiple-definition|-z,muldefs": (
@@ -34,23 +34,23 @@ _STRENGTH = {"-O0": 0, "-Og": 1, "-O": 1, "-O1": 1, "-Os": 2, "-Oz": 2, "-O2": 3
 
 
 def seen_at(
-    log: Log,
-    sighting: Sighting,
+    log: LogFacts,
+    sighting: FlagOccurrence,
     subject: str,
     message: str,
     remedy: str | None = None,
     severity: Severity | None = None,
-) -> Fault:
-    evidence = f"in {count(sighting.commands, 'command')}"
-    return Fault(
+) -> Violation:
+    evidence = f"in {plural(sighting.commands, 'command')}"
+    return Violation(
         log.path, subject, message, remedy, severity, line=sighting.line, evidence=evidence
     )
 
 
-def _silent_log(case: Case) -> str | None:
+def _silent_log(context: RuleContext) -> str | None:
     """A log that was named and shows no command at all has had nothing checked."""
-    logs = case.install.logs
-    is_named = logs and not case.is_built_here and not case.install.spack_spec
+    logs = context.install.logs
+    is_named = logs and not context.is_built_here and not context.install.spack_spec
     is_silent = not any(log.compiles or log.links or log.configures for log in logs)
     return "--build-log" if is_named and is_silent else None
 
@@ -62,14 +62,14 @@ def _silent_log(case: Case) -> str | None:
     asked_by=_silent_log,
     needs="log",
 )
-def suspicious_link_flag(case: Case) -> Iterator[Fault]:
+def suspicious_link_flag(context: RuleContext) -> Iterator[Violation]:
     """A link command has a flag that hides a fault or makes one.
 
     These are `--allow-multiple-definition`, `--unresolved-symbols=ignore-all` and their synonyms,
     `-z execstack`, `-z notext`, and a run path that is empty or leads to stubs. What configure only
     tries does not count.
     """
-    logs = build_logs(case)
+    logs = build_logs(context)
     for log in logs:
         for flag, sighting in log.flags.items():
             if told := _suspicion(flag):
@@ -79,12 +79,12 @@ def suspicious_link_flag(case: Case) -> Iterator[Fault]:
 
 
 def _suspicion(flag: str) -> tuple[str, str] | None:
-    if any(map(is_stubs_folder, run_paths(flag))):
+    if any(map(is_stubs_directory, run_paths(flag))):
         return "can load a stub in place of the driver", "Give it as -L or -Wl,-rpath-link."
     if "" in run_paths(flag):
         remedy = "Look for a variable that is not set, or a list with empty items."
         return (
-            "has an empty item: libraries load from the current folder, or the path is lost",
+            "has an empty item: libraries load from the current directory, or the path is lost",
             remedy,
         )
     return next((v for k, v in _SUSPICIOUS.items() if re.fullmatch(f"-Wl,({k})", flag)), None)
@@ -97,15 +97,15 @@ def _suspicion(flag: str) -> tuple[str, str] | None:
     for_mpich="MPICH takes its -O as --enable-fast=O3.",
     needs="log",
 )
-def flag_overridden(case: Case) -> Iterator[Fault]:
+def flag_overridden(context: RuleContext) -> Iterator[Violation]:
     """The build put a flag after yours that undoes it.
 
     Your flags are those of the variant, and those that the log shows exported or given to
     configure, cmake or make. A last `-O0` after another level is reported unless it is yours alone.
     It is a note when the later level is higher, or under a third of the commands are affected.
     """
-    logs = build_logs(case)
-    given = _given_flags(case, logs)
+    logs = build_logs(context)
+    given = _given_flags(context, logs)
     for log in logs:
         for each in log.overrides:
             signs = (each.earlier in given, each.later not in given)
@@ -117,18 +117,18 @@ def flag_overridden(case: Case) -> Iterator[Fault]:
         raise UnknownError("the log shows no compile command; build with V=1")
 
 
-def _given_flags(case: Case, logs: list[Log]) -> set[str]:
+def _given_flags(context: RuleContext, logs: list[LogFacts]) -> set[str]:
     given = {flag for log in logs for flag in log.given_flags}
     for variable in ("CFLAGS", "CXXFLAGS", "FFLAGS", "FCFLAGS", "CPPFLAGS"):
-        given.update(in_effect(configured_flags(case.install.identity, variable)))
-    if mpich := case.variant and case.variant.mpich:
+        given.update(effective_flags(configured_flags(context.install.identity, variable)))
+    if mpich := context.variant and context.variant.mpich:
         for flags in (mpich.cflags, mpich.cxxflags, mpich.fflags, mpich.cppflags):
-            given.update(in_effect(spelled(flags)))
+            given.update(effective_flags(canonical_flags(flags)))
     return given
 
 
-def _matters(log: Log, override: Override) -> bool:
+def _matters(log: LogFacts, override: FlagOverride) -> bool:
     kept = log.flags[override.earlier].commands if override.earlier in log.flags else 0
     earlier, later = (_STRENGTH.get(flag, 4) for flag in (override.earlier, override.later))
     is_higher = override.later.startswith("-O") and later >= earlier
-    return override.commands >= MUCH * (override.commands + kept) and not is_higher
+    return override.commands >= SIGNIFICANT_SHARE * (override.commands + kept) and not is_higher

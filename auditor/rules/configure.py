@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from auditor.core.model.install import File, Install, series_of
 from auditor.core.names import Severity
-from auditor.rules.analysis.profiles import table
-from auditor.rules.context import Case
-from auditor.rules.registry import Fault, NotApplicableError, UnknownError, rule
+from auditor.rules.analysis.profiles import load_data
+from auditor.rules.context import RuleContext
+from auditor.rules.registry import NotApplicableError, UnknownError, Violation, rule
 
 # Packaging tools give these to every configure.
 _BOILERPLATE = re.compile(
     r"--(en|dis)able-(silent-rules|maintainer-mode|dependency-tracking|option-checking"
     r"|fast-install|static|shared)"
 )
-# Any other name is taken for a package only when it is given a folder.
+# Any other name is taken for a package only when it is given a directory.
 _PACKAGES = re.compile(
     r"cuda|hip|rocm|[nr]ccl|gdrcopy|ucc|fabric|psm2?|verbs|rdmacm|hcoll|xpmem|knem|pmix?|slurm"
     r"|hwloc|numa|lustre|gpfs|daos|hdf5"
@@ -46,7 +46,7 @@ class _Given(NamedTuple):
     "error",
     remedy="Look the option up in ./configure --help, and mend its spelling or leave it out.",
 )
-def configure_option_ignored(case: Case) -> Iterator[Fault]:
+def configure_option_ignored(context: RuleContext) -> Iterator[Violation]:
     """A configure option did nothing.
 
     MPICH hands options on to its modules' scripts, so its log does not tell. `build` holds the
@@ -54,14 +54,14 @@ def configure_option_ignored(case: Case) -> Iterator[Fault]:
     traps, such as `--with-rocm`, and reads other projects' "unrecognized options". It is an error
     when what the option asked for is absent from the bytes, and otherwise a note.
     """
-    install, reported = case.install, set()
+    install, reported = context.install, set()
     for given in _mpich_options(install):
-        trap = table("configure_traps").get(given.name)
+        trap = load_data("configure_traps").get(given.name)
         if trap and given.value != "no" and given.name not in reported:
             reported.add(given.name)
             is_absent = _is_absent(install, trap.get("feature", ""), given.value)
             yield _fault(given, trap["why"], trap["remedy"], is_absent=is_absent)
-    for given in _unknown_options(case):
+    for given in _unknown_options(context):
         is_absent = given.value != "no" and _lacks_package(install, given)
         is_new = given.name not in reported and not _BOILERPLATE.fullmatch(given.name)
         if is_new and (is_absent or not given.may_be_a_modules):
@@ -75,11 +75,11 @@ def configure_option_ignored(case: Case) -> Iterator[Fault]:
         raise NotApplicableError("there is no MPICH here, and no build log")
 
 
-def _fault(given: _Given, why: str, remedy: str | None, *, is_absent: bool) -> Fault:
+def _fault(given: _Given, why: str, remedy: str | None, *, is_absent: bool) -> Violation:
     outcome = "What it asked for is not in this build." if is_absent else "It had no effect."
     message = f"{given.name} {why}. {outcome}"
     severity: Severity | None = None if is_absent else "note"
-    return Fault(
+    return Violation(
         given.path, given.name, message, remedy, severity, line=given.line, evidence=given.evidence
     )
 
@@ -101,10 +101,10 @@ def _mpich_options(install: Install) -> Iterator[_Given]:
             yield _Given(word, log.path, configure.line, f"{word} on the configure line")
 
 
-def _unknown_options(case: Case) -> Iterator[_Given]:
-    install, variant = case.install, case.variant
+def _unknown_options(context: RuleContext) -> Iterator[_Given]:
+    install, variant = context.install, context.variant
     own = [*variant.mpich.configure_args, *variant.ucx.configure_args] if variant else []
-    for option in filter(own.__contains__, case.unknown_options):
+    for option in filter(own.__contains__, context.unknown_options):
         lines = (
             (log.path, c.line)
             for log in install.logs
@@ -114,7 +114,7 @@ def _unknown_options(case: Case) -> Iterator[_Given]:
         path, line = next(lines, (".", None))
         yield _Given(option, path, line, f"{option} in configure_args")
     # For our own build, every script that ran has been read.
-    for log in install.logs if not case.is_built_here else ():
+    for log in install.logs if not context.is_built_here else ():
         projects = {each.project for each in log.configures}
         is_mpich = "mpich" in projects or install.identity.implementation == "mpich"
         written = {
@@ -127,7 +127,7 @@ def _unknown_options(case: Case) -> Iterator[_Given]:
 
 
 def _mpi_libraries(install: Install) -> list[File]:
-    code = [file for file in install.files if file.holds_code]
+    code = [file for file in install.files if file.contains_code]
     return [file for file in code if file.is_mpi_library] or code
 
 
@@ -152,6 +152,6 @@ def _lacks_package(install: Install, given: _Given) -> bool:
     if not match or not (given.value.startswith("/") or _PACKAGES.fullmatch(match[1])):
         return False
     names = [name for f in install.files for name in (f.name, *f.needed, *f.components)]
-    return any(f.holds_code for f in install.files) and not any(
+    return any(f.contains_code for f in install.files) and not any(
         match[1] in name.lower() for name in names
     )

@@ -18,7 +18,7 @@ from auditor.spec.variant import Variant
 
 
 @dataclass(frozen=True)
-class Case:
+class RuleContext:
     """Everything that a rule may look at."""
 
     install: Install

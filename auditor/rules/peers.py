@@ -6,9 +6,15 @@ from dataclasses import dataclass
 
 from auditor.core.model.install import File, Identity, Install, series_of
 from auditor.core.names import Severity
-from auditor.core.units import some_of
-from auditor.rules.context import Case
-from auditor.rules.registry import Fault, NotApplicableError, PassedInPartError, UnknownError, rule
+from auditor.core.units import abbreviated_list
+from auditor.rules.context import RuleContext
+from auditor.rules.registry import (
+    NotApplicableError,
+    PassedInPartError,
+    UnknownError,
+    Violation,
+    rule,
+)
 
 _NAMES = {"mpich": "MPICH", "openmpi": "Open MPI"}
 _ONE_RELEASE = "Build one release of one MPI, with one device, for every node of the job."
@@ -67,10 +73,10 @@ def _member(install: Install) -> _Member | None:
     "heterogeneous",
     "error",
     remedy=_ONE_RELEASE,
-    asked_by=lambda case: "--peer" if case.peers else None,
+    asked_by=lambda context: "--peer" if context.peers else None,
     needs="peer",
 )
-def heterogeneous(case: Case) -> Iterator[Fault]:
+def heterogeneous(context: RuleContext) -> Iterator[Violation]:
     """Installs that are to run as one job do not fit together.
 
     They differ in byte order, word size, MPI implementation or ABI, or share no netmod. Such a job
@@ -78,10 +84,10 @@ def heterogeneous(case: Case) -> Iterator[Fault]:
     byte order only before 5.0 and when built for it; that is a warning, and so are two releases of
     one ABI. Name the others with `audit --peer`, or as a group in a checklist.
     """
-    if not case.peers:
+    if not context.peers:
         raise NotApplicableError("no peer is named")
-    ours, untold, machines = _member(case.install), [], set()
-    for label, peer in case.peers.items():
+    ours, untold, machines = _member(context.install), [], set()
+    for label, peer in context.peers.items():
         theirs = _member(peer)
         if not ours or not theirs:
             untold.append(f"{label if ours else 'this install'} holds no libmpi")
@@ -90,14 +96,16 @@ def heterogeneous(case: Case) -> Iterator[Fault]:
             message = f"Differs from {label} in {what}: {told}"
             value = re.split(r", |\. |\.$", told)[0]
             subject = f"{what} of {label}"
-            yield Fault(ours.library.path, subject, message, remedy, severity, value=value)
+            yield Violation(ours.library.path, subject, message, remedy, severity, value=value)
         if not ours.name or not theirs.name:
             untold.append(f"{label if ours.name else 'this install'} does not tell its MPI")
         machines |= {str(each.library.machine) for each in (ours, theirs)}
     if untold:
         raise UnknownError(untold[0])
     if len(machines) > 1:
-        raise PassedInPartError(f"{some_of(sorted(machines))} may lay out long double differently")
+        raise PassedInPartError(
+            f"{abbreviated_list(sorted(machines))} may lay out long double differently"
+        )
 
 
 def _differences(ours: _Member, theirs: _Member) -> Iterator[tuple[str, str, str, Severity]]:

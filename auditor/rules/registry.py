@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from auditor.core.model.flags import Log
+from auditor.core.model.flags import LogFacts
 from auditor.core.model.install import File
 from auditor.core.model.remedies import Remedies
 from auditor.core.model.symbols import DynamicSymbols
 from auditor.core.names import Severity
-from auditor.core.units import count
-from auditor.rules.context import Case
+from auditor.core.units import plural
+from auditor.rules.context import RuleContext
 from auditor.spec.policy import Policy
 
 Scope = Literal["install", "waivers", "probes", "evidence"]
@@ -21,7 +21,7 @@ AskedBy = Callable[[Any], str | None]
 
 
 @dataclass(frozen=True)
-class Fault:
+class Violation:
     path: str
     subject: str
     message: str
@@ -40,13 +40,13 @@ class Fault:
     """What was found, where the subject does not say. A waiver excuses only that value."""
 
 
-class NoJudgementError(Exception):
+class NotCheckedError(Exception):
     """Raised by a rule, with the reason, in place of passing. The faults that it yielded stand."""
 
     status: Literal["passed", "not-applicable", "unknown"]
 
 
-class NotApplicableError(NoJudgementError):
+class NotApplicableError(NotCheckedError):
     """There is nothing to check. If the user asked for the check, it is unknown."""
 
     status = "not-applicable"
@@ -56,26 +56,26 @@ class NotNeededError(NotApplicableError):
     """The fault cannot occur here, which also settles a check that the user asked for."""
 
 
-class UnknownError(NoJudgementError):
+class UnknownError(NotCheckedError):
     status = "unknown"
 
 
-class PassedInPartError(NoJudgementError):
+class PassedInPartError(NotCheckedError):
     status = "passed"
 
 
-def judged_in_part(unjudged: int, files: int, reason: str) -> None:
+def raise_if_unchecked(unjudged: int, files: int, reason: str) -> None:
     """Ends a rule that could not judge every file."""
     if unjudged == files > 0:
         raise UnknownError(reason)
     if unjudged:
-        raise PassedInPartError(f"in {count(unjudged, 'file')}, {reason}")
+        raise PassedInPartError(f"in {plural(unjudged, 'file')}, {reason}")
 
 
-Input = Literal["baseline", "peer", "log", "evidence"]
+OptionalInput = Literal["baseline", "peer", "log", "evidence"]
 """An optional input. A rule that lacks it is not applicable, which says nothing of the install."""
-Check = Callable[[Any], Iterator[Fault]]
-_Declared = TypeVar("_Declared", bound=Check)
+CheckFunction = Callable[[Any], Iterator[Violation]]
+_Declared = TypeVar("_Declared", bound=CheckFunction)
 
 
 @dataclass(frozen=True)
@@ -84,14 +84,14 @@ class Rule:
     severity: Severity
     summary: str
     explanation: str
-    check: Check
+    check: CheckFunction
     remedy: str
     for_mpich: str
     """More of the fix, which applies only to builds of MPICH."""
     scope: Scope
     asked_by: AskedBy
     severity_if_asked: Severity | None
-    needs: Input | None
+    needs: OptionalInput | None
     limit: int | None
     """The default size threshold, which `policy.limits` can replace."""
     sized: bool
@@ -115,7 +115,7 @@ def rule(
     scope: Scope = "install",
     asked_by: AskedBy = lambda _: None,
     severity_if_asked: Severity | None = None,
-    needs: Input | None = None,
+    needs: OptionalInput | None = None,
     limit: int | None = None,
     sized: bool = False,
     waivable: bool = True,
@@ -147,11 +147,11 @@ def rule(
     return register
 
 
-def rules_about(scope: Scope) -> list[str]:
+def rules_in_scope(scope: Scope) -> list[str]:
     return sorted(rule.id for rule in RULES.values() if rule.scope == scope)
 
 
-def rules_needing(needed: Input) -> list[str]:
+def rules_needing(needed: OptionalInput) -> list[str]:
     return sorted(rule.id for rule in RULES.values() if rule.needs == needed)
 
 
@@ -162,19 +162,25 @@ def size_limit(rule_id: str, policy: Policy) -> int:
 
 def policy_key(*keys: str) -> AskedBy:
     """For `asked_by`: the user asks for the check by setting one of these policy keys."""
-    return lambda case: next((f"policy.{key}" for key in keys if getattr(case.policy, key)), None)
+    return lambda context: next(
+        (f"policy.{key}" for key in keys if getattr(context.policy, key)), None
+    )
 
 
-def linked_files(case: Case) -> list[File]:
-    return some(case, [file for file in case.install.files if file.is_linked], "linked file")
+def linked_files(context: RuleContext) -> list[File]:
+    return require_files(
+        context, [file for file in context.install.files if file.is_linked], "linked file"
+    )
 
 
-def code_files(case: Case) -> list[File]:
-    return some(case, [file for file in case.install.files if file.holds_code], "compiled code")
+def code_files(context: RuleContext) -> list[File]:
+    return require_files(
+        context, [file for file in context.install.files if file.contains_code], "compiled code"
+    )
 
 
-def dynamic_files(case: Case) -> list[tuple[File, DynamicSymbols]]:
-    files = linked_files(case)
+def dynamic_files(context: RuleContext) -> list[tuple[File, DynamicSymbols]]:
+    files = linked_files(context)
     if found := [(file, file.dynamic_symbols) for file in files if file.dynamic_symbols]:
         return found
     if any(file.needed or file.kind == "shared-library" for file in files):
@@ -182,31 +188,33 @@ def dynamic_files(case: Case) -> list[tuple[File, DynamicSymbols]]:
     raise NotApplicableError("everything is linked statically")
 
 
-def wrapper_files(case: Case) -> list[File]:
-    files = some(case, [f for f in case.install.files if f.wrapper], "wrapper, .pc or .la file")
+def wrapper_files(context: RuleContext) -> list[File]:
+    files = require_files(
+        context, [f for f in context.install.files if f.wrapper], "wrapper, .pc or .la file"
+    )
     if not any(file.wrapper_flags or file.wrapper != "wrapper" for file in files):
         raise UnknownError(f"the command that {files[0].name} runs could not be told")
     return files
 
 
-def build_logs(case: Case) -> list[Log]:
-    if not case.install.logs:
+def build_logs(context: RuleContext) -> list[LogFacts]:
+    if not context.install.logs:
         raise NotApplicableError("there is no build log")
-    return case.install.logs
+    return context.install.logs
 
 
-def plan_for(case: Case, file: File) -> Remedies | None:
+def plan_for(context: RuleContext, file: File) -> Remedies | None:
     """The plan, if it shrinks this file too: a twin or a second build of the library's code."""
-    plan = case.remedies
+    plan = context.remedies
     if not plan or not (plan.library_steps or plan.further):
         return None
     is_alike = file.is_core_library and bool(file.yaksa_levels or file.gpu)
     return plan if file.path == plan.path or is_alike else None
 
 
-def some(case: Case, files: list[File], what: str) -> list[File]:
+def require_files(context: RuleContext, files: list[File], what: str) -> list[File]:
     if files:
         return files
-    if any(file.error for file in case.install.files):
+    if any(file.error for file in context.install.files):
         raise UnknownError(f"no {what} could be read")
     raise NotApplicableError(f"the install has no {what}")

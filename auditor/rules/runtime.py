@@ -7,34 +7,34 @@ from functools import cached_property
 from math import ceil
 from statistics import linear_regression
 
-from auditor.core.model.evidence import Fit, Probe
-from auditor.core.model.tables import BYTES, PLACE, Row, Table, points_of
-from auditor.core.units import count, format_size, some_of
+from auditor.core.model.evidence import LinearFit, Probe
+from auditor.core.model.tables import BYTES, PLACE, Row, Table, memory_points
+from auditor.core.units import abbreviated_list, format_size, plural
 from auditor.rules.registry import (
-    Fault,
     NotApplicableError,
     PassedInPartError,
     UnknownError,
+    Violation,
     rule,
     size_limit,
 )
 from auditor.spec.policy import Policy
 
 BENCHMARKS = ("imb", "osu", "probe")
-USUAL_TOLERANCE = 10.0
+DEFAULT_TOLERANCE = 10.0
 # Before version 7, OSU sent the same and did not say so.
 _USUAL_DATATYPE = "Datatype: MPI_CHAR"
 # IMB and OSU print two decimals, so a difference of one in the last means nothing.
 _LAST_DIGIT = 0.0101
-_LEAST_WAITING_PERCENT = 10
+_MIN_WAITING_PERCENT = 10
 _POOR_FIT = 0.1
 
 
 @dataclass(frozen=True)
-class Results:
+class EvidenceContext:
     tables: Sequence[Table]
     baseline: Sequence[Table] = ()
-    tolerance: float = USUAL_TOLERANCE
+    tolerance: float = DEFAULT_TOLERANCE
     """In percent."""
     nodes: int | None = None
     """What memory is projected to."""
@@ -80,7 +80,7 @@ def _pairing_key(table: Table) -> tuple[object, ...]:
     scope="evidence",
     waivable=False,
 )
-def benchmark_incomplete(results: Results) -> Iterator[Fault]:
+def benchmark_incomplete(results: EvidenceContext) -> Iterator[Violation]:
     """A benchmark was cut short, skipped a size, or found wrong data.
 
     The rows that it did print look like any others, and must not be taken for a result. IMB has
@@ -95,7 +95,7 @@ def benchmark_incomplete(results: Results) -> Iterator[Fault]:
             last = table.messages[-1].text if table.messages else ""
             evidence = f"last message: {last}" if last not in told else None
             line = table.problems[0].line if table.problems else table.line
-            yield Fault(
+            yield Violation(
                 table.source, table.title, f"{table.title}: {told}", line=line, evidence=evidence
             )
     for table in tables:
@@ -112,7 +112,7 @@ def _doubt_about_the_end(table: Table) -> str | None:
     return "without the empty line that ends IMB-MT's output" if table.may_be_cut else None
 
 
-def mark_shorter(results: Results) -> None:
+def mark_shorter(results: EvidenceContext) -> None:
     """Only a baseline can show that a run with no last line was killed without a word."""
     for table in results.tables:
         has_no_last_line = table.kind == "osu" or table.may_be_cut
@@ -124,7 +124,7 @@ def mark_shorter(results: Results) -> None:
                 )
 
 
-def _asks_for_a_comparison(results: Results) -> str | None:
+def _asks_for_a_comparison(results: EvidenceContext) -> str | None:
     if results.baseline:
         return "the baseline"
     return "the tolerance" if "--tolerance" in results.asked else None
@@ -139,7 +139,7 @@ def _asks_for_a_comparison(results: Results) -> str | None:
     asked_by=_asks_for_a_comparison,
     needs="evidence",
 )
-def benchmark_regression(results: Results) -> Iterator[Fault]:
+def benchmark_regression(results: EvidenceContext) -> Iterator[Violation]:
     """A benchmark is slower than its baseline.
 
     Tables are matched by name, ranks and setting, and rows by size. The mean latency is compared,
@@ -164,19 +164,21 @@ def benchmark_regression(results: Results) -> Iterator[Fault]:
             yield from _if_worse(table, place, before, now, results.tolerance)
     if not any(compared.values()):
         titles = [table.title for table in tables]
-        raise UnknownError(f"the baseline has no rows like those of {some_of(alone or titles)}")
+        raise UnknownError(
+            f"the baseline has no rows like those of {abbreviated_list(alone or titles)}"
+        )
     # A baseline may hold more repeats of a table than the run does.
     titles = [table.title for table in results.baseline if compared[id(table)]]
     _check_is_compared([t for t in results.baseline if t.kind in BENCHMARKS], set(titles), compared)
     if sparse:
         raise UnknownError(sparse[0])
     if alone:
-        raise PassedInPartError(f"the baseline lacks {count(len(alone), 'table')}")
+        raise PassedInPartError(f"the baseline lacks {plural(len(alone), 'table')}")
 
 
 def _check_is_compared(baseline: list[Table], titles: set[str], compared: Counter[int]) -> None:
     if lost := [f"`{t.title}`" for t in baseline if _figures(t) and t.title not in titles]:
-        raise UnknownError(f"the baseline also has {some_of(lost)}")
+        raise UnknownError(f"the baseline also has {abbreviated_list(lost)}")
     for table in baseline:
         if 0 < 2 * (rows := compared[id(table)]) < (whole := len(_figures(table))):
             raise UnknownError(f"only {rows} of the baseline's {whole} rows of {table.title} match")
@@ -200,14 +202,18 @@ def _place(row: Row) -> str:
     return size + "".join(f", {key} {row[key]}" for key in PLACE[1:] if key in row)
 
 
-def _if_worse(table: Table, place: str, before: float, now: float, limit: float) -> Iterator[Fault]:
+def _if_worse(
+    table: Table, place: str, before: float, now: float, limit: float
+) -> Iterator[Violation]:
     what, unit = ("latency", "µs") if table.latency else ("bandwidth", "MB/s")
     loss = now - before if table.latency else before - now
     if loss > max(before * limit / 100, _LAST_DIGIT):
         change = f"from {before:,.2f} to {now:,.2f} {unit} ({now / before - 1:+,.1%})"
         message = f"{table.title}: {what}{place} went {change}; the tolerance is {limit:g}%."
         value = f"{ceil(round(100 * loss / before, 6))}%"
-        yield Fault(table.source, f"{table.title}{place}", message, line=table.line, value=value)
+        yield Violation(
+            table.source, f"{table.title}{place}", message, line=table.line, value=value
+        )
 
 
 @rule(
@@ -218,7 +224,7 @@ def _if_worse(table: Table, place: str, before: float, now: float, limit: float)
     asked_by=lambda probes: "the measurement" if probes else None,
     waivable=False,
 )
-def probe_failed(probes: Sequence[Probe]) -> Iterator[Fault]:
+def probe_failed(probes: Sequence[Probe]) -> Iterator[Violation]:
     """A small MPI program did not compile, did not finish, or got wrong data.
 
     `mpiaudit measure` and `build --measure` run it. A part that could not be tried, as device
@@ -228,7 +234,7 @@ def probe_failed(probes: Sequence[Probe]) -> Iterator[Fault]:
         raise NotApplicableError("nothing was run")
     for probe in probes:
         if probe.status == "failed":
-            yield Fault(".", probe.name, f"{probe.name}: {probe.reason}")
+            yield Violation(".", probe.name, f"{probe.name}: {probe.reason}")
     if untried := [probe for probe in probes if probe.status == "unknown"]:
         why = f"{', '.join(each.name for each in untried)} unknown, as {untried[0].reason}"
         has_run = any(each.status == "passed" and each.name != "compile" for each in probes)
@@ -272,7 +278,7 @@ def describe_profile(table: Table) -> list[str]:
     scope="evidence",
     needs="evidence",
 )
-def load_imbalance(results: Results) -> Iterator[Fault]:
+def load_imbalance(results: EvidenceContext) -> Iterator[Violation]:
     """Ranks spend their time in an MPI call waiting for others.
 
     The rank that comes last needs only the call's own cost, which is its least time. The rule
@@ -283,21 +289,21 @@ def load_imbalance(results: Results) -> Iterator[Fault]:
             least, most, mean, share = _profile_figures(row)
             if not row["function"] or least >= mean / 2:
                 continue
-            if share * (1 - least / mean) > _LEAST_WAITING_PERCENT:
+            if share * (1 - least / mean) > _MIN_WAITING_PERCENT:
                 message = (
                     f"{row['function']} is {share:.2f}% of all ranks' time, and that is waiting: "
                     f"the quickest rank spent {_seconds(least)} in it, the mean "
                     f"{_seconds(mean)} and the slowest {_seconds(most)}."
                 )
-                yield Fault(table.source, str(row["function"]), message, line=table.line)
+                yield Violation(table.source, str(row["function"]), message, line=table.line)
 
 
-def fit_of(table: Table, nodes: int | None) -> Fit:
+def fit_of(table: Table, nodes: int | None) -> LinearFit:
     """By least squares. With no count to project to, it is twice the largest that was run."""
-    points = points_of(table)
+    points = memory_points(table)
     slope, base = linear_regression([x for x, _ in points], [y for _, y in points])
     nodes = nodes or 2 * points[-1][0]
-    return Fit(
+    return LinearFit(
         base_bytes=round(base),
         bytes_per_node=round(slope),
         largest_error=round(max(abs(y - base - slope * x) for x, y in points)),
@@ -310,14 +316,14 @@ def _signed(size: int) -> str:
     return "-" * (size < 0) + format_size(abs(size))
 
 
-def describe_memory_growth(table: Table, fit: Fit) -> list[str]:
+def describe_memory_growth(table: Table, fit: LinearFit) -> list[str]:
     per = f" {table.setting}" if table.setting else ""
     told = [
         f"A straight line gives {_signed(fit.base_bytes)}{per}, and {_signed(fit.bytes_per_node)} "
         f"more for each node; no point is over {format_size(fit.largest_error)} from it.",
-        f"At {count(fit.nodes, 'node')} that is {format_size(fit.projected_bytes)}{per}.",
+        f"At {plural(fit.nodes, 'node')} that is {format_size(fit.projected_bytes)}{per}.",
     ]
-    sizes = [size for _, size in points_of(table)]
+    sizes = [size for _, size in memory_points(table)]
     if len(sizes) == 2:
         told.append("Two points cannot show that the growth is straight.")
     elif fit.largest_error > _POOR_FIT * (max(sizes) - min(sizes)) > 0:
@@ -336,7 +342,7 @@ def describe_memory_growth(table: Table, fit: Fit) -> list[str]:
     needs="evidence",
     limit=1_000_000_000,
 )
-def memory_growth(results: Results) -> Iterator[Fault]:
+def memory_growth(results: EvidenceContext) -> Iterator[Violation]:
     """Memory grows with the number of nodes.
 
     A straight line is fitted to the table. The rule speaks when the part that grows is over 1 GB
@@ -344,11 +350,11 @@ def memory_growth(results: Results) -> Iterator[Fault]:
     """
     limit = size_limit("memory-growth", results.policy)
     for table in results.of_kind("table of memory", "memory"):
-        fit = fit_of(table, results.nodes or points_of(table)[-1][0])
+        fit = fit_of(table, results.nodes or memory_points(table)[-1][0])
         if (growth := fit.bytes_per_node * fit.nodes) > limit:
             message = (
                 f"{table.name} grows by {format_size(fit.bytes_per_node)} with each node. At "
-                f"{count(fit.nodes, 'node')} that is {format_size(growth)} of "
+                f"{plural(fit.nodes, 'node')} that is {format_size(growth)} of "
                 f"{format_size(fit.projected_bytes)}; the limit is {format_size(limit)}."
             )
-            yield Fault(table.source, table.name, message, line=table.line, bytes=growth)
+            yield Violation(table.source, table.name, message, line=table.line, bytes=growth)

@@ -5,22 +5,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from auditor.core.model.install import File
-from auditor.core.model.symbols import DynamicSymbols, Version, glibc_release
-from auditor.core.units import count, release
+from auditor.core.model.symbols import DynamicSymbols, SymbolVersion, glibc_release
+from auditor.core.units import plural, release_series
 from auditor.rules.analysis.paths import is_known_plugin, is_runtime, runtime_defines
-from auditor.rules.context import Case
+from auditor.rules.context import RuleContext
 from auditor.rules.registry import (
-    Fault,
     NotApplicableError,
     UnknownError,
+    Violation,
     dynamic_files,
-    judged_in_part,
     linked_files,
     policy_key,
+    raise_if_unchecked,
     rule,
 )
 
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 # Python, a sanitizer's runtime or a debugger defines these in the program.
 _FROM_THE_PROGRAM = re.compile(rb"_?Py|__(a|t|m|l|ub|hwa)san_|__sanitizer_|ps_p")
 _FROM_THE_LINKER = {
@@ -52,7 +52,7 @@ def _shown(name: bytes) -> str:
     "warning",
     remedy="Link the library that defines it, and have the linker check: -Wl,--no-undefined.",
 )
-def symbol_undefined(case: Case) -> Iterator[Fault]:
+def symbol_undefined(context: RuleContext) -> Iterator[Violation]:
     """A file uses a symbol that none of its libraries defines.
 
     Users must then guess what else to link, or the program stops at the first call. Versions count:
@@ -60,28 +60,30 @@ def symbol_undefined(case: Case) -> Iterator[Fault]:
     reported. Where a file needs a library that is neither here nor glibc's or gcc's, only its
     versioned symbols can be judged. The first 20 in each file are listed.
     """
-    files = [pair for pair in dynamic_files(case) if not _has_a_host(case, *pair)]
+    files = [pair for pair in dynamic_files(context) if not _has_a_host(context, *pair)]
     if not files:
         raise NotApplicableError("the install has only plugins")
-    in_part, is_supplied = 0, _supplied_by_users(case)
+    in_part, is_supplied = 0, _supplied_by_users(context)
     for file, symbols in files:
-        held, outside = case.loader.closure(file)
+        held, outside = context.loader.closure(file)
         is_whole = all(map(is_runtime, outside)) and all(f.dynamic_symbols for f in held)
         in_part += not is_whole
         missing = sorted(
-            _undefined(case, symbols, held, outside if is_whole else None, is_supplied)
+            _undefined(context, symbols, held, outside if is_whole else None, is_supplied)
         )
-        for name in missing[:_MOST_NAMED]:
+        for name in missing[:_MAX_NAMED]:
             message = (
                 "Uses symbols that none of its libraries defines, so it fails to link or to run."
             )
             evidence = name if len(missing) == 1 else f"{name}, one of {len(missing):,}"
-            yield Fault(file.path, name, message, evidence=evidence)
-    judged_in_part(in_part, len(files), "libraries that are needed are not among the audited files")
+            yield Violation(file.path, name, message, evidence=evidence)
+    raise_if_unchecked(
+        in_part, len(files), "libraries that are needed are not among the audited files"
+    )
 
 
 def _undefined(
-    case: Case,
+    context: RuleContext,
     symbols: DynamicSymbols,
     held: list[File],
     runtimes: set[str] | None,
@@ -91,7 +93,7 @@ def _undefined(
     file, offers = held[0], [each.dynamic_symbols for each in held if each.dynamic_symbols]
     for name, version in symbols.imports.items():
         if version:
-            library = case.loader.library(file, version.library)
+            library = context.loader.library(file, version.library)
             offer = library and library.dynamic_symbols
             if offer and not _has_version(name, version, offer, offers):
                 yield f"{_shown(name)}@{version.name}"
@@ -105,7 +107,7 @@ def _undefined(
 
 
 def _has_version(
-    name: bytes, version: Version, named: DynamicSymbols, offers: Sequence[DynamicSymbols]
+    name: bytes, version: SymbolVersion, named: DynamicSymbols, offers: Sequence[DynamicSymbols]
 ) -> bool:
     """The library that it names must know the version, but any may hold the symbol."""
     if named.defined_versions and version.name not in named.defined_versions:
@@ -123,9 +125,9 @@ def _has_version(
     )
 
 
-def _supplied_by_users(case: Case) -> Callable[[File, bytes], bool]:
+def _supplied_by_users(context: RuleContext) -> Callable[[File, bytes], bool]:
     """A private library may call back into those that load it. Users link MPI's by themselves."""
-    loader, answers = case.loader, dict[tuple[str, bytes], bool]()
+    loader, answers = context.loader, dict[tuple[str, bytes], bool]()
 
     def is_loaded_with(user: File, name: bytes) -> bool:
         offers = (each.dynamic_symbols for each in loader.closure(user)[0])
@@ -141,10 +143,10 @@ def _supplied_by_users(case: Case) -> Callable[[File, bytes], bool]:
     return is_supplied
 
 
-def _has_a_host(case: Case, file: File, symbols: DynamicSymbols) -> bool:
+def _has_a_host(context: RuleContext, file: File, symbols: DynamicSymbols) -> bool:
     """A profiler is put in front of whichever MPI the program has."""
     wraps = (name[1:] in symbols.exports for name in symbols.imports if name.startswith(b"PMPI_"))
-    return case.loader.is_plugin(file) or (not file.is_mpi_library and any(wraps))
+    return context.loader.is_plugin(file) or (not file.is_mpi_library and any(wraps))
 
 
 @rule(
@@ -154,14 +156,14 @@ def _has_a_host(case: Case, file: File, symbols: DynamicSymbols) -> bool:
     "-Wl,--exclude-libs,ALL or a version script.",
     for_mpich="For hwloc, set mpich.hwloc: true.",
 )
-def leaked_symbols(case: Case) -> Iterator[Fault]:
+def leaked_symbols(context: RuleContext) -> Iterator[Violation]:
     """A library exports the symbols of another project that it embeds.
 
     A program that also links the real hwloc, json-c or jansson, libevent, libfabric, UCX, yaksa or
     zlib gets a mixture of the two, and crashes. Renamed copies are not reported, nor are the
     plugins of MPI and its dependencies.
     """
-    for file, symbols in dynamic_files(case):
+    for file, symbols in dynamic_files(context):
         if file.kind != "shared-library" or is_known_plugin(file):
             continue
         for subject, (pattern, owner) in _EMBEDDED.items():
@@ -169,8 +171,8 @@ def leaked_symbols(case: Case) -> Iterator[Fault]:
                 continue
             if names := sorted(filter(re.compile(pattern).match, symbols.exports)):
                 message = f"Exports {subject}, which clash with a user's own copy of that library."
-                evidence = f"{count(len(names), 'symbol')}, such as {_shown(names[0])}"
-                yield Fault(file.path, subject, message, evidence=evidence)
+                evidence = f"{plural(len(names), 'symbol')}, such as {_shown(names[0])}"
+                yield Violation(file.path, subject, message, evidence=evidence)
 
 
 @rule(
@@ -179,17 +181,17 @@ def leaked_symbols(case: Case) -> Iterator[Fault]:
     remedy="Look for a link line that lost its objects, an archive linked without "
     "-Wl,--whole-archive, or a version script that hides everything.",
 )
-def empty_library(case: Case) -> Iterator[Fault]:
+def empty_library(context: RuleContext) -> Iterator[Violation]:
     """A shared library exports nothing.
 
     Whatever links it fails with undefined references. Plugins, and libraries that only run a
     constructor, are not reported.
     """
-    for file, symbols in dynamic_files(case):
-        is_library = file.kind == "shared-library" and not case.loader.is_plugin(file)
+    for file, symbols in dynamic_files(context):
+        is_library = file.kind == "shared-library" and not context.loader.is_plugin(file)
         if is_library and symbols.exports <= _FROM_THE_LINKER and not file.has_constructors:
             message = "Exports nothing, so whatever links it gets undefined references."
-            yield Fault(file.path, "exports", message, evidence="no definition in .dynsym")
+            yield Violation(file.path, "exports", message, evidence="no definition in .dynsym")
 
 
 @rule(
@@ -199,25 +201,27 @@ def empty_library(case: Case) -> Iterator[Fault]:
     "baseline (policy.glibc, the wheel's tag, or the package's dependency).",
     asked_by=policy_key("glibc"),
 )
-def glibc_too_new(case: Case) -> Iterator[Fault]:
+def glibc_too_new(context: RuleContext) -> Iterator[Violation]:
     """A file needs a newer glibc than it is meant to run on.
 
     There it stops with "version GLIBC_x.y not found". The baseline is `policy.glibc`, or else what
     the file's package promises: its oldest manylinux tag, conda's `__glibc`, or Debian's `libc6`.
     """
-    promised = {package.label: package.glibc for package in case.install.packages}
+    promised = {package.label: package.glibc for package in context.install.packages}
     baselines = {
-        f.path: case.policy.glibc or promised.get(f.package or "") for f in linked_files(case)
+        f.path: context.policy.glibc or promised.get(f.package or "") for f in linked_files(context)
     }
     if not any(baselines.values()):
         raise NotApplicableError("neither a policy nor a package says how old a glibc may be")
-    for file in linked_files(case):
+    for file in linked_files(context):
         baseline = baselines[file.path]
-        if baseline and file.glibc and release(file.glibc) > release(baseline):
-            source = "the policy asks for" if case.policy.glibc else "its package promises"
+        if baseline and file.glibc and release_series(file.glibc) > release_series(baseline):
+            source = "the policy asks for" if context.policy.glibc else "its package promises"
             message = f"Needs glibc {file.glibc}, but {source} {baseline}, where it does not load."
-            yield Fault(file.path, f"GLIBC_{file.glibc}", message, evidence=_newest_symbols(file))
-    for file in (file for file in linked_files(case) if baselines[file.path]):
+            yield Violation(
+                file.path, f"GLIBC_{file.glibc}", message, evidence=_newest_symbols(file)
+            )
+    for file in (file for file in linked_files(context) if baselines[file.path]):
         if unknown := file.unknown_glibc_versions:
             raise UnknownError(f"{file.path} needs {unknown[0]}, whose glibc release is not known")
         if file.needed and not file.dynamic_symbols:

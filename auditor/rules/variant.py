@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from auditor.core.model.install import Identity
-from auditor.rules.context import Case
-from auditor.rules.registry import Fault, NotApplicableError, UnknownError, rule
+from auditor.rules.context import RuleContext
+from auditor.rules.registry import NotApplicableError, UnknownError, Violation, rule
 from auditor.spec.spack import recipe
 from auditor.spec.variant import Variant
 
@@ -24,18 +24,18 @@ class _Wish:
     """How to get it without mpiaudit."""
 
 
-def _untold(case: Case) -> list[str]:
-    wishes = _wishes(case.variant) if case.variant else ()
-    return [wish.key for wish in wishes if getattr(case.install.identity, wish.key) is None]
+def _untold(context: RuleContext) -> list[str]:
+    wishes = _wishes(context.variant) if context.variant else ()
+    return [wish.key for wish in wishes if getattr(context.install.identity, wish.key) is None]
 
 
-def _stated_key(case: Case) -> str | None:
+def _stated_key(context: RuleContext) -> str | None:
     """A toolchain's defaults are not demands, and the commands of our own build are on record."""
-    if not case.variant or case.is_built_here:
+    if not context.variant or context.is_built_here:
         return None
-    stated = {"device" if k == "netmod" else k for k in case.variant.mpich.model_fields_set}
-    untold = _untold(case)
-    keys = [wish.key for wish in _wishes(case.variant) if wish.key in stated]
+    stated = {"device" if k == "netmod" else k for k in context.variant.mpich.model_fields_set}
+    untold = _untold(context)
+    keys = [wish.key for wish in _wishes(context.variant) if wish.key in stated]
     keys = [key for key in keys if key in untold or not untold]
     return f"mpich.{keys[0]}" if keys else None
 
@@ -46,50 +46,50 @@ def _stated_key(case: Case) -> str | None:
     remedy="Rebuild as the variant says, or correct the variant.",
     asked_by=_stated_key,
 )
-def spec_mismatch(case: Case) -> Iterator[Fault]:
+def spec_mismatch(context: RuleContext) -> Iterator[Violation]:
     """The library is not what the variant describes.
 
-    Configure ignores options that it does not know, and the wrong folder is easily shipped. The
+    Configure ignores options that it does not know, and the wrong directory is easily shipped. The
     version, device, datatype engine, yaksa depth and max VCIs are compared with the bytes. A
     variant with no toolchain asks only for the keys that it states. If it states `fortran` or
     `static`, an install with `mpi.h` must have that library.
     """
-    wishes = list(_wishes(case.variant)) if case.variant else []
-    if parts := _asked_parts(case):
-        yield from _missing_parts(case, parts)
+    wishes = list(_wishes(context.variant)) if context.variant else []
+    if parts := _asked_parts(context):
+        yield from _missing_parts(context, parts)
     elif not wishes:
         raise NotApplicableError("no variant says which MPICH this should be")
-    identity = case.install.identity
+    identity = context.install.identity
     other = "Open MPI" if identity.implementation == "openmpi" else identity.derivative
     if other and wishes:
         message = f"Is {other}, but the variant describes MPICH."
-        yield Fault(identity.evidence["implementation"].path, "mpich", message, value=other)
+        yield Violation(identity.evidence["implementation"].path, "mpich", message, value=other)
         return
     yield from (_fault(wish, identity) for wish in wishes if _differs(wish, identity))
     # Another engine or device has no depth or VCIs to tell.
     moot = {"yaksa_depth": identity.datatype_engine == "dataloop"}
     moot["max_vcis"] = (identity.device or "").startswith("ch3")
-    if untold := [f"mpich.{key}" for key in _untold(case) if not moot.get(key)]:
+    if untold := [f"mpich.{key}" for key in _untold(context) if not moot.get(key)]:
         raise UnknownError(f"these files do not tell {', '.join(untold)}")
 
 
-def _asked_parts(case: Case) -> list[str]:
-    if not case.variant or case.is_built_here:
+def _asked_parts(context: RuleContext) -> list[str]:
+    if not context.variant or context.is_built_here:
         return []
-    mpich = case.variant.mpich
+    mpich = context.variant.mpich
     return [key for key in _PARTS if key in mpich.model_fields_set and getattr(mpich, key)]
 
 
-def _missing_parts(case: Case, keys: list[str]) -> Iterator[Fault]:
+def _missing_parts(context: RuleContext, keys: list[str]) -> Iterator[Violation]:
     """Only an install with its header is whole enough to tell."""
-    names = {each.path.rpartition("/")[2] for each in case.install.files}
-    names |= {each.path.rpartition("/")[2] for each in case.install.links}
+    names = {each.path.rpartition("/")[2] for each in context.install.files}
+    names |= {each.path.rpartition("/")[2] for each in context.install.links}
     for key in keys if "mpi.h" in names else ():
         library, pattern = _PARTS[key]
         if not any(re.match(pattern, name) for name in names):
             message = f"mpich.{key} is true in the variant, but the install has no {library}."
             remedy = f"Rebuild with --enable-{key}, or correct mpich.{key}."
-            yield Fault(".", f"mpich.{key}", message, remedy, value="false instead of true")
+            yield Violation(".", f"mpich.{key}", message, remedy, value="false instead of true")
 
 
 def _wishes(variant: Variant) -> Iterator[_Wish]:
@@ -131,26 +131,26 @@ def _numbers(version: str) -> str:
     return re.sub(r"(\.0)+$", "", re.split("[-+ ]", version)[0])
 
 
-def _fault(wish: _Wish, identity: Identity) -> Fault:
+def _fault(wish: _Wish, identity: Identity) -> Violation:
     evidence, found = identity.evidence[wish.key], getattr(identity, wish.key)
     message = f"mpich.{wish.key} is {wish.value} in the variant, but {found} by {evidence.source}."
     remedy = f"Rebuild with {wish.how}, or correct mpich.{wish.key}."
     value = f"{found} instead of {wish.value}"
-    return Fault(evidence.path, f"mpich.{wish.key}", message, remedy, value=value)
+    return Violation(evidence.path, f"mpich.{wish.key}", message, remedy, value=value)
 
 
 @rule("spack-arch-ignored", "warning", remedy="Give ^yaksa the same architectures.")
-def spack_arch_ignored(case: Case) -> Iterator[Fault]:
+def spack_arch_ignored(context: RuleContext) -> Iterator[Violation]:
     """A Spack spec names GPU architectures that do not reach the kernels.
 
     Spack's mpich recipe takes `cuda_arch` and `amdgpu_target`, and passes them to nothing. The
     kernels of MPICH 4 are in the yaksa package, which without a list of its own builds for up to
     ten GPUs, or for those of the build host. MPICH 5 has yaksa inside, and no spec reaches it.
     """
-    record = case.install.spack_spec
+    record = context.install.spack_spec
     if not record or record.node.name != "mpich" or not record.node.version:
         raise NotApplicableError("this is not Spack's MPICH")
     if not recipe.archs_of(record.node, recipe.backend_of(record.node)):
         raise NotApplicableError("the spec names no GPU architecture")
     if lost := recipe.lost_archs(record.node, record.node.version):
-        yield Fault(record.path, lost.option, lost.message, lost.remedy)
+        yield Violation(record.path, lost.option, lost.message, lost.remedy)

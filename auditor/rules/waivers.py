@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from auditor.core.model.findings import Waiver
-from auditor.rules.registry import Fault, NotApplicableError, rule
+from auditor.rules.registry import NotApplicableError, Violation, rule
 
 
 @dataclass
-class Ledger:
+class WaiverUsage:
     """What became of each waiver."""
 
     today: date
@@ -22,16 +22,18 @@ class Ledger:
         return waiver.expires < self.today
 
 
-def _waivers(ledger: Ledger) -> list[Waiver]:
-    if not ledger.considered:
+def _waivers(usage: WaiverUsage) -> list[Waiver]:
+    if not usage.considered:
         raise NotApplicableError("there are no waivers")
-    return list(ledger.considered)
+    return list(usage.considered)
 
 
-def _fault(waiver: Waiver, told: str) -> Fault:
+def _fault(waiver: Waiver, told: str) -> Violation:
     message = f"The waiver of {waiver.rule} for {waiver.subject} in {waiver.path} {told}"
     subject = f"{waiver.rule} {waiver.path} {waiver.subject}"
-    return Fault(waiver.file, subject, message, line=waiver.line, evidence=f"owner: {waiver.owner}")
+    return Violation(
+        waiver.file, subject, message, line=waiver.line, evidence=f"owner: {waiver.owner}"
+    )
 
 
 @rule(
@@ -41,12 +43,12 @@ def _fault(waiver: Waiver, told: str) -> Fault:
     scope="waivers",
     waivable=False,
 )
-def waiver_expired(ledger: Ledger) -> Iterator[Fault]:
+def waiver_expired(usage: WaiverUsage) -> Iterator[Violation]:
     """A waiver is past its date.
 
     It holds to the end of that day in UTC, and then excuses nothing.
     """
-    for waiver in filter(ledger.has_expired, _waivers(ledger)):
+    for waiver in filter(usage.has_expired, _waivers(usage)):
         yield _fault(waiver, f"expired on {waiver.expires}.")
 
 
@@ -57,14 +59,14 @@ def waiver_expired(ledger: Ledger) -> Iterator[Fault]:
     scope="waivers",
     waivable=False,
 )
-def waiver_unused(ledger: Ledger) -> Iterator[Fault]:
+def waiver_unused(usage: WaiverUsage) -> Iterator[Violation]:
     """A waiver matches no finding.
 
     The fault is gone, and the waiver would let it come back unseen. A waiver is not called unused
     when its rule is unknown, or lacks the baseline, peer, log or evidence that it reads.
     """
-    for waiver in _waivers(ledger):
-        if waiver in ledger.judged and waiver not in ledger.matched:
+    for waiver in _waivers(usage):
+        if waiver in usage.judged and waiver not in usage.matched:
             hint = " Waivers take no globs." if "*" in waiver.path + waiver.subject else ""
-            if not ledger.has_expired(waiver):
+            if not usage.has_expired(waiver):
                 yield _fault(waiver, f"matches no finding.{hint}")

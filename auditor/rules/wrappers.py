@@ -6,10 +6,16 @@ from collections.abc import Iterator
 from auditor.core.model.flags import WrapperFlag
 from auditor.core.model.install import File
 from auditor.core.names import Severity
-from auditor.rules.analysis.paths import is_build_folder, is_source_folder
-from auditor.rules.analysis.profiles import table
-from auditor.rules.context import Case
-from auditor.rules.registry import Fault, NotApplicableError, judged_in_part, rule, wrapper_files
+from auditor.rules.analysis.paths import is_build_directory, is_source_directory
+from auditor.rules.analysis.profiles import load_data
+from auditor.rules.context import RuleContext
+from auditor.rules.registry import (
+    NotApplicableError,
+    Violation,
+    raise_if_unchecked,
+    rule,
+    wrapper_files,
+)
 
 _PATH = re.compile(r"(?:^|^-[ILRB]|(?<=[=,: ]))(/[^\s=,:]*)")
 _BUILD_TIME_COMPILER = re.compile(r"/lib/spack/env/|/libexec/spack/")
@@ -36,27 +42,29 @@ def fault_at(
     message: str,
     remedy: str | None = None,
     severity: Severity | None = None,
-) -> Fault:
+) -> Violation:
     evidence = f"{flag.text} in {flag.variable}" if flag.variable else flag.text
-    return Fault(file.path, subject, message, remedy, severity, line=flag.line, evidence=evidence)
+    return Violation(
+        file.path, subject, message, remedy, severity, line=flag.line, evidence=evidence
+    )
 
 
 @rule("wrapper-flag-leak", "warning", remedy=_TAKE_OUT["wrapper"])
-def wrapper_flag_leak(case: Case) -> Iterator[Fault]:
+def wrapper_flag_leak(context: RuleContext) -> Iterator[Violation]:
     """A wrapper or .pc file forces the builder's flags on users.
 
     Flags that change how a user's code is compiled or linked are reported; paths, libraries and
     harmless linker flags are not. Only what applies by default counts, not a branch for static
     linking or a comment. `mpif77` has `-fallow-argument-mismatch` by design, so there it is a note.
     """
-    files = wrapper_files(case)
+    files = wrapper_files(context)
     for file in files:
         for flag in file.wrapper_flags:
             effect = _effect_of(flag.text)
-            if effect and flag.role == "flag" and not _is_the_wanted_tag(case, flag):
+            if effect and flag.role == "flag" and not _is_the_wanted_tag(context, flag):
                 is_by_design = file.name.startswith("mpif77") and "-fallow-" in flag.text
                 message = f"Passes on {flag.text}, which {effect}."
-                remedies = _TAKE_OUT if case.is_mpich(file.path) else _TAKE_OUT_ELSEWHERE
+                remedies = _TAKE_OUT if context.is_mpich(file.path) else _TAKE_OUT_ELSEWHERE
                 remedy = remedies[str(file.wrapper)]
                 yield fault_at(
                     file, flag, flag.text, message, remedy, "note" if is_by_design else None
@@ -65,18 +73,18 @@ def wrapper_flag_leak(case: Case) -> Iterator[Fault]:
         file.wrapper == "wrapper" and all(each.role == "folder" for each in file.wrapper_flags)
         for file in files
     )
-    judged_in_part(untold, len(files), "a wrapper's command could not be told")
+    raise_if_unchecked(untold, len(files), "a wrapper's command could not be told")
 
 
 def _effect_of(flag: str) -> str | None:
-    leaks = table("leaks").items()
+    leaks = load_data("leaks").items()
     return next((effect for effect, flags in leaks if re.fullmatch("|".join(flags), flag)), None)
 
 
-def _is_the_wanted_tag(case: Case, flag: WrapperFlag) -> bool:
+def _is_the_wanted_tag(context: RuleContext, flag: WrapperFlag) -> bool:
     """MPICH's --with-wrapper-dl-type=rpath asks for it by name."""
     return "dtags" in flag.text and (
-        "dtags" in flag.variable or case.profile.rpath_style == "RPATH"
+        "dtags" in flag.variable or context.profile.rpath_style == "RPATH"
     )
 
 
@@ -86,25 +94,25 @@ def _is_the_wanted_tag(case: Case, flag: WrapperFlag) -> bool:
     remedy="Configure with the final prefix and the compilers that users have, or rewrite the "
     "paths when packaging. Keep -ffile-prefix-map out of plain CFLAGS and FCFLAGS.",
 )
-def wrapper_build_path(case: Case) -> Iterator[Fault]:
-    """A wrapper, .pc or .la file names a folder or compiler of the build.
+def wrapper_build_path(context: RuleContext) -> Iterator[Violation]:
+    """A wrapper, .pc or .la file names a directory or compiler of the build.
 
-    Users' builds then fail, or search a folder that anyone may create. conda's padded prefix is
+    Users' builds then fail, or search a directory that anyone may create. conda's padded prefix is
     fine in the files for which the package declares it. The same path in the library's record of
     its build is inert.
     """
-    for file in wrapper_files(case):
+    for file in wrapper_files(context):
         found: dict[str, WrapperFlag] = {}
         for flag in (each for each in file.wrapper_flags if each.role != "field"):
             for path in _PATH.findall(flag.text):
-                is_scratch = is_build_folder(case.install, case.build_dir, path, file.path)
+                is_scratch = is_build_directory(context.install, context.build_dir, path, file.path)
                 if flag.text.startswith("-L"):
-                    is_scratch |= is_source_folder(case.install, path, file.path)
+                    is_scratch |= is_source_directory(context.install, path, file.path)
                 if is_scratch or _BUILD_TIME_COMPILER.search(path):
                     found.setdefault(path.rstrip("/"), flag)
         for path, flag in found.items():
             if not any(path.startswith(f"{other}/") for other in found):
-                what = "Runs a compiler" if flag.role == "compiler" else "Names a folder"
+                what = "Runs a compiler" if flag.role == "compiler" else "Names a directory"
                 message = f"{what} that only the builder had, so users' builds can fail."
                 yield fault_at(file, flag, path, message)
 
@@ -114,13 +122,13 @@ def wrapper_build_path(case: Case) -> Iterator[Fault]:
     "error",
     remedy="Have the build substitute it (AC_SUBST, or the install's sed), or write the value in.",
 )
-def wrapper_placeholder(case: Case) -> Iterator[Fault]:
+def wrapper_placeholder(context: RuleContext) -> Iterator[Violation]:
     """A wrapper, .pc or .la file still holds a template's placeholder.
 
     `@NAME@` or `@{name}` reaches the user's compiler as it is. Comments do not count, nor does Open
     MPI's wrapper data, where `@{libdir}` is expanded at run time.
     """
-    for file in wrapper_files(case):
+    for file in wrapper_files(context):
         for flag in file.wrapper_flags:
             for placeholder in _PLACEHOLDER.findall(flag.text):
                 message = f"Hands users {placeholder}, which was never filled in."
@@ -132,14 +140,14 @@ def wrapper_placeholder(case: Case) -> Iterator[Fault]:
     "note",
     remedy="Delete them after installing: find PREFIX -name '*.la' -delete.",
 )
-def libtool_archive(case: Case) -> Iterator[Fault]:
+def libtool_archive(context: RuleContext) -> Iterator[Violation]:
     """The install has libtool's .la files.
 
     A user's libtool reads them, links every private dependency too, and fails once one has moved.
     """
-    if not any(file.holds_code or file.wrapper == "libtool" for file in case.install.files):
+    if not any(file.contains_code or file.wrapper == "libtool" for file in context.install.files):
         raise NotApplicableError("the install has no library")
-    for file in case.install.files:
+    for file in context.install.files:
         if file.wrapper == "libtool":
             message = "Makes a user's libtool link this library's private dependencies."
-            yield Fault(file.path, ".la", message)
+            yield Violation(file.path, ".la", message)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from auditor.core.files import file_digest
-from auditor.core.units import release
+from auditor.core.units import release_series
 from auditor.spec.catalogue import catalogue
 from auditor.spec.conflicts import Conflict
-from auditor.spec.problems import suggest
+from auditor.spec.problems import did_you_mean
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Source, Variant
 
@@ -15,13 +15,13 @@ _OLDEST_MPICH, _NEWEST_MPICH = (4, 0), (5, 0)
 _RELATIVE_PATHS = "A relative path starts from the file that names it."
 
 
-def unavailable(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
+def missing_inputs(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
     mpich = variant.mpich
-    if _OLDEST_MPICH <= release(mpich.version) <= _NEWEST_MPICH:
+    if _OLDEST_MPICH <= release_series(mpich.version) <= _NEWEST_MPICH:
         yield from _source("mpich", mpich.version, mpich.source)
     else:
         message = f"the recipe covers MPICH 4.0 to 5.0, not {mpich.version}"
-        yield Conflict("mpich.version", message, suggest("", catalogue("mpich")))
+        yield Conflict("mpich.version", message, did_you_mean("", catalogue("mpich")))
     if ucx_provider(variant, toolchain) == "source":
         yield from _source("ucx", variant.ucx.version, variant.ucx.source)
     for patch in map(Path, mpich.patches):
@@ -35,7 +35,7 @@ def _source(project: str, version: str | None, source: Source | None) -> Iterato
         yield Conflict(
             f"{project}.version {project}.source",
             f"the catalogue has no {project} {version}" if version else "is needed",
-            f"{suggest(version or '', known)} Or give {project}.source.",
+            f"{did_you_mean(version or '', known)} Or give {project}.source.",
         )
     if source is None or source.path is None:
         return
@@ -43,6 +43,6 @@ def _source(project: str, version: str | None, source: Source | None) -> Iterato
     if not path.exists():
         yield Conflict(key, f"{path} does not exist", _RELATIVE_PATHS)
     elif path.is_dir() and source.sha256:
-        yield Conflict(key, "a folder has no checksum", "Leave sha256 out, or name the tarball.")
+        yield Conflict(key, "a directory has no checksum", "Leave sha256 out, or name the tarball.")
     elif source.sha256 and (digest := file_digest(path)) != source.sha256:
         yield Conflict(key, f"{path} has the wrong checksum", f"Its sha256 is {digest}.")

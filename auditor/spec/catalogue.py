@@ -1,31 +1,31 @@
 """Pinned sources, by project and version."""
 
 from auditor.core import resources
-from auditor.spec.fields import Section, Sha256
+from auditor.spec.fields import Sha256, SpecModel
 from auditor.spec.layers import read_file
 from auditor.spec.validation import validate
 
 
-class DebianSource(Section):
+class DebianSource(SpecModel):
     suite: str
     package: str
     file: str = ""
     """Its name in a mirror of sources."""
 
 
-class Entry(Section):
+class SourcePin(SpecModel):
     sha256: Sha256
     url: str | None = None
     debian: DebianSource | None = None
 
 
-class Catalogue(Section):
-    mpich: dict[str, Entry] = {}
-    ucx: dict[str, Entry] = {}
+class Catalogue(SpecModel):
+    mpich: dict[str, SourcePin] = {}
+    ucx: dict[str, SourcePin] = {}
 
 
-def catalogue(project: str) -> dict[str, Entry]:
-    entries: dict[str, Entry] = getattr(
+def catalogue(project: str) -> dict[str, SourcePin]:
+    entries: dict[str, SourcePin] = getattr(
         validate(read_file(resources.CATALOGUE), Catalogue), project
     )
     return entries

@@ -10,10 +10,10 @@ from auditor.core import resources
 from auditor.core.model.fields import Name
 from auditor.core.rule_ids import RuleId
 from auditor.spec import shipped
-from auditor.spec.fields import Paths, Percent, Section, Text, listed, split_names
+from auditor.spec.fields import LocalPaths, Percent, SpecModel, Text, comma_separated, split_names
 from auditor.spec.layers import Layer, read_file
 from auditor.spec.policy import Budgets
-from auditor.spec.problems import SpecError, suggest
+from auditor.spec.problems import SpecError, did_you_mean
 from auditor.spec.validation import validate
 
 ProbeName = Literal[
@@ -27,8 +27,8 @@ ProbeName = Literal[
     "memory",
 ]
 PROBES: tuple[str, ...] = get_args(ProbeName)
-_Rules = Annotated[list[RuleId], listed]
-_Names = Annotated[list[Name], listed]
+_Rules = Annotated[list[RuleId], comma_separated]
+_Names = Annotated[list[Name], comma_separated]
 
 
 def _by_name(value: Any) -> Any:
@@ -42,41 +42,43 @@ def _by_name(value: Any) -> Any:
 _Section = BeforeValidator(lambda section: section or {})
 
 
-class Demands(Section):
+class Requirements(SpecModel):
     rules: _Rules = []
     budgets: Budgets = Budgets()
-    probes: Annotated[list[ProbeName], listed] = []
+    probes: Annotated[list[ProbeName], comma_separated] = []
 
 
-class OfVariant(Demands):
+class VariantRequirements(Requirements):
     new: bool = False
     """The baseline release did not have it."""
 
 
-class Proof(Section):
-    files: Annotated[Paths, Field(min_length=1)]
+class EvidenceSpec(SpecModel):
+    files: Annotated[LocalPaths, Field(min_length=1)]
     kind: Literal["imb", "osu", "caliper", "memory", "probe"] | None = None
     variant: Name | None = None
-    baseline: Paths = []
+    baseline: LocalPaths = []
     tolerance: Percent | None = None
-    binary: Paths = []
+    binary: LocalPaths = []
     rules: _Rules = []
 
 
-class Checklist(Demands):
+class Checklist(Requirements):
     schema_version: Literal["1"] = Field("1", alias="schema")
     name: Name
     description: str = ""
-    variants: Annotated[dict[Name, OfVariant], Field(min_length=1), BeforeValidator(_by_name)]
+    variants: Annotated[
+        dict[Name, VariantRequirements], Field(min_length=1), BeforeValidator(_by_name)
+    ]
     fail_on: Literal["error", "warning", "note"] = "error"
-    baseline: Paths = []
-    waivers: Paths = []
+    baseline: LocalPaths = []
+    waivers: LocalPaths = []
     groups: Annotated[dict[Name, Annotated[_Names, Field(min_length=2)]], _Section] = {}
-    evidence: Annotated[dict[Name, Proof], _Section] = {}
+    evidence: Annotated[dict[Name, EvidenceSpec], _Section] = {}
     manual: Annotated[dict[Name, Text], _Section] = {}
 
 
-def checklist_at(reference: str) -> Path:
+def find_checklist(reference: str) -> Path:
     return resources.RELEASE if reference == resources.RELEASE.stem else Path(reference)
 
 
@@ -95,12 +97,14 @@ def _check_names(file: Layer, checklist: Checklist) -> None:
     for (key, name), uses in Counter(named).items():
         if uses > 1:
             file.complain(key, f"names {name} twice")
-    for proof, wanted in checklist.evidence.items():
-        named += [(("evidence", proof), wanted.variant)] if wanted.variant else []
+    for evidence_spec, wanted in checklist.evidence.items():
+        named += [(("evidence", evidence_spec), wanted.variant)] if wanted.variant else []
     if any("heterogeneous" in each.rules for each in (checklist, *checklist.variants.values())):
         file.complain(
             ("rules",), "heterogeneous is about several variants", "Name them in `groups`."
         )
     for key, name in named:
         if name not in checklist.variants:
-            file.complain(key, f"{name} is not in `variants`", suggest(name, checklist.variants))
+            file.complain(
+                key, f"{name} is not in `variants`", did_you_mean(name, checklist.variants)
+            )

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from auditor.core.units import release
+from auditor.core.units import release_series
 from auditor.spec import gpus
 from auditor.spec.gpus import VENDOR_NAMES
-from auditor.spec.problems import suggest
+from auditor.spec.problems import did_you_mean
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Variant
 
 _NETMODS = {"ch4": ["ucx", "ofi"], "ch3": ["tcp", "ofi", "sock"]}
-_RESERVED_FOLDERS = ["bin", "build", "dev", "etc", "lib", "lib64", "proc", "sbin", "sys"]
+_RESERVED_DIRECTORIES = ["bin", "build", "dev", "etc", "lib", "lib64", "proc", "sbin", "sys"]
 # Set behind the variant's back, these would have the audit judge another build than was made.
 _OPTIONS_WITH_A_KEY = {
     "prefix": "prefix",
@@ -50,7 +50,7 @@ def _device(variant: Variant) -> Iterator[Conflict]:
     allowed = _NETMODS[mpich.channel]
     if mpich.netmod and mpich.netmod not in allowed and variant.states("mpich", "device"):
         message = f"{mpich.channel} has no {mpich.netmod} netmod"
-        yield Conflict("mpich.device mpich.netmod", message, suggest("", allowed))
+        yield Conflict("mpich.device mpich.netmod", message, did_you_mean("", allowed))
     if mpich.channel != "ch3":
         return
     for key, is_asked, what in (
@@ -96,7 +96,7 @@ def _spell_arch(arch: str) -> str:
 
 def _mpich_release(variant: Variant) -> Iterator[Conflict]:
     mpich = variant.mpich
-    series = release(mpich.version)
+    series = release_series(mpich.version)
     if series == (4, 0) and mpich.yaksa_depth == 1 and mpich.engine == "yaksa":
         message = "yaksa depth 1 does not compile on MPICH 4.0"
         yield Conflict("mpich.version mpich.yaksa_depth", message, "Use depth 2, or MPICH 4.1.")
@@ -129,9 +129,9 @@ def _configure_args(variant: Variant) -> Iterator[Conflict]:
 
 
 def _prefix(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
-    fix = "Choose a folder of its own, such as /opt/mpich."
+    fix = "Choose a directory of its own, such as /opt/mpich."
     top = Path(variant.prefix).parts[1]
-    if top in _RESERVED_FOLDERS:
+    if top in _RESERVED_DIRECTORIES:
         yield Conflict("prefix", f"the container needs /{top} for itself", fix)
     builds_ucx = ucx_provider(variant, toolchain) in ("embedded", "source")
     if builds_ucx and toolchain.is_hidden_by(variant.prefix):
@@ -178,12 +178,14 @@ def _gpu_kit(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
             and arch.split(":")[0] not in supported
         ):
             first = gpus.first_cuda_for(arch)
-            is_newer = first and release(first) > release(kit.version)
+            is_newer = first and release_series(first) > release_series(kit.version)
             needs = f"It needs CUDA {first} or later. " if is_newer else ""
             message = f"{vendor} {kit.version} cannot compile for {arch}"
-            yield Conflict("toolchain gpu.archs", message, needs + suggest("", supported))
+            yield Conflict("toolchain gpu.archs", message, needs + did_you_mean("", supported))
     gcc = toolchain.compilers.gcc
-    if gpu.backend == "cuda" and release(gcc)[0] > (newest := gpus.newest_gcc_for(kit.version)):
+    if gpu.backend == "cuda" and release_series(gcc)[0] > (
+        newest := gpus.newest_gcc_for(kit.version)
+    ):
         message = f"gcc {gcc} is too new for CUDA {kit.version}"
         yield Conflict(
             "toolchain gpu.backend", message, f"Give the toolchain gcc {newest} or older."
@@ -191,7 +193,7 @@ def _gpu_kit(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
     if (
         gpu.backend == "rocm"
         and gpu.compress
-        and release(kit.version) < gpus.FIRST_ROCM_THAT_COMPRESSES
+        and release_series(kit.version) < gpus.FIRST_ROCM_THAT_COMPRESSES
     ):
         message = f"ROCm {kit.version} cannot compress kernels"
         fix = "Set gpu.compress: false, or use ROCm 6.2 or later."

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Any
 
-from auditor.spec.problems import suggest
+from auditor.spec.problems import did_you_mean
 
 # The x86 features that a compiler uses unasked. The others, such as AES, need intrinsics.
 _USED_UNASKED = re.compile(r"s?sse[34](_[12])?|popcnt|avx.*|fma4?|xop|f16c|bmi[12]|movbe")
@@ -41,7 +41,9 @@ def find_cpu(name: str, *, is_little_endian: bool = True) -> Any | None:
 def known_cpu(name: str) -> str:
     if not find_cpu(name):
         names = sorted({cpu.name for cpu in _cpus().values()})
-        raise ValueError(f"{name!r} is not a known processor; {suggest(name, names).rstrip('.')}")
+        raise ValueError(
+            f"{name!r} is not a known processor; {did_you_mean(name, names).rstrip('.')}"
+        )
     return name
 
 
@@ -58,11 +60,11 @@ def gcc_flags(name: str, gcc: str) -> list[str]:
 def runs_on(target: Any, oldest: Any) -> bool:
     """Whether code that was compiled for `target` does."""
     if oldest.family.name == "x86_64":
-        return not any(lacks(oldest, feature) for feature in target.features)
+        return not any(missing_features(oldest, feature) for feature in target.features)
     return bool(target <= oldest)
 
 
-def lacks(cpu: Any, feature: str) -> bool:
+def missing_features(cpu: Any, feature: str) -> bool:
     """Of x86's features, by Linux's name or gcc's."""
     name = _GCC_NAMES.get(feature, feature).replace(".", "_")
     has = {_plain(each) for each in (*cpu.features, *("sse3",) * ("ssse3" in cpu.features))}

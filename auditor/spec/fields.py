@@ -7,14 +7,14 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from auditor.core.credentials import masked
+from auditor.core.credentials import mask_credentials
 from auditor.core.model.fields import matching
 from auditor.core.units import parse_duration, parse_percent, parse_size
 
 RELEASE = r"\d+(\.\d+){0,3}((a|b|rc)\d+)?"
 
 
-class Section(BaseModel):
+class SpecModel(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
     @model_validator(mode="before")
@@ -58,7 +58,7 @@ def _day(text: str) -> date:
 
 def _local(path: str) -> str:
     # Or it would be saved and shown with its credentials.
-    if masked(path) != path:
+    if mask_credentials(path) != path:
         raise ValueError("is a URL, not a path; name a file on this machine")
     return path
 
@@ -93,13 +93,15 @@ Duration = Annotated[float, Field(gt=0), _from_text(parse_duration, str)]
 Words = Annotated[list[str], _from_text(shlex.split, list[str] | str), AfterValidator(_unsplit)]
 """A list, or one line that is split as a shell would."""
 Flags = Annotated[Words, AfterValidator(_all_flags)]
-Folders = Annotated[list[str], _from_text(re.compile(r"[^\s,:]+").findall, list[str] | str)]
+Directories = Annotated[list[str], _from_text(re.compile(r"[^\s,:]+").findall, list[str] | str)]
 """A list, or one line with colons between the items."""
-listed = _from_text(split_names, list[str] | str)
-Names = Annotated[list[str], listed, AfterValidator(_unique)]
+comma_separated = _from_text(split_names, list[str] | str)
+Names = Annotated[list[str], comma_separated, AfterValidator(_unique)]
 """A list, or one line with commas or spaces between the items."""
 LocalPath = Annotated[str, AfterValidator(_local)]
-Paths = Annotated[list[LocalPath], _from_text(lambda path: [path] if path else [], list[str] | str)]
+LocalPaths = Annotated[
+    list[LocalPath], _from_text(lambda path: [path] if path else [], list[str] | str)
+]
 Day = Annotated[date, _from_text(_day, str)]
 Text = Annotated[str, AfterValidator(_said)]
 Texts = Annotated[list[str], Field(min_length=1), _from_text(lambda text: [text], list[str] | str)]

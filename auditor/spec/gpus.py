@@ -3,12 +3,12 @@
 import re
 from typing import Literal
 
-from auditor.core.units import release
+from auditor.core.units import release_series
 
 Backend = Literal["none", "cuda", "rocm"]
 VENDOR_NAMES = {"cuda": "CUDA", "rocm": "ROCm"}
 MPICH_NAMES = {"cuda": "cuda", "rocm": "hip"}
-"""What MPICH's options and yaksa's folders call each backend."""
+"""What MPICH's options and yaksa's directories call each backend."""
 FIRST_ROCM_THAT_COMPRESSES = (6, 2)
 
 _CUDA_ARCH = re.compile(r"sm_\d{2,3}[af]?")
@@ -57,7 +57,8 @@ def cuda_archs(cuda: str) -> list[str]:
     return [
         f"sm_{number}"
         for numbers, first, dropped in _CUDA_ARCHS
-        if release(first) <= release(cuda) and (not dropped or release(cuda) < release(dropped))
+        if release_series(first) <= release_series(cuda)
+        and (not dropped or release_series(cuda) < release_series(dropped))
         for number in numbers.split()
     ]
 
@@ -68,7 +69,9 @@ def first_cuda_for(arch: str) -> str | None:
 
 
 def newest_gcc_for(cuda: str) -> int:
-    return max(gcc for first, gcc in _NEWEST_GCC.items() if release(first) <= release(cuda))
+    return max(
+        gcc for first, gcc in _NEWEST_GCC.items() if release_series(first) <= release_series(cuda)
+    )
 
 
 def archs_option_name(backend: str) -> str:

@@ -12,9 +12,9 @@ from typing import Any
 
 import yaml
 
-from auditor.core.credentials import MASK, masked
+from auditor.core.credentials import MASK, mask_credentials
 from auditor.core.units import Key, format_size
-from auditor.spec.problems import Place, Problem, SpecError
+from auditor.spec.problems import Problem, SourceLocation, SpecError
 
 _NULL = "tag:yaml.org,2002:null"
 _MERGE = "tag:yaml.org,2002:merge"
@@ -40,13 +40,13 @@ class TooLargeError(SpecError):
 class Layer:
     """One file or one `--set`, or several of them laid over each other."""
 
-    origin: Place
+    origin: SourceLocation
     data: dict[str, Any] = field(default_factory=dict)
-    places: dict[Key, Place] = field(default_factory=dict)
+    places: dict[Key, SourceLocation] = field(default_factory=dict)
     """In the order written, so that later entries are the ones that won."""
     problems: list[Problem] = field(default_factory=list)
 
-    def place(self, *keys: Key) -> tuple[Key, Place]:
+    def place(self, *keys: Key) -> tuple[Key, SourceLocation]:
         """Of these keys, the one written last; else the nearest section around the first."""
         # With one key there is no order to ask, and a search for each mistake would be quadratic.
         for key in reversed(self.places) if len(keys) > 1 else self.places.keys() & keys:
@@ -95,7 +95,7 @@ def _new_section(parent: dict[str, Any], name: str) -> dict[str, Any]:
 
 
 def read_file(path: Path) -> Layer:
-    layer = Layer(Place(str(path), folder=path.absolute().parent))
+    layer = Layer(SourceLocation(str(path), directory=path.absolute().parent))
     try:
         with path.open("rb") as stream:
             text = stream.read(MAX_BYTES + 1)
@@ -116,8 +116,8 @@ def read_assignment(assignment: str) -> Layer:
     """A `--set KEY=VALUE`, whose value is YAML."""
     name, equals, text = assignment.partition("=")
     # The URL may be malformed, so all that follows a login or a query is left out.
-    shown = masked(re.sub(r"(?s)(?<=://)(?=.*[@?#]).*", MASK, assignment))
-    layer = Layer(Place(f"--set {shown}", folder=Path.cwd()))
+    shown = mask_credentials(re.sub(r"(?s)(?<=://)(?=.*[@?#]).*", MASK, assignment))
+    layer = Layer(SourceLocation(f"--set {shown}", directory=Path.cwd()))
     key = tuple(name.strip().split("."))
     if not equals or not all(key) or len(key) > MAX_DEPTH:
         example = "For example: --set mpich.version=4.1.1"
@@ -136,7 +136,7 @@ def read_assignment(assignment: str) -> Layer:
     return layer
 
 
-def _check_count(text: bytes, origin: Place) -> None:
+def _check_count(text: bytes, origin: SourceLocation) -> None:
     """With libyaml, which is some twenty times faster than the parser that explains mistakes."""
     values, is_key_next = 0, list[bool | None]()
     with suppress(yaml.YAMLError, ValueError):
@@ -151,17 +151,21 @@ def _check_count(text: bytes, origin: Place) -> None:
                     is_key_next.append(isinstance(event, yaml.MappingStartEvent) or None)
                 if values > MAX_VALUES or len(is_key_next) > MAX_DEPTH + 1:
                     line = event.start_mark.line + 1 if event.start_mark else None
-                    raise TooLargeError([Problem(Place(origin.source, line), (), _TOO_MANY)])
+                    raise TooLargeError(
+                        [Problem(SourceLocation(origin.source, line), (), _TOO_MANY)]
+                    )
 
 
-def _compose(text: str | bytes, origin: Place, *, numbered: bool) -> yaml.Node | None:
+def _compose(text: str | bytes, origin: SourceLocation, *, numbered: bool) -> yaml.Node | None:
     try:
         node: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if numbered and error.problem_mark else None
         reason = ", ".join(filter(None, [error.context, error.problem]))
         hint = _syntax_hint(error)
-        problem = Problem(Place(origin.source, line), (), f"is not valid YAML: {reason}", hint)
+        problem = Problem(
+            SourceLocation(origin.source, line), (), f"is not valid YAML: {reason}", hint
+        )
         raise SpecError([problem]) from None
     except yaml.reader.ReaderError as error:
         raise SpecError([_unreadable(error, origin)]) from None
@@ -172,7 +176,7 @@ def _compose(text: str | bytes, origin: Place, *, numbered: bool) -> yaml.Node |
     return node
 
 
-def _unreadable(error: yaml.reader.ReaderError, origin: Place) -> Problem:
+def _unreadable(error: yaml.reader.ReaderError, origin: SourceLocation) -> Problem:
     # PyYAML names this encoding for text that did decode.
     if error.encoding == "unicode":
         message = f"holds {chr(error.character)!a}, which YAML does not allow"
@@ -248,7 +252,7 @@ class _Reader:
                 self.layer.problems.append(Problem(self._place(source), key, "<< takes a mapping"))
         return merged
 
-    def _place(self, node: yaml.Node) -> Place:
+    def _place(self, node: yaml.Node) -> SourceLocation:
         origin = self.layer.origin
         line = node.start_mark.line + 1 if self.numbered else None
-        return Place(origin.source, line, origin.folder)
+        return SourceLocation(origin.source, line, origin.directory)

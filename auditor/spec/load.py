@@ -8,18 +8,18 @@ from typing import Any
 
 from auditor.core import resources
 from auditor.core.errors import UsageError
-from auditor.core.units import Key, dotted
+from auditor.core.units import Key, dotted_key
 from auditor.spec import shipped
-from auditor.spec.availability import unavailable
+from auditor.spec.availability import missing_inputs
 from auditor.spec.conflicts import Conflict, conflicts
 from auditor.spec.layers import Layer, read_assignment
 from auditor.spec.overlay import overlay
-from auditor.spec.problems import Kind, Place, Problem, SpecError
+from auditor.spec.problems import Problem, ProblemKind, SourceLocation, SpecError
 from auditor.spec.toolchain import Toolchain, load_toolchain
 from auditor.spec.validation import salvage
 from auditor.spec.variant import Variant
 
-_ON_THE_COMMAND_LINE = Place("variant")
+_ON_THE_COMMAND_LINE = SourceLocation("variant")
 
 
 def load_variant(
@@ -29,11 +29,11 @@ def load_variant(
 
     `for_build` also demands that the sources and patches can be had.
     """
-    merged = Layer(Place("--set")) if reference is None else read_variant(str(reference))
-    return checked_variant(merged, overrides, for_build=for_build)
+    merged = Layer(SourceLocation("--set")) if reference is None else read_variant(str(reference))
+    return validate_variant(merged, overrides, for_build=for_build)
 
 
-def checked_variant(
+def validate_variant(
     merged: Layer, overrides: Iterable[str | Layer], *, for_build: bool, is_built: bool = False
 ) -> Variant:
     """Once it `is_built`, what its toolchain could have compiled no longer matters."""
@@ -53,7 +53,7 @@ def checked_variant(
         toolchain = None if is_built else _toolchain(merged, salvaged.model)
         _complain(merged, conflicts(salvaged.model, toolchain), "conflict", salvaged.doubtful)
         if for_build and toolchain:
-            lacking = unavailable(salvaged.model, toolchain)
+            lacking = missing_inputs(salvaged.model, toolchain)
             _complain(merged, lacking, "unavailable", salvaged.doubtful)
     if merged.problems or salvaged.model is None:
         raise SpecError(merged.problems)
@@ -62,12 +62,12 @@ def checked_variant(
 
 def _differences(old: Any, new: Any, key: Key = ()) -> list[str]:
     if not isinstance(new, dict):
-        return [dotted(key)] if old != new else []
+        return [dotted_key(key)] if old != new else []
     old = old if isinstance(old, dict) else {}
     return [each for name in new for each in _differences(old.get(name), new[name], (*key, name))]
 
 
-def files_of(reference: str | None, variant: Variant | None) -> list[Path]:
+def variant_files(reference: str | None, variant: Variant | None) -> list[Path]:
     """All that a loaded variant reads: its own files, its toolchain's, its sources and patches."""
     files = _with_ancestors(reference, resources.VARIANTS)
     if variant:
@@ -86,13 +86,13 @@ def _with_ancestors(reference: str | None, directory: Path) -> list[Path]:
     return []
 
 
-def read_variant(reference: str, named_at: Place = _ON_THE_COMMAND_LINE) -> Layer:
+def read_variant(reference: str, named_at: SourceLocation = _ON_THE_COMMAND_LINE) -> Layer:
     try:
-        path = shipped.locate(reference, resources.VARIANTS, named_at.folder)
+        path = shipped.locate(reference, resources.VARIANTS, named_at.directory)
     except shipped.NotFoundError as error:
-        kind: Kind = "unavailable" if reference.endswith((".yaml", ".yml")) else "mistake"
+        kind: ProblemKind = "unavailable" if reference.endswith((".yaml", ".yml")) else "mistake"
         raise SpecError([Problem(named_at, (), str(error), error.suggestion, kind)]) from None
-    merged = Layer(Place(str(path)))
+    merged = Layer(SourceLocation(str(path)))
     for layer in shipped.read_with_ancestors(path, resources.VARIANTS):
         if "matrix" in layer.data:
             advice = f"Run it with `mpiaudit matrix {layer.origin}`."
@@ -103,7 +103,9 @@ def read_variant(reference: str, named_at: Place = _ON_THE_COMMAND_LINE) -> Laye
     return merged
 
 
-def _complain(merged: Layer, found: Iterable[Conflict], kind: Kind, doubtful: list[Key]) -> None:
+def _complain(
+    merged: Layer, found: Iterable[Conflict], kind: ProblemKind, doubtful: list[Key]
+) -> None:
     for conflict in found:
         keys = [tuple(name.split(".")) for name in conflict.keys.split()]
         # A value that was already refused has left its default here, which nobody asked for.

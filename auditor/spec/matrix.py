@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from auditor.core.model.fields import Name, matching
-from auditor.core.units import LEAST_MEMORY
-from auditor.spec.fields import Duration, Paths, Section, Size
+from auditor.core.units import MIN_MEMORY
+from auditor.spec.fields import Duration, LocalPaths, Size, SpecModel
 
 # PSI/J quotes other text twice in its scripts, and the scheduler then sees the quotes.
 _Plain = Annotated[str, matching(r"[\w@%+=:,./-]+", "plain; use letters, digits and _@%+=:,./-")]
@@ -15,17 +15,17 @@ _USUAL_SECONDS_IN_A_JOB, _SECONDS_AFTER_A_TIMEOUT, _SHARE_FOR_THE_BUILD = 4 * 36
 
 
 def _has_a_unit(size: int) -> int:
-    if size < LEAST_MEMORY:
+    if size < MIN_MEMORY:
         raise ValueError(f"{size:,} bytes is too little for a build; write it like 16 GB")
     return size
 
 
-class Resources(Section):
+class Resources(SpecModel):
     cores: Annotated[int, Field(ge=1)] | None = None
     memory: Annotated[Size, AfterValidator(_has_a_unit)] | None = None
 
 
-class Scheduler(Section):
+class Scheduler(SpecModel):
     queue: _Plain | None = None
     account: _Plain | None = None
     reservation: _Plain | None = None
@@ -34,7 +34,7 @@ class Scheduler(Section):
     poll: Duration = 30
 
 
-class Job(Section):
+class Job(SpecModel):
     """How a cell is run and judged, as opposed to what it builds."""
 
     timeout: Duration | None = None
@@ -64,4 +64,4 @@ class MatrixFile(Job):
     description: str = ""
     matrix: _Free
     set: _Free = {}
-    waivers: Paths = []
+    waivers: LocalPaths = []

@@ -39,7 +39,7 @@ def _anchor_paths(layer: Layer) -> None:
     def anchored(path: object) -> object:
         if not path or not isinstance(path, str):
             return path
-        return os.path.normpath(layer.origin.folder / os.path.expanduser(path))
+        return os.path.normpath(layer.origin.directory / os.path.expanduser(path))
 
     for project in _PROJECTS:
         source = layer.get((project, "source"))

@@ -6,19 +6,19 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal
 
-from auditor.core.credentials import masked
+from auditor.core.credentials import mask_credentials
 from auditor.core.errors import UsageError
-from auditor.core.units import Key, dotted
+from auditor.core.units import Key, dotted_key
 
-Kind = Literal["mistake", "conflict", "unavailable"]
+ProblemKind = Literal["mistake", "conflict", "unavailable"]
 """Wrong in itself, wrong together with another key, or not to be had on this machine."""
 
 
 @dataclass(frozen=True)
-class Place:
+class SourceLocation:
     source: str
     line: int | None = None
-    folder: Path = Path()
+    directory: Path = Path()
     """What relative paths written here start from."""
 
     def __str__(self) -> str:
@@ -27,16 +27,16 @@ class Place:
 
 @dataclass(frozen=True)
 class Problem:
-    place: Place
+    place: SourceLocation
     key: Key
     message: str
     suggestion: str = ""
-    kind: Kind = "mistake"
+    kind: ProblemKind = "mistake"
 
     def __str__(self) -> str:
-        subject = f"{dotted(self.key)}: " if self.key else ""
+        subject = f"{dotted_key(self.key)}: " if self.key else ""
         advice = f"\n    {self.suggestion}" if self.suggestion else ""
-        return masked(f"{self.place}: {subject}{self.message}{advice}")
+        return mask_credentials(f"{self.place}: {subject}{self.message}{advice}")
 
 
 class SpecError(UsageError):
@@ -47,13 +47,13 @@ class SpecError(UsageError):
         super().__init__("\n".join(map(str, self.problems)))
 
 
-def closest(word: str, choices: Iterable[str]) -> str | None:
+def closest_match(word: str, choices: Iterable[str]) -> str | None:
     return next(iter(get_close_matches(word.lower(), list(choices), n=1)), None)
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     longer = (choice for choice in choices if word and choice.startswith(word))
-    match = next(longer, None) or closest(word, choices)
+    match = next(longer, None) or closest_match(word, choices)
     listing = f"Choose from: {', '.join(choices)}."
     return f"Did you mean {match}? {listing}" if match else listing

@@ -7,7 +7,7 @@ from pathlib import Path
 from auditor.core import resources
 from auditor.core.errors import UsageError
 from auditor.spec.layers import Layer, read_file
-from auditor.spec.problems import suggest
+from auditor.spec.problems import did_you_mean
 
 
 class NotFoundError(UsageError):
@@ -26,13 +26,13 @@ def name_of(path: Path) -> str:
     return re.sub(r"[^\w.+-]+", "-", path.stem, flags=re.ASCII).lstrip(".+-") or "unnamed"
 
 
-def locate(reference: str, shipped: Path, folder: Path) -> Path:
-    """The file for a shipped name, or for a path that starts from `folder`."""
+def locate(reference: str, shipped: Path, directory: Path) -> Path:
+    """The file for a shipped name, or for a path that starts from `directory`."""
     if reference in names(shipped):
         return shipped / f"{reference}.yaml"
-    path = folder / os.path.expanduser(reference)
+    path = directory / os.path.expanduser(reference)
     if not os.path.exists(path) or path.is_dir():  # noqa: PTH110 - Path raises for a long name.
-        raise NotFoundError(reference, suggest(Path(reference).name, names(shipped)))
+        raise NotFoundError(reference, did_you_mean(Path(reference).name, names(shipped)))
     return path
 
 

@@ -7,20 +7,20 @@ from typing import Annotated, Literal
 from auditor.core import resources
 from auditor.core.model.fields import Name, matching
 from auditor.spec import shipped
-from auditor.spec.fields import ContainerPath, Names, Section, Version
+from auditor.spec.fields import ContainerPath, Names, SpecModel, Version
 from auditor.spec.layers import Layer
-from auditor.spec.problems import Place
+from auditor.spec.problems import SourceLocation
 from auditor.spec.validation import validate
 from auditor.spec.variant import Variant
 
 _Word = Annotated[str, matching(r"[\w/][\w./+:=~-]*", "a package, suite or program name")]
-_SYSTEM_FOLDERS = [
+_SYSTEM_DIRECTORIES = [
     "/tmp",
     *(f"/usr/{name}" for name in ("bin", "include", "lib/gcc", "lib64", "share")),
 ]
 
 
-class Bootstrap(Section):
+class Bootstrap(SpecModel):
     """How mmdebstrap makes the root, with no registry."""
 
     suite: _Word
@@ -30,21 +30,21 @@ class Bootstrap(Section):
     """Whether the image is this suite as Debian publishes it, so that either will do."""
 
 
-class Compilers(Section):
+class Compilers(SpecModel):
     gcc: Version
     cc: _Word = "gcc"
     cxx: _Word = "g++"
     fc: _Word | None = None
 
 
-class GpuKit(Section):
+class GpuKit(SpecModel):
     version: Version
     prefix: ContainerPath
     archs: Names = []
     """What its compiler can target. For CUDA, the version already tells."""
 
 
-class Libraries(Section):
+class Libraries(SpecModel):
     """The prefix of each library that the toolchain has."""
 
     ucx: ContainerPath | None = None
@@ -55,7 +55,7 @@ class Libraries(Section):
     verbs: ContainerPath | None = None
 
 
-class Toolchain(Section):
+class Toolchain(SpecModel):
     name: Name
     description: str = ""
     image: str
@@ -81,17 +81,17 @@ class Toolchain(Section):
         return self.libraries.ucx is not None and backend in ("none", *self.ucx_gpus)
 
     def is_hidden_by(self, prefix: str) -> bool:
-        """Whether a folder mounted at `prefix` would cover part of the toolchain."""
+        """Whether a directory mounted at `prefix` would cover part of the toolchain."""
         kits = [kit.prefix for kit in (self.cuda, self.rocm) if kit]
         libraries = filter(None, self.libraries.model_dump().values())
         return any(
-            Path(path).is_relative_to(prefix) for path in (*_SYSTEM_FOLDERS, *kits, *libraries)
+            Path(path).is_relative_to(prefix) for path in (*_SYSTEM_DIRECTORIES, *kits, *libraries)
         )
 
 
 def load_toolchain(reference: str) -> Toolchain:
     path = shipped.locate(reference, resources.TOOLCHAINS, Path())
-    merged = Layer(Place(str(path)))
+    merged = Layer(SourceLocation(str(path)))
     for layer in shipped.read_with_ancestors(path, resources.TOOLCHAINS):
         inherited, added = merged.get(("packages",)), layer.get(("packages",))
         if isinstance(inherited, list) and isinstance(added, list):
@@ -107,12 +107,12 @@ def _is_file(image: str) -> bool:
 
 
 def _settle_image(layer: Layer, inherited: Layer) -> None:
-    """A file starts from the layer's folder, and another image is not the inherited root's."""
+    """A file starts from the layer's directory, and another image is not the inherited root's."""
     image, bootstrap = layer.get(("image",)), inherited.get(("bootstrap",))
     if not isinstance(image, str):
         return
     if _is_file(image):
-        layer.data["image"] = str((layer.origin.folder or Path()) / os.path.expanduser(image))
+        layer.data["image"] = str((layer.origin.directory or Path()) / os.path.expanduser(image))
     if isinstance(bootstrap, dict) and image != inherited.get(("image",)):
         bootstrap["matches_image"] = layer.get(("bootstrap", "suite")) is not None
 

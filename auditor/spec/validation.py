@@ -8,14 +8,14 @@ from typing import Generic, TypeVar, get_args, get_origin
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from auditor.core.units import Key, dotted
+from auditor.core.units import Key, dotted_key
 from auditor.spec.layers import Layer
-from auditor.spec.problems import SpecError, closest, suggest
+from auditor.spec.problems import SpecError, closest_match, did_you_mean
 
 Model = TypeVar("Model", bound=BaseModel)
 
 # Each takes a search for what was meant, and a file with more is not a spec at all.
-MOST_COMPLAINTS = 200
+MAX_PROBLEMS = 200
 # What pydantic adds to the place of a mapping's key, as opposed to its value.
 _BAD_KEY = "[key]"
 _EXPECTED = {
@@ -50,7 +50,7 @@ def salvage(layer: Layer, model: type[Model]) -> Salvage[Model]:
         result.model = model.model_validate(layer.data)
     except ValidationError as error:
         for number, details in enumerate(error.errors()):
-            if number < MOST_COMPLAINTS:
+            if number < MAX_PROBLEMS:
                 result.doubtful += _complain(layer, model, details)
             layer.remove(_removable(details["loc"]))
         result.model = _validate_remainder(layer, model, result.doubtful)
@@ -82,20 +82,22 @@ def _complain(layer: Layer, model: type[BaseModel], details: ErrorDetails) -> li
     if key[-1:] == (_BAD_KEY,) and kind != "extra_forbidden":
         key = key[:-1]
         if kind == "literal_error":
-            layer.complain(key, "is not a known key", suggest(str(given), _choices(details)))
+            layer.complain(key, "is not a known key", did_you_mean(str(given), _choices(details)))
             return [key]
     if kind == "extra_forbidden":
         known = list(_keys(model, key))
         meant = _meant_key(known, key)
         siblings = [str(each[-1]) for each in known if each[:-1] == key[:-1]]
-        hint = f"Did you mean {dotted(meant)}?" if meant else f"Keys here: {', '.join(siblings)}."
+        hint = (
+            f"Did you mean {dotted_key(meant)}?" if meant else f"Keys here: {', '.join(siblings)}."
+        )
         layer.complain(key, "is not a known key", hint)
         return [key, meant] if meant else [key]
     if kind == "missing":
         layer.complain(key, "is missing", f"Add `{key[-1]}: ...`.")
     elif kind == "literal_error":
         choices = _choices(details)
-        hint = suggest(str(given), choices) if choices else details["msg"]
+        hint = did_you_mean(str(given), choices) if choices else details["msg"]
         layer.complain(key, f"cannot be {given!r}", hint)
     elif kind == "value_error":
         message, _, advice = str(details["ctx"]["error"]).rpartition("; ")
@@ -115,10 +117,10 @@ def _meant_key(known: list[Key], key: Key) -> Key | None:
     word = str(key[-1]).lower().replace("-", "_")
     for candidates in ([each for each in known if each[:-1] == key[:-1]], known):
         by_name = {str(each[-1]): each for each in reversed(candidates)}
-        exact = [each for each in known if word in (each[-1], dotted(each))]
+        exact = [each for each in known if word in (each[-1], dotted_key(each))]
         if word in by_name or len(exact) == 1:
             return by_name.get(word) or exact[0]
-        if match := closest(word, by_name):
+        if match := closest_match(word, by_name):
             return by_name[match]
     return None
 

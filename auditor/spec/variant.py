@@ -7,15 +7,15 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
-from auditor.core.credentials import VARIABLE, split_credentials, variable_prefix
+from auditor.core.credentials import VARIABLE_REFERENCE, split_credentials, variable_prefix
 from auditor.core.model.fields import Name
 from auditor.spec.fields import (
     ContainerPath,
     LocalPath,
+    LocalPaths,
     Names,
-    Paths,
-    Section,
     Sha256,
+    SpecModel,
     Version,
     Words,
 )
@@ -45,15 +45,15 @@ def _checked_url(url: str) -> str:
             "is not an http or https URL; percent-encode spaces, accents and passwords"
         )
     # Or someone else's variant could send any variable of a CI job to their server.
-    if not all(map(_CREDENTIAL_VARIABLE.fullmatch, VARIABLE.findall(url))):
+    if not all(map(_CREDENTIAL_VARIABLE.fullmatch, VARIABLE_REFERENCE.findall(url))):
         raise ValueError("may use only variables named MPIAUDIT_MPICH_... or MPIAUDIT_UCX_...")
     if re.match(r"[^/]*//[^/]*\$\{", url):
         raise ValueError("takes no variable in its login; leave the login out, and use netrc")
     return url
 
 
-class Source(Section):
-    """A tarball or folder on this machine, or a download."""
+class Source(SpecModel):
+    """A tarball or directory on this machine, or a download."""
 
     path: LocalPath | None = None
     """Relative to the file that names it."""
@@ -89,12 +89,12 @@ def _source_of(project: str) -> AfterValidator:
     return AfterValidator(lambda source: source.without_credentials(project))
 
 
-class Mpich(Section):
+class Mpich(SpecModel):
     version: Version = "4.0.2"
     """4.0 to 5.0."""
     source: Annotated[Source, _source_of("mpich")] | None = None
     """By default, the catalogue's entry for the version."""
-    patches: Paths = []
+    patches: LocalPaths = []
     """Applied in order with `patch -p1`."""
     device: Device = "ch4:ucx"
     netmod: Literal["ucx", "ofi", "tcp", "sock"] | None = None
@@ -147,7 +147,7 @@ class Mpich(Section):
         return "yaksa" if self.channel == "ch4" else "dataloop"
 
 
-class Ucx(Section):
+class Ucx(SpecModel):
     provider: Literal["auto", "toolchain", "embedded", "source"] = "auto"
     """`embedded` builds the copy in MPICH's tarball. `auto` is `source` when a version or
     source is given, else `toolchain` when its UCX knows the variant's GPU, else `embedded`."""
@@ -156,7 +156,7 @@ class Ucx(Section):
     configure_args: Words = []
 
 
-class Gpu(Section):
+class Gpu(SpecModel):
     backend: Backend = "none"
     archs: Names = []
     """As the vendor writes them: sm_80, sm_90a, gfx90a, gfx90a:xnack-."""
@@ -166,14 +166,14 @@ class Gpu(Section):
     """For nvcc or hipcc."""
 
 
-class Scale(Section):
+class Scale(SpecModel):
     """The largest job that the build is meant for."""
 
     nodes: Annotated[int, Field(ge=1)] | None = None
     ranks_per_node: Annotated[int, Field(ge=1)] | None = None
 
 
-class Variant(Section):
+class Variant(SpecModel):
     """One way to build MPICH, or what an existing install is expected to be."""
 
     extends: str | None = Field(None, exclude=True)

@@ -8,11 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from auditor.core.model.findings import Waiver
 from auditor.core.rule_ids import NEVER_WAIVED, SIZED_RULES, RuleId
-from auditor.spec.fields import Day, Names, Section, Size, Text, Texts
+from auditor.spec.fields import Day, Names, Size, SpecModel, Text, Texts
 from auditor.spec.layers import read_file
 from auditor.spec.validation import validate
 
-MOST_PAIRS = 10_000
+MAX_PAIRS = 10_000
 
 
 def _waivable(rule: RuleId) -> RuleId:
@@ -27,7 +27,7 @@ def _not_empty(variants: list[str]) -> list[str]:
     return variants
 
 
-class Entry(Section):
+class WaiverEntry(SpecModel):
     rule: Annotated[RuleId, AfterValidator(_waivable)]
     path: Texts
     subject: Texts
@@ -41,8 +41,8 @@ class Entry(Section):
 
     @model_validator(mode="after")
     def _is_few(self) -> Self:
-        if len(self.path) * len(self.subject) > MOST_PAIRS:
-            raise ValueError(f"has over {MOST_PAIRS:,} pairs of path and subject; split it")
+        if len(self.path) * len(self.subject) > MAX_PAIRS:
+            raise ValueError(f"has over {MAX_PAIRS:,} pairs of path and subject; split it")
         return self
 
     @model_validator(mode="after")
@@ -52,9 +52,9 @@ class Entry(Section):
         return self
 
 
-class WaiverFile(Section):
+class WaiverFile(SpecModel):
     schema_version: Literal["1"] = Field("1", alias="schema")
-    waivers: Annotated[list[Entry], BeforeValidator(lambda entries: entries or [])]
+    waivers: Annotated[list[WaiverEntry], BeforeValidator(lambda entries: entries or [])]
 
 
 def load_waivers(*paths: Path) -> list[Waiver]:

@@ -1,4 +1,4 @@
-"""One run of `build`: a folder with the install, its logs, its audit and its report."""
+"""One run of `build`: a directory with the install, its logs, its audit and its report."""
 
 import tarfile
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from auditor.build.plan import Plan
 from auditor.build.process import usable_cores
 from auditor.build.sources import check_outside_sources
 from auditor.core.errors import BuildError, MpiauditError, TransientCause, UsageError
-from auditor.core.files import remove_tree, write_text, writing_to
+from auditor.core.files import name_failed_writes, remove_tree, write_text
 from auditor.core.model.audit import Audit
 from auditor.core.model.evidence import Evidence
 from auditor.core.model.findings import Waiver
@@ -23,52 +23,52 @@ from auditor.core.names import Severity
 from auditor.core.run_directory import (
     AUDIT,
     BUILD_LOG,
+    ERROR_FILE,
     INSTALL,
     LOGS,
     MEASUREMENT,
     PROVENANCE,
     REPORT,
     VARIANT,
-    WHY_IT_FAILED,
-    RunFolder,
+    RunDirectory,
     new_run,
     tarball_name,
 )
 from auditor.pipeline.audit import audit_install, with_baseline, with_probes
-from auditor.pipeline.evidence import file_at
-from auditor.pipeline.load import Baseline, audit_in
-from auditor.pipeline.waivers import waived
+from auditor.pipeline.evidence import evidence_file
+from auditor.pipeline.load import Baseline, read_audit_in
+from auditor.pipeline.waivers import with_waivers
 from auditor.report.html import render_html
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
-from auditor.workflows.measure.run import Asked, measure_run, new_measurement_directory
+from auditor.workflows.measure.run import MeasureOptions, measure_run, new_measurement_directory
 from auditor.workflows.signoff.approved_runs import is_signed_off
 
 
 class RunError(BuildError):
-    """A failure that left a folder with its logs."""
+    """A failure that left a directory with its logs."""
 
-    def __init__(self, reason: str, folder: Path, transient: TransientCause | None) -> None:
-        super().__init__(f"{reason}\nFull log: {folder / LOGS / BUILD_LOG}", transient)
-        self.reason, self.folder = reason, folder
+    def __init__(self, reason: str, directory: Path, transient: TransientCause | None) -> None:
+        super().__init__(f"{reason}\nFull log: {directory / LOGS / BUILD_LOG}", transient)
+        self.reason, self.directory = reason, directory
 
 
 @dataclass(frozen=True)
 class Run:
-    folder: Path
+    directory: Path
     audit: Audit
     tarball: Path | None
 
 
 @dataclass(frozen=True)
-class Judging:
+class AuditOptions:
     fail_on: Severity = "error"
     baseline: Baseline | None = None
     waivers: Sequence[Waiver] = ()
     measure: bool = False
 
 
-_AS_USUAL = Judging()
+_AS_USUAL = AuditOptions()
 
 
 def run_build(
@@ -77,7 +77,7 @@ def run_build(
     options: BuildOptions,
     out: Path,
     progress: Progress,
-    judging: Judging = _AS_USUAL,
+    audit_options: AuditOptions = _AS_USUAL,
     *,
     tarball: bool = False,
 ) -> Run:
@@ -92,17 +92,19 @@ def run_build(
         result = audit_install(
             [run.partial / INSTALL],
             variant,
-            fail_on=judging.fail_on,
+            fail_on=audit_options.fail_on,
             provenance=provenance,
             build_logs=[run.partial / LOGS / BUILD_LOG],
             jobs=min(options.jobs, usable_cores()),
         )
-        if judging.baseline:
-            result = with_baseline(result, *judging.baseline)
-        if judging.measure:
-            evidence = measure_run(run.partial, run.partial, variant, engine, Asked(), progress)
+        if audit_options.baseline:
+            result = with_baseline(result, *audit_options.baseline)
+        if audit_options.measure:
+            evidence = measure_run(
+                run.partial, run.partial, variant, engine, MeasureOptions(), progress
+            )
             result = with_probes(result, evidence.measurements[0].probes)
-        result = waived(result, judging.waivers)
+        result = with_waivers(result, audit_options.waivers)
         roots = [str((run.final / INSTALL).absolute())]
         result.location = result.location.model_copy(update={"roots": roots})
         write_text(run.partial / AUDIT, result.as_json())
@@ -115,11 +117,11 @@ def run_build(
 
 
 @contextmanager
-def _new_run(runs: Path) -> Iterator[RunFolder]:
+def _new_run(runs: Path) -> Iterator[RunDirectory]:
     """A failure keeps the logs, if there is room for that, and becomes a message."""
     run = None
     try:
-        with writing_to(runs), new_run(runs) as run:
+        with name_failed_writes(runs), new_run(runs) as run:
             try:
                 yield run
             except MpiauditError as error:
@@ -131,11 +133,11 @@ def _new_run(runs: Path) -> Iterator[RunFolder]:
         raise BuildError(message, cause_of(error)) from error
 
 
-def _kept(run: RunFolder, error: MpiauditError) -> BuildError:
+def _kept(run: RunDirectory, error: MpiauditError) -> BuildError:
     reason, transient = str(error), error.transient
     with suppress(OSError):
         remove_tree(run.partial / INSTALL)
-        write_text(run.partial / WHY_IT_FAILED, f"{reason}\n")
+        write_text(run.partial / ERROR_FILE, f"{reason}\n")
     with suppress(OSError):
         return RunError(reason, run.rename_to(run.failed), transient)
     return BuildError(reason, transient)
@@ -143,10 +145,12 @@ def _kept(run: RunFolder, error: MpiauditError) -> BuildError:
 
 def variant_of(run: Path) -> Variant:
     if (run / INSTALL).is_dir():
-        variant = Variant.model_validate(audit_in(run).variant or {})
+        variant = Variant.model_validate(read_audit_in(run).variant or {})
         if variant.toolchain:
             return variant
-    raise UsageError(f"{run} is no run's folder, as NAME/latest is; for an install, use --prefix")
+    raise UsageError(
+        f"{run} is no run's directory, as NAME/latest is; for an install, use --prefix"
+    )
 
 
 def packed_mode(mode: int) -> int:
@@ -172,7 +176,7 @@ def measure_build(
     engine_name: str,
     engine_options: EngineOptions,
     out: Path,
-    asked: Asked,
+    asked: MeasureOptions,
     baselines: Sequence[Path],
     progress: Progress,
 ) -> tuple[Path, Evidence]:
@@ -180,8 +184,10 @@ def measure_build(
     variant = build.variant if isinstance(build, Plan) else variant_of(build)
     engine = choose_engine(engine_name, load_toolchain(variant.toolchain or ""), engine_options)
     if isinstance(build, Plan):
-        build = run_build(build, engine, BuildOptions(engine.cores()), out, progress).folder
+        build = run_build(build, engine, BuildOptions(engine.cores()), out, progress).directory
     # Never replace an approved measurement, or this measurement's own baseline.
-    is_baseline = (build / MEASUREMENT).resolve() in {file_at(path).resolve() for path in baselines}
-    folder = new_measurement_directory(out) if is_signed_off(build) or is_baseline else build
-    return folder, measure_run(build, folder, variant, engine, asked, progress)
+    is_baseline = (build / MEASUREMENT).resolve() in {
+        evidence_file(path).resolve() for path in baselines
+    }
+    directory = new_measurement_directory(out) if is_signed_off(build) or is_baseline else build
+    return directory, measure_run(build, directory, variant, engine, asked, progress)

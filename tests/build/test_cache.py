@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from auditor.build.cache import cached
+from auditor.build.cache import cache_entry
 from auditor.build.log import BuildLog, PhaseError, Progress
 
 
@@ -28,11 +28,11 @@ def log_to(progress, timeout=None):
 
 
 def writing(text):
-    return lambda folder: (folder / "content").write_text(text)
+    return lambda directory: (directory / "content").write_text(text)
 
 
 def fetch(make, progress=None, **options):
-    with cached("things", "key", make, log_to(progress), **options) as entry:
+    with cache_entry("things", "key", make, log_to(progress), **options) as entry:
         return (entry / "content").read_text()
 
 
@@ -59,19 +59,19 @@ def test_a_second_run_waits_for_the_first_and_shares_its_entry():
     waiting, second = Waiting(), []
     with ThreadPoolExecutor() as pool:
 
-        def make(folder):
+        def make(directory):
             second.append(pool.submit(fetch, writing("second"), waiting))
             assert waiting.has_begun.wait(30)
-            writing("first")(folder)
+            writing("first")(directory)
 
-        with cached("things", "key", make, log_to(None)):
+        with cache_entry("things", "key", make, log_to(None)):
             assert second[0].result(30) == "first"
 
 
 def test_an_entry_in_use_is_not_renewed_under_its_user():
     waiting = Waiting()
     with ThreadPoolExecutor() as pool:
-        with cached("things", "key", writing("first"), log_to(None)) as entry:
+        with cache_entry("things", "key", writing("first"), log_to(None)) as entry:
             renewal = pool.submit(fetch, writing("second"), waiting, renew=True)
             assert waiting.has_begun.wait(30)
             assert (entry / "content").read_text() == "first"
@@ -80,8 +80,8 @@ def test_an_entry_in_use_is_not_renewed_under_its_user():
 
 def test_waiting_counts_against_the_timeout():
     with (
-        cached("things", "key", writing("first"), log_to(None)),
+        cache_entry("things", "key", writing("first"), log_to(None)),
         pytest.raises(PhaseError, match="timed out"),
-        cached("things", "key", writing("second"), log_to(None, 0.1), renew=True),
+        cache_entry("things", "key", writing("second"), log_to(None, 0.1), renew=True),
     ):
         pass

@@ -50,9 +50,9 @@ def test_the_least_recently_used_objects_go(tmp_path):
 
 
 def test_libtool_is_moved_to_dash_only_if_it_runs_there(build, source, runs):
-    for folder, script in (("portable", "flags=$1"), ("not", "flags+=$1")):
-        (source / folder).mkdir()
-        (source / folder / "libtool").write_text(f"#!/bin/bash\n{script}\n")
+    for directory, script in (("portable", "flags=$1"), ("not", "flags+=$1")):
+        (source / directory).mkdir()
+        (source / directory / "libtool").write_text(f"#!/bin/bash\n{script}\n")
     build(before="grep '^#!' portable/libtool not/libtool")
     log = (runs / "latest/logs/build.log").read_text()
     assert "portable/libtool:#!/bin/dash\nnot/libtool:#!/bin/bash\n" in log

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from auditor import load_audit, render
-from auditor.core.credentials import masked
+from auditor.core.credentials import mask_credentials
 
 TOKEN = "Xk29fQ7pLm41zzT0"
 BASIC = "Basic " + b64encode(f"me:{TOKEN}".encode()).decode()
@@ -62,8 +62,8 @@ def private(server, cache, write):
     return use
 
 
-def holders(folder, *outcomes):
-    files = (p for p in folder.rglob("*") if p.is_file() and p.parent != folder)
+def holders(directory, *outcomes):
+    files = (p for p in directory.rglob("*") if p.is_file() and p.parent != directory)
     found = [str(path) for path in files if TOKEN.encode() in path.read_bytes()]
     return found + [text for each in outcomes for text in (each.out, each.err) if TOKEN in text]
 
@@ -113,7 +113,7 @@ def test_a_private_mirror_reaches_a_matrixs_workers_and_no_file(
     mirror = f"--source-mirror=http://{server.host}/{TOKEN}"
     # So that the night's own files are still there to look at.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("auditor.workflows.matrix.spool.Desk.clear", lambda _: None)
+        patch.setattr("auditor.workflows.matrix.spool.Spool.clear", lambda _: None)
         night = mpiaudit("matrix", "m.yaml", "--out=out", mirror)
     assert list(tmp_path.glob("out/m/work/*/a.request"))
     assert (night.code, holders(tmp_path, night, mpiaudit("doctor", mirror))) == (0, [])
@@ -188,7 +188,7 @@ def test_a_stored_audit_does_not_hand_its_token_on(build, mpiaudit, write):
     ],
 )
 def test_a_public_url_is_left_as_it_is(url):
-    assert masked(f"took {url}.") == f"took {url}."
+    assert mask_credentials(f"took {url}.") == f"took {url}."
 
 
 @pytest.mark.parametrize(
@@ -208,4 +208,4 @@ def test_a_public_url_is_left_as_it_is(url):
     ],
 )
 def test_what_is_not_known_to_be_harmless_is_hidden(url, shown):
-    assert masked(url) == shown
+    assert mask_credentials(url) == shown

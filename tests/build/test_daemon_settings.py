@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from auditor.build.engines.docker import images
-from auditor.build.engines.docker.client import of_docker
-from auditor.build.host import Obstacle
+from auditor.build.engines.docker.client import docker_daemon
+from auditor.build.host import HostError
 from auditor.build.log import BuildLog, Progress
 
 
@@ -40,15 +40,15 @@ def context(write, tmp_path, monkeypatch):
 
 def test_the_current_context_is_followed(context):
     context('{"Name": "far", "Metadata": {}, "Endpoints": {"docker": {"Host": "unix:///far"}}}')
-    assert of_docker().address == "unix:///far"
+    assert docker_daemon().address == "unix:///far"
 
 
 def test_a_context_that_is_absent_or_damaged_does_not_lead_to_the_default_daemon(context):
-    with pytest.raises(Obstacle, match="there is no context 'far'"):
-        of_docker()
+    with pytest.raises(HostError, match="there is no context 'far'"):
+        docker_daemon()
     context("{")
-    with pytest.raises(Obstacle, match="corrupted meta file"):
-        of_docker()
+    with pytest.raises(HostError, match="corrupted meta file"):
+        docker_daemon()
 
 
 @pytest.mark.parametrize("event", [{"errorDetail": {"message": "denied"}}, {"error": "denied"}])

@@ -1,4 +1,4 @@
-"""A real disk that fills, under the cache, the work folder and --out."""
+"""A real disk that fills, under the cache, the work directory and --out."""
 
 import pytest
 
@@ -26,7 +26,7 @@ def test_a_full_cache_is_named_and_still_gives_what_is_finished(start, cache_dis
     assert start(disk=disk).wait().code == 0
     disk.fill()
     for arguments in (["--rebuild"], ["--set=mpich.source=null"]):
-        check_names(disk, start(*arguments, disk=disk).wait(), str(disk.folder))
+        check_names(disk, start(*arguments, disk=disk).wait(), str(disk.directory))
     (lock,) = (path for path in disk.view.glob("builds/*.lock") if path.with_suffix("").exists())
     # Or its own block would be room enough for the note of its use.
     lock.write_text("")
@@ -39,7 +39,7 @@ def test_a_full_cache_is_named_and_still_gives_what_is_finished(start, cache_dis
 def test_a_cache_that_fills_as_the_build_is_stored(start, cache_disk):
     disk = cache_disk
     outcome = start(disk=disk, at=r"open \S+/builds/\S+provenance.json", fault=disk.fill).wait()
-    check_names(disk, outcome, str(disk.folder))
+    check_names(disk, outcome, str(disk.directory))
     disk.free()
     assert not start(disk=disk).wait().json["provenance"]["cached"]
 
@@ -53,7 +53,7 @@ def test_a_cache_that_fills_as_the_build_is_stored(start, cache_disk):
     ],
     ids=["said", "unsaid", "passed over"],
 )
-def test_a_work_folder_that_fills_fails_the_build(script, place, start, cache_disk):
+def test_a_work_directory_that_fills_fails_the_build(script, place, start, cache_disk):
     outcome = start(f"--set=mpich.configure_args=['BEFORE={script}']", disk=cache_disk).wait()
     check_names(cache_disk, outcome, place)
     assert "phase 'make'" in outcome.err

@@ -1,7 +1,7 @@
 import pytest
 
 from auditor.build import host
-from auditor.build.host import Obstacle
+from auditor.build.host import HostError
 
 NAMELESS = 1_234_567
 
@@ -14,7 +14,7 @@ def test_a_user_with_no_name_goes_by_number(monkeypatch, write):
         monkeypatch.setattr(f"os.{name}", lambda: NAMELESS)
     monkeypatch.setattr("shutil.which", lambda name: name)
     monkeypatch.setattr(host, "_ID_FILES", [write("other:100000:65536\n", "ids")])
-    with pytest.raises(Obstacle, match=f"{NAMELESS} has no range of ids"):
+    with pytest.raises(HostError, match=f"{NAMELESS} has no range of ids"):
         host.check_subordinate_ids()
     write(f"{NAMELESS}:100000:65536\n", "ids")
     host.check_subordinate_ids()

@@ -27,8 +27,8 @@ def dying_of(*names):
     return pytest.mark.parametrize("death", [DEATHS[name] for name in names], ids=names)
 
 
-def names_in(folder):
-    return {path.name for path in folder.iterdir()}
+def names_in(directory):
+    return {path.name for path in directory.iterdir()}
 
 
 def scraps(cache, runs):

@@ -46,9 +46,9 @@ def test_a_suite_may_have_a_mirror_of_its_own(mpiaudit, monkeypatch):
 @pytest.mark.parametrize(
     ("option", "words"),
     [
-        ("--debian-mirror=mirror.example.org/debian", "neither a URL nor a folder"),
-        ("--debian-mirror=~nobody-here/debian", "neither a URL nor a folder"),
-        ("--debian-mirror=bullseye=", "neither a URL nor a folder"),
+        ("--debian-mirror=mirror.example.org/debian", "neither a URL nor a directory"),
+        ("--debian-mirror=~nobody-here/debian", "neither a URL nor a directory"),
+        ("--debian-mirror=bullseye=", "neither a URL nor a directory"),
         ("--debian-mirror=http://example.org/a';reboot", "not an http, https or file URL"),
         ("--debian-mirror=http://example.org/a\nRUN b", "not an http, https or file URL"),
         (f"--debian-mirror=bookworm-security={MAIN}", "needs one for bookworm too"),
@@ -68,8 +68,8 @@ def prepared(tmp_path):
 
     def run(toolchain, codename, mirrors=NO_MIRRORS):
         (tmp_path / "os-release").write_text(f"VERSION_CODENAME={codename}\n")
-        for folder in ("sources.list.d", "preferences.d"):
-            (tmp_path / folder).mkdir()
+        for directory in ("sources.list.d", "preferences.d"):
+            (tmp_path / directory).mkdir()
         (tmp_path / "sources.list").write_text(ONE_LINE_LIST)
         (tmp_path / "sources.list.d/debian.sources").write_text(DEB822_LIST)
         script = "\n".join(install_script(load_toolchain(str(toolchain)), mirrors))

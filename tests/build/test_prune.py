@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from auditor.build.cache import cached, claimed
+from auditor.build.cache import cache_entry, claim_entry
 from auditor.build.engines.docker.client import Daemon
-from auditor.build.engines.docker.labels import IMAGE_LABEL, Belongings
+from auditor.build.engines.docker.labels import IMAGE_LABEL, DaemonResources
 from auditor.build.log import BuildLog, Progress
 
 DAY = 86_400
@@ -14,7 +14,7 @@ MEGABYTE = 1_000_000
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
+def directory(tmp_path, monkeypatch):
     monkeypatch.setenv("MPIAUDIT_CACHE", str(tmp_path / "own"))
     return tmp_path / "own"
 
@@ -25,16 +25,16 @@ def using(kind, digit):
         (entry / "link").hardlink_to(entry / "content")
 
     with BuildLog(Path(os.devnull), Progress(), None) as log:
-        return cached(kind, digit * 64, make, log, description=f"[{kind}] {digit}")
+        return cache_entry(kind, digit * 64, make, log, description=f"[{kind}] {digit}")
 
 
 @pytest.fixture
-def stocked(folder):
+def stocked(directory):
     """Each entry's digit is its age in days."""
     for kind, digit in [("toolchains", "9"), ("sources", "5"), ("builds", "7"), ("builds", "1")]:
         with using(kind, digit) as entry:
             os.utime(f"{entry}.lock", (0, time.time() - int(digit) * DAY))
-    return folder
+    return directory
 
 
 def digits(entries):
@@ -89,7 +89,7 @@ def test_use_makes_an_entry_young(stocked, mpiaudit):
 
 
 def test_what_a_run_holds_is_kept(stocked, mpiaudit):
-    with using("builds", "7") as entry, claimed("forecasts", "at work") as scratch:
+    with using("builds", "7") as entry, claim_entry("forecasts", "at work") as scratch:
         outcome = mpiaudit("cache", "prune", "--all", "--json", "-")
         assert (entry / "content").exists()
         assert scratch.exists()
@@ -131,14 +131,14 @@ def test_an_unclear_request_removes_nothing(arguments, words, stocked, mpiaudit)
     assert digits(listed(mpiaudit)) == "1579"
 
 
-def test_no_cache_is_an_empty_one(folder, mpiaudit):
+def test_no_cache_is_an_empty_one(directory, mpiaudit):
     assert listed(mpiaudit) == []
     assert mpiaudit("cache", "prune", "--all").code == 0
-    assert not folder.exists()
+    assert not directory.exists()
 
 
 def test_an_entry_whose_daemon_is_gone_goes_only_by_force(stocked, mpiaudit, tmp_path):
-    gone = Belongings.at(Daemon(f"unix://{tmp_path}/gone.sock"), IMAGE_LABEL, "tag")
+    gone = DaemonResources.at(Daemon(f"unix://{tmp_path}/gone.sock"), IMAGE_LABEL, "tag")
     gone.note_in(stocked / "toolchains" / ("9" * 64))
     outcome = mpiaudit("cache", "prune", "--all")
     assert (outcome.code, digits(listed(mpiaudit))) == (3, "9")

@@ -60,17 +60,17 @@ def test_each_release_gets_the_flags_that_it_takes(version, setting, present, ab
 
 
 @pytest.mark.parametrize(
-    ("version", "folder"),
+    ("version", "directory"),
     [
         ("4.3.2", "/build/mpich/modules/yaksa"),
         ("5.0.1", "/build/mpich/src/mpi/datatype/typerep/yaksa"),
     ],
 )
-def test_kernels_are_generated_where_that_release_keeps_yaksa(version, folder):
+def test_kernels_are_generated_where_that_release_keeps_yaksa(version, directory):
     generating = [
         s.command for s in steps("cuda11.2", f"mpich.version={version}") if s.phase == "generate"
     ]
-    assert {command.folder for command in generating} == {folder}
+    assert {command.directory for command in generating} == {directory}
     assert ("python3", "src/backend/cuda/genpup.py", "--pup-max-nesting=2") in [
         c.argv for c in generating
     ]

@@ -79,7 +79,7 @@ def test_patches_apply_to_a_copy(build, write, source):
 
 
 @pytest.mark.parametrize("prefix", ["/usr", "/usr/lib/x86_64-linux-gnu/mpich", "/tmp/site/mpich"])
-def test_any_prefix_installs_and_is_no_build_folder(prefix, build):
+def test_any_prefix_installs_and_is_no_build_directory(prefix, build):
     outcome = build("--set", f"prefix={prefix}")
     assert outcome.code == 0, outcome.err
     (path,) = outcome.json["files"][0]["search_paths"]

@@ -1,6 +1,6 @@
 import pytest
 
-from auditor.build.sources import Input, check_outside_sources
+from auditor.build.sources import SourceInput, check_outside_sources
 from auditor.core.errors import UsageError
 
 FROM_CATALOGUE = ("--set", "mpich.source=null", "--set", "mpich.version=4.1.1")
@@ -54,22 +54,22 @@ def test_a_source_of_another_release_is_refused(build):
     assert "is mpich 4.1.1, not 4.1.2" in build("--set", "mpich.version=4.1.2").err
 
 
-def test_a_folder_that_was_built_in_is_refused(build, source):
+def test_a_directory_that_was_built_in_is_refused(build, source):
     (source / "config.status").touch()
     assert "make distclean" in build().err
 
 
-def test_results_inside_a_source_folder_are_not_source(mpiaudit, variant, source, monkeypatch):
+def test_results_inside_a_source_directory_are_not_source(mpiaudit, variant, source, monkeypatch):
     monkeypatch.chdir(source)
     command = ("build", "--variant", variant, "--json", "-")
     assert [mpiaudit(*command).json["provenance"]["cached"] for _ in range(2)] == [False, True]
     assert "lies inside the source" in mpiaudit(*command, "--out", "results").err
 
 
-def test_a_source_under_the_usual_results_folder_is_guarded_too(tmp_path):
+def test_a_source_under_the_usual_results_directory_is_guarded_too(tmp_path):
     source = tmp_path / "mpiaudit-out/mpich"
     with pytest.raises(UsageError, match="lies inside the source"):
-        check_outside_sources([Input("mpich", None, source)], source / "results")
+        check_outside_sources([SourceInput("mpich", None, source)], source / "results")
 
 
 def test_a_checkout_without_configure_is_refused(build, source):

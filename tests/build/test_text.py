@@ -85,7 +85,7 @@ def test_a_toolchain_takes_only_plain_words(place, text, mpiaudit, write):
 
 
 @pytest.mark.parametrize("key", ["name", "prefix", "gpu.archs", "mpich.version"])
-def test_what_names_a_folder_or_a_target_is_plain(key, mpiaudit):
+def test_what_names_a_directory_or_a_target_is_plain(key, mpiaudit):
     setting = f"--set={key}={json.dumps('/a$(id)')}"
     assert mpiaudit("build", "--variant=cuda11.2", setting, "--dry-run").code == 2
 

@@ -9,7 +9,7 @@ import yaml
 
 from auditor.core import resources
 from auditor.core.model.audit import Audit
-from auditor.rules.registry import RULES, rules_about
+from auditor.rules.registry import RULES, rules_in_scope
 from auditor.spec import shipped
 from tests.support.binaries import cuda_code, library, run
 
@@ -45,7 +45,9 @@ def test_the_audit_document(mpiaudit, libmpi):
         "waived": False,
     }
     assert finding.items() >= expected.items()
-    assert {check["rule"] for check in document["checks"]} == RULES.keys() - rules_about("evidence")
+    assert {check["rule"] for check in document["checks"]} == RULES.keys() - rules_in_scope(
+        "evidence"
+    )
     assert json.loads(Audit.model_validate(document).as_json()) == document
     assert "PASS" in outcome.err
 
@@ -79,8 +81,8 @@ def test_exit_codes(mpiaudit, libmpi, write):
         (["audit", "install", "--profile", "gentoo"], "'generic', 'spack'"),
         (["audit", "install", "--max-unpacked", "much"], "is not a size"),
         (["audit", "install", "--variant", "cuda11"], "Did you mean"),
-        (["audit", "install", "--json", "install"], "is a folder"),
-        (["audit", "install", "--html", "notes.txt/x"], "is not a folder"),
+        (["audit", "install", "--json", "install"], "is a directory"),
+        (["audit", "install", "--html", "notes.txt/x"], "is not a directory"),
         (["audit", "install", "--prefix", "opt"], "absolute path"),
         (["audit", "install", "--prefix", "/\udcff", "--json", "-"], "is not UTF-8"),
         (["waivers", "write", "install", "--owner=M\udcfcller", "--reason=r"], "is not UTF-8"),

@@ -19,8 +19,8 @@ BLOAT = "const char table[%d] = {1};"
 COMMAND = [sys.executable, "-m", "auditor"]
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+def contents(directory):
+    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_concurrent_writers_of_waivers_lose_nothing(mpiaudit, tmp_path):
     options = ["--owner=me", "--reason=known", f"--to={tmp_path}/w.yaml"]
     # Each has read the file before any of them has written it, unless they take turns.
     slow = (
-        "import time, auditor.adoption as a; add = a._append;"
+        "import time, auditor.pipeline.waivers as a; add = a._append;"
         "a._append = lambda *args: (time.sleep(0.5), add(*args));"
         "from auditor.cli.main import main; main()"
     )

@@ -32,4 +32,6 @@ def test_durations():
 
 
 def test_releases_compare_as_numbers():
-    assert units.release("4.10") > units.release("4.9.3rc1") > units.release("4")
+    assert (
+        units.release_series("4.10") > units.release_series("4.9.3rc1") > units.release_series("4")
+    )

@@ -42,11 +42,14 @@ def small_root():
 @pytest.fixture(scope="session")
 def autotools_project(tmp_path_factory):
     """Generated elsewhere: `small` has no automake, so a file time lost on the way fails make."""
-    folder = shutil.copytree(DATA / "autotools", tmp_path_factory.mktemp("project") / "source")
+    directory = shutil.copytree(DATA / "autotools", tmp_path_factory.mktemp("project") / "source")
     lines = []
-    with bootstrapped("cpu") as image, Bubblewrap().container(image, {"/build": folder}) as inside:
+    with (
+        bootstrapped("cpu") as image,
+        Bubblewrap().container(image, {"/build": directory}) as inside,
+    ):
         assert inside.run(Command(("autoreconf", "--install"), "/build"), lines.append) == 0, lines
-    return folder
+    return directory
 
 
 @pytest.fixture(scope="session")
@@ -69,19 +72,19 @@ def workplace(site, small_root):
             toolchains.mkdir()
             run("cp", "-a", small_root.parent, toolchains)
             account.own(toolchains)
-        folder = Path(tempfile.mkdtemp(dir=account.home))
-        (folder / "cache").mkdir()
-        (folder / "tmp").mkdir()
-        (folder / "cache/toolchains").symlink_to(toolchains)
-        shutil.copytree(DATA / "tiny", folder / "source")
-        shutil.copy(DATA / "small.yaml", folder)
-        (folder / "tiny.yaml").write_text(VARIANT)
-        account.own(folder)
+        directory = Path(tempfile.mkdtemp(dir=account.home))
+        (directory / "cache").mkdir()
+        (directory / "tmp").mkdir()
+        (directory / "cache/toolchains").symlink_to(toolchains)
+        shutil.copytree(DATA / "tiny", directory / "source")
+        shutil.copy(DATA / "small.yaml", directory)
+        (directory / "tiny.yaml").write_text(VARIANT)
+        account.own(directory)
         address = site.address(name, account)
-        env = {"MPIAUDIT_CACHE": str(folder / "cache"), "MPIAUDIT_ENGINE": name}
-        env |= {"MPIAUDIT_IMAGE_NETWORK": "none", "TMPDIR": str(folder / "tmp")}
+        env = {"MPIAUDIT_CACHE": str(directory / "cache"), "MPIAUDIT_ENGINE": name}
+        env |= {"MPIAUDIT_IMAGE_NETWORK": "none", "TMPDIR": str(directory / "tmp")}
         env |= {engines.ADDRESS_VARIABLES[name]: address} if address else {}
-        return Workplace(name, account, address, folder, env)
+        return Workplace(name, account, address, directory, env)
 
     return make
 

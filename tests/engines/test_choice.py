@@ -11,12 +11,12 @@ pytestmark = pytest.mark.engines
 
 
 def only_on_path(here, *programs):
-    (folder := here.folder / "bin").mkdir(exist_ok=True)
-    for link in folder.iterdir():
+    (directory := here.directory / "bin").mkdir(exist_ok=True)
+    for link in directory.iterdir():
         link.unlink()
     for program in ("env", "nsenter", "setpriv", "tar", "true", "gzip", "xz", *programs):
-        (folder / program).symlink_to(shutil.which(program, path=engines.PATH))
-    here.env["PATH"] = str(folder)
+        (directory / program).symlink_to(shutil.which(program, path=engines.PATH))
+    here.env["PATH"] = str(directory)
 
 
 def test_auto_takes_the_first_that_works_and_says_which(workplace, site):
@@ -31,7 +31,7 @@ def test_auto_takes_the_first_that_works_and_says_which(workplace, site):
         return name
 
     assert chosen() == "docker"
-    here.env["DOCKER_HOST"] = f"unix://{here.folder}/absent.sock"
+    here.env["DOCKER_HOST"] = f"unix://{here.directory}/absent.sock"
     assert chosen() == "podman"
     here.env["CONTAINER_HOST"] = here.env["DOCKER_HOST"]
     assert chosen() == "apptainer"
@@ -54,7 +54,7 @@ def test_podman_behind_dockers_variable_is_called_podman(workplace):
 def test_a_socket_that_may_not_be_used_names_the_group(workplace):
     here = workplace("bwrap-user")
     with socket.socket(socket.AF_UNIX) as roots:
-        roots.bind(path := str(here.folder / "root.sock"))
+        roots.bind(path := str(here.directory / "root.sock"))
         roots.listen()
         here.env["DOCKER_HOST"] = f"unix://{path}"
         (check, *_) = here.mpiaudit("doctor", "--engine=docker", "--json=-").json["checks"]
@@ -64,7 +64,7 @@ def test_a_socket_that_may_not_be_used_names_the_group(workplace):
 
 def test_a_user_without_subordinate_ids_is_told_how_to_get_them(workplace, site):
     here = workplace("bwrap-user")
-    ranges = site.folder / "subuid"
+    ranges = site.directory / "subuid"
     granted = ranges.read_text()
     ranges.write_text("other:100000:65536\n")
     try:
@@ -102,7 +102,7 @@ def test_a_remote_daemon_builds_for_a_user_with_certificates_of_the_sites(workpl
 def test_a_frozen_daemon_does_not_hold_up_an_interrupt(here, site, sleeper):
     marker, command = sleeper
     with here.building(marker, before=command) as process:
-        daemon = int((site.folder / "docker/pid").read_text())
+        daemon = int((site.directory / "docker/pid").read_text())
         os.kill(daemon, signal.SIGSTOP)
         try:
             process.terminate()

@@ -30,7 +30,7 @@ def test_what_a_killed_run_left_is_labelled_and_the_next_removes_it(here, sleepe
     with here.building(marker, before=command) as process:
         for each in here.leftovers():
             assert each["Labels"]["org.mpiaudit"] == "true"
-        # With no folder of the host mounted, the daemon may be on another machine.
+        # With no directory of the host mounted, the daemon may be on another machine.
         mounts = [m for c in here.client.containers(all=True) for m in c["Mounts"]]
         assert {mount["Type"] for mount in mounts} == {"volume"}
         assert "a run is using it" in here.mpiaudit("cache", "prune", "containers").err
@@ -69,8 +69,8 @@ def test_a_run_holds_its_image_against_the_daemons_other_users(here, sleeper):
     here.build()
     here.write("source.tar", "")
     here.write("tar", f"#!/bin/sh\nexec sleep {marker}\n")
-    (here.folder / "tar").chmod(0o755)
-    here.env["PATH"] = f"{here.folder}:{here.account.env['PATH']}"
+    (here.directory / "tar").chmod(0o755)
+    here.env["PATH"] = f"{here.directory}:{here.account.env['PATH']}"
     tag = re.search(r"localhost/mpiaudit:\S+", image_entry(here)["description"])[0]
     with here.building(marker, "--set=mpich.source=source.tar"), pytest.raises(APIError):
         here.client.remove_image(tag)

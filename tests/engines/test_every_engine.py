@@ -18,7 +18,7 @@ def finished_builds(here):
 
 @pytest.mark.parametrize("engine", AS_ROOT + AS_USER)
 def test_an_autotools_project_builds_and_belongs_to_the_caller(here, autotools_project):
-    here.account.own(shutil.copytree(autotools_project, here.folder / 'a, "project": 1'))
+    here.account.own(shutil.copytree(autotools_project, here.directory / 'a, "project": 1'))
     outcome = here.build("--set", "mpich.source='a, \"project\": 1'")
     assert outcome.code == 0, outcome.err
     assert f"building tiny with {here.engine}" in outcome.err
@@ -34,16 +34,16 @@ def test_an_autotools_project_builds_and_belongs_to_the_caller(here, autotools_p
     made = [*here.runs.rglob("*"), *(here.cache / "builds").rglob("*")]
     assert {path.lstat().st_uid for path in made} == {here.account.uid}
     assert not here.leftovers()
-    assert not list((here.folder / "tmp").iterdir())
+    assert not list((here.directory / "tmp").iterdir())
 
 
 @with_each
 def test_a_build_reaches_neither_the_network_nor_the_host(here):
     here.env |= {"SETTING": "leaked", "APPTAINERENV_SETTING": "leaked"}
-    here.env |= {"APPTAINER_BIND": str(here.folder)}
+    here.env |= {"APPTAINER_BIND": str(here.directory)}
     # The site's registry listens there.
     script = "bash -c 'echo > /dev/tcp/127.0.0.1/5000'; touch /usr/bin/x; "
-    script += f"ls {here.folder}/tiny.yaml; head -c 99M /dev/zero > /tmp/large && echo room; "
+    script += f"ls {here.directory}/tiny.yaml; head -c 99M /dev/zero > /tmp/large && echo room; "
     script += r"printf 'bytes \377\n' >&2; echo setting=$SETTING. $MAKEFLAGS"
     outcome = here.build("--jobs=3", "--set=prefix=/tmp/site/mpich", before=script)
     assert outcome.code == 0, outcome.err
@@ -96,14 +96,14 @@ def test_the_log_streams_and_an_interrupt_leaves_nothing(here, sleeper, signal_n
     assert not list(here.runs.iterdir())
     assert not finished_builds(here)
     assert not here.leftovers()
-    assert not list((here.folder / "tmp").iterdir())
+    assert not list((here.directory / "tmp").iterdir())
 
 
 @pytest.mark.parametrize("engine", ["docker-user", "podman", "apptainer"])
 def test_limits_hold(here):
     if here.engine == "apptainer":
         here.write("apptainer.conf", "systemd cgroups = no\n")
-        here.env["APPTAINER_CONFIG_FILE"] = str(here.folder / "apptainer.conf")
+        here.env["APPTAINER_CONFIG_FILE"] = str(here.directory / "apptainer.conf")
     cgroup = "/sys/fs/cgroup/cpu$(sed -n 's/^[0-9]*:cpu[,:][^/]*//p' /proc/self/cgroup)"
     quota = f"cat /sys/fs/cgroup/cpu.max {{/sys/fs/cgroup/cpu,{cgroup}}}/cpu.cfs_quota_us"
     here.write("source/quota.sh", f"echo quota $({quota} 2>/dev/null) $MAKEFLAGS")

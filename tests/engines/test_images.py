@@ -64,7 +64,7 @@ def test_a_failed_install_is_quoted_and_leaves_nothing(here, vendors_image):
     assert outcome.code == 3
     assert "phase 'toolchain': the first error is\n    E: broken as asked" in outcome.err
     assert not here.leftovers()
-    assert not list((here.folder / "tmp").iterdir())
+    assert not list((here.directory / "tmp").iterdir())
 
 
 @with_each
@@ -75,7 +75,7 @@ def test_an_interrupted_install_leaves_nothing(here, vendors_image):
         assert process.wait(50) == 130
     assert not sleeping(SLOW_INSTALL)
     assert not here.leftovers()
-    assert not list((here.folder / "tmp").iterdir())
+    assert not list((here.directory / "tmp").iterdir())
 
 
 @with_each
@@ -108,4 +108,4 @@ def test_a_sif_file_is_used_where_it_lies_or_added_to(workplace, vendors_image):
     use_image(here, "our image.sif", "own-tool")
     assert here.build(before="vendor-tool && own-tool").code == 0
     use_image(here, "absent.sif", "gcc")
-    assert f"there is no file {here.folder}/absent.sif" in here.build().err
+    assert f"there is no file {here.directory}/absent.sif" in here.build().err

@@ -9,7 +9,7 @@ from tests.support.slurm import slurm
 from tests.support.workplace import MPIAUDIT, sleeping, until
 
 pytestmark = pytest.mark.engines
-OUT = "the nights' folder"
+OUT = "the nights' directory"
 MATRIX = ("matrix", "m.yaml", "--scheduler=slurm", "--out", OUT, "--json=-")
 WAITS = "BEFORE=sleep {} || true"
 
@@ -72,7 +72,7 @@ def test_each_cell_is_a_job_with_what_the_file_asks_for(here):
     told = here.run("scontrol", "show", "job", cells["large"]["job"]).out.split()
     asked = ["Partition=builds", "Account=mpi", "TimeLimit=01:30:00", "Comment=nightly"]
     assert {*asked, "CPUs/Task=3", "MinMemoryNode=2G", "JobName=mpiaudit-large"} <= set(told)
-    provenance = (here.folder / OUT / "m/runs/large/latest/provenance.json").read_text()
+    provenance = (here.directory / OUT / "m/runs/large/latest/provenance.json").read_text()
     assert '"jobs": 3' in provenance
 
 

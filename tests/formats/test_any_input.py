@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from auditor.formats import commands, dwarf, wrappers
 from auditor.formats.gpu import fatbin, offload_binary, offload_bundle
 from auditor.formats.gpu.kernels import code_by_kernel
-from auditor.formats.packages.reader import container_of
+from auditor.formats.packages.reader import detect_format
 from auditor.inventory import scan
 from auditor.inventory.logs import read_log
 from auditor.inventory.unpack import unpack
-from auditor.pipeline.evidence import gather
+from auditor.pipeline.evidence import read_evidence
 from auditor.spec.checklist import load_checklist
 from auditor.spec.load import load_variant
 from auditor.spec.spack.syntax import parse_specs
@@ -55,7 +55,7 @@ def images(reader):
 def package(path):
     (scratch := path.with_name("scratch")).mkdir()
     with scan.opened(path) as region:
-        tree = unpack(path, container_of(region), scratch, 10_000_000)
+        tree = unpack(path, detect_format(region), scratch, 10_000_000)
     return tree.files and not tree.failures
 
 
@@ -82,7 +82,7 @@ FINDS = {
     "log": lambda path: read_log(path.name, io.StringIO(path.read_text())).flags,
     **dict.fromkeys(
         ("imb", "osu", "caliper", "memory", "measurement"),
-        lambda path: [row for table in gather([path]).tables for row in table.rows],
+        lambda path: [row for table in read_evidence([path]).tables for row in table.rows],
     ),
     "spack-spec": lambda path: parse_specs(path.read_text()),
     **dict.fromkeys(("spack-json", "spack-yaml"), lambda path: from_spack(str(path), [])),

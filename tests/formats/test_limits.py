@@ -15,7 +15,7 @@ from auditor.inventory.scan import scan_file
 from auditor.spec.checklist import load_checklist
 from auditor.spec.load import load_variant
 from auditor.spec.spack.syntax import parse_spec
-from auditor.spec.validation import MOST_COMPLAINTS
+from auditor.spec.validation import MAX_PROBLEMS
 from auditor.spec.waivers import load_waivers
 from tests.support import spack
 from tests.support.audits import audit, findings
@@ -61,8 +61,8 @@ def test_a_fault_in_a_reader_costs_only_that_file(libmpi, monkeypatch):
 
 def test_a_table_is_not_read_for_its_size_alone(libmpi):
     header, start, _ = place_of(libmpi, ".strtab")
-    overwrite(libmpi, header + 32, struct.pack("<Q", region.LARGEST_TABLE + 1))
-    overwrite(libmpi, start + region.LARGEST_TABLE, b"\0")
+    overwrite(libmpi, header + 32, struct.pack("<Q", region.MAX_TABLE_BYTES + 1))
+    overwrite(libmpi, start + region.MAX_TABLE_BYTES, b"\0")
     with scan.opened(libmpi) as file, pytest.raises(region.FormatError, match=f"{start:#x}"):
         scan.content_facts(file, libmpi.name, kernels=False)
 
@@ -100,7 +100,7 @@ def test_damaged_dwarf(flag, skipped, error, tmp_path):
     assert error_of(path).endswith(f"{start:#x}")
 
 
-@pytest.mark.parametrize("limit", ["MOST_UNPACKED", "MOST_READS"])
+@pytest.mark.parametrize("limit", ["MAX_UNPACKED", "MAX_READS"])
 def test_dwarf_past_a_limit_is_left_unread(limit, tmp_path, monkeypatch):
     path = library(tmp_path / "libx.so", "-g", "-gz", source=f"int {'v' * 999};")
     assert scan_file(path, "libx.so").compilations
@@ -136,13 +136,13 @@ def test_a_script_is_followed_past_what_would_recurse(start):
 
 
 def test_a_log_that_unpacks_without_end(libmpi, write, monkeypatch):
-    monkeypatch.setattr(logs, "MOST_LINES", 1000)
+    monkeypatch.setattr(logs, "MAX_LINES", 1000)
     result = audit(libmpi, build_logs=[write(gzip.compress(b"\n" * 100_000), "build.log.gz")])
     assert [each.path for each in findings(result, "unreadable-file")] == ["build.log.gz"]
 
 
 def test_results_that_are_too_large(write, monkeypatch):
-    monkeypatch.setattr(reader, "LARGEST", 1000)
+    monkeypatch.setattr(reader, "MAX_FILE_BYTES", 1000)
     with pytest.raises(UsageError, match=r"over 1\.0 kB"):
         reader.read_text(write("x" * 1001))
 
@@ -174,7 +174,7 @@ def test_yaml_that_is_refused(text, error, write):
 def test_only_the_first_mistakes_are_told(write):
     with pytest.raises(UsageError) as refusal:
         load_variant(write("".join(f"key{n}: 1\n" for n in range(1000))))
-    assert len(refusal.value.problems) == MOST_COMPLAINTS
+    assert len(refusal.value.problems) == MAX_PROBLEMS
 
 
 def test_a_key_that_is_named_as_pydantic_marks_one(write):

@@ -40,14 +40,14 @@ def test_links_and_pipes_are_passed_over_and_odd_names_survive(tmp_path):
     root = tmp_path / "root"
     library(root / os.fsdecode(b"lib/caf\xe9.so"))
     (root / "file-link").symlink_to(outside)
-    (root / "folder-link").symlink_to(outside.parent)
+    (root / "directory-link").symlink_to(outside.parent)
     (root / "loop").symlink_to("loop")
     os.mkfifo(root / "pipe")
     result = audit(root)
     assert [file.path for file in result.files] == [r"lib/caf\xe9.so"]
     assert "caf" in result.as_json()
     inside = {link.path: link.inside for link in result.links}
-    assert inside == {"file-link": None, "folder-link": None, "loop": "loop"}
+    assert inside == {"file-link": None, "directory-link": None, "loop": "loop"}
 
 
 def test_several_paths_are_one_install(tmp_path):

@@ -19,17 +19,17 @@ REPORTS = [f"--{each}=out.{each}" for each in ("json", "html", "markdown", "juni
 
 @pytest.fixture
 def root(tmp_path, monkeypatch):
-    folder = library(tmp_path / "root/lib/libmpi.so").parent
+    directory = library(tmp_path / "root/lib/libmpi.so").parent
     # A socket's whole path must be short.
-    monkeypatch.chdir(folder)
+    monkeypatch.chdir(directory)
     with socket.socket(socket.AF_UNIX) as bound:
         bound.bind("socket")
     monkeypatch.chdir(tmp_path)
-    os.mkfifo(folder / "libpipe.so")
-    (folder / "device").symlink_to(os.devnull)
-    (folder / "loop").symlink_to("loop")
-    (folder / "up").symlink_to("..")
-    return folder.parent
+    os.mkfifo(directory / "libpipe.so")
+    (directory / "device").symlink_to(os.devnull)
+    (directory / "loop").symlink_to("loop")
+    (directory / "up").symlink_to("..")
+    return directory.parent
 
 
 @pytest.mark.parametrize("name", ["socket", "libpipe.so", "device", "loop", "loop/x", LATIN])

@@ -12,7 +12,7 @@ from functools import partial
 
 import pytest
 
-from auditor.core.files import scratch_folder
+from auditor.core.files import temporary_directory
 from auditor.inventory import unpack
 from auditor.pipeline.audit import audit_install
 from tests.support import packages
@@ -46,14 +46,14 @@ def root(tmp_path):
 
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
-    (folder := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    yield folder
-    assert list(folder.iterdir()) == []
+    (directory := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(directory))
+    yield directory
+    assert list(directory.iterdir()) == []
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_package_gives_what_its_folder_does(kind, root, tmp_path):
+def test_a_package_gives_what_its_directory_does(kind, root, tmp_path):
     pack, profile = KINDS[kind]
     (root / "usr/lib/libmpi.so").symlink_to("libmpi.so.12")
     os.link(root / "usr/lib/libmpi.so.12", root / "usr/lib/libmpich é.so.12")
@@ -93,7 +93,7 @@ def test_a_library_and_its_dev_package(tmp_path, mpiaudit):
     assert [file.package for file in result.files] == ["mpi-dev.deb", "mpi-lib.deb"]
 
 
-def test_tarballs_with_top_folders_of_their_own(tmp_path):
+def test_tarballs_with_top_directories_of_their_own(tmp_path):
     libmpi = named_library(tmp_path / "a/root/lib/libmpi.so.12")
     program(tmp_path / "b/root/bin/mpivars", libmpi, "-Wl,-rpath,$ORIGIN/../lib")
     both = [packages.tarball(tmp_path / name / "root", top=f"mpi-{name}") for name in "ab"]
@@ -117,7 +117,7 @@ def test_unpacked_packages_form_one_install(record, content, helper, tmp_path, w
     assert [file.path for file in result.files] == ["lib/liba.so", "lib/libb.so"]
 
 
-def test_a_conda_package_keeps_its_only_folder(tmp_path):
+def test_a_conda_package_keeps_its_only_directory(tmp_path):
     library(tmp_path / "a/root/nvvm/lib64/libnvvm.so")
     library(tmp_path / "b/root/lib/libmpi.so")
     both = [packages.conda(tmp_path / name / "root", ".tar.bz2") for name in "ab"]
@@ -144,13 +144,13 @@ def test_a_download_that_failed_never_passes(content, root, write):
     assert audit_install([packages.deb(root), write(content, "dev.deb")]).verdict == "incomplete"
 
 
-def test_a_link_into_another_packages_folder(root):
+def test_a_link_into_another_packages_directory(root):
     (root / "usr/lib/jquery.js").symlink_to("../share/javascript/jquery.js")
     (root / "usr/lib/README").symlink_to("README.md")
     assert subjects(audit(packages.deb(root)), "dangling-symlink") == ["README.md"]
 
 
-def test_nothing_is_written_or_read_outside_the_scratch_folder(root, tmp_path, write):
+def test_nothing_is_written_or_read_outside_the_scratch_directory(root, tmp_path, write):
     (victim := tmp_path / "victim").mkdir()
     secret = write("kept", "victim/secret")
     members = {
@@ -187,7 +187,7 @@ def test_the_limits(root, mpiaudit, monkeypatch):
     monkeypatch.setattr(unpack, "ALWAYS_ALLOWED", 0)
     assert refusal()[0] == 4
     assert refusal("--max-unpacked", "6MB") == (0, "")
-    monkeypatch.setattr(unpack, "MOST_ENTRIES", 1)
+    monkeypatch.setattr(unpack, "MAX_ENTRIES", 1)
     assert "entries" in refusal("--max-unpacked", "6MB")[1]
 
 
@@ -262,14 +262,14 @@ def test_many_small_members_are_measured_before_they_are_written(suspect, write,
     result = audit(path, max_unpacked=900_000)
     assert "--max-unpacked" in errors(result)[0]
     assert len(result.files) < 10
-    with scratch_folder() as folder:
-        assert len(unpack.unpack(path, "tar", folder, 1_000_000).files) == 100
+    with temporary_directory() as directory:
+        assert len(unpack.unpack(path, "tar", directory, 1_000_000).files) == 100
 
 
-def test_folders_count_as_entries(write, monkeypatch):
-    monkeypatch.setattr(unpack, "MOST_ENTRIES", 5)
-    folders = {f"{n}": (tarfile.DIRTYPE, "") for n in range(6)}
-    assert "entries" in errors(audit(write(packages.tar_bytes(folders), "mpi.tar")))[0]
+def test_directories_count_as_entries(write, monkeypatch):
+    monkeypatch.setattr(unpack, "MAX_ENTRIES", 5)
+    directories = {f"{n}": (tarfile.DIRTYPE, "") for n in range(6)}
+    assert "entries" in errors(audit(write(packages.tar_bytes(directories), "mpi.tar")))[0]
 
 
 def test_a_full_disk(root, monkeypatch):
@@ -300,6 +300,6 @@ def test_ctrl_c_during_the_removal(scratch, monkeypatch):
 
     remove = shutil.rmtree
     monkeypatch.setattr(shutil, "rmtree", interrupted)
-    with pytest.raises(KeyboardInterrupt), scratch_folder() as folder:
-        (folder / "1").touch()
+    with pytest.raises(KeyboardInterrupt), temporary_directory() as directory:
+        (directory / "1").touch()
     assert list(scratch.iterdir()) == []

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from auditor.inventory import parallel
-from auditor.inventory.install import take_inventory
+from auditor.inventory.install import scan_install
 from auditor.pipeline import audit
 from tests.support.binaries import CALLER, named_library, program
 
@@ -46,8 +46,8 @@ def test_judging_takes_no_more_work_for_each_file_in_a_larger_tree(
     calls = []
     for copies in (2, 15, 90):
         root = site(tmp_path / f"site{copies}", package, copies, are_alike=are_alike)
-        install = take_inventory([root], None, None)
-        monkeypatch.setattr(audit, "take_inventory", lambda *_, known=install, **__: known)
+        install = scan_install([root], None, None)
+        monkeypatch.setattr(audit, "scan_install", lambda *_, known=install, **__: known)
         profile = cProfile.Profile()
         assert len(profile.runcall(audit.audit_install, [root]).findings) > copies
         calls.append(pstats.Stats(profile).total_calls / copies)
@@ -79,8 +79,8 @@ def test_a_scanner_that_is_killed_is_no_pass(package, tmp_path, mpiaudit, monkey
 def test_no_scanner_outlives_its_parent(package, tmp_path):
     script = """
 import os, signal, sys, auditor
-from auditor.inventory import scanners
-scanners.scan_file = lambda *_, **__: (os.write(1, b"!"), signal.pause())
+from auditor.inventory import parallel
+parallel.scan_file = lambda *_, **__: (os.write(1, b"!"), signal.pause())
 auditor.audit(sys.argv[1], jobs=2)
 """
     argv = [sys.executable, "-c", script, site(tmp_path / "site", package, 20)]

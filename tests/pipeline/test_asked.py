@@ -144,7 +144,7 @@ def test_a_named_log_with_no_command_is_incomplete(root, write):
 
 
 def test_a_log_over_the_limit_is_refused_before_it_is_parsed(root, write, monkeypatch):
-    monkeypatch.setattr(logs, "MOST_LINES", 5)
+    monkeypatch.setattr(logs, "MAX_LINES", 5)
     monkeypatch.setattr("auditor.inventory.logs.read_log", lambda *_: pytest.fail("parsed"))
     log = write(gzip.compress(LOG.encode() * 2), "make.log.gz")
     assert "5 lines" in findings(audit(root, build_logs=[log]), "unreadable-file")[0].message

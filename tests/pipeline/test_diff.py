@@ -1,7 +1,7 @@
 import pytest
 
 from auditor.core.model.install import File
-from auditor.rules.analysis.compare import paired
+from auditor.rules.analysis.compare import pair_files
 from tests.support.binaries import library, named_library
 from tests.support.pages import Page
 from tests.support.yaksa import libmpi
@@ -130,5 +130,5 @@ def test_a_saved_audit_is_as_good_as_its_install(tmp_path, mpiaudit, write):
 )
 def test_files_are_matched_across_versions_and_layouts(old, new):
     sides = ([File(path=p, bytes=1) for p in paths] for paths in ([old, "gone"], [new, "come"]))
-    pairs = [tuple(file and file.path for file in pair) for pair in paired(*sides)]
+    pairs = [tuple(file and file.path for file in pair) for pair in pair_files(*sides)]
     assert pairs == [(old, new), ("gone", None), (None, "come")]

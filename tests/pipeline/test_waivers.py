@@ -50,7 +50,7 @@ def test_it_survives_a_version_bump(audit, install):
     assert audit(OF_STUBS).found == [("rpath-stubs", True)]
 
 
-def test_a_version_may_be_a_folder(audit, install):
+def test_a_version_may_be_a_directory(audit, install):
     install("libmpi.so.12.4.3", "/sw/cuda/12.4.1/stubs")
     assert audit(OF_STUBS | {"subject": "/sw/cuda/11.2/stubs"}).found == [("rpath-stubs", True)]
 

@@ -10,22 +10,22 @@ pytestmark = pytest.mark.real
 @pytest.fixture(scope="module")
 def package(tmp_path_factory):
     def download(name, architecture):
-        folder = tmp_path_factory.getbasetemp() / f"debian-{architecture}"
+        directory = tmp_path_factory.getbasetemp() / f"debian-{architecture}"
         settings = {
-            "Dir::State::Lists": folder / "lists",
+            "Dir::State::Lists": directory / "lists",
             "Dir::State::status": "/dev/null",
-            "Dir::Cache": folder,
+            "Dir::Cache": directory,
             "APT::Architecture": architecture,
             "APT::Architectures": architecture,
             "APT::Sandbox::User": "",
         }
         apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
-        if not folder.exists():
-            (folder / "lists/partial").mkdir(parents=True)
+        if not directory.exists():
+            (directory / "lists/partial").mkdir(parents=True)
             run(*apt, "update")
-        if not any(folder.glob(f"{name}_*.deb")):
-            run(*apt, "download", name, cwd=folder)
-        return next(folder.glob(f"{name}_*.deb"))
+        if not any(directory.glob(f"{name}_*.deb")):
+            run(*apt, "download", name, cwd=directory)
+        return next(directory.glob(f"{name}_*.deb"))
 
     return download
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from auditor.build.cache import cache_folder
+from auditor.build.cache import cache_directory
 from auditor.build.engines import choose_engine
 from auditor.build.engines.base import EngineOptions
 from auditor.build.log import BuildLog, Progress
@@ -36,8 +36,8 @@ def engine_name(request, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         if name != "bwrap":
             site, cache = request.getfixturevalue("site"), tmp_path_factory.mktemp("cache")
-            for entry in (path for path in cache_folder().glob("[ts]*/*/") if path.is_dir()):
-                (link := cache / entry.relative_to(cache_folder())).parent.mkdir(exist_ok=True)
+            for entry in (path for path in cache_directory().glob("[ts]*/*/") if path.is_dir()):
+                (link := cache / entry.relative_to(cache_directory())).parent.mkdir(exist_ok=True)
                 link.symlink_to(entry)
             if address := site.address(name, site.root):
                 patch.setenv(engines.ADDRESS_VARIABLES[name], address)
@@ -64,14 +64,14 @@ def inside(built, engine_name, tmp_path):
     """Run a shell line in the variant's container, with the install at its prefix."""
     toolchain = load_toolchain(built.variant.toolchain)
     engine = choose_engine(engine_name, toolchain, EngineOptions("bootstrap"))
-    folders = {
+    directories = {
         built.variant.prefix: (built.run / "install").resolve(),
         "/build": shutil.copytree(DATA, tmp_path / "work"),
     }
     with (
         BuildLog(tmp_path / "log", Progress(), None) as log,
         engine.image(toolchain, log) as image,
-        engine.container(image, folders) as container,
+        engine.container(image, directories) as container,
     ):
 
         def run(script):

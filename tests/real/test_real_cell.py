@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from auditor.build.cache import cache_folder
+from auditor.build.cache import cache_directory
 from tests.support.binaries import run
 from tests.support.slurm import slurm
 from tests.support.workplace import MPIAUDIT, Workplace
@@ -28,7 +28,7 @@ def test_a_cell_is_compiled_through_slurm(request, tmp_path):
     run(MPIAUDIT, "build", "--variant=cpu-ucx", "--out", tmp_path / "unpatched")
     site, mark = request.getfixturevalue("site"), os.urandom(8).hex()
     with slurm(site) as env:
-        env |= {"MPIAUDIT_CACHE": str(cache_folder())}
+        env |= {"MPIAUDIT_CACHE": str(cache_directory())}
         here = Workplace("bwrap", site.root, None, tmp_path, env)
         here.write("real.yaml", MATRIX)
         here.write("mark.patch", PATCH.format(mark=mark))

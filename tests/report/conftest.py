@@ -21,16 +21,18 @@ def pages(tmp_path_factory):
     """The address of each kind of page, and of its twin whose every name is very long."""
     files = {}
     for suffix, text in (("", ""), ("-long", "W" * 300)):
-        folder = tmp_path_factory.mktemp("pages")
+        directory = tmp_path_factory.mktemp("pages")
         for kind, forms in RENDERERS.items():
             document = documents.with_text(getattr(documents, kind)(), text)
-            files[kind + suffix] = folder / f"{kind}.html"
+            files[kind + suffix] = directory / f"{kind}.html"
             files[kind + suffix].write_text(forms["html"](document))
-        history = documents.history(folder, edit=lambda r, text=text: documents.with_text(r, text))
+        history = documents.history(
+            directory, edit=lambda r, text=text: documents.with_text(r, text)
+        )
         last = update_site(history)[-1].night
-        files["matrix" + suffix] = folder / "index.html"
-        files["night" + suffix] = folder / f"nights/{last}/index.html"
-        files["cell" + suffix] = folder / "cells/cuda11.2.html"
+        files["matrix" + suffix] = directory / "index.html"
+        files["night" + suffix] = directory / f"nights/{last}/index.html"
+        files["cell" + suffix] = directory / "cells/cuda11.2.html"
     return {name: path.as_uri() for name, path in files.items()}
 
 

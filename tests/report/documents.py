@@ -5,15 +5,15 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
-from auditor.core.model.audit import Audit, Unaudited
-from auditor.core.model.diff import Change, Delta, Diff, FileChange, InputChange, Side
-from auditor.core.model.evidence import Evidence, Measurement, Probe, Result
-from auditor.core.model.findings import Check, Finding, Waiver, gravest_first, verdict
+from auditor.core.model.audit import Audit, SkippedInstall
+from auditor.core.model.diff import Change, Delta, Diff, DiffSide, FileChange, InputChange
+from auditor.core.model.evidence import CheckedTable, Evidence, Measurement, Probe
+from auditor.core.model.findings import Check, Finding, Waiver, compute_verdict, sort_by_severity
 from auditor.core.model.forecast import Forecast, GroupForecast
 from auditor.core.model.gpu import GpuCode
-from auditor.core.model.history import CellResult, Comparison, Measures, Night
+from auditor.core.model.history import CellMetrics, CellResult, Comparison, Night
 from auditor.core.model.install import File, Link, Location, Package
-from auditor.core.model.signoff import Build, Contents, Signoff, item
+from auditor.core.model.signoff import ApprovedBuild, Signoff, TreeContents, make_item
 from auditor.pipeline.store import with_installs
 from auditor.workflows.matrix.history import History
 
@@ -73,7 +73,7 @@ def findings(files):
         ]
     found.append(finding("exec-stack", "error", plugin(files - 1), "stack"))
     found.append(finding("rpath-stubs", "warning", LIBRARY, "/cuda", waived=True, waiver=WAIVER))
-    return gravest_first(found)
+    return sort_by_severity(found)
 
 
 def checks(rules=RULES):
@@ -118,7 +118,7 @@ def audit(files=3):
     plugins = [binary(plugin(n), 20_000 + 40_000_000 // (n + 2)) for n in range(files)]
     return Audit(
         **STAMP,
-        verdict=verdict(found, [], "error"),
+        verdict=compute_verdict(found, [], "error"),
         fail_on="error",
         location=Location(roots=["/sw/mpich"], prefix="/sw/mpich", prefix_from="assumed"),
         packages=[Package(label="mpich", profile="spack")],
@@ -144,7 +144,7 @@ def audit(files=3):
 def store(installs=2, files=3):
     one = audit(files)
     places = (one.location.model_copy(update={"roots": [f"/sw/{n}"]}) for n in range(installs))
-    absent = Unaudited(spec="mpich@5", reason="is not installed.")
+    absent = SkippedInstall(spec="mpich@5", reason="is not installed.")
     whole = one.model_copy(update={"findings": [], "unaudited": [absent]})
     return with_installs(whole, [one.model_copy(update={"location": each}) for each in places])
 
@@ -194,8 +194,8 @@ def diff(files=3):
     return Diff(
         **STAMP,
         verdict="fail",
-        old=Side(label="last week", bytes=1_000_000, verdict="pass"),
-        new=Side(label="today", bytes=3_000_000, verdict="fail"),
+        old=DiffSide(label="last week", bytes=1_000_000, verdict="pass"),
+        new=DiffSide(label="today", bytes=3_000_000, verdict="fail"),
         delta_bytes=2_000_000,
         summary=["libmpi.so.12 grew by 2,000,000 bytes."],
         inputs=[InputChange(kind="source", name=plugin(n), old="a", new="b") for n in range(files)],
@@ -226,8 +226,8 @@ def evidence():
         findings=[finding("benchmark-incomplete", "error", "imb.txt", "PingPong", line=9)],
         checks=checks(["benchmark-incomplete"]),
         results=[
-            Result(**table, baseline=table, messages=[remark], explanation=["It is linear."]),
-            Result(**table, complete=False, problems=[remark]),
+            CheckedTable(**table, baseline=table, messages=[remark], explanation=["It is linear."]),
+            CheckedTable(**table, complete=False, problems=[remark]),
         ],
         measurements=[
             Measurement(**machine, library=LIBRARY, library_sha256=DIGEST, probes=probes)
@@ -239,14 +239,14 @@ def signoff(files=3, variants=2):
     found, items, builds = findings(files), [], []
     for name in (f"variant{n}" for n in range(variants)):
         items += [
-            item(name, "built", "passed", "4.1.1 ch4:ucx"),
-            item(name, "audit", "failed", "Findings of exec-stack.", found[:-1], name),
-            item(name, "rule rpath-stubs", "waived", "Waived: 1 finding.", found[-1:], name),
+            make_item(name, "built", "passed", "4.1.1 ch4:ucx"),
+            make_item(name, "audit", "failed", "Findings of exec-stack.", found[:-1], name),
+            make_item(name, "rule rpath-stubs", "waived", "Waived: 1 finding.", found[-1:], name),
         ]
-        install = Contents(files=dict.fromkeys(map(plugin, range(files)), DIGEST))
+        install = TreeContents(files=dict.fromkeys(map(plugin, range(files)), DIGEST))
         told = {"library": LIBRARY, "library_sha256": DIGEST, "beside": {"audit.json": DIGEST}}
-        builds.append(Build(variant=name, run=f"/runs/{name}", install=install, **told))
-    items.append(item("By hand", "fabric", "pending", "A job ran between two nodes"))
+        builds.append(ApprovedBuild(variant=name, run=f"/runs/{name}", install=install, **told))
+    items.append(make_item("By hand", "fabric", "pending", "A job ran between two nodes"))
     told = {"checklist": "release", "description": "For users", "inputs": {"release.yaml": DIGEST}}
     return Signoff(**STAMP, verdict="fail", items=items, builds=builds, **told)
 
@@ -276,7 +276,7 @@ def history(site, nights=3, edit=lambda result: result):
 def _built(cell, size, verdict="pass", **more):
     parts = Counter(gpu=size, code=size // 2, other=size // 2)
     sizes = {"library_bytes": size, "install_bytes": parts.total(), "parts": parts}
-    measures = Measures(library=LIBRARY, build_seconds=600, cached=False, **sizes)
+    measures = CellMetrics(library=LIBRARY, build_seconds=600, cached=False, **sizes)
     return CellResult(cell=cell, axes={"variant": cell}, verdict=verdict, measures=measures, **more)
 
 

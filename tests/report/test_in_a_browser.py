@@ -97,15 +97,15 @@ def test_the_mouse_zooms_to_sections_and_components_and_back(page):
 
 
 def test_the_keyboard_zooms_and_keeps_its_place(page):
-    folder = page.get_by_role("button", name="Open lib/")
-    folder.focus()
+    directory = page.get_by_role("button", name="Open lib/")
+    directory.focus()
     for key in ("Enter", "Tab", "Tab", "Space"):
         page.keyboard.press(key)
     expect(crumbs(page)).to_contain_text("libmpi.so.12")
     page.keyboard.press("Escape")
     expect(page.get_by_role("button", name="Open libmpi.so.12")).to_be_focused()
     page.keyboard.press("Escape")
-    expect(folder).to_be_focused()
+    expect(directory).to_be_focused()
 
 
 def test_each_install_of_a_store_has_its_own_map_and_filter(visit, pages):

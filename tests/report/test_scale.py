@@ -58,7 +58,7 @@ def test_the_work_grows_no_faster_than_the_files(kind):
     assert calls(800) < 4.2 * calls(200)
 
 
-def test_a_tree_of_even_folders_and_long_names_keeps_the_bound():
+def test_a_tree_of_even_directories_and_long_names_keeps_the_bound():
     """It has the most tiles that can be seen."""
     names = [f"{n:0>80}" for n in range(27)]
     files = [documents.binary("/".join(path), 10_000) for path in product(names, repeat=3)]

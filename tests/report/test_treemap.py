@@ -23,15 +23,15 @@ def test_every_view_is_to_scale_and_counts_each_byte_once(sizes):
             assert share == pytest.approx(tile.node.bytes / node.bytes, abs=1e-4)
 
 
-def test_a_chain_of_folders_is_one_step_and_a_hard_link_takes_no_room():
+def test_a_chain_of_directories_is_one_step_and_a_hard_link_takes_no_room():
     files = [
         File(path="usr/lib/x86/a.so", bytes=5),
         File(path="usr/lib/x86/b.so", bytes=5, hard_link_to="usr/lib/x86/a.so"),
         File(path="usr/lib/c.so", bytes=3),
     ]
-    (folder,) = install_node(files).children
-    assert (folder.label, folder.bytes) == ("usr/lib/", 8)
-    assert [each.label for each in folder.children] == ["x86/", "c.so"]
+    (directory,) = install_node(files).children
+    assert (directory.label, directory.bytes) == ("usr/lib/", 8)
+    assert [each.label for each in directory.children] == ["x86/", "c.so"]
 
 
 def test_the_remainder_opens_only_if_something_in_it_could_be_seen():

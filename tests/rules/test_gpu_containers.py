@@ -3,7 +3,7 @@
 import pytest
 
 from auditor.core.model.gpu import GpuTarget
-from auditor.rules.analysis.gpu import serving
+from auditor.rules.analysis.gpu import best_code_for
 from tests.support.audits import audit, findings, grave, subjects
 from tests.support.binaries import (
     PTX,
@@ -158,7 +158,9 @@ def test_amds_spirv_is_compiled_at_start(holding):
 )
 def test_the_vendors_families(code, gpu, does_run):
     kind = {"sm": "cubin", "co": "ptx", "gf": "amdgpu"}[code[:2]]
-    assert bool(serving(gpu, [GpuTarget(arch=code, kind=kind, images=1, bytes=1)])) == does_run
+    assert (
+        bool(best_code_for(gpu, [GpuTarget(arch=code, kind=kind, images=1, bytes=1)])) == does_run
+    )
 
 
 def test_a_generic_target_can_be_asked_for(holding):

@@ -95,7 +95,7 @@ def test_a_library_for_newer_processors_is_found_and_meant_to_be(settings, root)
     assert grave(audit(root, "policy.cpu=x86_64", *settings)) == set()
 
 
-def test_the_soname_needs_its_link_but_in_a_system_folder(root):
+def test_the_soname_needs_its_link_but_in_a_system_directory(root):
     f = library(root / "lib/libf.so.1.2", "-Wl,-soname,libf.so.1")
     assert not starts(program(root / "bin/app", f, f"{RPATH}$ORIGIN/../lib"))
     assert subjects(audit(root), RULE) == ["libf.so.1"]
@@ -168,7 +168,7 @@ def test_runpath_is_after_the_library_path_and_before_ld_so_conf(
     assert subjects(audit(root), "symbol-undefined") == missing
 
 
-def test_ldconfig_links_the_soname_in_a_folder_of_ld_so_conf(root, write):
+def test_ldconfig_links_the_soname_in_a_directory_of_ld_so_conf(root, write):
     f = library(root / "usr/lib64/mpi/libf.so.1.2", "-Wl,-soname,libf.so.1")
     program(root / "usr/bin/app", f)
     write("/usr/lib64/mpi/\n", "root/etc/ld.so.conf.d/mpi.conf")
@@ -205,7 +205,7 @@ def test_what_has_no_host_must_find_its_own(path, flags, root):
     assert subjects(audit(root), RULE) == ["libf.so.1"]
 
 
-def test_the_platforms_folder(root):
+def test_the_platforms_directory(root):
     f = named_library(root / "lib/x86_64/libf.so")
     program(root / "bin/app", f, f"{RPATH}$ORIGIN/../lib/$PLATFORM")
     assert grave(audit(root)) == set()
@@ -217,7 +217,7 @@ def test_a_library_that_is_named_by_its_place_in_the_build(root, tmp_path):
     assert subjects(audit(root), RULE) == [str(f)]
 
 
-def test_a_folder_called_usr_is_the_systems(root):
+def test_a_directory_called_usr_is_the_systems(root):
     program(root / "usr/bin/app", named_library(root / "usr/lib/x86_64-linux-gnu/libf.so.1"))
     assert grave(audit(root / "usr")) == set()
 
@@ -265,7 +265,7 @@ def test_what_the_host_has_changes_nothing(root, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("flags", "verdict"), [([], "pass"), (["-Wl,-z,nodefaultlib"], "fail")])
-def test_a_file_may_shun_the_systems_folders(tmp_path, flags, verdict):
+def test_a_file_may_shun_the_systems_directories(tmp_path, flags, verdict):
     needed = named_library(tmp_path / "usr/lib/libf.so.1")
     library(tmp_path / "usr/lib/libg.so.1", needed, *flags, source=CALLER)
     assert audit(tmp_path, prefix="/usr").verdict == verdict

@@ -4,7 +4,7 @@ import pytest
 
 from auditor.core.names import ProfileName
 from auditor.core.rule_ids import RuleId
-from auditor.rules.analysis.profiles import table
+from auditor.rules.analysis.profiles import load_data
 from auditor.rules.registry import RULES
 from tests.support import packages
 from tests.support.audits import audit, findings, grave, status, subjects
@@ -19,7 +19,7 @@ def libmpi(tmp_path):
 
 def test_a_policy_can_name_every_rule_and_profile():
     assert set(get_args(RuleId)) == set(RULES)
-    assert set(get_args(ProfileName)) == set(table("profiles"))
+    assert set(get_args(ProfileName)) == set(load_data("profiles"))
 
 
 @pytest.mark.parametrize(

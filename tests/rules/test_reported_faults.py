@@ -103,8 +103,8 @@ def build_time_compiler(root, bad):
 
 @fault("wrapper-build-path", "/tmp/mpich/src/mpl")
 def la_file_into_the_build_tree(root, bad):
-    folder = "/tmp/mpich/src/mpl" if bad else "/opt/mpich/lib"
-    text(root, "lib/libmpi.la", f"dlname='libmpi.so.12'\ndependency_libs=' -L{folder} -lmpl'\n")
+    directory = "/tmp/mpich/src/mpl" if bad else "/opt/mpich/lib"
+    text(root, "lib/libmpi.la", f"dlname='libmpi.so.12'\ndependency_libs=' -L{directory} -lmpl'\n")
 
 
 @fault("libtool-archive", ".la")
@@ -120,7 +120,7 @@ def rpath_in_a_distribution(root, bad):
 
 
 @fault("rpath-system-first", "/usr/lib64")
-def system_folder_first(root, bad):
+def system_directory_first(root, bad):
     libmpi(root, "-Wl,-rpath," + ":".join(["/opt/gcc/lib64", "/usr/lib64"][:: -1 if bad else 1]))
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from auditor.core.model.install import Location
-from auditor.inventory.install import take_inventory
-from auditor.rules.context import Case
+from auditor.inventory.install import scan_install
+from auditor.rules.context import RuleContext
 from auditor.rules.rpath import rpath_build_dir
 from tests.support.audits import audit, status, subjects
 from tests.support.binaries import library, mpich_record
@@ -73,7 +73,7 @@ def test_where_an_install_lies_is_fine_only_if_it_lives_there(tmp_path):
     assert fired(audit(root)) == {"rpath-build-dir": [f"{root}/lib"]}
 
 
-def test_an_assumed_prefix_does_not_shelter_a_build_folder_in_it(tmp_path):
+def test_an_assumed_prefix_does_not_shelter_a_build_directory_in_it(tmp_path):
     with_rpath(tmp_path, f"{tmp_path}/build/lib")
     assert fired(audit(tmp_path)) == {"rpath-build-dir": [f"{tmp_path}/build/lib"]}
 
@@ -82,14 +82,16 @@ def test_an_assumed_prefix_does_not_shelter_a_build_folder_in_it(tmp_path):
     ("prefix", "is_fault"),
     [("/__w/wheel/build/ucx", True), ("/conda/build_artifacts/_h_env_placehold_pl", False)],
 )
-def test_a_recorded_prefix_that_is_itself_a_build_folder(prefix, is_fault, tmp_path):
+def test_a_recorded_prefix_that_is_itself_a_build_directory(prefix, is_fault, tmp_path):
     with_rpath(tmp_path, f"{prefix}/lib", source=mpich_record(f"--prefix={prefix}"))
     assert bool(fired(audit(tmp_path))) == is_fault
 
 
 def test_a_fingerprint_outlasts_a_version_bump_and_a_move(tmp_path):
-    def fingerprint(version, prefix, folder="stubs"):
-        path = library(tmp_path / version / f"libmpi.so.{version}", f"-Wl,-rpath,{prefix}/{folder}")
+    def fingerprint(version, prefix, directory="stubs"):
+        path = library(
+            tmp_path / version / f"libmpi.so.{version}", f"-Wl,-rpath,{prefix}/{directory}"
+        )
         return audit(path, prefix=prefix).findings[0].fingerprint
 
     assert fingerprint("12.2.2", "/opt/a") == fingerprint("12.4.0", "/sw/b")
@@ -105,10 +107,10 @@ def test_a_fingerprint_outlasts_a_version_bump_and_a_move(tmp_path):
         ("configure", "/mnt/dest/lib", False),
     ],
 )
-def test_a_staging_folder_of_any_name(prefix_from, entry, is_fault, tmp_path):
-    install = take_inventory([with_rpath(tmp_path, entry)], None, None)
+def test_a_staging_directory_of_any_name(prefix_from, entry, is_fault, tmp_path):
+    install = scan_install([with_rpath(tmp_path, entry)], None, None)
     location = Location(roots=["/mnt/dest"], prefix="/opt/mpich", prefix_from=prefix_from)
-    case = Case(install.model_copy(update={"location": location}))
+    case = RuleContext(install.model_copy(update={"location": location}))
     assert bool(list(rpath_build_dir(case))) == is_fault
 
 

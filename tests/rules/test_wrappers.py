@@ -1,6 +1,6 @@
 import pytest
 
-from auditor.formats.flags import spelled
+from auditor.formats.flags import canonical_flags
 from tests.support import packages
 from tests.support.audits import audit, findings, grave, status, subjects
 from tests.support.binaries import run
@@ -31,7 +31,7 @@ def root(tmp_path):
 )
 def test_the_flags_are_those_that_the_script_shows(extra, root):
     script = wrapper(root, cflags="-O2 \\\n -I/opt/x", ldflags="-Wl,-z,relro,-z,now", extra=extra)
-    shown = spelled(run("bash", script, "-show", env={"PATH": "/usr/bin:/bin"}).split())
+    shown = canonical_flags(run("bash", script, "-show", env={"PATH": "/usr/bin:/bin"}).split())
     shown.remove("-show")
     flags = audit(root).files[0].wrapper_flags
     assert [flag.text for flag in flags if flag.role != "folder"] == shown

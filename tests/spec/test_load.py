@@ -1,7 +1,7 @@
 import pytest
 
 from auditor.core import resources
-from auditor.core.units import dotted
+from auditor.core.units import dotted_key
 from auditor.spec import shipped
 from auditor.spec.load import load_variant
 from auditor.spec.problems import SpecError
@@ -59,7 +59,7 @@ def test_every_mistake_is_reported_at_once(write):
     )
     found = problems(path)
     assert {problem.place.source for problem in found} == {str(path)}
-    assert [(problem.place.line, dotted(problem.key)) for problem in found] == [
+    assert [(problem.place.line, dotted_key(problem.key)) for problem in found] == [
         (3, "mpich.yaksa_dept"),
         (4, "mpich.static"),
         (5, "mpich.device"),

@@ -1,4 +1,4 @@
-"""Private engines, with their own folders and sockets, in a network that has only loopback."""
+"""Private engines, with their own directories and sockets, in a network that has only loopback."""
 
 import os
 import pwd
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from auditor.build.cache import cache_folder
+from auditor.build.cache import cache_directory
 from tests.support.binaries import run
 
 # scripts/test-engines puts them there.
@@ -62,15 +62,15 @@ class Account:
     def env(self):
         return {"HOME": str(self.home), "XDG_RUNTIME_DIR": str(self.home / "run"), "PATH": PATH}
 
-    def own(self, folder):
-        subprocess.run(["chown", "-hR", f"{self.uid}:{self.uid}", folder], check=True)
+    def own(self, directory):
+        subprocess.run(["chown", "-hR", f"{self.uid}:{self.uid}", directory], check=True)
 
 
 @dataclass
 class Site:
     """Starts each daemon when it is first asked for."""
 
-    folder: Path
+    directory: Path
     root: Account
     user: Account
     registry: str = REGISTRY
@@ -96,36 +96,36 @@ class Site:
 
 
 @contextmanager
-def site(folder):
+def site(directory):
     """Root and a user, on a machine whose network has a registry and nothing else."""
     uid = max(entry.pw_uid for entry in pwd.getpwall() if entry.pw_uid < 60000) + 4000
     additions = {
-        "passwd": f"packager:x:{uid}:{uid}::{folder}/packager:/bin/sh",
+        "passwd": f"packager:x:{uid}:{uid}::{directory}/packager:/bin/sh",
         "group": f"packager:x:{uid}:",
         "subuid": f"packager:{_SUBORDINATE_IDS}",
         "subgid": f"packager:{_SUBORDINATE_IDS}",
     }
     script = ["ip link set lo up", "mount --make-rshared /"]
     for name, line in additions.items():
-        (folder / name).write_text(f"{Path('/etc', name).read_text()}{line}\n")
-        script.append(f"mount --bind {folder / name} /etc/{name}")
-    script += [*_opened_to_all(folder), f"touch {folder}/ready", "exec sleep infinity"]
+        (directory / name).write_text(f"{Path('/etc', name).read_text()}{line}\n")
+        script.append(f"mount --bind {directory / name} /etc/{name}")
+    script += [*_opened_to_all(directory), f"touch {directory}/ready", "exec sleep infinity"]
     argv = ["unshare", "--net", "--mount", "sh", "-ec", "\n".join(script)]
-    with running(argv, (folder / "ready").exists, folder / "site.log") as holder:
+    with running(argv, (directory / "ready").exists, directory / "site.log") as holder:
         enter = ("nsenter", f"--target={holder.pid}", "--net", "--mount")
         drop = ("setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups")
-        root = Account("root", 0, folder / "root", enter)
-        user = Account("packager", uid, folder / "packager", (*enter, *drop))
+        root = Account("root", 0, directory / "root", enter)
+        user = Account("packager", uid, directory / "packager", (*enter, *drop))
         for account in (root, user):
             (account.home / "run").mkdir(parents=True, mode=0o700)
             account.own(account.home)
-        with _registry(root), closing(Site(folder, root, user)) as opened:
+        with _registry(root), closing(Site(directory, root, user)) as opened:
             yield opened
 
 
 def _opened_to_all(scratch):
     """Mounts that keep Python, this checkout and the cache in reach, when root's home has them."""
-    ours = {Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[2], cache_folder()}
+    ours = {Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[2], cache_directory()}
     needed = sorted(filter(Path.exists, ours))
     closed = {path: [p for p in path.parents if not p.stat().st_mode & 0o001] for path in needed}
     for number, cover in enumerate({parents[-1] for parents in closed.values() if parents}):
@@ -137,12 +137,12 @@ def _opened_to_all(scratch):
         yield f"umount --lazy {saved}; mount --make-rshared /"
 
 
-def _dockerd(folder):
-    folder.mkdir(exist_ok=True)
-    (folder / "daemon.json").write_text(f'{{"deprecated-key-path": "{folder}/key.json"}}')
+def _dockerd(directory):
+    directory.mkdir(exist_ok=True)
+    (directory / "daemon.json").write_text(f'{{"deprecated-key-path": "{directory}/key.json"}}')
     return [
-        *("dockerd", f"--config-file={folder}/daemon.json", f"--pidfile={folder}/pid"),
-        *(f"--data-root={folder}/data", f"--exec-root={folder}/exec"),
+        *("dockerd", f"--config-file={directory}/daemon.json", f"--pidfile={directory}/pid"),
+        *(f"--data-root={directory}/data", f"--exec-root={directory}/exec"),
         *("--bridge=none", "--iptables=false", "--ip6tables=false"),
         *("--ip-forward=false", "--ip-masq=false"),
     ]
@@ -151,22 +151,22 @@ def _dockerd(folder):
 @contextmanager
 def _docker(root, user):
     """Yield the address of a daemon that root runs and the user may use."""
-    folder = root.home.with_name("docker")
-    address = f"unix://{folder}/docker.sock"
-    argv = [*root.enter, *_dockerd(folder), f"--host={address}", f"--group={user.name}"]
-    with running(argv, lambda: listens(folder / "docker.sock"), folder / "log", root.env):
+    directory = root.home.with_name("docker")
+    address = f"unix://{directory}/docker.sock"
+    argv = [*root.enter, *_dockerd(directory), f"--host={address}", f"--group={user.name}"]
+    with running(argv, lambda: listens(directory / "docker.sock"), directory / "log", root.env):
         yield address
 
 
 @contextmanager
 def remote_docker(site):
     """Yield the settings for a daemon behind TLS, which cannot see the user's files."""
-    folder = site.folder / "remote"
-    folder.mkdir()
-    key, cert = folder / "key.pem", folder / "cert.pem"
+    directory = site.directory / "remote"
+    directory.mkdir()
+    key, cert = directory / "key.pem", directory / "cert.pem"
     subject = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
     run("openssl", "req", "-x509", "-nodes", "-keyout", key, "-out", cert, *subject)
-    (folder / "ca.pem").symlink_to(cert)
+    (directory / "ca.pem").symlink_to(cert)
     site.user.own(key)
     blind = [
         "unshare",
@@ -176,14 +176,14 @@ def remote_docker(site):
         f'mount -t tmpfs - {site.user.home}; exec "$@"',
         "-",
     ]
-    argv = [*site.root.enter, *blind, *_dockerd(folder), "--host=tcp://127.0.0.1:2376"]
+    argv = [*site.root.enter, *blind, *_dockerd(directory), "--host=tcp://127.0.0.1:2376"]
     argv += ["--tlsverify", f"--tlscacert={cert}", f"--tlscert={cert}", f"--tlskey={key}"]
-    log = folder / "log"
+    log = directory / "log"
     with running(argv, lambda: "API listen on" in log.read_text(), log, site.root.env):
         yield {
             "DOCKER_HOST": "tcp://localhost:2376",
             "DOCKER_TLS_VERIFY": "1",
-            "DOCKER_CERT_PATH": str(folder),
+            "DOCKER_CERT_PATH": str(directory),
             "no_proxy": "localhost",
         }
 
@@ -191,32 +191,32 @@ def remote_docker(site):
 @contextmanager
 def _podman(account):
     """Yield the address of the account's own service, which knows no network."""
-    folder = account.home / "podman"
-    (folder / "networks").mkdir(parents=True, exist_ok=True)
+    directory = account.home / "podman"
+    (directory / "networks").mkdir(parents=True, exist_ok=True)
     # Podman's own limits are higher than a root that is itself confined may set.
     ulimits = 'default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]'
-    (folder / "containers.conf").write_text(
+    (directory / "containers.conf").write_text(
         f'[containers]\nnetns = "none"\n{ulimits}\n'
-        f'[network]\nnetwork_config_dir = "{folder}/networks"\n'
+        f'[network]\nnetwork_config_dir = "{directory}/networks"\n'
         f'[engine]\ncgroup_manager = "cgroupfs"\nevents_logger = "file"\nruntime = "runc"\n'
-        f'tmp_dir = "{folder}/tmp"\nimage_copy_tmp_dir = "{folder}"\n'
+        f'tmp_dir = "{directory}/tmp"\nimage_copy_tmp_dir = "{directory}"\n'
     )
-    (folder / "registries.conf").write_text(
+    (directory / "registries.conf").write_text(
         f'[[registry]]\nlocation = "{REGISTRY}"\ninsecure = true\n'
     )
-    os.chown(folder, account.uid, account.uid)
-    os.chown(folder / "networks", account.uid, account.uid)
+    os.chown(directory, account.uid, account.uid)
+    os.chown(directory / "networks", account.uid, account.uid)
     env = account.env | {
-        "CONTAINERS_CONF": str(folder / "containers.conf"),
-        "CONTAINERS_REGISTRIES_CONF": str(folder / "registries.conf"),
+        "CONTAINERS_CONF": str(directory / "containers.conf"),
+        "CONTAINERS_REGISTRIES_CONF": str(directory / "registries.conf"),
     }
-    address = f"unix://{folder}/podman.sock"
-    argv = [*account.enter, "env", "--unset=CONTAINER_HOST", "podman", f"--root={folder}/data"]
-    argv += [f"--runroot={folder}/run", "--storage-driver=overlay"]
+    address = f"unix://{directory}/podman.sock"
+    argv = [*account.enter, "env", "--unset=CONTAINER_HOST", "podman", f"--root={directory}/data"]
+    argv += [f"--runroot={directory}/run", "--storage-driver=overlay"]
     argv += ["system", "service", "--time=0", address]
-    is_listening = partial(listens, folder / "podman.sock")
+    is_listening = partial(listens, directory / "podman.sock")
     try:
-        with running(["setsid", *argv], is_listening, folder / "log", env) as first:
+        with running(["setsid", *argv], is_listening, directory / "log", env) as first:
             try:
                 yield address
             finally:
@@ -226,7 +226,7 @@ def _podman(account):
         # Rootless Podman leaves a process behind, to hold its user namespace.
         for pause in [
             *account.home.glob("run/libpod/tmp/pause.pid"),
-            *folder.glob("tmp/pause.pid"),
+            *directory.glob("tmp/pause.pid"),
         ]:
             with suppress(ProcessLookupError):
                 os.kill(int(pause.read_text()), signal.SIGKILL)
@@ -234,12 +234,14 @@ def _podman(account):
 
 @contextmanager
 def _registry(root):
-    folder = root.home.with_name("registry")
-    folder.mkdir()
-    (folder / "config.yml").write_text(
+    directory = root.home.with_name("registry")
+    directory.mkdir()
+    (directory / "config.yml").write_text(
         f"version: 0.1\nhttp: {{addr: '{REGISTRY}'}}\n"
-        f"storage: {{filesystem: {{rootdirectory: {folder}/data}}}}\n"
+        f"storage: {{filesystem: {{rootdirectory: {directory}/data}}}}\n"
     )
-    argv = [*root.enter, "docker-registry", "serve", folder / "config.yml"]
-    with running(argv, lambda: "listening on" in (folder / "log").read_text(), folder / "log"):
+    argv = [*root.enter, "docker-registry", "serve", directory / "config.yml"]
+    with running(
+        argv, lambda: "listening on" in (directory / "log").read_text(), directory / "log"
+    ):
         yield REGISTRY

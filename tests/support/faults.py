@@ -110,10 +110,10 @@ class Gate:
 
 
 class Disk:
-    def __init__(self, folder, holder):
-        self.folder, self._holder = folder, Path(f"/proc/{holder}")
-        self.view = self._holder / "root" / folder.relative_to("/")
-        """The folder, as the test can reach it."""
+    def __init__(self, directory, holder):
+        self.directory, self._holder = directory, Path(f"/proc/{holder}")
+        self.view = self._holder / "root" / directory.relative_to("/")
+        """The directory, as the test can reach it."""
 
     def enter(self):
         here = Path.cwd()
@@ -132,11 +132,11 @@ class Disk:
 
 
 @contextmanager
-def small_disk(folder):
+def small_disk(directory):
     """A tmpfs that only commands which enter its namespaces see, so that it needs no root."""
-    folder.mkdir(exist_ok=True)
+    directory.mkdir(exist_ok=True)
     script = 'mount -t tmpfs -o size=8m small "$0" && echo mounted && read _'
-    argv = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, folder]
+    argv = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, directory]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline()
-        yield Disk(folder, holder.pid)
+        yield Disk(directory, holder.pid)

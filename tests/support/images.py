@@ -53,24 +53,24 @@ def push_vendors_image(root, address, reference, scratch):
     client.remove_image(reference)
 
 
-def _archive(folder, names, scratch):
+def _archive(directory, names, scratch):
     files, index = {}, ""
     for name in names:
         control = f"Package: {name}-tool\nVersion: 1.0\nArchitecture: all\nDescription: test\n"
-        content = files[f"{folder}/{name}.deb"] = _package(name, control, scratch / name)
+        content = files[f"{directory}/{name}.deb"] = _package(name, control, scratch / name)
         digest = hashlib.sha256(content).hexdigest()
         index += f"{control}Filename: {name}.deb\nSize: {len(content)}\nSHA256: {digest}\n\n"
     arch = run("dpkg", "--print-architecture").strip()
-    return {**files, f"{folder}/dists/bookworm/main/binary-{arch}/Packages": index.encode()}
+    return {**files, f"{directory}/dists/bookworm/main/binary-{arch}/Packages": index.encode()}
 
 
-def _package(name, control, folder):
+def _package(name, control, directory):
     scripts = {f"usr/bin/{name}-tool": f"echo {name}-tool ran"}
     scripts["DEBIAN/postinst"] = _POSTINST.get(name, "true")
     for path, script in scripts.items():
-        (folder / path).parent.mkdir(parents=True)
-        (folder / path).write_text(f"#!/bin/sh\n{script}\n")
-        (folder / path).chmod(0o755)
-    (folder / "DEBIAN/control").write_text(control)
-    subprocess.run(["dpkg-deb", "--build", folder], check=True, capture_output=True)
-    return folder.with_suffix(".deb").read_bytes()
+        (directory / path).parent.mkdir(parents=True)
+        (directory / path).write_text(f"#!/bin/sh\n{script}\n")
+        (directory / path).chmod(0o755)
+    (directory / "DEBIAN/control").write_text(control)
+    subprocess.run(["dpkg-deb", "--build", directory], check=True, capture_output=True)
+    return directory.with_suffix(".deb").read_bytes()

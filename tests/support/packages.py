@@ -1,4 +1,4 @@
-"""A folder as each kind of package: made by dpkg-deb, rpmbuild and tar, or by their layouts."""
+"""A directory as each kind of package: made by dpkg-deb, rpmbuild and tar, or by their layouts."""
 
 import hashlib
 import io

@@ -11,11 +11,11 @@ _CONFIGURATION = """\
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
 SlurmUser=root
-AuthInfo=socket={folder}/munge.sock
-StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
-SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+AuthInfo=socket={directory}/munge.sock
+StateSaveLocation={directory}/state
+SlurmdSpoolDir={directory}/spool
+SlurmctldPidFile={directory}/slurmctld.pid
+SlurmdPidFile={directory}/slurmd.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
@@ -35,27 +35,27 @@ PartitionName=closed Nodes=node State=DOWN
 @contextmanager
 def slurm(site):
     """Yield the settings with which the site's accounts reach it."""
-    folder, enter = site.folder / "slurm", site.root.enter
+    directory, enter = site.directory / "slurm", site.root.enter
     for name in ("state", "spool"):
-        (folder / name).mkdir(parents=True)
-    key, socket, settings = folder / "key", folder / "munge.sock", folder / "slurm.conf"
+        (directory / name).mkdir(parents=True)
+    key, socket, settings = directory / "key", directory / "munge.sock", directory / "slurm.conf"
     key.touch(0o600)
     key.write_bytes(os.urandom(128))
     host = os.uname().nodename.partition(".")[0]
-    settings.write_text(_CONFIGURATION.format(folder=folder, host=host))
+    settings.write_text(_CONFIGURATION.format(directory=directory, host=host))
     # Slurm resolves no address on a host whose only one is 127.0.0.1.
     run(*enter, "ip", "address", "replace", "127.0.0.2/8", "dev", "lo")
     env = {"SLURM_CONF": str(settings)}
     munged = ["munged", "--foreground", "--force", f"--key-file={key}", f"--socket={socket}"]
-    munged += [f"--{name}-file={folder}/munge.{name}" for name in ("pid", "seed", "log")]
+    munged += [f"--{name}-file={directory}/munge.{name}" for name in ("pid", "seed", "log")]
 
     def is_idle():
         asked = [*enter, "sinfo", "--noheader", "--format=%t"]
         return b"idle" in subprocess.run(asked, env=os.environ | env, capture_output=True).stdout
 
     with (
-        running([*enter, *munged], lambda: listens(socket), folder / "munged.out"),
-        running([*enter, "slurmctld", "-D"], lambda: True, folder / "slurmctld.out", env),
-        running([*enter, "slurmd", "-D", "-N", "node"], is_idle, folder / "slurmd.out", env),
+        running([*enter, *munged], lambda: listens(socket), directory / "munged.out"),
+        running([*enter, "slurmctld", "-D"], lambda: True, directory / "slurmctld.out", env),
+        running([*enter, "slurmd", "-D", "-N", "node"], is_idle, directory / "slurmd.out", env),
     ):
         yield env

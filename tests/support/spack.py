@@ -81,16 +81,16 @@ class Store:
         (root / ".spack-db").mkdir(parents=True)
 
     def prefix(self, spec):
-        folder = self.root / "linux-x86_64/{name}-{version}-{hash}".format(**spec)
-        (folder / ".spack").mkdir(parents=True, exist_ok=True)
-        (folder / ".spack/spec.json").write_text(json.dumps(spec_file(spec)))
-        return folder
+        directory = self.root / "linux-x86_64/{name}-{version}-{hash}".format(**spec)
+        (directory / ".spack").mkdir(parents=True, exist_ok=True)
+        (directory / ".spack/spec.json").write_text(json.dumps(spec_file(spec)))
+        return directory
 
     def library(self, spec, name, *flags, **options):
         """Linked as Spack links: with an RPATH to itself and to each dependency."""
-        folders = ":".join(str(self.prefix(each) / "lib") for each in _closure(spec))
+        directories = ":".join(str(self.prefix(each) / "lib") for each in _closure(spec))
         path = self.prefix(spec) / "lib" / name
-        named_library(path, f"-Wl,--disable-new-dtags,-rpath,{folders}", *flags, **options)
+        named_library(path, f"-Wl,--disable-new-dtags,-rpath,{directories}", *flags, **options)
         path.symlink_to(path.rename(path.with_name(f"{name}.0.0")).name)
         return path
 

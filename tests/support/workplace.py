@@ -1,4 +1,4 @@
-"""One account, one engine and one folder, in which the real command is run."""
+"""One account, one engine and one directory, in which the real command is run."""
 
 import json
 import os
@@ -22,16 +22,16 @@ class Workplace:
     engine: str
     account: Account
     address: str | None
-    folder: Path
+    directory: Path
     env: dict
 
     @property
     def cache(self):
-        return self.folder / "cache"
+        return self.directory / "cache"
 
     @property
     def runs(self):
-        return self.folder / "out/tiny"
+        return self.directory / "out/tiny"
 
     @property
     def log(self):
@@ -42,11 +42,11 @@ class Workplace:
         return docker.APIClient(self.address)
 
     def write(self, name, text):
-        (self.folder / name).write_text(text)
+        (self.directory / name).write_text(text)
 
     def start(self, *argv):
         # A shell's background jobs inherit SIGINT as ignored.
-        there = ["env", "--default-signal", f"--chdir={self.folder}"]
+        there = ["env", "--default-signal", f"--chdir={self.directory}"]
         return subprocess.Popen(
             [*self.account.enter, *there, *argv],
             env=os.environ | self.account.env | self.env,

@@ -18,10 +18,10 @@ def functions(names, size):
     return "".join(body.format(name, size - len(name)) for name in names)
 
 
-def device_code(folder, names, size=2000, *flags):
+def device_code(directory, names, size=2000, *flags):
     """An ELF object stands in for a cubin or an AMD code object."""
     source = functions(names, size)
-    return compile_c(folder / "device.o", "-c", *flags, source=source).read_bytes()
+    return compile_c(directory / "device.o", "-c", *flags, source=source).read_bytes()
 
 
 def libmpi(path, *flags, depth=3, sms=(), codec=None, version="4.1.1", configure="", blob=None):

@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from auditor.build import process
-from auditor.build.cache import CONTAINERS, cache_folder, cached, scratch_folder
-from auditor.build.engines.base import Image, Origin, isolated
-from auditor.build.engines.image_engine import ImageEngine, failed_pull, inspected, load, save
-from auditor.build.host import Obstacle, allowing_user_namespaces
+from auditor.build.cache import CONTAINERS, cache_directory, cache_entry, scratch_directory
+from auditor.build.engines.base import Image, ToolchainOrigin, isolated
+from auditor.build.engines.image_engine import ImageEngine, failed_pull, inspect_image, load, save
+from auditor.build.host import HostError, user_namespace_fix
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.mirrors import NO_MIRRORS
 from auditor.build.steps import HOSTS, Command
@@ -56,15 +56,15 @@ class _Container:
     options: Sequence[str]
 
     def run(self, command: Command, on_line: process.OnLine, deadline: float | None = None) -> int:
-        argv = self.argv(command.folder, *isolated(command, self.image.environment))
+        argv = self.argv(command.directory, *isolated(command, self.image.environment))
         # It only passes SIGTERM on, and a compiler has nothing to save.
         return process.run(argv, on_line, deadline, seconds_to_stop=1)
 
     def collect(self, *paths: str, deadline: float | None = None) -> None:
-        """The folders are mounted."""
+        """The directories are mounted."""
 
-    def argv(self, folder: str, *command: str) -> list[str | Path]:
-        options = (*_ISOLATION, *self.options, f"--pwd={folder}")
+    def argv(self, directory: str, *command: str) -> list[str | Path]:
+        options = (*_ISOLATION, *self.options, f"--pwd={directory}")
         return _program("--silent", "exec", *options, self.image.reference, *command)
 
 
@@ -74,42 +74,42 @@ class Apptainer(ImageEngine):
 
     def probe(self) -> str:
         if not shutil.which("apptainer"):
-            raise Obstacle(
+            raise HostError(
                 "it is not installed, or its module is not loaded",
                 "conda install --channel conda-forge apptainer",
             )
         if self._version is None:
             self._run_hosts_true()
-            self._version = process.ask(_program("--version"))[1].replace("version ", "")
+            self._version = process.capture_output(_program("--version"))[1].replace("version ", "")
         return self._version
 
     def _run_hosts_true(self) -> None:
         """In an empty root that borrows the host's programs, so that no image is needed."""
         borrowed = [path for path in Path("/").glob("*") if path.name.startswith(("bin", "lib"))]
         with tempfile.TemporaryDirectory() as empty:
-            folders = {str(path): path for path in (Path("/usr"), *borrowed)}
-            for inside in (*folders, "/dev", "/etc", "/proc", "/sys", "/tmp", "/var/tmp"):
+            directories = {str(path): path for path in (Path("/usr"), *borrowed)}
+            for inside in (*directories, "/dev", "/etc", "/proc", "/sys", "/tmp", "/var/tmp"):
                 Path(empty + inside).mkdir(parents=True)
-            container = _Container(Image(empty, "", {}), self._options(folders))
-            status, output = process.ask(container.argv("/", "true"))
+            container = _Container(Image(empty, "", {}), self._options(directories))
+            status, output = process.capture_output(container.argv("/", "true"))
         if status and "cgroup" in output:
-            raise Obstacle(f"it cannot limit CPUs or memory here: {output}")
+            raise HostError(f"it cannot limit CPUs or memory here: {output}")
         if status:
-            raise Obstacle(f"it cannot start a container: {output}", allowing_user_namespaces())
+            raise HostError(f"it cannot start a container: {output}", user_namespace_fix())
 
     def check_toolchain(self, toolchain: Toolchain) -> None:
         super().check_toolchain(toolchain)
         file = toolchain.image_file
         if file and self.options.toolchain_from != "bootstrap" and not file.is_file():
-            raise Obstacle(f"there is no file {file}")
+            raise HostError(f"there is no file {file}")
 
     def definition(self, toolchain: Toolchain) -> str:
         return apptainer_definition(toolchain, self.options.mirrors)
 
-    def holds(self, toolchain: Toolchain, origin: Origin) -> bool:
+    def holds(self, toolchain: Toolchain, origin: ToolchainOrigin) -> bool:
         if origin == "bootstrap":
             return rootfs.is_cached(toolchain)
-        return (cache_folder() / "toolchains" / _key(toolchain)).is_dir()
+        return (cache_directory() / "toolchains" / _key(toolchain)).is_dir()
 
     def from_root(
         self, toolchain: Toolchain, log: BuildLog, refresh: bool
@@ -118,30 +118,30 @@ class Apptainer(ImageEngine):
 
     @contextmanager
     def from_image(self, toolchain: Toolchain, log: BuildLog, refresh: bool) -> Iterator[Image]:
-        def make(folder: Path) -> None:
-            save(self._prepare(toolchain, folder, log), folder)
+        def make(directory: Path) -> None:
+            save(self._prepare(toolchain, directory, log), directory)
 
-        def is_whole(folder: Path) -> bool:
-            lies_elsewhere = load(folder).reference == str(toolchain.image_file)
-            return lies_elsewhere or (folder / _SIF).is_file()
+        def is_whole(directory: Path) -> bool:
+            lies_elsewhere = load(directory).reference == str(toolchain.image_file)
+            return lies_elsewhere or (directory / _SIF).is_file()
 
         key, told = _key(toolchain), f"{toolchain.name}: {toolchain.image}, for Apptainer"
-        with cached(
+        with cache_entry(
             "toolchains", key, make, log, renew=refresh, description=told, is_valid=is_whole
-        ) as folder:
-            sif = folder / _SIF if (folder / _SIF).exists() else toolchain.image_file
-            yield replace(load(folder), reference=str(sif))
+        ) as directory:
+            sif = directory / _SIF if (directory / _SIF).exists() else toolchain.image_file
+            yield replace(load(directory), reference=str(sif))
 
-    def _prepare(self, toolchain: Toolchain, folder: Path, log: BuildLog) -> Image:
+    def _prepare(self, toolchain: Toolchain, directory: Path, log: BuildLog) -> Image:
         """A SIF file that has every package is used where it lies."""
         if file := toolchain.image_file:
             image = self._inspected(file, f"{file.name} (sha256:{file_digest(file)})", log)
             if set(toolchain.packages) <= image.packages.keys():
                 return image
         log.progress.note(f"making {toolchain.name} from {toolchain.image}")
-        sif, definition = folder / _SIF, folder / "image.def"
+        sif, definition = directory / _SIF, directory / "image.def"
         definition.write_text(self.definition(toolchain), encoding="utf-8")
-        # Its own cache would keep the layers too, in a home folder that often has a quota.
+        # Its own cache would keep the layers too, in a home directory that often has a quota.
         argv = _program("build", "--disable-cache", "--notest", sif, definition, keeps_logins=True)
         try:
             log.run_on_host(*argv)
@@ -164,20 +164,20 @@ class Apptainer(ImageEngine):
             for name, _, value in settings
             if name.isidentifier() and not (name in _SET_BY_IT or name.startswith(_ITS_VARIABLES))
         }
-        return inspected(self, str(sif), origin, environment, log)
+        return inspect_image(self, str(sif), origin, environment, log)
 
     @contextmanager
-    def container(self, image: Image, folders: Mapping[str, Path]) -> Iterator[_Container]:
-        # Without a work folder, /tmp inside holds 64 MB, which nvcc outgrows.
-        with scratch_folder(CONTAINERS, "Apptainer's /tmp") as scratch:
+    def container(self, image: Image, directories: Mapping[str, Path]) -> Iterator[_Container]:
+        # Without a work directory, /tmp inside holds 64 MB, which nvcc outgrows.
+        with scratch_directory(CONTAINERS, "Apptainer's /tmp") as scratch:
             # Docker's images leave this file to the engine.
             (scratch / "hosts").write_text(HOSTS)
             options = [f"--workdir={scratch}", _bind(scratch / "hosts", "/etc/hosts")]
-            yield _Container(image, [*options, *self._options(folders)])
+            yield _Container(image, [*options, *self._options(directories)])
 
-    def _options(self, folders: Mapping[str, Path]) -> list[str]:
+    def _options(self, directories: Mapping[str, Path]) -> list[str]:
         cpus, memory = self.options.cpus, self.options.memory
-        options = [_bind(host, inside) for inside, host in folders.items()]
+        options = [_bind(host, inside) for inside, host in directories.items()]
         options += [f"--cpus={cpus}"] if cpus else []
         return options + ([f"--memory={memory}", f"--memory-swap={memory}"] if memory else [])
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-from auditor.build.host import Obstacle
+from auditor.build.host import HostError
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS, Mirrors
 from auditor.build.process import OnLine, usable_cores
@@ -23,12 +23,12 @@ BASE_ENVIRONMENT = {
     # Or yaksa's generator orders its routines anew each time, and no two builds are alike.
     "PYTHONHASHSEED": "0",
 }
-Origin = Literal["auto", "image", "bootstrap"]
+ToolchainOrigin = Literal["auto", "image", "bootstrap"]
 
 
 @dataclass(frozen=True)
 class EngineOptions:
-    toolchain_from: Origin = "auto"
+    toolchain_from: ToolchainOrigin = "auto"
     mirrors: Mirrors = NO_MIRRORS
     cpus: float | None = None
     memory: int | None = None
@@ -45,13 +45,13 @@ DEFAULT_OPTIONS = EngineOptions()
 @dataclass(frozen=True)
 class Image:
     reference: str
-    """What the engine calls it: a folder, an image id or a SIF file."""
+    """What the engine calls it: a directory, an image id or a SIF file."""
     origin: str
     packages: Mapping[str, str]
     """Name to version. With the origin, this is the toolchain's part of a build's identity."""
     machine: str = field(default_factory=platform.machine)
     environment: Mapping[str, str] = field(default_factory=dict)
-    """What the image itself sets; a vendor's names its compilers' folders so."""
+    """What the image itself sets; a vendor's names its compilers' directories so."""
 
     @property
     def identity(self) -> list[object]:
@@ -81,7 +81,7 @@ class Container(Protocol):
         """Return the exit status, or raise DeadlineError. No process outlives the call."""
 
     def collect(self, *paths: str, deadline: float | None = None) -> None:
-        """Bring the host's copies of these files or folders up to date, owned by the caller."""
+        """Bring the host's copies of these files or directories up to date, owned by the caller."""
 
 
 class Engine(ABC):
@@ -103,7 +103,7 @@ class Engine(ABC):
         try:
             self.probe()
             self.check_toolchain(toolchain)
-        except Obstacle as obstacle:
+        except HostError as obstacle:
             return str(obstacle)
         return None
 
@@ -127,9 +127,9 @@ class Engine(ABC):
 
     @abstractmethod
     def container(
-        self, image: Image, folders: Mapping[str, Path]
+        self, image: Image, directories: Mapping[str, Path]
     ) -> AbstractContextManager[Container]:
-        """A container with no network, in which only `folders` (inside path to host path) last.
+        """A container with no network, in which only `directories` (inside path to host path) last.
 
         An engine may mount them, or copy them in on entry and out on `Container.collect`.
         """

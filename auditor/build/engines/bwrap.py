@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from auditor.build import process
 from auditor.build.engines.base import Engine, Image, isolated
-from auditor.build.host import Obstacle, allowing_user_namespaces, installing
+from auditor.build.host import HostError, install_command, user_namespace_fix
 from auditor.build.log import BuildLog
 from auditor.build.steps import Command
 from auditor.build.toolchains import rootfs
@@ -20,31 +20,31 @@ _ISOLATION = shlex.split(
     "--unshare-all --hostname localhost --cap-drop ALL --die-with-parent --new-session"
 )
 # UCX and hwloc read the machine's layout from /sys.
-_KERNEL_FOLDERS = shlex.split("--dev /dev --proc /proc --ro-bind-try /sys /sys --tmpfs /tmp")
+_KERNEL_DIRECTORIES = shlex.split("--dev /dev --proc /proc --ro-bind-try /sys /sys --tmpfs /tmp")
 
 
 @dataclass(frozen=True)
 class Sandbox:
     root: Path
-    folders: Mapping[str, Path]
+    directories: Mapping[str, Path]
 
     def run(self, command: Command, on_line: process.OnLine, deadline: float | None = None) -> int:
-        argv = ["bwrap", *_ISOLATION, *self._read_only(PurePosixPath("/")), *_KERNEL_FOLDERS]
-        for inside, host in self.folders.items():
+        argv = ["bwrap", *_ISOLATION, *self._read_only(PurePosixPath("/")), *_KERNEL_DIRECTORIES]
+        for inside, host in self.directories.items():
             argv += ["--bind", str(host), inside]
-        argv += ["--remount-ro", "/", "--chdir", command.folder, *isolated(command, {})]
+        argv += ["--remount-ro", "/", "--chdir", command.directory, *isolated(command, {})]
         return process.run(argv, on_line, deadline)
 
     def collect(self, *paths: str, deadline: float | None = None) -> None:
-        """The folders are mounted."""
+        """The directories are mounted."""
 
-    def _read_only(self, folder: PurePosixPath) -> Iterator[str]:
+    def _read_only(self, directory: PurePosixPath) -> Iterator[str]:
         """Bind the root piece by piece, since no mount point can be made in a read-only bind."""
-        for host in sorted((self.root / folder.relative_to("/")).iterdir()):
-            inside = folder / host.name
+        for host in sorted((self.root / directory.relative_to("/")).iterdir()):
+            inside = directory / host.name
             if host.is_symlink():
                 yield from ("--symlink", str(host.readlink()), str(inside))
-            elif any(inside in PurePosixPath(mount).parents for mount in self.folders):
+            elif any(inside in PurePosixPath(mount).parents for mount in self.directories):
                 yield from self._read_only(inside)
             else:
                 yield from ("--ro-bind", str(host), str(inside))
@@ -56,22 +56,22 @@ class Bubblewrap(Engine):
     def probe(self) -> str:
         if not shutil.which("bwrap"):
             missing = [package for name, package in _PROGRAMS.items() if not shutil.which(name)]
-            raise Obstacle("it is not installed", installing(*missing))
+            raise HostError("it is not installed", install_command(*missing))
         # With /proc, which a container that hides parts of its own may not mount again.
         trial = ["bwrap", *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "true"]
-        status, output = process.ask(trial)
+        status, output = process.capture_output(trial)
         if status:
-            raise Obstacle(
+            raise HostError(
                 f"it needs user namespaces and a /proc of its own, and says: {output}",
-                allowing_user_namespaces(),
+                user_namespace_fix(),
             )
         if self.options.cpus or self.options.memory:
-            raise Obstacle("it cannot limit CPUs or memory; leave those to a scheduler")
-        return process.ask(["bwrap", "--version"])[1]
+            raise HostError("it cannot limit CPUs or memory; leave those to a scheduler")
+        return process.capture_output(["bwrap", "--version"])[1]
 
     def check_toolchain(self, toolchain: Toolchain) -> None:
         if self.options.toolchain_from == "image":
-            raise Obstacle("it cannot start from an image")
+            raise HostError("it cannot start from an image")
         rootfs.check(toolchain)
 
     def readiness(self, toolchain: Toolchain) -> str:
@@ -86,5 +86,5 @@ class Bubblewrap(Engine):
         return rootfs.bootstrapped(toolchain, self.options.mirrors, log, refresh)
 
     @contextmanager
-    def container(self, image: Image, folders: Mapping[str, Path]) -> Iterator[Sandbox]:
-        yield Sandbox(Path(image.reference), folders)
+    def container(self, image: Image, directories: Mapping[str, Path]) -> Iterator[Sandbox]:
+        yield Sandbox(Path(image.reference), directories)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from auditor.build.engines.base import Engine, Image, Origin, is_proxy_setting
-from auditor.build.host import Obstacle
+from auditor.build.engines.base import Engine, Image, ToolchainOrigin, is_proxy_setting
+from auditor.build.host import HostError
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.steps import Command
 from auditor.build.toolchains import rootfs
@@ -36,7 +36,7 @@ class ImageEngine(Engine):
         """The file that adds the toolchain's packages to its image, or raise Obstacle."""
 
     @abstractmethod
-    def holds(self, toolchain: Toolchain, origin: Origin) -> bool:
+    def holds(self, toolchain: Toolchain, origin: ToolchainOrigin) -> bool:
         """Whether the toolchain has been made from there already."""
 
     @abstractmethod
@@ -88,21 +88,21 @@ class ImageEngine(Engine):
                 image = held.enter_context(self.from_root(toolchain, log, refresh))
             yield image
 
-    def _origin(self, toolchain: Toolchain) -> Origin:
+    def _origin(self, toolchain: Toolchain) -> ToolchainOrigin:
         """`auto` only where either would do."""
         asked, bootstrap = self.options.toolchain_from, toolchain.bootstrap
         if asked != "auto":
             return asked
         if not bootstrap or not bootstrap.matches_image:
             return "image"
-        # Debian's image has no certificates, and sees no folder of the host.
+        # Debian's image has no certificates, and sees no directory of the host.
         is_in_reach = all(
             " http://" in line for line in self.options.mirrors.apt_sources(bootstrap)
         )
         is_public = not self.options.mirrors.is_private(bootstrap)
         return "auto" if is_in_reach and is_public else "bootstrap"
 
-    def _origin_at_hand(self, toolchain: Toolchain) -> Origin:
+    def _origin_at_hand(self, toolchain: Toolchain) -> ToolchainOrigin:
         """What was used before is used again, whether or not a registry answers today."""
         if (origin := self._origin(toolchain)) != "auto":
             return origin
@@ -114,13 +114,13 @@ class ImageEngine(Engine):
     def _check_fallback(self, toolchain: Toolchain, error: PhaseError, log: BuildLog) -> None:
         try:
             rootfs.check(toolchain)
-        except Obstacle as obstacle:
+        except HostError as obstacle:
             reason = f"{error.reason}\nNor can it be bootstrapped: {obstacle}"
             raise PhaseError(log.phase, reason) from None
         log.progress.note(f"{error.reason}\nUsing a bootstrapped root instead")
 
 
-def inspected(
+def inspect_image(
     engine: Engine, reference: str, origin: str, environment: Mapping[str, str], log: BuildLog
 ) -> Image:
     kept = {name: value for name, value in environment.items() if not is_proxy_setting(name)}

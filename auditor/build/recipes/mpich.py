@@ -13,8 +13,8 @@ from auditor.build.steps import (
     Command,
     Step,
 )
-from auditor.core.units import release
-from auditor.formats.flags import last
+from auditor.core.units import release_series
+from auditor.formats.flags import last_flag
 from auditor.spec.gpus import MPICH_NAMES, VENDOR_NAMES, archs_option
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Variant
@@ -48,7 +48,7 @@ class Recipe:
 
 def recipe_for(variant: Variant, toolchain: Toolchain) -> Recipe:
     # The install is mounted at its real prefix where it can be, so that MPICH links a
-    # source-built UCX by its final path and no staging folder reaches a run path.
+    # source-built UCX by its final path and no staging directory reaches a run path.
     destdir = STAGE_DIR if toolchain.is_hidden_by(variant.prefix) else ""
     install_dir = destdir + variant.prefix
     env = _gpu_compiler_environment(variant) | _libfabric_environment(variant, toolchain)
@@ -69,12 +69,12 @@ def recipe_for(variant: Variant, toolchain: Toolchain) -> Recipe:
     return Recipe(steps, install_dir)
 
 
-def _make_steps(phase: str, folder: str, env: dict[str, str]) -> Iterator[Step]:
+def _make_steps(phase: str, directory: str, env: dict[str, str]) -> Iterator[Step]:
     """With ccache, most of `make` is a shell reading libtool, which dash does faster."""
     suited = ("find", ".", "-name", "libtool", "-type", "f", "-exec", "sh", "-c", _RUNS_IN_DASH)
     moved = ("{}", ";", "-exec", "sed", "-i", "1s|.*|#!/bin/dash|", "{}", ";")
-    yield Step(phase, Command((*suited, *moved), folder))
-    yield Step(phase, Command(("make", "LIBTOOL=$(top_builddir)/libtool"), folder, env))
+    yield Step(phase, Command((*suited, *moved), directory))
+    yield Step(phase, Command(("make", "LIBTOOL=$(top_builddir)/libtool"), directory, env))
 
 
 def patch_name(index: int) -> str:
@@ -111,7 +111,7 @@ def _ucx_steps(variant: Variant, toolchain: Toolchain) -> Iterator[Step]:
     provider = ucx_provider(variant, toolchain)
     if provider not in ("embedded", "source"):
         return
-    folder = UCX_DIR if provider == "source" else f"{MPICH_DIR}/modules/ucx"
+    directory = UCX_DIR if provider == "source" else f"{MPICH_DIR}/modules/ucx"
     backend, verbs = variant.gpu.backend, toolchain.libraries.verbs
     kit = toolchain.kit(backend)
     configure = (
@@ -138,11 +138,11 @@ def _ucx_steps(variant: Variant, toolchain: Toolchain) -> Iterator[Step]:
         "CFLAGS=-Wno-error",
         *variant.ucx.configure_args,
     )
-    if provider == "embedded" and release(variant.mpich.version) == (4, 0):
-        yield Step("ucx configure", Command(_DROP_SECOND_DEFINITION, folder))
-    yield Step("ucx configure", Command(configure, folder))
-    yield from _make_steps("ucx make", folder, {})
-    yield Step("ucx install", Command(("make", "install"), folder))
+    if provider == "embedded" and release_series(variant.mpich.version) == (4, 0):
+        yield Step("ucx configure", Command(_DROP_SECOND_DEFINITION, directory))
+    yield Step("ucx configure", Command(configure, directory))
+    yield from _make_steps("ucx make", directory, {})
+    yield Step("ucx install", Command(("make", "install"), directory))
     if kit:
         module = f"lib/ucx/libuct_{backend}.so"
         yield Step(
@@ -157,14 +157,14 @@ def _yaksa_steps(variant: Variant) -> Iterator[Step]:
     mpich = variant.mpich
     if mpich.engine != "yaksa":
         return
-    in_tree = release(mpich.version) >= (5, 0)
-    folder = f"{MPICH_DIR}/{'src/mpi/datatype/typerep' if in_tree else 'modules'}/yaksa"
+    in_tree = release_series(mpich.version) >= (5, 0)
+    directory = f"{MPICH_DIR}/{'src/mpi/datatype/typerep' if in_tree else 'modules'}/yaksa"
     gpu = MPICH_NAMES.get(variant.gpu.backend)
     backends = ["seq", gpu] if gpu else ["seq"]
     nesting = f"--pup-max-nesting={mpich.yaksa_depth}"
 
     def generate(*argv: str) -> Step:
-        return Step("generate", Command(argv, folder))
+        return Step("generate", Command(argv, directory))
 
     if mpich.yaksa_depth == 1:
         # Depth 1 has fewer source files than the tarball's makefiles list.
@@ -228,7 +228,7 @@ def _device(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
         yield _with(option, toolchain.libraries.libfabric or "embedded")
     if mpich.max_vcis is None or mpich.channel != "ch4":
         return
-    if release(mpich.version) == (4, 0):
+    if release_series(mpich.version) == (4, 0):
         # 4.0 has one VCI, and refuses the option, unless it locks each VCI by itself.
         if mpich.max_vcis == 1:
             return
@@ -248,7 +248,7 @@ def _gpu(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
 
 def _process_manager(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
     pmi = variant.mpich.pmi
-    has_new_names = release(variant.mpich.version) >= (4, 2)
+    has_new_names = release_series(variant.mpich.version) >= (4, 2)
     if pmi == "pmix":
         yield from ("--with-pm=no", f"--with-pmix={toolchain.libraries.pmix}")
         if has_new_names:
@@ -264,7 +264,7 @@ def _process_manager(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
 
 def _optimisation(variant: Variant) -> Iterator[str]:
     """MPICH puts its own -O2 after MPICHLIB_CFLAGS, unless it is told the level this way."""
-    level = last(variant.mpich.cflags, "-O")
+    level = last_flag(variant.mpich.cflags, "-O")
     if level and re.fullmatch(r"-O[0-3s]", level):
         yield f"--enable-fast={level[1:]}"
 
@@ -272,7 +272,7 @@ def _optimisation(variant: Variant) -> Iterator[str]:
 def _variables(variant: Variant, toolchain: Toolchain) -> Iterator[tuple[str, list[str]]]:
     """Flags go in MPICHLIB_* where that exists: plain CFLAGS would be copied into mpicc."""
     mpich, compilers = variant.mpich, toolchain.compilers
-    series = release(mpich.version)
+    series = release_series(mpich.version)
     yield "CC", [compilers.cc]
     yield "CXX", [compilers.cxx]
     yield "MPICHLIB_CFLAGS", mpich.cflags
@@ -281,7 +281,7 @@ def _variables(variant: Variant, toolchain: Toolchain) -> Iterator[tuple[str, li
     yield "MPICHLIB_LDFLAGS" if series >= (4, 3) else "LDFLAGS", mpich.ldflags
     if mpich.fortran and compilers.fc:
         # 4.0 stops without this flag; later releases add it to mpif77 alone, by themselves.
-        needs_leniency = series == (4, 0) and release(compilers.gcc) >= (10, 0)
+        needs_leniency = series == (4, 0) and release_series(compilers.gcc) >= (10, 0)
         fflags = ["-fallow-argument-mismatch", *mpich.fflags] if needs_leniency else mpich.fflags
         yield "FC", [compilers.fc]
         yield "F77", [compilers.fc]

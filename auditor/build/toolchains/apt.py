@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from auditor.build import process
-from auditor.build.host import Obstacle, check_subordinate_ids, installing
+from auditor.build.host import HostError, check_subordinate_ids, install_command
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS, Mirrors
 from auditor.build.steps import HOSTS
@@ -23,7 +23,7 @@ _RETRIES = '--aptopt=Acquire::Retries "3"'
 
 def check_mmdebstrap() -> None:
     if not shutil.which("mmdebstrap"):
-        raise Obstacle("mmdebstrap is not installed", installing("mmdebstrap"))
+        raise HostError("mmdebstrap is not installed", install_command("mmdebstrap"))
     check_subordinate_ids()
 
 
@@ -76,9 +76,9 @@ def bootstrap_root(
 
 def _scratch_for_other_ids() -> str:
     """A user's mmdebstrap works under subordinate ids, which a job's private TMPDIR shuts out."""
-    folder = Path(tempfile.gettempdir()).resolve()
-    is_open = all(path.stat().st_mode & stat.S_IXOTH for path in (folder, *folder.parents))
-    return str(folder) if is_open or os.geteuid() == 0 else "/var/tmp"
+    directory = Path(tempfile.gettempdir()).resolve()
+    is_open = all(path.stat().st_mode & stat.S_IXOTH for path in (directory, *directory.parents))
+    return str(directory) if is_open or os.geteuid() == 0 else "/var/tmp"
 
 
 def installed_packages(root: Path, log: BuildLog) -> dict[str, str]:
@@ -90,7 +90,7 @@ def installed_packages(root: Path, log: BuildLog) -> dict[str, str]:
 
 
 def download_source(
-    source: DebianSource, folder: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS
+    source: DebianSource, directory: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS
 ) -> Path:
     """Return upstream's tarball, as the source package carries it."""
     archives = _archives(Bootstrap(suite=source.suite, security_updates=False), mirrors)
@@ -104,12 +104,12 @@ def download_source(
         "--skip=update,check/chrootless",
         _RETRIES,
         f'--setup-hook=sed -i {no_security}-e "s/^deb /deb-src /" {_SOURCES_LIST}',
-        '--setup-hook=cd "$FOLDER" && export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"'
+        '--setup-hook=cd "$DIRECTORY" && export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"'
         ' && apt-get update && apt-get source --download-only --tar-only "$PACKAGE"',
         source.suite,
         "/dev/null",
         *archives,
-        env={"FOLDER": str(folder), "PACKAGE": source.package},
+        env={"DIRECTORY": str(directory), "PACKAGE": source.package},
         credentials=mirrors.credentials,
     )
-    return next(folder.glob("*.orig.tar.*z"))
+    return next(directory.glob("*.orig.tar.*z"))

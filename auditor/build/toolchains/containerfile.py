@@ -5,7 +5,7 @@ import shlex
 import textwrap
 from collections.abc import Iterator
 
-from auditor.build.host import Obstacle
+from auditor.build.host import HostError
 from auditor.build.mirrors import Mirrors
 from auditor.spec.toolchain import Bootstrap, Toolchain
 
@@ -21,7 +21,7 @@ _SOURCE_LISTS = "/etc/apt/sources.list /etc/apt/sources.list.d/debian.sources"
 def registry_reference(toolchain: Toolchain) -> str:
     transport, name = _transport_and_name(toolchain)
     if transport != "docker":
-        raise Obstacle(f"only Apptainer can start from {toolchain.image}")
+        raise HostError(f"only Apptainer can start from {toolchain.image}")
     return name
 
 
@@ -45,7 +45,7 @@ def _transport_and_name(toolchain: Toolchain) -> tuple[str, str]:
         return "localimage", toolchain.image
     if match := _REFERENCE.fullmatch(toolchain.image):
         return match[1] or "docker", match[2]
-    raise Obstacle(f"{toolchain.image!r} is not an image such as debian:12, or a .sif file")
+    raise HostError(f"{toolchain.image!r} is not an image such as debian:12, or a .sif file")
 
 
 def install_script(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
@@ -75,7 +75,7 @@ def install_script(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
 def _choose_archives(bootstrap: Bootstrap, mirrors: Mirrors) -> Iterator[str]:
     """Those that a bootstrap would use."""
     if mirrors.is_private(bootstrap):
-        raise Obstacle(
+        raise HostError(
             "the Debian mirror's URL seems to hold a token, which an image would keep; "
             "use --toolchain-from bootstrap"
         )

@@ -15,7 +15,7 @@ from auditor.core.model.provenance import Provenance
 from auditor.core.model.remedies import Remedies
 from auditor.core.names import ProfileName, Severity
 
-ChosenBy = Literal["option", "policy", "input", "default"]
+ProfileSource = Literal["option", "policy", "input", "default"]
 
 
 class AddressTable(Facts):
@@ -53,7 +53,7 @@ SavedVariant = Annotated[dict[str, Any], AfterValidator(_without_credentials)]
 """Cleaned when it is read too, so that a credential in a stored file is not copied onwards."""
 
 
-class Unaudited(BaseModel):
+class SkippedInstall(BaseModel):
     spec: str
     reason: str
     is_a_gap: bool = False
@@ -67,7 +67,7 @@ class Audit(Document):
     fail_on: Severity
     location: Location
     profile: ProfileName | None = None
-    profile_from: ChosenBy | None = None
+    profile_from: ProfileSource | None = None
     packages: list[Package] = []
     build_logs: list[str] = []
     baseline: str | None = None
@@ -90,4 +90,4 @@ class Audit(Document):
     links: list[Link] = []
     installs: list["Audit"] = []
     """Of a Spack store or environment: each MPI's own audit, which the fields above sum up."""
-    unaudited: list[Unaudited] = []
+    unaudited: list[SkippedInstall] = []

@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from auditor.core.errors import UsageError
-from auditor.core.units import dotted
+from auditor.core.units import dotted_key
 
 
 class Facts(BaseModel):
@@ -33,7 +33,7 @@ class Document(BaseModel):
             return cls.model_validate(json.loads(stored))
         except ValidationError as error:
             first = error.errors()[0]
-            reason = f"{dotted(first['loc']) or 'the whole'}: {first['msg'].lower()}"
+            reason = f"{dotted_key(first['loc']) or 'the whole'}: {first['msg'].lower()}"
             if first["loc"] == ("schema",):
                 reason = f"its schema is {first['input']}, so a later mpiaudit wrote it"
         except (ValueError, RecursionError) as error:

@@ -11,7 +11,7 @@ from auditor.core.model.findings import Check, Finding, Verdict
 from auditor.core.units import format_size
 
 
-class Cause(Facts):
+class SizeCause(Facts):
     name: str
     delta_bytes: int
     reason: str | None = None
@@ -67,7 +67,7 @@ class FileChange(BaseModel):
     """By architecture."""
     gpu_archs: Delta = Delta()
     components_comparable: bool = True
-    causes: list[Cause] = []
+    causes: list[SizeCause] = []
     facts: list[Change] = []
     """Its SONAME, glibc floor, machine and kind."""
     needed: Delta = Delta()
@@ -80,7 +80,7 @@ class FileChange(BaseModel):
         return self.new or self.old or ""
 
 
-class Side(BaseModel):
+class DiffSide(BaseModel):
     label: str
     bytes: int
     verdict: Verdict
@@ -90,8 +90,8 @@ class Diff(Document):
     tool_version: str
     created: datetime
     verdict: Verdict
-    old: Side
-    new: Side
+    old: DiffSide
+    new: DiffSide
     delta_bytes: int
     summary: list[str] = []
     inputs: list[InputChange] | None

@@ -17,7 +17,7 @@ class Probe(BaseModel):
     reason: str | None = None
 
 
-class Fit(Facts):
+class LinearFit(Facts):
     base_bytes: int
     bytes_per_node: int
     largest_error: int
@@ -29,9 +29,9 @@ class Fit(Facts):
         return self.base_bytes + self.bytes_per_node * nodes
 
 
-class Result(Table):
+class CheckedTable(Table):
     explanation: list[str] = []
-    fit: Fit | None = None
+    fit: LinearFit | None = None
     baseline: Table | None = None
 
 
@@ -59,7 +59,7 @@ class Evidence(Document):
     tolerance: float | None = None
     findings: list[Finding]
     checks: list[Check]
-    results: list[Result]
+    results: list[CheckedTable]
     measurements: list[Measurement] = []
 
     @property

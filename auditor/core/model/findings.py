@@ -10,7 +10,7 @@ from auditor.core.model.remedies import Remedies
 from auditor.core.names import SEVERITIES, UNREADABLE, Severity
 
 Verdict = Literal["pass", "fail", "incomplete"]
-Status = Literal["passed", "failed", "not-applicable", "unknown"]
+CheckStatus = Literal["passed", "failed", "not-applicable", "unknown"]
 
 
 class Waiver(BaseModel, frozen=True):
@@ -53,7 +53,7 @@ class Finding(BaseModel):
 
 class Check(BaseModel):
     rule: str
-    status: Status
+    status: CheckStatus
     summary: str
     """What it is that the rule looks for."""
     reason: str | None = None
@@ -83,7 +83,7 @@ def explain_unmet(checks: Sequence[Check]) -> str:
     return f"{rules} could not be checked (required by {askers}): {checks[0].reason}."
 
 
-class Judged(Protocol):
+class CheckedDocument(Protocol):
     """What an audit and a forecast have in common."""
 
     verdict: Verdict
@@ -94,21 +94,27 @@ class Judged(Protocol):
     def remedies(self) -> Remedies | None: ...
 
 
-def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+def sort_by_severity(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda each: (each.waived, SEVERITIES.index(each.severity)))
 
 
-def failing(findings: Iterable[Finding], fail_on: Severity) -> list[Finding]:
+def failing_findings(findings: Iterable[Finding], fail_on: Severity) -> list[Finding]:
     """Those that keep a result from passing."""
     grave = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
     return [f for f in findings if not f.waived and (f.severity in grave or f.rule == UNREADABLE)]
 
 
-def unmet(checks: Iterable[Check]) -> list[Check]:
+def unmet_checks(checks: Iterable[Check]) -> list[Check]:
     return [check for check in checks if check.is_unmet]
 
 
-def verdict(findings: list[Finding], checks: Iterable[Check], fail_on: Severity) -> Verdict:
+def compute_verdict(findings: list[Finding], checks: Iterable[Check], fail_on: Severity) -> Verdict:
     """Every command's. Only a check that nobody asked for may be unknown under a pass."""
-    rules = {each.rule for each in failing(findings, fail_on)}
-    return "fail" if rules - {UNREADABLE} else "incomplete" if rules or unmet(checks) else "pass"
+    rules = {each.rule for each in failing_findings(findings, fail_on)}
+    return (
+        "fail"
+        if rules - {UNREADABLE}
+        else "incomplete"
+        if rules or unmet_checks(checks)
+        else "pass"
+    )

@@ -4,7 +4,7 @@ from typing import Literal
 
 from auditor.core.model.base import Facts
 
-Role = Literal["compiler", "flag", "folder", "field"]
+FlagRole = Literal["compiler", "flag", "folder", "field"]
 
 
 class Compilation(Facts):
@@ -28,32 +28,32 @@ class Hardening(Facts):
 
 class WrapperFlag(Facts):
     text: str
-    role: Role
+    role: FlagRole
     line: int
     variable: str
 
 
-class Sighting(Facts):
+class FlagOccurrence(Facts):
     line: int
     """The first."""
     commands: int
 
 
-class Override(Sighting):
+class FlagOverride(FlagOccurrence):
     """On these compile commands a later flag undoes an earlier one."""
 
     earlier: str
     later: str
 
 
-class Configure(Facts):
+class ConfigureCall(Facts):
     line: int
     project: str | None
     """In lower case, where the log tells."""
     arguments: list[str]
 
 
-class Log(Facts):
+class LogFacts(Facts):
     path: str
     is_config_log: bool
     """Its flags are only those that every command will start from."""
@@ -64,15 +64,15 @@ class Log(Facts):
     links: int
     outputs: set[str]
     """The names of the files that it links."""
-    flags: dict[str, Sighting]
+    flags: dict[str, FlagOccurrence]
     """Those in effect."""
     common_flags: set[str]
     """Those on a third of the compile commands of the language that has the most."""
     libmpi_flags: set[str] | None
     """Those of the last command that links libmpi."""
-    overrides: list[Override]
+    overrides: list[FlagOverride]
     given_flags: list[str]
     """Those that the user exported, or gave to configure, cmake or make."""
-    configures: list[Configure]
+    configures: list[ConfigureCall]
     unrecognized: dict[str, int]
     """The options that configure said it does not know, and the line."""

@@ -44,5 +44,5 @@ class Forecast(Document):
     variant: dict[str, Any]
 
     @property
-    def is_too_close_to_call(self) -> bool:
+    def is_near_budget(self) -> bool:
         return self.budget_bytes is not None and self.low <= self.budget_bytes < self.high

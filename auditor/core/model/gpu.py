@@ -63,7 +63,7 @@ class KernelFamily(Facts):
     unpacked_bytes: int
 
 
-class Gpu(Facts):
+class GpuModel(Facts):
     name: str
     arch: str
     runs: Literal["yes", "compiled-at-start", "no"]
@@ -84,4 +84,4 @@ class Gpu(Facts):
 
 class GpuSupport(Facts):
     path: str
-    gpus: list[Gpu]
+    gpus: list[GpuModel]

@@ -11,8 +11,8 @@ from auditor.core.model.fields import Name, matching
 from auditor.core.model.findings import Verdict
 from auditor.core.model.provenance import MaskedText
 
-Outcome = Verdict | Literal["error", "skipped", "not-run"]
-_WORST_FIRST: tuple[Outcome, ...] = ("error", "fail", "incomplete", "pass")
+CellOutcome = Verdict | Literal["error", "skipped", "not-run"]
+_WORST_FIRST: tuple[CellOutcome, ...] = ("error", "fail", "incomplete", "pass")
 
 
 class Comparison(BaseModel):
@@ -22,7 +22,7 @@ class Comparison(BaseModel):
     summary: list[str] = []
 
 
-class Measures(BaseModel):
+class CellMetrics(BaseModel):
     install_bytes: int
     library: str
     library_bytes: int
@@ -35,7 +35,7 @@ class Measures(BaseModel):
 class CellResult(Document):
     cell: Name
     axes: dict[str, MaskedText] = {}
-    verdict: Outcome
+    verdict: CellOutcome
     reasons: list[MaskedText] = []
     transient: bool = False
     """The error came from a full disk or a download, so a resumed night tries the cell again."""
@@ -44,14 +44,14 @@ class CellResult(Document):
     accepted: bool = False
     finished: AwareDatetime | None = None
     digest: str = ""
-    measures: Measures | None = None
+    measures: CellMetrics | None = None
     """There is an audit if there are these."""
     baseline: Comparison | None = None
     """With the last good night or, failing that, the last that built and had not regressed."""
     previous: Comparison | None = None
     """With the last night that built."""
     log: Annotated[str, matching(r"logs/[0-9a-f]+\.txt", "a log of the site")] | None = None
-    run: Annotated[str, matching(r"runs/\w[\w.+-]*/\w[\w-]*", "a run's folder")] | None = None
+    run: Annotated[str, matching(r"runs/\w[\w.+-]*/\w[\w-]*", "a run's directory")] | None = None
     job: str | None = None
 
     @property
@@ -76,14 +76,14 @@ class NightReport(Document):
     matrix: str
     night: str
     started: AwareDatetime
-    verdict: Outcome
+    verdict: CellOutcome
     cells: list[CellResult]
 
     def result_of(self, cell: str) -> CellResult | None:
         return next((each for each in self.cells if each.cell == cell), None)
 
 
-def worst(results: Iterable[CellResult]) -> Outcome:
+def worst_outcome(results: Iterable[CellResult]) -> CellOutcome:
     """A night on which nothing was built does not pass."""
     verdicts = {"incomplete" if each.verdict == "not-run" else each.verdict for each in results}
     return next((verdict for verdict in _WORST_FIRST if verdict in verdicts), "incomplete")

@@ -9,13 +9,13 @@ from typing import Literal, Self
 from pydantic import Field, InstanceOf
 
 from auditor.core.model.base import Facts
-from auditor.core.model.flags import Compilation, Hardening, Log, WrapperFlag
+from auditor.core.model.flags import Compilation, Hardening, LogFacts, WrapperFlag
 from auditor.core.model.gpu import GpuCode, GpuContainers, GpuTarget, KernelFamily, backend_of_kind
-from auditor.core.model.prefix import Mapping
-from auditor.core.model.spack import Node
+from auditor.core.model.prefix import PrefixMap
+from auditor.core.model.spack import SpecNode
 from auditor.core.model.symbols import DynamicSymbols
 from auditor.core.names import ProfileName
-from auditor.core.units import release
+from auditor.core.units import release_series
 
 DEBUG_SECTION = re.compile(r"(\.rela?)?\.z?debug")
 UNATTRIBUTED = "[unattributed]"
@@ -28,7 +28,7 @@ _UNAME = {"386": "i686", "riscv": "riscv64", "s390": "s390x", "sparcv9": "sparc6
 
 def series_of(version: str | None) -> tuple[int, int] | None:
     """None unless it starts as a release does: a library's record may hold any text."""
-    return release(version) if version and re.match(r"\d+\.\d", version) else None
+    return release_series(version) if version and re.match(r"\d+\.\d", version) else None
 
 
 class YaksaLevel(Facts):
@@ -43,7 +43,7 @@ class SearchPath(Facts):
     tag: Literal["RPATH", "RUNPATH"]
     entry: str
     inside: str | None = None
-    """The folder that it means, from the audited root; null if it leads elsewhere."""
+    """The directory that it means, from the audited root; null if it leads elsewhere."""
 
 
 class ArchiveMember(Facts):
@@ -114,7 +114,7 @@ class File(Facts):
     """For the rules alone: they would be most of a saved audit."""
     has_empty_runpath: bool = Field(False, exclude=True, repr=False)
     """For the rules alone: it gives no search path, yet turns RPATH off as any RUNPATH does."""
-    skips_system_folders: bool = Field(False, exclude=True, repr=False)
+    has_nodefaultlib: bool = Field(False, exclude=True, repr=False)
     """For the rules alone: it was linked with -z nodefaultlib."""
 
     @property
@@ -154,7 +154,7 @@ class File(Facts):
         return self.kind in ("shared-library", "program")
 
     @property
-    def holds_code(self) -> bool:
+    def contains_code(self) -> bool:
         return self.is_linked or self.kind in ("object", "archive")
 
     @property
@@ -194,7 +194,7 @@ def link_targets(links: Iterable[Link]) -> dict[str, str]:
     return ends
 
 
-class Evidence(Facts):
+class IdentityEvidence(Facts):
     path: str
     source: str
     inferred: bool = False
@@ -214,7 +214,7 @@ class Identity(Facts):
     yaksa_depth: int | None = None
     max_vcis: int | None = None
     heterogeneous: bool | None = None
-    evidence: dict[str, Evidence] = {}
+    evidence: dict[str, IdentityEvidence] = {}
     """For each field that is not null."""
 
 
@@ -230,7 +230,7 @@ class Package(Facts):
     """What an input says of itself."""
 
     label: str
-    """The name of the file or folder."""
+    """The name of the file or directory."""
     profile: ProfileName
     name: str | None = None
     version: str | None = None
@@ -257,7 +257,7 @@ class SizeReference(Facts):
 
 class SpackSpec(Facts):
     path: str
-    node: InstanceOf[Node]
+    node: InstanceOf[SpecNode]
 
 
 class Install(Facts):
@@ -265,13 +265,13 @@ class Install(Facts):
     identity: Identity
     files: list[File]
     links: list[Link]
-    mapping: InstanceOf[Mapping] = Mapping(PurePosixPath("/"))
+    mapping: InstanceOf[PrefixMap] = PrefixMap(PurePosixPath("/"))
     packages: list[Package] = []
     library_path: list[str] = []
-    """The folders that its own module and environment files put on LD_LIBRARY_PATH."""
-    ldconfig_folders: list[str] = []
+    """The directories that its own module and environment files put on LD_LIBRARY_PATH."""
+    ldconfig_directories: list[str] = []
     """Those that its own ld.so.conf files name."""
-    logs: list[Log] = []
+    logs: list[LogFacts] = []
     spack_spec: SpackSpec | None = None
 
     def link_targets(self) -> dict[str, str]:
@@ -286,7 +286,7 @@ def install_bytes(files: Iterable[File]) -> int:
     return sum(file.bytes for file in files if not file.hard_link_to)
 
 
-def working_containers(file: File, backend: str | None = None) -> list[GpuContainers]:
+def main_containers(file: File, backend: str | None = None) -> list[GpuContainers]:
     """Those that do the file's work: in MPICH, yaksa's alone, and never MPL's helper kernels.
 
     From MPICH 4.1 the helpers are compiled for nvcc's default target, whatever was configured.
@@ -314,9 +314,9 @@ def _as_one_container(file: File) -> list[GpuContainers]:
     )
 
 
-def working_code(file: File) -> list[GpuCode]:
+def main_gpu_code(file: File) -> list[GpuCode]:
     """The file's rows of GPU code, without the containers that do not do its work."""
-    working = set(map(id, working_containers(file)))
+    working = set(map(id, main_containers(file)))
     images, sizes = Counter[tuple[str, str, str]](), Counter[tuple[str, str, str]]()
     for group in (group for group in file.gpu_containers if id(group) not in working):
         for target in group.targets:

@@ -1,4 +1,4 @@
-"""An install lies in one folder and believes that it lives in another."""
+"""An install lies in one directory and believes that it lives in another."""
 
 import posixpath
 import re
@@ -14,22 +14,22 @@ _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 ENVIRONMENT = "/[environment]"
 """Stands for wherever conda or pip will put a package."""
 SITE_PACKAGES = "lib/python3/site-packages"
-_WHEEL_FOLDER = re.compile(r"[^/]+\.data/(data|scripts|purelib|platlib)(?:/|$)")
+_WHEEL_DIRECTORY = re.compile(r"[^/]+\.data/(data|scripts|purelib|platlib)(?:/|$)")
 _WHEEL_SCHEME = {"data": ".", "scripts": "bin"}
 _PART_OF_A_PREFIX = re.compile(r"(.*?)(?<![^/])(s?bin|lib(32|64|exec)?|include|share|etc)/")
 
 
 def configured_prefix(configure: str) -> str | None:
-    return next(map(normalised, reversed(_CONFIGURED_PREFIX.findall(configure))), None)
+    return next(map(normalize_path, reversed(_CONFIGURED_PREFIX.findall(configure))), None)
 
 
 def pkg_config_prefix(path: Path) -> str | None:
     with path.open(encoding="utf-8", errors="replace") as stream:
         match = _PKG_CONFIG_PREFIX.search(stream.read(_PKG_CONFIG_START))
-    return normalised(match[1]) if match else None
+    return normalize_path(match[1]) if match else None
 
 
-def normalised(path: str) -> str:
+def normalize_path(path: str) -> str:
     return posixpath.normpath(re.sub("^/+", "/", path))
 
 
@@ -38,21 +38,21 @@ def starts_at_origin(entry: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Mapping:
-    root_lives_at: PurePosixPath
+class PrefixMap:
+    root_destination: PurePosixPath
     top: str = ""
-    """A folder around the whole install that is no part of it, as a tarball has."""
+    """A directory around the whole install that is no part of it, as a tarball has."""
     is_wheel: bool = False
     placeholders: dict[str, str] = field(default_factory=dict)
     """By file, the text that conda replaces with the prefix."""
     wheel_parts: tuple[str, ...] = ()
-    """The folders under a wheel's `.data`, each of which pip puts somewhere else."""
+    """The directories under a wheel's `.data`, each of which pip puts somewhere else."""
     neighbours: tuple[str, ...] = ()
-    """Folders beside the root that are audited with it."""
+    """Directories beside the root that are audited with it."""
 
     @classmethod
-    def of(cls, prefix: str, paths: Iterable[str]) -> "Mapping":
-        """The root is the prefix itself, or a staging tree that holds the prefix's last folders."""
+    def of(cls, prefix: str, paths: Iterable[str]) -> "PrefixMap":
+        """The root is the prefix itself, or a staging tree that holds the prefix's last directories."""
         home = PurePosixPath(prefix)
         paths = list(paths)
         for ancestor in reversed(home.parents):
@@ -64,30 +64,30 @@ class Mapping:
         return cls(home, top if all(path.startswith(top) for path in paths) else "")
 
     @classmethod
-    def of_wheel(cls, prefix: str, paths: Iterable[str]) -> "Mapping":
-        parts = {match[0] for match in map(_WHEEL_FOLDER.match, paths) if match}
+    def of_wheel(cls, prefix: str, paths: Iterable[str]) -> "PrefixMap":
+        parts = {match[0] for match in map(_WHEEL_DIRECTORY.match, paths) if match}
         return cls(PurePosixPath(prefix), is_wheel=True, wheel_parts=tuple(sorted(parts)))
 
     def home(self, path: str) -> str:
         """Where a path from the root is, once installed."""
         if self.is_wheel:
-            match = _WHEEL_FOLDER.match(path)
-            folder = _WHEEL_SCHEME.get(match[1] if match else "", SITE_PACKAGES)
-            path = f"{folder}/{path[match.end() if match else 0 :]}"
-        return normalised(f"{self.root_lives_at}/{f'{path}/'.removeprefix(self.top)}")
+            match = _WHEEL_DIRECTORY.match(path)
+            directory = _WHEEL_SCHEME.get(match[1] if match else "", SITE_PACKAGES)
+            path = f"{directory}/{path[match.end() if match else 0 :]}"
+        return normalize_path(f"{self.root_destination}/{f'{path}/'.removeprefix(self.top)}")
 
     def installed(self, text: str, file: str) -> str:
         """What some text in `file` says once it is installed."""
         placeholder = self.placeholders.get(file)
-        return text.replace(placeholder, str(self.root_lives_at)) if placeholder else text
+        return text.replace(placeholder, str(self.root_destination)) if placeholder else text
 
     def expanded(self, entry: str, file: str, origin: str | None = None) -> str:
-        """A search path of `file`, which was opened in the folder `origin`."""
-        folder = origin or posixpath.dirname(self.home(file))
-        return _ORIGIN.sub(lambda _: folder, self.installed(entry, file))
+        """A search path of `file`, which was opened in the directory `origin`."""
+        directory = origin or posixpath.dirname(self.home(file))
+        return _ORIGIN.sub(lambda _: directory, self.installed(entry, file))
 
     def inside(self, entry: str, file: str) -> str | None:
-        """The folder, from the root, that a search path of `file` means."""
+        """The directory, from the root, that a search path of `file` means."""
         return self._from_root(self.expanded(entry, file))
 
     def linked(self, target: str, link: str) -> str | None:
@@ -95,13 +95,13 @@ class Mapping:
         return self._from_root(posixpath.join(posixpath.dirname(self.home(link)), target))
 
     def _from_root(self, path: str) -> str | None:
-        folder = PurePosixPath(normalised(path))
-        parts = {self.top: self.root_lives_at}
+        directory = PurePosixPath(normalize_path(path))
+        parts = {self.top: self.root_destination}
         parts |= {each: PurePosixPath(self.home(each)) for each in self.neighbours}
         if self.is_wheel:
             parts = {part: PurePosixPath(self.home(part)) for part in ("", *self.wheel_parts)}
-            parts["../../.."] = self.root_lives_at
+            parts["../../.."] = self.root_destination
         for start, home in sorted(parts.items(), key=lambda part: -len(part[1].parts)):
-            if folder.is_relative_to(home):
-                return str(start / folder.relative_to(home))
+            if directory.is_relative_to(home):
+                return str(start / directory.relative_to(home))
         return None

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel
 
-from auditor.core.credentials import masked
+from auditor.core.credentials import mask_credentials
 
-MaskedText = Annotated[str, AfterValidator(masked)]
+MaskedText = Annotated[str, AfterValidator(mask_credentials)]
 """Also when it is read, so that a credential in a stored file is not copied onwards."""
 
 

@@ -36,7 +36,7 @@ class Item(BaseModel):
         return self.status in ("passed", "waived")
 
 
-def item(
+def make_item(
     section: str,
     label: str,
     status: ItemStatus,
@@ -48,7 +48,7 @@ def item(
     return Item.model_validate({"name": f"{section}: {label}", "status": status, **told})
 
 
-class Contents(BaseModel):
+class TreeContents(BaseModel):
     files: dict[str, str | None] = {}
     """The sha256 of each."""
     links: dict[str, str] = {}
@@ -56,12 +56,12 @@ class Contents(BaseModel):
     """Of each file and directory, in octal. None if they were not recorded."""
 
 
-class Build(BaseModel):
+class ApprovedBuild(BaseModel):
     variant: str
     run: str
     library: str
     library_sha256: str | None
-    install: Contents
+    install: TreeContents
     beside: dict[str, str]
     """The sha256 of the run's audit, variant, provenance, measurement and tarballs."""
     spec: SavedVariant | None = None
@@ -86,7 +86,7 @@ class Signoff(Document):
     notices: list[str] = []
     """What the approver must know first, though it may fail no item."""
     items: list[Item]
-    builds: list[Build]
+    builds: list[ApprovedBuild]
     inputs: dict[str, str]
     """The sha256 of the checklist, and of the waivers, baselines and evidence that it names."""
     approval: Approval | None = None

@@ -10,47 +10,49 @@ from math import inf
 _BRANCHES = ("develop", "main", "master", "head", "trunk", "stable")
 FLAGS = ("cflags", "cxxflags", "fflags", "cppflags", "ldflags", "ldlibs")
 ARCHITECTURE = ("platform", "os", "target")
-Value = bool | tuple[str, ...]
+OptionValue = bool | tuple[str, ...]
 
 
-def numbers(version: str) -> tuple[float, ...]:
+def version_numbers(version: str) -> tuple[float, ...]:
     if version in _BRANCHES:
         return (inf,)
     match = re.match(r"\d+([._-]\d+)*", version)
     return tuple(map(int, re.findall(r"\d{1,18}", match[0]))) if match else (-1,)
 
 
-def admits(constraints: Iterable[str], version: str) -> bool:
+def version_matches(constraints: Iterable[str], version: str) -> bool:
     """A bound counts only to the digits that `version` has, so gcc 12.2 serves `=12.2.1`."""
-    held = numbers(version)
+    held = version_numbers(version)
     return all(any(_within(held, part) for part in each.split(",")) for each in constraints)
 
 
 def _within(held: tuple[float, ...], part: str) -> bool:
     if part.startswith("="):
-        return numbers(part[1:])[: len(held)] == held
+        return version_numbers(part[1:])[: len(held)] == held
     low, colon, high = part.partition(":")
     high = high if colon else low
-    is_above = not low or held >= numbers(low)[: len(held)]
-    return is_above and (not high or held[: len(numbers(high))] <= numbers(high))
+    is_above = not low or held >= version_numbers(low)[: len(held)]
+    return is_above and (not high or held[: len(version_numbers(high))] <= version_numbers(high))
 
 
-def bounds(constraints: Iterable[str]) -> list[str]:
+def version_bounds(constraints: Iterable[str]) -> list[str]:
     """The versions that are written in them."""
     return [bound for each in constraints for bound in re.findall(r"[^=:,]+", each)]
 
 
-def overlap(constraints: list[str]) -> bool:
-    named = bounds(constraints)
-    return not named or any(admits(constraints, bound) for bound in named)
+def versions_overlap(constraints: list[str]) -> bool:
+    named = version_bounds(constraints)
+    return not named or any(version_matches(constraints, bound) for bound in named)
 
 
-def imply(constraints: list[str], others: list[str]) -> bool:
+def versions_imply(constraints: list[str], others: list[str]) -> bool:
     """Whether all that `constraints` admit is admitted by `others`."""
     edges = [
-        each for each in (*bounds(constraints), "0.0.0", "develop") if admits(constraints, each)
+        each
+        for each in (*version_bounds(constraints), "0.0.0", "develop")
+        if version_matches(constraints, each)
     ]
-    return all(admits(others, edge) for edge in edges)
+    return all(version_matches(others, edge) for edge in edges)
 
 
 class SpackError(ValueError):
@@ -58,17 +60,17 @@ class SpackError(ValueError):
 
 
 @dataclass
-class Node:
+class SpecNode:
     name: str = ""
     namespace: str | None = None
     versions: list[str] = field(default_factory=list)
     """Constraints that all hold."""
-    options: dict[str, Value] = field(default_factory=dict)
+    options: dict[str, OptionValue] = field(default_factory=dict)
     """Variants, compiler flags and the parts of the architecture."""
     propagated: set[str] = field(default_factory=set)
     """The options that its dependencies get too."""
-    compilers: dict[str, "Node"] = field(default_factory=dict)
-    dependencies: dict[str, "Node"] = field(default_factory=dict, repr=False)
+    compilers: dict[str, "SpecNode"] = field(default_factory=dict)
+    dependencies: dict[str, "SpecNode"] = field(default_factory=dict, repr=False)
     """Of a concrete node, those that it links or runs."""
     unread: list[str] = field(default_factory=list)
     """What else was said of it, and only a concretizer could apply."""
@@ -85,7 +87,7 @@ class Node:
         value = self.options.get(option)
         return value if isinstance(value, tuple) and value != ("none",) else ()
 
-    def walk(self) -> Iterator["Node"]:
+    def walk(self) -> Iterator["SpecNode"]:
         """Itself and every dependency, once each, nearest first."""
         nodes, seen = [self], {id(self)}
         for node in nodes:
@@ -93,10 +95,10 @@ class Node:
             nodes += [each for each in node.dependencies.values() if id(each) not in seen]
             seen.update(map(id, node.dependencies.values()))
 
-    def find(self, name: str) -> "Node | None":
+    def find(self, name: str) -> "SpecNode | None":
         return next((node for node in self.walk() if node.name == name), None)
 
-    def set(self, option: str, value: Value) -> None:
+    def set(self, option: str, value: OptionValue) -> None:
         held = self.options.setdefault(option, value)
         is_list = option in FLAGS or option in ("cuda_arch", "amdgpu_target")
         if is_list and isinstance(held, tuple) and isinstance(value, tuple) and held != value:
@@ -105,14 +107,14 @@ class Node:
             both = " and ".join(option_text(option, each) for each in (held, value))
             raise SpackError(f"{both} contradict each other")
 
-    def constrain(self, other: "Node") -> None:
+    def constrain(self, other: "SpecNode") -> None:
         """Add all that `other` asks for."""
         if self.name and other.name not in ("", self.name):
             raise SpackError(f"{self.name} and {other.name} are two packages")
         self.name, self.namespace = self.name or other.name, self.namespace or other.namespace
         self.hash = self.hash or other.hash
         self.versions = list(dict.fromkeys([*self.versions, *other.versions]))
-        if not overlap(self.versions):
+        if not versions_overlap(self.versions):
             raise SpackError(f"no version is both @{' and @'.join(self.versions)}")
         for option, value in other.options.items():
             self.set(option, value)
@@ -123,18 +125,18 @@ class Node:
             (self.dependencies, other.dependencies),
         ):
             for name, node in added.items():
-                own.setdefault(name, Node()).constrain(node)
+                own.setdefault(name, SpecNode()).constrain(node)
 
-    def prefer(self, other: "Node") -> None:
+    def prefer(self, other: "SpecNode") -> None:
         """Take from `other` what is still unsaid."""
         self.versions = self.versions or list(other.versions)
         self.options |= {k: v for k, v in other.options.items() if k not in self.options}
         self.compilers = self.compilers or deepcopy(other.compilers)
         for name, node in other.dependencies.items():
-            self.dependencies.setdefault(name, Node(name)).prefer(node)
+            self.dependencies.setdefault(name, SpecNode(name)).prefer(node)
 
-    def satisfies(self, other: "Node") -> bool:
-        def has(option: str, value: Value) -> bool:
+    def satisfies(self, other: "SpecNode") -> bool:
+        def has(option: str, value: OptionValue) -> bool:
             if isinstance(value, bool):
                 return self.options.get(option) is value
             held = self.options.get(option)
@@ -144,7 +146,7 @@ class Node:
         parts += [(self.find(name), node) for name, node in other.dependencies.items()]
         return (
             other.name in ("", self.name)
-            and imply(self.versions, other.versions)
+            and versions_imply(self.versions, other.versions)
             and all(has(*option) for option in other.options.items())
             and all(own and own.satisfies(wanted) for own, wanted in parts)
         )
@@ -164,17 +166,17 @@ class Node:
         return " ".join(filter(None, [self.label, options, *compilers, *dependencies]))
 
 
-def option_text(option: str, value: Value) -> str:
+def option_text(option: str, value: OptionValue) -> str:
     if isinstance(value, bool):
         return f"{'+' if value else '~'}{option}"
     return f"{option}={shlex.quote((' ' if option in FLAGS else ',').join(value))}"
 
 
-def options_text(options: Iterable[tuple[str, Value]]) -> str:
+def options_text(options: Iterable[tuple[str, OptionValue]]) -> str:
     return " ".join(option_text(*each) for each in options)
 
 
-def value_of(option: str, text: str) -> Value:
+def value_of(option: str, text: str) -> OptionValue:
     if option in FLAGS:
         return tuple(text.split())
     return {"true": True, "false": False}.get(text.lower(), tuple(text.split(",")))

@@ -14,19 +14,19 @@ _UNNUMBERED = {
 }
 
 
-class Version(NamedTuple):
+class SymbolVersion(NamedTuple):
     library: str
     name: str
 
 
 @dataclass(frozen=True)
 class DynamicSymbols:
-    imports: dict[bytes, Version | None]
+    imports: dict[bytes, SymbolVersion | None]
     """Those that must be found."""
     weak_imports: set[bytes]
     exports: set[bytes]
     versioned_exports: set[tuple[bytes, str]]
-    needed_versions: list[Version]
+    needed_versions: list[SymbolVersion]
     defined_versions: set[str]
 
 

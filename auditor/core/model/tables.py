@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, NaiveDatetime, WithJsonSchema
 
-from auditor.core.units import count
+from auditor.core.units import plural
 
 NODES, MEMORY = "nodes", "memory_bytes"
 Row = dict[str, int | float | str | None]
@@ -55,7 +55,7 @@ class Table(BaseModel):
 
     @property
     def title(self) -> str:
-        ranks = count(self.processes, "rank") if self.processes else None
+        ranks = plural(self.processes, "rank") if self.processes else None
         ranks = f"{self.groups} groups of {ranks}" if self.groups else ranks
         setting = self.setting if self.kind != "memory" else None
         return ", ".join(filter(None, [self.name, ranks, setting]))
@@ -81,5 +81,5 @@ def key_for(heading: str) -> str:
     return BYTES if key == "size" else key
 
 
-def points_of(table: Table) -> list[tuple[int, int]]:
+def memory_points(table: Table) -> list[tuple[int, int]]:
     return [(int(row[NODES] or 0), int(size)) for row, size in table.figures(MEMORY)]

@@ -9,11 +9,11 @@ import cramjam
 import lz4.block
 import zstandard
 
-from auditor.formats.gpu.image import GpuImage, is_credible
+from auditor.formats.gpu.image import GpuImage, is_plausible_size
 from auditor.formats.region import Region
 
-FOR_THE_LINKER = "__nv_relfatbin"
-SECTIONS = (".nv_fatbin", FOR_THE_LINKER)
+RELOCATABLE_SECTION = "__nv_relfatbin"
+SECTIONS = (".nv_fatbin", RELOCATABLE_SECTION)
 _MAGIC = 0xBA55ED50
 # magic, header size, size of the entries
 _CONTAINER = struct.Struct("<I2xHQ")
@@ -44,7 +44,7 @@ def _entries(body: Region) -> Iterator[GpuImage]:
     while offset < body.size:
         fields = body.unpack(_ENTRY, offset, "a GPU image's header")
         number, header_size, stored, packed, sm, flags, unpacked = fields
-        if header_size < _ENTRY.size or packed > stored or not is_credible(stored, unpacked):
+        if header_size < _ENTRY.size or packed > stored or not is_plausible_size(stored, unpacked):
             raise body.error("a GPU image's header is damaged", offset)
         payload = body.part(offset + header_size, stored, "a GPU image")
         kind, stem = _KINDS.get(number, ("other", "sm"))

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from auditor.formats.region import Region
 
-OPENING_BYTES = 1 << 16
-LARGEST_UNPACKED = 256 << 20
-_ALWAYS_UNPACKED, _MOST_EXPANSION = 16 << 20, 1000
+HEADER_BYTES = 1 << 16
+MAX_IMAGE_BYTES = 256 << 20
+_ALWAYS_UNPACKED, _MAX_EXPANSION = 16 << 20, 1000
 
 
-def is_credible(stored: int, unpacked: int) -> bool:
+def is_plausible_size(stored: int, unpacked: int) -> bool:
     """Real code shrinks some hundredfold at most."""
-    return unpacked <= max(_ALWAYS_UNPACKED, _MOST_EXPANSION * stored)
+    return unpacked <= max(_ALWAYS_UNPACKED, _MAX_EXPANSION * stored)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +33,8 @@ class GpuImage:
 
     def opening(self) -> bytes:
         """Enough to see whose kernels it holds."""
-        return self.unpack(OPENING_BYTES)
+        return self.unpack(HEADER_BYTES)
 
     def content(self) -> bytes:
         """Empty for one that is too large to hold."""
-        return self.unpack(self.unpacked_bytes) if self.unpacked_bytes <= LARGEST_UNPACKED else b""
+        return self.unpack(self.unpacked_bytes) if self.unpacked_bytes <= MAX_IMAGE_BYTES else b""

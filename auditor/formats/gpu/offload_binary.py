@@ -16,7 +16,7 @@ _HEADER = struct.Struct("<4sIQQQ")
 _ENTRY = struct.Struct("<H6xQQQQ")
 # By version: where a key and its value are.
 _KEY = {1: struct.Struct("<QQ"), 2: struct.Struct("<QQ8x")}
-_MOST_ENTRIES, _MOST_KEYS, _LONGEST_VALUE = 1000, 100, 256
+_MAX_ENTRIES, _MAX_KEYS, _LONGEST_VALUE = 1000, 100, 256
 _FAT_BINARY = 4
 _NVIDIA_KINDS = {1: ("cubin", "sm"), 2: ("lto", "lto"), 3: ("cubin", "sm"), 5: ("ptx", "compute")}
 
@@ -29,7 +29,7 @@ def images(section: Region) -> Iterator[GpuImage]:
         if magic != _MAGIC or version not in _KEY:
             raise section.error("not an offload binary of a known version", offset)
         count = 1 if version == 1 else count
-        if size < _HEADER.size or count > _MOST_ENTRIES:
+        if size < _HEADER.size or count > _MAX_ENTRIES:
             raise section.error("an offload binary's header is damaged", offset)
         binary = section.part(offset, size, "an offload binary")
         for number in range(count):
@@ -39,7 +39,7 @@ def images(section: Region) -> Iterator[GpuImage]:
 
 def _entry(binary: Region, offset: int, key: struct.Struct) -> Iterator[GpuImage]:
     number, keys_at, keys, start, size = binary.unpack(_ENTRY, offset, "an offload entry")
-    if keys > _MOST_KEYS:
+    if keys > _MAX_KEYS:
         raise binary.error("an offload entry is damaged", offset)
     pairs = key.iter_unpack(binary.read(keys_at, keys * key.size, "an offload entry"))
     told = {_text(binary, name): _text(binary, value) for name, value in pairs}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import zstandard
 
-from auditor.formats.gpu.image import LARGEST_UNPACKED, GpuImage, is_credible
+from auditor.formats.gpu.image import MAX_IMAGE_BYTES, GpuImage, is_plausible_size
 from auditor.formats.region import Region
 
 SECTION = ".hip_fatbin"
@@ -110,7 +110,7 @@ def _compressed(bundle: Region) -> tuple[list[GpuImage], int]:
     start, used = _decode(stream, codec, _LONGEST_INDEX, to_the_end=not total)
     stored = stream.size if total else used
     entries, end = _index(start, bundle.error)
-    if not is_credible(stored, end):
+    if not is_plausible_size(stored, end):
         raise bundle.error("a compressed bundle lists more than it can hold", 0)
     # One stream holds every target, so each one's stored size can only be its share.
     unpacked = sum(entry.size for entry in entries) or 1
@@ -129,7 +129,7 @@ def _compressed(bundle: Region) -> tuple[list[GpuImage], int]:
 
 def _unpack(stream: Region, codec: str, entry: _Entry, most: int) -> bytes:
     end = entry.offset + min(entry.size, most)
-    if end > LARGEST_UNPACKED:
+    if end > MAX_IMAGE_BYTES:
         return b""
     return _decode(stream, codec, end, to_the_end=False)[0][entry.offset :]
 
@@ -149,6 +149,6 @@ def _decode(stream: Region, codec: str, most: int, *, to_the_end: bool) -> tuple
             raise stream.error("a compressed bundle does not decode", offset) from None
         start += plain[: most - len(start)]
         offset, unpacked = offset + len(chunk), unpacked + len(plain)
-        if not is_credible(stream.size, unpacked):
+        if not is_plausible_size(stream.size, unpacked):
             raise stream.error("a compressed bundle expands further than code does", offset)
     return bytes(start), offset - len(decoder.unused_data)

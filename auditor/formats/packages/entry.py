@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from typing import IO, Literal
 
-LONGEST_NAME = 4096
+MAX_NAME_LENGTH = 4096
 
 
 class PackageError(Exception):
@@ -9,12 +9,12 @@ class PackageError(Exception):
 
 
 @dataclass(frozen=True)
-class Entry:
+class PackageMember:
     """A member of a package. Its name is as the package gives it, and not to be trusted."""
 
     name: str
     kind: Literal["file", "symlink", "hardlink", "other"]
-    """Folders, devices and pipes are `other`: they only count towards the limits."""
+    """Directories, devices and pipes are `other`: they only count towards the limits."""
     size: int = 0
     target: str = ""
     content: IO[bytes] | None = None

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from auditor.formats import ar, compression
 from auditor.formats.packages import rpm, tar
-from auditor.formats.packages.entry import LONGEST_NAME, Entry, PackageError
+from auditor.formats.packages.entry import MAX_NAME_LENGTH, PackageError, PackageMember
 from auditor.formats.region import Region
 
 WHEEL_FILE = re.compile(r"([^/-]+)-([^/]+)\.dist-info/WHEEL")
@@ -22,7 +22,7 @@ _MAGIC = {
 _ZIP_METHODS, _ENCRYPTED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), 1
 
 
-def is_named_as_one(name: str) -> bool:
+def has_package_extension(name: str) -> bool:
     return bool(re.search(r"\.(deb|rpm|conda|whl|t[gbx]z2?|tar(\.(gz|bz2|xz|zst))?)$", name))
 
 
@@ -32,13 +32,13 @@ def _has_tar_checksum(block: bytes) -> bool:
     return bool(stated and int(stated[1], 8) == sum(block[:148] + b" " * 8 + block[156:]))
 
 
-def container_of(file: Region) -> str | None:
+def detect_format(file: Region) -> str | None:
     start = file.peek(0, 512)
     plain = "tar" if start[257:262] == b"ustar" or _has_tar_checksum(start) else None
     return next((kind for kind, magic in _MAGIC.items() if start.startswith(magic)), plain)
 
 
-def entries(file: Region, container: str) -> Iterator[Entry]:
+def entries(file: Region, container: str) -> Iterator[PackageMember]:
     """A Debian package's control files come under DEBIAN/, as `dpkg-deb -R` has them.
 
     For damage, the standard library raises built-in errors of many kinds beside its own.
@@ -48,7 +48,7 @@ def entries(file: Region, container: str) -> Iterator[Entry]:
     return {"deb": _deb, "rpm": rpm.entries, "zip": _zip}[container](file)
 
 
-def _deb(file: Region) -> Iterator[Entry]:
+def _deb(file: Region) -> Iterator[PackageMember]:
     for member in ar.members(file):
         if member.name.startswith("control.tar"):
             for entry in tar.entries(member.data.open()):
@@ -62,7 +62,7 @@ def _deb(file: Region) -> Iterator[Entry]:
     raise PackageError("it has no data.tar")
 
 
-def _zip(file: Region) -> Iterator[Entry]:
+def _zip(file: Region) -> Iterator[PackageMember]:
     with zipfile.ZipFile(file.open()) as archive:
         names = archive.namelist()
         is_conda = any(name.startswith("pkg-") and name.endswith(".tar.zst") for name in names)
@@ -75,9 +75,9 @@ def _zip(file: Region) -> Iterator[Entry]:
             if is_conda:
                 yield from tar.entries(content) if member.filename.endswith(".tar.zst") else ()
             elif stat.S_ISLNK(member.external_attr >> 16) and not is_wheel:
-                target = content.read(LONGEST_NAME).decode(errors="backslashreplace")
-                yield Entry(member.filename, "symlink", target=target)
+                target = content.read(MAX_NAME_LENGTH).decode(errors="backslashreplace")
+                yield PackageMember(member.filename, "symlink", target=target)
             elif member.filename.endswith("/"):
-                yield Entry(member.filename, "other")
+                yield PackageMember(member.filename, "other")
             else:
-                yield Entry(member.filename, "file", member.file_size, content=content)
+                yield PackageMember(member.filename, "file", member.file_size, content=content)

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import IO, NamedTuple
 
 from auditor.formats.compression import decompressed
-from auditor.formats.packages.entry import LONGEST_NAME, Entry, PackageError
+from auditor.formats.packages.entry import MAX_NAME_LENGTH, PackageError, PackageMember
 from auditor.formats.region import Region
 
 _LEAD_BYTES, _MAGIC = 96, b"\x8e\xad\xe8\x01"
@@ -19,14 +19,14 @@ _LEAD_BYTES, _MAGIC = 96, b"\x8e\xad\xe8\x01"
 _INTRO = struct.Struct(">4s4xII")
 # tag, type, where its values start, how many there are
 _TAG = struct.Struct(">IIII")
-_MOST_TAGS, _LARGEST_STORE = 0xFFFF, 0x0FFFFFFF  # As in rpm itself.
-_MOST_VALUES = 1_000_000
+_MAX_TAGS, _LARGEST_STORE = 0xFFFF, 0x0FFFFFFF  # As in rpm itself.
+_MAX_VALUES = 1_000_000
 _NUMBERS = {3: "H", 4: "I", 5: "Q"}
 HEADER = "[rpm header]"
 """The made-up entry that holds the package's name and version, as JSON."""
 _TOLD = {"name": 1000, "version": 1001, "release": 1002}
 _SIZES, _MODES, _FLAGS, _DEVICES, _INODES, _LONG_SIZES = 1028, 1030, 1037, 1095, 1096, 5008
-_FOLDER_NUMBERS, _BASE_NAMES, _FOLDERS = 1116, 1117, 1118
+_DIRECTORY_NUMBERS, _BASE_NAMES, _DIRECTORIES = 1116, 1117, 1118
 _PAYLOAD_DIGEST, _UNPACKED_DIGEST, _SHA256_DIGITS = 5092, 5097, 64
 _GHOST = 1 << 6
 _CPIO, _CPIO_HEADER = (b"070701", b"070702"), 110
@@ -59,14 +59,14 @@ class Header:
 
     def _place(self, tag: int) -> list[int]:
         place = self._tags.get(tag, [0, 0, 0])
-        if place[2] > _MOST_VALUES:
-            raise self._store.error(f"the RPM header lists over {_MOST_VALUES:,} values", 0)
+        if place[2] > _MAX_VALUES:
+            raise self._store.error(f"the RPM header lists over {_MAX_VALUES:,} values", 0)
         return place
 
 
 def _parts(file: Region, offset: int) -> tuple[Region, Region]:
     magic, tags, size = file.unpack(_INTRO, offset, "the RPM header")
-    if magic != _MAGIC or tags > _MOST_TAGS or size > _LARGEST_STORE:
+    if magic != _MAGIC or tags > _MAX_TAGS or size > _LARGEST_STORE:
         raise file.error("the RPM header is damaged", offset)
     index = file.part(offset + _INTRO.size, tags * _TAG.size, "the RPM header")
     return index, file.part(offset + _INTRO.size + index.size, size, "the RPM header")
@@ -80,13 +80,13 @@ class _Member(NamedTuple):
     has_other_names: bool
 
 
-def entries(file: Region) -> Iterator[Entry]:
+def entries(file: Region) -> Iterator[PackageMember]:
     header = Header(file)
     told = {key: "".join(header.strings(tag)[:1]) for key, tag in _TOLD.items()}
     if not all(told.values()):
         raise PackageError("the RPM header has no name or version")
     text = json.dumps(told).encode()
-    yield Entry(HEADER, "file", len(text), content=io.BytesIO(text), is_metadata=True)
+    yield PackageMember(HEADER, "file", len(text), content=io.BytesIO(text), is_metadata=True)
     payload = decompressed(header.payload.open())
     yield from _cpio(payload, _Listing(header))
     # The compressor's checksum comes last.
@@ -112,25 +112,25 @@ class _Listing:
     def member(self, number: int) -> _Member:
         if number >= len(self._files):
             raise PackageError("the payload has a file that the header does not list")
-        base, folder, mode, size, _, *inode = self._files[number]
-        if folder >= len(self._folders):
+        base, directory, mode, size, _, *inode = self._files[number]
+        if directory >= len(self._directories):
             raise PackageError("the header's list of files is damaged")
         is_stored = self._last_names.get(tuple(inode), number) == number
         has_bytes = stat.S_ISLNK(mode) or (stat.S_ISREG(mode) and is_stored)
-        name = self._folders[folder] + base
+        name = self._directories[directory] + base
         return _Member(name, mode, size if has_bytes else 0, tuple(inode), not is_stored)
 
     @cached_property
-    def _folders(self) -> list[str]:
-        return self._header.strings(_FOLDERS)
+    def _directories(self) -> list[str]:
+        return self._header.strings(_DIRECTORIES)
 
     @cached_property
     def _files(self) -> list[tuple[str, int, int, int, int, int, int]]:
         numbers = self._header.numbers
         sizes = numbers(_LONG_SIZES) or numbers(_SIZES)
-        names, folders = self._header.strings(_BASE_NAMES), numbers(_FOLDER_NUMBERS)
+        names, directories = self._header.strings(_BASE_NAMES), numbers(_DIRECTORY_NUMBERS)
         modes, flags, devices, inodes = map(numbers, (_MODES, _FLAGS, _DEVICES, _INODES))
-        return list(zip(names, folders, modes, sizes, flags, devices, inodes, strict=False))
+        return list(zip(names, directories, modes, sizes, flags, devices, inodes, strict=False))
 
     @cached_property
     def _last_names(self) -> dict[tuple[int, ...], int]:
@@ -141,25 +141,27 @@ class _Listing:
         }
 
 
-def _cpio(payload: IO[bytes], listing: _Listing) -> Iterator[Entry]:
+def _cpio(payload: IO[bytes], listing: _Listing) -> Iterator[PackageMember]:
     """Of a file's several names, the last carries the content."""
     waiting: dict[tuple[int, ...], list[str]] = defaultdict(list)
     while member := _next_member(payload, listing):
         name, mode, size, inode, has_other_names = member
         if stat.S_ISLNK(mode):
-            yield Entry(name, "symlink", target=_text(payload, size, -size % 4))
+            yield PackageMember(name, "symlink", target=_text(payload, size, -size % 4))
         elif not stat.S_ISREG(mode):
             _text(payload, size, -size % 4)
-            yield Entry(name, "other")
+            yield PackageMember(name, "other")
         elif has_other_names and not size:
             waiting[inode].append(name)
-            yield Entry(name, "other")
+            yield PackageMember(name, "other")
         else:
-            yield Entry(name, "file", size, content=payload)
+            yield PackageMember(name, "file", size, content=payload)
             payload.read(-size % 4)
-            yield from (Entry(other, "hardlink", target=name) for other in waiting.pop(inode, ()))
+            yield from (
+                PackageMember(other, "hardlink", target=name) for other in waiting.pop(inode, ())
+            )
     for empty in (name for names in waiting.values() for name in names):
-        yield Entry(empty, "file", content=payload)
+        yield PackageMember(empty, "file", content=payload)
 
 
 def _next_member(payload: IO[bytes], listing: _Listing) -> _Member | None:
@@ -184,6 +186,6 @@ def _fields(payload: IO[bytes], count: int) -> list[int]:
 
 
 def _text(payload: IO[bytes], size: int, padding: int) -> str:
-    if size > LONGEST_NAME:
+    if size > MAX_NAME_LENGTH:
         raise PackageError("a cpio name is too long")
     return payload.read(size + padding)[:size].decode(errors="backslashreplace")

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from auditor.formats.compression import decompressed
-from auditor.formats.packages.entry import Entry, PackageError
+from auditor.formats.packages.entry import PackageError, PackageMember
 
 # tarfile holds a long name, a pax record or a map of holes in memory, whatever size it claims.
-LARGEST_HEADER = 128 << 10
+MAX_HEADER_BYTES = 128 << 10
 _READ_AHEAD, _LONGEST_PADDING = tarfile.RECORDSIZE, 1 << 20
 
 
@@ -31,17 +31,17 @@ class _Rationed(io.RawIOBase):
         self.allow_header_at(0)
 
     def allow_header_at(self, offset: int) -> None:
-        self._end = offset + LARGEST_HEADER + _READ_AHEAD
+        self._end = offset + MAX_HEADER_BYTES + _READ_AHEAD
 
     def read(self, size: int = -1) -> bytes:
         if self._position > self._end:
-            raise PackageError(f"a tar header is over {LARGEST_HEADER >> 10} KiB")
+            raise PackageError(f"a tar header is over {MAX_HEADER_BYTES >> 10} KiB")
         data = self._stream.read(size)
         self._position += len(data)
         return data
 
 
-def entries(stream: IO[bytes]) -> Iterator[Entry]:
+def entries(stream: IO[bytes]) -> Iterator[PackageMember]:
     plain = _Rationed(decompressed(stream))
     # The type stubs lack `members`, the list that would grow with each entry.
     opener: Any = tarfile.open
@@ -59,11 +59,11 @@ def entries(stream: IO[bytes]) -> Iterator[Entry]:
             raise PackageError("a tar header is blank, and more follows it")
 
 
-def _entry(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Entry:
+def _entry(archive: tarfile.TarFile, member: tarfile.TarInfo) -> PackageMember:
     if member.isreg():
-        return Entry(member.name, "file", member.size, content=archive.extractfile(member))
+        return PackageMember(member.name, "file", member.size, content=archive.extractfile(member))
     if member.issym() or member.islnk():
-        return Entry(
+        return PackageMember(
             member.name, "symlink" if member.issym() else "hardlink", target=member.linkname
         )
-    return Entry(member.name, "other", member.size)
+    return PackageMember(member.name, "other", member.size)

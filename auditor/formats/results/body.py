@@ -17,7 +17,7 @@ from auditor.formats.results.lines import (
     add_message,
     is_an_error,
     number,
-    unlabelled,
+    strip_rank_label,
 )
 
 VALIDATION = "validation"
@@ -80,7 +80,7 @@ class Body:
                 end = self._end_of_message(at, text)
                 self._add_message((at, text[:end]))
                 follows_a_row = False
-            text = unlabelled(text[end:])
+            text = strip_rank_label(text[end:])
 
     def check_end(self) -> None:
         """For programs that print no last line."""

@@ -6,9 +6,9 @@ from contextlib import suppress
 from datetime import datetime
 
 from auditor.core.model.tables import BYTES, Table, key_for
-from auditor.core.units import count
+from auditor.core.units import plural
 from auditor.formats.results.body import Body, check_has_rows, check_sizes, decimals_in
-from auditor.formats.results.lines import Line, add_message, tells_of_death
+from auditor.formats.results.lines import Line, add_message, is_crash_message
 
 TITLE = re.compile(r"#\s+Intel ?(\(R\) )?MPI Benchmark")
 BLOCK = re.compile(r"#?\s*Benchmarking ([A-Z][\w-]*( \(\d+( x \d+)+\))?)$")
@@ -111,7 +111,7 @@ class _Run:
             return
         self.is_open = False
         sizes = [size for _, size in self.table.figures(BYTES)]
-        stops = "The run stops" + (f" after {count(int(sizes[-1]), 'byte')}" if sizes else "")
+        stops = "The run stops" + (f" after {plural(int(sizes[-1]), 'byte')}" if sizes else "")
         if not self.is_mt:
             self.table.fail(at, f"{stops}, and never reaches MPI_Finalize.")
         elif has_ended:
@@ -210,7 +210,7 @@ class _Run:
             table.groups, table.processes = int(groups[1]), int(groups[2])
         elif processes := _PROCESSES.search(text):
             table.processes = int(processes[1])
-            table.setting = count(int(processes[2]), "thread") if processes[2] else None
+            table.setting = plural(int(processes[2]), "thread") if processes[2] else None
         elif window := _WINDOW.match(text):
             table.setting = "; ".join(filter(None, [table.setting, f"window size {window[1]}"]))
 
@@ -230,7 +230,7 @@ def read_imb(lines: Sequence[Line]) -> list[Table]:
             runs.append(run := _Run(at, decimals, has_title=bool(title), is_mt=is_mt))
         if run:
             run.read(line)
-        elif runs and tells_of_death(text):
+        elif runs and is_crash_message(text):
             add_message(runs[-1].table, line)
     if runs:
         is_in_a_heading = any(text.startswith("#-") for _, text in lines[-2:])

@@ -29,7 +29,7 @@ _ENDING = re.compile(
     re.IGNORECASE,
 )
 _ERROR = re.compile(r"(?<!\b0 )(?<!\bno )\b(error|fatal|failed|abort(ed|ing)?)\b", re.IGNORECASE)
-_MOST_MESSAGES, LONGEST_MESSAGE = 20, 300
+_MAX_MESSAGES, LONGEST_MESSAGE = 20, 300
 _LONGEST_LINE = 4000
 ELISION = " [...] "
 """Stands for the middle of a line that is too long."""
@@ -48,12 +48,12 @@ _WITH_A_KNOWN_END = re.compile(r"#\s*(?:Datatype: \w+\.|OSU .{1,100}? Test v\d\S
 
 def lines_of(text: str) -> list[Line]:
     plain = _ESCAPE.sub("", text).replace("\N{NO-BREAK SPACE}", " ").split("\n")
-    lines = [(number, unlabelled(line)) for number, line in enumerate(plain, 1)]
+    lines = [(number, strip_rank_label(line)) for number, line in enumerate(plain, 1)]
     # An empty line ends IMB-MT's output, and what follows the last newline is not one.
     return lines if lines[-1][1] else lines[:-1]
 
 
-def unlabelled(line: str) -> str:
+def strip_rank_label(line: str) -> str:
     """A launcher labels each write, and a line may take several."""
     labels = _LABELS.match(line)
     end = labels.end() if labels else 0
@@ -79,7 +79,7 @@ def number(word: str) -> int | float | None:
     return float(word) if math.isfinite(float(word)) else None
 
 
-def tells_of_death(text: str) -> bool:
+def is_crash_message(text: str) -> bool:
     return bool(_ENDING.search(text))
 
 
@@ -90,14 +90,14 @@ def is_an_error(text: str) -> bool:
 def add_message(table: Table, line: Line) -> None:
     """One that tells of the job's death fails the table."""
     at, text = line[0], line[1].strip("=* ")[:LONGEST_MESSAGE]
-    if tells_of_death(line[1]) and table.complete:
+    if is_crash_message(line[1]) and table.complete:
         table.fail(at, f"The job was ended: {text}")
     is_new = all(each.text != text for each in table.messages)
-    if re.search("[A-Za-z]{2}", text) and is_new and len(table.messages) < _MOST_MESSAGES:
+    if re.search("[A-Za-z]{2}", text) and is_new and len(table.messages) < _MAX_MESSAGES:
         table.messages.append(Remark(line=at, text=text))
 
 
-def separated(text: str) -> list[str]:
+def split_joined_lines(text: str) -> list[str]:
     """The lines that were printed. There is always at least one."""
     first = 0
     if not text.startswith("#"):
@@ -114,4 +114,4 @@ def _heading_and_rest(text: str) -> tuple[str, str]:
         end = heading.end()
     elif _HEADER.match(text) and (row := _FIRST_ROW.search(text)):
         end = row.start()
-    return text[:end], unlabelled(text[end:])
+    return text[:end], strip_rank_label(text[end:])

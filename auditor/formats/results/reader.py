@@ -8,28 +8,30 @@ from auditor.core.errors import UsageError
 from auditor.core.model.tables import Table
 from auditor.core.units import format_size
 from auditor.formats.results import caliper, imb, osu
-from auditor.formats.results.lines import Line, lines_of, separated, shortened
+from auditor.formats.results.lines import Line, lines_of, shortened, split_joined_lines
 from auditor.formats.results.memory import TableError, read_memory
 
-LARGEST = 100_000_000
+MAX_FILE_BYTES = 100_000_000
 
 
 def read_text(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as stream:
-            text = stream.read(LARGEST + 1)
+            text = stream.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     if "\0" in text[:100]:
         raise UsageError(f"{path} is not UTF-8 text; save it as that")
-    if len(text) > LARGEST:
-        raise UsageError(f"{path} is over {format_size(LARGEST)}; cut the results out of it")
+    if len(text) > MAX_FILE_BYTES:
+        raise UsageError(f"{path} is over {format_size(MAX_FILE_BYTES)}; cut the results out of it")
     return text
 
 
 def tables_in(text: str, source: str) -> list[Table]:
     whole = lines_of(text)
-    tables = _benchmarks([(at, shortened(part)) for at, line in whole for part in separated(line)])
+    tables = _benchmarks(
+        [(at, shortened(part)) for at, line in whole for part in split_joined_lines(line)]
+    )
     lines = [(at, shortened(line)) for at, line in whole]
     tables += caliper.read_caliper(lines)
     try:
@@ -55,11 +57,11 @@ def _benchmarks(lines: list[Line]) -> list[Table]:
     starts = [*osu.starts_in(lines), len(lines)]
     others = lines[: starts[0]]
     for start, limit in pairwise(starts):
-        end = next((n for n in range(start, limit) if _is_anothers(lines[n][1])), limit)
+        end = next((n for n in range(start, limit) if _is_in_dependency(lines[n][1])), limit)
         tables += osu.read_osu(lines[start:end])
         others += lines[end:limit]
     return tables + imb.read_imb(others)
 
 
-def _is_anothers(text: str) -> bool:
+def _is_in_dependency(text: str) -> bool:
     return any(start.match(text) for start in (imb.TITLE, imb.BLOCK, imb.HEADER, caliper.START))

@@ -4,22 +4,22 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from auditor.core.model.flags import Role
+from auditor.core.model.flags import FlagRole
 from auditor.formats.flags import canonical
-from auditor.formats.wrappers.words import Allowance, Piece, Value, text_of, words_of
+from auditor.formats.wrappers.words import ExpansionBudget, Fragment, TrackedText, text_of, words_of
 
 _LANGUAGE = r"(cc|CC|cxx|c\+\+|fort|f77|f90|f08|fc|gcc|gxx|i(cc|cpc|cx|cpx|fort|fx))"
 _NOT_A_SCRIPT = r"(\d\w*|gz|in|html|conf|txt|h|hpp|mod|py|rst|md)"
 _COMPILERS = ("CC", "CXX", "FC", "F77", "F90")
-_FOLDERS = ("prefix", "exec_prefix", "libdir", "includedir")
+_DIRECTORIES = ("prefix", "exec_prefix", "libdir", "includedir")
 _NOT_A_COMPILER = ("echo", "printf", "set", "shift", "unset", ":")
 _OPEN_MPI_FLAGS = ("preprocessor_flags", "compiler_flags_prefix", "compiler_flags", "linker_flags")
 
 
 @dataclass(frozen=True)
-class Setting:
+class WrapperSetting:
     text: str
-    role: Role
+    role: FlagRole
     line: int
     variable: str
 
@@ -28,24 +28,24 @@ def kind_of(name: str) -> str | None:
     return next((kind for kind, (pattern, _) in _KINDS.items() if pattern.fullmatch(name)), None)
 
 
-def settings(kind: str, text: str) -> list[Setting]:
+def settings(kind: str, text: str) -> list[WrapperSetting]:
     """Those that apply by default, each once."""
     return list(dict.fromkeys(_KINDS[kind][1](text)))
 
 
-def _flags(words: list[Piece]) -> Iterator[Setting]:
+def _flags(words: list[Fragment]) -> Iterator[WrapperSetting]:
     for flag, word in canonical((word.text, word) for word in words):
-        yield Setting(flag, "flag", word.line, word.variable)
+        yield WrapperSetting(flag, "flag", word.line, word.variable)
 
 
-def _command(words: list[Piece]) -> Iterator[Setting]:
+def _command(words: list[Fragment]) -> Iterator[WrapperSetting]:
     if words and not words[0].text.startswith("-"):
-        yield Setting(words[0].text, "compiler", words[0].line, words[0].variable)
+        yield WrapperSetting(words[0].text, "compiler", words[0].line, words[0].variable)
         words = words[1:]
     yield from _flags(words)
 
 
-def _script(text: str) -> Iterator[Setting]:
+def _script(text: str) -> Iterator[WrapperSetting]:
     from auditor.formats.wrappers.shell import ARGUMENTS, UNKNOWN, Script
 
     if re.match(r"#!(?!.*\b(ba|da|k|z)?sh\b)", text):
@@ -62,21 +62,21 @@ def _script(text: str) -> Iterator[Setting]:
     for name, value in script.variables.items() if not passing_on else ():
         if name in _COMPILERS or name.startswith("final_"):
             yield from _command(list(words_of(value)))
-    for name in _FOLDERS:
+    for name in _DIRECTORIES:
         if (value := script.variables.get(name, [])) and UNKNOWN not in text_of(value):
-            yield _folder(value)
+            yield _directory(value)
 
 
-def _folder(value: Value) -> Setting:
+def _directory(value: TrackedText) -> WrapperSetting:
     most = max(value, key=lambda piece: len(piece.text))
-    return Setting(text_of(value).strip(), "folder", most.line, most.variable)
+    return WrapperSetting(text_of(value).strip(), "folder", most.line, most.variable)
 
 
-def _open_mpi(text: str) -> Iterator[Setting]:
+def _open_mpi(text: str) -> Iterator[WrapperSetting]:
     """A block that has `compiler_args` applies only when the user gives those."""
     is_default = True
     for number, key, _, value in _assignments(text):
-        # Open MPI expands both spellings of its own folders.
+        # Open MPI expands both spellings of its own directories.
         words = _words(re.sub(r"[$@]\{(\w+)\}", r"$\1", value), number, key)
         if key == "compiler_args":
             is_default = not value
@@ -84,35 +84,35 @@ def _open_mpi(text: str) -> Iterator[Setting]:
             yield from _command(words)
         elif is_default and key in (*_OPEN_MPI_FLAGS, "libs"):
             yield from _flags(words)
-        elif is_default and key in _FOLDERS and words:
-            yield _folder(words)
+        elif is_default and key in _DIRECTORIES and words:
+            yield _directory(words)
 
 
-def _pkg_config(text: str) -> Iterator[Setting]:
-    variables = {"pcfiledir": [Piece("$pcfiledir", 0)], "pc_sysrootdir": []}
-    allowance = Allowance()
+def _pkg_config(text: str) -> Iterator[WrapperSetting]:
+    variables = {"pcfiledir": [Fragment("$pcfiledir", 0)], "pc_sysrootdir": []}
+    allowance = ExpansionBudget()
     for number, key, operator, written in _assignments(text):
         value = []
         for part in re.split(r"(\$\{[\w.-]+\})", written.partition("#")[0].replace('"', "")):
             known = variables.get(part[2:-1]) if part.startswith("${") else None
-            value += [Piece(part, number, key)] if known is None else allowance.taken(known)
+            value += [Fragment(part, number, key)] if known is None else allowance.taken(known)
         if operator == "=":
             variables[key] = value
-            if key in _FOLDERS and value:
-                yield _folder(value)
+            if key in _DIRECTORIES and value:
+                yield _directory(value)
         elif key.lower() in ("cflags", "libs"):
             placed = (word._replace(line=word.line or number) for word in words_of(value))
             yield from _flags(list(placed))
         elif key.lower().startswith(("requires", "version", "libs")):
-            yield Setting(text_of(value).strip(), "field", number, key)
+            yield WrapperSetting(text_of(value).strip(), "field", number, key)
 
 
-def _libtool(text: str) -> Iterator[Setting]:
+def _libtool(text: str) -> Iterator[WrapperSetting]:
     for number, key, _, value in _assignments(text):
         if key in ("inherited_linker_flags", "dependency_libs"):
             yield from _flags(_words(value.strip("'\""), number, key))
         elif key == "libdir":
-            yield Setting(value.strip("'\""), "folder", number, key)
+            yield WrapperSetting(value.strip("'\""), "folder", number, key)
 
 
 def _assignments(text: str) -> Iterator[tuple[int, str, str, str]]:
@@ -122,11 +122,11 @@ def _assignments(text: str) -> Iterator[tuple[int, str, str, str]]:
         yield line, match[1], match[2], match[3].replace("\\\n", " ").strip()
 
 
-def _words(value: str, line: int, key: str) -> list[Piece]:
-    return [Piece(word, line, key) for word in value.split()]
+def _words(value: str, line: int, key: str) -> list[Fragment]:
+    return [Fragment(word, line, key) for word in value.split()]
 
 
-_KINDS: dict[str, tuple[re.Pattern[str], Callable[[str], Iterator[Setting]]]] = {
+_KINDS: dict[str, tuple[re.Pattern[str], Callable[[str], Iterator[WrapperSetting]]]] = {
     "open-mpi-wrapper": (re.compile(r".+-wrapper-data\.txt"), _open_mpi),
     "pkg-config": (re.compile(r".+\.pc"), _pkg_config),
     "libtool": (re.compile(r".+\.la"), _libtool),

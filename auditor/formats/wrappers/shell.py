@@ -14,11 +14,11 @@ import tree_sitter_bash
 from tree_sitter import Node
 
 from auditor.formats.region import FormatError
-from auditor.formats.wrappers.words import Allowance, Piece, Value, text_of, words_of
+from auditor.formats.wrappers.words import ExpansionBudget, Fragment, TrackedText, text_of, words_of
 
 UNKNOWN, ARGUMENTS = "\N{OBJECT REPLACEMENT CHARACTER}", "\N{REPLACEMENT CHARACTER}"
 """Stand for the output of a command, and for the caller's arguments."""
-DEEPEST, MOST_STEPS = 100, 200_000
+DEEPEST, MAX_STEPS = 100, 200_000
 _SPECIAL = {"@": ARGUMENTS, "*": ARGUMENTS, "#": "1", "0": UNKNOWN, "1": ARGUMENTS}
 _EXPANSION = re.compile(r"\$\{?(\w+|[@*#])(?:\[[@*]\])?(?:(:?[-=+])(.*))?\}?", re.DOTALL)
 _LITERALS = ("word", "number", "string_content", "extglob_pattern", "test_operator", "regex")
@@ -29,19 +29,19 @@ _SEQUENCES = ("program", "compound_statement", "declaration_command", "variable_
 
 class Script:
     def __init__(self, text: str) -> None:
-        self.variables: dict[str, Value] = {}
-        self.commands: list[list[Piece]] = []
+        self.variables: dict[str, TrackedText] = {}
+        self.commands: list[list[Fragment]] = []
         self._parser = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
         self._functions: dict[str, Node] = {}
         self._running: set[str] = set()
         self._first_line, self._depth, self._steps = 1, 0, 0
-        self._allowance, self._has_ended = Allowance(), False
+        self._allowance, self._has_ended = ExpansionBudget(), False
         self._run(self._parser.parse(text.encode()).root_node)
 
     @contextmanager
     def _within(self, node: Node) -> Iterator[None]:
         self._steps += 1
-        if self._depth >= DEEPEST or self._steps > MOST_STEPS:
+        if self._depth >= DEEPEST or self._steps > MAX_STEPS:
             raise FormatError("the script nests too deeply or runs too long", node.start_byte)
         self._depth += 1
         yield
@@ -140,38 +140,40 @@ class Script:
         self._running.remove(name)
         return outcome
 
-    def _value(self, node: Node) -> Value:
+    def _value(self, node: Node) -> TrackedText:
         with self._within(node):
             self._allowance.spend(node.end_byte - node.start_byte)
             return self._allowance.taken(self._pieces(node))
 
-    def _pieces(self, node: Node) -> Value:
+    def _pieces(self, node: Node) -> TrackedText:
         source, line = _source(node), self._line(node)
         if node.type in ("simple_expansion", "expansion"):
             return self._expansion(node, source.strip(), line)
         if node.type == "raw_string":
-            return [Piece(source[1:-1], line)]
+            return [Fragment(source[1:-1], line)]
         if node.type in _LITERALS or not node.is_named:
-            return [Piece(re.sub(r"(?s)\\\n|\\(.)", r"\1", source), line)]
+            return [Fragment(re.sub(r"(?s)\\\n|\\(.)", r"\1", source), line)]
         if node.type not in ("string", "concatenation", "array", "command_name"):
-            return [Piece(UNKNOWN, line)]
-        value: Value = []
+            return [Fragment(UNKNOWN, line)]
+        value: TrackedText = []
         end = node.start_byte + (node.type == "string")
         for child in node.named_children:
             # The parser leaves some blanks out of a string's parts, and puts others in them.
             if child.start_byte > end or _source(child)[:1].isspace():
-                value.append(Piece(" ", line))
+                value.append(Fragment(" ", line))
             value += self._value(child)
             end = child.end_byte
         if node.type == "array" or (node.type == "string" and source[:-1][-1:].isspace()):
-            value.append(Piece(" ", line))
+            value.append(Fragment(" ", line))
         return value
 
-    def _expansion(self, node: Node, source: str, line: int) -> Value:
+    def _expansion(self, node: Node, source: str, line: int) -> TrackedText:
         if not (match := _EXPANSION.fullmatch(source)):
-            return [Piece(UNKNOWN, line)]
+            return [Fragment(UNKNOWN, line)]
         name, operator = match[1], (match[2] or "")[-1:]
-        value = [Piece(_SPECIAL[name], line)] if name in _SPECIAL else self.variables.get(name, [])
+        value = (
+            [Fragment(_SPECIAL[name], line)] if name in _SPECIAL else self.variables.get(name, [])
+        )
         if operator and bool(text_of(self._allowance.taken(value))) == (operator == "+"):
             value = self._value(node.named_children[-1]) if match[3] != "}" else []
             if operator == "=":

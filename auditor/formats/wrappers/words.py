@@ -6,23 +6,23 @@ from typing import NamedTuple
 
 from auditor.formats.region import FormatError
 
-MOST_EXPANDED, _COST_OF_A_PIECE = 2_000_000, 4
+MAX_EXPANDED, _COST_OF_A_PIECE = 2_000_000, 4
 
 
-class Piece(NamedTuple):
+class Fragment(NamedTuple):
     text: str
     line: int
     variable: str = ""
     """The one that it was first assigned to."""
 
 
-Value = list[Piece]
+TrackedText = list[Fragment]
 
 
-def words_of(value: Value) -> Iterator[Piece]:
+def words_of(value: TrackedText) -> Iterator[Fragment]:
     """Split at blanks. A word is placed where the most of it was written."""
-    word: Value = []
-    for piece in (*value, Piece(" ", 0)):
+    word: TrackedText = []
+    for piece in (*value, Fragment(" ", 0)):
         for part in re.findall(r"\s+|\S+", piece.text):
             if not part.isspace():
                 word.append(piece._replace(text=part))
@@ -32,17 +32,17 @@ def words_of(value: Value) -> Iterator[Piece]:
                 word = []
 
 
-def text_of(value: Value) -> str:
+def text_of(value: TrackedText) -> str:
     return "".join(piece.text for piece in value)
 
 
-class Allowance:
+class ExpansionBudget:
     """A variable that holds itself twice doubles with each line, so all that is used adds up."""
 
     def __init__(self) -> None:
-        self._left = MOST_EXPANDED
+        self._left = MAX_EXPANDED
 
-    def taken(self, value: Value) -> Value:
+    def taken(self, value: TrackedText) -> TrackedText:
         self.spend(sum(len(piece.text) + _COST_OF_A_PIECE for piece in value))
         return value
 

@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 
 from auditor.core.model.install import series_of
 from auditor.inventory.components import deepest_routine, depth
-from auditor.inventory.identity.strings import Claim, Witness, decoded
+from auditor.inventory.identity.strings import BinaryStrings, IdentityFact, decoded
 
 COMPILERS = ("cc", "cxx", "f77", "fc")
 SYMBOLS = {
@@ -25,7 +25,7 @@ _COMPILER = re.compile(
     r"|pg\w+|ftn|f77|f9[05]|ccache)(-[\w.]+)?( .*)?",
     re.IGNORECASE | re.DOTALL,
 )
-_REACH, _MOST_CANDIDATES = 1 << 16, 1000
+_REACH, _MAX_CANDIDATES = 1 << 16, 1000
 Record = dict[str, str]
 _DERIVATIVE = re.compile(rb"\0(MVAPICH2?) Version ?\s*:")
 _MAX_VCIS = re.compile(r"--with-ch4-max-vcis=['\"]?(\d{1,4})\b")
@@ -34,16 +34,16 @@ _YAKSA = re.compile(rb"yaks(?:uri_seqi_|a_(?:init|gpu_driver)\0)")
 _DATALOOP = re.compile(rb"MPI[IR]_Dataloop_\w+")
 
 
-def by_symbol(library: Witness) -> Record:
+def by_symbol(library: BinaryStrings) -> Record:
     return {key: library.symbols[name] for key, name in SYMBOLS.items() if name in library.symbols}
 
 
-def by_position(library: Witness) -> Record:
+def by_position(library: BinaryStrings) -> Record:
     """The source has version, date, ABI, configure line, device and then the compilers.
 
     They stay side by side, but an optimising gcc lays them out backwards.
     """
-    for device in islice(_DEVICE.finditer(library.text), _MOST_CANDIDATES):
+    for device in islice(_DEVICE.finditer(library.text), _MAX_CANDIDATES):
         before = library.text[max(device.start() - _REACH, 0) : device.start()]
         after = library.text[device.end() : device.end() + _REACH]
         sides = _strings(before)[::-1], _strings(after)
@@ -75,7 +75,7 @@ def _compilers(nearest_first: list[str]) -> Iterator[tuple[str, str]]:
         yield key, command
 
 
-def mpich_facts(library: Witness) -> Iterator[Claim]:
+def mpich_facts(library: BinaryStrings) -> Iterator[IdentityFact]:
     named = by_symbol(library)
     told = named or by_position(library)
     if not told:
@@ -98,7 +98,9 @@ def mpich_facts(library: Witness) -> Iterator[Claim]:
         yield from _max_vcis(library, told["configure"], series)
 
 
-def _max_vcis(library: Witness, configure: str, series: tuple[int, int] | None) -> Iterator[Claim]:
+def _max_vcis(
+    library: BinaryStrings, configure: str, series: tuple[int, int] | None
+) -> Iterator[IdentityFact]:
     if stated := _MAX_VCIS.findall(configure):
         yield library.claim("max_vcis", int(stated[-1]), "--with-ch4-max-vcis, in the record")
     elif series and series >= (3, 4):
@@ -112,7 +114,9 @@ def _is_named(told: Record, compiler: str) -> bool:
     return told.get(compiler, "").partition(" ")[0] not in ("", "no")
 
 
-def datatype_facts(library: Witness, external: Sequence[Witness]) -> Iterator[Claim]:
+def datatype_facts(
+    library: BinaryStrings, external: Sequence[BinaryStrings]
+) -> Iterator[IdentityFact]:
     """`external` holds the install's libyaksa, where MPICH may keep its engine."""
     if mark := _YAKSA.search(library.text):
         name = decoded(mark.group().rstrip(b"\0"))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from auditor.inventory.identity.strings import Claim, Witness, decoded
+from auditor.inventory.identity.strings import BinaryStrings, IdentityFact, decoded
 
 MARK, _VERSION = "ompi_mpi_comm_world", "ompi_version_string"
 SYMBOLS = (MARK, _VERSION)
@@ -12,7 +12,9 @@ _HELP_FILE = b"help-mpi-runtime.txt"
 _CONFIGURE = re.compile(rb"\0 '(?:--|\w+=)[^\0]*'(?=\0)")
 
 
-def open_mpi_facts(library: Witness, ompi_info: Sequence[Witness]) -> Iterator[Claim]:
+def open_mpi_facts(
+    library: BinaryStrings, ompi_info: Sequence[BinaryStrings]
+) -> Iterator[IdentityFact]:
     yield library.claim("implementation", "openmpi", f"symbol {MARK}")
     if version := library.symbols.get(_VERSION):
         yield library.claim("version", version.removeprefix("v"), f"symbol {_VERSION}")

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from auditor.core.model.install import File, SpackSpec
-from auditor.core.model.spack import Node, SpackError
-from auditor.core.paths import real
+from auditor.core.model.spack import SpackError, SpecNode
+from auditor.core.paths import real_path
 from auditor.inventory.scan import unreadable
 from auditor.inventory.tree import Tree
 from auditor.spec.problems import SpecError
@@ -24,9 +24,11 @@ _PREFIX_NAME = re.compile(r"(.+?)-(\d|develop|main|master).*-[a-z2-7]{7,32}")
 _LIBRARY = re.compile(r".+\.(so(\.\d+)*|a)")
 
 
-def record_in(folder: Path) -> Path | None:
-    """None unless the folder is a prefix."""
-    return next((folder / name for name in concrete.RECORDS if os.path.isfile(folder / name)), None)
+def record_in(directory: Path) -> Path | None:
+    """None unless the directory is a prefix."""
+    return next(
+        (directory / name for name in concrete.RECORDS if os.path.isfile(directory / name)), None
+    )
 
 
 def record_name(tree: Tree) -> str | None:
@@ -51,7 +53,7 @@ def asked_spec(trees: Sequence[Tree]) -> tuple[SpackSpec | None, list[File]]:
     return min(specs, key=lambda spec: spec.node.name != "mpich", default=None), unread
 
 
-def read_record(path: Path, name: str | None = None) -> Node:
+def read_record(path: Path, name: str | None = None) -> SpecNode:
     """`name` is for a file that was unpacked under another."""
     try:
         return concrete.nodes_of(concrete.load(path, name))[0]
@@ -61,12 +63,12 @@ def read_record(path: Path, name: str | None = None) -> Node:
         raise SpackError(f"cannot be read: {error.strerror}") from None
 
 
-def is_store(folder: Path) -> bool:
-    return os.path.isdir(folder / _DATABASE)
+def is_store(directory: Path) -> bool:
+    return os.path.isdir(directory / _DATABASE)
 
 
-def is_locked(folder: Path) -> bool:
-    return not os.access(folder, os.R_OK | os.X_OK)
+def is_locked(directory: Path) -> bool:
+    return not os.access(directory, os.R_OK | os.X_OK)
 
 
 def store_around(prefix: Path) -> Path | None:
@@ -76,34 +78,34 @@ def store_around(prefix: Path) -> Path | None:
     )
 
 
-def prefixes_if_a_store(folder: Path) -> list[Path] | None:
-    """`folder` may be a store, a part of one, or Spack's own root."""
-    for store in filter(is_store, map(_unpadded, (folder, folder / "opt/spack"))):
+def prefixes_if_a_store(directory: Path) -> list[Path] | None:
+    """`directory` may be a store, a part of one, or Spack's own root."""
+    for store in filter(is_store, map(_unpadded, (directory, directory / "opt/spack"))):
         return prefixes_in(store)
-    found = list(_prefixes(folder, _USUAL_DEPTH, follow_links=False))
+    found = list(_prefixes(directory, _USUAL_DEPTH, follow_links=False))
     is_several = sum(map(bool, map(record_in, found))) > 1
-    return found if is_several and not has_own_libraries(folder) else None
+    return found if is_several and not has_own_libraries(directory) else None
 
 
 def prefixes_in(store: Path) -> list[Path]:
-    """With the folders that may not be entered, since they may hide some."""
+    """With the directories that may not be entered, since they may hide some."""
     found = _prefixes(_unpadded(store), _GREATEST_DEPTH, follow_links=True)
-    return list(dict.fromkeys(map(real, found)))
+    return list(dict.fromkeys(map(real_path, found)))
 
 
-def has_own_libraries(folder: Path) -> bool:
+def has_own_libraries(directory: Path) -> bool:
     """Outside Spack's prefixes and views."""
-    waiting = [folder]
+    waiting = [directory]
     while waiting:
         here = waiting.pop()
         _, _, files = next(os.walk(here), (None, None, list[str]()))
         if any(not os.path.islink(here / name) for name in filter(_LIBRARY.fullmatch, files)):
             return True
-        waiting += [e for e in _folders_in(here) if not os.path.islink(e) and not record_in(e)]
+        waiting += [e for e in _directories_in(here) if not os.path.islink(e) and not record_in(e)]
     return False
 
 
-def spec_at(prefix: Path) -> Node | None:
+def spec_at(prefix: Path) -> SpecNode | None:
     with suppress(SpackError):
         return read_record(record_in(prefix) or prefix)
     return None
@@ -118,26 +120,28 @@ def may_be_mpi(prefix: Path) -> bool:
     return holds_one or ((spec := spec_at(prefix)) is not None and spec.name in MPI_PROVIDERS)
 
 
-def _prefixes(folder: Path, depth: int, *, follow_links: bool) -> Iterator[Path]:
-    if record_in(folder) or (os.path.isdir(folder) and is_locked(folder)):
-        yield folder
+def _prefixes(directory: Path, depth: int, *, follow_links: bool) -> Iterator[Path]:
+    if record_in(directory) or (os.path.isdir(directory) and is_locked(directory)):
+        yield directory
         return
-    for child in _folders_in(folder) if depth else ():
+    for child in _directories_in(directory) if depth else ():
         if not os.path.islink(child):
             yield from _prefixes(child, depth - 1, follow_links=follow_links)
         elif follow_links:
             yield from _prefixes(child, _USUAL_DEPTH, follow_links=False)
 
 
-def _folders_in(folder: Path) -> list[Path]:
-    _, names, _ = next(os.walk(folder), (None, list[str](), None))
-    return [folder / name for name in sorted(names) if not name.startswith(".")]
+def _directories_in(directory: Path) -> list[Path]:
+    _, names, _ = next(os.walk(directory), (None, list[str](), None))
+    return [directory / name for name in sorted(names) if not name.startswith(".")]
 
 
 def _unpadded(store: Path) -> Path:
-    """`padded_length` nests a store in folders of one name, the last of them cut short."""
+    """`padded_length` nests a store in directories of one name, the last of them cut short."""
     while True:
-        inner = (each for each in _folders_in(store) if _PADDING.startswith(each.name.rstrip("_")))
+        inner = (
+            each for each in _directories_in(store) if _PADDING.startswith(each.name.rstrip("_"))
+        )
         if not (padding := next(inner, None)) or os.path.islink(padding):
             return store
         store = padding

@@ -4,19 +4,19 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 from auditor.core.finding_key import unversioned
-from auditor.core.model.diff import Cause
+from auditor.core.model.diff import SizeCause
 from auditor.core.model.install import File, Identity
 
-Pair = tuple[File | None, File | None]
-_LEAST_SHARE = 0.1
+FilePair = tuple[File | None, File | None]
+_MIN_SHARE = 0.1
 _SYMBOL_TABLES = (".symtab", ".strtab")
 
 
-def paired(old: Sequence[File], new: Sequence[File]) -> list[Pair]:
+def pair_files(old: Sequence[File], new: Sequence[File]) -> list[FilePair]:
     """Every file once, beside its counterpart or None."""
     if len(old) == len(new) == 1:
         return [(old[0], new[0])]
-    pairs: list[Pair] = []
+    pairs: list[FilePair] = []
     left, right = {file.path: file for file in old}, {file.path: file for file in new}
     for likeness, may_be_several in _FROM_SURE_TO_LIKELY:
         candidates = _grouped(right, likeness)
@@ -38,7 +38,7 @@ def _grouped(
     return groups
 
 
-def _with_folders(count: int) -> Callable[[File], Hashable]:
+def _with_directories(count: int) -> Callable[[File], Hashable]:
     return lambda file: tuple(unversioned(file.path).split("/")[-1 - count :])
 
 
@@ -51,14 +51,14 @@ _FROM_SURE_TO_LIKELY: list[tuple[Callable[[File], Hashable], bool]] = [
     (lambda file: file.path, False),
     (lambda file: (unversioned(file.path), file.soname), True),
     (lambda file: unversioned(file.path), True),
-    (_with_folders(2), False),
-    (_with_folders(1), False),
-    (_with_folders(0), False),
+    (_with_directories(2), False),
+    (_with_directories(1), False),
+    (_with_directories(0), False),
     (_as_libmpi, False),
 ]
 
 
-def deltas(old: Mapping[str, int], new: Mapping[str, int]) -> dict[str, int]:
+def size_deltas(old: Mapping[str, int], new: Mapping[str, int]) -> dict[str, int]:
     """The largest first, without those that stayed."""
     changes = Counter(new)
     changes.subtract(old)
@@ -78,42 +78,42 @@ def have_comparable_components(old: File, new: File) -> bool:
     return sources.count("exports") != 1
 
 
-def causes(old: File, new: File, was: Identity, now: Identity) -> list[Cause]:
+def size_causes(old: File, new: File, was: Identity, now: Identity) -> list[SizeCause]:
     """Those that went the same way as the file, and matter. No byte is in two of them."""
     change = new.bytes - old.bytes
     found = _causes(old, new, _engine_change(old, new, was, now))
-    large = [each for each in found if change and each.delta_bytes / change >= _LEAST_SHARE]
+    large = [each for each in found if change and each.delta_bytes / change >= _MIN_SHARE]
     return sorted(large, key=lambda each: -abs(each.delta_bytes))
 
 
-def _causes(old: File, new: File, engine_change: str | None) -> Iterator[Cause]:
+def _causes(old: File, new: File, engine_change: str | None) -> Iterator[SizeCause]:
     gpu_changes = list(_gpu_changes(old, new))
     is_comparable = have_comparable_components(old, new)
     gpu_is_apart = bool(gpu_changes) or not is_comparable
     if gpu_is_apart:
         reason = "; ".join(filter(None, [*gpu_changes, engine_change])) or None
-        yield Cause(name="GPU code", delta_bytes=new.gpu_bytes - old.gpu_bytes, reason=reason)
+        yield SizeCause(name="GPU code", delta_bytes=new.gpu_bytes - old.gpu_bytes, reason=reason)
     components = [Counter(file.components if is_comparable else {}) for file in (old, new)]
     if gpu_is_apart and is_comparable:
         components[0].subtract(old.gpu_components)
         components[1].subtract(new.gpu_components)
-    for name, delta in deltas(*components).items():
+    for name, delta in size_deltas(*components).items():
         if not name.startswith("["):
             reason = engine_change if name == "yaksa" else None
-            yield Cause(name=name, delta_bytes=delta, reason=reason)
+            yield SizeCause(name=name, delta_bytes=delta, reason=reason)
     if not is_comparable or not _names_components(new):
         text = new.sections.get(".text", 0) - old.sections.get(".text", 0)
-        yield Cause(name="CPU code", delta_bytes=text, reason=engine_change)
-    yield Cause(name="Debug information", delta_bytes=new.debug_bytes - old.debug_bytes)
+        yield SizeCause(name="CPU code", delta_bytes=text, reason=engine_change)
+    yield SizeCause(name="Debug information", delta_bytes=new.debug_bytes - old.debug_bytes)
     before, after = (sum(f.sections.get(name, 0) for name in _SYMBOL_TABLES) for f in (old, new))
     if not before or not after:
         reason = "it is no longer stripped" if after else "it is now stripped"
-        yield Cause(name="The symbol table", delta_bytes=after - before, reason=reason)
+        yield SizeCause(name="The symbol table", delta_bytes=after - before, reason=reason)
 
 
 def _names_components(file: File) -> bool:
     named = sum(size for name, size in file.components.items() if not name.startswith("["))
-    return named - sum(file.gpu_components.values()) > file.sections.get(".text", 0) * _LEAST_SHARE
+    return named - sum(file.gpu_components.values()) > file.sections.get(".text", 0) * _MIN_SHARE
 
 
 def _gpu_changes(old: File, new: File) -> Iterator[str]:

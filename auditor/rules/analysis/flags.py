@@ -8,14 +8,14 @@ from itertools import takewhile
 
 from auditor.core.model.flags import Compilation
 from auditor.core.model.install import File, Identity, Install
-from auditor.core.units import count, some_of
-from auditor.formats.flags import family, last, spelled
-from auditor.rules.context import Case
+from auditor.core.units import abbreviated_list, plural
+from auditor.formats.flags import canonical_flags, flag_family, last_flag
+from auditor.rules.context import RuleContext
 from auditor.rules.registry import PassedInPartError, UnknownError, code_files
 
-MUCH = 1 / 3
+SIGNIFICANT_SHARE = 1 / 3
 """Less of a file than this is usually a few sources with flags of their own, on purpose."""
-_MOST_SILENT = 0.1
+_MAX_SILENT = 0.1
 """Even with V=1, a bundled project may keep its own few commands silent."""
 _START_UP_BYTES = 1024
 _SOURCES = {
@@ -24,12 +24,12 @@ _SOURCES = {
     "record": "the library's record of its build",
 }
 
-Test = Callable[[Compilation], str | None]
+FlagTest = Callable[[Compilation], str | None]
 """The flag at fault, if there is one."""
 
 
 @dataclass(frozen=True)
-class Share:
+class FlagShare:
     flag: str
     share: float
     main: Compilation
@@ -60,32 +60,32 @@ def weighted(install: Install, file: File) -> list[tuple[Compilation, float]]:
 
 def _defers_to_sources(compilation: Compilation) -> bool:
     """A link-time optimisation with no level of its own takes that of each source."""
-    return compilation.compiler.startswith("GNU GIMPLE") and not last(compilation.flags, "-O")
+    return compilation.compiler.startswith("GNU GIMPLE") and not last_flag(compilation.flags, "-O")
 
 
-def shares(case: Case, file: File, test: Test) -> Iterator[Share]:
+def flag_shares(context: RuleContext, file: File, test: FlagTest) -> Iterator[FlagShare]:
     by_flag = defaultdict(list)
-    for compilation, share in weighted(case.install, file):
+    for compilation, share in weighted(context.install, file):
         if flag := test(compilation):
             by_flag[flag].append((share, compilation))
     for flag, found in by_flag.items():
         main = max(found, key=lambda each: each[0])[1]
-        yield Share(flag, sum(share for share, _ in found), main)
+        yield FlagShare(flag, sum(share for share, _ in found), main)
 
 
-def say_what_is_untold(
-    case: Case, tells: Callable[[Compilation], object] = bool, *, is_asked: bool = False
+def raise_if_flags_unknown(
+    context: RuleContext, tells: Callable[[Compilation], object] = bool, *, is_asked: bool = False
 ) -> None:
     """Ends a rule that needs flags.
 
     libmpi speaks for an install that has one, but a check that the user asked for also needs the
     flags of most of the libraries' code.
     """
-    files = code_files(case)
+    files = code_files(context)
     untold = {
         file.path: file
         for file in files
-        if sum(share for each, share in weighted(case.install, file) if tells(each)) < 0.5
+        if sum(share for each, share in weighted(context.install, file) if tells(each)) < 0.5
     }
     main = [file for file in files if file.is_core_library] or files
     hint = "; give the whole build log with --build-log" if is_asked else ""
@@ -94,30 +94,32 @@ def say_what_is_untold(
     libraries = [file for file in files if file.kind != "program"] or files
     # libmpi's archive and its ABI twin are compiled as libmpi is.
     lacking = [file for file in libraries if file.path in untold and not file.is_core_library]
-    if is_asked and lacking and _code_bytes(lacking) >= MUCH * _code_bytes(libraries):
-        raise UnknownError(f"no flags are recorded in {some_of([f.path for f in lacking])}{hint}")
+    if is_asked and lacking and _code_bytes(lacking) >= SIGNIFICANT_SHARE * _code_bytes(libraries):
+        raise UnknownError(
+            f"no flags are recorded in {abbreviated_list([f.path for f in lacking])}{hint}"
+        )
     if untold:
-        raise PassedInPartError(f"no flags are recorded in {count(len(untold), 'file')}")
+        raise PassedInPartError(f"no flags are recorded in {plural(len(untold), 'file')}")
 
 
 def _code_bytes(files: list[File]) -> int:
     return sum(n for file in files for name, n in file.sections.items() if name.startswith(".text"))
 
 
-def why_logs_fall_short(case: Case, *, for_linker: bool = False) -> str | None:
+def why_logs_are_incomplete(context: RuleContext, *, for_linker: bool = False) -> str | None:
     """None if the build logs show the commands that made this install."""
-    logs = [log for log in case.install.logs if not log.is_config_log]
+    logs = [log for log in context.install.logs if not log.is_config_log]
     if not any(log.links if for_linker else log.compiles for log in logs):
         return f"the log shows no {'link' if for_linker else 'compile'} command; build with V=1"
     if cut := next((log.path for log in logs if log.is_cut_short), None):
         return f"{cut} is cut short"
-    if case.is_built_here:
+    if context.is_built_here:
         return None
     silent = sum(log.silent_compiles for log in logs)
-    if silent > _MOST_SILENT * sum(log.compiles for log in logs) and not for_linker:
-        return f"the log lacks the commands of {count(silent, 'compile')}; build with V=1"
+    if silent > _MAX_SILENT * sum(log.compiles for log in logs) and not for_linker:
+        return f"the log lacks the commands of {plural(silent, 'compile')}; build with V=1"
     linked = {_library_of(name) for log in logs for name in log.outputs}
-    for file in _main_libraries(case.install):
+    for file in _main_libraries(context.install):
         if _library_of(file.name) not in linked:
             return f"the log ends before it links {file.name}"
     return None
@@ -142,9 +144,9 @@ def _recorded(identity: Identity, file: File) -> Iterator[Compilation]:
     ):
         return
     compiler, *words = (identity.compilers or {}).get("cc", "").split() or [""]
-    flags = [flag for flag in spelled(words) if flag.startswith("-")]
+    flags = [flag for flag in canonical_flags(words) if flag.startswith("-")]
     if not flags:
-        flags = [flag for flag in configured_flags(identity, "CFLAGS") if family(flag) != "-O"]
+        flags = [flag for flag in configured_flags(identity, "CFLAGS") if flag_family(flag) != "-O"]
         levels = re.findall(r"--enable-fast=(?:\S*,)?(O\w)\b", identity.configure or "")
         flags += [f"-{level}" for level in levels]
     if flags:
@@ -157,4 +159,4 @@ def configured_flags(identity: Identity, variable: str) -> list[str]:
     for match in re.finditer(rf"(?<![^\s'])(?:MPICHLIB_)?{variable}=", identity.configure or ""):
         words = match.string[match.end() :].replace("'", " ").split()
         flags += takewhile(lambda word: re.match("-[^-]", word), words)
-    return spelled(flags)
+    return canonical_flags(flags)

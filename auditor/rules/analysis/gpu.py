@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from auditor.core.model.gpu import Gpu, GpuCode, GpuContainers, GpuSupport, GpuTarget
-from auditor.core.model.install import File, Install, working_containers
-from auditor.rules.analysis.profiles import table
+from auditor.core.model.gpu import GpuCode, GpuContainers, GpuModel, GpuSupport, GpuTarget
+from auditor.core.model.install import File, Install, main_containers
+from auditor.rules.analysis.profiles import load_data
 
 _NVIDIA = re.compile(r"[a-z]+_(\d+)(\d)([af]?)")
 TEGRA = ("sm_32", "sm_53", "sm_62", "sm_72", "sm_87", "sm_101", "sm_110")
@@ -43,10 +43,12 @@ class Coverage:
 
 def coverage(file: File, arch: str) -> Coverage:
     """Any datatype may need any of yaksa's containers. Other libraries choose among theirs."""
-    groups = working_containers(file, "cuda" if _NVIDIA.fullmatch(arch) else "rocm")
+    groups = main_containers(file, "cuda" if _NVIDIA.fullmatch(arch) else "rocm")
     is_yaksa = any(group.component == "yaksa" for group in groups)
     needed = groups if is_yaksa else list(filter(_is_general, groups)) or groups
-    usable = {id(g): serving(arch, [t for t in g.targets if not t.is_damaged]) for g in groups}
+    usable = {
+        id(g): best_code_for(arch, [t for t in g.targets if not t.is_damaged]) for g in groups
+    }
     lacking = sum(group.containers for group in needed if not usable[id(group)])
     has_most = 2 * lacking < sum(group.containers for group in needed)
     ready = {
@@ -66,7 +68,7 @@ def _is_general(group: GpuContainers) -> bool:
     return not all(re.fullmatch(r"[a-z]+_\d+[af]", target.arch) for target in group.targets)
 
 
-def serving(asked: str, stored: Sequence[_Code]) -> list[_Code]:
+def best_code_for(asked: str, stored: Sequence[_Code]) -> list[_Code]:
     """The code that a GPU would pick: the nearest of each kind that it can run."""
     distances = [(code, _distance(asked, code)) for code in stored]
     usable = [(code, distance) for code, distance in distances if distance is not None]
@@ -122,19 +124,19 @@ def gpu_support(install: Install) -> GpuSupport | None:
         return None
     file = max(holders, key=lambda file: (file.is_mpi_library, file.is_linked, file.gpu_bytes))
     backends = dict.fromkeys(code.backend for code in file.gpu)
-    models = table("gpu_models")
+    models = load_data("gpu_models")
     gpus = [_gpu(name, arch, file) for each in backends for arch, name in models[each].items()]
     return GpuSupport(path=file.path, gpus=gpus)
 
 
 def _leaves_it_to_libyaksa(file: File) -> bool:
-    return any(name.startswith("libyaksa") for name in file.needed) and not working_containers(file)
+    return any(name.startswith("libyaksa") for name in file.needed) and not main_containers(file)
 
 
-def _gpu(name: str, arch: str, file: File) -> Gpu:
+def _gpu(name: str, arch: str, file: File) -> GpuModel:
     found = coverage(file, arch)
     code = found.code if found.runs else []
-    return Gpu(
+    return GpuModel(
         name=name,
         arch=arch,
         runs="no"

@@ -11,21 +11,21 @@ from operator import attrgetter
 from pathlib import PurePosixPath
 
 from auditor.core.model.install import File, Install
-from auditor.core.model.prefix import normalised
+from auditor.core.model.prefix import normalize_path
 from auditor.rules.analysis.paths import (
-    is_build_folder,
+    is_build_directory,
     is_for_python,
     is_known_plugin,
     is_searched_by_default,
-    is_system_folder,
+    is_system_directory,
+    library_stem,
     looks_like_a_plugin,
-    stem,
 )
 
 # Copies that are shipped to be linked against or chosen by hand, and not to be found.
 _SET_ASIDE = {"stubs", "compat", "sysroot"}
 _PATH = attrgetter("path")
-_MOST_LINKS = 40
+_MAX_LINKS = 40
 _FOR_NEWER_CPUS = "/glibc-hwcaps/"
 _LIB = re.compile(r"\$(LIB\b|\{LIB\})")
 _PLATFORM = re.compile(r"\$(PLATFORM\b|\{PLATFORM\})")
@@ -36,20 +36,20 @@ def target_of(file: File) -> tuple[object, ...]:
     return file.machine, file.bits, file.byte_order
 
 
-class Namespace:
+class InstallRoot:
     def __init__(self, install: Install) -> None:
         self._mapping = install.mapping
         self.files = {self._mapping.home(file.path): file for file in install.files}
         self.links = {self._mapping.home(link.path): link.target for link in install.links}
-        self.folders: set[str] = set()
+        self.directories: set[str] = set()
         for path in (*self.files, *self.links):
-            while (path := posixpath.dirname(path)) not in self.folders:
-                self.folders.add(path)
+            while (path := posixpath.dirname(path)) not in self.directories:
+                self.directories.add(path)
         self._for_newer_cpus = defaultdict(list)
-        for folder in sorted(self.folders):
-            if _FOR_NEWER_CPUS in folder:
-                self._for_newer_cpus[folder.partition(_FOR_NEWER_CPUS)[0]].append(folder)
-        self._roots = [PurePosixPath(normalised(root)) for root in install.location.roots]
+        for directory in sorted(self.directories):
+            if _FOR_NEWER_CPUS in directory:
+                self._for_newer_cpus[directory.partition(_FOR_NEWER_CPUS)[0]].append(directory)
+        self._roots = [PurePosixPath(normalize_path(root)) for root in install.location.roots]
         self._resolved: dict[str, str] = {}
 
     def resolve(self, path: str) -> str:
@@ -62,33 +62,33 @@ class Namespace:
         return self.files.get(self.resolve(path))
 
     def exists(self, path: str) -> bool:
-        return self.resolve(path) in self.files or self.resolve(path) in self.folders
+        return self.resolve(path) in self.files or self.resolve(path) in self.directories
 
-    def places(self, folder: str, name: str) -> Iterator[str]:
-        """Where the loader looks in a folder; first where it does on the oldest processor."""
-        yield f"{folder}/{name}"
-        if self._for_newer_cpus and posixpath.isabs(folder):
-            yield from (f"{each}/{name}" for each in self._for_newer_cpus[self.resolve(folder)])
+    def places(self, directory: str, name: str) -> Iterator[str]:
+        """Where the loader looks in a directory; first where it does on the oldest processor."""
+        yield f"{directory}/{name}"
+        if self._for_newer_cpus and posixpath.isabs(directory):
+            yield from (f"{each}/{name}" for each in self._for_newer_cpus[self.resolve(directory)])
 
     def _followed(self, path: str) -> str:
         here, ahead, followed = "/", self._at_home(path).split("/"), 0
         while ahead:
-            here = normalised(posixpath.join(here, ahead.pop(0)))
-            if here in self.links and (followed := followed + 1) <= _MOST_LINKS:
+            here = normalize_path(posixpath.join(here, ahead.pop(0)))
+            if here in self.links and (followed := followed + 1) <= _MAX_LINKS:
                 target = posixpath.join(posixpath.dirname(here), self.links[here])
                 here, ahead = "/", self._at_home(target).split("/") + ahead
         return here
 
     def _at_home(self, path: str) -> str:
-        place = PurePosixPath(normalised(path))
-        if str(place.parent) not in self.folders or str(place.parent) == "/":
+        place = PurePosixPath(normalize_path(path))
+        if str(place.parent) not in self.directories or str(place.parent) == "/":
             for root in filter(place.is_relative_to, self._roots):
                 return self._mapping.home(str(place.relative_to(root)))
         return path
 
 
-class Holdings:
-    def __init__(self, linked: Iterable[File], namespace: Namespace) -> None:
+class LibraryIndex:
+    def __init__(self, linked: Iterable[File], namespace: InstallRoot) -> None:
         named = [(name, file) for file in linked for name in {file.name, file.soname or file.name}]
         for link in namespace.links:
             if target := namespace.file_at(link):
@@ -104,7 +104,7 @@ class Holdings:
         self._by_stem: dict[str, list[File]] = defaultdict(list)
         for name, file in self._first.items():
             if name == (file.soname or file.name):
-                self._by_stem[stem(name)].append(file)
+                self._by_stem[library_stem(name)].append(file)
 
     def named(self, name: str) -> File | None:
         """For any machine."""
@@ -112,7 +112,7 @@ class Holdings:
 
     def versions_of(self, name: str) -> list[File]:
         """One library for each SONAME that differs from this in its version alone."""
-        return self._by_stem.get(stem(name), [])
+        return self._by_stem.get(library_stem(name), [])
 
     def nearest(self, file: File, needed: str) -> File | None:
         """An install may have several, as one for each compiler."""
@@ -131,24 +131,24 @@ class Holdings:
 
 
 class SearchList:
-    """Folders in order, of which a site's module files give thousands."""
+    """Directories in order, of which a site's module files give thousands."""
 
-    def __init__(self, namespace: Namespace, folders: Iterable[str]) -> None:
+    def __init__(self, namespace: InstallRoot, directories: Iterable[str]) -> None:
         names = defaultdict(list)
         for path in (*namespace.files, *namespace.links):
-            folder, name = posixpath.split(path)
-            names[folder.partition(_FOR_NEWER_CPUS)[0]].append(name)
+            directory, name = posixpath.split(path)
+            names[directory.partition(_FOR_NEWER_CPUS)[0]].append(name)
         self._holding: dict[str, list[str]] = defaultdict(list)
-        for folder in folders:
-            for name in names.pop(namespace.resolve(folder), ()):
-                self._holding[name].append(folder)
+        for directory in directories:
+            for name in names.pop(namespace.resolve(directory), ()):
+                self._holding[name].append(directory)
 
     def holding(self, name: str) -> list[str]:
         return self._holding.get(name, [])
 
 
 @dataclass(frozen=True)
-class Miss:
+class UnresolvedLibrary:
     """The loader does not get to `held`, or stops at it since it is no library."""
 
     file: File
@@ -162,7 +162,7 @@ class _Loaded:
     file: File
     origin: str
     inherited: tuple[str, ...] = ()
-    """The RPATH folders of those that loaded it."""
+    """The RPATH directories of those that loaded it."""
 
 
 def search_entries(file: File, tag: str | None = None) -> list[str]:
@@ -173,9 +173,9 @@ def search_entries(file: File, tag: str | None = None) -> list[str]:
 
 class Loader:
     def __init__(self, install: Install, library_path: Sequence[str]) -> None:
-        self._install, self.namespace = install, Namespace(install)
+        self._install, self.namespace = install, InstallRoot(install)
         linked = [file for file in install.files if file.is_linked]
-        self.holdings = Holdings(linked, self.namespace)
+        self.index = LibraryIndex(linked, self.namespace)
         self._askers: dict[str, list[File]] = defaultdict(list)
         for file in linked:
             for name in file.needed:
@@ -183,15 +183,17 @@ class Loader:
         in_prefix = (posixpath.join(install.location.prefix, each) for each in library_path)
         self._library_path = SearchList(self.namespace, [*install.library_path, *in_prefix])
         self._defaults = [
-            *filter(self.namespace.exists, map(self.namespace.resolve, install.ldconfig_folders)),
-            *sorted(filter(is_searched_by_default, self.namespace.folders)),
+            *filter(
+                self.namespace.exists, map(self.namespace.resolve, install.ldconfig_directories)
+            ),
+            *sorted(filter(is_searched_by_default, self.namespace.directories)),
         ]
         self._is_vague = install.location.prefix_from == "assumed" or any(
             "/" not in file.path and not file.package for file in linked
         )
-        self.misses: dict[tuple[str, str], Miss] = {}
+        self.misses: dict[tuple[str, str], UnresolvedLibrary] = {}
         self.assumed: str | None = None
-        """A run path that was taken to mean an audited folder, for want of a prefix."""
+        """A run path that was taken to mean an audited directory, for want of a prefix."""
         self._guesses: dict[tuple[str, str], str] = {}
         self._judged: set[str] = set()
         self._found: dict[tuple[str, str], File] = {}
@@ -211,7 +213,7 @@ class Loader:
 
     def library(self, file: File, needed: str) -> File | None:
         """The one that it gets, or else the one that it is meant to. None if that is not here."""
-        return self._found.get((file.path, needed)) or self.holdings.nearest(file, needed)
+        return self._found.get((file.path, needed)) or self.index.nearest(file, needed)
 
     def closure(self, file: File) -> tuple[list[File], set[str]]:
         """The file with all that it needs from here, and the names that it needs from elsewhere."""
@@ -248,16 +250,16 @@ class Loader:
 
     def _load(self, asker: _Loaded, needed: str, first: File) -> _Loaded | None:
         file = asker.file
-        own_rpath = tuple(self._folders(asker, "RPATH"))
-        runpath = list(self._folders(asker, "RUNPATH"))
+        own_rpath = tuple(self._directories(asker, "RPATH"))
+        runpath = list(self._directories(asker, "RUNPATH"))
         rpath = [] if file.has_runpath else [*own_rpath, *asker.inherited]
         # Files that were named one by one may be bound for anywhere.
         own = [asker.origin] if "/" not in file.path and not file.package else []
-        folders = chain(
+        directories = chain(
             rpath, self._library_path.holding(needed), runpath, self._defaults_of(file), own
         )
         places: Iterator[str] = (
-            place for each in folders for place in self.namespace.places(each, needed)
+            place for each in directories for place in self.namespace.places(each, needed)
         )
         if "/" in needed:
             places = iter([self._install.mapping.expanded(needed, file.path, asker.origin)])
@@ -266,48 +268,54 @@ class Loader:
                 continue
             if not library.is_linked:
                 if not library.error:
-                    self.misses.setdefault((file.path, needed), Miss(file, needed, library, first))
+                    self.misses.setdefault(
+                        (file.path, needed), UnresolvedLibrary(file, needed, library, first)
+                    )
                 return None
             if target_of(library) == target_of(file):
                 self.assumed = self._guesses.get(
                     (file.path, posixpath.dirname(place)), self.assumed
                 )
                 return _Loaded(library, posixpath.dirname(place), (*own_rpath, *asker.inherited))
-        held = self.holdings.nearest(file, needed)
+        held = self.index.nearest(file, needed)
         if held and not self._is_found_anyway(held, file, first):
-            self.misses.setdefault((file.path, needed), Miss(file, needed, held, first))
+            self.misses.setdefault(
+                (file.path, needed), UnresolvedLibrary(file, needed, held, first)
+            )
         return None
 
     def _defaults_of(self, file: File) -> list[str]:
-        if file.skips_system_folders:
-            return [folder for folder in self._defaults if not is_system_folder(folder)]
+        if file.has_nodefaultlib:
+            return [directory for directory in self._defaults if not is_system_directory(directory)]
         return self._defaults
 
-    def _folders(self, asker: _Loaded, tag: str) -> Iterator[str]:
+    def _directories(self, asker: _Loaded, tag: str) -> Iterator[str]:
         file, install = asker.file, self._install
         for entry in search_entries(file, tag):
-            folder = install.mapping.expanded(entry, file.path, asker.origin)
+            directory = install.mapping.expanded(entry, file.path, asker.origin)
             libs = ("lib", "lib64", f"lib/{file.machine}-linux-gnu")
             yield from dict.fromkeys(
-                _PLATFORM.sub(platform, _LIB.sub(lib, folder))
+                _PLATFORM.sub(platform, _LIB.sub(lib, directory))
                 for lib, platform in product(libs, (file.machine or "", "haswell"))
             )
             is_elsewhere = entry.startswith("/") and not self.namespace.exists(entry)
-            may_be_here = self._is_vague and is_elsewhere and not is_system_folder(entry)
-            if may_be_here and not is_build_folder(install, None, entry, file.path):
+            may_be_here = self._is_vague and is_elsewhere and not is_system_directory(entry)
+            if may_be_here and not is_build_directory(install, None, entry, file.path):
                 for guess in self._perhaps_meant(entry):
                     self._guesses[file.path, guess] = entry
                     yield guess
 
     def _perhaps_meant(self, entry: str) -> Iterator[str]:
         """With no prefix to go by, /sw/x/lib may be the audited lib."""
-        parts = normalised(entry).split("/")
+        parts = normalize_path(entry).split("/")
         return (self._install.mapping.home("/".join(parts[at:])) for at in range(1, len(parts) + 1))
 
     def _is_found_anyway(self, held: File, file: File, first: File) -> bool:
-        folder = posixpath.dirname(self._install.mapping.home(held.path))
+        directory = posixpath.dirname(self._install.mapping.home(held.path))
         # ldconfig makes the link, and a loose file may have lost it.
-        if folder in self._defaults_of(file) or not ("/" in held.path + file.path or file.package):
+        if directory in self._defaults_of(file) or not (
+            "/" in held.path + file.path or file.package
+        ):
             return True
         if not self.is_plugin(first) or self.is_plugin(held) or is_for_python(first):
             return False

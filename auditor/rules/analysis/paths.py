@@ -4,22 +4,22 @@ import re
 from pathlib import PurePosixPath
 
 from auditor.core.model.install import File, Install, Location
-from auditor.core.model.prefix import normalised, starts_at_origin
+from auditor.core.model.prefix import normalize_path, starts_at_origin
 
 _ROOT = PurePosixPath("/")
-_SYSTEM_FOLDER = re.compile(r"(/usr)?/lib(32|64)?(/\w+-linux-\w+)?")
+_SYSTEM_DIRECTORY = re.compile(r"(/usr)?/lib(32|64)?(/\w+-linux-\w+)?")
 _SCRATCH_ROOTS = list(map(PurePosixPath, ["/tmp", "/var/tmp", "/dev/shm", "/home/runner/work"]))
-_BUILD_FOLDER = re.compile(
+_BUILD_DIRECTORY = re.compile(
     r"_?builds?|BUILD|BUILDROOT|builddir|build_artifacts|_build_env|conda-bld"
     r"|spack-(stage|src|build).*|__w|_work|CMakeFiles|\.libs"
 )
-# Conda rewrites its padded prefix when it installs a package. Spack's padding is a real folder.
+# Conda rewrites its padded prefix when it installs a package. Spack's padding is a real directory.
 _CONDA_PLACEHOLDER = re.compile("(?<!__spack_path)_placehold")
 # UCX's, UCC's, Open MPI's, PMIx's, hwloc's, libfabric's and NCCL's.
 _KNOWN_PLUGIN = re.compile(
     r"lib(uc[cmst]|ucx_perftest)_|(lib)?(pmix_|prte_)?mca_|hwloc_|.*-fi\.so|libnccl-(net|tuner)"
 )
-LIBRARY_FOLDER = re.compile(r"lib(32|64)?|\w+-linux-\w+|.*\.libs")
+LIBRARY_DIRECTORY = re.compile(r"lib(32|64)?|\w+-linux-\w+|.*\.libs")
 GLIBC = re.compile(
     r"(lib(c|m|mvec|dl|rt|pthread|util|resolv|anl)|ld(64|-linux[\w-]*)?)\.so\.[\d.]+"
 )
@@ -39,8 +39,8 @@ _NAMES_IN_RUNTIME = {
 }
 
 
-def is_system_folder(path: str) -> bool:
-    return bool(_SYSTEM_FOLDER.fullmatch(normalised(path))) and not has_lost_origin(path)
+def is_system_directory(path: str) -> bool:
+    return bool(_SYSTEM_DIRECTORY.fullmatch(normalize_path(path))) and not has_lost_origin(path)
 
 
 def has_lost_origin(entry: str) -> bool:
@@ -53,57 +53,59 @@ def is_unanchored(entry: str) -> bool:
 
 
 def is_searched_by_default(path: str) -> bool:
-    return is_system_folder(re.sub("^/usr/local/", "/usr/", path))
+    return is_system_directory(re.sub("^/usr/local/", "/usr/", path))
 
 
-def is_stubs_folder(path: str) -> bool:
-    return "stubs" in PurePosixPath(normalised(path)).parts[-2:]
+def is_stubs_directory(path: str) -> bool:
+    return "stubs" in PurePosixPath(normalize_path(path)).parts[-2:]
 
 
-def is_build_folder(install: Install, build_dir: str | None, entry: str, file: str) -> bool:
+def is_build_directory(install: Install, build_dir: str | None, entry: str, file: str) -> bool:
     """`entry` is a path that `file` holds."""
-    folder = PurePosixPath(normalised(install.mapping.installed(entry, file)))
+    directory = PurePosixPath(normalize_path(install.mapping.installed(entry, file)))
     if starts_at_origin(entry):
-        return install.mapping.inside(entry, file) is None and _has_build_name(folder.parts[1:])
-    if not folder.is_absolute():
+        return install.mapping.inside(entry, file) is None and _has_build_name(directory.parts[1:])
+    if not directory.is_absolute():
         return False
     location = install.location
-    is_undeclared = location.prefix_from == "package" and _CONDA_PLACEHOLDER.search(str(folder))
-    if ".libs" in folder.parts or is_undeclared or _is_staging_folder(location, folder):
+    is_undeclared = location.prefix_from == "package" and _CONDA_PLACEHOLDER.search(str(directory))
+    if ".libs" in directory.parts or is_undeclared or _is_staging_directory(location, directory):
         return True
     # What the path shares with the install's home says nothing: a Spack store may lie in /tmp.
     home = _home(location)
-    shared = next(parent for parent in (folder, *folder.parents) if home.is_relative_to(parent))
+    shared = next(
+        parent for parent in (directory, *directory.parents) if home.is_relative_to(parent)
+    )
     if location.prefix_from == "assumed" and shared != home:
         shared = _ROOT
     scratch = [*_SCRATCH_ROOTS, *([PurePosixPath(build_dir)] if build_dir else [])]
-    return _has_build_name(folder.relative_to(shared).parts) or any(
-        folder.is_relative_to(root) and root not in shared.parents for root in scratch
+    return _has_build_name(directory.relative_to(shared).parts) or any(
+        directory.is_relative_to(root) and root not in shared.parents for root in scratch
     )
 
 
-def is_source_folder(install: Install, entry: str, file: str) -> bool:
+def is_source_directory(install: Install, entry: str, file: str) -> bool:
     """Libraries that are installed in someone's home lie in a `lib`; those just built do not."""
-    parts = PurePosixPath(normalised(entry)).parts[1:] if entry.startswith("/") else ()
+    parts = PurePosixPath(normalize_path(entry)).parts[1:] if entry.startswith("/") else ()
     is_at_home = parts[:1] in (("home",), ("root",)) and not _CONDA_PLACEHOLDER.search(entry)
     is_installed = any("lib" in part for part in parts) or install.mapping.inside(entry, file)
     return is_at_home and not is_installed
 
 
-def _is_staging_folder(location: Location, folder: PurePosixPath) -> bool:
+def _is_staging_directory(location: Location, directory: PurePosixPath) -> bool:
     """Whether it leads to where the install lies, although that is bound for somewhere else."""
     prefix = PurePosixPath(location.prefix)
     # A recorded prefix may be out of date, as after a move; then only a DESTDIR tree is proof.
     is_stated = location.prefix_from in ("option", "variant")
-    return not folder.is_relative_to(prefix) and any(
-        folder.is_relative_to(root if is_stated else f"{root}{prefix}")
+    return not directory.is_relative_to(prefix) and any(
+        directory.is_relative_to(root if is_stated else f"{root}{prefix}")
         for root in location.roots
         if not prefix.is_relative_to(root)
     )
 
 
 def _home(location: Location) -> PurePosixPath:
-    """The prefix, unless that is itself a build folder which the files have left, as in a wheel."""
+    """The prefix, unless that is itself a build directory which the files have left, as in a wheel."""
     prefix = PurePosixPath(location.prefix)
     is_left_behind = (
         location.prefix_from in ("configure", "pkg-config")
@@ -115,7 +117,7 @@ def _home(location: Location) -> PurePosixPath:
 
 
 def _has_build_name(parts: tuple[str, ...]) -> bool:
-    return any(map(_BUILD_FOLDER.fullmatch, parts))
+    return any(map(_BUILD_DIRECTORY.fullmatch, parts))
 
 
 def is_known_plugin(file: File) -> bool:
@@ -131,8 +133,8 @@ def is_for_python(file: File) -> bool:
 def looks_like_a_plugin(file: File) -> bool:
     """The linker would not find it: by its name, or below the libraries and with no version."""
     *_, parent, _ = ["lib", *file.path.split("/")]
-    is_below = any(map(LIBRARY_FOLDER.fullmatch, file.path.split("/")[:-2]))
-    is_tucked_away = is_below and not LIBRARY_FOLDER.fullmatch(parent)
+    is_below = any(map(LIBRARY_DIRECTORY.fullmatch, file.path.split("/")[:-2]))
+    is_tucked_away = is_below and not LIBRARY_DIRECTORY.fullmatch(parent)
     is_odd = not file.name.startswith("lib") or (is_tucked_away and ".so." not in file.name)
     return file.kind == "shared-library" and not file.is_mpi_library and is_odd
 
@@ -144,8 +146,10 @@ def is_runtime(name: str) -> bool:
 
 def runtime_defines(name: str, symbol: bytes) -> bool:
     """For a file that gets this runtime library through another, and so names no version."""
-    return stem(name) in _NAMES_IN_RUNTIME and bool(re.match(_NAMES_IN_RUNTIME[stem(name)], symbol))
+    return library_stem(name) in _NAMES_IN_RUNTIME and bool(
+        re.match(_NAMES_IN_RUNTIME[library_stem(name)], symbol)
+    )
 
 
-def stem(name: str) -> str:
+def library_stem(name: str) -> str:
     return re.sub(r"\.so(\.[\w.]+)?$", "", name)

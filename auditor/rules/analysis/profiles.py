@@ -6,27 +6,27 @@ from typing import Any, Literal
 
 import yaml
 
-from auditor.core.model.audit import ChosenBy
+from auditor.core.model.audit import ProfileSource
 from auditor.core.model.base import Facts
 from auditor.core.model.install import Install
-from auditor.core.names import Level, ProfileName
+from auditor.core.names import ProfileName, SeveritySetting
 from auditor.spec.policy import Policy
 
 
 @cache
-def table(name: str) -> dict[str, Any]:
+def load_data(name: str) -> dict[str, Any]:
     return dict(yaml.safe_load((Path(__file__).parents[1] / "data" / f"{name}.yaml").read_bytes()))
 
 
 class Profile(Facts):
     name: ProfileName
-    chosen_by: ChosenBy
+    chosen_by: ProfileSource
     rpath_style: Literal["RPATH", "RUNPATH", "any"]
     run_paths: Literal["any", "private", "relative"]
     needs_run_path: bool
     hardening: list[Literal["pie", "relro", "now"]]
     cpus: list[str]
-    severity: dict[str, Level]
+    severity: dict[str, SeveritySetting]
 
 
 def choose_profile(install: Install, policy: Policy, option: ProfileName | None) -> Profile:
@@ -37,7 +37,7 @@ def choose_profile(install: Install, policy: Policy, option: ProfileName | None)
         ("default", "generic"),
     ]
     chosen_by, name = next((source, name) for source, name in candidates if name)
-    profiles = table("profiles")
+    profiles = load_data("profiles")
     told = profiles["generic"] | profiles[name] | {"name": name, "chosen_by": chosen_by}
     return Profile.model_validate(
         told | ({"rpath_style": policy.rpath_style} if policy.rpath_style else {})

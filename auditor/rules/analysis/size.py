@@ -23,7 +23,7 @@ def is_named_by(pattern: str, path: str) -> bool:
     return any(fnmatchcase(name, each) for name in names for each in patterns)
 
 
-class Limits:
+class SizeLimits:
     def __init__(self, install: Install, variant: Variant | None) -> None:
         self._policy = policy_of(variant)
         self._own: dict[str, list[int]] = defaultdict(list)
@@ -45,7 +45,7 @@ class Limits:
         return min(self._own.get(file.path, ()), default=usual)
 
 
-def copies(install: Install) -> list[tuple[File, File]]:
+def duplicate_files(install: Install) -> list[tuple[File, File]]:
     """Each file that repeats another, and that other. The longest name counts as the original."""
     originals: dict[str, File] = {}
     own = [file for file in install.files if file.sha256 and file.bytes and not file.hard_link_to]
@@ -65,14 +65,14 @@ def static_twins(install: Install) -> list[File]:
 
 def with_debug_info(install: Install) -> list[File]:
     """But for the copies and twins, whose every byte is already counted."""
-    counted = {file.path for file, _ in copies(install)}
+    counted = {file.path for file, _ in duplicate_files(install)}
     counted |= {file.path for file in static_twins(install)}
     own = [file for file in install.files if not file.hard_link_to and file.path not in counted]
     return [file for file in own if file.debug_bytes]
 
 
-def waste(install: Install) -> Waste:
-    repeated = {file.path: file.bytes for file, _ in copies(install)}
+def measure_waste(install: Install) -> Waste:
+    repeated = {file.path: file.bytes for file, _ in duplicate_files(install)}
     sizes = {
         "duplicates": sum(repeated.values()),
         "static_archives": sum(f.bytes for f in static_twins(install) if f.path not in repeated),

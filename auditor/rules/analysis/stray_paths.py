@@ -4,16 +4,16 @@ import re
 from pathlib import PurePosixPath
 
 from auditor.core.model.install import File
-from auditor.core.model.prefix import configured_prefix, normalised
+from auditor.core.model.prefix import configured_prefix, normalize_path
 from auditor.rules.analysis.paths import (
-    is_build_folder,
+    is_build_directory,
     is_searched_by_default,
-    is_source_folder,
-    is_stubs_folder,
+    is_source_directory,
+    is_stubs_directory,
     is_unanchored,
-    stem,
+    library_stem,
 )
-from auditor.rules.context import Case
+from auditor.rules.context import RuleContext
 
 _SOFTWARE_TREE = re.compile(
     r"/(usr|opt|lib(32|64)?|nix|gnu|cvmfs|snap)(/|$)"
@@ -33,31 +33,31 @@ _DEPENDENCY = re.compile(
 _OWN_NAME = re.compile(r"(mpich|mvapich|open-?mpi|ompi)(?![a-z])", re.IGNORECASE)
 
 
-def why_stray(case: Case, file: File, entry: str) -> str | None:
+def why_stray(context: RuleContext, file: File, entry: str) -> str | None:
     """Why users will not have the directory that `entry` names, or None if they may."""
-    install = case.install
-    if is_build_folder(install, case.build_dir, entry, file.path) or is_source_folder(
+    install = context.install
+    if is_build_directory(install, context.build_dir, entry, file.path) or is_source_directory(
         install, entry, file.path
     ):
-        return "a build folder that users do not have"
-    directory = PurePosixPath(normalised(install.mapping.installed(entry, file.path)))
-    if not entry.startswith("/") or is_unanchored(entry) or is_stubs_folder(entry):
+        return "a build directory that users do not have"
+    directory = PurePosixPath(normalize_path(install.mapping.installed(entry, file.path)))
+    if not entry.startswith("/") or is_unanchored(entry) or is_stubs_directory(entry):
         return None
-    if _is_accounted_for(case, file, entry, directory):
+    if _is_accounted_for(context, file, entry, directory):
         return None
-    prefix, is_prefix_known = PurePosixPath(install.location.prefix), _is_prefix_known(case)
+    prefix, is_prefix_known = PurePosixPath(install.location.prefix), _is_prefix_known(context)
     shared = next(parent for parent in directory.parents if prefix.is_relative_to(parent))
     own = directory.relative_to(shared).parts if is_prefix_known else directory.parts
     is_software = bool(_SOFTWARE_TREE.match(str(directory)))
     # Only a library that the install lacks could come from there.
-    wanted = case.wanted_from.get(entry, set())
-    stems = tuple(stem(name).removeprefix("lib").lower() for name in wanted)
+    wanted = context.wanted_from.get(entry, set())
+    stems = tuple(library_stem(name).removeprefix("lib").lower() for name in wanted)
     is_a_dependencys = any(_DEPENDENCY.match(p) or p.lower().startswith(stems) for p in own)
     is_for_work = any(
         _WORK_WORD.fullmatch(word) for part in own for word in re.split("[-_.]", part)
     )
     if is_for_work and not (is_software and wanted and is_a_dependencys):
-        return "a build folder that users do not have"
+        return "a build directory that users do not have"
     is_beside_prefix = shared != PurePosixPath("/") and len(shared.parts) > 2
     if is_software or is_beside_prefix or is_a_dependencys or not is_prefix_known:
         return None
@@ -67,27 +67,29 @@ def why_stray(case: Case, file: File, entry: str) -> str | None:
     if _HOME.match(entry) and not (_HOME.match(f"{prefix}/") or is_linked_against):
         return "which is in the home of whoever built it, though the prefix is not"
     is_a_copy = _OWN_NAME.match(directory.parent.name) and any(
-        each.is_core_library for each in case.loader.closure(file)[0]
+        each.is_core_library for each in context.loader.closure(file)[0]
     )
     return "a copy of this MPI outside the prefix" if is_a_copy else None
 
 
-def _is_prefix_known(case: Case) -> bool:
-    return case.install.location.prefix_from != "assumed"
+def _is_prefix_known(context: RuleContext) -> bool:
+    return context.install.location.prefix_from != "assumed"
 
 
-def _is_accounted_for(case: Case, file: File, entry: str, directory: PurePosixPath) -> bool:
+def _is_accounted_for(
+    context: RuleContext, file: File, entry: str, directory: PurePosixPath
+) -> bool:
     """It is the system's or the install's, or something names it as a dependency's."""
-    install = case.install
+    install = context.install
     if is_searched_by_default(str(directory)) or install.mapping.inside(entry, file.path):
         return True
     configure = install.identity.configure or ""
     named = [
-        *(case.policy.library_path or ()),
+        *(context.policy.library_path or ()),
         *install.library_path,
         *install.location.roots,
         *_CONFIGURED_PATH.findall(configure),
         configured_prefix(configure) or install.location.prefix,
     ]
     # Spack gives every dependency a run path, whether or not the file needs it.
-    return case.profile.name == "spack" or any(map(directory.is_relative_to, named))
+    return context.profile.name == "spack" or any(map(directory.is_relative_to, named))

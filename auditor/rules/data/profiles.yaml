@@ -1,6 +1,6 @@
 # What is normal for each way of shipping. A profile takes what it does not say from `generic`.
 #   rpath_style     the tag that its users rely on, or `any`
-#   run_paths       which are allowed: `any`; `private`, to a folder of the package's own under
+#   run_paths       which are allowed: `any`; `private`, to a directory of the package's own under
 #                   /usr/lib or /opt; or `relative`, from $ORIGIN and inside the environment
 #   needs_run_path  whether dependencies are found by run path alone
 #   hardening       what hardening-missing looks for: pie, relro, now

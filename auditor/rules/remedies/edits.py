@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.core.model.install import File, Identity, Install, series_of, working_code
+from auditor.core.model.install import File, Identity, Install, main_gpu_code, series_of
 from auditor.core.model.remedies import Edit
-from auditor.core.units import count, release
-from auditor.rules.analysis.gpu import TEGRA, coverage, cubin_runs_on, serving
+from auditor.core.units import plural, release_series
+from auditor.rules.analysis.gpu import TEGRA, best_code_for, coverage, cubin_runs_on
 from auditor.rules.remedies.sizes import compiled_archs
 from auditor.spec.gpus import FIRST_ROCM_THAT_COMPRESSES, archs_option
 from auditor.spec.toolchain import Toolchain
@@ -20,12 +20,12 @@ SLOWDOWN = {2: 3.3, 16: 1.0}
 benchmarks/depth.py holds these against real builds.
 """
 
-Change = tuple[Edit, dict[str, Any]]
+PlannedEdit = tuple[Edit, dict[str, Any]]
 """An edit, and the `Choices` that it sets."""
 
 
 @dataclass(frozen=True)
-class Subject:
+class RemedyTarget:
     """The library that holds yaksa, and what is known of how it was built."""
 
     file: File
@@ -48,7 +48,7 @@ class Subject:
     @property
     def backend(self) -> str | None:
         """None unless the file has one vendor's code, and the next build will have it too."""
-        backends = {code.backend for code in working_code(self.file)}
+        backends = {code.backend for code in main_gpu_code(self.file)}
         asked = self.variant.asked_backend if self.variant else None
         return backends.pop() if len(backends) == 1 and asked in (None, *backends) else None
 
@@ -76,7 +76,7 @@ class Subject:
         return f"{text} (for yaksa's own configure)" if self.is_external else text
 
 
-def usual_changes(subject: Subject) -> Iterator[Change]:
+def standard_edits(subject: RemedyTarget) -> Iterator[PlannedEdit]:
     if subject.backend:
         yield from _fewer_archs(subject, subject.backend)
         yield from _compression(subject, subject.backend)
@@ -84,7 +84,7 @@ def usual_changes(subject: Subject) -> Iterator[Change]:
     yield from lower_depth(subject, min(asked or 2, 2))
 
 
-def no_static() -> Change:
+def no_static() -> PlannedEdit:
     edit = Edit(
         id="no-static",
         title="Build no static libraries",
@@ -100,13 +100,13 @@ def can_compress(install: Install, backend: str, toolchain: Toolchain | None) ->
     if backend == "cuda":
         return True
     if toolchain and toolchain.rocm:
-        return release(toolchain.rocm.version) >= FIRST_ROCM_THAT_COMPRESSES
+        return release_series(toolchain.rocm.version) >= FIRST_ROCM_THAT_COMPRESSES
     needed = {name for file in install.files for name in file.needed}
     runtimes = (re.match(r"libamdhip64\.so\.(\d+)", name) for name in needed)
     return all(int(each[1]) >= FIRST_ROCM_THAT_COMPRESSES[0] for each in runtimes if each)
 
 
-def _fewer_archs(subject: Subject, backend: str) -> Iterator[Change]:
+def _fewer_archs(subject: RemedyTarget, backend: str) -> Iterator[PlannedEdit]:
     if not (held := compiled_archs(subject.file)):
         return
     wanted = subject.asked_archs or held
@@ -121,12 +121,14 @@ def _fewer_archs(subject: Subject, backend: str) -> Iterator[Change]:
     ] * bool(boards)
     if covered := [arch for arch in wanted if arch not in kept]:
         costs.append(f"An earlier minor version's code then serves {', '.join(covered)}.")
-    used = {code.arch for arch in wanted for code in serving(arch, working_code(subject.file))}
+    used = {
+        code.arch for arch in wanted for code in best_code_for(arch, main_gpu_code(subject.file))
+    }
     if lost := [
         arch for arch in held if arch not in (*used, *boards) and not _has_elder(arch, kept)
     ]:
         costs.append(f"Leaves out {', '.join(lost)}, which the variant does not ask for.")
-    fewer = f"{count(len(kept), 'architecture')}, not {len(held)}"
+    fewer = f"{plural(len(kept), 'architecture')}, not {len(held)}"
     edit = Edit(
         id="fewer-archs",
         title=f"Build for {fewer if len(kept) < len(held) else 'only what the variant needs'}",
@@ -145,7 +147,7 @@ def _has_elder(arch: str, others: list[str]) -> bool:
     )
 
 
-def _spack_archs(subject: Subject, backend: str, archs: list[str]) -> str | None:
+def _spack_archs(subject: RemedyTarget, backend: str, archs: list[str]) -> str | None:
     """Only Spack's yaksa passes architectures on, and MPICH 5 no longer uses that package."""
     oldest = (4, 0) if backend == "cuda" else (4, 1)
     if not subject.series or not oldest <= subject.series < (5, 0):
@@ -155,8 +157,8 @@ def _spack_archs(subject: Subject, backend: str, archs: list[str]) -> str | None
     return "mpich@{}.{} ".format(*subject.series) + f"+{backend} {targets} ^yaksa {targets}"
 
 
-def _compression(subject: Subject, backend: str) -> Iterator[Change]:
-    is_plain = any(code.uncompressed_bytes for code in working_code(subject.file))
+def _compression(subject: RemedyTarget, backend: str) -> Iterator[PlannedEdit]:
+    is_plain = any(code.uncompressed_bytes for code in main_gpu_code(subject.file))
     if not is_plain or not can_compress(subject.install, backend, subject.toolchain):
         return
     cost = "The GPU's runtime unpacks the kernels when it loads them."
@@ -177,7 +179,7 @@ def _compression(subject: Subject, backend: str) -> Iterator[Change]:
     yield edit, {"compress": True}
 
 
-def lower_depth(subject: Subject, depth: int) -> Iterator[Change]:
+def lower_depth(subject: RemedyTarget, depth: int) -> Iterator[PlannedEdit]:
     has_option = subject.series is not None and subject.series >= (4, 1)
     # Depth 1 does not compile before 4.1.
     if not subject.depth or subject.depth <= depth or (depth == 1 and not has_option):
@@ -185,8 +187,8 @@ def lower_depth(subject: Subject, depth: int) -> Iterator[Change]:
     if has_option and not subject.is_external:
         command = f"./autogen.sh -yaksa-depth={depth} before configure"
     else:
-        folder = "yaksa's source" if subject.is_external else "modules/yaksa"
-        command = f"./autogen.sh --pup-max-nesting={depth} in {folder}"
+        directory = "yaksa's source" if subject.is_external else "modules/yaksa"
+        command = f"./autogen.sh --pup-max-nesting={depth} in {directory}"
     cost = f"Datatypes nested deeper than {depth} are packed more slowly."
     if depth == 2:
         cost += (

@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from auditor.core.model.install import File, Install, install_bytes, working_code
+from auditor.core.model.install import File, Install, install_bytes, main_gpu_code
 from auditor.core.model.remedies import Remedies, Remedy
-from auditor.core.units import count, format_size
-from auditor.rules.analysis.size import Limits, policy_of, static_twins
+from auditor.core.units import format_size, plural
+from auditor.rules.analysis.size import SizeLimits, policy_of, static_twins
 from auditor.rules.remedies import edits
-from auditor.rules.remedies.edits import Subject
-from auditor.rules.remedies.sizes import Choices, compiled_archs, shows_host_code, size_after
+from auditor.rules.remedies.edits import RemedyTarget
+from auditor.rules.remedies.sizes import BuildChoices, compiled_archs, shows_host_code, size_after
 from auditor.spec.gpus import archs_option_name
 from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
 
-_LEAST_WORTH_A_REBUILD = 0.01
+_MIN_WORTH_A_REBUILD = 0.01
 _ALIKE = 1.2
 
 
@@ -26,12 +26,12 @@ def plan_remedies(
     if not shaped or install.identity.implementation == "openmpi":
         return None
     library = max(shaped, key=lambda file: (file.is_linked, file.bytes))
-    subject = edits.Subject(library, install, variant, toolchain)
+    subject = edits.RemedyTarget(library, install, variant, toolchain)
     twins = [file for file in static_twins(install) if file.is_mpi_library]
     planner = _Planner(subject, shaped, twins, install_bytes(install.files))
     if subject.next_archs != compiled_archs(library):
-        planner.choices = Choices(archs=tuple(subject.next_archs))
-    steps = list(planner.take(edits.usual_changes(subject)))
+        planner.choices = BuildChoices(archs=tuple(subject.next_archs))
+    steps = list(planner.take(edits.standard_edits(subject)))
     # Depth 1 costs the most, so it waits until the rest is known to be too little.
     if shows_host_code(library) and planner.is_over_budget():
         steps += planner.take(edits.lower_depth(subject, 1))
@@ -49,21 +49,21 @@ def plan_remedies(
 def _holds_engine(file: File) -> bool:
     is_named_so = file.is_core_library or (file.is_mpi_library and "yaksa" in file.name)
     has_routines = file.kind != "program" and bool(file.yaksa_levels)
-    return file.holds_code and not file.is_thin_archive and (is_named_so or has_routines)
+    return file.contains_code and not file.is_thin_archive and (is_named_so or has_routines)
 
 
 @dataclass
 class _Planner:
-    subject: edits.Subject
+    subject: edits.RemedyTarget
     shaped: list[File]
     twins: list[File]
     whole: int
-    choices: Choices = field(default_factory=Choices)
+    choices: BuildChoices = field(default_factory=BuildChoices)
 
-    def library_bytes(self, choices: Choices) -> int:
+    def library_bytes(self, choices: BuildChoices) -> int:
         return size_after(self.subject.file, choices)
 
-    def install_bytes(self, choices: Choices) -> int:
+    def install_bytes(self, choices: BuildChoices) -> int:
         sizes = {file.path: (file.bytes, size_after(file, choices)) for file in self.shaped}
         if not choices.static:
             sizes |= {file.path: (file.bytes, 0) for file in self.twins}
@@ -73,11 +73,11 @@ class _Planner:
         file, variant = self.subject.file, self.subject.variant
         left = self.library_bytes(self.choices)
         of_yaksa = file.components.get("yaksa", 0) - (file.bytes - left)
-        limit = Limits(self.subject.install, variant).of(file)
+        limit = SizeLimits(self.subject.install, variant).of(file)
         for_yaksa = (policy_of(variant).max_component_size or {}).get("yaksa")
         return left > (limit or left) or of_yaksa > (for_yaksa or of_yaksa)
 
-    def take(self, changes: Iterable[edits.Change]) -> Iterator[Remedy]:
+    def take(self, changes: Iterable[edits.PlannedEdit]) -> Iterator[Remedy]:
         """Make the changes that are worth it, the best first."""
         left = list(changes)
         while left:
@@ -94,9 +94,9 @@ class _Planner:
                     at_most=is_unseen,
                 )
 
-    def _is_worth_it(self, after: Choices) -> bool:
+    def _is_worth_it(self, after: BuildChoices) -> bool:
         return any(
-            size(after) < size(self.choices) * (1 - _LEAST_WORTH_A_REBUILD)
+            size(after) < size(self.choices) * (1 - _MIN_WORTH_A_REBUILD)
             for size in (self.library_bytes, self.install_bytes)
         )
 
@@ -112,7 +112,7 @@ class _Planner:
         )
 
 
-def cause(subject: Subject) -> str:
+def cause(subject: RemedyTarget) -> str:
     file = subject.file
     nesting = f"for datatypes nested to depth {subject.depth}" if subject.depth else ""
     on_host = file.components.get("yaksa", 0) - file.gpu_components.get("yaksa", 0)
@@ -136,10 +136,10 @@ def largest_section(file: File) -> str:
     return f"Its largest section is {name}, {format_size(size)}."
 
 
-def _gpu_code(subject: Subject, nesting: str) -> str:
+def _gpu_code(subject: RemedyTarget, nesting: str) -> str:
     file = subject.file
     is_yaksa = file.gpu_components.get("yaksa", 0) > file.gpu_bytes / 2
-    rows = working_code(file) or file.gpu
+    rows = main_gpu_code(file) or file.gpu
     archs = compiled_archs(file) or list(dict.fromkeys(code.arch for code in rows))
     copies = archs[0]
     if len(archs) > 1:
@@ -147,14 +147,14 @@ def _gpu_code(subject: Subject, nesting: str) -> str:
         each = format_size(sum(sizes) // len(sizes))
         if sizes[-1] > sizes[0] * _ALIKE:
             each = f"{format_size(sizes[0])} to {format_size(sizes[-1])}"
-        copies = f"{count(len(archs), 'architecture')} at {each} each"
+        copies = f"{plural(len(archs), 'architecture')} at {each} each"
     is_plain = sum(code.uncompressed_bytes or 0 for code in file.gpu) > file.gpu_bytes / 2
     traits = [copies, "not compressed" if is_plain else "compressed", is_yaksa and nesting]
     owner = "yaksa's GPU kernels" if is_yaksa else "GPU code"
     return f"{owner}: {', '.join(trait for trait in traits if trait)}.{_who_chose(subject, archs)}"
 
 
-def _who_chose(subject: Subject, archs: list[str]) -> str:
+def _who_chose(subject: RemedyTarget, archs: list[str]) -> str:
     if subject.asked_archs:
         is_as_asked = set(archs) == set(subject.asked_archs)
         return "" if is_as_asked else f" The variant asks for {', '.join(subject.asked_archs)}."

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from auditor.core.model.gpu import GpuCode
-from auditor.core.model.install import UNATTRIBUTED, File, working_code
+from auditor.core.model.install import UNATTRIBUTED, File, main_gpu_code
 from auditor.formats.elf import HEADERS, PADDING
-from auditor.rules.analysis.gpu import COMPILED_AT_START, serving
+from auditor.rules.analysis.gpu import COMPILED_AT_START, best_code_for
 
 
 @dataclass(frozen=True)
-class Choices:
+class BuildChoices:
     """By default, nothing changes."""
 
     archs: tuple[str, ...] | None = None
@@ -25,8 +25,8 @@ class Choices:
         return self.depth is not None and depth > self.depth
 
 
-def size_after(file: File, choices: Choices) -> int:
-    gpu_saving = _gpu_bytes(file, Choices()) - _gpu_bytes(file, choices)
+def size_after(file: File, choices: BuildChoices) -> int:
+    gpu_saving = _gpu_bytes(file, BuildChoices()) - _gpu_bytes(file, choices)
     return round(file.bytes - gpu_saving - _host_saving(file, choices))
 
 
@@ -35,26 +35,26 @@ def shows_host_code(file: File) -> bool:
 
 
 def compiled_archs(file: File) -> list[str]:
-    compiled = (code for code in working_code(file) if code.kind in ("cubin", "amdgpu"))
+    compiled = (code for code in main_gpu_code(file) if code.kind in ("cubin", "amdgpu"))
     return list(dict.fromkeys(code.arch for code in compiled))
 
 
-def _gpu_bytes(file: File, choices: Choices) -> float:
+def _gpu_bytes(file: File, choices: BuildChoices) -> float:
     def total(rows: list[GpuCode]) -> float:
         return sum(_row_bytes(file, code, choices) for code in rows)
 
-    rows = working_code(file)
+    rows = main_gpu_code(file)
     if choices.archs is None:
         return total(rows)
     held = {arch: total([c for c in rows if c.arch == arch]) for arch in compiled_archs(file)}
-    serves = [code for arch in choices.archs for code in serving(arch, rows)]
+    serves = [code for arch in choices.archs for code in best_code_for(arch, rows)]
     portable = [code for code in rows if code.kind in COMPILED_AT_START and code in serves]
     # One that is not built yet will be about as large as the others.
     usual = fmean(held.values() or [0])
     return sum(held.get(arch, usual) for arch in choices.archs) + total(portable)
 
 
-def _row_bytes(file: File, code: GpuCode, choices: Choices) -> float:
+def _row_bytes(file: File, code: GpuCode, choices: BuildChoices) -> float:
     size: float = code.bytes
     if choices.compress and code.sample.packed_share is not None:
         size -= (code.uncompressed_bytes or 0) * (1 - code.sample.packed_share)
@@ -64,13 +64,15 @@ def _row_bytes(file: File, code: GpuCode, choices: Choices) -> float:
     return size * (1 - dropped) + headers * code.images / sum(each.images for each in neighbours)
 
 
-def _host_saving(file: File, choices: Choices) -> float:
+def _host_saving(file: File, choices: BuildChoices) -> float:
     dropped = [level for level in file.yaksa_levels if choices.drops(level.depth)]
     code = sum(level.bytes for level in dropped)
     if not (code and file.symbol_count and shows_host_code(file)):
         return code
     # A routine takes its name, its strings, its relocations and its unwind and debug data along.
-    around_gpu_code = _gpu_bytes(file, Choices()) - sum(code.bytes for code in working_code(file))
+    around_gpu_code = _gpu_bytes(file, BuildChoices()) - sum(
+        code.bytes for code in main_gpu_code(file)
+    )
     unowned_gpu_code = file.gpu_components.get(UNATTRIBUTED, 0)
     fixed = sum(file.sections.get(name, 0) for name in (HEADERS, PADDING))
     tables = file.components.get(UNATTRIBUTED, 0) - around_gpu_code - unowned_gpu_code - fixed

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 from pydantic import ValidationError
 
-from auditor.core.model.spack import Node
+from auditor.core.model.spack import SpecNode
 from auditor.spec.gpus import backend_of
 from auditor.spec.spack import recipe
 from auditor.spec.variant import Gpu, Mpich, Variant
 
 
-def with_spec(variant: Variant | None, spec: Node) -> Variant | None:
+def apply_spack_spec(variant: Variant | None, spec: SpecNode) -> Variant | None:
     """The spec fills in the keys under `mpich` and `gpu` that the variant does not state."""
     if spec.name not in ("mpich", "yaksa") or (variant and variant.toolchain):
         return variant
@@ -25,7 +25,7 @@ def with_spec(variant: Variant | None, spec: Node) -> Variant | None:
     return variant.model_copy(update=told)
 
 
-def _mpich(spec: Node) -> Mpich:
+def _mpich(spec: SpecNode) -> Mpich:
     told = {
         "version": spec.version,
         "device": recipe.device_of(*("".join(spec.words(key)) for key in ("device", "netmod"))),
@@ -40,7 +40,7 @@ def _mpich(spec: Node) -> Mpich:
     return Mpich.model_validate(stated)
 
 
-def _gpu(spec: Node) -> Gpu:
+def _gpu(spec: SpecNode) -> Gpu:
     backend = recipe.backend_of(spec)
     if backend == "none":
         # With ^ucx+cuda, GPU libraries are there because they were asked for.

@@ -5,27 +5,27 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from auditor.core.model.spack import FLAGS, Node, SpackError, Value, value_of
+from auditor.core.model.spack import FLAGS, OptionValue, SpackError, SpecNode, value_of
 from auditor.core.units import format_size
 from auditor.spec.layers import read_file
 
-LARGEST = 100_000_000
+MAX_FILE_BYTES = 100_000_000
 MALFORMED = (LookupError, TypeError, AttributeError, RecursionError)
 RECORDS = (".spack/spec.json", ".spack/spec.yaml")
 """Where a prefix keeps its spec."""
 _HASHES = ("hash", "full_hash", "build_hash")
 _LANGUAGES = {"c", "cxx", "fortran"}
 
-Entry = dict[str, Any]
+ConcreteEntry = dict[str, Any]
 
 
-def load(path: Path, name: str | None = None) -> Entry:
+def load(path: Path, name: str | None = None) -> ConcreteEntry:
     """The content of any of Spack's files."""
     if (name or path.name).lower().endswith((".yaml", ".yml")):
         return read_file(path).data
     with path.open("rb") as stream:
-        if len(text := stream.read(LARGEST + 1)) > LARGEST:
-            raise SpackError(f"is over {format_size(LARGEST)}")
+        if len(text := stream.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
+            raise SpackError(f"is over {format_size(MAX_FILE_BYTES)}")
     try:
         content = json.loads(text)
         # An escape can spell half a character, which no report could hold.
@@ -37,11 +37,11 @@ def load(path: Path, name: str | None = None) -> Entry:
     return content
 
 
-def is_concrete(content: Entry) -> bool:
+def is_concrete(content: ConcreteEntry) -> bool:
     return "spec" in content or "concrete_specs" in content
 
 
-def nodes_of(content: Entry) -> list[Node]:
+def nodes_of(content: ConcreteEntry) -> list[SpecNode]:
     """A spec's root comes first."""
     try:
         return _linked(list(_entries(content)))
@@ -50,7 +50,7 @@ def nodes_of(content: Entry) -> list[Node]:
         raise SpackError(f"is not as Spack writes it: it {what}") from None
 
 
-def _entries(content: Entry) -> Iterator[Entry]:
+def _entries(content: ConcreteEntry) -> Iterator[ConcreteEntry]:
     if "spec" in content:
         spec = content["spec"]
         yield from map(_flat, spec if isinstance(spec, list) else spec["nodes"])
@@ -61,7 +61,7 @@ def _entries(content: Entry) -> Iterator[Entry]:
         yield from _entries(included)
 
 
-def _flat(entry: Entry) -> Entry:
+def _flat(entry: ConcreteEntry) -> ConcreteEntry:
     """Until 0.17, a node was a section under its name."""
     if "name" in entry or len(entry) != 1:
         return entry
@@ -69,7 +69,7 @@ def _flat(entry: Entry) -> Entry:
     return {"name": name, **entry[name]}
 
 
-def _linked(entries: list[Entry]) -> list[Node]:
+def _linked(entries: list[ConcreteEntry]) -> list[SpecNode]:
     if not entries:
         raise SpackError("holds no spec")
     nodes = list(map(_node, entries))
@@ -83,22 +83,22 @@ def _linked(entries: list[Entry]) -> list[Node]:
     return list({node.hash or id(node): node for node in nodes}.values())
 
 
-def _edges(entry: Entry) -> list[Entry]:
+def _edges(entry: ConcreteEntry) -> list[ConcreteEntry]:
     edges = entry.get("dependencies") or []
     if isinstance(edges, list):
         return edges
     return [{"name": k, **(v if isinstance(v, dict) else {"hash": v})} for k, v in edges.items()]
 
 
-def _connect(node: Node, other: Node, edge: Entry) -> None:
+def _connect(node: SpecNode, other: SpecNode, edge: ConcreteEntry) -> None:
     parameters = edge.get("parameters", {})
     if _LANGUAGES.intersection(parameters.get("virtuals", ())):
-        node.compilers[other.name] = Node(other.name, versions=other.versions, is_concrete=True)
+        node.compilers[other.name] = SpecNode(other.name, versions=other.versions, is_concrete=True)
     elif {"link", "run"}.intersection(parameters.get("deptypes") or edge.get("type") or ["link"]):
         node.dependencies[other.name] = other
 
 
-def _node(entry: Entry) -> Node:
+def _node(entry: ConcreteEntry) -> SpecNode:
     node = _versioned(entry)
     node.namespace, node.is_external = entry.get("namespace"), bool(entry.get("external"))
     node.hash = str(entry["hash"]) if "hash" in entry else None
@@ -114,15 +114,15 @@ def _node(entry: Entry) -> Node:
     return node
 
 
-def _versioned(entry: Entry) -> Node:
+def _versioned(entry: ConcreteEntry) -> SpecNode:
     """A spec that was saved before it was concretized has `versions`."""
     if "version" in entry:
-        return Node(str(entry["name"]), versions=[f"={entry['version']}"], is_concrete=True)
+        return SpecNode(str(entry["name"]), versions=[f"={entry['version']}"], is_concrete=True)
     ranges = ",".join(each for each in entry.get("versions", ()) if each != ":")
-    return Node(str(entry["name"]), versions=[ranges] if ranges else [])
+    return SpecNode(str(entry["name"]), versions=[ranges] if ranges else [])
 
 
-def _value(option: str, value: object) -> Value:
+def _value(option: str, value: object) -> OptionValue:
     if isinstance(value, list):
         words = tuple(map(str, value))
         return tuple(" ".join(words).split()) if option in FLAGS else words

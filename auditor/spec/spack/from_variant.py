@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-from auditor.core.model.spack import FLAGS, Node
-from auditor.core.units import release
+from auditor.core.model.spack import FLAGS, SpecNode
+from auditor.core.units import release_series
 from auditor.spec import cpus
 from auditor.spec.spack import recipe
 from auditor.spec.spack.notes import Notes
@@ -45,7 +45,7 @@ class _Export:
         self._version = variant.mpich.version if variant.states("mpich", "version") else None
         self._toolchain = load_toolchain(variant.toolchain) if variant.toolchain else None
         self._untaken = dict(_stated(variant))
-        self.spec = Node("mpich")
+        self.spec = SpecNode("mpich")
         self._release()
         self._features()
         self._gpu()
@@ -62,12 +62,12 @@ class _Export:
         for key in keys:
             self._untaken.pop(key, None)
 
-    def _dependency(self, name: str) -> Node:
-        return self.spec.dependencies.setdefault(name, Node(name))
+    def _dependency(self, name: str) -> SpecNode:
+        return self.spec.dependencies.setdefault(name, SpecNode(name))
 
     def _release(self) -> None:
         version, is_rocm = self._version, self._variant.asked_backend == "rocm"
-        if version and is_rocm and release(version) < recipe.FIRST_WITH_ROCM:
+        if version and is_rocm and release_series(version) < recipe.FIRST_WITH_ROCM:
             self._notes.warnings.append(
                 f"Spack refuses +rocm on MPICH {version}, so this asks for 4.1"
             )
@@ -152,18 +152,18 @@ class _Export:
             self._take("ucx.version")
         if not (toolchain := self._toolchain):
             return
-        self.spec.compilers["gcc"] = Node("gcc", versions=[toolchain.compilers.gcc])
+        self.spec.compilers["gcc"] = SpecNode("gcc", versions=[toolchain.compilers.gcc])
         if kit := toolchain.kit(variant.gpu.backend):
             self._dependency(recipe.KITS[variant.gpu.backend]).versions = [self._kit(kit.version)]
 
     def _kit(self, version: str) -> str:
         for arch, first in recipe.FIRST_CUDA_FOR.items():
-            if arch in self._variant.gpu.archs and release(version)[0] < first:
+            if arch in self._variant.gpu.archs and release_series(version)[0] < first:
                 self._notes.warnings.append(
                     f"Spack refuses {arch} with CUDA {version}, so this asks for {first}"
                 )
                 version = str(first)
-        if self._variant.gpu.backend == "rocm" and release(version) < recipe.OLDEST_ROCM:
+        if self._variant.gpu.backend == "rocm" and release_series(version) < recipe.OLDEST_ROCM:
             self._notes.warnings.append(
                 f"Spack no longer builds ROCm {version}: make it an external, or take a later one"
             )

@@ -9,28 +9,28 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from auditor.core.model.spack import Node, SpackError
+from auditor.core.model.spack import SpackError, SpecNode
 from auditor.spec.layers import read_file
-from auditor.spec.problems import SpecError, suggest
+from auditor.spec.problems import SpecError, did_you_mean
 from auditor.spec.spack.concrete import MALFORMED
 from auditor.spec.spack.syntax import parse_spec
 
-MOST_SPECS = 100_000
+MAX_SPECS = 100_000
 _SECTIONS = {"specs", "definitions", "packages", "include"}
 
 
 @dataclass
-class Group:
+class SpecGroup:
     """Specs that are concretized with the same settings."""
 
-    roots: list[Node]
+    roots: list[SpecNode]
     packages: dict[str, Any]
     is_unified: bool
 
 
 @dataclass
 class Manifest:
-    groups: list[Group] = field(default_factory=list)
+    groups: list[SpecGroup] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
     """What only Spack, on its own host, could decide."""
 
@@ -55,12 +55,12 @@ def read_settings(path: Path, unread: list[str]) -> dict[str, Any]:
     settings: dict[str, Any] = content.get("spack") or content.get("env") or {}
     for included in list(_included(settings, path.parent, unread, set())):
         # A list must be defined before it is used.
-        definitions = [*listed(included.get("definitions")), *listed(settings.get("definitions"))]
+        definitions = [*as_list(included.get("definitions")), *as_list(settings.get("definitions"))]
         settings = _merged(included, settings) | {"definitions": definitions}
     return settings
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []
 
 
@@ -74,51 +74,51 @@ def _plain(value: Any) -> Any:
 def _read_groups(settings: dict[str, Any], manifest: Manifest) -> None:
     lists = _Lists(manifest.unread)
     manifest.unread += _beyond_specs(settings)
-    for definition in listed(settings.get("definitions")):
+    for definition in as_list(settings.get("definitions")):
         for name in definition.keys() - {"when"}:
-            lists.define(name, listed(definition[name]))
+            lists.define(name, as_list(definition[name]))
             if "when" in definition:
                 manifest.unread.append(
                     f"when: {definition['when']} (${name} is taken as if it held)"
                 )
-    items = listed(settings.get("specs"))
+    items = as_list(settings.get("specs"))
     groups = [item for item in items if isinstance(item, dict) and "group" in item]
     for group in [{"specs": [item for item in items if item not in groups]}, *groups]:
         own = _merged(settings, group.get("override") or {})
         unify = (own.get("concretizer") or {}).get("unify", own.get("concretization", "true"))
-        roots = lists.expand([group] if "matrix" in group else listed(group.get("specs")))
+        roots = lists.expand([group] if "matrix" in group else as_list(group.get("specs")))
         is_unified = unify.lower() in ("true", "together")
         roots = [_with_toolchains(root, own.get("toolchains") or {}) for root in roots]
-        manifest.groups.append(Group(roots, own.get("packages") or {}, is_unified))
+        manifest.groups.append(SpecGroup(roots, own.get("packages") or {}, is_unified))
 
 
 def _beyond_specs(settings: dict[str, Any]) -> Iterator[str]:
     if "mpich" in (settings.get("develop") or {}):
-        yield "develop: mpich (give its folder as mpich.source)"
+        yield "develop: mpich (give its directory as mpich.source)"
     if settings.get("repos"):
         yield "repos, whose recipes may differ"
-    for each in listed(settings.get("compilers")):
+    for each in as_list(settings.get("compilers")):
         if each["compiler"].get("flags") or each["compiler"].get("extra_rpaths"):
             yield f"the flags and run paths of %{each['compiler']['spec']} under `compilers`"
 
 
-def _with_toolchains(root: Node, toolchains: dict[str, Any]) -> Node:
+def _with_toolchains(root: SpecNode, toolchains: dict[str, Any]) -> SpecNode:
     """From Spack 1.0, `%name` may stand for compilers and flags. Their conditions are languages."""
     for name in toolchains.keys() & root.dependencies.keys():
         root = deepcopy(root)
         del root.dependencies[name]
-        for part in listed(toolchains[name]):
+        for part in as_list(toolchains[name]):
             root.constrain(parse_spec(part if isinstance(part, str) else part["spec"]))
     return root
 
 
 def _included(
-    settings: dict[str, Any], folder: Path, unread: list[str], seen: set[Path]
+    settings: dict[str, Any], directory: Path, unread: list[str], seen: set[Path]
 ) -> Iterator[dict[str, Any]]:
-    for item in [*listed(settings.get("include")), *listed(settings.get("include_concrete"))]:
+    for item in [*as_list(settings.get("include")), *as_list(settings.get("include_concrete"))]:
         is_plain = isinstance(item, str) or ("path" in item and "when" not in item)
         name = item if isinstance(item, str) else item.get("path") or item.get("git")
-        path = folder / name.removeprefix("$env/")
+        path = directory / name.removeprefix("$env/")
         files = sorted(path.glob("*.yaml")) if os.path.isdir(path) else [path]  # noqa: PTH112
         files = [each for each in files if each.suffix == ".yaml" and each.name != "spack.yaml"]
         if not (is_plain and files and all(map(os.path.isfile, files))):
@@ -140,13 +140,13 @@ def _merged(base: Any, top: Any) -> Any:
 class _Lists:
     def __init__(self, unread: list[str]) -> None:
         self._unread, self._lacks_a_file = unread, bool(unread)
-        self._defined: dict[str, list[Node]] = {}
+        self._defined: dict[str, list[SpecNode]] = {}
 
     def define(self, name: str, items: list[Any]) -> None:
         self._defined[name] = [*self._defined.get(name, ()), *self.expand(items)]
 
-    def expand(self, items: list[Any]) -> list[Node]:
-        specs: list[Node] = []
+    def expand(self, items: list[Any]) -> list[SpecNode]:
+        specs: list[SpecNode] = []
         for item in items:
             if isinstance(item, dict):
                 specs += self._matrix(item)
@@ -157,24 +157,26 @@ class _Lists:
             _check_size(len(specs))
         return specs
 
-    def _referred(self, reference: str) -> list[Node]:
+    def _referred(self, reference: str) -> list[SpecNode]:
         name = reference.lstrip("$%^")
         if name not in self._defined and self._lacks_a_file:
             self._unread.append(f"{reference}, which may be defined there")
             return []
         if name not in self._defined:
-            advice = suggest(name, self._defined) if self._defined else "Add it to `definitions`."
+            advice = (
+                did_you_mean(name, self._defined) if self._defined else "Add it to `definitions`."
+            )
             raise SpackError(f"{reference} is not defined above its use. {advice}")
         if reference[1] not in "%^":
             return self._defined[name]
         return [parse_spec(f"{reference[1]}{spec}") for spec in self._defined[name]]
 
-    def _matrix(self, matrix: dict[str, Any]) -> Iterator[Node]:
-        rows = [self.expand(listed(row)) for row in matrix["matrix"]]
-        excluded = self.expand(listed(matrix.get("exclude")))
+    def _matrix(self, matrix: dict[str, Any]) -> Iterator[SpecNode]:
+        rows = [self.expand(as_list(row)) for row in matrix["matrix"]]
+        excluded = self.expand(as_list(matrix.get("exclude")))
         _check_size(prod(map(len, rows)))
         for cell in product(*rows):
-            spec = Node()
+            spec = SpecNode()
             for constraint in cell:
                 spec.constrain(deepcopy(constraint))
             if not any(map(spec.satisfies, excluded)):
@@ -182,5 +184,5 @@ class _Lists:
 
 
 def _check_size(specs: int) -> None:
-    if specs > MOST_SPECS:
-        raise SpackError(f"expands to more than {MOST_SPECS:,} specs")
+    if specs > MAX_SPECS:
+        raise SpackError(f"expands to more than {MAX_SPECS:,} specs")

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from auditor.core.model.spack import Node, Value, imply, option_text
-from auditor.core.units import release
+from auditor.core.model.spack import OptionValue, SpecNode, option_text, versions_imply
+from auditor.core.units import release_series
 from auditor.spec.gpus import Backend
 
-DEFAULTS: dict[str, Value] = {
+DEFAULTS: dict[str, OptionValue] = {
     **dict.fromkeys(("hwloc", "hydra", "romio", "wrapperrpath", "pci", "libxml2", "fortran"), True),
     **dict.fromkeys(("verbs", "slurm", "argobots", "vci", "hcoll", "xpmem", "level_zero"), False),
     **dict.fromkeys(("cuda", "rocm", "two_level_namespace"), False),
@@ -43,7 +43,7 @@ MPI_PROVIDERS = {
 }
 
 
-def backend_of(spec: Node) -> Backend:
+def backend_of(spec: SpecNode) -> Backend:
     """An architecture can only be named together with its backend."""
     asked = (each for each, key in ARCH_OPTIONS.items() if spec.options.get(each, spec.words(key)))
     return next(asked, "none")
@@ -54,7 +54,7 @@ def device_of(device: str, netmod: str) -> str:
     return {"ch3": f"ch3:nemesis:{netmod}", "ch4": f"ch4:{netmod}"}.get(device, device)
 
 
-def dependencies_of(spec: Node) -> list[str]:
+def dependencies_of(spec: SpecNode) -> list[str]:
     """Those that its variants bring in, and that a toolchain has too."""
     options = DEFAULTS | spec.options
     is_needed = {
@@ -70,15 +70,15 @@ def dependencies_of(spec: Node) -> list[str]:
 
 
 def has_yaksa_package(version: str) -> bool:
-    return release(version)[0] == 4
+    return release_series(version)[0] == 4
 
 
-def archs_of(node: Node | None, backend: Backend) -> list[str]:
+def archs_of(node: SpecNode | None, backend: Backend) -> list[str]:
     words = node.words(ARCH_OPTIONS[backend]) if node and backend != "none" else ()
     return [f"sm_{word}" if backend == "cuda" and word[:1].isdigit() else word for word in words]
 
 
-def asked_archs(spec: Node) -> list[str]:
+def asked_archs(spec: SpecNode) -> list[str]:
     holders = (spec, spec.dependencies.get("yaksa"))
     return list(
         dict.fromkeys(arch for each in holders for arch in archs_of(each, backend_of(spec)))
@@ -89,9 +89,9 @@ def archs_text(backend: Backend, archs: list[str]) -> str:
     return option_text(ARCH_OPTIONS[backend], tuple(each.removeprefix("sm_") for each in archs))
 
 
-def depth_of(yaksa: Node | None) -> int | None:
+def depth_of(yaksa: SpecNode | None) -> int | None:
     held = yaksa.versions if yaksa else []
-    return next((d for d, wanted in YAKSA_BY_DEPTH.items() if imply(held, [wanted])), None)
+    return next((d for d, wanted in YAKSA_BY_DEPTH.items() if versions_imply(held, [wanted])), None)
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class LostArchs:
     remedy: str
 
 
-def lost_archs(spec: Node, version: str) -> LostArchs | None:
+def lost_archs(spec: SpecNode, version: str) -> LostArchs | None:
     backend = backend_of(spec)
     asked, yaksa = archs_of(spec, backend), spec.dependencies.get("yaksa")
     if not asked:

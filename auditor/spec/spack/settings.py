@@ -5,14 +5,14 @@ from typing import Any
 
 from auditor.core.model.spack import (
     FLAGS,
-    Node,
+    OptionValue,
     SpackError,
-    Value,
-    admits,
-    bounds,
-    numbers,
+    SpecNode,
     option_text,
     options_text,
+    version_bounds,
+    version_matches,
+    version_numbers,
 )
 from auditor.spec import cpus
 from auditor.spec.catalogue import catalogue
@@ -31,8 +31,8 @@ _SPACKS_ALONE = ("netmod=mxm", "pmi=cray", "pmi=off")
 _RUNTIMES = re.compile(r".*-runtime|glibc|musl")
 
 
-class Settings:
-    def __init__(self, spec: Node, notes: Notes) -> None:
+class VariantSettings:
+    def __init__(self, spec: SpecNode, notes: Notes) -> None:
         self._spec, self._notes = spec, notes
         self._untaken, self._untaken_packages = dict(spec.options), dict(spec.dependencies)
         self.backend = recipe.backend_of(spec)
@@ -45,7 +45,7 @@ class Settings:
         self._flags()
         self._name_the_rest()
 
-    def _take(self, option: str) -> Value:
+    def _take(self, option: str) -> OptionValue:
         return self._untaken.pop(option, recipe.DEFAULTS.get(option, ()))
 
     def _choice(self, option: str) -> str:
@@ -58,7 +58,7 @@ class Settings:
         self._notes.left_out.append(f"{text}; this says {choices[0]}")
         return choices[0]
 
-    def _version(self, node: Node) -> str:
+    def _version(self, node: SpecNode) -> str:
         """The one that is named, or else the newest, which is what Spack takes."""
         named = [
             each.removeprefix("=")
@@ -67,9 +67,9 @@ class Settings:
         ]
         if named and re.fullmatch(RELEASE, named[0]):
             return named[0]
-        known = sorted(catalogue(node.name), key=numbers, reverse=True)
-        admitted = [each for each in known if admits(node.versions, each)]
-        numbered = [each for each in bounds(node.versions) if re.fullmatch(RELEASE, each)]
+        known = sorted(catalogue(node.name), key=version_numbers, reverse=True)
+        admitted = [each for each in known if version_matches(node.versions, each)]
+        numbered = [each for each in version_bounds(node.versions) if re.fullmatch(RELEASE, each)]
         chosen = next(iter([*admitted, *reversed(numbered), *known]))
         if (admitted or numbered) and not re.search(r"@git\.|\w=", node.label):
             self._notes.choices.append(f"{node.name} {chosen}, for {node.label}")
@@ -137,7 +137,7 @@ class Settings:
             self.data["ucx"] = {"version": self._version(ucx)}
         self._name_options_of(ucx)
 
-    def _name_options_of(self, dependency: Node) -> None:
+    def _name_options_of(self, dependency: SpecNode) -> None:
         carried = {k: v for k, v in self._spec.options.items() if k in ("platform", "os", "target")}
         carried |= {"build_system": ("autotools",), "level_zero": False}
         carried |= {backend: backend == self.backend for backend in recipe.ARCH_OPTIONS}
@@ -153,7 +153,7 @@ class Settings:
             self._notes.left_out.append(f"^{dependency.name} {' '.join(own)}")
         self._name_origin_of(dependency)
 
-    def _name_origin_of(self, node: Node) -> None:
+    def _name_origin_of(self, node: SpecNode) -> None:
         left_out = self._notes.left_out
         if node.namespace not in (None, "builtin"):
             left_out.append(f"whatever the recipe {node.namespace}.{node.name} does differently")

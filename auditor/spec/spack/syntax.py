@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from auditor.core.model.spack import ARCHITECTURE, FLAGS, Node, SpackError, value_of
+from auditor.core.model.spack import ARCHITECTURE, FLAGS, SpackError, SpecNode, value_of
 
 COMPILERS = {
     *("gcc", "clang", "llvm", "apple-clang", "aocc", "arm", "acfl", "cce", "fj", "nag", "nvhpc"),
@@ -30,10 +30,10 @@ _TOKEN = re.compile(
 _ALIASES = {"operating_system": "os", "architecture": "arch"}
 
 
-def parse_specs(text: str) -> list[Node]:
+def parse_specs(text: str) -> list[SpecNode]:
     """A second package name starts a second spec."""
-    roots: list[Node] = []
-    package = current = versioned = Node()
+    roots: list[SpecNode] = []
+    package = current = versioned = SpecNode()
     for token in _tokens(text):
         if token["name"] or not roots:
             roots.append(package := _named(token["name"] or ""))
@@ -57,14 +57,14 @@ def parse_specs(text: str) -> list[Node]:
     return roots
 
 
-def parse_spec(text: str) -> Node:
-    first, *others = parse_specs(text) or [Node()]
+def parse_spec(text: str) -> SpecNode:
+    first, *others = parse_specs(text) or [SpecNode()]
     if others:
         raise SpackError(f"{text!r} names {first.name or 'a constraint'} and also {others[0].name}")
     return first
 
 
-def joined(arguments: Sequence[str]) -> str:
+def join_specs(arguments: Sequence[str]) -> str:
     """A shell has taken the quotes off cflags="-O3 -g", and Spack puts them back."""
     flags = (re.fullmatch(rf"((?:{'|'.join(FLAGS)})==?)([^'\"]*)", each) for each in arguments)
     return " ".join(
@@ -81,16 +81,16 @@ def _tokens(text: str) -> Iterator[re.Match[str]]:
         at = token.end()
 
 
-def _named(text: str) -> Node:
+def _named(text: str) -> SpecNode:
     namespace, _, name = text.rpartition(".")
-    return Node(name, namespace or None)
+    return SpecNode(name, namespace or None)
 
 
-def _versioned(text: str) -> Node:
-    return Node(versions=[text.replace(" ", "")])
+def _versioned(text: str) -> SpecNode:
+    return SpecNode(versions=[text.replace(" ", "")])
 
 
-def _set_option(node: Node, token: re.Match[str]) -> None:
+def _set_option(node: SpecNode, token: re.Match[str]) -> None:
     option = token["switch"] or _ALIASES.get(token["key"], token["key"])
     if len(token["sign"] or token["equals"]) == 2:
         node.propagated.add(option)

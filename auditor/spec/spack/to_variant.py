@@ -10,16 +10,16 @@ from typing import Any
 import yaml
 
 from auditor.core import resources
-from auditor.core.model.spack import Node, SpackError, admits, bounds
-from auditor.core.units import release
+from auditor.core.model.spack import SpackError, SpecNode, version_bounds, version_matches
+from auditor.core.units import release_series
 from auditor.spec import cpus, shipped
 from auditor.spec.layers import Layer
-from auditor.spec.load import checked_variant
-from auditor.spec.problems import Place, Problem, SpecError
+from auditor.spec.load import validate_variant
+from auditor.spec.problems import Problem, SourceLocation, SpecError
 from auditor.spec.spack import recipe
 from auditor.spec.spack.notes import Notes
 from auditor.spec.spack.selection import select
-from auditor.spec.spack.settings import Settings
+from auditor.spec.spack.settings import VariantSettings
 from auditor.spec.toolchain import Toolchain, load_toolchain
 from auditor.spec.variant import Variant
 
@@ -50,9 +50,11 @@ def from_spack(
     for spec in selection.specs:
         notes = Notes(left_out=list(selection.unread))
         is_one = len(selection.specs) == 1
-        place = selection.place if is_one else Place(f"{selection.place} ({_summary(spec)})")
+        place = (
+            selection.place if is_one else SourceLocation(f"{selection.place} ({_summary(spec)})")
+        )
         try:
-            settings = Settings(spec, notes)
+            settings = VariantSettings(spec, notes)
             data = {"name": _name(settings, names), "description": f"From Spack: {_summary(spec)}"}
             attempt = _Attempt(place, data | settings.data, overrides)
             variant = _with_toolchain(attempt, spec, notes, for_build=for_build)
@@ -66,11 +68,11 @@ def from_spack(
     return converted
 
 
-def _summary(spec: Node) -> str:
+def _summary(spec: SpecNode) -> str:
     return f"{spec.label} /{spec.hash[:7]}" if spec.is_concrete and spec.hash else str(spec)
 
 
-def _name(settings: Settings, taken: Counter[str]) -> str:
+def _name(settings: VariantSettings, taken: Counter[str]) -> str:
     netmod = settings.mpich["device"].rpartition(":")[2]
     gpu = "" if settings.backend == "none" else f"-{settings.backend}"
     name = f"mpich-{settings.mpich['version']}-{netmod}{gpu}"
@@ -80,7 +82,7 @@ def _name(settings: Settings, taken: Counter[str]) -> str:
 
 @dataclass(frozen=True)
 class _Attempt:
-    place: Place
+    place: SourceLocation
     data: dict[str, Any]
     overrides: Sequence[str]
 
@@ -91,10 +93,10 @@ class _Attempt:
             tuning = cpus.gcc_flags(data.get("policy", {}).get("cpu", ""), toolchain.compilers.gcc)
             for key in _COMPILER_FLAGS if tuning else ():
                 data["mpich"][key] = [*tuning, *data["mpich"].get(key, ())]
-        return checked_variant(Layer(self.place, data), self.overrides, for_build=True)
+        return validate_variant(Layer(self.place, data), self.overrides, for_build=True)
 
 
-def _with_toolchain(attempt: _Attempt, spec: Node, notes: Notes, *, for_build: bool) -> Variant:
+def _with_toolchain(attempt: _Attempt, spec: SpecNode, notes: Notes, *, for_build: bool) -> Variant:
     bare = attempt.variant(None)
     own = [bare.toolchain] if bare.toolchain else shipped.names(resources.TOOLCHAINS)
     toolchains = sorted(map(load_toolchain, own), key=lambda each: _distance(spec, bare, each))
@@ -122,7 +124,7 @@ def _with_toolchain(attempt: _Attempt, spec: Node, notes: Notes, *, for_build: b
     return bare
 
 
-def _distance(spec: Node, variant: Variant, toolchain: Toolchain) -> tuple[float, ...]:
+def _distance(spec: SpecNode, variant: Variant, toolchain: Toolchain) -> tuple[float, ...]:
     kit, asked = toolchain.kit(variant.gpu.backend), _asked_kits(spec, variant)
     unmet = list(_unmet(spec, variant, toolchain))
     is_too_old = any(each.startswith("target=") for each in unmet)
@@ -137,27 +139,27 @@ def _distance(spec: Node, variant: Variant, toolchain: Toolchain) -> tuple[float
     )
 
 
-def _releases_apart(asked: list[Node], version: str) -> float:
+def _releases_apart(asked: list[SpecNode], version: str) -> float:
     wanted = [each for node in asked for each in node.versions]
-    if admits(wanted, version):
+    if version_matches(wanted, version):
         return 0
-    major, minor = release(version)
-    others = [release(each) for each in bounds(wanted) if each[0].isdigit()]
+    major, minor = release_series(version)
+    others = [release_series(each) for each in version_bounds(wanted) if each[0].isdigit()]
     return min((abs(a - major + (b - minor) / 100) for a, b in others), default=0)
 
 
-def _asked_kits(spec: Node, variant: Variant) -> list[Node]:
+def _asked_kits(spec: SpecNode, variant: Variant) -> list[SpecNode]:
     kit = spec.find(recipe.KITS.get(variant.gpu.backend, "-"))
     return [kit] if kit and kit.versions else []
 
 
-def _unmet(spec: Node, variant: Variant, toolchain: Toolchain) -> Iterator[str]:
+def _unmet(spec: SpecNode, variant: Variant, toolchain: Toolchain) -> Iterator[str]:
     gcc, kit = toolchain.compilers.gcc, toolchain.kit(variant.gpu.backend)
     for compiler in spec.compilers.values():
-        if compiler.name != "gcc" or not admits(compiler.versions, gcc):
+        if compiler.name != "gcc" or not version_matches(compiler.versions, gcc):
             yield f"%{compiler.label}: the toolchain has gcc {gcc}"
     for asked in _asked_kits(spec, variant):
-        if kit and not admits(asked.versions, kit.version):
+        if kit and not version_matches(asked.versions, kit.version):
             yield f"^{asked.label}: the toolchain has {kit.version}"
     for target in spec.words("target"):
         if cpus.find_cpu(target) and not cpus.gcc_flags(target, gcc):

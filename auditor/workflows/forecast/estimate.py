@@ -13,7 +13,7 @@ from auditor.formats.symbols import definitions
 from auditor.inventory.attribution import component_rows
 from auditor.inventory.gpu_containers import IMAGE_READERS
 from auditor.inventory.scan import opened, scan_file
-from auditor.workflows.forecast.makefiles import Piece
+from auditor.workflows.forecast.makefiles import CompileUnit
 
 _MERGED_STRINGS = re.compile(r"\.rodata(\..*)?\.str\d|\.debug_(line_)?str$")
 # Addresses that are stored in data must be relocated again when the library is loaded.
@@ -61,7 +61,7 @@ class Measured:
     footprint: Footprint
 
 
-def linked_bytes(footprints: Mapping[Piece, Footprint]) -> tuple[dict[Piece, int], int]:
+def linked_bytes(footprints: Mapping[CompileUnit, Footprint]) -> tuple[dict[CompileUnit, int], int]:
     """What is each object's own, and the strings that several share, which are not multiplied."""
     uses = Counter(string for each in footprints.values() for string in each.strings)
     own = {

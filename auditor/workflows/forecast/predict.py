@@ -11,18 +11,18 @@ from auditor.build.plan import Plan
 from auditor.build.sources import check_outside_sources
 from auditor.core.errors import BuildError, MpiauditError
 from auditor.core.model.base import now
-from auditor.core.model.findings import gravest_first, verdict
+from auditor.core.model.findings import compute_verdict, sort_by_severity
 from auditor.core.model.forecast import Forecast, GroupForecast
 from auditor.core.model.install import File, Identity, Install, Location
 from auditor.core.names import Severity
 from auditor.core.sampling import standard_error
 from auditor.core.version import __version__
-from auditor.pipeline.audit import case_of, judge
-from auditor.rules.analysis.size import Limits, is_named_by
-from auditor.rules.context import Case
+from auditor.pipeline.audit import make_context, run_rules
+from auditor.rules.analysis.size import SizeLimits, is_named_by
+from auditor.rules.context import RuleContext
 from auditor.spec.variant import Variant
 from auditor.workflows.forecast import estimate
-from auditor.workflows.forecast.sample import Trial, try_sample
+from auditor.workflows.forecast.sample import CompiledSample, compile_sample
 
 _BUDGET_RULES = ("near-2gib-limit", "oversized-component", "oversized-file")
 _STANDARD_ERRORS = 2
@@ -49,13 +49,15 @@ def run_forecast(
     progress.note(f"forecasting {plan.variant.name} with {engine.name}: {engine.probe()}")
     try:
         with BuildLog(log_file, progress, timeout) as log:
-            trial = try_sample(plan, engine, options, sample, log)
+            trial = compile_sample(plan, engine, options, sample, log)
     except MpiauditError as error:
         raise BuildError(f"{error}\nFull log: {log_file}") from error
     return predict(trial, plan.variant, min(options.jobs, cores), fail_on)
 
 
-def predict(trial: Trial, variant: Variant, jobs: int, fail_on: Severity = "error") -> Forecast:
+def predict(
+    trial: CompiledSample, variant: Variant, jobs: int, fail_on: Severity = "error"
+) -> Forecast:
     own_bytes, shared_bytes = estimate.linked_bytes(trial.footprints)
     # libtool and yaksa compile each file again for a static library.
     passes = 2 if variant.mpich.static else 1
@@ -79,27 +81,27 @@ def predict(trial: Trial, variant: Variant, jobs: int, fail_on: Severity = "erro
     margin = round(_STANDARD_ERRORS * hypot(*errors) + _MODEL_ERROR * size)
     library = estimate.library_like(sample, size)
     archives = [estimate.archive_like(sample)] if variant.mpich.static else []
-    case = _case([library, *archives], variant)
-    assert case.remedies is not None
-    checks, findings = judge(case, _BUDGET_RULES)
+    context = _context([library, *archives], variant)
+    assert context.remedies is not None
+    checks, findings = run_rules(context, _BUDGET_RULES)
     if variant.policy.max_install_size:
-        (check,), found = judge(case, ["oversized-install"])
+        (check,), found = run_rules(context, ["oversized-install"])
         if not found:
             check.status, check.reason = (
                 "unknown",
                 "a forecast covers libmpi, not the whole install",
             )
-        checks, findings = [*checks, check], gravest_first([*findings, *found])
+        checks, findings = [*checks, check], sort_by_severity([*findings, *found])
     cpu_seconds = sum(group.cpu_seconds for group in groups)
     return Forecast(
         tool_version=__version__,
         created=now(),
-        verdict=verdict(findings, checks, fail_on),
+        verdict=compute_verdict(findings, checks, fail_on),
         fail_on=fail_on,
         library_bytes=size,
         low=max(size - margin, 0),
         high=size + margin,
-        budget_bytes=Limits(case.install, case.variant).of(library),
+        budget_bytes=SizeLimits(context.install, context.variant).of(library),
         archive_bytes=archives[0].bytes if archives else None,
         compile_seconds=round(cpu_seconds / jobs, 1),
         cpu_seconds=round(cpu_seconds, 1),
@@ -109,12 +111,12 @@ def predict(trial: Trial, variant: Variant, jobs: int, fail_on: Severity = "erro
         gpu=library.gpu,
         findings=findings,
         checks=checks,
-        remedies=case.remedies.model_copy(update={"whole": "libraries"}),
+        remedies=context.remedies.model_copy(update={"whole": "libraries"}),
         variant=variant.as_data(),
     )
 
 
-def _case(files: list[File], variant: Variant) -> Case:
+def _context(files: list[File], variant: Variant) -> RuleContext:
     install = Install(
         location=Location(roots=[], prefix=variant.prefix, prefix_from="variant"),
         identity=Identity(implementation="mpich", version=variant.mpich.version),
@@ -129,4 +131,4 @@ def _case(files: list[File], variant: Variant) -> Case:
             if is_named_by(re.sub(r"(?<=\.so\.12)\..*", "", pattern), file.path):
                 ours[file.path] = min(size, ours.get(file.path, size))
     policy = variant.policy.model_copy(update={"max_size_of": ours})
-    return case_of(install, variant.model_copy(update={"policy": policy}))
+    return make_context(install, variant.model_copy(update={"policy": policy}))

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from auditor.build.builder import BuildOptions
-from auditor.build.cache import scratch_folder
+from auditor.build.cache import scratch_directory
 from auditor.build.engines.base import Container, Engine
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.plan import Plan
@@ -19,11 +19,11 @@ from auditor.build.prune import sweep
 from auditor.build.recipes.mpich import recipe_for
 from auditor.build.steps import BUILD_DIR, Command, Step
 from auditor.build.workspace import place_sources, run_step
-from auditor.core.sampling import by_size
+from auditor.core.sampling import sample_by_size
 from auditor.formats.region import FormatError
 from auditor.spec.toolchain import ucx_provider
 from auditor.workflows.forecast.estimate import Footprint, footprint
-from auditor.workflows.forecast.makefiles import Piece, pieces_of_libmpi
+from auditor.workflows.forecast.makefiles import CompileUnit, libmpi_compile_units
 
 GPU_KERNELS, CPU_ROUTINES, CORE = "GPU kernels", "yaksa's CPU routines", "MPICH's core"
 _TOOK = re.compile(r"mpiaudit: piece (\d+) took ([\d.]+) \+ ([\d.]+) s")
@@ -48,18 +48,18 @@ _DESIGNS = {
 
 
 @dataclass(frozen=True)
-class Group:
+class SampleGroup:
     name: str
-    pieces: list[Piece]
+    pieces: list[CompileUnit]
     picks: dict[int, float]
     """The positions of the pieces to compile, and how many pieces each stands for."""
 
     @property
-    def picked(self) -> list[Piece]:
+    def picked(self) -> list[CompileUnit]:
         return [self.pieces[at] for at in self.picks]
 
 
-def sampled_groups(pieces: Sequence[Piece], size: int) -> list[Group]:
+def sampled_groups(pieces: Sequence[CompileUnit], size: int) -> list[SampleGroup]:
     members = defaultdict(list)
     for piece in sorted(pieces, key=lambda piece: (piece.source_bytes, piece.object_path)):
         members[_group_of(piece)].append(piece)
@@ -68,12 +68,12 @@ def sampled_groups(pieces: Sequence[Piece], size: int) -> list[Group]:
         sizes = [piece.source_bytes + design.headers for piece in members[name]]
         smaller = max(len(sizes) - size * design.largest, 0)
         certain = dict.fromkeys(range(smaller, len(sizes)), 1.0)
-        if picks := by_size(sizes[:smaller], size * design.drawn) | certain:
-            groups.append(Group(name, members[name], picks))
+        if picks := sample_by_size(sizes[:smaller], size * design.drawn) | certain:
+            groups.append(SampleGroup(name, members[name], picks))
     return groups
 
 
-def _group_of(piece: Piece) -> str:
+def _group_of(piece: CompileUnit) -> str:
     if piece.source.endswith((".cu", ".hip")):
         return GPU_KERNELS
     return (
@@ -83,10 +83,10 @@ def _group_of(piece: Piece) -> str:
     )
 
 
-def compile_command(pieces: Sequence[Piece], jobs: int, env: dict[str, str]) -> Command:
+def compile_command(pieces: Sequence[CompileUnit], jobs: int, env: dict[str, str]) -> Command:
     """Each is timed in CPU seconds, which other work on the machine does not inflate."""
     scripts = [
-        f"set -e; cd {shlex.quote(piece.folder)}; "
+        f"set -e; cd {shlex.quote(piece.directory)}; "
         f"TIMEFORMAT='mpiaudit: piece {number} took %U + %S s'; time {{\n{piece.recipe}}}"
         for number, piece in enumerate(pieces)
     ]
@@ -94,28 +94,28 @@ def compile_command(pieces: Sequence[Piece], jobs: int, env: dict[str, str]) -> 
     return Command(("sh", "-c", in_parallel, "sh", *scripts), env=env)
 
 
-def cpu_seconds(pieces: Sequence[Piece], output: Sequence[str]) -> dict[Piece, float]:
+def cpu_seconds(pieces: Sequence[CompileUnit], output: Sequence[str]) -> dict[CompileUnit, float]:
     took = filter(None, map(_TOOK.search, output))
     return {pieces[int(each[1])]: float(each[2]) + float(each[3]) for each in took}
 
 
 @dataclass(frozen=True)
-class Trial:
-    groups: list[Group]
-    footprints: dict[Piece, Footprint]
-    cpu_seconds: dict[Piece, float]
+class CompiledSample:
+    groups: list[SampleGroup]
+    footprints: dict[CompileUnit, Footprint]
+    cpu_seconds: dict[CompileUnit, float]
     seconds: float
 
 
-def try_sample(
+def compile_sample(
     plan: Plan, engine: Engine, options: BuildOptions, sample_size: int, log: BuildLog
-) -> Trial:
+) -> CompiledSample:
     steps = _preparation(plan)
     log.enter("toolchain")
     sweep()
     with (
         engine.image(plan.toolchain, log) as image,
-        scratch_folder("forecasts", f"forecast of {plan.variant.name}") as scratch,
+        scratch_directory("forecasts", f"forecast of {plan.variant.name}") as scratch,
     ):
         began = time.monotonic()
         work, install = scratch / "work", scratch / "install"
@@ -126,7 +126,9 @@ def try_sample(
             for step in steps:
                 run_step(inside, step, options.jobs, log)
             log.enter("sample")
-            pieces = pieces_of_libmpi(lambda command: _output(inside, command, log, str(command)))
+            pieces = libmpi_compile_units(
+                lambda command: _output(inside, command, log, str(command))
+            )
             if not (groups := sampled_groups(pieces, sample_size)):
                 raise PhaseError(log.phase, "the makefiles name no object of lib/libmpi.la")
             # The slowest first, so that the compilers finish together.
@@ -136,7 +138,9 @@ def try_sample(
             output = _output(inside, command, log, f"{len(picked)} of {len(pieces)} files")
             inside.collect(*(piece.object_path for piece in picked), deadline=log.deadline)
         footprints = {piece: _footprint(piece, work, log) for piece in picked}
-        return Trial(groups, footprints, cpu_seconds(picked, output), time.monotonic() - began)
+        return CompiledSample(
+            groups, footprints, cpu_seconds(picked, output), time.monotonic() - began
+        )
 
 
 def _preparation(plan: Plan) -> list[Step]:
@@ -160,7 +164,7 @@ def _output(container: Container, command: Command, log: BuildLog, title: str) -
     )
 
 
-def _footprint(piece: Piece, work: Path, log: BuildLog) -> Footprint:
+def _footprint(piece: CompileUnit, work: Path, log: BuildLog) -> Footprint:
     try:
         measured = footprint(work / PurePosixPath(piece.object_path).relative_to(BUILD_DIR))
     except FormatError as error:

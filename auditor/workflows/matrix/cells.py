@@ -17,13 +17,13 @@ from auditor.core.errors import UsageError
 from auditor.core.files import value_digest
 from auditor.core.model.fields import Name
 from auditor.core.model.findings import Waiver
-from auditor.pipeline.waivers import for_variant
+from auditor.pipeline.waivers import waivers_for_variant
 from auditor.spec import shipped
-from auditor.spec.fields import Section
+from auditor.spec.fields import SpecModel
 from auditor.spec.layers import Layer, read_file
-from auditor.spec.load import checked_variant, files_of, read_variant
+from auditor.spec.load import read_variant, validate_variant, variant_files
 from auditor.spec.matrix import Job, MatrixFile
-from auditor.spec.problems import Place, Problem, SpecError, suggest
+from auditor.spec.problems import Problem, SourceLocation, SpecError, did_you_mean
 from auditor.spec.validation import validate
 from auditor.spec.waivers import load_waivers
 from auditor.workflows.matrix.expand import (
@@ -39,7 +39,7 @@ from auditor.workflows.matrix.expand import (
 )
 
 
-class _Named(Section):
+class _Named(SpecModel):
     name: Name
 
 
@@ -90,7 +90,7 @@ class Matrix:
         chosen = set()
         for pattern in patterns:
             if not (found := _matching(pattern.strip(), labels)):
-                hint = suggest(pattern, labels)
+                hint = did_you_mean(pattern, labels)
                 raise UsageError(f"--only {pattern!r} matches no cell of {self.name}. {hint}")
             chosen |= found
         return [cell for cell in self.cells if cell.name in chosen or not patterns]
@@ -147,7 +147,9 @@ def load_matrix(
     named = [path.parent / os.path.expanduser(each) for each in checked.waivers]
     excuses = load_waivers(*named, *waivers)
     cells = [
-        replace(c, job=c.job.model_copy(update=forced), waivers=for_variant(excuses, c.name))
+        replace(
+            c, job=c.job.model_copy(update=forced), waivers=waivers_for_variant(excuses, c.name)
+        )
         for c in cells
     ]
     files = [path, *named, *(file for cell in cells for file in cell.files)]
@@ -173,9 +175,9 @@ def _cell(
         base = Layer(file.origin)
         if chosen := settings.get(VARIANT):
             base = read_variant(str(chosen.value), file.place(chosen.written_at)[1])
-            cell = replace(cell, files=files_of(base.origin.source, None))
-        variant = checked_variant(base, [own, *overrides], for_build=True)
-        cell = replace(cell, files=[*cell.files, *files_of(None, variant)])
+            cell = replace(cell, files=variant_files(base.origin.source, None))
+        variant = validate_variant(base, [own, *overrides], for_build=True)
+        cell = replace(cell, files=[*cell.files, *variant_files(None, variant)])
     except SpecError as error:
         return _refused(cell, error.problems, file)
     if variant.toolchain is None:
@@ -188,7 +190,7 @@ def _cell(
 
 
 def _refused(cell: Cell, problems: list[Problem], file: Layer) -> Cell:
-    def is_ours(place: Place) -> bool:
+    def is_ours(place: SourceLocation) -> bool:
         return place.source == file.origin.source or place.source.startswith("--set")
 
     if mistakes := [each for each in problems if each.kind == "mistake" and is_ours(each.place)]:

@@ -13,29 +13,34 @@ from typing import Any
 
 import psij
 
-from auditor.build.cache import cache_folder
+from auditor.build.cache import cache_directory
 from auditor.build.mirrors import Mirrors
 from auditor.core.errors import BuildError
 from auditor.core.files import write_text
 from auditor.workflows.matrix import worker
 from auditor.workflows.matrix.cells import Cell
 from auditor.workflows.matrix.psij_fixes import executor_for
-from auditor.workflows.matrix.spool import Desk, Ticket
+from auditor.workflows.matrix.spool import Spool, SubmittedJob
 
-USUAL_CORES = 2
-# NFS may show a new folder to another node this late.
-_MOST_SECONDS_TO_APPEAR = 60
+DEFAULT_CORES = 2
+# NFS may show a new directory to another node this late.
+_MAX_SECONDS_TO_APPEAR = 60
 # PSI/J puts a job's output path into its script with quotes that the shell does not remove.
 _IN_THE_JOB = 'exec >"$1" 2>&1; export "$2" "$3"; shift 3; exec "$@"'
 
 
 class ClusterRunner:
     def __init__(
-        self, desk: Desk, scheduler: str, poll: float, mirrors: Mirrors, note: Callable[[str], None]
+        self,
+        spool: Spool,
+        scheduler: str,
+        poll: float,
+        mirrors: Mirrors,
+        note: Callable[[str], None],
     ) -> None:
-        self._desk, self._scheduler, self._note = desk, scheduler, note
+        self._spool, self._scheduler, self._note = spool, scheduler, note
         self._mirrors = mirrors
-        self._patience = min(2 * poll, _MOST_SECONDS_TO_APPEAR)
+        self._patience = min(2 * poll, _MAX_SECONDS_TO_APPEAR)
         # Its thread inherits the mask, which leaves every signal to this one.
         with _signals_held():
             self._executor = executor_for(scheduler, poll)
@@ -51,7 +56,7 @@ class ClusterRunner:
 
     def start(self, waiting: Sequence[Cell]) -> str:
         cell = waiting[0]
-        if ticket := self._desk.ticket(cell.name):
+        if ticket := self._spool.ticket(cell.name):
             self._jobs[cell.name] = job = psij.Job(psij.JobSpec())
             self._executor.attach(job, ticket.job)
             if ticket.digest == cell.digest:
@@ -75,13 +80,15 @@ class ClusterRunner:
             job.wait(target_states=[psij.JobState.QUEUED])
             if job.native_id is None:
                 raise BuildError(f"{self._scheduler} refused the job: {job.status.message}")
-            ticket = Ticket(scheduler=self._scheduler, job=str(job.native_id), digest=cell.digest)
-            write_text(self._desk.file(cell.name, "ticket"), ticket.as_json())
+            ticket = SubmittedJob(
+                scheduler=self._scheduler, job=str(job.native_id), digest=cell.digest
+            )
+            write_text(self._spool.file(cell.name, "ticket"), ticket.as_json())
         return f"submitted as job {job.native_id}"
 
     def _spec(self, cell: Cell) -> Any:
         asked, queue = cell.job.resources, cell.job.scheduler
-        cores = asked.cores or USUAL_CORES
+        cores = asked.cores or DEFAULT_CORES
         # PSI/J's scripts for PBS and LSF ask for cores as processes, and start only one.
         shape: dict[str, Any] = {"node_count": 1, "processes_per_node": cores}
         if self._scheduler in ("slurm", "flux"):
@@ -89,10 +96,10 @@ class ClusterRunner:
         # PSI/J leaves a job's name out of its scripts.
         named = {"job-name": f"mpiaudit-{cell.name}"} if self._scheduler == "slurm" else {}
         options = named | {key.lstrip("-"): value for key, value in queue.options.items()}
-        output = self._desk.file(cell.name, "output").absolute()
-        command = worker.command(self._desk, cell.name, cores)
-        # A job may start in another folder, and PSI/J gives one of Flux no environment.
-        cache, path = f"MPIAUDIT_CACHE={cache_folder()}", f"PATH={os.environ['PATH']}"
+        output = self._spool.file(cell.name, "output").absolute()
+        command = worker.command(self._spool, cell.name, cores)
+        # A job may start in another directory, and PSI/J gives one of Flux no environment.
+        cache, path = f"MPIAUDIT_CACHE={cache_directory()}", f"PATH={os.environ['PATH']}"
         more = (queue.queue, queue.account, queue.reservation, queue.options, asked.memory)
         if self._scheduler == "flux" and any(more):
             self._note(f"{cell.name}: PSI/J asks Flux for cores and time, and nothing else")
@@ -112,7 +119,7 @@ class ClusterRunner:
 
     def ending(self, cell: Cell) -> str | None:
         job = self._jobs[cell.name]
-        if not self._desk.answer(cell.name, cell.digest):
+        if not self._spool.answer(cell.name, cell.digest):
             if not job.status.final:
                 return None
             ended = self._ended.setdefault(cell.name, time.monotonic())
@@ -121,7 +128,7 @@ class ClusterRunner:
             del self._ended[cell.name]
             if cell.name in self._inherited:
                 self._inherited.remove(cell.name)
-                self._desk.file(cell.name, "status").unlink(missing_ok=True)
+                self._spool.file(cell.name, "status").unlink(missing_ok=True)
                 self._note(f"{cell.name}: job {job.native_id} left no result; {self._submit(cell)}")
                 return None
         del self._jobs[cell.name]
@@ -140,7 +147,7 @@ class ClusterRunner:
         except psij.SubmitException as error:
             self._note(f"{name}: job {job.native_id} could not be cancelled: {error.message}")
         else:
-            self._desk.file(name, "ticket").unlink(missing_ok=True)
+            self._spool.file(name, "ticket").unlink(missing_ok=True)
             self._note(f"{name}: cancelled job {job.native_id}")
 
 

@@ -9,12 +9,12 @@ from itertools import product
 from pathlib import PurePath
 from typing import Any
 
-from auditor.core.credentials import masked
+from auditor.core.credentials import mask_credentials
 from auditor.core.files import value_digest
-from auditor.core.units import Key, dotted
+from auditor.core.units import Key, dotted_key
 from auditor.spec.layers import Layer
 from auditor.spec.matrix import Job
-from auditor.spec.problems import Problem, suggest
+from auditor.spec.problems import Problem, did_you_mean
 
 MAX_CELLS = 1000
 _INCLUDE, _EXCLUDE = ("matrix", "include"), ("matrix", "exclude")
@@ -103,7 +103,7 @@ def _without_excluded(
     known, kept = dict.fromkeys(key for each in every for key in each), every
     for written_at, entry in _entries(file, _EXCLUDE):
         for key in entry.keys() - known:
-            hint = suggest(dotted(key), map(dotted, known))
+            hint = did_you_mean(dotted_key(key), map(dotted_key, known))
             file.complain(entry[key].written_at, "is not an axis", hint)
         if not any(_matches(entry, each) for each in every):
             warnings.append(Problem(file.place(written_at)[1], written_at, "matches no cell"))
@@ -121,7 +121,7 @@ def _would_overwrite(entry: Settings, own: Settings) -> bool:
 
 def axes_of(combination: Combination) -> dict[str, str]:
     own = combination.own
-    return {dotted(key): _text(own[key].value) for key in own if key != NAME}
+    return {dotted_key(key): _text(own[key].value) for key in own if key != NAME}
 
 
 def names(combinations: Sequence[Combination]) -> list[str]:
@@ -150,7 +150,7 @@ def _name(combination: Combination) -> str:
 
 
 def _variant_first(key: Key) -> tuple[bool, str]:
-    return key != VARIANT, dotted(key)
+    return key != VARIANT, dotted_key(key)
 
 
 def _word(key: Key, value: Any) -> str:
@@ -162,4 +162,4 @@ def _word(key: Key, value: Any) -> str:
 def _text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_text, value))
-    return "default" if value is None else masked(str(value))
+    return "default" if value is None else mask_credentials(str(value))

@@ -1,6 +1,6 @@
-"""A matrix's nights as plain files. The folder that holds them is also the site.
+"""A matrix's nights as plain files. The directory that holds them is also the site.
 
-A cell's folder appears by rename, so it is whole or absent, whoever writes it and wherever.
+A cell's directory appears by rename, so it is whole or absent, whoever writes it and wherever.
 """
 
 import os
@@ -16,16 +16,16 @@ from pydantic import ValidationError
 
 from auditor.core.errors import UsageError
 from auditor.core.files import (
+    atomic_replace,
     file_digest,
     final_name,
     remove_tree,
-    replacing,
     sync_directory,
     sync_tree,
     write_text,
 )
-from auditor.core.locks import locking
-from auditor.core.model.history import CellResult, Night, NightReport, worst
+from auditor.core.locks import try_lock
+from auditor.core.model.history import CellResult, Night, NightReport, worst_outcome
 from auditor.core.run_directory import AUDIT, REPORT
 
 SITE, RUNS, NIGHTS = "site", "runs", "nights"
@@ -43,20 +43,22 @@ class History:
     def at(cls, path: Path) -> Self:
         if history := cls.found_at(path):
             return history
-        raise UsageError(f"{path} holds no nights; name a matrix's folder, as mpiaudit-out/nightly")
+        raise UsageError(
+            f"{path} holds no nights; name a matrix's directory, as mpiaudit-out/nightly"
+        )
 
     @classmethod
     def found_at(cls, path: Path) -> Self | None:
-        """A site that exists, or the matrix's folder around it."""
+        """A site that exists, or the matrix's directory around it."""
         sites = (site for site in (path / SITE, path) if any(site.glob(f"nights/*/{NIGHT}")))
         return next(map(cls, sites), None)
 
-    def folder(self, night: str, cell: str = "") -> Path:
+    def directory(self, night: str, cell: str = "") -> Path:
         return self.site / NIGHTS / night / cell
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        with locking(self.site / "history", exclusive=True) as is_held:
+        with try_lock(self.site / "history", exclusive=True) as is_held:
             if not is_held:
                 raise UsageError(f"another mpiaudit is at work in {self.site}")
             yield
@@ -67,7 +69,7 @@ class History:
         return sorted(nights, key=lambda each: (each.started, each.night))
 
     def night(self, name: str) -> Night | None:
-        path = self.folder(name) / NIGHT
+        path = self.directory(name) / NIGHT
         return _read_night(path) if path.exists() else None
 
     def open_night(self, matrix: str, name: str, cells: Sequence[str]) -> Night:
@@ -75,12 +77,12 @@ class History:
         return self.save_night(Night(matrix=matrix, night=name, started=started, cells=list(cells)))
 
     def save_night(self, night: Night) -> Night:
-        write_text(self.folder(night.night) / NIGHT, night.as_json())
+        write_text(self.directory(night.night) / NIGHT, night.as_json())
         return night
 
     def result(self, night: str, cell: str) -> CellResult:
         """A damaged one is shown as such, since it must not stop every later night."""
-        path = self.folder(night, cell) / RESULT
+        path = self.directory(night, cell) / RESULT
         try:
             return CellResult.model_validate_json(path.read_bytes())
         except FileNotFoundError:
@@ -90,12 +92,12 @@ class History:
             return CellResult(cell=cell, verdict="incomplete", reasons=[reason])
 
     def save_result(self, night: str, result: CellResult) -> None:
-        write_text(self.folder(night, result.cell) / RESULT, result.as_json())
+        write_text(self.directory(night, result.cell) / RESULT, result.as_json())
 
     def report(self, night: Night, cells: Sequence[str] | None = None) -> NightReport:
         results = [self.result(night.night, cell) for cell in cells or night.cells]
         header = night.model_dump(exclude={"cells"})
-        return NightReport(**header, verdict=worst(results), cells=results)
+        return NightReport(**header, verdict=worst_outcome(results), cells=results)
 
     def before(self, night: str, cell: str) -> Iterator[tuple[str, CellResult]]:
         """The latest first."""
@@ -105,23 +107,23 @@ class History:
 
     @contextmanager
     def filling(self, night: str, cell: str) -> Iterator[Path]:
-        folder = self.folder(night, cell)
-        for left_by_a_killed_run in folder.parent.glob(f".{cell}.{'?' * 8}.partial"):
+        directory = self.directory(night, cell)
+        for left_by_a_killed_run in directory.parent.glob(f".{cell}.{'?' * 8}.partial"):
             remove_tree(left_by_a_killed_run)
         scratch, retired = (
-            folder.with_name(f".{cell}.{os.urandom(4).hex()}.partial") for _ in range(2)
+            directory.with_name(f".{cell}.{os.urandom(4).hex()}.partial") for _ in range(2)
         )
         try:
             scratch.mkdir()
             yield scratch
             sync_tree(scratch)
-            if any(final_name(path) not in _CELL_FILES for path in folder.glob("*")):
+            if any(final_name(path) not in _CELL_FILES for path in directory.glob("*")):
                 self._replace_files(night, cell, scratch)
             else:
                 with suppress(FileNotFoundError):
-                    folder.rename(retired)
-                scratch.rename(folder)
-            sync_directory(folder.parent)
+                    directory.rename(retired)
+                scratch.rename(directory)
+            sync_directory(directory.parent)
         finally:
             remove_tree(scratch)
         remove_tree(retired)
@@ -130,19 +132,19 @@ class History:
         """One by one, since someone has added files of their own. The result comes last."""
         self.remove_result(night, cell)
         for path in sorted(source.iterdir(), key=lambda path: path.name == RESULT):
-            path.rename(self.folder(night, cell) / path.name)
-        sync_directory(self.folder(night, cell))
+            path.rename(self.directory(night, cell) / path.name)
+        sync_directory(self.directory(night, cell))
 
     def remove_result(self, night: str, cell: str) -> None:
         for name in _CELL_FILES:
-            (self.folder(night, cell) / name).unlink(missing_ok=True)
+            (self.directory(night, cell) / name).unlink(missing_ok=True)
 
     def keep_log(self, log: Path) -> str:
         """By content: the nights that take a build from the cache all have its log."""
         name = f"logs/{file_digest(log)[:_DIGITS]}.txt"
         if not (kept := self.site / name).exists():
             kept.parent.mkdir(exist_ok=True)
-            with replacing(kept) as scratch:
+            with atomic_replace(kept) as scratch:
                 shutil.copyfile(log, scratch)
         return name
 

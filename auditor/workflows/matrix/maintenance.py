@@ -9,24 +9,24 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from auditor.core.errors import UsageError
-from auditor.core.files import remove_tree, replacing
+from auditor.core.files import atomic_replace, remove_tree
 from auditor.core.model.history import CellResult, Night, NightReport
 from auditor.core.run_directory import (
     AUDIT,
     INSTALL,
     LATEST,
-    RunFolder,
+    RunDirectory,
     added_files,
     finished_runs,
     is_run,
 )
-from auditor.core.units import some_of
+from auditor.core.units import abbreviated_list
 from auditor.inventory.tree import walk
-from auditor.pipeline.build_inputs import Inputs
-from auditor.pipeline.load import audit_in
-from auditor.spec.problems import suggest
+from auditor.pipeline.build_inputs import BuildInputs
+from auditor.pipeline.load import read_audit_in
+from auditor.spec.problems import did_you_mean
 from auditor.workflows.matrix.history import INPUTS, NIGHT, RUNS, SITE, History
-from auditor.workflows.matrix.record import record
+from auditor.workflows.matrix.record import record_result
 from auditor.workflows.matrix.site import check_site_is_ours, update_site
 from auditor.workflows.signoff.approved_runs import signed_off_runs
 
@@ -41,8 +41,8 @@ class Merged:
     results: int
 
 
-def merge_into(folders: Sequence[Path], into: Path) -> Merged:
-    sources = [history for folder in folders for history in histories_in(folder)]
+def merge_into(directories: Sequence[Path], into: Path) -> Merged:
+    sources = [history for directory in directories for history in histories_in(directory)]
     history = History(into / SITE if (into / SITE / "nights").is_dir() else into)
     check_site_is_ours(history)
     with history.held():
@@ -53,11 +53,11 @@ def merge_into(folders: Sequence[Path], into: Path) -> Merged:
     return Merged(history, nights, latest, len(sources), results)
 
 
-def histories_in(folder: Path) -> list[History]:
+def histories_in(directory: Path) -> list[History]:
     """At any depth, as CI systems unpack their artifacts."""
-    sites = {path.parents[2] for path in folder.glob(f"**/nights/*/{NIGHT}")}
+    sites = {path.parents[2] for path in directory.glob(f"**/nights/*/{NIGHT}")}
     if not sites:
-        raise UsageError(f"{folder} holds no site of a matrix")
+        raise UsageError(f"{directory} holds no site of a matrix")
     return [History(site) for site in sorted(sites)]
 
 
@@ -82,23 +82,23 @@ def _take(result: CellResult, night: Night, source: History, into: History) -> b
     own = into.result(night.night, result.cell)
     if not result.finished or (own.finished and own.finished >= result.finished):
         return False
-    folder = source.folder(night.night, result.cell)
+    directory = source.directory(night.night, result.cell)
     try:
-        made = audit_in(folder) if result.measures else _inputs_in(folder)
+        made = read_audit_in(directory) if result.measures else _inputs_in(directory)
     except UsageError as error:
         if not own.finished:
             damaged = CellResult(cell=result.cell, verdict="incomplete", reasons=[str(error)])
-            record(into, night.night, damaged)
+            record_result(into, night.night, damaged)
         return False
     log = source.site / result.log if result.log else None
     result.run = None
-    record(into, night.night, result, made, log if log and log.is_file() else None)
+    record_result(into, night.night, result, made, log if log and log.is_file() else None)
     return True
 
 
-def _inputs_in(folder: Path) -> Inputs | None:
+def _inputs_in(directory: Path) -> BuildInputs | None:
     with suppress(FileNotFoundError, ValidationError):
-        return Inputs.model_validate_json((folder / INPUTS).read_bytes())
+        return BuildInputs.model_validate_json((directory / INPUTS).read_bytes())
     return None
 
 
@@ -136,7 +136,7 @@ def to_prune(history: History, keep: int) -> Pruned:
     old = [(name, r) for name, r in every if is_due(name, r) and not is_spared(r)]
     kept = [r for name, r in every if not is_due(name, r) or is_spared(r)]
     logs = {result.log for _, result in old} - {result.log for result in kept}
-    audits = (history.folder(name, result.cell) / AUDIT for name, result in old)
+    audits = (history.directory(name, result.cell) / AUDIT for name, result in old)
     # A damaged result does not say which run is its own.
     damaged = {result.cell for result in kept if result.is_damaged}
     needed = {root / r.run for name, r in every if r.run and not is_due(name, r)}
@@ -161,7 +161,7 @@ def _spared(runs: list[Path], signed_off: set[Path]) -> Iterator[tuple[Path, str
         if run.resolve() in signed_off:
             yield run, "was signed off"
         elif added := added_files(run) + _added_to_install(run):
-            yield run, f"also contains {some_of(added)}"
+            yield run, f"also contains {abbreviated_list(added)}"
 
 
 def _added_to_install(run: Path) -> list[str]:
@@ -169,7 +169,7 @@ def _added_to_install(run: Path) -> list[str]:
         return []
     tree, audited = walk(run / INSTALL), set[str]()
     with suppress(UsageError):
-        audit = audit_in(run)
+        audit = read_audit_in(run)
         audited = {file.path for file in audit.files} | {link.path for link in audit.links}
     return [f"{INSTALL}/{name}" for name in sorted({*tree.files, *tree.links} - audited)]
 
@@ -187,12 +187,12 @@ def prune(history: History, keep: int, *, dry_run: bool) -> Pruned:
 
 def _remove(history: History, chosen: Pruned) -> None:
     for audit in chosen.audits:
-        with replacing(audit.with_name(f"{AUDIT}.gz")) as scratch:
+        with atomic_replace(audit.with_name(f"{AUDIT}.gz")) as scratch:
             scratch.write_bytes(gzip.compress(audit.read_bytes(), compresslevel=6, mtime=0))
         audit.unlink()
     for run in chosen.runs:
         # Renamed first, so that half of it is never taken for a run.
-        remove_tree(run.rename(RunFolder(run).partial))
+        remove_tree(run.rename(RunDirectory(run).partial))
         if (latest := run.with_name(LATEST)).is_symlink() and not latest.exists():
             latest.unlink()
     for log in chosen.logs:
@@ -218,7 +218,7 @@ def _accept(history: History, cells: Sequence[str], night: str | None) -> dict[s
         results = ((each.night, history.result(each.night, cell)) for each in reversed(nights))
         built = (each for each in results if each[1].measures)
         if cell not in (known := dict.fromkeys(c for each in nights for c in each.cells)):
-            raise UsageError(f"there is no cell {cell}. {suggest(cell, known)}")
+            raise UsageError(f"there is no cell {cell}. {did_you_mean(cell, known)}")
         if not (found := next(built, None)):
             raise UsageError(f"{cell} has no audit to accept")
         chosen[cell] = found

@@ -10,15 +10,15 @@ from typing import Self
 from auditor.core.errors import UsageError
 from auditor.core.model.audit import Audit
 from auditor.core.model.diff import Diff
-from auditor.core.model.findings import Finding, failing
-from auditor.core.model.history import CellResult, Comparison, Measures
+from auditor.core.model.findings import Finding, failing_findings
+from auditor.core.model.history import CellMetrics, CellResult, Comparison
 from auditor.core.model.install import SizeReference
 from auditor.core.run_directory import AUDIT, REPORT
-from auditor.core.units import count
+from auditor.core.units import plural
 from auditor.pipeline.audit import with_baseline
-from auditor.pipeline.build_inputs import Inputs, changed_inputs
+from auditor.pipeline.build_inputs import BuildInputs, changed_inputs
 from auditor.pipeline.diff import compare
-from auditor.pipeline.load import Baseline, audit_in
+from auditor.pipeline.load import Baseline, read_audit_in
 from auditor.report import diff as diff_report
 from auditor.report import summary
 from auditor.report.html import render_html
@@ -31,7 +31,7 @@ _FIRST = "the first good one"
 
 
 @dataclass
-class Past:
+class EarlierResults:
     """A cell's last night that built, and the one that tonight is judged against."""
 
     previous: Baseline | None = None
@@ -49,7 +49,7 @@ class Past:
             if not result.measures or (past.previous and not (result.is_good or stands_in)):
                 continue
             try:
-                earlier = Baseline(audit_in(history.folder(name, cell)), name)
+                earlier = Baseline(read_audit_in(history.directory(name, cell)), name)
             except UsageError as error:
                 past.unreadable.append(f"Not compared with {name}: {error}")
                 continue
@@ -91,7 +91,7 @@ def _reference(
     fallback = None
     for name, result, why in candidates:
         with suppress(UsageError):
-            audit = audit_in(history.folder(name, cell))
+            audit = read_audit_in(history.directory(name, cell))
             reference = SizeReference.of(audit.files, f"night {name} ({why})")
             if why != _FIRST or not _is_an_experiment(result, audit, overrides):
                 return reference
@@ -99,17 +99,19 @@ def _reference(
     return fallback
 
 
-def record(
+def record_result(
     history: History,
     night: str,
     result: CellResult,
-    made: Audit | Inputs | None = None,
+    made: Audit | BuildInputs | None = None,
     log: Path | None = None,
-    past: Past | None = None,
+    past: EarlierResults | None = None,
 ) -> CellResult:
     """`made` is the audit, or the inputs of a build that failed."""
     overrides = made.overrides if isinstance(made, Audit) else []
-    past = past or (Past.of(history, night, result.cell, overrides) if made else Past())
+    past = past or (
+        EarlierResults.of(history, night, result.cell, overrides) if made else EarlierResults()
+    )
     result = result.model_copy(update={"log": history.keep_log(log) if log else None})
     files = {}
     if isinstance(made, Audit):
@@ -120,13 +122,13 @@ def record(
             _inputs(made, e) for e in (past.baseline, past.previous)
         )
     result.reasons = [*result.reasons, *past.unreadable]
-    with history.filling(night, result.cell) as folder:
+    with history.filling(night, result.cell) as directory:
         for name, text in (files | {RESULT: result.as_json()}).items():
-            (folder / name).write_text(text, encoding="utf-8")
+            (directory / name).write_text(text, encoding="utf-8")
     return result
 
 
-def _judged(result: CellResult, audit: Audit, past: Past, night: str) -> dict[str, str]:
+def _judged(result: CellResult, audit: Audit, past: EarlierResults, night: str) -> dict[str, str]:
     """Fill in the result, and return the files that go with it."""
     files = {}
     result.baseline = result.previous = None
@@ -162,14 +164,14 @@ def _comparison(earlier: Baseline, diff: Diff) -> Comparison:
     )
 
 
-def _inputs(inputs: Inputs, earlier: Baseline | None) -> Comparison | None:
-    if earlier and (before := Inputs.of(earlier.audit)):
+def _inputs(inputs: BuildInputs, earlier: Baseline | None) -> Comparison | None:
+    if earlier and (before := BuildInputs.of(earlier.audit)):
         return Comparison(night=earlier.label, inputs=changed_inputs(before, inputs))
     return None
 
 
 def _grave(audit: Audit) -> list[Finding]:
-    return failing(audit.findings, audit.fail_on)
+    return failing_findings(audit.findings, audit.fail_on)
 
 
 def _reasons(audit: Audit) -> list[str]:
@@ -179,17 +181,17 @@ def _reasons(audit: Audit) -> list[str]:
         first, *rest = (each for each in grave if each.rule == rule)
         others = len({each.path for each in rest} - {first.path})
         place = "the install" if first.path == "." else first.path
-        more = f" and {count(others, 'other file')}" if others else ""
+        more = f" and {plural(others, 'other file')}" if others else ""
         lines.append(f"{rule} in {place}{more}: {first.message}")
     return lines + summary.unchecked(audit)
 
 
-def _measures(audit: Audit) -> Measures:
+def _measures(audit: Audit) -> CellMetrics:
     library, built = summary.main_file(audit), audit.provenance
     sizes: Counter[str] = Counter()
     for part in (part for file in audit.files if not file.hard_link_to for part in parts(file)):
         sizes[part.category] += part.bytes
-    return Measures(
+    return CellMetrics(
         install_bytes=summary.total_bytes(audit),
         library=library.path,
         library_bytes=library.bytes,

@@ -15,10 +15,10 @@ from typing import Protocol, Self
 from auditor.build.mirrors import Mirrors
 from auditor.build.process import usable_cores
 from auditor.core.errors import UsageError
-from auditor.core.units import count
+from auditor.core.units import plural
 from auditor.workflows.matrix import worker
 from auditor.workflows.matrix.cells import Cell
-from auditor.workflows.matrix.spool import Desk
+from auditor.workflows.matrix.spool import Spool
 
 BYTES_FOR_A_CORE = 1_000_000_000
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -41,7 +41,7 @@ class Runner(Protocol):
 
 
 def runner_for(
-    desk: Desk,
+    spool: Spool,
     cells: Sequence[Cell],
     mirrors: Mirrors,
     note: Callable[[str], None],
@@ -49,25 +49,25 @@ def runner_for(
     cores: int | None = None,
     memory: int | None = None,
 ) -> Runner:
-    for cell, ticket in desk.outstanding().items():
+    for cell, ticket in spool.outstanding().items():
         if ticket.scheduler != scheduler:
             raise UsageError(
-                f"{cell} of {desk.night} is with {ticket.scheduler}, as job {ticket.job}.\n"
+                f"{cell} of {spool.night} is with {ticket.scheduler}, as job {ticket.job}.\n"
                 f"    Give --scheduler {ticket.scheduler}. "
-                f"Or cancel the jobs, and remove {desk.folder}."
+                f"Or cancel the jobs, and remove {spool.directory}."
             )
     if scheduler is None:
-        return LocalRunner(desk, Share.of_machine(cores, memory), mirrors)
+        return LocalRunner(spool, ResourceShare.of_machine(cores, memory), mirrors)
     if not find_spec("psij"):
         raise UsageError("--scheduler needs PSI/J; install mpiaudit's `cluster` extra")
     from auditor.workflows.matrix.cluster import ClusterRunner
 
     poll = min(cell.job.scheduler.poll for cell in cells)
-    return ClusterRunner(desk, scheduler, poll, mirrors, note)
+    return ClusterRunner(spool, scheduler, poll, mirrors, note)
 
 
 @dataclass(frozen=True)
-class Share:
+class ResourceShare:
     cores: int
     memory: int
 
@@ -90,7 +90,9 @@ def _limits(name: str) -> Iterator[list[int]]:
                 yield [int(word) for word in (_CGROUPS / group / name).read_text().split()]
 
 
-def share_for(waiting: Sequence[Cell], taken: Sequence[Share], whole: Share) -> Share | None:
+def share_for(
+    waiting: Sequence[Cell], taken: Sequence[ResourceShare], whole: ResourceShare
+) -> ResourceShare | None:
     """For the first that waits; None if it does not fit yet. One too large for all runs alone.
 
     Side by side is quicker than one after another, since configure uses a single core.
@@ -104,15 +106,15 @@ def share_for(waiting: Sequence[Cell], taken: Sequence[Share], whole: Share) -> 
         min(len(waiting), max(free_memory // asked.memory, 1)) if asked.memory else len(waiting)
     )
     cores = min(asked.cores or max(fair // at_once, 1), whole.cores)
-    share = Share(cores, asked.memory or cores * BYTES_FOR_A_CORE)
+    share = ResourceShare(cores, asked.memory or cores * BYTES_FOR_A_CORE)
     fits = share.cores <= free_cores and share.memory <= free_memory
     return share if fits or not taken else None
 
 
 class LocalRunner:
-    def __init__(self, desk: Desk, whole: Share, mirrors: Mirrors) -> None:
-        self._desk, self._whole, self._mirrors = desk, whole, mirrors
-        self._running: dict[str, tuple[subprocess.Popen[bytes], Share]] = {}
+    def __init__(self, spool: Spool, whole: ResourceShare, mirrors: Mirrors) -> None:
+        self._spool, self._whole, self._mirrors = spool, whole, mirrors
+        self._running: dict[str, tuple[subprocess.Popen[bytes], ResourceShare]] = {}
 
     def timeout_of(self, cell: Cell) -> float | None:
         return cell.job.timeout
@@ -122,9 +124,9 @@ class LocalRunner:
         if share is None:
             return None
         name = waiting[0].name
-        with self._desk.file(name, "output").open("wb") as output:
+        with self._spool.file(name, "output").open("wb") as output:
             process = subprocess.Popen(
-                [*worker.command(self._desk, name, share.cores), "--with-parent"],
+                [*worker.command(self._spool, name, share.cores), "--with-parent"],
                 env=os.environ | worker.environment(waiting[0], self._mirrors),
                 stdin=subprocess.PIPE,
                 stdout=output,
@@ -132,7 +134,7 @@ class LocalRunner:
                 start_new_session=True,
             )
         self._running[name] = process, share
-        return f"started on {count(share.cores, 'core')}"
+        return f"started on {plural(share.cores, 'core')}"
 
     def ending(self, cell: Cell) -> str | None:
         process, _ = self._running[cell.name]

@@ -12,7 +12,7 @@ from auditor.core.files import write_text
 from auditor.core.model.history import CellResult, NightReport
 from auditor.core.version import __version__
 from auditor.report import night as words
-from auditor.report.changes import news, outliers, why
+from auditor.report.changes import explain_result, notable_changes, outliers
 from auditor.report.charts import trends
 from auditor.report.templating import PAGE_MARK, template
 from auditor.workflows.matrix.history import INDEX, History
@@ -26,7 +26,7 @@ def update_site(history: History) -> list[NightReport]:
     for number, night in enumerate(nights, 1):
         later = nights[number].night if number < len(nights) else None
         page = _night_page("night.html.j2", nights[:number], "../../", later=later)
-        _write(history.folder(night.night) / INDEX, page)
+        _write(history.directory(night.night) / INDEX, page)
     for cell, results in _by_cell(nights).items():
         page = _page("cell.html.j2", nights[-1], "../", cell=cell, results=results)
         _write(history.site / "cells" / f"{cell}.html", page)
@@ -76,7 +76,7 @@ def _night_page(name: str, nights: Sequence[NightReport], root: str, /, **more: 
         nights[-1],
         root,
         earlier=nights[-2].night if len(nights) > 1 else None,
-        news=news(nights),
+        news=notable_changes(nights),
         outliers=outliers(nights[-1].cells),
         **more,
     )
@@ -88,7 +88,7 @@ def _page(name: str, night: NightReport, root: str, **more: object) -> str:
         root=root,
         audit={"verdict": night.verdict, "tool_version": __version__, "created": night.started},
         words=words,
-        why=why,
+        why=explain_result,
         trends=trends,
         **more,
     )

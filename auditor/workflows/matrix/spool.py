@@ -17,7 +17,7 @@ from auditor.core.errors import UsageError
 from auditor.core.files import final_name, write_text
 from auditor.core.model.base import Document
 from auditor.core.model.findings import Waiver
-from auditor.core.model.history import CellResult, Outcome
+from auditor.core.model.history import CellOutcome, CellResult
 from auditor.spec.matrix import Job
 from auditor.workflows.matrix.history import RUNS, SITE, History
 
@@ -26,7 +26,7 @@ _FileKind = Literal["request", "status", "ticket", "output", "lock"]
 _Record = TypeVar("_Record", bound=BaseModel)
 
 
-class Tools(BaseModel):
+class BuildSettings(BaseModel):
     """What the command line says of every build."""
 
     engine: str = "auto"
@@ -47,17 +47,17 @@ class Request(Document):
     overrides: list[str] = []
     job: Job
     timeout: float | None
-    tools: Tools
+    tools: BuildSettings
     """Credentials are not saved here; the worker has them in its environment."""
     waivers: list[Waiver] = []
 
 
-class Status(BaseModel):
+class CellStatus(BaseModel):
     phase: str = ""
     files: int = 0
 
 
-class Ticket(Document):
+class SubmittedJob(Document):
     """Of a job that a scheduler has."""
 
     scheduler: str
@@ -66,17 +66,17 @@ class Ticket(Document):
 
 
 @dataclass(frozen=True)
-class Desk:
+class Spool:
     root: Path
-    """The matrix's folder."""
+    """The matrix's directory."""
     night: str
 
     @classmethod
     def all_in(cls, root: Path) -> list[Self]:
-        return [cls(root, folder.name) for folder in sorted(root.glob(f"{_WORK}/*/"))]
+        return [cls(root, directory.name) for directory in sorted(root.glob(f"{_WORK}/*/"))]
 
     @property
-    def folder(self) -> Path:
+    def directory(self) -> Path:
         return self.root / _WORK / self.night
 
     @property
@@ -88,17 +88,17 @@ class Desk:
         return self.root / RUNS
 
     def file(self, cell: str, kind: _FileKind) -> Path:
-        return self.folder / f"{cell}.{kind}"
+        return self.directory / f"{cell}.{kind}"
 
     @property
     def is_open(self) -> bool:
         """Whether the night is unfinished. A user's own files in its directory do not count."""
-        is_empty = self.folder.is_dir() and not any(self.folder.iterdir())
+        is_empty = self.directory.is_dir() and not any(self.directory.iterdir())
         return is_empty or bool(self._own_files())
 
     def check_is_free(self) -> None:
-        if not self.history.night(self.night) and any(self.folder.glob("*")):
-            raise UsageError(f"{self.folder} is not mpiaudit's; name another --night or --out")
+        if not self.history.night(self.night) and any(self.directory.glob("*")):
+            raise UsageError(f"{self.directory} is not mpiaudit's; name another --night or --out")
 
     def clear(self) -> None:
         """Only what a night of this matrix wrote: `work/` may also be the user's."""
@@ -106,17 +106,19 @@ class Desk:
             path.unlink(missing_ok=True)
         if self.history.night(self.night):
             with suppress(OSError):
-                self.folder.rmdir()
+                self.directory.rmdir()
 
     def _own_files(self) -> list[Path]:
         if not (night := self.history.night(self.night)):
             return []
         # A cell may have left the matrix since it was asked for.
-        requested = (path.stem for path in self.folder.glob("*.request") if self.request(path.stem))
+        requested = (
+            path.stem for path in self.directory.glob("*.request") if self.request(path.stem)
+        )
         names = {
             f"{cell}.{kind}" for cell in (*night.cells, *requested) for kind in get_args(_FileKind)
         }
-        return [path for path in self.folder.glob("*") if final_name(path) in names]
+        return [path for path in self.directory.glob("*") if final_name(path) in names]
 
     def ask(self, request: Request) -> None:
         write_text(self.file(request.cell, "request"), request.as_json())
@@ -125,21 +127,21 @@ class Desk:
     def request(self, cell: str) -> Request | None:
         return _read(Request, self.file(cell, "request"))
 
-    def status(self, cell: str) -> Status | None:
+    def status(self, cell: str) -> CellStatus | None:
         # It is replaced all the time, and NFS may say that the one we opened is stale.
         with suppress(OSError):
-            return _read(Status, self.file(cell, "status"))
+            return _read(CellStatus, self.file(cell, "status"))
         return None
 
-    def ticket(self, cell: str) -> Ticket | None:
-        return _read(Ticket, self.file(cell, "ticket"))
+    def ticket(self, cell: str) -> SubmittedJob | None:
+        return _read(SubmittedJob, self.file(cell, "ticket"))
 
     def answer(self, cell: str, digest: str) -> CellResult | None:
         result = self.history.result(self.night, cell)
         return result if result.digest == digest else None
 
     def unanswered(self) -> list[str]:
-        cells = sorted(path.stem for path in self.folder.glob("*.request"))
+        cells = sorted(path.stem for path in self.directory.glob("*.request"))
         return [cell for cell in cells if not self._is_answered(cell)]
 
     def _is_answered(self, cell: str) -> bool:
@@ -147,7 +149,7 @@ class Desk:
             return self.answer(cell, asked.digest) is not None
         return self.history.result(self.night, cell).finished is not None
 
-    def outstanding(self) -> dict[str, Ticket]:
+    def outstanding(self) -> dict[str, SubmittedJob]:
         return {cell: ticket for cell in self.unanswered() if (ticket := self.ticket(cell))}
 
 
@@ -159,7 +161,7 @@ def _read(kind: type[_Record], path: Path) -> _Record | None:
 
 
 def result_for(
-    cell: str, axes: dict[str, str], digest: str, verdict: Outcome, reasons: list[str]
+    cell: str, axes: dict[str, str], digest: str, verdict: CellOutcome, reasons: list[str]
 ) -> CellResult:
     now = datetime.now(UTC)
     return CellResult(

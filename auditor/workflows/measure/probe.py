@@ -12,7 +12,7 @@ from auditor.build.process import DeadlineError
 from auditor.build.steps import Command
 from auditor.core.model.evidence import Probe
 from auditor.core.model.tables import BYTES, Row, Table
-from auditor.core.units import count, format_duration
+from auditor.core.units import format_duration, plural
 from auditor.formats.results.lines import is_an_error, number
 from auditor.spec.checklist import PROBES
 
@@ -37,11 +37,11 @@ class ProbeOptions:
 
 
 @dataclass(frozen=True)
-class Bench:
+class ProbeEnvironment:
     """Where the probe runs. Paths are as seen there."""
 
     place: Container
-    folder: str
+    directory: str
     mpicc: str
     launcher: Sequence[str]
     env: dict[str, str]
@@ -53,13 +53,13 @@ class _Output:
     told: dict[str, list[str]] = field(default_factory=dict)
 
 
-def untried(reason: str | None) -> list[Probe]:
+def skipped_probes(reason: str | None) -> list[Probe]:
     return [Probe(name=name, status="unknown", reason=reason) for name in PROBES]
 
 
-class Probing:
+class ProbeRunner:
     def __init__(
-        self, bench: Bench, options: ProbeOptions, log: TextIO, progress: Progress
+        self, bench: ProbeEnvironment, options: ProbeOptions, log: TextIO, progress: Progress
     ) -> None:
         self._bench, self._options, self._log, self._progress = bench, options, log, progress
         self._env = dict(bench.env)
@@ -72,7 +72,7 @@ class Probing:
 
     def run(self) -> list[Probe]:
         why_not = self._all_parts()
-        return [self._found.get(probe.name, probe) for probe in untried(why_not)]
+        return [self._found.get(probe.name, probe) for probe in skipped_probes(why_not)]
 
     def _all_parts(self) -> str | None:
         """Why some were not tried."""
@@ -137,17 +137,17 @@ class Probing:
         return not failure
 
     def _launch(self, part: str, ranks: int) -> _Output:
-        self._progress.phase(f"probe: {part}, {count(ranks, 'rank')}")
-        program = f"{self._bench.folder}/probe"
+        self._progress.phase(f"probe: {part}, {plural(ranks, 'rank')}")
+        program = f"{self._bench.directory}/probe"
         output = self._command([*self._bench.launcher, "-n", str(ranks), program, part, str(ranks)])
         if not output.failure and "done" not in output.told:
             output.failure = "It ended early, and gave no reason."
         if output.failure:
-            output.failure = f"With {count(ranks, 'rank')}: {output.failure}"
+            output.failure = f"With {plural(ranks, 'rank')}: {output.failure}"
         return output
 
     def _command(self, argv: Sequence[str]) -> _Output:
-        command = Command(tuple(argv), self._bench.folder, self._env)
+        command = Command(tuple(argv), self._bench.directory, self._env)
         output, others = _Output(), list[str]()
 
         def on_line(line: str) -> None:

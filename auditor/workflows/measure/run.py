@@ -19,14 +19,20 @@ from auditor.core.errors import UsageError
 from auditor.core.files import file_digest, write_text
 from auditor.core.model.base import now
 from auditor.core.model.evidence import Evidence, Measurement
-from auditor.core.paths import as_text, real
+from auditor.core.paths import as_text, real_path
 from auditor.core.run_directory import INSTALL, LOGS, MEASUREMENT, MEASUREMENT_PAGE
 from auditor.inventory.tree import walk
-from auditor.pipeline.evidence import Gathered, check_baseline, judge
+from auditor.pipeline.evidence import EvidenceInputs, check_baseline, check_evidence
 from auditor.report.evidence import render_html
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
-from auditor.workflows.measure.probe import SOURCE, Bench, ProbeOptions, Probing, untried
+from auditor.workflows.measure.probe import (
+    SOURCE,
+    ProbeEnvironment,
+    ProbeOptions,
+    ProbeRunner,
+    skipped_probes,
+)
 
 LOG = f"{LOGS}/measure.log"
 _OUTSIDE_RUNS = "measurements"
@@ -41,9 +47,9 @@ _SECONDS_TO_STOP = 5
 
 
 @dataclass(frozen=True)
-class Asked:
+class MeasureOptions:
     options: ProbeOptions = field(default_factory=ProbeOptions)
-    baseline: Gathered | None = None
+    baseline: EvidenceInputs | None = None
     tolerance: float | None = None
 
     def __post_init__(self) -> None:
@@ -53,44 +59,49 @@ class Asked:
 
 
 def measure_run(
-    run: Path, folder: Path, variant: Variant, engine: Engine, asked: Asked, progress: Progress
+    run: Path,
+    directory: Path,
+    variant: Variant,
+    engine: Engine,
+    asked: MeasureOptions,
+    progress: Progress,
 ) -> Evidence:
-    """The results go into `folder`, which is usually the run."""
-    (folder / LOGS).mkdir(exist_ok=True)
-    install, log = run / INSTALL, folder / LOG
+    """The results go into `directory`, which is usually the run."""
+    (directory / LOGS).mkdir(exist_ok=True)
+    install, log = run / INSTALL, directory / LOG
     found = in_container(install, variant, engine, asked.options, log, progress)
-    return _kept(folder, found, asked)
+    return _kept(directory, found, asked)
 
 
 def measure_prefix(
-    prefix: Path, out: Path, asked: Asked, progress: Progress
+    prefix: Path, out: Path, asked: MeasureOptions, progress: Progress
 ) -> tuple[Path, Evidence]:
     compiler_in(prefix)
-    folder = new_measurement_directory(out)
-    found = on_host(prefix, asked.options, folder / LOG, progress)
-    return folder, _kept(folder, found, asked)
+    directory = new_measurement_directory(out)
+    found = on_host(prefix, asked.options, directory / LOG, progress)
+    return directory, _kept(directory, found, asked)
 
 
 def new_measurement_directory(out: Path) -> Path:
     """For a measurement that does not go into a run."""
     (out / _OUTSIDE_RUNS).mkdir(parents=True, exist_ok=True)
     stamp = f"{datetime.now(UTC):%Y-%m-%dT%H%M%SZ}-"
-    folder = Path(tempfile.mkdtemp(prefix=stamp, dir=out / _OUTSIDE_RUNS))
-    folder.chmod(folder.parent.stat().st_mode)
-    (folder / LOGS).mkdir()
-    return folder
+    directory = Path(tempfile.mkdtemp(prefix=stamp, dir=out / _OUTSIDE_RUNS))
+    directory.chmod(directory.parent.stat().st_mode)
+    (directory / LOGS).mkdir()
+    return directory
 
 
-def _kept(folder: Path, found: Gathered, asked: Asked) -> Evidence:
-    result = judge(found, asked.baseline, tolerance=asked.tolerance)
-    write_text(folder / MEASUREMENT_PAGE, render_html(result))
-    write_text(folder / MEASUREMENT, result.as_json())
+def _kept(directory: Path, found: EvidenceInputs, asked: MeasureOptions) -> Evidence:
+    result = check_evidence(found, asked.baseline, tolerance=asked.tolerance)
+    write_text(directory / MEASUREMENT_PAGE, render_html(result))
+    write_text(directory / MEASUREMENT, result.as_json())
     return result
 
 
 class _Host:
     def run(self, command: Command, on_line: process.OnLine, deadline: float | None = None) -> int:
-        argv = ["sh", "-c", 'cd "$0" && exec "$@"', command.folder, *command.argv]
+        argv = ["sh", "-c", 'cd "$0" && exec "$@"', command.directory, *command.argv]
         return process.run(argv, on_line, deadline, command.env, seconds_to_stop=_SECONDS_TO_STOP)
 
     def collect(self, *paths: str, deadline: float | None = None) -> None:
@@ -104,24 +115,24 @@ def in_container(
     options: ProbeOptions,
     log: Path,
     progress: Progress,
-) -> Gathered:
+) -> EvidenceInputs:
     prefix, toolchain = variant.prefix, load_toolchain(variant.toolchain or "")
     launcher = options.launcher or [f"{prefix}/bin/mpiexec"] * (install / "bin/mpiexec").exists()
 
     def outside(path: Path) -> Path | None:
         return install / path.relative_to(prefix) if path.is_relative_to(prefix) else None
 
-    with _work_folder() as work, BuildLog(log, progress, None) as toolchain_log:
+    with _work_directory() as work, BuildLog(log, progress, None) as toolchain_log:
         toolchain_log.enter("measure")
         with engine.image(toolchain, toolchain_log) as image:
             blank = _blank(variant.name, "container", image.machine, engine.cores())
             if toolchain.is_hidden_by(prefix):
                 why = f"an install at {prefix} would hide the container's compilers"
-                blank.probes = untried(f"{why}; deploy it, and use `measure --prefix`")
-                return Gathered([blank.name], measurements=[blank])
+                blank.probes = skipped_probes(f"{why}; deploy it, and use `measure --prefix`")
+                return EvidenceInputs([blank.name], measurements=[blank])
             env = _ONE_NODE | {"PATH": f"{prefix}/bin:{image.path}"}
             with engine.container(image, {BUILD_DIR: work, prefix: install.resolve()}) as container:
-                bench = Bench(container, BUILD_DIR, f"{prefix}/bin/mpicc", launcher, env)
+                bench = ProbeEnvironment(container, BUILD_DIR, f"{prefix}/bin/mpicc", launcher, env)
                 return _probed(bench, options, log, progress, outside, blank)
 
 
@@ -131,7 +142,7 @@ def compiler_in(prefix: Path) -> str:
     return mpicc
 
 
-def on_host(prefix: Path, options: ProbeOptions, log: Path, progress: Progress) -> Gathered:
+def on_host(prefix: Path, options: ProbeOptions, log: Path, progress: Progress) -> EvidenceInputs:
     programs, mpicc = prefix.absolute() / "bin", compiler_in(prefix)
     mpiexec = shutil.which("mpiexec", path=programs) or shutil.which("mpirun", path=programs)
     launcher = options.launcher or ([mpiexec] if mpiexec else [])
@@ -139,8 +150,8 @@ def on_host(prefix: Path, options: ProbeOptions, log: Path, progress: Progress) 
     env["PATH"] = os.pathsep.join([str(programs), *os.get_exec_path()])
     blank = _blank(as_text(prefix), "host", platform.machine(), process.usable_cores())
     # Beside the log, since other nodes do not see this one's /tmp.
-    with _work_folder(log.parent) as work:
-        bench = Bench(_Host(), str(work.absolute()), mpicc, launcher, env)
+    with _work_directory(log.parent) as work:
+        bench = ProbeEnvironment(_Host(), str(work.absolute()), mpicc, launcher, env)
         return _probed(bench, options, log, progress, Path, blank)
 
 
@@ -158,22 +169,22 @@ def _blank(name: str, where: Literal["container", "host"], machine: str, cores: 
 
 
 @contextmanager
-def _work_folder(parent: Path | None = None) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="mpiaudit-probe-", dir=parent) as folder:
-        shutil.copyfile(Path(__file__).with_name(SOURCE), Path(folder, SOURCE))
-        yield Path(folder)
+def _work_directory(parent: Path | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="mpiaudit-probe-", dir=parent) as directory:
+        shutil.copyfile(Path(__file__).with_name(SOURCE), Path(directory, SOURCE))
+        yield Path(directory)
 
 
 def _probed(
-    bench: Bench,
+    bench: ProbeEnvironment,
     options: ProbeOptions,
     log: Path,
     progress: Progress,
     outside: Callable[[Path], Path | None],
     blank: Measurement,
-) -> Gathered:
+) -> EvidenceInputs:
     with log.open("a", encoding="utf-8", errors="backslashreplace") as stream:
-        probing = Probing(bench, options, stream, progress)
+        probing = ProbeRunner(bench, options, stream, progress)
         probes = probing.run()
     library = outside(Path(probing.library)) if probing.library else None
     digest = file_digest(library) if library and library.is_file() else None
@@ -183,14 +194,14 @@ def _probed(
     measurement = blank.model_copy(update=facts | {"libraries": libraries})
     for table in probing.tables:
         table.source = measurement.name
-    return Gathered([measurement.name], probing.tables, [measurement])
+    return EvidenceInputs([measurement.name], probing.tables, [measurement])
 
 
 def _digests(library: Path, loaded: Iterable[Path]) -> dict[str, str]:
     """By the path from the MPI library's directory, or the whole path if it lies elsewhere."""
-    directory, digests = real(library).parent, {}
+    directory, digests = real_path(library).parent, {}
     beside = (path for path in walk(directory).files.values() if ".so" in path.name)
-    for path in sorted({*beside, *map(real, loaded)}):
+    for path in sorted({*beside, *map(real_path, loaded)}):
         with suppress(OSError):
             name = path.relative_to(directory) if path.is_relative_to(directory) else path
             digests[as_text(name)] = file_digest(path)

@@ -14,10 +14,10 @@ from auditor.core.errors import UsageError
 from auditor.core.files import file_digest
 from auditor.core.model.audit import Audit
 from auditor.core.model.provenance import Provenance
-from auditor.core.model.signoff import Build, Contents
+from auditor.core.model.signoff import ApprovedBuild, TreeContents
 from auditor.core.paths import as_text
 from auditor.core.run_directory import AUDIT, INSTALL, MEASUREMENT, PROVENANCE, VARIANT
-from auditor.formats.compression import DAMAGE, check_zstd_is_complete, decompressed
+from auditor.formats.compression import DECOMPRESSION_ERRORS, check_zstd_is_complete, decompressed
 from auditor.inventory.tree import mode_of, walk
 from auditor.spec.layers import read_file
 from auditor.spec.validation import validate
@@ -26,12 +26,12 @@ from auditor.workflows.run import packed_mode
 
 _TOP = "."
 _OPEN_TO_ALL = stat.S_IROTH | stat.S_IXOTH
-UNREADABLE_TARBALL = (OSError, tarfile.TarError, *DAMAGE)
+UNREADABLE_TARBALL = (OSError, tarfile.TarError, *DECOMPRESSION_ERRORS)
 _NAME = re.compile(r".*\.(tar(\.(gz|bz2|xz|zstd?|lz\w*|Z))?|t[gx]z|tbz2?|tzst)")
 _CHUNK, _END_BYTES = 1 << 20, 2 * tarfile.BLOCKSIZE
 
 
-def build_of(name: str, run: Path, audit: Audit) -> Build:
+def build_of(name: str, run: Path, audit: Audit) -> ApprovedBuild:
     """Its install's digests are the audit's, so that what is approved is what was judged."""
     library = max(audit.files, key=lambda file: (file.is_core_library, file.is_linked, file.bytes))
     own = (run / each for each in (AUDIT, VARIANT, PROVENANCE, MEASUREMENT))
@@ -39,12 +39,12 @@ def build_of(name: str, run: Path, audit: Audit) -> Build:
     directories = [_TOP, *sorted(walk(run / INSTALL).directories)]
     modes = _modes(run / INSTALL, [*(file.path for file in audit.files), *directories])
     modes |= {file.path: file.mode for file in audit.files if file.mode}
-    return Build(
+    return ApprovedBuild(
         variant=name,
         run=as_text(run),
         library=library.path,
         library_sha256=library.sha256,
-        install=Contents(
+        install=TreeContents(
             files={file.path: file.sha256 for file in audit.files},
             links={link.path: link.target for link in audit.links},
             modes=modes,
@@ -60,7 +60,7 @@ def _modes(install: Path, names: list[str]) -> dict[str, str]:
     return {name: mode for name in names if (mode := mode_of(install / name))}
 
 
-def changes_since_audit(build: Build, run: Path, prefix: str) -> Iterator[str]:
+def changes_since_audit(build: ApprovedBuild, run: Path, prefix: str) -> Iterator[str]:
     yield from changes_in(run / INSTALL, build.install)
     # The audit records no directory's mode.
     for name, mode in (build.install.modes or {}).items():
@@ -80,7 +80,7 @@ def changes_since_audit(build: Build, run: Path, prefix: str) -> Iterator[str]:
         yield from (f"in {tarball.name}, {each}" for each in changes)
 
 
-def _other_directories(build: Build, packed: Contents) -> Iterator[str]:
+def _other_directories(build: ApprovedBuild, packed: TreeContents) -> Iterator[str]:
     """tar gives the prefix's parents their modes too, so every user must be able to enter them."""
     for name, mode in (packed.modes or {}).items():
         if name in (build.install.modes or {}) or name in packed.files:
@@ -91,7 +91,7 @@ def _other_directories(build: Build, packed: Contents) -> Iterator[str]:
             yield f"{name} has the mode {mode}"
 
 
-def _disagreeing_records(build: Build, run: Path) -> Iterator[str]:
+def _disagreeing_records(build: ApprovedBuild, run: Path) -> Iterator[str]:
     """A run that mpiaudit built keeps these beside its audit, for people to read and rebuild."""
     if not build.provenance:
         return
@@ -107,7 +107,7 @@ def _disagreeing_records(build: Build, run: Path) -> Iterator[str]:
         yield f"{PROVENANCE} is not the one that was audited"
 
 
-def changes_since_approval(build: Build, run: Path) -> Iterator[str]:
+def changes_since_approval(build: ApprovedBuild, run: Path) -> Iterator[str]:
     yield from changes_in(run / INSTALL, build.install)
     tarballs = [as_text(path.name) for path in tarballs_in(run)]
     if build.install.modes is None:
@@ -118,14 +118,16 @@ def changes_since_approval(build: Build, run: Path) -> Iterator[str]:
     yield from _differences(build.beside, found)
 
 
-def changes_in(install: Path, expected: Contents, *, may_be_packed: bool = False) -> Iterator[str]:
+def changes_in(
+    install: Path, expected: TreeContents, *, may_be_packed: bool = False
+) -> Iterator[str]:
     """A copy that was unpacked from a tarball has the tarball's modes."""
     if not install.is_dir():
         yield f"{as_text(install)} is gone"
         return
     tree = walk(install)
     files = {name: digest_of(path) for name, path in tree.files.items()}
-    found = Contents(
+    found = TreeContents(
         files=files, links=tree.links, modes=_modes(install, list(expected.modes or ()))
     )
     yield from _changes(expected, found, may_be_packed=may_be_packed)
@@ -141,7 +143,7 @@ def digest_of(path: Path) -> str | None:
         return None
 
 
-def _changes(expected: Contents, found: Contents, *, may_be_packed: bool) -> Iterator[str]:
+def _changes(expected: TreeContents, found: TreeContents, *, may_be_packed: bool) -> Iterator[str]:
     yield from _differences(expected.files, found.files)
     yield from (f"the link {each}" for each in _differences(expected.links, found.links))
     for name, mode in (found.modes or {}).items():
@@ -171,7 +173,7 @@ def tarballs_in(run: Path) -> list[Path]:
     return sorted(path for path in run.glob("*.t*") if _NAME.fullmatch(path.name))
 
 
-def read_tarball(tarball: Path, prefix: str) -> Contents:
+def read_tarball(tarball: Path, prefix: str) -> TreeContents:
     """Paths start from the prefix. Raise one of UNREADABLE_TARBALL."""
     with tarball.open("rb") as file:
         check_zstd_is_complete(file)
@@ -190,13 +192,13 @@ def read_tarball(tarball: Path, prefix: str) -> Contents:
     return contents
 
 
-def _contents(tar: tarfile.TarFile, prefix: str) -> Contents:
+def _contents(tar: tarfile.TarFile, prefix: str) -> TreeContents:
     def named(member: str) -> str:
         if ".." in PurePosixPath(member).parts:
             raise tarfile.ReadError(f"the name {as_text(member)} climbs out of its directory")
         return as_text(os.path.relpath(PurePosixPath("/", member), prefix))
 
-    contents, modes = Contents(), {}
+    contents, modes = TreeContents(), {}
     for member in tar:
         name = named(member.name)
         if name in contents.files or name in contents.links:

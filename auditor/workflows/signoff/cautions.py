@@ -16,7 +16,7 @@ from auditor.core.run_directory import (
     unfinished_runs,
 )
 from auditor.core.units import format_size, parse_percent
-from auditor.pipeline.checker import policy_in
+from auditor.pipeline.checker import saved_policy
 from auditor.rules.baseline import MAX_GROWTH
 from auditor.rules.registry import RULES
 
@@ -59,7 +59,7 @@ def newer_run(name: str, run: Path) -> str | None:
 def _weakened_rules(name: str, audit: Audit, fail_on: Severity) -> Iterator[Caution]:
     failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
     blocking, others = list[str](), list[str]()
-    for rule, level in (policy_in(audit).severity or {}).items():
+    for rule, level in (saved_policy(audit).severity or {}).items():
         usual = RULES[rule].severity
         if RULES[rule].severity_if_asked and any(
             c.asked_by for c in audit.checks if c.rule == rule
@@ -68,7 +68,7 @@ def _weakened_rules(name: str, audit: Audit, fail_on: Severity) -> Iterator[Caut
         if level == "off" or SEVERITIES.index(level) > SEVERITIES.index(usual):
             is_blocking = usual in failing and level not in failing
             (blocking if is_blocking else others).append(f"{rule}: {level}")
-    policy = policy_in(audit)
+    policy = saved_policy(audit)
     others += (f"{rule}: from {format_size(size)}" for rule, size in (policy.limits or {}).items())
     if policy.max_growth and parse_percent(policy.max_growth) > parse_percent(MAX_GROWTH):
         others.append(f"size-regression: from {policy.max_growth}")

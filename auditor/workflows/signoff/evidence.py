@@ -11,20 +11,20 @@ from pathlib import Path
 from auditor.core.errors import UsageError
 from auditor.core.model.audit import Audit
 from auditor.core.model.evidence import Evidence, Measurement
-from auditor.core.model.findings import Waiver, unmet
+from auditor.core.model.findings import Waiver, unmet_checks
 from auditor.core.model.install import File
 from auditor.core.model.signoff import Item
 from auditor.core.run_directory import INSTALL
-from auditor.core.units import count, parse_percent, some_of
-from auditor.pipeline.checker import policy_in
-from auditor.pipeline.evidence import Gathered, file_at, gather, judge
-from auditor.pipeline.waivers import excused
-from auditor.rules.analysis.paths import stem
-from auditor.rules.waivers import Ledger
-from auditor.spec.checklist import Proof
+from auditor.core.units import abbreviated_list, parse_percent, plural
+from auditor.pipeline.checker import saved_policy
+from auditor.pipeline.evidence import EvidenceInputs, check_evidence, evidence_file, read_evidence
+from auditor.pipeline.waivers import apply_waivers
+from auditor.rules.analysis.paths import library_stem
+from auditor.rules.waivers import WaiverUsage
+from auditor.spec.checklist import EvidenceSpec
 from auditor.spec.variant import Scale, Variant
 from auditor.workflows.signoff.artifacts import digest_of
-from auditor.workflows.signoff.items import Section
+from auditor.workflows.signoff.items import ChecklistSection
 
 _BEST_FIRST = ("passed", "unknown", "not-applicable")
 _CLOCK_SKEW = timedelta(minutes=5)
@@ -33,7 +33,7 @@ _ZONE_OFFSET = timedelta(hours=12)
 
 
 @dataclass(frozen=True)
-class Built:
+class CandidateBuild:
     audit: Audit
     run: Path | None
 
@@ -53,26 +53,26 @@ class Built:
         return self.audit.created
 
 
-def evidence(
-    section: Section,
+def evidence_item(
+    section: ChecklistSection,
     name: str,
-    proof: Proof,
+    evidence_spec: EvidenceSpec,
     home: Path,
-    builds: Sequence[Built],
+    builds: Sequence[CandidateBuild],
     waivers: Sequence[Waiver],
-    ledger: Ledger,
+    usage: WaiverUsage,
 ) -> tuple[Item, list[Measurement], list[str]]:
     """It must come from one of `builds`. Return its item, its measurements and its notices."""
     try:
         gathered, judged = _judged(
-            proof, home, builds[0].audit if proof.variant and builds else None
+            evidence_spec, home, builds[0].audit if evidence_spec.variant and builds else None
         )
     except UsageError as error:
         return section.item(name, "failed", " ".join(str(error).split())), [], []
     kinds = {each.kind for each in judged.results} | ({"probe"} if judged.measurements else set())
-    if proof.kind and proof.kind not in kinds:
+    if evidence_spec.kind and evidence_spec.kind not in kinds:
         return (
-            section.item(name, "failed", f"It holds no results of the kind {proof.kind}."),
+            section.item(name, "failed", f"It holds no results of the kind {evidence_spec.kind}."),
             [],
             [],
         )
@@ -81,52 +81,58 @@ def evidence(
         judged
     ):
         return section.item(name, "failed", failure), [], []
-    required = [*proof.rules, *(["benchmark-regression"] if proof.baseline else [])]
+    required = [*evidence_spec.rules, *(["benchmark-regression"] if evidence_spec.baseline else [])]
     required += ["probe-failed"] if judged.measurements else []
     checks = [check for check in judged.checks if check.rule != "unoptimized"]
-    findings = excused(checks, judged.findings, waivers, ledger)
-    told = f"{count(len(judged.results), 'table')} in {some_of(judged.sources)}."
-    item = section.judged(name, judged.checks, findings, required, told, unmet(judged.checks))
+    findings = apply_waivers(checks, judged.findings, waivers, usage)
+    told = f"{plural(len(judged.results), 'table')} in {abbreviated_list(judged.sources)}."
+    item = section.judged(
+        name, judged.checks, findings, required, told, unmet_checks(judged.checks)
+    )
     unknown = (check for check in judged.checks if check.is_unknown and item.is_met)
     return item, judged.measurements, [f"Evidence {name}: {check.reason}." for check in unknown]
 
 
-def _judged(proof: Proof, home: Path, audit: Audit | None) -> tuple[Gathered, Evidence]:
+def _judged(
+    evidence_spec: EvidenceSpec, home: Path, audit: Audit | None
+) -> tuple[EvidenceInputs, Evidence]:
     files, baseline, binaries = (
         [Path(os.path.expanduser(path)) for path in paths]
-        for paths in (proof.files, proof.baseline, proof.binary)
+        for paths in (evidence_spec.files, evidence_spec.baseline, evidence_spec.binary)
     )
-    earlier = {digest_of(file_at(home / path)) for path in baseline} - {None}
-    if copy := next((path for path in files if digest_of(file_at(home / path)) in earlier), None):
+    earlier = {digest_of(evidence_file(home / path)) for path in baseline} - {None}
+    if copy := next(
+        (path for path in files if digest_of(evidence_file(home / path)) in earlier), None
+    ):
         raise UsageError(f"{copy} is its own baseline, or a copy of it.")
     variant = None
     if audit:
         scale = Scale.model_validate((audit.variant or {}).get("scale") or {})
         # A variant's severities are for its own audits, and must not turn off a checklist's rules.
         variant = Variant(
-            scale=scale, policy=policy_in(audit).model_copy(update={"severity": None})
+            scale=scale, policy=saved_policy(audit).model_copy(update={"severity": None})
         )
-    gathered = gather(files, home)
-    return gathered, judge(
+    gathered = read_evidence(files, home)
+    return gathered, check_evidence(
         gathered,
-        gather(baseline, home),
-        tolerance=parse_percent(proof.tolerance) if proof.tolerance else None,
+        read_evidence(baseline, home),
+        tolerance=parse_percent(evidence_spec.tolerance) if evidence_spec.tolerance else None,
         variant=variant,
         binaries=[home / path for path in binaries],
     )
 
 
-def probes(
-    section: Section,
-    built: Built,
+def probe_items(
+    section: ChecklistSection,
+    built: CandidateBuild,
     wanted: Sequence[str],
     files: Iterable[Path],
     others: Sequence[Measurement],
 ) -> Iterator[Item]:
     """One that failed anywhere fails, whether or not it is asked for."""
     try:
-        gathered = gather(list(files))
-        own, compared = gathered.measurements, judge(gathered)
+        gathered = read_evidence(list(files))
+        own, compared = gathered.measurements, check_evidence(gathered)
     except UsageError as error:
         yield section.item("probes", "failed", str(error))
         return
@@ -156,11 +162,13 @@ def probes(
                 yield section.item(label, "unknown", f"It could not be tried: {best.reason}.")
 
 
-def why_not_from(built: Built, evidence: Gathered, *, is_in_run: bool = False) -> str | None:
+def why_not_from(
+    built: CandidateBuild, evidence: EvidenceInputs, *, is_in_run: bool = False
+) -> str | None:
     return next(_mismatches(built, evidence, is_in_run), None)
 
 
-def _mismatches(built: Built, evidence: Gathered, is_in_run: bool) -> Iterator[str]:
+def _mismatches(built: CandidateBuild, evidence: EvidenceInputs, is_in_run: bool) -> Iterator[str]:
     for each in evidence.measurements:
         for mismatch in _library_mismatches(built, each, is_in_run):
             yield f"The measurement of {each.name} {mismatch}."
@@ -184,7 +192,9 @@ def _mismatches(built: Built, evidence: Gathered, is_in_run: bool) -> Iterator[s
             yield f"{source} is from {dates}."
 
 
-def _library_mismatches(built: Built, measured: Measurement, is_in_run: bool) -> Iterator[str]:
+def _library_mismatches(
+    built: CandidateBuild, measured: Measurement, is_in_run: bool
+) -> Iterator[str]:
     files = built.audit.files
     if not measured.library:
         if any(probe.status == "passed" for probe in measured.probes):
@@ -197,9 +207,9 @@ def _library_mismatches(built: Built, measured: Measurement, is_in_run: bool) ->
         if not is_in_run and any(file.sha256 != measured.library_sha256 for file in shared):
             yield "does not tell which other libraries it ran; measure again"
         return
-    digests, stems = {file.sha256 for file in files}, {stem(file.name) for file in shared}
+    digests, stems = {file.sha256 for file in files}, {library_stem(file.name) for file in shared}
     for path, digest in measured.libraries.items():
-        if stem(posixpath.basename(path)) in stems and digest not in digests:
+        if library_stem(posixpath.basename(path)) in stems and digest not in digests:
             yield f"had another {posixpath.basename(path)} than this build's"
     directory, present = posixpath.dirname(built.library.path), set(measured.libraries.values())
     for file in shared:

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from auditor.core.model.findings import Check, Finding, failing
+from auditor.core.model.findings import Check, Finding, failing_findings
 from auditor.core.model.install import install_bytes
-from auditor.core.model.signoff import Item, ItemStatus, item
+from auditor.core.model.signoff import Item, ItemStatus, make_item
 from auditor.core.names import Severity
-from auditor.core.units import count, format_size, some_of
-from auditor.rules.analysis.size import Limits
-from auditor.rules.context import Case
+from auditor.core.units import abbreviated_list, format_size, plural
+from auditor.rules.analysis.size import SizeLimits
+from auditor.rules.context import RuleContext
 from auditor.rules.registry import RULES
 from auditor.spec.policy import Budgets, Policy
 
@@ -23,7 +23,7 @@ _FULLEST_FILES = 3
 
 
 @dataclass(frozen=True)
-class Section:
+class ChecklistSection:
     name: str
     fail_on: Severity
     variant: str | None = None
@@ -31,7 +31,7 @@ class Section:
     def item(
         self, label: str, status: ItemStatus, detail: str = "", findings: Iterable[Finding] = ()
     ) -> Item:
-        return item(self.name, label, status, detail, findings, self.variant)
+        return make_item(self.name, label, status, detail, findings, self.variant)
 
     def judged(
         self,
@@ -47,7 +47,7 @@ class Section:
         `unmet` are checks that a variant or an option asked for, and that could not be made.
         """
         binding = [f for f in _counting(findings, required) if not f.waived]
-        by_id = {id(each): each for each in (*failing(findings, self.fail_on), *binding)}
+        by_id = {id(each): each for each in (*failing_findings(findings, self.fail_on), *binding)}
         against = list(by_id.values())
         shown = [f for f in findings if f.severity != "note" or f.waived or id(f) in by_id]
         if against:
@@ -87,10 +87,10 @@ def _unjudged(checks: Sequence[Check], required: Iterable[str]) -> Iterator[str]
 
 def _tally(findings: Sequence[Finding]) -> str:
     rules = list(dict.fromkeys(each.rule for each in findings))
-    return f"{count(len(findings), 'finding')} of {some_of(rules)}."
+    return f"{plural(len(findings), 'finding')} of {abbreviated_list(rules)}."
 
 
-def merged(common: Budgets, own: Budgets) -> tuple[Policy, list[str]]:
+def merge_budgets(common: Budgets, own: Budgets) -> tuple[Policy, list[str]]:
     """As a policy, with the rules that judge it."""
     budgets = common.model_dump(exclude_none=True)
     for key, value in own.model_dump(exclude_none=True).items():
@@ -98,15 +98,20 @@ def merged(common: Budgets, own: Budgets) -> tuple[Policy, list[str]]:
     return Policy(**budgets), sorted({_RULES[key] for key in budgets})
 
 
-def in_words(case: Case) -> str:
+def describe_budgets(context: RuleContext) -> str:
     uses = (
-        f"{what}: {format_size(size)} of {format_size(most)}." for what, size, most in _uses(case)
+        f"{what}: {format_size(size)} of {format_size(most)}."
+        for what, size, most in _uses(context)
     )
     return " ".join(uses)
 
 
-def _uses(case: Case) -> Iterator[tuple[str, int, int]]:
-    files, policy, limits = case.install.files, case.policy, Limits(case.install, case.variant)
+def _uses(context: RuleContext) -> Iterator[tuple[str, int, int]]:
+    files, policy, limits = (
+        context.install.files,
+        context.policy,
+        SizeLimits(context.install, context.variant),
+    )
     budgeted = [
         (file.name, file.bytes, most)
         for file in files

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from auditor.core.errors import UsageError
 from auditor.core.files import staged_text, value_digest
-from auditor.core.locks import sole_writer
+from auditor.core.locks import writer_lock
 from auditor.core.model.base import now
-from auditor.core.model.signoff import Approval, Build, Item, Signoff, item, verdict_of
-from auditor.core.paths import real
+from auditor.core.model.signoff import Approval, ApprovedBuild, Item, Signoff, make_item, verdict_of
+from auditor.core.paths import real_path
 from auditor.core.run_directory import SIGNED_OFF
-from auditor.core.units import count, some_of
+from auditor.core.units import abbreviated_list, plural
 from auditor.core.version import __version__
-from auditor.spec.problems import suggest
+from auditor.spec.problems import did_you_mean
 from auditor.workflows.signoff import artifacts
 from auditor.workflows.signoff.cautions import newer_run
 
@@ -25,11 +25,11 @@ _UNSIGNED = "The record is unsigned: anyone who can write to it could have forge
 NAMESPACE = "mpiaudit-signoff"
 
 
-def approved(
+def with_approval(
     checked: Signoff, path: Path, by: str, comment: str | None, *, is_signed: bool
 ) -> Signoff:
     """The record for `path`. Its paths start from there, so that it can move with the runs."""
-    home = real(path).parent
+    home = real_path(path).parent
     record = checked.model_copy(deep=True)
     record.approval = Approval(by=by, at=now(), comment=comment, signed=is_signed)
     record.inputs = {os.path.relpath(name, home): sha for name, sha in checked.inputs.items()}
@@ -52,17 +52,17 @@ def check_is_free(path: Path) -> None:
 
 
 @contextmanager
-def publishing(record: Signoff, path: Path, key: Path | None) -> Iterator[None]:
+def publish_record(record: Signoff, path: Path, key: Path | None) -> Iterator[None]:
     """The approval stands only if the block finishes, and no other has taken its name."""
     text = record.as_json()
     signed = sign(text.encode(), key) if key else None
-    with sole_writer(path), ExitStack() as files:
+    with writer_lock(path), ExitStack() as files:
         check_is_free(path)
         # They get their names in the reverse order, so the record is last.
         files.enter_context(staged_text(path, text))
         if signed:
             files.enter_context(staged_text(signature_of(path), signed))
-        for run in (real(path).parent / build.run for build in record.builds):
+        for run in (real_path(path).parent / build.run for build in record.builds):
             if os.access(run, os.W_OK):
                 files.enter_context(staged_text(run / SIGNED_OFF, f"{record.digest}\n"))
         yield
@@ -84,12 +84,12 @@ def verify(
     home, builds = path.resolve().parent, {build.variant: build for build in record.builds}
     is_whole = record.digest == _digest_of(json.loads(content))
     told = f"Approved by {approval.by} on {approval.at:%Y-%m-%d}." if is_whole else "It was edited."
-    items = [item(_RECORD, "as it was written", "passed" if is_whole else "failed", told)]
+    items = [make_item(_RECORD, "as it was written", "passed" if is_whole else "failed", told)]
     items += _signature(path, content, approval, allowed_signers)
-    for name, folder in (installs or {}).items():
+    for name, directory in (installs or {}).items():
         if name not in builds:
-            raise UsageError(f"{path} approves no {name}. {suggest(name, builds)}")
-        changes = artifacts.changes_in(folder, builds[name].install, may_be_packed=True)
+            raise UsageError(f"{path} approves no {name}. {did_you_mean(name, builds)}")
+        changes = artifacts.changes_in(directory, builds[name].install, may_be_packed=True)
         items.append(_as_approved(builds[name], changes))
     if not installs:
         for build in record.builds:
@@ -98,7 +98,7 @@ def verify(
         items += [] if artifacts_only else [_inputs(record, home)]
     notices = [] if signature_of(path).is_file() else [_UNSIGNED]
     if not installs:
-        newer = (newer_run(each.variant, real(home / each.run)) for each in record.builds)
+        newer = (newer_run(each.variant, real_path(home / each.run)) for each in record.builds)
         notices += filter(None, newer)
     notices += (f"At approval: {notice}" for notice in record.notices)
     made = {"tool_version": __version__, "created": now(), "digest": None, "notices": notices}
@@ -120,19 +120,23 @@ def _signature(path: Path, content: bytes, approval: Approval, allowed: Path | N
     file = signature_of(path)
     if not file.is_file():
         is_needed = approval.signed or allowed
-        return [item(_RECORD, "signature", "failed", f"There is no {file}.")] if is_needed else []
-    is_good, told = check(content, file, approval.by, allowed)
+        return (
+            [make_item(_RECORD, "signature", "failed", f"There is no {file}.")] if is_needed else []
+        )
+    is_good, told = check_signature(content, file, approval.by, allowed)
     if is_good and not allowed:
         told += ". Whose key that is was not checked; give --allowed-signers."
     elif allowed and not is_good:
         told += f" It must be whole, and by a key that {allowed} has for {approval.by}."
-    return [item(_RECORD, "signature", "passed" if is_good else "failed", told)]
+    return [make_item(_RECORD, "signature", "passed" if is_good else "failed", told)]
 
 
-def _as_approved(build: Build, changes: Iterator[str]) -> Item:
+def _as_approved(build: ApprovedBuild, changes: Iterator[str]) -> Item:
     if found := list(changes):
-        return item(build.variant, "as approved", "failed", some_of(found))
-    return item(build.variant, "as approved", "passed", count(len(build.install.files), "file"))
+        return make_item(build.variant, "as approved", "failed", abbreviated_list(found))
+    return make_item(
+        build.variant, "as approved", "passed", plural(len(build.install.files), "file")
+    )
 
 
 def _inputs(record: Signoff, home: Path) -> Item:
@@ -140,10 +144,12 @@ def _inputs(record: Signoff, home: Path) -> Item:
     found = {name: artifacts.digest_of(home / name) for name in record.inputs}
     label = "checklist, waivers and evidence"
     if changed := [name for name, sha in found.items() if sha not in (None, record.inputs[name])]:
-        told = f"Changed: {some_of(changed)}. --artifacts-only leaves these out."
-        return item("Inputs", label, "failed", told)
+        told = f"Changed: {abbreviated_list(changed)}. --artifacts-only leaves these out."
+        return make_item("Inputs", label, "failed", told)
     absent = [name for name, sha in found.items() if sha is None]
-    return item("Inputs", label, "passed", f"Not here: {some_of(absent)}." if absent else "")
+    return make_item(
+        "Inputs", label, "passed", f"Not here: {abbreviated_list(absent)}." if absent else ""
+    )
 
 
 def signature_of(record: Path) -> Path:
@@ -157,7 +163,9 @@ def sign(content: bytes, key: Path) -> str:
     return done.stdout.decode()
 
 
-def check(content: bytes, signature: Path, signer: str, allowed: Path | None) -> tuple[bool, str]:
+def check_signature(
+    content: bytes, signature: Path, signer: str, allowed: Path | None
+) -> tuple[bool, str]:
     """Whether it is good, and in ssh-keygen's words. Without `allowed`, any key will do."""
     action = ("verify", "-f", allowed, "-I", signer) if allowed else ("check-novalidate",)
     done = _ssh_keygen(content, *action, "-s", signature)

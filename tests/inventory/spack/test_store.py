@@ -63,36 +63,36 @@ def test_the_screen_and_the_page_show_each_install(site, mpiaudit, tmp_path):
     assert {"install1-top", "install2-top"} <= set(re.findall('href="#(.*?)"', page)) <= set(ids)
 
 
-def environment(folder, *roots, settings=""):
-    folder.mkdir(parents=True)
-    (folder / "spack.yaml").write_text(f"spack:\n  specs: [mpich]\n  {settings}\n")
-    (folder / "spack.lock").write_text(json.dumps(lockfile(*roots)))
-    return folder
+def environment(directory, *roots, settings=""):
+    directory.mkdir(parents=True)
+    (directory / "spack.yaml").write_text(f"spack:\n  specs: [mpich]\n  {settings}\n")
+    (directory / "spack.lock").write_text(json.dumps(lockfile(*roots)))
+    return directory
 
 
 @pytest.mark.parametrize("witness", ["option", "variable", "place", "config", "include", "view"])
-def test_an_environment_has_only_its_own_mpis(witness, site, tmp_path, monkeypatch):
-    place = "spack/var/spack/environments/e" if witness == "place" else "e"
-    config = "config: {install_tree: {root: $env/../spack/opt/spack}}" * (witness == "config")
-    folder = environment(tmp_path / place, node("hdf5", "1.14", site.sound), settings=config)
-    if witness == "include":
-        (folder / "spack.yaml").write_text("spack: {include: [config.yaml]}")
-        (folder / "config.yaml").write_text("config: {install_tree: ../spack/opt/spack}")
-    if witness == "variable":
+def test_an_environment_has_only_its_own_mpis(strings, site, tmp_path, monkeypatch):
+    place = "spack/var/spack/environments/e" if strings == "place" else "e"
+    config = "config: {install_tree: {root: $env/../spack/opt/spack}}" * (strings == "config")
+    directory = environment(tmp_path / place, node("hdf5", "1.14", site.sound), settings=config)
+    if strings == "include":
+        (directory / "spack.yaml").write_text("spack: {include: [config.yaml]}")
+        (directory / "config.yaml").write_text("config: {install_tree: ../spack/opt/spack}")
+    if strings == "variable":
         monkeypatch.setenv("SPACK_ROOT", str(tmp_path / "spack"))
-    if witness == "view":
-        (record := folder / ".spack-env/view/.spack/mpich").mkdir(parents=True)
+    if strings == "view":
+        (record := directory / ".spack-env/view/.spack/mpich").mkdir(parents=True)
         (record / "spec.json").symlink_to(site.store.prefix(site.sound) / ".spack/spec.json")
-        assert verdicts(audit(folder / ".spack-env/view")) == {"4.1.1": "pass"}
-    store = site.store.root if witness == "option" else None
-    for path in (folder, folder / "spack.lock"):
+        assert verdicts(audit(directory / ".spack-env/view")) == {"4.1.1": "pass"}
+    store = site.store.root if strings == "option" else None
+    for path in (directory, directory / "spack.lock"):
         assert verdicts(audit(path, spack_store=store)) == {"4.1.1": "pass"}
 
 
 def test_an_mpi_that_is_not_installed_is_no_pass(site, tmp_path, mpiaudit):
-    folder = environment(tmp_path / "e", site.sound, site.faulty)
+    directory = environment(tmp_path / "e", site.sound, site.faulty)
     shutil.rmtree(site.store.prefix(site.faulty))
-    outcome = mpiaudit("audit", folder, "--spack-store", site.store.root)
+    outcome = mpiaudit("audit", directory, "--spack-store", site.store.root)
     assert outcome.code == 4
     assert "Not audited: mpich@4.2.3 is not installed" in outcome.out
 
@@ -109,12 +109,12 @@ def test_mistakes_are_named(site, tmp_path, mpiaudit):
         assert outcome.code == 2
         return outcome.err
 
-    folder = environment(tmp_path / "e", site.sound)
-    assert "--spack-store" in refusal(folder)
-    (folder / "spack.lock").write_text(json.dumps(lockfile(node("zlib", "1.3"))))
-    assert "names no MPI" in refusal(folder)
-    (folder / "spack.lock").unlink()
-    assert "has no spack.lock" in refusal(folder)
+    directory = environment(tmp_path / "e", site.sound)
+    assert "--spack-store" in refusal(directory)
+    (directory / "spack.lock").write_text(json.dumps(lockfile(node("zlib", "1.3"))))
+    assert "names no MPI" in refusal(directory)
+    (directory / "spack.lock").unlink()
+    assert "has no spack.lock" in refusal(directory)
     assert "no package that Spack installed" in refusal(Store(tmp_path / "empty").root)
     assert "for one install" in refusal(site.store.root, "--prefix", "/opt")
     assert "for one install" in refusal(site.store.root, "--suggest", "slim.yaml")
@@ -142,15 +142,15 @@ def test_an_empty_prefix_does_not_stop_the_others(site):
     assert (len(result.installs), [each.spec for each in result.unaudited]) == (2, [empty.name])
 
 
-def test_a_stores_folder_may_be_a_link(site, tmp_path):
-    folder = site.store.root / "linux-x86_64"
-    folder.symlink_to(folder.rename(tmp_path / "disk2"))
+def test_a_stores_directory_may_be_a_link(site, tmp_path):
+    directory = site.store.root / "linux-x86_64"
+    directory.symlink_to(directory.rename(tmp_path / "disk2"))
     (site.store.root / "loop").symlink_to(".")
     assert len(audit(site.store.root).installs) == 2
 
 
 @pytest.mark.parametrize("beside", ["prefixes", "manifest"])
-def test_a_folder_with_libraries_of_its_own_is_one_install(beside, site, tmp_path):
+def test_a_directory_with_libraries_of_its_own_is_one_install(beside, site, tmp_path):
     named_library(tmp_path / "dist/usr/lib/libmpi.so.12")
     if beside == "prefixes":
         for each in (site.sound, site.faulty):

@@ -1,7 +1,7 @@
 import pytest
 
-from auditor.core.model.spack import SpackError, admits
-from auditor.spec.spack.syntax import joined, parse_spec, parse_specs
+from auditor.core.model.spack import SpackError, version_matches
+from auditor.spec.spack.syntax import join_specs, parse_spec, parse_specs
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,10 @@ def test_a_second_name_starts_a_second_spec():
 
 
 def test_flags_keep_the_quotes_that_the_shell_took():
-    assert parse_spec(joined(["mpich", "cflags=-O3 -g", "+cuda"])).words("cflags") == ("-O3", "-g")
+    assert parse_spec(join_specs(["mpich", "cflags=-O3 -g", "+cuda"])).words("cflags") == (
+        "-O3",
+        "-g",
+    )
 
 
 @pytest.mark.parametrize(
@@ -66,4 +69,4 @@ def test_flags_keep_the_quotes_that_the_shell_took():
     ],
 )
 def test_version_constraints(constraint, admitted, refused):
-    assert [v for v in admitted + refused if admits([constraint], v)] == admitted
+    assert [v for v in admitted + refused if version_matches([constraint], v)] == admitted

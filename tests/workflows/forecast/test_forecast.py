@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from auditor.build.cache import cache_folder
+from auditor.build.cache import cache_directory
 from tests.support.yaksa import routine_names
 
 RULES = """
@@ -73,7 +73,7 @@ def test_it_predicts_the_build_from_a_part_of_it(forecast, build, runs, flags):
     assert len(re.findall(r"took [\d.]+ \+", compiled)) == 27
     assert told["compile_seconds"] * told["jobs"] == pytest.approx(told["cpu_seconds"], abs=1)
     assert told["cpu_seconds"] > 0
-    assert not any((cache_folder() / "forecasts").iterdir())
+    assert not any((cache_directory() / "forecasts").iterdir())
 
 
 def test_over_its_budget_it_fails_and_names_the_fix(forecast, tmp_path):
@@ -109,7 +109,7 @@ def test_a_failure_names_its_cause_and_its_log(forecast, setting, phase, cause):
     outcome = forecast("--set", f"mpich.{setting}")
     assert outcome.code == 3
     assert re.search(f"phase '{phase}'.*{cause}.*out/tiny/forecast.log", outcome.err, re.S)
-    assert not any((cache_folder() / "forecasts").iterdir())
+    assert not any((cache_directory() / "forecasts").iterdir())
 
 
 def test_makefiles_of_another_shape_are_refused(mpiaudit, variant):

@@ -2,7 +2,7 @@ import pytest
 
 from auditor.spec.matrix import Job
 from auditor.workflows.matrix.cells import Cell
-from auditor.workflows.matrix.runners import Share, share_for
+from auditor.workflows.matrix.runners import ResourceShare, share_for
 
 GB = 10**9
 
@@ -10,7 +10,7 @@ GB = 10**9
 def started(cores, gigabytes, *resources):
     waiting = [Cell("c", {}, Job.model_validate({"resources": each})) for each in resources]
     taken = []
-    while waiting and (share := share_for(waiting, taken, Share(cores, gigabytes * GB))):
+    while waiting and (share := share_for(waiting, taken, ResourceShare(cores, gigabytes * GB))):
         taken.append(share)
         waiting.pop(0)
     return [share.cores for share in taken]

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from auditor.pipeline.load import audit_of
+from auditor.pipeline.load import read_or_audit
 from auditor.report.changes import outliers
 from tests.support.pages import Page, reached_from
 
@@ -32,7 +32,7 @@ def test_machines_with_no_history_are_judged_by_the_site_that_they_merge_into(
     outcome = merged("second")
     assert outcome.code == 1
     assert "Changed since first: spec mpich.configure_args" in outcome.err
-    assert audit_of([tmp_path / "public/nights/second/b"]).verdict == "fail"
+    assert read_or_audit([tmp_path / "public/nights/second/b"]).verdict == "fail"
     assert merged("second").json == outcome.json
     assert tmp_path / "public/nights/first/a/report.html" in reached_from(
         tmp_path / "public/index.html"
@@ -55,7 +55,7 @@ def test_pruning_keeps_audits_trends_and_the_last_good_run(night, edit_b, bloat_
     night("--night=2")
     bloat_b()
     night("--night=3")
-    audits = {folder: audit_of([folder]) for folder in pages.glob("nights/*/*/")}
+    audits = {directory: read_or_audit([directory]) for directory in pages.glob("nights/*/*/")}
     everything = sorted(pages.parent.rglob("*"))
     assert "Would remove 3 runs and 1 log" in (
         mpiaudit("history", "prune", "out/m", "--keep=1", "--dry-run").out
@@ -63,7 +63,7 @@ def test_pruning_keeps_audits_trends_and_the_last_good_run(night, edit_b, bloat_
     assert sorted(pages.parent.rglob("*")) == everything
 
     assert "compressed 3 audits" in mpiaudit("history", "prune", "out/m", "--keep=1").out
-    assert {folder: audit_of([folder]) for folder in audits} == audits
+    assert {directory: read_or_audit([directory]) for directory in audits} == audits
     kept = [path.parent.parent.name for path in sorted(pages.parent.glob("runs/*/2*/install"))]
     assert kept == ["a", "b", "b"]
     assert pages / "nights/1/b/report.html" in reached_from(pages / "index.html")

@@ -67,14 +67,14 @@ def test_a_cell_whose_worker_was_killed_is_tried_again(start, source, pages):
 def test_a_result_outlasts_a_kill_and_damage_to_the_nights_own_files(start, pages):
     assert start(at=CLOSING, fault=kill).wait().code == -signal.SIGKILL
     (result,) = pages.glob("nights/*/a/result.json")
-    (desk,) = pages.parent.glob("work/*")
+    (spool,) = pages.parent.glob("work/*")
     for kind in ("request", "ticket", "status"):
-        (desk / f"a.{kind}").write_text("{")
+        (spool / f"a.{kind}").write_text("{")
     outcome = start().wait()
     assert (outcome.code, "0 to run; 1 done before" in outcome.err) == (0, True)
     assert outcome.json["cells"][0]["finished"] == json.loads(result.read_text())["finished"]
     assert (pages / "index.html").exists()
-    assert not desk.exists()
+    assert not spool.exists()
 
 
 def test_a_flag_that_is_refused_breaks_only_its_cell(start, write):

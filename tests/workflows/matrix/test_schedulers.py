@@ -10,10 +10,10 @@ from auditor.workflows.matrix.psij_fixes import executor_for
 from tests.support.faults import commands
 
 OUT = "-a \"b\" 'c' $(touch ran) `touch ran`; d\ntouch ran #"
-# Each keeps the script, and runs it at once from another folder. bsub reads only its input.
+# Each keeps the script, and runs it at once from another directory. bsub reads only its input.
 SUBMIT = """#!/bin/sh
-cat {script} > {folder}/script
-cd {folder}/bin && SLURM_JOB_ID=7 PBS_JOBID=7.head LSB_JOBID=7 bash {folder}/script >&2
+cat {script} > {directory}/script
+cd {directory}/bin && SLURM_JOB_ID=7 PBS_JOBID=7.head LSB_JOBID=7 bash {directory}/script >&2
 echo '{answer}'
 """
 SUBMITTERS = {
@@ -31,7 +31,7 @@ scheduler: {queue: builds, time: 90m, options: {x: y}}
 @pytest.fixture
 def stand_ins(write, tmp_path, monkeypatch):
     for name, (script, answer) in SUBMITTERS.items():
-        text = SUBMIT.format(script=script, answer=answer, folder=tmp_path)
+        text = SUBMIT.format(script=script, answer=answer, directory=tmp_path)
         write(text, f"bin/{name}").chmod(0o755)
     for name in ("scontrol", "squeue", "scancel", "qstat", "qdel", "bjobs", "bkill"):
         (tmp_path / "bin" / name).symlink_to("/bin/false")

@@ -162,12 +162,12 @@ def test_a_variant_that_the_baseline_lacks_must_be_called_new(night, signoff):
         ("files: whole.txt, rules: [unoptimized]", "unknown"),
     ],
 )
-def test_evidence(night, signoff, write, proof, status):
+def test_evidence(night, signoff, write, evidence_spec, status):
     night("", "--only=a")
     texts = {"cut": imb(end=""), "whole": imb(), "slow": imb(factor=1.5), "other": imb("Bcast")}
     for name, text in texts.items():
         write(text, f"{name}.txt")
-    outcome = signoff(checklist=f"evidence: {{fabric: {{{proof}}}}}", variants="a")
+    outcome = signoff(checklist=f"evidence: {{fabric: {{{evidence_spec}}}}}", variants="a")
     assert (outcome.statuses["Evidence: fabric"], outcome.code) == (status, status != "passed")
 
 

@@ -3,7 +3,7 @@ from itertools import permutations
 import pytest
 
 from auditor.core.model.findings import Check
-from auditor.workflows.signoff.items import Section
+from auditor.workflows.signoff.items import ChecklistSection
 
 
 @pytest.mark.parametrize("rule", ["abi-break", "size-regression"])
@@ -20,7 +20,7 @@ def test_a_pair_that_fits_does_not_answer_for_the_rest_of_its_group():
     fits = Check(rule="heterogeneous", status="passed", summary="")
     untold = fits.model_copy(update={"status": "failed", "reason": "c does not tell its MPI"})
     for checks in permutations([fits, untold, untold]):
-        item = Section("One job", "error").judged("all", checks, [], ["heterogeneous"])
+        item = ChecklistSection("One job", "error").judged("all", checks, [], ["heterogeneous"])
         assert (item.status, item.detail) == (
             "unknown",
             "heterogeneous is unknown in part: c does not tell its MPI.",

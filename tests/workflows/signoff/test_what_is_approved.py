@@ -278,7 +278,7 @@ def test_a_build_that_was_interrupted_must_be_confirmed(mpiaudit, variant, signo
     build = "build", "--variant", variant, "--out=out"
     mpiaudit(*build)
     with monkeypatch.context() as patch:
-        patch.setattr("auditor.core.run_directory.RunFolder.publish", interrupt)
+        patch.setattr("auditor.core.run_directory.RunDirectory.publish", interrupt)
         assert mpiaudit(*build).code != 0
     assert list(signoff(variants="tiny", runs="out").unmet) == ["By hand: tiny.unfinished"]
     mpiaudit(*build)

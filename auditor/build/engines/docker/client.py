@@ -20,8 +20,8 @@ from docker.errors import APIError, DockerException
 from docker.types import CancellableStream
 from docker.utils import kwargs_from_env
 
-from auditor.build.engines.docker.sockets import DOCKERS_SOCKET, podmans_socket
-from auditor.build.host import Obstacle, installing, user_name
+from auditor.build.engines.docker.sockets import DOCKER_SOCKET, podman_socket
+from auditor.build.host import HostError, install_command, user_name
 from auditor.build.process import DeadlineError
 from auditor.core.errors import EngineError
 
@@ -174,7 +174,7 @@ class Server:
         return f"{self.product} {self.version}{rootless} at {self.daemon.address}"
 
 
-def greet(daemon: Daemon) -> Server:
+def query_server(daemon: Daemon) -> Server:
     def ask(client: Client) -> Server:
         version, info = client.version(), client.info()
         is_podman = any("Podman" in part["Name"] for part in version.get("Components") or [])
@@ -194,7 +194,7 @@ def greet(daemon: Daemon) -> Server:
     return daemon.ask(ask, _SECONDS_TO_ANSWER)
 
 
-def of_docker() -> Daemon:
+def docker_daemon() -> Daemon:
     """As Docker's own client finds it: DOCKER_HOST, then the current context."""
     try:
         found = kwargs_from_env()
@@ -202,8 +202,8 @@ def of_docker() -> Daemon:
             found = _of_context() | found
     # The library raises a bare Exception for a damaged context.
     except Exception as error:
-        raise Obstacle(f"its settings are wrong: {error}") from None
-    address = found.get("base_url", DOCKERS_SOCKET).replace("http+unix://", "unix://")
+        raise HostError(f"its settings are wrong: {error}") from None
+    address = found.get("base_url", DOCKER_SOCKET).replace("http+unix://", "unix://")
     return Daemon(address, found.get("tls", False))
 
 
@@ -215,33 +215,33 @@ def _of_context() -> dict[str, Any]:
     return dict(ContextAPI.kwargs_from_context(name))
 
 
-def of_podman() -> list[Daemon]:
+def podman_daemons() -> list[Daemon]:
     if address := os.environ.get("CONTAINER_HOST"):
         return [Daemon(address)]
-    named = [of_docker()] if os.environ.get("DOCKER_HOST") else []
-    return [*named, Daemon(podmans_socket())]
+    named = [docker_daemon()] if os.environ.get("DOCKER_HOST") else []
+    return [*named, Daemon(podman_socket())]
 
 
-def mending_docker(daemon: Daemon, error: Exception) -> str | None:
+def docker_fix(daemon: Daemon, error: Exception) -> str | None:
     if not daemon.address.startswith("unix://"):
         return None
     if isinstance(first_cause(error), PermissionError):
         return f"sudo usermod -aG docker {user_name()} && newgrp docker"
-    if daemon.address != DOCKERS_SOCKET:
+    if daemon.address != DOCKER_SOCKET:
         return (
             "unset DOCKER_HOST" if os.environ.get("DOCKER_HOST") else "docker context use default"
         )
     is_installed = shutil.which("dockerd", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
-    return "sudo systemctl start docker" if is_installed else installing("docker.io")
+    return "sudo systemctl start docker" if is_installed else install_command("docker.io")
 
 
-def mending_podman(daemon: Daemon, error: Exception) -> str | None:
+def podman_fix(daemon: Daemon, error: Exception) -> str | None:
     if not daemon.address.startswith("unix://"):
         return None
     if isinstance(first_cause(error), PermissionError):
         return "unset CONTAINER_HOST" if os.environ.get("CONTAINER_HOST") else None
     if not shutil.which("podman"):
-        return installing("podman")
+        return install_command("podman")
     if os.environ.get("CONTAINER_HOST"):
         return 'podman --remote=false system service --time=0 "$CONTAINER_HOST" &'
     if not Path("/run/systemd/system").exists():

@@ -1,4 +1,4 @@
-"""A build in a daemon: a volume for each folder, and a container for each command."""
+"""A build in a daemon: a volume for each directory, and a container for each command."""
 
 import subprocess
 import tempfile
@@ -10,13 +10,13 @@ from typing import IO, Any
 
 from auditor.build.engines.base import EngineOptions, Image, isolated
 from auditor.build.engines.docker.client import Client
-from auditor.build.engines.docker.session import Run
+from auditor.build.engines.docker.session import Session
 from auditor.build.process import OnLine
 from auditor.build.steps import Command
 
 _CPU_PERIOD = 100_000
 # Files go in and out through a container that is never started, and has each volume in here.
-_FERRY, _FERRY_FOLDER = "files", PurePosixPath("/mpiaudit")
+_FERRY, _FERRY_DIRECTORY = "files", PurePosixPath("/mpiaudit")
 _CHUNK = 1 << 20
 # POSIX archives keep fractions of seconds, by which make decides whether to rerun autotools.
 _PACK = ["--create", "--format=posix", "--owner=0", "--group=0", "--numeric-owner", "."]
@@ -24,9 +24,9 @@ _PACK = ["--create", "--format=posix", "--owner=0", "--group=0", "--numeric-owne
 
 @dataclass
 class Volumes:
-    owner: Run
+    owner: Session
     image: Image
-    folders: Mapping[str, Path]
+    directories: Mapping[str, Path]
     options: EngineOptions
     _is_filled: bool = False
     _started: int = 0
@@ -37,7 +37,7 @@ class Volumes:
         part = f"step{self._started}"
 
         def create(client: Client) -> None:
-            self._create(client, part, command, list(self.folders), self._confinement())
+            self._create(client, part, command, list(self.directories), self._confinement())
 
         try:
             return self.owner.execute(part, create, on_line, deadline)
@@ -47,27 +47,27 @@ class Volumes:
     def collect(self, *paths: str, deadline: float | None = None) -> None:
         def fetch(client: Client) -> None:
             for path in map(PurePosixPath, paths):
-                inside = max(filter(path.is_relative_to, self.folders), key=len)
-                place = _FERRY_FOLDER / str(list(self.folders).index(inside))
+                inside = max(filter(path.is_relative_to, self.directories), key=len)
+                place = _FERRY_DIRECTORY / str(list(self.directories).index(inside))
                 relative = path.relative_to(inside)
                 source = place / relative if relative.parts else f"{place}/."
                 chunks, _ = client.get_archive(self.owner.name(_FERRY), str(source))
-                unpack(chunks, self.folders[inside] / relative.parent)
+                unpack(chunks, self.directories[inside] / relative.parent)
 
         if self._is_filled:
             self.owner.daemon.call(fetch, deadline)
 
     def _fill(self, deadline: float | None) -> None:
         def send(client: Client) -> None:
-            places = [_FERRY_FOLDER / str(index) for index in range(len(self.folders))]
+            places = [_FERRY_DIRECTORY / str(index) for index in range(len(self.directories))]
             for place in places:
                 client.create_volume(self.owner.name(place.name), labels=self.owner.labels)
             self._create(client, _FERRY, Command(("true",)), list(map(str, places)), {})
-            for place, host in zip(places, self.folders.values(), strict=True):
+            for place, host in zip(places, self.directories.values(), strict=True):
                 with closing(packed(host)) as chunks:
                     client.put_archive(self.owner.name(_FERRY), str(place), client.sending(chunks))
 
-        if self.folders and not self._is_filled:
+        if self.directories and not self._is_filled:
             self.owner.daemon.call(send, deadline)
             self._is_filled = True
 
@@ -84,7 +84,7 @@ class Volumes:
             self.image.reference,
             isolated(command, self.image.environment),
             hostname="localhost",
-            working_dir=command.folder,
+            working_dir=command.directory,
             use_config_proxy=False,
             host_config=client.create_host_config(network_mode="none", binds=binds, **confinement),
             **self.owner.settings(part),
@@ -105,22 +105,22 @@ class Volumes:
         }
 
 
-def packed(folder: Path) -> Generator[bytes, None, None]:
-    """The folder's content, owned by the container's root."""
-    with _tar(folder, _PACK) as (_, output):
+def packed(directory: Path) -> Generator[bytes, None, None]:
+    """The directory's content, owned by the container's root."""
+    with _tar(directory, _PACK) as (_, output):
         while chunk := output.read(_CHUNK):
             yield chunk
 
 
-def unpack(chunks: Iterable[bytes], folder: Path) -> None:
+def unpack(chunks: Iterable[bytes], directory: Path) -> None:
     """Into files that belong to the caller, whoever owned them in the container."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with _tar(folder, ["--extract", "--no-same-owner"]) as (feed, _), suppress(BrokenPipeError):
+    directory.mkdir(parents=True, exist_ok=True)
+    with _tar(directory, ["--extract", "--no-same-owner"]) as (feed, _), suppress(BrokenPipeError):
         feed.writelines(chunks)
 
 
 @contextmanager
-def _tar(folder: Path, options: list[str]) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+def _tar(directory: Path, options: list[str]) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     with tempfile.TemporaryFile() as complaints:
         tar = subprocess.Popen(
             [
@@ -129,7 +129,7 @@ def _tar(folder: Path, options: list[str]) -> Iterator[tuple[IO[bytes], IO[bytes
                 "tar",
                 "--file=-",
                 "--no-unquote",
-                f"--directory={folder}",
+                f"--directory={directory}",
                 *options,
             ],
             stdin=subprocess.PIPE,

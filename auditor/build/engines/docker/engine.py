@@ -7,29 +7,29 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from auditor.build.cache import cached
-from auditor.build.engines.base import Container, Image, Origin
+from auditor.build.cache import cache_entry
+from auditor.build.engines.base import Container, Image, ToolchainOrigin
 from auditor.build.engines.docker import images
 from auditor.build.engines.docker.client import (
     Server,
-    greet,
-    mending_docker,
-    mending_podman,
-    of_docker,
-    of_podman,
+    docker_daemon,
+    docker_fix,
+    podman_daemons,
+    podman_fix,
+    query_server,
 )
 from auditor.build.engines.docker.containers import Volumes
 from auditor.build.engines.docker.labels import (
     BASE_BYTES_LABEL,
     IMAGE_LABEL,
     ORIGIN_LABEL,
-    OURS,
+    OWNER_LABEL,
     REPOSITORY,
-    Belongings,
+    DaemonResources,
 )
-from auditor.build.engines.docker.session import run_in
-from auditor.build.engines.image_engine import ImageEngine, failed_pull, inspected, load, save
-from auditor.build.host import Obstacle
+from auditor.build.engines.docker.session import open_session
+from auditor.build.engines.image_engine import ImageEngine, failed_pull, inspect_image, load, save
+from auditor.build.host import HostError
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS
 from auditor.build.toolchains import rootfs
@@ -47,7 +47,7 @@ class Docker(ImageEngine):
         if (self.options.cpus and not server.limits_cpus) or (
             self.options.memory and not server.limits_memory
         ):
-            raise Obstacle(f"{server} cannot limit CPUs or memory; rootless, that needs cgroup v2")
+            raise HostError(f"{server} cannot limit CPUs or memory; rootless, that needs cgroup v2")
         return str(server)
 
     @cached_property
@@ -58,11 +58,11 @@ class Docker(ImageEngine):
         return server
 
     def _find(self) -> Server:
-        daemon = of_docker()
+        daemon = docker_daemon()
         try:
-            return greet(daemon)
+            return query_server(daemon)
         except EngineError as error:
-            raise Obstacle(str(error), mending_docker(daemon, error)) from None
+            raise HostError(str(error), docker_fix(daemon, error)) from None
 
     def cores(self) -> int:
         return self._server.cores
@@ -70,7 +70,7 @@ class Docker(ImageEngine):
     def definition(self, toolchain: Toolchain) -> str:
         return containerfile(toolchain, self.options.mirrors)
 
-    def holds(self, toolchain: Toolchain, origin: Origin) -> bool:
+    def holds(self, toolchain: Toolchain, origin: ToolchainOrigin) -> bool:
         name = f"{REPOSITORY}:{_tag(toolchain, origin)}"
         return images.find(self._server.daemon, name) is not None
 
@@ -110,23 +110,23 @@ class Docker(ImageEngine):
     def _kept(
         self,
         toolchain: Toolchain,
-        origin: Origin,
+        origin: ToolchainOrigin,
         create: Callable[[str, dict[str, str]], None],
         log: BuildLog,
         refresh: bool,
     ) -> Iterator[Image]:
         """The daemon has the image, under a tag that says what is in it; the cache has its lock."""
         daemon, tag = self._server.daemon, _tag(toolchain, origin)
-        name, belongings = f"{REPOSITORY}:{tag}", Belongings.at(daemon, IMAGE_LABEL, tag)
+        name, resources = f"{REPOSITORY}:{tag}", DaemonResources.at(daemon, IMAGE_LABEL, tag)
 
-        def make(folder: Path) -> None:
-            belongings.note_in(folder)
+        def make(directory: Path) -> None:
+            resources.note_in(directory)
             found = earlier = images.find(daemon, name, log.deadline)
             # An earlier image keeps the tag until the new one has been seen to run.
             draft = f"{tag}-new-{os.urandom(4).hex()}"
             try:
                 if refresh or not found:
-                    create(draft, {OURS: "true", IMAGE_LABEL: tag})
+                    create(draft, {OWNER_LABEL: "true", IMAGE_LABEL: tag})
                     found = images.find(daemon, f"{REPOSITORY}:{draft}", log.deadline)
                 if not found:
                     raise EngineError(f"{daemon.address} lost the image that it had just made")
@@ -136,21 +136,23 @@ class Docker(ImageEngine):
                 images.drop(daemon, f"{REPOSITORY}:{draft}")
             if earlier and earlier["Id"] != found["Id"] and len(earlier["RepoTags"]) == 1:
                 images.drop(daemon, earlier["Id"])
-            save(image, folder)
+            save(image, directory)
             # What was pulled stays in the engine, so pruning does not free it.
             pulled = int(_labels(found).get(BASE_BYTES_LABEL, 0))
-            belongings.model_copy(update={"bytes": max(found["Size"] - pulled, 0)}).note_in(folder)
+            resources.model_copy(update={"bytes": max(found["Size"] - pulled, 0)}).note_in(
+                directory
+            )
 
         def is_in_daemon(entry: Path) -> bool:
             return images.find(daemon, load(entry).reference, log.deadline) is not None
 
-        key = f"{self.name}-{value_digest(belongings.model_dump())[:16]}"
+        key = f"{self.name}-{value_digest(resources.model_dump())[:16]}"
         told = f"{toolchain.name}: {name} at {daemon.address}"
         with (
-            cached(
+            cache_entry(
                 "toolchains", key, make, log, renew=refresh, description=told, is_valid=is_in_daemon
             ) as entry,
-            run_in(daemon) as run,
+            open_session(daemon) as run,
         ):
             image = load(entry)
             run.hold(image.reference, log.deadline)
@@ -159,25 +161,25 @@ class Docker(ImageEngine):
     def _inspected(self, found: Mapping[str, Any], log: BuildLog) -> Image:
         environment = dict(each.partition("=")[::2] for each in found["Config"].get("Env") or [])
         origin = _labels(found).get(ORIGIN_LABEL, found["Id"])
-        return inspected(self, found["Id"], origin, environment, log)
+        return inspect_image(self, found["Id"], origin, environment, log)
 
     @contextmanager
-    def container(self, image: Image, folders: Mapping[str, Path]) -> Iterator[Container]:
-        with run_in(self._server.daemon) as run:
-            yield Volumes(run, image, folders, self.options)
+    def container(self, image: Image, directories: Mapping[str, Path]) -> Iterator[Container]:
+        with open_session(self._server.daemon) as run:
+            yield Volumes(run, image, directories, self.options)
 
 
 class Podman(Docker):
     name = "podman"
 
     def _find(self) -> Server:
-        for daemon in of_podman():
+        for daemon in podman_daemons():
             try:
-                if (server := greet(daemon)).product == "Podman":
+                if (server := query_server(daemon)).product == "Podman":
                     return server
-                obstacle = Obstacle(f"{daemon.address} is Docker's")
+                obstacle = HostError(f"{daemon.address} is Docker's")
             except EngineError as error:
-                obstacle = Obstacle(str(error), mending_podman(daemon, error))
+                obstacle = HostError(str(error), podman_fix(daemon, error))
         raise obstacle
 
 
@@ -185,7 +187,7 @@ def _labels(image: Mapping[str, Any]) -> dict[str, str]:
     return image["Config"].get("Labels") or {}
 
 
-def _tag(toolchain: Toolchain, origin: Origin) -> str:
+def _tag(toolchain: Toolchain, origin: ToolchainOrigin) -> str:
     if origin == "bootstrap":
         return rootfs.key(toolchain)
     return f"image-{value_digest(containerfile(toolchain, NO_MIRRORS))[:16]}"

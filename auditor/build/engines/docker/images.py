@@ -15,7 +15,7 @@ from auditor.build.engines.base import is_proxy_setting
 from auditor.build.engines.docker.client import Client, Daemon, explain
 from auditor.build.engines.docker.containers import packed
 from auditor.build.engines.docker.labels import REPOSITORY
-from auditor.build.engines.docker.session import run_in
+from auditor.build.engines.docker.session import open_session
 from auditor.build.log import BuildLog
 from auditor.core.errors import EngineError
 
@@ -75,7 +75,7 @@ def install(
     Podman's build API cannot be stopped and ignores the name of a network, and Docker is
     retiring the only builder that its library can drive.
     """
-    with run_in(daemon) as run:
+    with open_session(daemon) as run:
 
         def create(client: Client) -> None:
             client.create_container(

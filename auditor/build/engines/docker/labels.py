@@ -13,13 +13,15 @@ if TYPE_CHECKING:
     from auditor.build.engines.docker.client import Daemon
 
 REPOSITORY = "localhost/mpiaudit"
-OURS = "org.mpiaudit"
-RUN_LABEL, IMAGE_LABEL, ORIGIN_LABEL = (f"{OURS}.{name}" for name in ("run", "image", "origin"))
-BASE_BYTES_LABEL = f"{OURS}.base-bytes"
+OWNER_LABEL = "org.mpiaudit"
+RUN_LABEL, IMAGE_LABEL, ORIGIN_LABEL = (
+    f"{OWNER_LABEL}.{name}" for name in ("run", "image", "origin")
+)
+BASE_BYTES_LABEL = f"{OWNER_LABEL}.base-bytes"
 NOTE = "daemon.json"
 
 
-class Belongings(BaseModel):
+class DaemonResources(BaseModel):
     address: str
     host: str | None
     """For a socket, which means another daemon on each machine that shares the cache."""
@@ -32,11 +34,11 @@ class Belongings(BaseModel):
         return cls(address=daemon.address, host=host, label=f"{label}={value}")
 
     @classmethod
-    def noted_in(cls, folder: Path) -> Self | None:
+    def noted_in(cls, directory: Path) -> Self | None:
         """None too for a note that is damaged."""
         with suppress(FileNotFoundError, ValueError):
-            return cls.model_validate_json((folder / NOTE).read_bytes())
+            return cls.model_validate_json((directory / NOTE).read_bytes())
         return None
 
-    def note_in(self, folder: Path) -> None:
-        write_text(folder / NOTE, self.model_dump_json(indent=1))
+    def note_in(self, directory: Path) -> None:
+        write_text(directory / NOTE, self.model_dump_json(indent=1))

@@ -8,19 +8,25 @@ from dataclasses import dataclass
 from docker.errors import APIError, NotFound
 
 from auditor.build import process
-from auditor.build.cache import CONTAINERS, cache_folder, claimed
-from auditor.build.engines.docker.client import Client, Daemon, of_docker
-from auditor.build.engines.docker.labels import NOTE, OURS, REPOSITORY, RUN_LABEL, Belongings
+from auditor.build.cache import CONTAINERS, cache_directory, claim_entry
+from auditor.build.engines.docker.client import Client, Daemon, docker_daemon
+from auditor.build.engines.docker.labels import (
+    NOTE,
+    OWNER_LABEL,
+    REPOSITORY,
+    RUN_LABEL,
+    DaemonResources,
+)
 from auditor.core.errors import EngineError
 from auditor.core.files import remove_tree
-from auditor.core.locks import lock_file, locking
+from auditor.core.locks import lock_file, try_lock
 
 # Two pipes would reach the log out of order.
 _ONE_PIPE = ["/bin/sh", "-c", 'exec "$@" 2>&1', "sh"]
 
 
 @dataclass(frozen=True)
-class Run:
+class Session:
     daemon: Daemon
     id: str
 
@@ -29,7 +35,7 @@ class Run:
 
     @property
     def labels(self) -> dict[str, str]:
-        return {OURS: "true", RUN_LABEL: self.id}
+        return {OWNER_LABEL: "true", RUN_LABEL: self.id}
 
     def settings(self, part: str) -> dict[str, object]:
         """For `create_container`, over whatever the image says."""
@@ -82,39 +88,39 @@ class Run:
 
 
 @contextmanager
-def run_in(daemon: Daemon) -> Iterator[Run]:
+def open_session(daemon: Daemon) -> Iterator[Session]:
     _sweep(daemon)
-    with claimed(CONTAINERS, f"containers and volumes at {daemon.address}") as claim:
-        belongings = Belongings.at(daemon, RUN_LABEL, claim.name)
+    with claim_entry(CONTAINERS, f"containers and volumes at {daemon.address}") as claim:
+        resources = DaemonResources.at(daemon, RUN_LABEL, claim.name)
         try:
-            belongings.note_in(claim)
-            yield Run(daemon, claim.name)
+            resources.note_in(claim)
+            yield Session(daemon, claim.name)
         finally:
             # The note stays if the daemon is gone, so that a later run finishes the job.
             with suppress(EngineError):
-                remove_resources(belongings, daemon)
+                remove_resources(resources, daemon)
                 remove_tree(claim)
 
 
 def _sweep(daemon: Daemon) -> None:
     """Remove what runs that were killed left in this daemon."""
-    for claim in (note.parent for note in (cache_folder() / CONTAINERS).glob(f"*/{NOTE}")):
-        with locking(claim, exclusive=True) as is_abandoned, suppress(EngineError):
-            belongings = Belongings.at(daemon, RUN_LABEL, claim.name)
-            if is_abandoned and Belongings.noted_in(claim) == belongings:
-                remove_resources(belongings, daemon)
+    for claim in (note.parent for note in (cache_directory() / CONTAINERS).glob(f"*/{NOTE}")):
+        with try_lock(claim, exclusive=True) as is_abandoned, suppress(EngineError):
+            resources = DaemonResources.at(daemon, RUN_LABEL, claim.name)
+            if is_abandoned and DaemonResources.noted_in(claim) == resources:
+                remove_resources(resources, daemon)
                 remove_tree(claim)
             if is_abandoned and not claim.exists():
                 lock_file(claim).unlink()
 
 
 def remove_resources(
-    ours: Belongings, daemon: Daemon | None = None, *, spare_toolchain: bool = False
+    ours: DaemonResources, daemon: Daemon | None = None, *, spare_toolchain: bool = False
 ) -> None:
     if ours.host not in (None, socket.gethostname()):
         raise EngineError(f"it is in an engine on {ours.host}; prune it there")
     if daemon is None:
-        current = of_docker()
+        current = docker_daemon()
         daemon = current if current.address == ours.address else Daemon(ours.address)
 
     def clear(client: Client) -> None:

@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-DOCKERS_SOCKET = "unix:///var/run/docker.sock"
+DOCKER_SOCKET = "unix:///var/run/docker.sock"
 
 
-def podmans_socket() -> str:
+def podman_socket() -> str:
     uid = os.geteuid()
-    folder = (os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{uid}") if uid else "/run"
-    return f"unix://{Path(folder, 'podman/podman.sock')}"
+    directory = (os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{uid}") if uid else "/run"
+    return f"unix://{Path(directory, 'podman/podman.sock')}"
 
 
 def may_have_a_daemon() -> bool:
@@ -20,5 +20,5 @@ def may_have_a_daemon() -> bool:
         return True
     return any(
         not address.startswith("unix:///") or os.path.lexists(address.removeprefix("unix://"))
-        for address in (docker or DOCKERS_SOCKET, podman or podmans_socket())
+        for address in (docker or DOCKER_SOCKET, podman or podman_socket())
     )
