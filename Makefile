@@ -56,7 +56,7 @@ lint: $(VENV)/installed
 
 docs: $(VENV)/installed
 	ids=$$($(BIN)/python scripts/rule_ids.py) && echo "$$ids" > auditor/core/rule_ids.py
-	$(BIN)/python scripts/rules_page.py > docs/rules.md
+	$(BIN)/python scripts/rules_page.py > docs/reference/rules.md
 	$(BIN)/mpiaudit schema variant > schemas/variant.schema.json
 	$(BIN)/mpiaudit schema audit > schemas/audit.schema.json
 

@@ -1,3 +1,4 @@
+from auditor.core.model.findings import Finding
 import re
 import sys
 from pathlib import Path
@@ -22,7 +23,7 @@ from auditor.workflows.matrix.cells import load_matrix
 from tests.support.binaries import run
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")])
 EXAMPLES = [
     text for page in PAGES for text in re.findall("```yaml\n(.*?)```", page.read_text(), re.S)
 ]
@@ -34,7 +35,7 @@ def quoted_in(page):
 
 @pytest.mark.parametrize(
     ("generated", "script"),
-    [("docs/rules.md", "rules_page.py"), ("auditor/core/rule_ids.py", "rule_ids.py")],
+    [("docs/reference/rules.md", "rules_page.py"), ("auditor/core/rule_ids.py", "rule_ids.py")],
 )
 def test_files_generated_from_the_rules_are_current(generated, script):
     assert (ROOT / generated).read_text() == run(sys.executable, ROOT / "scripts" / script)
@@ -43,10 +44,10 @@ def test_files_generated_from_the_rules_are_current(generated, script):
 @pytest.mark.parametrize(
     ("page", "model"),
     [
-        ("variants.md", Variant),
-        ("nightly.md", MatrixFile),
-        ("signoff.md", Checklist),
-        ("waivers.md", WaiverEntry),
+        ("reference/variants.md", Variant),
+        ("reference/matrix.md", MatrixFile),
+        ("guides/signoff.md", Checklist),
+        ("guides/waivers.md", WaiverEntry),
     ],
 )
 def test_every_key_is_documented(page, model):
@@ -60,20 +61,22 @@ def test_every_key_is_documented(page, model):
 
 
 @pytest.mark.parametrize(
-    ("page", "models"),
+    ("heading", "models"),
     [
-        ("auditing.md", [Audit, File, Identity]),
-        ("forecasting.md", [Forecast]),
-        ("comparing.md", [Diff, FileChange]),
-        ("history.md", [NightReport, CellResult, CellMetrics, Comparison]),
-        ("signoff.md", [Signoff, Item, ApprovedBuild, Approval]),
-        ("evidence.md", [Evidence, CheckedTable, LinearFit]),
-        ("measuring.md", [Measurement]),
+        ("Audit", [Audit, File, Identity, Finding]),
+        ("Forecast", [Forecast]),
+        ("Diff", [Diff, FileChange]),
+        ("Night", [NightReport, CellResult, CellMetrics, Comparison]),
+        ("Sign-off", [Signoff, Item, ApprovedBuild, Approval]),
+        ("Evidence and measurement", [Evidence, CheckedTable, LinearFit, Measurement]),
     ],
 )
-def test_every_field_is_documented(page, models):
-    fields = (each for model in models for each in model.model_fields.items())
-    assert {f.alias or name for name, f in fields if not f.exclude} <= quoted_in(page)
+def test_every_field_is_documented(heading, models):
+    common, *sections = (ROOT / "docs/reference/json.md").read_text().split("\n## ")
+    (section,) = (text for text in sections if text.startswith(f"{heading}\n"))
+    fields = (field for model in models for field in model.model_fields.items())
+    documented = set(re.findall("`([^`\n]+)`", common + section))
+    assert {field.alias or name for name, field in fields if not field.exclude} <= documented
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
@@ -88,7 +91,19 @@ def test_examples_load(example, write):
         assert load(str(write(example))).name
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_a_file_and_a_heading(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/guides/*.md")), ids=lambda page: page.name)
+def test_a_guide_starts_with_a_command_and_its_output(page):
+    assert re.match(r"# .*\n\n```console\n(\$ .*\n)+[^`$]", page.read_text())

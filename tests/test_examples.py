@@ -15,7 +15,7 @@ from tests.support.binaries import run
 from tests.support.waivers import waiver_file
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These would compile MPICH, for which `make test-real` has the time.
 COMPILES = re.compile(r"mpiaudit (build|matrix) ")
 CANNOT_BE_TRIED = re.compile(r"mpiaudit (forecast|measure|doctor)\b|.*--scheduler")
@@ -50,7 +50,7 @@ def stand_ins(tmp_path_factory):
         "imb.txt last-imb.txt last-release.json": results.imb(),
         "osu-latency.txt": results.osu(),
         "mpi-report.txt": results.PROFILE,
-        "memory.csv": next(b for b in blocks(ROOT / "docs/evidence.md", "") if "nodes," in b),
+        "memory.csv": next(b for b in blocks(ROOT / "docs/guides/benchmarks.md", "") if "nodes," in b),
         "last-release/audit.json power-nodes/audit.json": saved,
         "site.yaml slim.yaml": "extends: cpu-ucx\n",
         "nightly.yaml variants/nightly.yaml": (ROOT / "variants/nightly.yaml").read_text(),
@@ -116,7 +116,7 @@ def test_the_commands_run(page, here, mpiaudit, variant, write, tmp_path, monkey
 
 
 def test_the_script_runs(here, capsys):
-    (script,) = blocks(ROOT / "docs/python.md", "python")
+    (script,) = blocks(ROOT / "docs/reference/python.md", "python")
     exec(here(script))
     assert "libmpi.so.12" in capsys.readouterr().out
     assert "<html" in Path("changes.html").read_text()
