@@ -3,7 +3,7 @@
 from typing import Literal
 
 TransientCause = Literal["disk-full", "download"]
-"""A cause of failure that may be gone at the next attempt."""
+"""A cause of failure that may go away on a retry."""
 
 
 class MpiauditError(Exception):
@@ -12,7 +12,7 @@ class MpiauditError(Exception):
 
 
 class UsageError(MpiauditError):
-    """Bad usage, spec or path, or nothing to audit."""
+    """An option, spec or path is invalid, or there is nothing to audit."""
 
 
 class BuildError(MpiauditError):
@@ -26,7 +26,7 @@ class BuildError(MpiauditError):
 
 
 class EngineError(BuildError):
-    """A daemon refused a call, or is gone."""
+    """A container daemon refused a request or cannot be reached."""
 
 
 class NothingToAuditError(UsageError):

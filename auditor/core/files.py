@@ -13,10 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-# The hashing thread waits for the interpreter's lock after each read and each update, which
-# with small buffers takes longer than the hashing does.
+# The hashing thread waits for the GIL after each read and each update. With small buffers,
+# that wait takes longer than the hashing.
 _DIGEST_BUFFER = 16 << 20
-_WORTH_A_THREAD = 1 << 20
+_MIN_BYTES_FOR_THREAD = 1 << 20
 
 
 def file_digest(path: Path) -> str:
@@ -26,22 +26,22 @@ def file_digest(path: Path) -> str:
 
 @contextmanager
 def digest_in_background(path: Path) -> Iterator[Callable[[], str]]:
-    """Hash the file while the block reads it. What is yielded waits for the digest."""
-    if (size := path.stat().st_size) < _WORTH_A_THREAD:
+    """Hash the file while the block runs. Yield a function that waits for the digest."""
+    if (size := path.stat().st_size) < _MIN_BYTES_FOR_THREAD:
         yield lambda: file_digest(path)
         return
     is_abandoned = threading.Event()
 
     def digest() -> str:
-        hashed, buffer = hashlib.sha256(), memoryview(bytearray(min(size, _DIGEST_BUFFER)))
+        hasher, buffer = hashlib.sha256(), memoryview(bytearray(min(size, _DIGEST_BUFFER)))
         with path.open("rb", buffering=0) as stream:
             while not is_abandoned.is_set() and (filled := stream.readinto(buffer)):
-                hashed.update(buffer[:filled])
-        return hashed.hexdigest()
+                hasher.update(buffer[:filled])
+        return hasher.hexdigest()
 
-    with ThreadPoolExecutor(1) as thread:
+    with ThreadPoolExecutor(1) as executor:
         try:
-            yield thread.submit(digest).result
+            yield executor.submit(digest).result
         finally:
             is_abandoned.set()
 
@@ -50,14 +50,12 @@ def value_digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def tree_digest(directory: Path, leaving_out: Collection[str] = ()) -> str:
-    """Of the files' names, content and right to run, and of where the links point."""
+def tree_digest(directory: Path, exclude: Collection[str] = ()) -> str:
+    """Hash the names, contents and executable bits of the files, and the targets of the links."""
     entries = []
     for parent, directories, files in os.walk(directory):
-        directories[:] = [name for name in directories if name not in leaving_out]
-        for path in (
-            Path(parent, name) for name in (*directories, *files) if name not in leaving_out
-        ):
+        directories[:] = [name for name in directories if name not in exclude]
+        for path in (Path(parent, name) for name in (*directories, *files) if name not in exclude):
             name = str(path.relative_to(directory))
             if path.is_symlink():
                 entries.append((name, "link", str(path.readlink())))
@@ -68,21 +66,21 @@ def tree_digest(directory: Path, leaving_out: Collection[str] = ()) -> str:
 
 
 @contextmanager
-def name_failed_writes(place: Path) -> Iterator[None]:
-    """A failed write names no file, and so would not say which disk is full."""
+def name_failed_writes(path: Path) -> Iterator[None]:
+    """Add the path to an OSError that has none, so that the user can see which disk is full."""
     try:
         yield
     except OSError as error:
         if error.errno and error.filename is None:
-            error.filename = str(place)
+            error.filename = str(path)
         raise
 
 
 @contextmanager
 def atomic_replace(path: Path) -> Iterator[Path]:
-    """Yield a scratch name, which is synced and becomes `path` if the block finishes.
+    """Yield a scratch path, which is synced and renamed to `path` if the block succeeds.
 
-    A symbolic link stays, and its target is replaced. An existing file keeps its mode.
+    If `path` is a symbolic link, its target is replaced. An existing file keeps its mode.
     """
     target = Path(os.path.realpath(path))
     if target.is_symlink():
@@ -101,14 +99,14 @@ def atomic_replace(path: Path) -> Iterator[Path]:
 
 
 def final_name(path: Path) -> str:
-    """The name that a scratch file, left by a killed process, was to get. Otherwise its own."""
+    """Return the name that a leftover scratch file was meant to get, or any other file's name."""
     scratch = re.fullmatch(r"\.(.+)\.[0-9a-f]{8}\.partial", path.name)
     return scratch[1] if scratch else path.name
 
 
 @contextmanager
 def staged_text(path: Path, text: str) -> Iterator[None]:
-    """Write the text now, and give it its name only if the block finishes."""
+    """Write the text to a scratch file now, and rename it to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_replace(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
@@ -129,13 +127,13 @@ def sync(path: Path) -> None:
 
 
 def sync_directory(path: Path) -> None:
-    # Some network file systems cannot, and what was renamed in it is already published.
+    # Some network file systems cannot sync a directory, and the rename has already succeeded.
     with suppress(OSError):
         sync(path)
 
 
 def sync_tree(directory: Path) -> None:
-    """Before a directory is renamed into place, so that a power cut leaves it complete."""
+    """Sync a tree before it is renamed into place, so that it is complete after a power cut."""
     for parent, _, names in os.walk(directory):
         for path in (Path(parent, name) for name in names):
             if not path.is_symlink() and path.is_file():
@@ -145,11 +143,11 @@ def sync_tree(directory: Path) -> None:
 
 
 def remove_tree(path: Path) -> None:
-    """Whatever is there. A link goes, and not what it points to."""
+    """Remove a file or directory if it exists. Symbolic links are removed, not followed."""
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
-    # Source trees and roots hold read-only directories, which stop anyone but root.
+    # Source trees and root file systems have read-only directories, which only root could empty.
     path.chmod(0o700)
     for parent, names, _ in os.walk(path):
         for child in (Path(parent, name) for name in names):

@@ -9,16 +9,16 @@ from auditor.core.files import value_digest
 _LIBRARY_VERSION = re.compile(r"(?<=\.so)(\.\d+)+$")
 _VERSIONS = re.compile(
     r"(?<=\.so)(\.\d+)+(?=$|\.debug$)"
-    r"|-[0-9a-f]{8}(?=[.-])"  # A wheel's mark on the libraries that it carries.
+    r"|-[0-9a-f]{8}(?=[.-])"  # The hash that a wheel adds to its bundled libraries.
     r"|-[a-z2-7]{32}(?=/)"  # Spack's hash.
     r"|[-_]\d+(\.\d+)+((a|b|rc|\.post)\d+)?(?=[/.-]|$)"
 )
-_DIRECTORY_OF_A_VERSION = re.compile(r"(?<=/)v?\d+(\.\d+)+((a|b|rc)\d+)?(?=[/-]|$)")
+_VERSION_DIRECTORY = re.compile(r"(?<=/)v?\d+(\.\d+)+((a|b|rc)\d+)?(?=[/-]|$)")
 _PATH_IN_A_FLAG = re.compile(r"[^\s=:,]*(/|\.so\b)[^\s=:,]*")
 
 
 class FindingKey(NamedTuple):
-    """What fingerprints, waivers and diffs compare."""
+    """The identity of a finding, which fingerprints, waivers and diffs compare."""
 
     rule: str
     path: str
@@ -29,13 +29,13 @@ class FindingKey(NamedTuple):
         return cls(rule, path.removeprefix("./"), without_prefixes(subject, prefixes))
 
     def without_versions(self) -> Self:
-        """Only paths lose their versions: GLIBC_2.34 and GLIBC_2.28 are different faults."""
+        """Strip versions from paths only: GLIBC_2.34 and GLIBC_2.28 are different findings."""
         subject = _PATH_IN_A_FLAG.sub(lambda path: _stable_path(path[0]), self.subject)
         return self._replace(path=_stable_path(self.path), subject=subject)
 
     @property
     def fingerprint(self) -> str:
-        """Dashboards store this, so it must not change between releases."""
+        """Dashboards store fingerprints, so they must not change between releases."""
         return value_digest([_LIBRARY_VERSION.sub("", part) for part in self])[:16]
 
 
@@ -53,4 +53,4 @@ def unversioned(path: str) -> str:
 
 
 def _stable_path(path: str) -> str:
-    return _DIRECTORY_OF_A_VERSION.sub("", unversioned(path.removeprefix("./"))) or "."
+    return _VERSION_DIRECTORY.sub("", unversioned(path.removeprefix("./"))) or "."

@@ -1,4 +1,4 @@
-"""Locks that the kernel drops when their process dies, each in a file beside what it guards."""
+"""File locks, kept beside what they guard. The kernel releases them when their process dies."""
 
 import fcntl
 import os
@@ -16,26 +16,26 @@ def lock_file(entry: Path) -> Path:
 
 @contextmanager
 def try_lock(entry: Path, *, exclusive: bool) -> Iterator[bool]:
-    """Yield whether the lock was had, without waiting for it."""
+    """Try to take the lock without waiting, and yield whether that succeeded."""
     entry.parent.mkdir(parents=True, exist_ok=True)
     with lock_file(entry).open("a+") as lock:
         try:
             fcntl.flock(lock, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-            # Whoever held it may have removed the file, and then it locks nothing.
-            is_held = os.path.samestat(os.fstat(lock.fileno()), lock_file(entry).stat())
+            # The previous holder may have removed the file, and a removed file locks nothing.
+            is_locked = os.path.samestat(os.fstat(lock.fileno()), lock_file(entry).stat())
         except (BlockingIOError, FileNotFoundError):
-            is_held = False
-        yield is_held
+            is_locked = False
+        yield is_locked
 
 
 @contextmanager
 def writer_lock(file: Path) -> Iterator[None]:
-    """Wait until no other mpiaudit is changing the file. The lock leaves nothing behind."""
+    """Wait until no other mpiaudit is changing the file. The lock file is removed afterwards."""
     target = Path(os.path.realpath(file))
     entry = target.with_name(f".{target.name}.mpiaudit")
     while True:
-        with try_lock(entry, exclusive=True) as is_held:
-            if is_held:
+        with try_lock(entry, exclusive=True) as is_locked:
+            if is_locked:
                 try:
                     yield
                 finally:

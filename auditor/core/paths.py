@@ -1,4 +1,4 @@
-"""Paths as users and scripts give them."""
+"""Conversions for the paths that users and scripts pass in."""
 
 import os
 from collections.abc import Iterable
@@ -10,10 +10,10 @@ StrPath = str | os.PathLike[str]
 Paths = StrPath | Iterable[StrPath]
 
 
-def as_paths(given: Paths) -> list[Path]:
-    texts = [given] if isinstance(given, str | os.PathLike) else list(given)
+def as_paths(paths: Paths) -> list[Path]:
+    texts = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not all(texts):
-        raise UsageError("a path is empty, as from a variable that is not set")
+        raise UsageError("a path is empty; check for an unset variable")
     return list(map(Path, texts))
 
 
@@ -22,5 +22,5 @@ def as_text(path: str | Path) -> str:
 
 
 def real_path(path: Path) -> Path:
-    """`Path.resolve` raises RuntimeError for links that go in a circle."""
+    """Resolve a path. Unlike `Path.resolve`, this does not raise on a symbolic link loop."""
     return Path(os.path.realpath(path))

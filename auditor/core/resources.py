@@ -1,9 +1,9 @@
-"""Where the shipped variants, toolchains and templates lie, and where results go."""
+"""Locations of the shipped variants, toolchains and templates, and the default output directory."""
 
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-# A wheel carries the directories inside the package; a checkout has them beside it.
+# A wheel has these directories inside the package; a checkout has them beside it.
 _DATA = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 
 VARIANTS = _DATA / "variants"

@@ -1,4 +1,4 @@
-"""A run's directory: filled under a hidden name and a lock, and given its own name when whole."""
+"""Run directories, which are written under a hidden name and a lock, and renamed when complete."""
 
 import os
 import re
@@ -14,22 +14,20 @@ from auditor.core.files import remove_tree, sync_directory, sync_tree
 from auditor.core.locks import lock_file, try_lock
 
 BUILD_LOG, TOOLCHAIN = "build.log", "toolchain.json"
-AUDIT, INSTALL = "audit.json", "install"
-"""In a run's directory."""
-LATEST, ERROR_FILE = "latest", "error.txt"
+AUDIT, INSTALL, LATEST, ERROR_FILE = "audit.json", "install", "latest", "error.txt"
 VARIANT, PROVENANCE, REPORT, LOGS = "variant.yaml", "provenance.json", "report.html", "logs"
 MEASUREMENT, MEASUREMENT_PAGE = "measurement.json", "measurement.html"
 SIGNED_OFF = ".signed-off"
-"""Left in a run by `signoff approve`, since the record itself may be kept anywhere."""
+"""The marker that `signoff approve` leaves in a run, since the record may be kept anywhere."""
 _PARTIAL, _FAILED, _STOPPED = ".partial", "-failed", ".stopped"
 _STAMP = r"(\d{8}T\d{6}Z)(?:-(\d+))?"
 _FINISHED = re.compile(rf"{_STAMP}(?:{_FAILED})?")
 _UNFINISHED = re.compile(
     rf"\.(?P<run>{_STAMP}(?:{_FAILED})?)(\{_PARTIAL}(\.lock|\.{LATEST})?|\{_STOPPED})"
 )
-_OWN_FILES = {AUDIT, INSTALL, VARIANT, PROVENANCE, REPORT, LOGS, ERROR_FILE, SIGNED_OFF}
-_OWN_LOGS = ("build.log", "config.log", "measure.log", "toolchain.json")
-_OWN_FILES |= {MEASUREMENT, MEASUREMENT_PAGE}
+_RUN_FILES = {AUDIT, INSTALL, VARIANT, PROVENANCE, REPORT, LOGS, ERROR_FILE, SIGNED_OFF}
+_RUN_FILES |= {MEASUREMENT, MEASUREMENT_PAGE}
+_RUN_LOGS = (BUILD_LOG, "config.log", "measure.log", TOOLCHAIN)
 
 
 @dataclass(frozen=True)
@@ -45,24 +43,24 @@ class RunDirectory:
         return self.final.with_name(f"{self.final.name}{_FAILED}")
 
     @property
-    def _link(self) -> Path:
+    def _pending_link(self) -> Path:
         return self.partial.with_name(f"{self.partial.name}.{LATEST}")
 
     @property
     def stopped(self) -> Path:
         return self.final.with_name(f".{self.final.name}{_STOPPED}")
 
-    def note_if_stopped(self) -> None:
-        """Leave an empty file, so that a sign-off knows that a newer build was begun."""
+    def mark_if_stopped(self) -> None:
+        """Leave an empty marker file, so that a sign-off can see that a newer build was started."""
         if self.partial.exists() and newest_run(self.final.parent):
             with suppress(OSError):
                 self.stopped.touch()
 
     def publish(self) -> None:
-        # The link first, so that nothing needs room on the disk once the run has its name.
-        self._link.symlink_to(self.final.name)
+        # Create the link first, so that nothing needs disk space after the run is renamed.
+        self._pending_link.symlink_to(self.final.name)
         self.rename_to(self.final)
-        self._link.replace(self.final.with_name(LATEST))
+        self._pending_link.replace(self.final.with_name(LATEST))
         sync_directory(self.final.parent)
 
     def rename_to(self, name: Path) -> Path:
@@ -70,35 +68,35 @@ class RunDirectory:
         return self.partial.rename(name)
 
     def clear(self) -> None:
-        """Under its lock."""
-        for path in (self.partial, self._link, lock_file(self.partial)):
+        """Remove the run's temporary files. The caller must hold the run's lock."""
+        for path in (self.partial, self._pending_link, lock_file(self.partial)):
             remove_tree(path)
 
 
 @contextmanager
 def new_run(runs: Path) -> Iterator[RunDirectory]:
-    """What has not been renamed by the end of the block is removed."""
+    """Create a locked, hidden run directory. It is removed unless the block renames it."""
     _check_latest(runs / LATEST)
-    _sweep(runs)
-    for run in (RunDirectory(runs / name) for name in _names()):
-        with try_lock(run.partial, exclusive=True) as is_held:
-            if is_held:
+    _remove_abandoned_runs(runs)
+    for run in (RunDirectory(runs / name) for name in _candidate_names()):
+        with try_lock(run.partial, exclusive=True) as is_locked:
+            if is_locked:
                 try:
                     if not any(map(os.path.lexists, (run.final, run.failed, run.partial))):
                         run.partial.mkdir()
                         try:
                             yield run
                         finally:
-                            run.note_if_stopped()
+                            run.mark_if_stopped()
                         return
                 finally:
                     run.clear()
 
 
 def _check_latest(link: Path) -> None:
-    is_ours = link.is_symlink() and _FINISHED.fullmatch(link.readlink().name)
-    if os.path.lexists(link) and not is_ours:
-        raise UsageError(f"{link} is not a link to a run; move it away, or name another --out")
+    is_run_link = link.is_symlink() and _FINISHED.fullmatch(link.readlink().name)
+    if os.path.lexists(link) and not is_run_link:
+        raise UsageError(f"{link} is not a link to a run; move it away, or choose another --out")
 
 
 def is_run(path: Path) -> bool:
@@ -111,14 +109,14 @@ def is_run(path: Path) -> bool:
 
 
 def is_run_file(name: str) -> bool:
-    return name in _OWN_FILES or name.endswith(".tar.gz")
+    return name in _RUN_FILES or name.endswith(".tar.gz")
 
 
 def added_files(run: Path) -> list[str]:
-    """The paths in a matrix's run that mpiaudit did not put there, apart from its install."""
+    """List the files in a matrix run, outside its install, that mpiaudit did not write."""
     logs = (path for path in (run / LOGS).rglob("*") if not path.is_dir())
-    added = [path for path in logs if path.name not in _OWN_LOGS]
-    added += (path for path in run.iterdir() if path.name not in _OWN_FILES)
+    added = [path for path in logs if path.name not in _RUN_LOGS]
+    added += (path for path in run.iterdir() if path.name not in _RUN_FILES)
     return sorted(str(path.relative_to(run)) for path in added)
 
 
@@ -127,19 +125,19 @@ def tarball_name(variant: str) -> str:
 
 
 def started_order(run: Path) -> tuple[str, int]:
-    """For finished and unfinished runs alike. A directory that is neither comes first."""
+    """Return a sort key by start time, for finished and unfinished runs. Other names sort first."""
     stamp = re.match(rf"\.?{_STAMP}", run.name)
     return (stamp[1], int(stamp[2] or 1)) if stamp else ("", 0)
 
 
 def finished_runs(runs: Path) -> list[Path]:
-    """The oldest first, with those that failed."""
-    found = (path for path in runs.glob("*Z*") if _FINISHED.fullmatch(path.name))
-    return sorted(found, key=started_order)
+    """List the finished runs, including failed ones, oldest first."""
+    paths = (path for path in runs.glob("*Z*") if _FINISHED.fullmatch(path.name))
+    return sorted(paths, key=started_order)
 
 
 def newest_run(runs: Path) -> Path | None:
-    """Also if it failed, when `latest` names an earlier one."""
+    """Return the newest finished run. If it failed, it is newer than the `latest` link's target."""
     return next(reversed(finished_runs(runs)), None)
 
 
@@ -148,24 +146,24 @@ def has_failed(run: Path) -> bool:
 
 
 def unfinished_runs(runs: Path) -> list[Path]:
-    """The newest first."""
-    left = (*runs.glob(f".*{_PARTIAL}"), *runs.glob(f".*{_STOPPED}"))
-    found = (path for path in left if _UNFINISHED.fullmatch(path.name))
-    return sorted(found, key=started_order, reverse=True)
+    """List the runs that are in progress or were interrupted, newest first."""
+    hidden_paths = (*runs.glob(f".*{_PARTIAL}"), *runs.glob(f".*{_STOPPED}"))
+    paths = (path for path in hidden_paths if _UNFINISHED.fullmatch(path.name))
+    return sorted(paths, key=started_order, reverse=True)
 
 
-def _sweep(runs: Path) -> None:
-    """A hidden directory whose lock is free is that of a run that was killed."""
+def _remove_abandoned_runs(runs: Path) -> None:
+    """Clean up after killed runs, whose hidden directories are no longer locked."""
     hidden = (_UNFINISHED.fullmatch(path.name) for path in runs.glob(".*"))
     for run in {RunDirectory(runs / match["run"]) for match in hidden if match}:
-        # It may be another user's.
+        # The run may belong to another user.
         with suppress(OSError), try_lock(run.partial, exclusive=True) as is_abandoned:
             if is_abandoned:
                 run.clear()
                 run.stopped.unlink(missing_ok=True)
 
 
-def _names() -> Iterator[str]:
+def _candidate_names() -> Iterator[str]:
     stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
     yield stamp
     yield from (f"{stamp}-{number}" for number in count(2))

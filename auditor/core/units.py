@@ -1,21 +1,21 @@
-"""Sizes, durations and versions, as people write them."""
+"""Parse and format sizes, durations, versions and lists."""
 
 import re
 from collections.abc import Sequence
 from decimal import Decimal
 
 MIN_MEMORY = 10_000_000
-"""Less is a number whose unit was forgotten."""
+"""A smaller memory limit is assumed to be a number without its unit."""
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 _SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3600, "m(?:in)?": 60, "s": 1}
 # A century: the system's timers and calendars overflow not far beyond.
-_AS_GOOD_AS_EVER = 36_525 * 86_400.0
+_MAX_SECONDS = 36_525 * 86_400.0
 _DURATION = re.compile("".join(rf"(?:(\d+(?:\.\d+)?){unit})?" for unit in _SECONDS_IN))
 Key = tuple[str | int, ...]
 
 
 def parse_size(text: str) -> int:
-    """MB is 10**6 bytes and MiB is 2**20."""
+    """Parse a size into bytes. MB is 10**6 bytes, and MiB is 2**20."""
     match = _SIZE.fullmatch(text.strip())
     if not match:
         raise ValueError(f"{text!r} is not a size; write it like 200 MB or 1.5 GiB")
@@ -32,7 +32,8 @@ def format_size(size: int) -> str:
 
 
 def format_change(delta: int) -> str:
-    return f"{'+' if delta > 0 else '-' if delta else ''}{format_size(abs(delta))}"
+    sign = "-" if delta < 0 else "+"
+    return sign + format_size(abs(delta)) if delta else format_size(0)
 
 
 def parse_percent(text: str) -> float:
@@ -47,7 +48,7 @@ def parse_duration(text: str) -> float:
     if not match or not match.group():
         raise ValueError(f"{text!r} is not a duration; write it like 90m, 1h30m or 7d")
     parts = zip(match.groups(), _SECONDS_IN.values(), strict=True)
-    return min(sum(float(number or 0) * seconds for number, seconds in parts), _AS_GOOD_AS_EVER)
+    return min(sum(float(number or 0) * seconds for number, seconds in parts), _MAX_SECONDS)
 
 
 def format_duration(seconds: float) -> str:
@@ -58,7 +59,7 @@ def format_duration(seconds: float) -> str:
 
 
 def release_series(version: str) -> tuple[int, int]:
-    """The major and minor number: (4, 10) for 4.10.1rc2, and (9, 0) for 9."""
+    """Return the major and minor number: (4, 10) for 4.10.1rc2, and (9, 0) for 9."""
     major, minor, *_ = [*re.findall(r"\d{1,18}", version), "0"]
     return int(major), int(minor)
 
@@ -67,8 +68,8 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def abbreviated_list(items: Sequence[str], most: int = 3) -> str:
-    shown = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
+def abbreviated_list(items: Sequence[str], limit: int = 3) -> str:
+    shown = [*items[:limit], f"{len(items) - limit:,} more"] if len(items) > limit else items
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 

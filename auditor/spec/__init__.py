@@ -1,1 +1,1 @@
-"""YAML to validated variants and toolchains, with errors by file and line."""
+"""Load and validate users' YAML files, and report each error with its file and line."""

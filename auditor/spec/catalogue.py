@@ -10,7 +10,7 @@ class DebianSource(SpecModel):
     suite: str
     package: str
     file: str = ""
-    """Its name in a mirror of sources."""
+    """The file's name in a source mirror."""
 
 
 class SourcePin(SpecModel):
@@ -25,7 +25,5 @@ class Catalogue(SpecModel):
 
 
 def catalogue(project: str) -> dict[str, SourcePin]:
-    entries: dict[str, SourcePin] = getattr(
-        validate(read_file(resources.CATALOGUE), Catalogue), project
-    )
-    return entries
+    pins = validate(read_file(resources.CATALOGUE), Catalogue)
+    return {"mpich": pins.mpich, "ucx": pins.ucx}[project]

@@ -1,4 +1,4 @@
-"""What a release checklist can say."""
+"""The release checklist file that `mpiaudit signoff` checks."""
 
 from collections import Counter
 from pathlib import Path
@@ -31,15 +31,15 @@ _Rules = Annotated[list[RuleId], comma_separated]
 _Names = Annotated[list[Name], comma_separated]
 
 
-def _by_name(value: Any) -> Any:
-    """A list of names is a section whose entries say nothing more."""
+def _names_to_section(value: Any) -> Any:
+    """Accept a list of names in place of a section with an empty entry for each name."""
     names = split_names(value) if isinstance(value, str) else value
     if isinstance(names, list) and all(isinstance(name, str) for name in names):
         return dict.fromkeys(names, "")
     return {k: v or "" for k, v in value.items()} if isinstance(value, dict) else value
 
 
-_Section = BeforeValidator(lambda section: section or {})
+_empty_as_section = BeforeValidator(lambda section: section or {})
 
 
 class Requirements(SpecModel):
@@ -50,7 +50,7 @@ class Requirements(SpecModel):
 
 class VariantRequirements(Requirements):
     new: bool = False
-    """The baseline release did not have it."""
+    """Whether the variant is new since the baseline release."""
 
 
 class EvidenceSpec(SpecModel):
@@ -68,14 +68,14 @@ class Checklist(Requirements):
     name: Name
     description: str = ""
     variants: Annotated[
-        dict[Name, VariantRequirements], Field(min_length=1), BeforeValidator(_by_name)
+        dict[Name, VariantRequirements], Field(min_length=1), BeforeValidator(_names_to_section)
     ]
     fail_on: Literal["error", "warning", "note"] = "error"
     baseline: LocalPaths = []
     waivers: LocalPaths = []
-    groups: Annotated[dict[Name, Annotated[_Names, Field(min_length=2)]], _Section] = {}
-    evidence: Annotated[dict[Name, EvidenceSpec], _Section] = {}
-    manual: Annotated[dict[Name, Text], _Section] = {}
+    groups: Annotated[dict[Name, Annotated[_Names, Field(min_length=2)]], _empty_as_section] = {}
+    evidence: Annotated[dict[Name, EvidenceSpec], _empty_as_section] = {}
+    manual: Annotated[dict[Name, Text], _empty_as_section] = {}
 
 
 def find_checklist(reference: str) -> Path:
@@ -86,25 +86,24 @@ def load_checklist(path: Path) -> Checklist:
     file = read_file(path)
     file.data.setdefault("name", shipped.name_of(path))
     checklist = validate(file, Checklist)
-    _check_names(file, checklist)
+    _check_references(file, checklist)
     if file.problems:
         raise SpecError(file.problems)
     return checklist
 
 
-def _check_names(file: Layer, checklist: Checklist) -> None:
-    named = [(("groups", job), name) for job, names in checklist.groups.items() for name in names]
-    for (key, name), uses in Counter(named).items():
-        if uses > 1:
+def _check_references(file: Layer, checklist: Checklist) -> None:
+    uses = [(("groups", job), name) for job, names in checklist.groups.items() for name in names]
+    for (key, name), count in Counter(uses).items():
+        if count > 1:
             file.complain(key, f"names {name} twice")
-    for evidence_spec, wanted in checklist.evidence.items():
-        named += [(("evidence", evidence_spec), wanted.variant)] if wanted.variant else []
-    if any("heterogeneous" in each.rules for each in (checklist, *checklist.variants.values())):
-        file.complain(
-            ("rules",), "heterogeneous is about several variants", "Name them in `groups`."
-        )
-    for key, name in named:
+    for label, evidence in checklist.evidence.items():
+        if evidence.variant:
+            uses.append((("evidence", label), evidence.variant))
+    if any("heterogeneous" in part.rules for part in (checklist, *checklist.variants.values())):
+        message = "heterogeneous compares several variants"
+        file.complain(("rules",), message, "List them in `groups`.")
+    for key, name in uses:
         if name not in checklist.variants:
-            file.complain(
-                key, f"{name} is not in `variants`", did_you_mean(name, checklist.variants)
-            )
+            suggestion = did_you_mean(name, checklist.variants)
+            file.complain(key, f"{name} is not in `variants`", suggestion)

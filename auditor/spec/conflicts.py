@@ -1,4 +1,4 @@
-"""Combinations that cannot work, refused before anything is built."""
+"""Find combinations of settings that cannot work, before anything is built."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from auditor.spec.variant import Variant
 
 _NETMODS = {"ch4": ["ucx", "ofi"], "ch3": ["tcp", "ofi", "sock"]}
 _RESERVED_DIRECTORIES = ["bin", "build", "dev", "etc", "lib", "lib64", "proc", "sbin", "sys"]
-# Set behind the variant's back, these would have the audit judge another build than was made.
+# These options must be set by their keys, or the audit would expect a different build.
 _OPTIONS_WITH_A_KEY = {
     "prefix": "prefix",
     "device": "mpich.device",
@@ -28,24 +28,24 @@ _OPTIONS_WITH_A_KEY = {
 @dataclass(frozen=True)
 class Conflict:
     keys: str
-    """The dotted keys that take part, separated by spaces."""
+    """The dotted keys involved, separated by spaces."""
     message: str
     suggestion: str
 
 
 def conflicts(variant: Variant, toolchain: Toolchain | None) -> Iterator[Conflict]:
-    yield from _device(variant)
-    yield from _gpu(variant)
+    yield from _check_device(variant)
+    yield from _check_gpu(variant)
     if toolchain:
-        yield from _mpich_release(variant)
-        yield from _ucx(variant, toolchain)
-        yield from _configure_args(variant)
-        yield from _prefix(variant, toolchain)
-        yield from _libraries(variant, toolchain)
-        yield from _gpu_kit(variant, toolchain)
+        yield from _check_mpich_release(variant)
+        yield from _check_ucx(variant, toolchain)
+        yield from _check_configure_args(variant)
+        yield from _check_prefix(variant, toolchain)
+        yield from _check_libraries(variant, toolchain)
+        yield from _check_gpu_kit(variant, toolchain)
 
 
-def _device(variant: Variant) -> Iterator[Conflict]:
+def _check_device(variant: Variant) -> Iterator[Conflict]:
     mpich = variant.mpich
     allowed = _NETMODS[mpich.channel]
     if mpich.netmod and mpich.netmod not in allowed and variant.states("mpich", "device"):
@@ -53,28 +53,30 @@ def _device(variant: Variant) -> Iterator[Conflict]:
         yield Conflict("mpich.device mpich.netmod", message, did_you_mean("", allowed))
     if mpich.channel != "ch3":
         return
-    for key, is_asked, what in (
+    for key, is_requested, feature in (
         ("datatype_engine", mpich.datatype_engine == "yaksa", "yaksa"),
         ("pmi", mpich.pmi == "pmix", "PMIx"),
         ("pmi", mpich.pmi == "pmi2" and "ofi" in mpich.netmods, "PMI-2 with ofi"),
         ("max_vcis", (mpich.max_vcis or 1) > 1, "more than one VCI"),
     ):
-        if is_asked:
+        if is_requested:
             fix = f"Use a ch4 device, or leave mpich.{key} out."
-            yield Conflict(f"mpich.device mpich.{key}", f"ch3 does not support {what}", fix)
+            yield Conflict(f"mpich.device mpich.{key}", f"ch3 does not support {feature}", fix)
 
 
-def _gpu(variant: Variant) -> Iterator[Conflict]:
+def _check_gpu(variant: Variant) -> Iterator[Conflict]:
     backend = variant.asked_backend
     for arch in variant.gpu.archs:
-        owner = gpus.backend_of(arch)
-        if owner is None:
-            yield Conflict("gpu.archs", f"{arch!r} is not an architecture", _spell_arch(arch))
+        arch_backend = gpus.backend_of(arch)
+        if arch_backend is None:
+            yield Conflict("gpu.archs", f"{arch!r} is not an architecture", _suggest_arch(arch))
         elif backend == "none":
-            fix = f"Set gpu.backend: {owner}, or leave gpu.archs out."
+            fix = f"Set gpu.backend: {arch_backend}, or leave gpu.archs out."
             yield Conflict("gpu.backend gpu.archs", f"{arch} needs a GPU backend", fix)
-        elif backend and owner != backend:
-            message = f"{arch} is for {VENDOR_NAMES[owner]}, and MPICH takes one GPU backend"
+        elif backend and arch_backend != backend:
+            message = (
+                f"{arch} is for {VENDOR_NAMES[arch_backend]}, and MPICH supports one GPU backend"
+            )
             fix = "Build CUDA and ROCm as two variants."
             yield Conflict("gpu.backend gpu.archs", message, fix)
     if backend in (None, "none"):
@@ -88,13 +90,13 @@ def _gpu(variant: Variant) -> Iterator[Conflict]:
         yield Conflict("gpu.backend mpich.datatype_engine", message, fix)
 
 
-def _spell_arch(arch: str) -> str:
+def _suggest_arch(arch: str) -> str:
     digits = arch.lower().removeprefix("compute").removeprefix("sm").lstrip("_-").replace(".", "")
     guess = next(filter(gpus.backend_of, [f"sm_{digits}", arch.lower()]), None)
     return f"Did you mean {guess}?" if guess else "Write it like sm_80 or gfx90a."
 
 
-def _mpich_release(variant: Variant) -> Iterator[Conflict]:
+def _check_mpich_release(variant: Variant) -> Iterator[Conflict]:
     mpich = variant.mpich
     series = release_series(mpich.version)
     if series == (4, 0) and mpich.yaksa_depth == 1 and mpich.engine == "yaksa":
@@ -105,7 +107,7 @@ def _mpich_release(variant: Variant) -> Iterator[Conflict]:
         yield Conflict("mpich.version mpich.device mpich.netmod", message, "Use ch4:ofi.")
 
 
-def _ucx(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
+def _check_ucx(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
     ucx, provider = variant.ucx, ucx_provider(variant, toolchain)
     if provider in ("toolchain", "embedded") and (ucx.version or ucx.source):
         message = f"the {provider} UCX has its own version"
@@ -116,7 +118,7 @@ def _ucx(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
         yield Conflict("ucx.provider ucx.configure_args", message, "Set ucx.provider: embedded.")
 
 
-def _configure_args(variant: Variant) -> Iterator[Conflict]:
+def _check_configure_args(variant: Variant) -> Iterator[Conflict]:
     for argument in variant.mpich.configure_args:
         option = argument.partition("=")[0]
         name = option.removeprefix("--without-").removeprefix("--with-").removeprefix("--")
@@ -124,12 +126,12 @@ def _configure_args(variant: Variant) -> Iterator[Conflict]:
             fix = f"Set {_OPTIONS_WITH_A_KEY[name]} instead."
             yield Conflict("mpich.configure_args", f"the recipe sets {option} itself", fix)
         if not argument.startswith("-") and "=" not in argument:
-            fix = "Write --option=value, and in a [list] quote an item that holds a comma."
+            fix = "Write --option=value, and quote any list item that contains a comma."
             yield Conflict("mpich.configure_args", f"{argument!r} is not an option", fix)
 
 
-def _prefix(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
-    fix = "Choose a directory of its own, such as /opt/mpich."
+def _check_prefix(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
+    fix = "Choose a dedicated directory, such as /opt/mpich."
     top = Path(variant.prefix).parts[1]
     if top in _RESERVED_DIRECTORIES:
         yield Conflict("prefix", f"the container needs /{top} for itself", fix)
@@ -139,25 +141,25 @@ def _prefix(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
         yield Conflict("prefix ucx.provider", message, fix)
 
 
-def _libraries(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
+def _check_libraries(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
     mpich, libraries = variant.mpich, toolchain.libraries
-    for key, is_lacking, what, instead in (
+    for key, is_missing, feature, fallback in (
         ("fortran", mpich.fortran and not toolchain.compilers.fc, "Fortran compiler", "false"),
         ("hwloc", mpich.hwloc and not libraries.hwloc, "hwloc", "false"),
         ("slurm", mpich.slurm and not libraries.slurm, "Slurm library", "false"),
         ("pmi", mpich.pmi == "pmix" and not libraries.pmix, "PMIx", "default"),
     ):
-        if is_lacking:
-            fix = f"Set mpich.{key}: {instead}, or use another toolchain."
-            yield Conflict(f"toolchain mpich.{key}", f"{toolchain.name} has no {what}", fix)
+        if is_missing:
+            fix = f"Set mpich.{key}: {fallback}, or use another toolchain."
+            yield Conflict(f"toolchain mpich.{key}", f"{toolchain.name} has no {feature}", fix)
     backend = variant.gpu.backend
     if ucx_provider(variant, toolchain) == "toolchain" and not toolchain.has_ucx_for(backend):
-        aware = "" if backend == "none" else f" that knows {VENDOR_NAMES[backend]}"
-        message = f"{toolchain.name} has no UCX{aware}"
+        support = "" if backend == "none" else f" with {VENDOR_NAMES[backend]} support"
+        message = f"{toolchain.name} has no UCX{support}"
         yield Conflict("toolchain gpu.backend ucx.provider", message, "Set ucx.provider: embedded.")
 
 
-def _gpu_kit(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
+def _check_gpu_kit(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
     gpu = variant.gpu
     if gpu.backend == "none":
         return
@@ -172,29 +174,20 @@ def _gpu_kit(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
         return
     supported = kit.archs or (gpus.cuda_archs(kit.version) if gpu.backend == "cuda" else [])
     for arch in gpu.archs:
-        if (
-            gpus.backend_of(arch) == gpu.backend
-            and supported
-            and arch.split(":")[0] not in supported
-        ):
+        is_unsupported = supported and arch.split(":")[0] not in supported
+        if is_unsupported and gpus.backend_of(arch) == gpu.backend:
             first = gpus.first_cuda_for(arch)
             is_newer = first and release_series(first) > release_series(kit.version)
             needs = f"It needs CUDA {first} or later. " if is_newer else ""
             message = f"{vendor} {kit.version} cannot compile for {arch}"
             yield Conflict("toolchain gpu.archs", message, needs + did_you_mean("", supported))
-    gcc = toolchain.compilers.gcc
-    if gpu.backend == "cuda" and release_series(gcc)[0] > (
-        newest := gpus.newest_gcc_for(kit.version)
-    ):
+    gcc, kit_series = toolchain.compilers.gcc, release_series(kit.version)
+    max_gcc = gpus.newest_gcc_for(kit.version)
+    if gpu.backend == "cuda" and release_series(gcc)[0] > max_gcc:
         message = f"gcc {gcc} is too new for CUDA {kit.version}"
-        yield Conflict(
-            "toolchain gpu.backend", message, f"Give the toolchain gcc {newest} or older."
-        )
-    if (
-        gpu.backend == "rocm"
-        and gpu.compress
-        and release_series(kit.version) < gpus.FIRST_ROCM_THAT_COMPRESSES
-    ):
+        fix = f"Give the toolchain gcc {max_gcc} or older."
+        yield Conflict("toolchain gpu.backend", message, fix)
+    if gpu.backend == "rocm" and gpu.compress and kit_series < gpus.FIRST_ROCM_THAT_COMPRESSES:
         message = f"ROCm {kit.version} cannot compress kernels"
         fix = "Set gpu.compress: false, or use ROCm 6.2 or later."
         yield Conflict("toolchain gpu.compress", message, fix)

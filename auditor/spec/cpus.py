@@ -1,4 +1,4 @@
-"""Processors by Spack's names and by the compilers', and what one has that another lacks."""
+"""Look up processors by their Spack or compiler names, and compare their features."""
 
 import re
 from functools import cache
@@ -6,49 +6,46 @@ from typing import Any
 
 from auditor.spec.problems import did_you_mean
 
-# The x86 features that a compiler uses unasked. The others, such as AES, need intrinsics.
-_USED_UNASKED = re.compile(r"s?sse[34](_[12])?|popcnt|avx.*|fma4?|xop|f16c|bmi[12]|movbe")
+# The x86 features that a compiler uses automatically. Others, such as AES, need intrinsics.
+_AUTOMATIC_FEATURES = re.compile(r"s?sse[34](_[12])?|popcnt|avx.*|fma4?|xop|f16c|bmi[12]|movbe")
 _GCC_NAMES = {"bmi": "bmi1", "sse4": "sse4_2"}
 
 
 @cache
-def _cpus() -> dict[str, Any]:
+def _cpus_by_name() -> dict[str, Any]:
     from archspec.cpu import TARGETS
 
-    by_name = {_plain(name): cpu for name, cpu in TARGETS.items()}
+    by_name = {_normalize(name): cpu for name, cpu in TARGETS.items()}
     for cpu in TARGETS.values():
         for entry in cpu.compilers.get("gcc", ())[:1]:
-            by_name.setdefault(_plain(entry.get("name", "")), cpu)
+            by_name.setdefault(_normalize(entry.get("name", "")), cpu)
     aliases = {"armv8a": "aarch64", "armv9a": "armv9.0a", "icelakeserver": "icelake"}
     aliases |= {"coreavx2": "haswell", "corei7": "nehalem", "k8": "x86_64"}
     return by_name | {alias: TARGETS[name] for alias, name in aliases.items()}
 
 
-def _plain(name: str) -> str:
+def _normalize(name: str) -> str:
     return re.sub("[-_]", "", name.lower())
 
 
 def find_cpu(name: str, *, is_little_endian: bool = True) -> Any | None:
-    """POWER has one name for both byte orders among compilers, and two in Spack."""
-    cpus, plain = _cpus(), _plain(name)
-    return (
-        (cpus.get(f"{plain}le") if is_little_endian else None)
-        or (plain and cpus.get(plain))
-        or None
-    )
+    """Look up a processor. Spack names POWER's two byte orders differently; compilers do not."""
+    cpus, key = _cpus_by_name(), _normalize(name)
+    if is_little_endian and f"{key}le" in cpus:
+        return cpus[f"{key}le"]
+    return cpus.get(key) if key else None
 
 
-def known_cpu(name: str) -> str:
+def validate_cpu(name: str) -> str:
     if not find_cpu(name):
-        names = sorted({cpu.name for cpu in _cpus().values()})
-        raise ValueError(
-            f"{name!r} is not a known processor; {did_you_mean(name, names).rstrip('.')}"
-        )
+        names = sorted({cpu.name for cpu in _cpus_by_name().values()})
+        suggestion = did_you_mean(name, names).rstrip(".")
+        raise ValueError(f"{name!r} is not a known processor; {suggestion}")
     return name
 
 
 def gcc_flags(name: str, gcc: str) -> list[str]:
-    """Those that Spack gives for this target. None if that gcc is too old to know it."""
+    """Return Spack's gcc flags for a target, or no flags if this gcc is too old to support it."""
     from archspec.cpu import UnsupportedMicroarchitecture
 
     try:
@@ -58,14 +55,16 @@ def gcc_flags(name: str, gcc: str) -> list[str]:
 
 
 def runs_on(target: Any, oldest: Any) -> bool:
-    """Whether code that was compiled for `target` does."""
+    """Whether code compiled for `target` runs on the processor `oldest`."""
     if oldest.family.name == "x86_64":
         return not any(missing_features(oldest, feature) for feature in target.features)
     return bool(target <= oldest)
 
 
 def missing_features(cpu: Any, feature: str) -> bool:
-    """Of x86's features, by Linux's name or gcc's."""
+    """Whether `cpu` lacks one of the automatic x86 features, given its Linux or gcc name."""
     name = _GCC_NAMES.get(feature, feature).replace(".", "_")
-    has = {_plain(each) for each in (*cpu.features, *("sse3",) * ("ssse3" in cpu.features))}
-    return bool(_USED_UNASKED.fullmatch(name)) and _plain(name) not in has
+    available = set(map(_normalize, cpu.features))
+    if "ssse3" in cpu.features:
+        available.add("sse3")
+    return bool(_AUTOMATIC_FEATURES.fullmatch(name)) and _normalize(name) not in available

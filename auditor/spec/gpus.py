@@ -1,4 +1,4 @@
-"""GPU architecture names, and which CUDA release takes which."""
+"""GPU architecture names, and the CUDA releases that support each architecture."""
 
 import re
 from typing import Literal
@@ -8,7 +8,7 @@ from auditor.core.units import release_series
 Backend = Literal["none", "cuda", "rocm"]
 VENDOR_NAMES = {"cuda": "CUDA", "rocm": "ROCm"}
 MPICH_NAMES = {"cuda": "cuda", "rocm": "hip"}
-"""What MPICH's options and yaksa's directories call each backend."""
+"""The name of each backend in MPICH's options and yaksa's directories."""
 FIRST_ROCM_THAT_COMPRESSES = (6, 2)
 
 _CUDA_ARCH = re.compile(r"sm_\d{2,3}[af]?")
@@ -16,7 +16,7 @@ _ROCM_ARCH = re.compile(
     r"gfx([0-9a-f]{3,4}|\d{1,2}(-\d)?-generic)(:(sramecc|xnack)[+-]){0,2}|amdgcnspirv"
 )
 
-# The first release that compiles for each, and the first that no longer does.
+# Architectures, the CUDA release that added them, and the release that removed them.
 _CUDA_ARCHS: list[tuple[str, str, str | None]] = [
     ("35 37", "5.0", "12.0"),
     ("50 52 53", "7.0", "13.0"),
@@ -34,7 +34,7 @@ _CUDA_ARCHS: list[tuple[str, str, str | None]] = [
     ("100f 103 103a 103f 120f 121 121a 121f", "12.9", None),
     ("88 110 110a 110f", "13.0", None),
 ]
-# From each CUDA release on, the newest gcc that works. 11.1 to 11.3 admit gcc 10 but fail on it.
+# The newest gcc that works from each CUDA release on. 11.1 to 11.3 accept gcc 10 but fail with it.
 _NEWEST_GCC = {
     "0": 8,
     "11.0": 9,
@@ -69,9 +69,8 @@ def first_cuda_for(arch: str) -> str | None:
 
 
 def newest_gcc_for(cuda: str) -> int:
-    return max(
-        gcc for first, gcc in _NEWEST_GCC.items() if release_series(first) <= release_series(cuda)
-    )
+    series = release_series(cuda)
+    return max(gcc for first, gcc in _NEWEST_GCC.items() if release_series(first) <= series)
 
 
 def archs_option_name(backend: str) -> str:

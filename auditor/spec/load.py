@@ -1,4 +1,4 @@
-"""A name or file, its `extends` chain and any `--set`, to one checked Variant."""
+"""Load a validated Variant from a name or file, its `extends` chain and any `--set` overrides."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -16,18 +16,18 @@ from auditor.spec.layers import Layer, read_assignment
 from auditor.spec.overlay import overlay
 from auditor.spec.problems import Problem, ProblemKind, SourceLocation, SpecError
 from auditor.spec.toolchain import Toolchain, load_toolchain
-from auditor.spec.validation import salvage
+from auditor.spec.validation import validate_partly
 from auditor.spec.variant import Variant
 
-_ON_THE_COMMAND_LINE = SourceLocation("variant")
+_COMMAND_LINE = SourceLocation("variant")
 
 
 def load_variant(
     reference: str | Path | None, overrides: Iterable[str] = (), *, for_build: bool = False
 ) -> Variant:
-    """Raise one SpecError that holds every mistake.
+    """Load a variant, or raise one SpecError that lists every problem.
 
-    `for_build` also demands that the sources and patches can be had.
+    With `for_build`, the sources and patches must also be available.
     """
     merged = Layer(SourceLocation("--set")) if reference is None else read_variant(str(reference))
     return validate_variant(merged, overrides, for_build=for_build)
@@ -36,48 +36,49 @@ def load_variant(
 def validate_variant(
     merged: Layer, overrides: Iterable[str | Layer], *, for_build: bool, is_built: bool = False
 ) -> Variant:
-    """Once it `is_built`, what its toolchain could have compiled no longer matters."""
+    """Apply overrides and validate. With `is_built`, skip the checks against the toolchain."""
     assigned: set[Key] = set()
     changed: list[str] = []
     for override in overrides:
         layer = read_assignment(override) if isinstance(override, str) else override
         before = deepcopy(merged.data)
         overlay(merged, layer, assigned)
-        changed += _differences(before, merged.data) if isinstance(override, str) else []
+        if isinstance(override, str):
+            changed += _changed_keys(before, merged.data)
         assigned |= layer.places.keys()
     if "extends" in merged.data:
-        merged.complain(("extends",), "can only be said in a file", "Pass it as --variant.")
+        merged.complain(("extends",), "can only be set in a file", "Pass it as --variant.")
 
-    salvaged = salvage(merged, Variant)
-    if salvaged.model is not None:
-        toolchain = None if is_built else _toolchain(merged, salvaged.model)
-        _complain(merged, conflicts(salvaged.model, toolchain), "conflict", salvaged.doubtful)
+    variant, invalid_keys = validate_partly(merged, Variant)
+    if variant is not None:
+        toolchain = None if is_built else _try_load_toolchain(merged, variant)
+        _report_conflicts(merged, conflicts(variant, toolchain), "conflict", invalid_keys)
         if for_build and toolchain:
-            lacking = missing_inputs(salvaged.model, toolchain)
-            _complain(merged, lacking, "unavailable", salvaged.doubtful)
-    if merged.problems or salvaged.model is None:
+            missing = missing_inputs(variant, toolchain)
+            _report_conflicts(merged, missing, "unavailable", invalid_keys)
+    if merged.problems or variant is None:
         raise SpecError(merged.problems)
-    return salvaged.model.with_overrides(changed)
+    return variant.with_overrides(changed)
 
 
-def _differences(old: Any, new: Any, key: Key = ()) -> list[str]:
+def _changed_keys(old: Any, new: Any, key: Key = ()) -> list[str]:
     if not isinstance(new, dict):
         return [dotted_key(key)] if old != new else []
     old = old if isinstance(old, dict) else {}
-    return [each for name in new for each in _differences(old.get(name), new[name], (*key, name))]
+    return [leaf for name in new for leaf in _changed_keys(old.get(name), new[name], (*key, name))]
 
 
 def variant_files(reference: str | None, variant: Variant | None) -> list[Path]:
-    """All that a loaded variant reads: its own files, its toolchain's, its sources and patches."""
-    files = _with_ancestors(reference, resources.VARIANTS)
+    """List the files that a variant depends on: variant and toolchain YAML, sources and patches."""
+    files = _extends_chain(reference, resources.VARIANTS)
     if variant:
-        files += _with_ancestors(variant.toolchain, resources.TOOLCHAINS)
+        files += _extends_chain(variant.toolchain, resources.TOOLCHAINS)
         sources = (source.path for source in (variant.mpich.source, variant.ucx.source) if source)
         files += map(Path, filter(None, [*sources, *variant.mpich.patches]))
     return files
 
 
-def _with_ancestors(reference: str | None, directory: Path) -> list[Path]:
+def _extends_chain(reference: str | None, directory: Path) -> list[Path]:
     with suppress(UsageError):
         # A pipe cannot be read a second time.
         if reference and (path := shipped.locate(reference, directory, Path())).is_file():
@@ -86,7 +87,7 @@ def _with_ancestors(reference: str | None, directory: Path) -> list[Path]:
     return []
 
 
-def read_variant(reference: str, named_at: SourceLocation = _ON_THE_COMMAND_LINE) -> Layer:
+def read_variant(reference: str, named_at: SourceLocation = _COMMAND_LINE) -> Layer:
     try:
         path = shipped.locate(reference, resources.VARIANTS, named_at.directory)
     except shipped.NotFoundError as error:
@@ -96,26 +97,27 @@ def read_variant(reference: str, named_at: SourceLocation = _ON_THE_COMMAND_LINE
     for layer in shipped.read_with_ancestors(path, resources.VARIANTS):
         if "matrix" in layer.data:
             advice = f"Run it with `mpiaudit matrix {layer.origin}`."
-            raise SpecError([Problem(layer.origin, (), "is a matrix, not a variant", advice)])
+            raise SpecError.at(layer.origin, "is a matrix, not a variant", advice)
         merged.data.pop("description", None)
         merged.data["name"] = shipped.name_of(path)
         overlay(merged, layer)
     return merged
 
 
-def _complain(
-    merged: Layer, found: Iterable[Conflict], kind: ProblemKind, doubtful: list[Key]
+def _report_conflicts(
+    merged: Layer, candidates: Iterable[Conflict], kind: ProblemKind, invalid_keys: list[Key]
 ) -> None:
-    for conflict in found:
+    for conflict in candidates:
         keys = [tuple(name.split(".")) for name in conflict.keys.split()]
-        # A value that was already refused has left its default here, which nobody asked for.
-        if not any(key[: len(bad)] == bad[: len(key)] for key in keys for bad in doubtful):
+        # An invalid value was replaced by its default, so a conflict with it is not the user's.
+        if not any(key[: len(bad)] == bad[: len(key)] for key in keys for bad in invalid_keys):
             key, place = merged.place(*keys)
-            own = "mistake" if kind == "conflict" and len(keys) == 1 else kind
-            merged.problems.append(Problem(place, key, conflict.message, conflict.suggestion, own))
+            cause = "mistake" if kind == "conflict" and len(keys) == 1 else kind
+            problem = Problem(place, key, conflict.message, conflict.suggestion, cause)
+            merged.problems.append(problem)
 
 
-def _toolchain(merged: Layer, variant: Variant) -> Toolchain | None:
+def _try_load_toolchain(merged: Layer, variant: Variant) -> Toolchain | None:
     try:
         return None if variant.toolchain is None else load_toolchain(variant.toolchain)
     except shipped.NotFoundError as error:

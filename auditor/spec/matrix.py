@@ -1,4 +1,4 @@
-"""What a matrix file can say."""
+"""The matrix file that `mpiaudit matrix` runs."""
 
 from typing import Annotated, Any, Literal
 
@@ -8,13 +8,15 @@ from auditor.core.model.fields import Name, matching
 from auditor.core.units import MIN_MEMORY
 from auditor.spec.fields import Duration, LocalPaths, Size, SpecModel
 
-# PSI/J quotes other text twice in its scripts, and the scheduler then sees the quotes.
-_Plain = Annotated[str, matching(r"[\w@%+=:,./-]+", "plain; use letters, digits and _@%+=:,./-")]
-_Free = Annotated[dict[str, Any], BeforeValidator(lambda section: section or {})]
-_USUAL_SECONDS_IN_A_JOB, _SECONDS_AFTER_A_TIMEOUT, _SHARE_FOR_THE_BUILD = 4 * 3600, 600, 0.95
+# PSI/J quotes any other characters twice in its scripts, so the scheduler would see the quotes.
+_ShellWord = Annotated[
+    str, matching(r"[\w@%+=:,./-]+", "plain; use letters, digits and _@%+=:,./-")
+]
+_AnySection = Annotated[dict[str, Any], BeforeValidator(lambda section: section or {})]
+_DEFAULT_JOB_SECONDS, _GRACE_SECONDS, _BUILD_SHARE = 4 * 3600, 600, 0.95
 
 
-def _has_a_unit(size: int) -> int:
+def _check_min_memory(size: int) -> int:
     if size < MIN_MEMORY:
         raise ValueError(f"{size:,} bytes is too little for a build; write it like 16 GB")
     return size
@@ -22,20 +24,20 @@ def _has_a_unit(size: int) -> int:
 
 class Resources(SpecModel):
     cores: Annotated[int, Field(ge=1)] | None = None
-    memory: Annotated[Size, AfterValidator(_has_a_unit)] | None = None
+    memory: Annotated[Size, AfterValidator(_check_min_memory)] | None = None
 
 
 class Scheduler(SpecModel):
-    queue: _Plain | None = None
-    account: _Plain | None = None
-    reservation: _Plain | None = None
+    queue: _ShellWord | None = None
+    account: _ShellWord | None = None
+    reservation: _ShellWord | None = None
     time: Duration | None = None
-    options: dict[_Plain, _Plain] = {}
+    options: dict[_ShellWord, _ShellWord] = {}
     poll: Duration = 30
 
 
 class Job(SpecModel):
-    """How a cell is run and judged, as opposed to what it builds."""
+    """How a cell is run and checked, as opposed to what it builds."""
 
     timeout: Duration | None = None
     fail_on: Literal["error", "warning", "note"] = "error"
@@ -45,23 +47,22 @@ class Job(SpecModel):
 
     @property
     def seconds_in_queue(self) -> float:
-        """What the scheduler is asked for."""
+        """The time limit to request from the scheduler."""
         if self.scheduler.time is None and self.timeout is not None:
-            return self.timeout + _SECONDS_AFTER_A_TIMEOUT
-        return self.scheduler.time or _USUAL_SECONDS_IN_A_JOB
+            return self.timeout + _GRACE_SECONDS
+        return self.scheduler.time or _DEFAULT_JOB_SECONDS
 
     @property
     def timeout_in_queue(self) -> float:
-        """A build that stops itself keeps its log, which one that the scheduler stops does not."""
-        latest = self.seconds_in_queue * _SHARE_FOR_THE_BUILD
-        return (
-            min(self.timeout or latest, latest) if self.scheduler.time else self.timeout or latest
-        )
+        """The build's timeout. It ends before the job does, since a killed job loses its log."""
+        limit = self.seconds_in_queue * _BUILD_SHARE
+        timeout = self.timeout or limit
+        return min(timeout, limit) if self.scheduler.time else timeout
 
 
 class MatrixFile(Job):
     name: Name
     description: str = ""
-    matrix: _Free
-    set: _Free = {}
+    matrix: _AnySection
+    set: _AnySection = {}
     waivers: LocalPaths = []

@@ -1,4 +1,4 @@
-"""Lay one variant's layer over those before it."""
+"""Merge a variant layer over the layers that it inherits from."""
 
 import os
 import re
@@ -13,9 +13,9 @@ _BACKEND = ("gpu", "backend")
 
 
 def overlay(merged: Layer, layer: Layer, siblings: Collection[Key] = ()) -> None:
-    """`siblings` were said in the same breath, by another `--set`, and so are not inherited."""
-    _anchor_paths(layer)
-    # These inherited values belong to what the layer replaces, and would contradict it.
+    """Merge `layer` into `merged`. `siblings` are keys from other `--set`s, which are kept."""
+    _make_paths_absolute(layer)
+    # Drop inherited values that belong to a source or backend which this layer replaces.
     stale: list[Key] = []
     for source in ((project, "source") for project in _PROJECTS):
         if layer.get((*source, "path")) or layer.get((*source, "url")):
@@ -33,10 +33,10 @@ def overlay(merged: Layer, layer: Layer, siblings: Collection[Key] = ()) -> None
     merged.overlay(layer)
 
 
-def _anchor_paths(layer: Layer) -> None:
-    """Make paths absolute while it is still known which file wrote them."""
+def _make_paths_absolute(layer: Layer) -> None:
+    """Resolve relative paths now, since merging loses track of which file they came from."""
 
-    def anchored(path: object) -> object:
+    def absolute(path: object) -> object:
         if not path or not isinstance(path, str):
             return path
         return os.path.normpath(layer.origin.directory / os.path.expanduser(path))
@@ -47,10 +47,10 @@ def _anchor_paths(layer: Layer) -> None:
             source = {"url" if "://" in source else "path": source}
             layer.data[project]["source"] = source
         if isinstance(source, dict) and "path" in source:
-            source["path"] = anchored(source["path"])
+            source["path"] = absolute(source["path"])
     if patches := layer.get(("mpich", "patches")):
-        listed = patches if isinstance(patches, list) else [patches]
-        layer.data["mpich"]["patches"] = [anchored(patch) for patch in listed]
+        paths = patches if isinstance(patches, list) else [patches]
+        layer.data["mpich"]["patches"] = [absolute(patch) for patch in paths]
     toolchain = layer.get(("toolchain",))
     if isinstance(toolchain, str) and re.search(r"/|\.ya?ml$", toolchain):
-        layer.data["toolchain"] = anchored(toolchain)
+        layer.data["toolchain"] = absolute(toolchain)

@@ -1,17 +1,17 @@
-"""Mistakes in what a user wrote, each with its place and a suggestion."""
+"""Errors in users' YAML files and options, each with its location and a suggested fix."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from auditor.core.credentials import mask_credentials
 from auditor.core.errors import UsageError
 from auditor.core.units import Key, dotted_key
 
 ProblemKind = Literal["mistake", "conflict", "unavailable"]
-"""Wrong in itself, wrong together with another key, or not to be had on this machine."""
+"""A value is invalid by itself, conflicts with another key, or is missing from this machine."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class SourceLocation:
     source: str
     line: int | None = None
     directory: Path = Path()
-    """What relative paths written here start from."""
+    """The directory that relative paths in this source start from."""
 
     def __str__(self) -> str:
         return f"{self.source}:{self.line}" if self.line else self.source
@@ -41,10 +41,14 @@ class Problem:
 
 class SpecError(UsageError):
     def __init__(self, problems: Iterable[Problem]) -> None:
-        self.problems = sorted(
-            dict.fromkeys(problems), key=lambda each: (each.place.source, each.place.line or 0)
-        )
+        unique = dict.fromkeys(problems)
+        self.problems = sorted(unique, key=lambda p: (p.place.source, p.place.line or 0))
         super().__init__("\n".join(map(str, self.problems)))
+
+    @classmethod
+    def at(cls, place: SourceLocation, message: str, suggestion: str = "") -> Self:
+        """Make an error with a single problem, which is not about any one key."""
+        return cls([Problem(place, (), message, suggestion)])
 
 
 def closest_match(word: str, choices: Iterable[str]) -> str | None:
@@ -53,7 +57,7 @@ def closest_match(word: str, choices: Iterable[str]) -> str | None:
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
-    longer = (choice for choice in choices if word and choice.startswith(word))
-    match = next(longer, None) or closest_match(word, choices)
+    completions = (choice for choice in choices if word and choice.startswith(word))
+    match = next(completions, None) or closest_match(word, choices)
     listing = f"Choose from: {', '.join(choices)}."
     return f"Did you mean {match}? {listing}" if match else listing

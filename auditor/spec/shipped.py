@@ -1,4 +1,4 @@
-"""Find a spec by shipped name or by path, and follow its `extends`."""
+"""Find a variant or toolchain by shipped name or by path, and follow its `extends` chain."""
 
 import os
 import re
@@ -17,17 +17,17 @@ class NotFoundError(UsageError):
 
 
 def names(shipped: Path) -> list[str]:
-    others = (resources.NIGHTLY, resources.RELEASE)
-    return sorted(path.stem for path in shipped.glob("*.yaml") if path not in others)
+    excluded = (resources.NIGHTLY, resources.RELEASE)
+    return sorted(path.stem for path in shipped.glob("*.yaml") if path not in excluded)
 
 
 def name_of(path: Path) -> str:
-    """The name of a spec that gives itself none."""
+    """Derive a name from the file name, for a file that has no `name` key."""
     return re.sub(r"[^\w.+-]+", "-", path.stem, flags=re.ASCII).lstrip(".+-") or "unnamed"
 
 
 def locate(reference: str, shipped: Path, directory: Path) -> Path:
-    """The file for a shipped name, or for a path that starts from `directory`."""
+    """Find the file for a shipped name, or for a path relative to `directory`."""
     if reference in names(shipped):
         return shipped / f"{reference}.yaml"
     path = directory / os.path.expanduser(reference)
@@ -37,7 +37,7 @@ def locate(reference: str, shipped: Path, directory: Path) -> Path:
 
 
 def read_with_ancestors(path: Path, shipped: Path, children: tuple[Path, ...] = ()) -> list[Layer]:
-    """The files that `path` extends, oldest first, and then its own layer."""
+    """Read `path` and the files that it extends, and return their layers with the base first."""
     layer = read_file(path)
     reference = layer.data.pop("extends", None)
     if not reference:
@@ -49,7 +49,7 @@ def read_with_ancestors(path: Path, shipped: Path, children: tuple[Path, ...] = 
         layer.complain(("extends",), str(error), error.suggestion)
         return [layer]
     if parent.resolve() in children:
-        circle = " -> ".join(each.name for each in (*children, parent))
-        layer.complain(("extends",), f"goes in a circle: {circle}", "Remove one `extends`.")
+        cycle = " -> ".join(file.name for file in (*children, parent))
+        layer.complain(("extends",), f"forms a cycle: {cycle}", "Remove one `extends`.")
         return [layer]
     return [*read_with_ancestors(parent, shipped, children), layer]

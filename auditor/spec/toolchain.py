@@ -1,4 +1,4 @@
-"""A toolchain definition: one description of a container, for every engine."""
+"""Toolchain definitions, each of which describes a build container for every engine."""
 
 import os
 from pathlib import Path
@@ -21,13 +21,13 @@ _SYSTEM_DIRECTORIES = [
 
 
 class Bootstrap(SpecModel):
-    """How mmdebstrap makes the root, with no registry."""
+    """How mmdebstrap creates the root file system, without a registry."""
 
     suite: _Word
     components: list[_Word] = ["main"]
     security_updates: bool = True
     matches_image: bool = True
-    """Whether the image is this suite as Debian publishes it, so that either will do."""
+    """Whether `image` is Debian's official image of this suite, so that either can be used."""
 
 
 class Compilers(SpecModel):
@@ -41,7 +41,7 @@ class GpuKit(SpecModel):
     version: Version
     prefix: ContainerPath
     archs: Names = []
-    """What its compiler can target. For CUDA, the version already tells."""
+    """The architectures that its compiler supports. For CUDA, they follow from the version."""
 
 
 class Libraries(SpecModel):
@@ -68,11 +68,11 @@ class Toolchain(SpecModel):
     rocm: GpuKit | None = None
     libraries: Libraries = Libraries()
     ucx_gpus: list[Literal["cuda", "rocm"]] = []
-    """The GPUs that the toolchain's own UCX was built for."""
+    """The GPU backends that the toolchain's UCX supports."""
 
     @property
     def image_file(self) -> Path | None:
-        return Path(self.image) if _is_file(self.image) else None
+        return Path(self.image) if _is_image_file(self.image) else None
 
     def kit(self, backend: str) -> GpuKit | None:
         return {"cuda": self.cuda, "rocm": self.rocm}.get(backend)
@@ -84,9 +84,8 @@ class Toolchain(SpecModel):
         """Whether a directory mounted at `prefix` would cover part of the toolchain."""
         kits = [kit.prefix for kit in (self.cuda, self.rocm) if kit]
         libraries = filter(None, self.libraries.model_dump().values())
-        return any(
-            Path(path).is_relative_to(prefix) for path in (*_SYSTEM_DIRECTORIES, *kits, *libraries)
-        )
+        paths = (*_SYSTEM_DIRECTORIES, *kits, *libraries)
+        return any(Path(path).is_relative_to(prefix) for path in paths)
 
 
 def load_toolchain(reference: str) -> Toolchain:
@@ -96,29 +95,29 @@ def load_toolchain(reference: str) -> Toolchain:
         inherited, added = merged.get(("packages",)), layer.get(("packages",))
         if isinstance(inherited, list) and isinstance(added, list):
             added[:0] = inherited
-        _settle_image(layer, merged)
+        _resolve_image(layer, merged)
         merged.data["name"] = shipped.name_of(path)
         merged.overlay(layer)
     return validate(merged, Toolchain)
 
 
-def _is_file(image: str) -> bool:
+def _is_image_file(image: str) -> bool:
     return image.lower().endswith((".sif", ".simg")) and "://" not in image
 
 
-def _settle_image(layer: Layer, inherited: Layer) -> None:
-    """A file starts from the layer's directory, and another image is not the inherited root's."""
+def _resolve_image(layer: Layer, inherited: Layer) -> None:
+    """Resolve a relative image file, and record if a new image no longer matches `bootstrap`."""
     image, bootstrap = layer.get(("image",)), inherited.get(("bootstrap",))
     if not isinstance(image, str):
         return
-    if _is_file(image):
-        layer.data["image"] = str((layer.origin.directory or Path()) / os.path.expanduser(image))
+    if _is_image_file(image):
+        layer.data["image"] = str(layer.origin.directory / os.path.expanduser(image))
     if isinstance(bootstrap, dict) and image != inherited.get(("image",)):
         bootstrap["matches_image"] = layer.get(("bootstrap", "suite")) is not None
 
 
 def ucx_provider(variant: Variant, toolchain: Toolchain) -> str | None:
-    """`toolchain`, `embedded` or `source`; None when the device does not use UCX."""
+    """Return `toolchain`, `embedded` or `source`, or None if the device does not use UCX."""
     ucx = variant.ucx
     if "ucx" not in variant.mpich.netmods:
         return None

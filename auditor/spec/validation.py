@@ -1,9 +1,8 @@
-"""A layer to a model, with pydantic's errors put into the user's terms."""
+"""Validate a layer against a model, and rewrite pydantic's errors in the user's terms."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Generic, TypeVar, get_args, get_origin
+from typing import TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -14,9 +13,9 @@ from auditor.spec.problems import SpecError, closest_match, did_you_mean
 
 Model = TypeVar("Model", bound=BaseModel)
 
-# Each takes a search for what was meant, and a file with more is not a spec at all.
+# Each problem costs a search for a suggestion, and a file with more is not a spec at all.
 MAX_PROBLEMS = 200
-# What pydantic adds to the place of a mapping's key, as opposed to its value.
+# pydantic appends this to an error's location if a mapping's key is invalid, not its value.
 _BAD_KEY = "[key]"
 _EXPECTED = {
     "bool": "true or false",
@@ -28,78 +27,72 @@ _EXPECTED = {
 }
 
 
-@dataclass
-class Salvage(Generic[Model]):
-    """What is left once the bad keys are taken out, so that later checks can still run."""
-
-    model: Model | None = None
-    doubtful: list[Key] = field(default_factory=list)
-
-
 def validate(layer: Layer, model: type[Model]) -> Model:
-    salvaged = salvage(layer, model)
-    if layer.problems or salvaged.model is None:
+    instance, _ = validate_partly(layer, model)
+    if layer.problems or instance is None:
         raise SpecError(layer.problems)
-    return salvaged.model
+    return instance
 
 
-def salvage(layer: Layer, model: type[Model]) -> Salvage[Model]:
-    """Add a problem to the layer for each bad key, and remove the key."""
-    result: Salvage[Model] = Salvage()
+def validate_partly(layer: Layer, model: type[Model]) -> tuple[Model | None, list[Key]]:
+    """Report and remove each invalid key, so that later checks can run on what remains.
+
+    Return the model of the remaining keys, if they form one, and the invalid keys.
+    """
     try:
-        result.model = model.model_validate(layer.data)
+        return model.model_validate(layer.data), []
     except ValidationError as error:
+        invalid_keys: list[Key] = []
         for number, details in enumerate(error.errors()):
             if number < MAX_PROBLEMS:
-                result.doubtful += _complain(layer, model, details)
-            layer.remove(_removable(details["loc"]))
-        result.model = _validate_remainder(layer, model, result.doubtful)
-    return result
+                invalid_keys += _report_error(layer, model, details)
+            layer.remove(_key_to_remove(details["loc"]))
+        return _validate_remainder(layer, model, invalid_keys), invalid_keys
 
 
-def _validate_remainder(layer: Layer, model: type[Model], doubtful: list[Key]) -> Model | None:
-    """Removing a key can spoil the section around it; that is no new mistake."""
+def _validate_remainder(layer: Layer, model: type[Model], invalid_keys: list[Key]) -> Model | None:
+    """Removing a key can invalidate its section, which is then removed without a new report."""
     while True:
         try:
             return model.model_validate(layer.data)
         except ValidationError as error:
-            spoiled = [_removable(details["loc"]) for details in error.errors()]
-            if any(not key or layer.get(key) is None for key in spoiled):
+            keys = [_key_to_remove(details["loc"]) for details in error.errors()]
+            if any(not key or layer.get(key) is None for key in keys):
                 return None
-            doubtful += spoiled
-            for key in spoiled:
+            invalid_keys += keys
+            for key in keys:
                 layer.remove(key)
 
 
-def _removable(key: Key) -> Key:
-    """A bad item takes its whole list with it."""
-    ends = (at for at, part in enumerate(key) if isinstance(part, int) or part == _BAD_KEY)
+def _key_to_remove(key: Key) -> Key:
+    """Return the key to remove for an error. An invalid item removes its whole list or mapping."""
+    ends = (index for index, part in enumerate(key) if isinstance(part, int) or part == _BAD_KEY)
     return key[: next(ends, len(key))]
 
 
-def _complain(layer: Layer, model: type[BaseModel], details: ErrorDetails) -> list[Key]:
-    key, kind, given = details["loc"], details["type"], details["input"]
+def _report_error(layer: Layer, model: type[BaseModel], details: ErrorDetails) -> list[Key]:
+    key, kind, value = details["loc"], details["type"], details["input"]
     if key[-1:] == (_BAD_KEY,) and kind != "extra_forbidden":
         key = key[:-1]
         if kind == "literal_error":
-            layer.complain(key, "is not a known key", did_you_mean(str(given), _choices(details)))
+            hint = did_you_mean(str(value), _literal_choices(details))
+            layer.complain(key, "is not a known key", hint)
             return [key]
     if kind == "extra_forbidden":
-        known = list(_keys(model, key))
-        meant = _meant_key(known, key)
-        siblings = [str(each[-1]) for each in known if each[:-1] == key[:-1]]
-        hint = (
-            f"Did you mean {dotted_key(meant)}?" if meant else f"Keys here: {', '.join(siblings)}."
-        )
+        known = list(_known_keys(model, key))
+        guess = _guess_key(known, key)
+        siblings = ", ".join(str(other[-1]) for other in known if other[:-1] == key[:-1])
+        hint = f"Did you mean {dotted_key(guess)}?" if guess else f"Valid keys: {siblings}."
         layer.complain(key, "is not a known key", hint)
-        return [key, meant] if meant else [key]
+        return [key, guess] if guess else [key]
     if kind == "missing":
         layer.complain(key, "is missing", f"Add `{key[-1]}: ...`.")
     elif kind == "literal_error":
-        choices = _choices(details)
-        hint = did_you_mean(str(given), choices) if choices else details["msg"]
-        layer.complain(key, f"cannot be {given!r}", hint)
+        choices = _literal_choices(details)
+        hint = did_you_mean(str(value), choices) if choices else details["msg"]
+        layer.complain(key, f"cannot be {value!r}", hint)
     elif kind == "value_error":
+        # Validators raise ValueError("fault; fix"), and the fix is optional.
         message, _, advice = str(details["ctx"]["error"]).rpartition("; ")
         if message:
             layer.complain(key, message, f"{advice[0].upper()}{advice[1:]}.")
@@ -108,16 +101,16 @@ def _complain(layer: Layer, model: type[BaseModel], details: ErrorDetails) -> li
     else:
         expected = _EXPECTED.get(kind.split("_")[0])
         hint = f"Write {expected}." if expected else details["msg"].replace("Input", "It") + "."
-        layer.complain(key, "has no value" if given == "" else f"cannot be {given!r}", hint)
+        layer.complain(key, "has no value" if value == "" else f"cannot be {value!r}", hint)
     return [key]
 
 
-def _meant_key(known: list[Key], key: Key) -> Key | None:
-    """The same name in another section, a dotted key, or a near spelling."""
+def _guess_key(known: list[Key], key: Key) -> Key | None:
+    """Guess the intended key: the same name in another section, a dotted key, or a misspelling."""
     word = str(key[-1]).lower().replace("-", "_")
-    for candidates in ([each for each in known if each[:-1] == key[:-1]], known):
-        by_name = {str(each[-1]): each for each in reversed(candidates)}
-        exact = [each for each in known if word in (each[-1], dotted_key(each))]
+    for candidates in ([other for other in known if other[:-1] == key[:-1]], known):
+        by_name = {str(other[-1]): other for other in reversed(candidates)}
+        exact = [other for other in known if word in (other[-1], dotted_key(other))]
         if word in by_name or len(exact) == 1:
             return by_name.get(word) or exact[0]
         if match := closest_match(word, by_name):
@@ -125,21 +118,21 @@ def _meant_key(known: list[Key], key: Key) -> Key | None:
     return None
 
 
-def _keys(model: type[BaseModel], near: Key) -> Iterator[Key]:
-    """Of the entries of a list or a mapping, only the one in which `near` lies is entered."""
+def _known_keys(model: type[BaseModel], near: Key) -> Iterator[Key]:
+    """Yield the model's keys. In a list or mapping, descend only into the entry with `near`."""
     for name, info in model.model_fields.items():
         start: Key = (info.alias or name,)
         yield start
-        holds_near = near[:1] == start
+        contains_near = near[:1] == start
         if get_origin(info.annotation) in (list, dict):
-            if not holds_near:
+            if not contains_near:
                 continue
             start = near[:2]
         for kind in (info.annotation, *get_args(info.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):
-                inner = _keys(kind, near[len(start) :] if holds_near else ())
-                yield from ((*start, *each) for each in inner)
+                inner = _known_keys(kind, near[len(start) :] if contains_near else ())
+                yield from ((*start, *key) for key in inner)
 
 
-def _choices(details: ErrorDetails) -> list[str]:
+def _literal_choices(details: ErrorDetails) -> list[str]:
     return re.findall("'([^']*)'", details.get("ctx", {}).get("expected", ""))

@@ -1,4 +1,4 @@
-"""What a variant can say. The docstrings become the JSON Schema's descriptions."""
+"""The keys of a variant file. The docstrings become JSON Schema descriptions."""
 
 import re
 from collections.abc import Iterable
@@ -38,46 +38,47 @@ Device = Literal[
 ]
 
 
-def _checked_url(url: str) -> str:
-    # The message leaves the text out, since a credential cannot be found in a malformed URL.
+def _check_url(url: str) -> str:
+    # The message omits the URL, since credentials cannot be masked in a malformed one.
     if not _URL.fullmatch(url):
         raise ValueError(
             "is not an http or https URL; percent-encode spaces, accents and passwords"
         )
-    # Or someone else's variant could send any variable of a CI job to their server.
+    # Otherwise someone else's variant could send any CI variable to their server.
     if not all(map(_CREDENTIAL_VARIABLE.fullmatch, VARIABLE_REFERENCE.findall(url))):
         raise ValueError("may use only variables named MPIAUDIT_MPICH_... or MPIAUDIT_UCX_...")
     if re.match(r"[^/]*//[^/]*\$\{", url):
-        raise ValueError("takes no variable in its login; leave the login out, and use netrc")
+        raise ValueError("cannot have a variable in its login; remove the login, and use netrc")
     return url
 
 
 class Source(SpecModel):
-    """A tarball or directory on this machine, or a download."""
+    """Where the source code comes from: a local tarball or directory, or a download."""
 
     path: LocalPath | None = None
-    """Relative to the file that names it."""
-    url: Annotated[str, AfterValidator(_checked_url)] | None = None
-    """Credentials in it are never saved. ${MPIAUDIT_MPICH_NAME} comes from the environment."""
+    """A local tarball or directory. A relative path starts from this YAML file's directory."""
+    url: Annotated[str, AfterValidator(_check_url)] | None = None
+    """URL of a tarball. Credentials are never saved. Variables named ${MPIAUDIT_MPICH_...} or
+    ${MPIAUDIT_UCX_...} are read from the environment."""
     sha256: Sha256 | None = None
-    """Required for a URL; checked for a local tarball when given."""
+    """The tarball's checksum. Required with `url`, and checked with `path` if it is given."""
     _credentials: dict[str, str] = PrivateAttr({})
 
     @property
     def credentials(self) -> dict[str, str]:
-        """What was taken out of the URL, by the variable that stands for it."""
+        """The credentials that were removed from the URL, by the variable that replaces each."""
         return self._credentials
 
     def without_credentials(self, project: str) -> Self:
         if not self.url:
             return self
-        url, found = split_credentials(self.url, variable_prefix(project))
+        url, credentials = split_credentials(self.url, variable_prefix(project))
         public = self.model_copy(update={"url": url})
-        public._credentials = self._credentials | found
+        public._credentials = self._credentials | credentials
         return public
 
     @model_validator(mode="after")
-    def _names_one_thing(self) -> Self:
+    def _check_path_or_url(self) -> Self:
         if bool(self.path) == bool(self.url):
             raise ValueError("needs either a path or a url")
         if self.url and not self.sha256:
@@ -85,43 +86,51 @@ class Source(SpecModel):
         return self
 
 
-def _source_of(project: str) -> AfterValidator:
+def _strip_credentials(project: str) -> AfterValidator:
     return AfterValidator(lambda source: source.without_credentials(project))
 
 
 class Mpich(SpecModel):
     version: Version = "4.0.2"
-    """4.0 to 5.0."""
-    source: Annotated[Source, _source_of("mpich")] | None = None
-    """By default, the catalogue's entry for the version."""
+    """The MPICH release, from 4.0 to 5.0."""
+    source: Annotated[Source, _strip_credentials("mpich")] | None = None
+    """MPICH's source code. Defaults to the catalogue's entry for `version`."""
     patches: LocalPaths = []
-    """Applied in order with `patch -p1`."""
+    """Patch files, which are applied in order with `patch -p1`."""
     device: Device = "ch4:ucx"
+    """The communication device and its netmods, as passed to --with-device."""
     netmod: Literal["ucx", "ofi", "tcp", "sock"] | None = None
-    """Replaces the netmod of `device`."""
+    """The network module. Overrides the one in `device`."""
     datatype_engine: Literal["auto", "yaksa", "dataloop"] = "auto"
-    """`auto` is yaksa on ch4 and dataloop on ch3."""
+    """The engine that packs datatypes. `auto` is yaksa on ch4 and dataloop on ch3."""
     yaksa_depth: Annotated[int, Field(ge=1, le=3)] | None = None
-    """Levels of nested datatypes with generated code. By default, the source's own."""
+    """How many levels of nested datatypes yaksa generates code for. Defaults to the source's."""
     max_vcis: Annotated[int, Field(ge=1, le=64)] | None = None
-    """By default 1 on MPICH 4.0, and 64 from 4.1."""
+    """Maximum number of virtual communication interfaces. Defaults to 64, or 1 on MPICH 4.0."""
     fortran: bool = True
+    """Build the Fortran bindings."""
     romio: bool = True
+    """Build ROMIO, which implements MPI-IO."""
     pmi: Literal["default", "pmi", "pmi2", "pmix"] = "default"
-    """`pmix` builds no Hydra launcher."""
+    """The process management interface. With `pmix`, the Hydra launcher is not built."""
     slurm: bool = False
+    """Link the Hydra launcher with Slurm's library."""
     hwloc: bool = True
-    """True links the toolchain's hwloc; false embeds MPICH's copy."""
+    """Link the toolchain's hwloc if true, or embed MPICH's copy if false."""
     static: bool = False
     """Also build static libraries."""
     configure_args: Words = []
-    """Passed after the recipe's own."""
+    """Extra arguments for MPICH's configure, which are passed last."""
     cflags: Words = []
+    """C compiler flags for the library. They are not added to mpicc."""
     cxxflags: Words = []
+    """C++ compiler flags for the library."""
     fflags: Words = []
+    """Fortran compiler flags for the library."""
     cppflags: Words = []
+    """Preprocessor flags for the library."""
     ldflags: Words = []
-    """Before MPICH 4.3 these also end up in mpicc."""
+    """Linker flags. Before MPICH 4.3, they are also added to mpicc."""
 
     @property
     def channel(self) -> str:
@@ -136,7 +145,7 @@ class Mpich(SpecModel):
 
     @property
     def full_device(self) -> str:
-        """As `--with-device` takes it."""
+        """The device in the form that `--with-device` takes."""
         nemesis = "nemesis:" if self.channel == "ch3" and self.netmods != ["sock"] else ""
         return f"{self.channel}:{nemesis}{','.join(self.netmods)}"
 
@@ -149,21 +158,24 @@ class Mpich(SpecModel):
 
 class Ucx(SpecModel):
     provider: Literal["auto", "toolchain", "embedded", "source"] = "auto"
-    """`embedded` builds the copy in MPICH's tarball. `auto` is `source` when a version or
-    source is given, else `toolchain` when its UCX knows the variant's GPU, else `embedded`."""
+    """Where UCX comes from. `embedded` builds the copy in MPICH's tarball. `auto` picks `source`
+    if a version or source is set, else `toolchain` if its UCX supports the GPU, else `embedded`."""
     version: Version | None = None
-    source: Annotated[Source, _source_of("ucx")] | None = None
+    """The UCX release to build from source."""
+    source: Annotated[Source, _strip_credentials("ucx")] | None = None
+    """UCX's source code. Defaults to the catalogue's entry for `version`."""
     configure_args: Words = []
+    """Extra arguments for UCX's configure, which are passed last."""
 
 
 class Gpu(SpecModel):
     backend: Backend = "none"
     archs: Names = []
-    """As the vendor writes them: sm_80, sm_90a, gfx90a, gfx90a:xnack-."""
+    """GPU architectures to compile for, by vendor name: sm_80, sm_90a, gfx90a, gfx90a:xnack-."""
     compress: bool = False
-    """Store the kernels compressed."""
+    """Compress the GPU kernels. With ROCm, this needs version 6.2 or later."""
     flags: Words = []
-    """For nvcc or hipcc."""
+    """Extra flags for nvcc or hipcc."""
 
 
 class Scale(SpecModel):
@@ -177,14 +189,14 @@ class Variant(SpecModel):
     """One way to build MPICH, or what an existing install is expected to be."""
 
     extends: str | None = Field(None, exclude=True)
-    """A shipped variant or a file."""
+    """The variant to inherit from: a shipped name or a file."""
     name: Name = "unnamed"
-    """By default, the file's name."""
+    """The variant's name, which also names its run directory. Defaults to the file's name."""
     description: str = ""
     toolchain: str | None = None
-    """A shipped toolchain or a file. Only `build` needs one."""
+    """The toolchain to build with: a shipped name or a file. Audits do not need one."""
     prefix: ContainerPath = "/opt/mpich"
-    """Where the install will live once deployed."""
+    """The directory that the install will be deployed to."""
     mpich: Mpich = Mpich()
     ucx: Ucx = Ucx()
     gpu: Gpu = Gpu()
@@ -199,12 +211,12 @@ class Variant(SpecModel):
         return self._overrides
 
     def with_overrides(self, keys: Iterable[str]) -> Self:
-        marked = self.model_copy()
-        marked._overrides = list(dict.fromkeys([*self._overrides, *keys]))
-        return marked
+        copy = self.model_copy()
+        copy._overrides = list(dict.fromkeys([*self._overrides, *keys]))
+        return copy
 
     def states(self, *key: str) -> bool:
-        """Whether a value is asked for. Without a toolchain, defaults ask for nothing."""
+        """Whether the variant requires this key's value. Defaults count only with a toolchain."""
         section: Any = self
         for part in key[:-1]:
             section = getattr(section, part)
@@ -222,7 +234,7 @@ class Variant(SpecModel):
         return {name: value for source in sources for name, value in source.credentials.items()}
 
     def as_data(self) -> dict[str, Any]:
-        """What loads as the same variant again."""
+        """Return data that loads as the same variant again."""
         return self.model_dump(exclude_none=True, exclude_unset=self.toolchain is None)
 
     def as_yaml(self) -> str:

@@ -1,8 +1,8 @@
-"""A waiver file: findings that someone has accepted, for a reason and for a time."""
+"""Waiver files, which list accepted findings, each with a reason and an expiry date."""
 
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -15,20 +15,20 @@ from auditor.spec.validation import validate
 MAX_PAIRS = 10_000
 
 
-def _waivable(rule: RuleId) -> RuleId:
+def _check_waivable(rule: RuleId) -> RuleId:
     if rule in NEVER_WAIVED:
-        raise ValueError(f"{rule} cannot be waived; mend what it finds")
+        raise ValueError(f"{rule} cannot be waived; fix the problem that it reports")
     return rule
 
 
-def _not_empty(variants: list[str]) -> list[str]:
+def _check_not_empty(variants: list[str]) -> list[str]:
     if not variants:
-        raise ValueError("is empty; name some, or leave the key out to mean every variant")
+        raise ValueError("is empty; list some variants, or omit the key to cover all of them")
     return variants
 
 
 class WaiverEntry(SpecModel):
-    rule: Annotated[RuleId, AfterValidator(_waivable)]
+    rule: Annotated[RuleId, AfterValidator(_check_waivable)]
     path: Texts
     subject: Texts
     reason: Text
@@ -36,19 +36,19 @@ class WaiverEntry(SpecModel):
     expires: Day
     max_size: Size | None = None
     severity: Literal["error", "warning", "note"] = "error"
-    variants: Annotated[Names, AfterValidator(_not_empty)] = []
+    variants: Annotated[Names, AfterValidator(_check_not_empty)] = []
     value: Text | None = None
 
     @model_validator(mode="after")
-    def _is_few(self) -> Self:
+    def _check_pair_count(self) -> Self:
         if len(self.path) * len(self.subject) > MAX_PAIRS:
             raise ValueError(f"has over {MAX_PAIRS:,} pairs of path and subject; split it")
         return self
 
     @model_validator(mode="after")
-    def _caps_a_size(self) -> Self:
+    def _check_max_size(self) -> Self:
         if self.max_size and self.rule not in SIZED_RULES:
-            raise ValueError(f"{self.rule} is about no size; leave max_size out")
+            raise ValueError(f"{self.rule} does not report a size; remove max_size")
         return self
 
 
@@ -62,7 +62,7 @@ def load_waivers(*paths: Path) -> list[Waiver]:
     for file in map(read_file, paths):
         for number, entry in enumerate(validate(file, WaiverFile).waivers):
             place = file.place(("waivers", number))[1]
-            told: dict[str, Any] = entry.model_dump() | {"file": place.source, "line": place.line}
+            fields = entry.model_dump() | {"file": place.source, "line": place.line}
             for path, subject in product(entry.path, entry.subject):
-                waivers.append(Waiver(**told | {"path": path, "subject": subject}))
+                waivers.append(Waiver(**fields | {"path": path, "subject": subject}))
     return waivers

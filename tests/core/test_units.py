@@ -12,7 +12,7 @@ def test_sizes(text, size):
 
 
 @pytest.mark.parametrize("text", ["", "big", "-1 MB", "1,5 GB", "200 iB"])
-def test_what_is_no_size_is_refused(text):
+def test_an_invalid_size_is_rejected(text):
     with pytest.raises(ValueError, match="not a size"):
         units.parse_size(text)
 

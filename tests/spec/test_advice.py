@@ -1,4 +1,4 @@
-"""What is said of a bad key inside a list or a mapping, which variants do not have."""
+"""Errors for a bad key inside a list or a mapping, which variant files do not have."""
 
 import pytest
 
@@ -22,7 +22,7 @@ WAIVER = "rule: exec-stack, path: a, subject: b, reason: r, owner: me, expires: 
             load_waivers,
             f"waivers: [{{{WAIVER}, zzz: 1}}]",
             "is not a known key",
-            "Keys here: rule, path, subject, reason, owner, expires, max_size, severity, "
+            "Valid keys: rule, path, subject, reason, owner, expires, max_size, severity, "
             "variants, value.",
         ),
         (load_waivers, "waivers: []\nschmea: 1", "is not a known key", "Did you mean schema?"),
@@ -40,7 +40,7 @@ WAIVER = "rule: exec-stack, path: a, subject: b, reason: r, owner: me, expires: 
         ),
     ],
 )
-def test_the_advice_is_about_the_entry_at_fault(load, content, message, advice, write):
+def test_the_suggestion_is_for_the_faulty_entry(load, content, message, advice, write):
     with pytest.raises(SpecError) as raised:
         load(write(content))
     (problem,) = raised.value.problems

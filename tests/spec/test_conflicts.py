@@ -17,7 +17,7 @@ REFUSED = [
     ("rocm5.2", ["gpu.archs=[gfx942]"], "cannot compile for gfx942"),
     ("rocm5.2", ["gpu.compress=true"], "cannot compress"),
     ("cpu-ucx", ["gpu.archs=[sm_80]"], "needs a GPU backend"),
-    ("cuda11.2", ["ucx.provider=toolchain"], "no UCX that knows CUDA"),
+    ("cuda11.2", ["ucx.provider=toolchain"], "no UCX with CUDA support"),
     ("cuda11.2", ["prefix=/usr"], "cannot share /usr"),
     ("cpu-ucx", ["prefix=/build/mpich"], "needs /build"),
     ("cpu-ucx", ["mpich.version=3.4.3"], "covers MPICH 4.0 to 5.0"),
@@ -34,11 +34,11 @@ REFUSED = [
 
 
 @pytest.mark.parametrize(("name", "overrides", "words"), REFUSED)
-def test_the_impossible_is_refused_and_blamed_on_the_last_word(name, overrides, words):
+def test_a_conflict_is_reported_at_the_last_override(name, overrides, fragment):
     with pytest.raises(SpecError) as raised:
         load_variant(name, overrides, for_build=True)
     (problem,) = raised.value.problems
-    assert words in str(problem)
+    assert fragment in str(problem)
     assert problem.place.source == f"--set {overrides[-1]}"
 
 

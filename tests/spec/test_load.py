@@ -57,9 +57,9 @@ def test_every_mistake_is_reported_at_once(write):
         "max_vcis: 4\n"
         "policy: {max_file_size: huge}\n"
     )
-    found = problems(path)
-    assert {problem.place.source for problem in found} == {str(path)}
-    assert [(problem.place.line, dotted_key(problem.key)) for problem in found] == [
+    reported = problems(path)
+    assert {problem.place.source for problem in reported} == {str(path)}
+    assert [(problem.place.line, dotted_key(problem.key)) for problem in reported] == [
         (3, "mpich.yaksa_dept"),
         (4, "mpich.static"),
         (5, "mpich.device"),
@@ -77,16 +77,16 @@ def test_every_mistake_is_reported_at_once(write):
         "mpich.max_vcis",
         "200 MB",
     ]
-    for problem, words in zip(found, advice, strict=True):
-        assert words in problem.suggestion
+    for problem, fragment in zip(reported, advice, strict=True):
+        assert fragment in problem.suggestion
 
 
-def test_a_misspelt_key_causes_no_second_complaint(write):
+def test_a_misspelled_key_is_reported_only_once(write):
     (problem,) = problems(write("extends: cpu-ucx\ngpu: {backnd: cuda, archs: [sm_80]}"))
     assert problem.suggestion == "Did you mean gpu.backend?"
 
 
-def test_a_mistake_is_placed_in_the_file_that_made_it(write):
+def test_a_mistake_is_reported_in_the_file_that_contains_it(write):
     parent = write("extends: cpu-ucx\nmpich:\n  max_vcis: 65\n", "site/base.yaml")
     (problem,) = problems(write("extends: base.yaml\n", "site/child.yaml"))
     assert str(problem.place) == f"{parent}:3"
@@ -103,7 +103,7 @@ def test_a_mistake_is_placed_in_the_file_that_made_it(write):
         ("name=../up", "is not a name"),
         ("prefix=/opt/my mpich", "absolute path"),
         ("prefix=/opt/../etc", "absolute path"),
-        ("extends=cuda11.2", "only be said in a file"),
+        ("extends=cuda11.2", "only be set in a file"),
         ("toolchain=cuda11", "Did you mean cuda11."),
         ("mpich.source=https://example.org/m.tgz", "needs a checksum"),
         ("mpich.patches=[absent.patch]", "does not exist"),
@@ -115,10 +115,10 @@ def test_a_mistake_is_placed_in_the_file_that_made_it(write):
         ("mpich.cflags=-DX='a", "No closing quotation"),
     ],
 )
-def test_a_bad_override_is_named(assignment, words):
+def test_a_bad_override_is_named(assignment, fragment):
     (problem,) = problems("cpu-ucx", assignment)
     assert str(problem).startswith(f"--set {assignment}: ")
-    assert words in str(problem)
+    assert fragment in str(problem)
 
 
 def test_overrides_apply_in_order_and_null_restores_the_default():
@@ -152,10 +152,10 @@ def test_paths_start_from_the_file_that_names_them(write, tmp_path):
     assert mpich.patches == [str(tmp_path / "site/fix.patch")]
 
 
-def test_a_variant_without_a_toolchain_asks_only_for_what_it_says(write):
-    silent = load_variant(write("policy: {max_file_size: 1 MB}"))
-    assert silent.asked_backend is None
-    assert "gpu" not in silent.as_data()
+def test_a_variant_without_a_toolchain_requires_only_the_keys_it_sets(write):
+    policy_only = load_variant(write("policy: {max_file_size: 1 MB}"))
+    assert policy_only.asked_backend is None
+    assert "gpu" not in policy_only.as_data()
     assert load_variant(write("gpu: {archs: [gfx90a]}")).asked_backend == "rocm"
     assert load_variant("cpu-ucx").asked_backend == "none"
 
@@ -171,7 +171,7 @@ def test_a_variant_without_a_toolchain_asks_only_for_what_it_says(write):
         CONTRACT_EXAMPLE.replace("{nodes: 768,", "{<<: {nodes: 768, ranks_per_node: 1},"),
     ],
 )
-def test_files_as_people_save_them(saved, write):
+def test_encodings_and_yaml_styles_load_the_same(saved, write):
     assert load_variant(write(saved)) == load_variant(write(CONTRACT_EXAMPLE))
 
 
@@ -185,15 +185,15 @@ def test_files_as_people_save_them(saved, write):
         ("```yaml\nname: a\n```\n", "Markdown fence"),
         (b"description: caf\xe9\n", "Save it as UTF-8"),
         ("description: é\x1b\n", "'\\x1b', which YAML does not allow\n    Remove character 15."),
-        ("extends: variant.yaml\n", "goes in a circle"),
+        ("extends: variant.yaml\n", "forms a cycle"),
         ("extends: cpu-uxc\n", "Did you mean cpu-ucx?"),
         ("mpich: &a {source: *a}\n", "aliases"),
         ("mpich: &a {<<: *a}\n", "aliases"),
         ("mpich: {device: 'ch4:ucx', netmod: ofi}\n", "contradicts"),
     ],
 )
-def test_a_bad_file_names_the_cause(content, words, write):
-    assert words in str(problems(write(content))[0])
+def test_a_bad_file_names_the_cause(content, fragment, write):
+    assert fragment in str(problems(write(content))[0])
 
 
 def test_a_toolchain_adds_to_the_packages_that_it_extends(write):
@@ -209,7 +209,7 @@ def test_one_override_does_not_drop_another(order, write):
     assert (gpu.archs, gpu.compress) == (["gfx908"], False)
 
 
-def test_a_checksum_joins_a_source_and_a_new_source_drops_it(write):
+def test_a_checksum_keeps_the_source_and_a_new_source_drops_the_checksum(write):
     pinned = write(f"mpich: {{source: {{path: /a.tgz, sha256: {'a' * 64}}}}}")
     assert load_variant(pinned, [f"mpich.source.sha256={'b' * 64}"]).mpich.source.path == "/a.tgz"
     assert load_variant(pinned, ["mpich.source=/b.tgz"]).mpich.source.sha256 is None

@@ -1,4 +1,4 @@
-"""The `mpiaudit` fixture also holds each command's `--json=-` against its schema."""
+"""The `mpiaudit` fixture also checks each command's `--json=-` output against its schema."""
 
 from pathlib import Path
 from typing import get_args
@@ -12,7 +12,7 @@ from tests.support.schemas import validator
 
 
 @pytest.mark.parametrize("name", get_args(Described))
-def test_each_is_a_schema(name, mpiaudit):
+def test_every_schema_is_valid(name, mpiaudit):
     jsonschema.Draft202012Validator.check_schema(mpiaudit("schema", name).json)
 
 
@@ -23,7 +23,7 @@ def test_the_shipped_files_are_current(name, mpiaudit):
 
 
 @pytest.mark.parametrize(
-    "spoil",
+    "corrupt",
     [
         lambda audit: audit.pop("schema"),
         lambda audit: audit.update(verdict="fine"),
@@ -31,9 +31,9 @@ def test_the_shipped_files_are_current(name, mpiaudit):
         lambda audit: audit["files"][0]["gpu"][0].pop("arch"),
     ],
 )
-def test_a_spoilt_audit_does_not_fit(spoil, mpiaudit, tmp_path):
+def test_a_corrupted_audit_fails_validation(corrupt, mpiaudit, tmp_path):
     libmpi = library(tmp_path / "libmpi.so", source=mpich_record(), sections=cuda_code(80))
     audit = mpiaudit("audit", libmpi, "--json=-").json
     assert validator("audit").is_valid(audit)
-    spoil(audit)
+    corrupt(audit)
     assert not validator("audit").is_valid(audit)

@@ -1,1 +1,1 @@
-"""Every fact about an install, and every document that is saved."""
+"""Models of the facts about an install, and of the documents that mpiaudit saves."""

@@ -1,4 +1,4 @@
-"""The saved audit. Reports and every later comparison read this, and never the files again."""
+"""The saved audit. Reports and later comparisons read it instead of the installed files."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -21,19 +21,19 @@ ProfileSource = Literal["option", "policy", "input", "default"]
 class AddressTable(Facts):
     entry_bytes: int
     netmod: str
-    """The one with the largest address, which sizes the entry."""
+    """The netmod with the largest address, which determines the size of an entry."""
     vcis: int
     nodes: int
     ranks_per_node: int
     bytes_per_node: int
     limit: int
     fitting_vcis: int | None = None
-    """Where the table is over the limit: the most that would be under it, or else 1."""
+    """If the table is over the limit, the largest VCI count that would fit, or 1 if none does."""
     fitting_bytes_per_node: int | None = None
 
 
 class Waste(Facts):
-    """Each byte is under the first of these that fits it."""
+    """Bytes that could be removed. Each byte counts only in the first category that applies."""
 
     duplicates: int
     static_archives: int
@@ -50,14 +50,14 @@ def _without_credentials(variant: dict[str, Any]) -> dict[str, Any]:
 
 
 SavedVariant = Annotated[dict[str, Any], AfterValidator(_without_credentials)]
-"""Cleaned when it is read too, so that a credential in a stored file is not copied onwards."""
+"""Credentials are also removed on load, so that one in an old file is not copied to new ones."""
 
 
 class SkippedInstall(BaseModel):
     spec: str
     reason: str
     is_a_gap: bool = False
-    """It keeps the audit from passing."""
+    """Whether skipping this install prevents the audit from passing."""
 
 
 class Audit(Document):
@@ -89,5 +89,5 @@ class Audit(Document):
     files: list[File]
     links: list[Link] = []
     installs: list["Audit"] = []
-    """Of a Spack store or environment: each MPI's own audit, which the fields above sum up."""
+    """The audit of each MPI in a Spack store or environment. The fields above summarize them."""
     unaudited: list[SkippedInstall] = []

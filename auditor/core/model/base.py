@@ -28,14 +28,14 @@ class Document(BaseModel):
 
     @classmethod
     def from_json(cls, stored: bytes | str, source: object, kind: str) -> Self:
-        """`kind` completes "SOURCE is not ..."."""
+        """Parse a saved document. Errors read "`source` is not `kind`"."""
         try:
             return cls.model_validate(json.loads(stored))
         except ValidationError as error:
             first = error.errors()[0]
-            reason = f"{dotted_key(first['loc']) or 'the whole'}: {first['msg'].lower()}"
+            reason = f"{dotted_key(first['loc']) or 'top level'}: {first['msg'].lower()}"
             if first["loc"] == ("schema",):
-                reason = f"its schema is {first['input']}, so a later mpiaudit wrote it"
+                reason = f"its schema is {first['input']}, so a newer mpiaudit wrote it"
         except (ValueError, RecursionError) as error:
             reason = f"it cannot be read as JSON: {error}"
         raise UsageError(f"{source} is not {kind} ({reason})")

@@ -1,4 +1,4 @@
-"""The saved diff."""
+"""The saved comparison of two installs."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -17,9 +17,9 @@ class SizeCause(Facts):
     reason: str | None = None
 
     def __str__(self) -> str:
-        # A cause can exceed the change, when something else went the other way.
-        told = f"{self.name} explains {format_size(abs(self.delta_bytes))}"
-        return f"{told}: {self.reason}." if self.reason else f"{told}."
+        # A cause can exceed the total change, if something else changed in the opposite direction.
+        text = f"{self.name} explains {format_size(abs(self.delta_bytes))}"
+        return f"{text}: {self.reason}." if self.reason else f"{text}."
 
 
 class Change(BaseModel):
@@ -28,8 +28,10 @@ class Change(BaseModel):
     new: str | None
 
     def __str__(self) -> str:
-        if self.old is None or self.new is None:
-            return f"{self.name} {'removed' if self.new is None else f'added: {self.new}'}"
+        if self.new is None:
+            return f"{self.name} removed"
+        if self.old is None:
+            return f"{self.name} added: {self.new}"
         return f"{self.name}: {self.old} → {self.new}"
 
 
@@ -46,9 +48,9 @@ class Delta(BaseModel):
     def of(cls, old: Iterable[str], new: Iterable[str]) -> Self:
         before, after = dict.fromkeys(old), dict.fromkeys(new)
         return cls(
-            added=[each for each in after if each not in before],
-            removed=[each for each in before if each not in after],
-            reordered=[e for e in before if e in after] != [e for e in after if e in before],
+            added=[item for item in after if item not in before],
+            removed=[item for item in before if item not in after],
+            reordered=[x for x in before if x in after] != [x for x in after if x in before],
         )
 
     def __bool__(self) -> bool:
@@ -64,12 +66,12 @@ class FileChange(BaseModel):
     components: dict[str, int]
     sections: dict[str, int]
     gpu: dict[str, int]
-    """By architecture."""
+    """The change in bytes of GPU code, by architecture."""
     gpu_archs: Delta = Delta()
     components_comparable: bool = True
     causes: list[SizeCause] = []
     facts: list[Change] = []
-    """Its SONAME, glibc floor, machine and kind."""
+    """Changes to the file's SONAME, minimum glibc, machine and kind."""
     needed: Delta = Delta()
     search_paths: Delta = Delta()
     exports: Delta = Delta()
@@ -95,7 +97,7 @@ class Diff(Document):
     delta_bytes: int
     summary: list[str] = []
     inputs: list[InputChange] | None
-    """Null unless both sides record how they were built."""
+    """Changes to the build inputs. Null unless both sides record how they were built."""
     identity: list[Change]
     configure: Delta
     compilers: dict[str, Delta]
@@ -104,8 +106,8 @@ class Diff(Document):
     unchanged_files: int
     links: Delta
     retargeted_links: list[Change] = []
-    """Those that now lead to another file, and not just to its new version."""
+    """Links that now point to a different file, not just to a new version of the same one."""
     new_findings: list[Finding]
     fixed_findings: list[Finding]
     unchecked: list[Check] = []
-    """What was asked of the new side, and could not be checked."""
+    """Checks that were requested for the new side, but could not run."""

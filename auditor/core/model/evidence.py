@@ -1,4 +1,4 @@
-"""What `evidence` and `measure` save."""
+"""The documents that `mpiaudit evidence` and `mpiaudit measure` save."""
 
 from datetime import datetime
 from typing import Literal
@@ -22,7 +22,7 @@ class LinearFit(Facts):
     bytes_per_node: int
     largest_error: int
     nodes: int
-    """What it is projected to."""
+    """The node count that `projected_bytes` is for."""
     projected_bytes: int
 
     def at(self, nodes: int) -> int:
@@ -43,7 +43,7 @@ class Measurement(BaseModel):
     library: str | None
     library_sha256: str | None
     libraries: dict[str, str] | None = None
-    """The sha256 of each that a rank loaded or that lies beside `library`: the tie to a build."""
+    """The sha256 of each library loaded by a rank or next to `library`, to identify the build."""
     at: datetime | None = None
     probes: list[Probe]
 

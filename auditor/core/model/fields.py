@@ -1,4 +1,4 @@
-"""Field types that both users' files and saved documents use."""
+"""Field types shared by users' YAML files and saved documents."""
 
 import re
 from typing import Annotated

@@ -14,7 +14,7 @@ CheckStatus = Literal["passed", "failed", "not-applicable", "unknown"]
 
 
 class Waiver(BaseModel, frozen=True):
-    """For one path and subject, as a saved audit holds it."""
+    """A waiver for a single path and subject, as recorded in a saved audit."""
 
     rule: str
     path: str
@@ -40,35 +40,35 @@ class Finding(BaseModel):
     waived: bool = False
     fingerprint: str
     see_remedies: bool = False
-    """The audit's `remedies` mend it."""
+    """Whether the audit's `remedies` fix this finding."""
     line: int | None = None
     evidence: str | None = None
     bytes: int | None = None
     value: str | None = None
-    """What was found, where the subject does not say."""
+    """The value that was found, if the subject does not include it."""
     waiver: Waiver | None = None
     not_waived: str | None = None
-    """Why a waiver that matches does not excuse it."""
+    """Why a matching waiver was not applied."""
 
 
 class Check(BaseModel):
     rule: str
     status: CheckStatus
     summary: str
-    """What it is that the rule looks for."""
+    """What the rule looks for."""
     reason: str | None = None
-    """Why it was not applicable or unknown, or what a pass leaves out."""
+    """Why the check was not applicable or unknown, or what a pass does not cover."""
     asked_by: str | None = None
-    """The key or option with which the user asked for it."""
+    """The key or option with which the user requested the check."""
 
     @property
     def is_unknown(self) -> bool:
-        """In full or, after it found something, in part."""
+        """Whether the check could not run, or found something and then could not finish."""
         return self.status == "unknown" or (self.status == "failed" and self.reason is not None)
 
     @property
     def is_unmet(self) -> bool:
-        """It was asked for and could not be made, so the verdict is not a pass."""
+        """Whether the check was requested but could not finish, which prevents a pass."""
         return self.is_unknown and self.asked_by is not None
 
     @property
@@ -77,14 +77,14 @@ class Check(BaseModel):
 
 
 def explain_unmet(checks: Sequence[Check]) -> str:
-    """One sentence for checks that could not be made for the same reason."""
+    """Describe, in one sentence, checks that could not run for the same reason."""
     rules = ", ".join(check.rule for check in checks)
-    askers = ", ".join(dict.fromkeys(str(check.asked_by) for check in checks))
-    return f"{rules} could not be checked (required by {askers}): {checks[0].reason}."
+    requesters = ", ".join(dict.fromkeys(str(check.asked_by) for check in checks))
+    return f"{rules} could not be checked (required by {requesters}): {checks[0].reason}."
 
 
 class CheckedDocument(Protocol):
-    """What an audit and a forecast have in common."""
+    """The fields that audits, forecasts and evidence have in common."""
 
     verdict: Verdict
     findings: list[Finding]
@@ -95,13 +95,13 @@ class CheckedDocument(Protocol):
 
 
 def sort_by_severity(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda each: (each.waived, SEVERITIES.index(each.severity)))
+    return sorted(findings, key=lambda f: (f.waived, SEVERITIES.index(f.severity)))
 
 
 def failing_findings(findings: Iterable[Finding], fail_on: Severity) -> list[Finding]:
-    """Those that keep a result from passing."""
-    grave = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
-    return [f for f in findings if not f.waived and (f.severity in grave or f.rule == UNREADABLE)]
+    """Return the unwaived findings that prevent a pass."""
+    levels = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
+    return [f for f in findings if not f.waived and (f.severity in levels or f.rule == UNREADABLE)]
 
 
 def unmet_checks(checks: Iterable[Check]) -> list[Check]:
@@ -109,12 +109,8 @@ def unmet_checks(checks: Iterable[Check]) -> list[Check]:
 
 
 def compute_verdict(findings: list[Finding], checks: Iterable[Check], fail_on: Severity) -> Verdict:
-    """Every command's. Only a check that nobody asked for may be unknown under a pass."""
-    rules = {each.rule for each in failing_findings(findings, fail_on)}
-    return (
-        "fail"
-        if rules - {UNREADABLE}
-        else "incomplete"
-        if rules or unmet_checks(checks)
-        else "pass"
-    )
+    """Decide the verdict for any command. A pass allows unknown checks only if not requested."""
+    failing_rules = {finding.rule for finding in failing_findings(findings, fail_on)}
+    if failing_rules - {UNREADABLE}:
+        return "fail"
+    return "incomplete" if failing_rules or unmet_checks(checks) else "pass"

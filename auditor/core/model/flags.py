@@ -8,16 +8,16 @@ FlagRole = Literal["compiler", "flag", "folder", "field"]
 
 
 class Compilation(Facts):
-    """The part of a file that one command line made."""
+    """The part of a file that was compiled with one command line."""
 
     source: Literal["dwarf", "command-line", "record"]
     compiler: str
     flags: list[str]
     units: int = 1
     bytes: int | None = None
-    """Its machine code."""
+    """The size of the machine code."""
     example: str | None = None
-    """One of its source files or members."""
+    """The name of one of the source files or archive members."""
 
 
 class Hardening(Facts):
@@ -35,12 +35,12 @@ class WrapperFlag(Facts):
 
 class FlagOccurrence(Facts):
     line: int
-    """The first."""
+    """The first line on which the flag appears."""
     commands: int
 
 
 class FlagOverride(FlagOccurrence):
-    """On these compile commands a later flag undoes an earlier one."""
+    """Compile commands on which a later flag overrides an earlier one."""
 
     earlier: str
     later: str
@@ -49,30 +49,30 @@ class FlagOverride(FlagOccurrence):
 class ConfigureCall(Facts):
     line: int
     project: str | None
-    """In lower case, where the log tells."""
+    """The project's name in lower case, if the log shows it."""
     arguments: list[str]
 
 
 class LogFacts(Facts):
     path: str
     is_config_log: bool
-    """Its flags are only those that every command will start from."""
+    """A config.log shows only the base flags that every command starts from."""
     is_cut_short: bool = False
     compiles: int
     silent_compiles: int = 0
-    """Those that make announces without their command."""
+    """Compiles for which make printed a summary line instead of the command."""
     links: int
     outputs: set[str]
-    """The names of the files that it links."""
+    """The names of the linked files."""
     flags: dict[str, FlagOccurrence]
-    """Those in effect."""
+    """The flags that are in effect."""
     common_flags: set[str]
-    """Those on a third of the compile commands of the language that has the most."""
+    """Flags on at least a third of the compile commands of the most used language."""
     libmpi_flags: set[str] | None
-    """Those of the last command that links libmpi."""
+    """The flags of the last command that links libmpi."""
     overrides: list[FlagOverride]
     given_flags: list[str]
-    """Those that the user exported, or gave to configure, cmake or make."""
+    """Flags that the user exported, or passed to configure, cmake or make."""
     configures: list[ConfigureCall]
     unrecognized: dict[str, int]
-    """The options that configure said it does not know, and the line."""
+    """The options that configure did not recognize, each with its line number."""

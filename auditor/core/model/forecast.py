@@ -31,11 +31,11 @@ class Forecast(Document):
     budget_bytes: int | None
     archive_bytes: int | None
     compile_seconds: float
-    """With `jobs` compilers at once, on the machine that made the forecast."""
+    """The time to compile with `jobs` parallel jobs, on the machine that made the forecast."""
     cpu_seconds: float
     jobs: int
     seconds: float
-    """What the forecast itself took, once its toolchain was there."""
+    """The time that the forecast itself took, without preparing the toolchain."""
     groups: list[GroupForecast]
     gpu: list[GpuCode]
     findings: list[Finding]

@@ -10,14 +10,14 @@ def backend_of_kind(kind: str) -> str:
 
 
 class GpuSample(Facts):
-    """Measured on a few images of one architecture."""
+    """Ratios measured on a few images of one architecture."""
 
     codec: str | None = None
     packed_share: float | None = None
-    """What `codec` leaves of the images that are not compressed."""
+    """The fraction of the uncompressed images that would remain after compression with `codec`."""
     debug_share: float | None = None
     depth_shares: dict[int, float] = {}
-    """The part that is yaksa's kernels for each depth of nesting."""
+    """The fraction taken by yaksa's kernels, by nesting depth."""
 
 
 class GpuCode(Facts):
@@ -28,7 +28,7 @@ class GpuCode(Facts):
     bytes: int
     unpacked_bytes: int
     uncompressed_bytes: int | None = None
-    """The part of `bytes` that is stored as it is."""
+    """The part of `bytes` that is stored uncompressed."""
     debug_images: int | None = None
     sample: GpuSample = GpuSample()
 
@@ -44,11 +44,11 @@ class GpuTarget(Facts):
     bytes: int
     is_damaged: bool = False
     is_too_large: bool = False
-    """An image is too large to decode, so damage in it would not be seen."""
+    """Whether an image is too large to decode, so that damage in it would go unnoticed."""
 
 
 class GpuContainers(Facts):
-    """Containers with the same targets. Each holds the kernels of one source file."""
+    """GPU code containers with the same targets. Each contains the kernels of one source file."""
 
     section: str
     component: str | None
@@ -68,18 +68,18 @@ class GpuModel(Facts):
     arch: str
     runs: Literal["yes", "compiled-at-start", "no"]
     code: list[str]
-    """The architectures whose code it would run."""
+    """The architectures whose code this GPU would run."""
     only_with: str | None = None
-    """The xnack or sramecc setting that the code demands."""
+    """The xnack or sramecc setting that the code requires."""
     containers: int | None = None
-    """How many of the library's have code for it."""
+    """How many of the library's containers have code for this GPU."""
     of_containers: int | None = None
 
     @property
     def share(self) -> str | None:
-        """In words, where only some containers serve it."""
-        is_some = self.containers and self.containers != self.of_containers
-        return f"{self.containers:,} of {self.of_containers:,} containers" if is_some else None
+        """A text such as "3 of 8 containers", or None unless only some have code for this GPU."""
+        is_partial = self.containers and self.containers != self.of_containers
+        return f"{self.containers:,} of {self.of_containers:,} containers" if is_partial else None
 
 
 class GpuSupport(Facts):

@@ -1,4 +1,4 @@
-"""What a matrix keeps of each night and each cell, beside the audits."""
+"""The records that a matrix saves for each night and each cell, besides the audits."""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal
@@ -38,18 +38,18 @@ class CellResult(Document):
     verdict: CellOutcome
     reasons: list[MaskedText] = []
     transient: bool = False
-    """The error came from a full disk or a download, so a resumed night tries the cell again."""
+    """Whether a full disk or a download caused the error, so that a resumed night retries it."""
     regressed: bool = False
-    """Then it is nobody's baseline, unless it is accepted."""
+    """A result that regressed is never used as a baseline, unless it is accepted."""
     accepted: bool = False
     finished: AwareDatetime | None = None
     digest: str = ""
     measures: CellMetrics | None = None
-    """There is an audit if there are these."""
+    """Present only if the cell has an audit."""
     baseline: Comparison | None = None
-    """With the last good night or, failing that, the last that built and had not regressed."""
+    """The comparison with the last good night, or else the last that built without regressing."""
     previous: Comparison | None = None
-    """With the last night that built."""
+    """The comparison with the last night that built."""
     log: Annotated[str, matching(r"logs/[0-9a-f]+\.txt", "a log of the site")] | None = None
     run: Annotated[str, matching(r"runs/\w[\w.+-]*/\w[\w-]*", "a run's directory")] | None = None
     job: str | None = None
@@ -60,7 +60,7 @@ class CellResult(Document):
 
     @property
     def is_damaged(self) -> bool:
-        """It stands in for a result, or a merged audit, that could not be read."""
+        """Whether this is a placeholder for a result or merged audit that could not be read."""
         return self.verdict == "incomplete" and self.measures is None
 
 
@@ -69,7 +69,7 @@ class Night(Document):
     night: Name
     started: AwareDatetime
     cells: list[Name]
-    """All of the matrix, so that one which no machine ran is missed."""
+    """Every cell of the matrix, so that a cell which no machine ran is reported as missing."""
 
 
 class NightReport(Document):
@@ -80,10 +80,10 @@ class NightReport(Document):
     cells: list[CellResult]
 
     def result_of(self, cell: str) -> CellResult | None:
-        return next((each for each in self.cells if each.cell == cell), None)
+        return next((result for result in self.cells if result.cell == cell), None)
 
 
 def worst_outcome(results: Iterable[CellResult]) -> CellOutcome:
-    """A night on which nothing was built does not pass."""
-    verdicts = {"incomplete" if each.verdict == "not-run" else each.verdict for each in results}
+    """Return the worst verdict. A night on which nothing was built does not pass."""
+    verdicts = {"incomplete" if r.verdict == "not-run" else r.verdict for r in results}
     return next((verdict for verdict in _WORST_FIRST if verdict in verdicts), "incomplete")

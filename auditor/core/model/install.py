@@ -1,4 +1,4 @@
-"""What an install is, with no judgement. The saved audit holds these as they are."""
+"""The facts about an install, before any rule checks them. The saved audit contains these."""
 
 import re
 from collections import Counter
@@ -20,14 +20,14 @@ from auditor.core.units import release_series
 DEBUG_SECTION = re.compile(r"(\.rela?)?\.z?debug")
 UNATTRIBUTED = "[unattributed]"
 _MPI_LIBRARY = re.compile(r"lib(p?mpi[\w-]*|yaksa[\w-]*)\.(so(\.\d+)*|a)")
-# Wheels add a hash to the names of the libraries that they carry.
+# Wheels add a hash to the names of the libraries that they bundle.
 _CORE_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_abi)(-[0-9a-f]{8})?\.(so(\.\d+)*|a)")
-_LONGEST_CHAIN = 40
-_UNAME = {"386": "i686", "riscv": "riscv64", "s390": "s390x", "sparcv9": "sparc64"}
+_MAX_LINK_DEPTH = 40
+_UNAME_MACHINES = {"386": "i686", "riscv": "riscv64", "s390": "s390x", "sparcv9": "sparc64"}
 
 
 def series_of(version: str | None) -> tuple[int, int] | None:
-    """None unless it starts as a release does: a library's record may hold any text."""
+    """Return the major and minor number, or None: a library may record any text as its version."""
     return release_series(version) if version and re.match(r"\d+\.\d", version) else None
 
 
@@ -43,7 +43,7 @@ class SearchPath(Facts):
     tag: Literal["RPATH", "RUNPATH"]
     entry: str
     inside: str | None = None
-    """The directory that it means, from the audited root; null if it leads elsewhere."""
+    """The entry's directory, relative to the audited root; null if it is outside the install."""
 
 
 class ArchiveMember(Facts):
@@ -51,14 +51,14 @@ class ArchiveMember(Facts):
     bytes: int
     exec_stack: bool = False
     loaded_bytes: int = 0
-    """Its code and data, which is what a program that links it takes on."""
+    """The size of its code and data, which a program gains by linking this member."""
     component: str | None = None
     absolute_relocation: str | None = None
-    """The name of one in its code, which shows that it is not position independent."""
+    """The name of an absolute relocation in its code, which shows that it is not PIC."""
 
 
 class Attribution(Facts):
-    """Whose names a file's components come from."""
+    """The source of the symbol names that were used to split a file into components."""
 
     source: Literal["symbols", "exports", "debug-file", "archive"]
     path: str | None = None
@@ -71,9 +71,9 @@ class File(Facts):
     bytes: int
     sha256: str | None = None
     mode: str | None = None
-    """Its permissions in octal, unless it came in a package."""
+    """The permissions in octal, unless the file came from a package."""
     hard_link_to: str | None = None
-    """An earlier file that is the same one on disk."""
+    """An earlier file in the list that this one is a hard link to."""
     sections: dict[str, int] = {}
     components: dict[str, int] = {}
     attribution: Attribution | None = None
@@ -100,22 +100,22 @@ class File(Facts):
     package: str | None = None
     glibc: str | None = None
     unknown_glibc_versions: list[str] = []
-    """The GLIBC_ABI_ versions that it needs, and whose release is not known."""
+    """Required GLIBC_ABI_ versions whose glibc release is not known."""
     exports: list[str] | None = None
     hardening: Hardening | None = None
     has_constructors: bool | None = None
     isa_level: str | None = None
     compilations: list[Compilation] = []
     flag_symbols: dict[str, str] = {}
-    """Flags that left a symbol behind, and that symbol."""
+    """Compiler flags that can be inferred from a symbol, each with that symbol."""
     wrapper: str | None = None
     wrapper_flags: list[WrapperFlag] = []
     dynamic_symbols: InstanceOf[DynamicSymbols] | None = Field(None, exclude=True, repr=False)
-    """For the rules alone: they would be most of a saved audit."""
+    """Used by rules but not saved, since the symbols would make up most of an audit."""
     has_empty_runpath: bool = Field(False, exclude=True, repr=False)
-    """For the rules alone: it gives no search path, yet turns RPATH off as any RUNPATH does."""
+    """Not saved. An empty RUNPATH adds no search path, but disables RPATH as any RUNPATH does."""
     has_nodefaultlib: bool = Field(False, exclude=True, repr=False)
-    """For the rules alone: it was linked with -z nodefaultlib."""
+    """Not saved. Whether the file was linked with -z nodefaultlib."""
 
     @property
     def name(self) -> str:
@@ -123,9 +123,11 @@ class File(Facts):
 
     @property
     def cpu_family(self) -> str | None:
-        """As `uname -m` prints it, where the ELF header says enough."""
+        """The machine as `uname -m` prints it, as far as the ELF header shows."""
         is_little_power = self.machine == "ppc64" and self.byte_order == "little"
-        return "ppc64le" if is_little_power else _UNAME.get(self.machine or "", self.machine)
+        return (
+            "ppc64le" if is_little_power else _UNAME_MACHINES.get(self.machine or "", self.machine)
+        )
 
     @property
     def has_runpath(self) -> bool:
@@ -137,7 +139,7 @@ class File(Facts):
 
     @property
     def damaged_gpu_code(self) -> list[GpuTarget]:
-        return [each for group in self.gpu_containers for each in group.targets if each.is_damaged]
+        return [t for group in self.gpu_containers for t in group.targets if t.is_damaged]
 
     @property
     def debug_bytes(self) -> int:
@@ -159,12 +161,12 @@ class File(Facts):
 
     @property
     def is_mpi_library(self) -> bool:
-        """libmpi, its language bindings, their archives, and libyaksa."""
+        """Whether this is libmpi, a language binding or libyaksa, shared or static."""
         return self._is_named(_MPI_LIBRARY)
 
     @property
     def is_core_library(self) -> bool:
-        """libmpi itself, which holds the datatype engine unless that is external."""
+        """Whether this is libmpi itself, which normally contains the datatype engine."""
         return self._is_named(_CORE_LIBRARY)
 
     def _is_named(self, pattern: re.Pattern[str]) -> bool:
@@ -180,31 +182,33 @@ class Link(Facts):
     path: str
     target: str
     inside: str | None = None
-    """What it names, from the audited root; null if it leads out of the install."""
+    """The target, relative to the audited root; null if it is outside the install."""
 
 
 def link_targets(links: Iterable[Link]) -> dict[str, str]:
-    """Where each link ends: a path from the root, or the target of the link that leads out."""
-    steps = {link.path: link.inside or link.target for link in links}
-    ends = dict(steps)
-    for _ in range(_LONGEST_CHAIN):
-        if (further := {path: steps.get(end, end) for path, end in ends.items()}) == ends:
+    """Map each link to its final target, which is relative to the root if inside the install."""
+    direct = {link.path: link.inside or link.target for link in links}
+    resolved = dict(direct)
+    for _ in range(_MAX_LINK_DEPTH):
+        if (
+            followed := {path: direct.get(target, target) for path, target in resolved.items()}
+        ) == resolved:
             break
-        ends = further
-    return ends
+        resolved = followed
+    return resolved
 
 
 class IdentityEvidence(Facts):
     path: str
     source: str
     inferred: bool = False
-    """Concluded from other facts, such as a release's default, and not read."""
+    """Whether the value was inferred, for example from a release's default, rather than read."""
 
 
 class Identity(Facts):
     implementation: Literal["mpich", "openmpi"] | None = None
     derivative: str | None = None
-    """An MPI made from MPICH. The version is then its own."""
+    """The name of an MPI derived from MPICH. If set, `version` is that MPI's version."""
     version: str | None = None
     abi: str | None = None
     device: str | None = None
@@ -215,19 +219,19 @@ class Identity(Facts):
     max_vcis: int | None = None
     heterogeneous: bool | None = None
     evidence: dict[str, IdentityEvidence] = {}
-    """For each field that is not null."""
+    """The source of each field that is not null."""
 
 
 class Location(Facts):
     roots: list[str]
-    """Where the install lies: the paths that were audited."""
+    """The paths that were audited."""
     prefix: str
-    """Where it believes that it lives."""
+    """The prefix that the install was built for."""
     prefix_from: Literal["option", "variant", "configure", "pkg-config", "assumed", "package"]
 
 
 class Package(Facts):
-    """What an input says of itself."""
+    """The metadata that an audited package or directory declares."""
 
     label: str
     """The name of the file or directory."""
@@ -235,20 +239,20 @@ class Package(Facts):
     name: str | None = None
     version: str | None = None
     glibc: str | None = None
-    """The oldest that it promises to run on."""
+    """The oldest glibc that the package claims to support."""
     cpu: str | None = None
     hash: str | None = None
-    """Spack's."""
+    """The hash of the Spack spec."""
     folder: str | None = None
-    """Of a dependency that run paths led to: its prefix, from the audited root."""
+    """For a dependency found through run paths, its prefix relative to the audited root."""
 
 
 class SizeReference(Facts):
-    """The sizes that slow growth is measured from, over many baselines."""
+    """The reference sizes from which gradual growth is measured, across many baselines."""
 
     label: str
     sizes: dict[str, int]
-    """By path, without hard links."""
+    """Sizes by path, excluding hard links."""
 
     @classmethod
     def of(cls, files: Iterable[File], label: str) -> Self:
@@ -268,9 +272,9 @@ class Install(Facts):
     mapping: InstanceOf[PrefixMap] = PrefixMap(PurePosixPath("/"))
     packages: list[Package] = []
     library_path: list[str] = []
-    """The directories that its own module and environment files put on LD_LIBRARY_PATH."""
+    """The directories that the install's module and environment files add to LD_LIBRARY_PATH."""
     ldconfig_directories: list[str] = []
-    """Those that its own ld.so.conf files name."""
+    """The directories that the install's ld.so.conf files list."""
     logs: list[LogFacts] = []
     spack_spec: SpackSpec | None = None
 
@@ -278,8 +282,8 @@ class Install(Facts):
         return link_targets(self.links)
 
     def dependency_at(self, path: str) -> Package | None:
-        holders = (p for p in self.packages if p.folder and path.startswith(f"{p.folder}/"))
-        return next(holders, None)
+        owners = (p for p in self.packages if p.folder and path.startswith(f"{p.folder}/"))
+        return next(owners, None)
 
 
 def install_bytes(files: Iterable[File]) -> int:
@@ -287,48 +291,46 @@ def install_bytes(files: Iterable[File]) -> int:
 
 
 def main_containers(file: File, backend: str | None = None) -> list[GpuContainers]:
-    """Those that do the file's work: in MPICH, yaksa's alone, and never MPL's helper kernels.
+    """Return the containers of the main kernels: in MPICH, yaksa's and not MPL's helpers.
 
     From MPICH 4.1 the helpers are compiled for nvcc's default target, whatever was configured.
     """
-    groups = file.gpu_containers or _as_one_container(file)
+    groups = file.gpu_containers or _containers_from_totals(file)
     groups = [g for g in groups if backend in (None, backend_of_kind(g.targets[0].kind))]
     if file.is_linked:
-        # What nvlink was given stays in the file, beside what it made for the driver.
+        # nvlink's input stays in the file, next to the output that the driver loads.
         groups = [group for group in groups if group.section != "__nv_relfatbin"] or groups
     if any(group.component in ("yaksa", "mpich") for group in groups):
-        # One that cannot be decoded does not show whose it is.
+        # A container that cannot be decoded has no known component, so it is kept.
         return [g for g in groups if g.component == "yaksa" or all(t.is_damaged for t in g.targets)]
     return groups
 
 
-def _as_one_container(file: File) -> list[GpuContainers]:
-    """For a forecast's file, which has only totals."""
+def _containers_from_totals(file: File) -> list[GpuContainers]:
+    """Make up one container for a forecast's file, which has only totals."""
     targets = [
         GpuTarget(arch=code.arch, kind=code.kind, images=code.images, bytes=code.bytes)
         for code in file.gpu
         if code.unpacked_bytes
     ]
-    return [GpuContainers(section="", component=None, containers=1, targets=targets)] * bool(
-        targets
-    )
+    container = GpuContainers(section="", component=None, containers=1, targets=targets)
+    return [container] if targets else []
 
 
 def main_gpu_code(file: File) -> list[GpuCode]:
-    """The file's rows of GPU code, without the containers that do not do its work."""
-    working = set(map(id, main_containers(file)))
+    """Return the file's GPU code, counting only what is in `main_containers`."""
+    main_ids = set(map(id, main_containers(file)))
     images, sizes = Counter[tuple[str, str, str]](), Counter[tuple[str, str, str]]()
-    for group in (group for group in file.gpu_containers if id(group) not in working):
+    for group in (group for group in file.gpu_containers if id(group) not in main_ids):
         for target in group.targets:
             images[group.section, target.kind, target.arch] += target.images
             sizes[group.section, target.kind, target.arch] += target.bytes
     rows = []
     for code in file.gpu:
         key = code.section, code.kind, code.arch
-        if left := code.images - images[key]:
+        if remaining := code.images - images[key]:
             size = code.bytes - sizes[key]
-            plain = min(code.uncompressed_bytes or 0, size)
-            rows.append(
-                code.model_copy(update={"images": left, "bytes": size, "uncompressed_bytes": plain})
-            )
+            uncompressed = min(code.uncompressed_bytes or 0, size)
+            update = {"images": remaining, "bytes": size, "uncompressed_bytes": uncompressed}
+            rows.append(code.model_copy(update=update))
     return rows

@@ -1,4 +1,4 @@
-"""How an install was built, as saved beside it and inside its audit."""
+"""The record of how an install was built, which is saved next to it and in its audit."""
 
 from datetime import datetime
 from typing import Annotated
@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel
 from auditor.core.credentials import mask_credentials
 
 MaskedText = Annotated[str, AfterValidator(mask_credentials)]
-"""Also when it is read, so that a credential in a stored file is not copied onwards."""
+"""Credentials are also masked on load, so that one in an old file is not copied to new ones."""
 
 
 class SourceRecord(BaseModel):
@@ -47,13 +47,13 @@ class Provenance(BaseModel):
     started: datetime
     seconds: float
     cached: bool = False
-    """Whether this run took the install from an earlier one, which the rest describes."""
+    """Whether the install came from the cache. If so, the rest describes the original build."""
     build_dir: str
     toolchain: ToolchainRecord
     sources: list[SourceRecord]
     steps: list[StepRecord]
     unknown_options: list[str] | None = None
-    """Those of the configure commands that no script which they ran knew."""
+    """The configure options that no configure script recognized."""
     ccache: CcacheRecord | None = None
     kernel_compiles_skipped: int | None = None
-    """yaksa's second compile of each GPU kernel file, which only a static library would link."""
+    """Skipped second compiles of yaksa's GPU kernel files, which only a static library needs."""

@@ -1,4 +1,4 @@
-"""A plan, as the saved audit holds it."""
+"""The plan for making a library smaller, as recorded in a saved audit."""
 
 from typing import Any
 
@@ -14,22 +14,22 @@ class Edit(Facts):
     variant: dict[str, Any]
     """Dotted keys, as `--set` takes them."""
     configure: str
-    """The same without mpiaudit."""
+    """The equivalent configure arguments, for builds without mpiaudit."""
     spack: str | None = None
     cost: str
 
     @property
     def as_yaml(self) -> str:
-        return ", ".join(f"{key}: {_flow(value)}" for key, value in self.variant.items())
+        return ", ".join(f"{key}: {_as_flow_yaml(value)}" for key, value in self.variant.items())
 
 
 class Remedy(Edit):
-    """Its sizes are what is left after it and all that come before it."""
+    """An edit, with the sizes that remain after it and all earlier steps."""
 
     library_bytes: int
     install_bytes: int
     at_most: bool = False
-    """The library does not show all that goes, so it will be smaller than this."""
+    """Whether the sizes are upper bounds, since the library does not show all that is removed."""
 
 
 class Remedies(Facts):
@@ -39,9 +39,9 @@ class Remedies(Facts):
     cause: str
     steps: list[Remedy]
     further: str | None = None
-    """What only someone who knows the site's GPUs can decide."""
+    """Further advice that depends on which GPUs the site has."""
     whole: str = Field("an install", exclude=True)
-    """What `install_bytes` is the size of."""
+    """The noun phrase that messages use for what `install_bytes` measures."""
 
     def has(self, step_id: str) -> bool:
         return any(step.id == step_id for step in self.steps)
@@ -50,12 +50,12 @@ class Remedies(Facts):
         is_install = for_install or step not in self.library_steps
         size = step.install_bytes if is_install else step.library_bytes
         if step.at_most and size == (self.install_bytes if is_install else self.library_bytes):
-            return "a size that only its symbols can tell"
+            return "a size that cannot be determined without symbols"
         bound = f"{'under ' if step.at_most else ''}{format_size(size)}"
         return f"{self.whole} of {bound}" if is_install else bound
 
     def in_words(self, *, for_install: bool = False) -> str:
-        """As one finding's remedy."""
+        """Describe the steps as the fix for one finding."""
         sentences = [
             f"{step.title} ({step.as_yaml}, or {step.configure}), which leaves "
             f"{self.leaves(step, for_install=for_install)}."
@@ -68,5 +68,5 @@ class Remedies(Facts):
         return [step for step in self.steps if step.id != "no-static"]
 
 
-def _flow(value: object) -> str:
+def _as_flow_yaml(value: object) -> str:
     return f"[{', '.join(value)}]" if isinstance(value, list) else str(value).lower()

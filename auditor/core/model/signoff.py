@@ -1,4 +1,4 @@
-"""What `signoff check` reports, and with an approval, what `signoff approve` records."""
+"""The result of `signoff check`. With an approval, it is the record of `signoff approve`."""
 
 import json
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from auditor.core.model.base import Document
 from auditor.core.model.findings import Finding, Verdict
 from auditor.core.model.provenance import Provenance
 
-_OPENING_BYTES = 4096
+_HEAD_BYTES = 4096
 ItemStatus = Literal["passed", "waived", "failed", "unknown", "pending"]
 
 
@@ -23,7 +23,7 @@ class Item(BaseModel):
     status: ItemStatus
     section: str
     variant: str | None = None
-    """The one whose install its findings' paths are in."""
+    """The variant whose install contains the paths in `findings`."""
     detail: str = ""
     findings: list[Finding] = []
 
@@ -44,16 +44,16 @@ def make_item(
     findings: Iterable[Finding] = (),
     variant: str | None = None,
 ) -> Item:
-    told = {"section": section, "variant": variant, "detail": detail, "findings": list(findings)}
-    return Item.model_validate({"name": f"{section}: {label}", "status": status, **told})
+    fields = {"section": section, "variant": variant, "detail": detail, "findings": list(findings)}
+    return Item.model_validate({"name": f"{section}: {label}", "status": status, **fields})
 
 
 class TreeContents(BaseModel):
     files: dict[str, str | None] = {}
-    """The sha256 of each."""
+    """The sha256 of each file."""
     links: dict[str, str] = {}
     modes: dict[str, str] | None = None
-    """Of each file and directory, in octal. None if they were not recorded."""
+    """The permissions of each file and directory, in octal. None if they were not recorded."""
 
 
 class ApprovedBuild(BaseModel):
@@ -84,29 +84,29 @@ class Signoff(Document):
     checklist: str
     description: str = ""
     notices: list[str] = []
-    """What the approver must know first, though it may fail no item."""
+    """Warnings that the approver must read first, even if no item fails."""
     items: list[Item]
     builds: list[ApprovedBuild]
     inputs: dict[str, str]
     """The sha256 of the checklist, and of the waivers, baselines and evidence that it names."""
     approval: Approval | None = None
     digest: str | None = None
-    """Of the rest of a record. It shows an accident; only a signature shows a forgery."""
+    """A hash of the rest of the record, to detect accidents. Only a signature detects forgery."""
 
 
 def verdict_of(items: Iterable[Item]) -> Verdict:
-    unmet = {each.status for each in items if not each.is_met}
+    unmet = {item.status for item in items if not item.is_met}
     return "fail" if unmet - {"pending"} else "incomplete" if unmet else "pass"
 
 
 def read_record(path: Path) -> dict[str, Any] | None:
-    """The JSON of an approval, or None for any other file. It need not be valid in full."""
+    """Return the unvalidated JSON of an approval record, or None for any other file."""
     with suppress(OSError, ValueError, RecursionError):
         if path.is_file():
             with path.open("rb") as stream:
                 # An audit may be hundreds of megabytes, and has no such key at its start.
-                if b'"checklist"' in (opening := stream.read(_OPENING_BYTES)):
-                    stored = json.loads(opening + stream.read())
+                if b'"checklist"' in (head := stream.read(_HEAD_BYTES)):
+                    stored = json.loads(head + stream.read())
                     if isinstance(stored, dict) and stored.get("approval") and stored.get("digest"):
                         return stored
     return None

@@ -21,42 +21,40 @@ def version_numbers(version: str) -> tuple[float, ...]:
 
 
 def version_matches(constraints: Iterable[str], version: str) -> bool:
-    """A bound counts only to the digits that `version` has, so gcc 12.2 serves `=12.2.1`."""
-    held = version_numbers(version)
-    return all(any(_within(held, part) for part in each.split(",")) for each in constraints)
+    """Compare only as many components as `version` has, so that gcc 12.2 matches `=12.2.1`."""
+    numbers = version_numbers(version)
+    return all(any(_in_range(numbers, part) for part in text.split(",")) for text in constraints)
 
 
-def _within(held: tuple[float, ...], part: str) -> bool:
+def _in_range(version: tuple[float, ...], part: str) -> bool:
     if part.startswith("="):
-        return version_numbers(part[1:])[: len(held)] == held
+        return version_numbers(part[1:])[: len(version)] == version
     low, colon, high = part.partition(":")
     high = high if colon else low
-    is_above = not low or held >= version_numbers(low)[: len(held)]
-    return is_above and (not high or held[: len(version_numbers(high))] <= version_numbers(high))
+    min_version, max_version = version_numbers(low), version_numbers(high)
+    is_above = not low or version >= min_version[: len(version)]
+    return is_above and (not high or version[: len(max_version)] <= max_version)
 
 
 def version_bounds(constraints: Iterable[str]) -> list[str]:
-    """The versions that are written in them."""
-    return [bound for each in constraints for bound in re.findall(r"[^=:,]+", each)]
+    """List the versions that the constraints mention."""
+    return [bound for text in constraints for bound in re.findall(r"[^=:,]+", text)]
 
 
 def versions_overlap(constraints: list[str]) -> bool:
-    named = version_bounds(constraints)
-    return not named or any(version_matches(constraints, bound) for bound in named)
+    bounds = version_bounds(constraints)
+    return not bounds or any(version_matches(constraints, bound) for bound in bounds)
 
 
 def versions_imply(constraints: list[str], others: list[str]) -> bool:
-    """Whether all that `constraints` admit is admitted by `others`."""
-    edges = [
-        each
-        for each in (*version_bounds(constraints), "0.0.0", "develop")
-        if version_matches(constraints, each)
-    ]
-    return all(version_matches(others, edge) for edge in edges)
+    """Whether every version that `constraints` allow is also allowed by `others`."""
+    edges = (*version_bounds(constraints), "0.0.0", "develop")
+    allowed = (edge for edge in edges if version_matches(constraints, edge))
+    return all(version_matches(others, edge) for edge in allowed)
 
 
 class SpackError(ValueError):
-    """What Spack would refuse too."""
+    """A spec or file that Spack would also reject."""
 
 
 @dataclass
@@ -64,23 +62,23 @@ class SpecNode:
     name: str = ""
     namespace: str | None = None
     versions: list[str] = field(default_factory=list)
-    """Constraints that all hold."""
+    """Version constraints, all of which apply."""
     options: dict[str, OptionValue] = field(default_factory=dict)
     """Variants, compiler flags and the parts of the architecture."""
     propagated: set[str] = field(default_factory=set)
-    """The options that its dependencies get too."""
+    """The options that also apply to the dependencies."""
     compilers: dict[str, "SpecNode"] = field(default_factory=dict)
     dependencies: dict[str, "SpecNode"] = field(default_factory=dict, repr=False)
-    """Of a concrete node, those that it links or runs."""
-    unread: list[str] = field(default_factory=list)
-    """What else was said of it, and only a concretizer could apply."""
+    """For a concrete node, only its link and run dependencies."""
+    ignored: list[str] = field(default_factory=list)
+    """Constraints that only Spack's concretizer could apply."""
     hash: str | None = None
     is_concrete: bool = False
     is_external: bool = False
 
     @property
     def version(self) -> str | None:
-        """Of a concrete node."""
+        """The exact version, or None unless the node is concrete."""
         return self.versions[0].removeprefix("=") if self.is_concrete and self.versions else None
 
     def words(self, option: str) -> tuple[str, ...]:
@@ -88,29 +86,29 @@ class SpecNode:
         return value if isinstance(value, tuple) and value != ("none",) else ()
 
     def walk(self) -> Iterator["SpecNode"]:
-        """Itself and every dependency, once each, nearest first."""
+        """Yield this node and every dependency once, breadth first."""
         nodes, seen = [self], {id(self)}
         for node in nodes:
             yield node
-            nodes += [each for each in node.dependencies.values() if id(each) not in seen]
+            nodes += [child for child in node.dependencies.values() if id(child) not in seen]
             seen.update(map(id, node.dependencies.values()))
 
     def find(self, name: str) -> "SpecNode | None":
         return next((node for node in self.walk() if node.name == name), None)
 
     def set(self, option: str, value: OptionValue) -> None:
-        held = self.options.setdefault(option, value)
+        current = self.options.setdefault(option, value)
         is_list = option in FLAGS or option in ("cuda_arch", "amdgpu_target")
-        if is_list and isinstance(held, tuple) and isinstance(value, tuple) and held != value:
-            self.options[option] = (*held, *(each for each in value if each not in held))
-        elif held != value:
-            both = " and ".join(option_text(option, each) for each in (held, value))
+        if is_list and isinstance(current, tuple) and isinstance(value, tuple) and current != value:
+            self.options[option] = (*current, *(item for item in value if item not in current))
+        elif current != value:
+            both = " and ".join(option_text(option, item) for item in (current, value))
             raise SpackError(f"{both} contradict each other")
 
     def constrain(self, other: "SpecNode") -> None:
-        """Add all that `other` asks for."""
+        """Add all the constraints of `other`, and raise SpackError on a contradiction."""
         if self.name and other.name not in ("", self.name):
-            raise SpackError(f"{self.name} and {other.name} are two packages")
+            raise SpackError(f"{self.name} and {other.name} are different packages")
         self.name, self.namespace = self.name or other.name, self.namespace or other.namespace
         self.hash = self.hash or other.hash
         self.versions = list(dict.fromkeys([*self.versions, *other.versions]))
@@ -119,16 +117,14 @@ class SpecNode:
         for option, value in other.options.items():
             self.set(option, value)
         self.propagated |= other.propagated
-        self.unread += other.unread
-        for own, added in (
-            (self.compilers, other.compilers),
-            (self.dependencies, other.dependencies),
-        ):
-            for name, node in added.items():
-                own.setdefault(name, SpecNode()).constrain(node)
+        self.ignored += other.ignored
+        for name, node in other.compilers.items():
+            self.compilers.setdefault(name, SpecNode()).constrain(node)
+        for name, node in other.dependencies.items():
+            self.dependencies.setdefault(name, SpecNode()).constrain(node)
 
     def prefer(self, other: "SpecNode") -> None:
-        """Take from `other` what is still unsaid."""
+        """Fill in from `other` whatever this node does not specify."""
         self.versions = self.versions or list(other.versions)
         self.options |= {k: v for k, v in other.options.items() if k not in self.options}
         self.compilers = self.compilers or deepcopy(other.compilers)
@@ -139,25 +135,23 @@ class SpecNode:
         def has(option: str, value: OptionValue) -> bool:
             if isinstance(value, bool):
                 return self.options.get(option) is value
-            held = self.options.get(option)
-            return isinstance(held, tuple) and set(value) <= set(held)
+            current = self.options.get(option)
+            return isinstance(current, tuple) and set(value) <= set(current)
 
-        parts = [(self.compilers.get(name), node) for name, node in other.compilers.items()]
-        parts += [(self.find(name), node) for name, node in other.dependencies.items()]
+        pairs = [(self.compilers.get(name), node) for name, node in other.compilers.items()]
+        pairs += [(self.find(name), node) for name, node in other.dependencies.items()]
         return (
             other.name in ("", self.name)
             and versions_imply(self.versions, other.versions)
             and all(has(*option) for option in other.options.items())
-            and all(own and own.satisfies(wanted) for own, wanted in parts)
+            and all(actual and actual.satisfies(wanted) for actual, wanted in pairs)
         )
 
     @property
     def label(self) -> str:
-        """Its name and version."""
-        return self.name + "".join(
-            f"@{each}"
-            for each in filter(None, [self.version] if self.is_concrete else self.versions)
-        )
+        """The name and version, such as mpich@4.1."""
+        versions = [self.version] if self.is_concrete else self.versions
+        return self.name + "".join(f"@{version}" for version in versions if version)
 
     def __str__(self) -> str:
         options = options_text(self.options.items())
@@ -173,10 +167,10 @@ def option_text(option: str, value: OptionValue) -> str:
 
 
 def options_text(options: Iterable[tuple[str, OptionValue]]) -> str:
-    return " ".join(option_text(*each) for each in options)
+    return " ".join(option_text(option, value) for option, value in options)
 
 
-def value_of(option: str, text: str) -> OptionValue:
+def parse_option_value(option: str, text: str) -> OptionValue:
     if option in FLAGS:
         return tuple(text.split())
     return {"true": True, "false": False}.get(text.lower(), tuple(text.split(",")))

@@ -22,7 +22,7 @@ class SymbolVersion(NamedTuple):
 @dataclass(frozen=True)
 class DynamicSymbols:
     imports: dict[bytes, SymbolVersion | None]
-    """Those that must be found."""
+    """The symbols that the loader must resolve, each with its required version."""
     weak_imports: set[bytes]
     exports: set[bytes]
     versioned_exports: set[tuple[bytes, str]]
@@ -31,5 +31,5 @@ class DynamicSymbols:
 
 
 def glibc_release(version: str) -> str | None:
-    """The release that brought a symbol version."""
+    """Return the glibc release that introduced a symbol version."""
     return match[1] if (match := _NUMBERED.fullmatch(version)) else _UNNUMBERED.get(version)

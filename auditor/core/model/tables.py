@@ -1,4 +1,4 @@
-"""One table of results, whichever program printed it."""
+"""A table of benchmark results, in the same form for every program that prints one."""
 
 import re
 from typing import Annotated, Literal
@@ -11,8 +11,8 @@ NODES, MEMORY = "nodes", "memory_bytes"
 Row = dict[str, int | float | str | None]
 BYTES = "bytes"
 PLACE = (BYTES, "group", "depth", "blocks")
-"""The keys that tell one row from another."""
-# JSON Schema's date-time format demands a time zone.
+"""The columns that identify a row."""
+# JSON Schema's date-time format requires a time zone.
 _LocalTime = Annotated[NaiveDatetime, WithJsonSchema({"type": "string"})]
 
 
@@ -29,28 +29,28 @@ class Table(BaseModel):
     processes: int | None = None
     groups: int | None = None
     setting: str | None = None
-    """What else tells it from a table of the same name: a mode, a datatype."""
+    """What distinguishes this table from others of the same name, such as a mode or a datatype."""
     started: _LocalTime | None = None
-    """When its run began, in the local time of the machine that ran it. Only IMB prints this."""
+    """When the run began, in the local time of the machine that ran it. Only IMB prints this."""
     machine: str | None = None
-    """What `uname -m` said there. Only IMB prints this."""
+    """The output of `uname -m` on that machine. Only IMB prints this."""
     default_largest_size: int | None = None
-    """Of an OSU benchmark, the largest size that it reaches when it is given no -m."""
+    """The largest message size that an OSU benchmark reaches without -m."""
     may_be_cut: bool = False
-    """The file ends at an IMB-MT table's row, and no other table shows that it is the last."""
+    """Whether the file ends on an IMB-MT row that no other table confirms to be the last."""
     skipped: bool = False
-    """The benchmark does not apply to this number of ranks, and so has no rows."""
+    """Whether the table is empty because the benchmark does not apply to this number of ranks."""
     complete: bool = True
     problems: list[Remark] = []
-    """Why it is not complete."""
+    """Why the table is incomplete."""
     messages: list[Remark] = []
-    """Errors and warnings that were printed among its rows."""
+    """Errors and warnings that were printed between the rows."""
     columns: dict[str, str] = {}
     """The keys of a row, and their headings."""
     latency: str | None = None
-    """The key of its main time, in microseconds."""
+    """The key of the main latency column, in microseconds."""
     bandwidth: str | None = None
-    """The key of its bandwidth, in MB/s."""
+    """The key of the bandwidth column, in MB/s."""
     rows: list[Row] = []
 
     @property
@@ -69,13 +69,13 @@ class Table(BaseModel):
         self.problems.append(Remark(line=line, text=text))
 
     def figures(self, key: str) -> list[tuple[Row, float]]:
-        """The rows that have a number there."""
+        """Return each row that has a number in column `key`, with that number."""
         values = ((row, row.get(key)) for row in self.rows)
         return [(row, value) for row, value in values if isinstance(value, int | float)]
 
 
 def key_for(heading: str) -> str:
-    """`t_avg[usec]` is t_avg_usec, and `Bandwidth (MB/s)` is bandwidth_mb_per_s."""
+    """Turn a heading into a key: `Bandwidth (MB/s)` becomes bandwidth_mb_per_s."""
     spelled = heading.lower().replace("/", " per ").replace("%", " percent ")
     key = "_".join(re.findall(r"[a-z0-9]+", spelled))
     return BYTES if key == "size" else key

@@ -1,1 +1,1 @@
-"""Spack's specs, environments and lockfiles, to variants and back. Spack itself is not needed."""
+"""Convert between variants and Spack's specs, environments and lockfiles, without Spack."""

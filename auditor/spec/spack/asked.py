@@ -1,4 +1,4 @@
-"""What an installed spec asked for, as the variant that an audit holds it against."""
+"""Turn an installed Spack spec into the variant that an audit checks the install against."""
 
 from contextlib import suppress
 
@@ -11,39 +11,40 @@ from auditor.spec.variant import Gpu, Mpich, Variant
 
 
 def apply_spack_spec(variant: Variant | None, spec: SpecNode) -> Variant | None:
-    """The spec fills in the keys under `mpich` and `gpu` that the variant does not state."""
+    """Fill in, from the spec, the `mpich` and `gpu` keys that the variant does not set."""
     if spec.name not in ("mpich", "yaksa") or (variant and variant.toolchain):
         return variant
-    variant, gpu = variant or Variant(name=spec.name), _gpu(spec)
-    told = {
-        "mpich": _mpich(spec) if spec.name == "mpich" else Mpich(),
+    variant, gpu = variant or Variant(name=spec.name), _gpu_section(spec)
+    sections = {
+        "mpich": _mpich_section(spec) if spec.name == "mpich" else Mpich(),
         "gpu": gpu if variant.asked_backend in (None, gpu.backend) else Gpu(),
     }
-    for name, section in told.items():
-        own = getattr(variant, name)
-        told[name] = section.model_copy(update={k: getattr(own, k) for k in own.model_fields_set})
-    return variant.model_copy(update=told)
+    for name, section in sections.items():
+        explicit = getattr(variant, name)
+        update = {key: getattr(explicit, key) for key in explicit.model_fields_set}
+        sections[name] = section.model_copy(update=update)
+    return variant.model_copy(update=sections)
 
 
-def _mpich(spec: SpecNode) -> Mpich:
-    told = {
+def _mpich_section(spec: SpecNode) -> Mpich:
+    values = {
         "version": spec.version,
         "device": recipe.device_of(*("".join(spec.words(key)) for key in ("device", "netmod"))),
         "datatype_engine": "".join(spec.words("datatype-engine")),
     }
-    stated = {}
-    # A branch or an old netmod has no name in a variant, and the rest is still worth checking.
-    for key, value in told.items():
+    valid = {}
+    # A variant cannot express a branch or an old netmod, but the other keys are worth checking.
+    for key, value in values.items():
         with suppress(ValidationError):
             Mpich.model_validate({key: value or ""})
-            stated[key] = value
-    return Mpich.model_validate(stated)
+            valid[key] = value
+    return Mpich.model_validate(valid)
 
 
-def _gpu(spec: SpecNode) -> Gpu:
+def _gpu_section(spec: SpecNode) -> Gpu:
     backend = recipe.backend_of(spec)
     if backend == "none":
-        # With ^ucx+cuda, GPU libraries are there because they were asked for.
-        is_mixed = any(recipe.backend_of(each) != "none" for each in spec.walk())
-        return Gpu() if is_mixed or "cuda" not in spec.options else Gpu(backend=backend)
+        # With ^ucx+cuda, GPU libraries are expected even though this package has no GPU support.
+        has_gpu_dependency = any(recipe.backend_of(node) != "none" for node in spec.walk())
+        return Gpu() if has_gpu_dependency or "cuda" not in spec.options else Gpu(backend=backend)
     return Gpu(backend=backend, archs=list(filter(backend_of, recipe.asked_archs(spec))))

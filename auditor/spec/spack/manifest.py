@@ -1,4 +1,4 @@
-"""The specs that a `spack.yaml` lists, with its definitions and matrices expanded."""
+"""Read the specs that a `spack.yaml` lists, and expand its definitions and matrices."""
 
 import os
 from collections.abc import Iterator
@@ -31,79 +31,80 @@ class SpecGroup:
 @dataclass
 class Manifest:
     groups: list[SpecGroup] = field(default_factory=list)
-    unread: list[str] = field(default_factory=list)
-    """What only Spack, on its own host, could decide."""
+    ignored: list[str] = field(default_factory=list)
+    """Settings that only Spack could evaluate, on the host that it runs on."""
 
 
 def read_manifest(path: Path) -> Manifest:
     manifest = Manifest()
     try:
-        _read_groups(read_settings(path, manifest.unread), manifest)
+        _read_groups(read_settings(path, manifest.ignored), manifest)
     except MALFORMED:
-        raise SpackError("has a section of the wrong kind; `specs` is a list") from None
+        raise SpackError("has a section of the wrong type; `specs` must be a list") from None
     return manifest
 
 
-def read_settings(path: Path, unread: list[str]) -> dict[str, Any]:
-    """With those of the files that it includes. The ones that are not at hand go into `unread`."""
+def read_settings(path: Path, ignored: list[str]) -> dict[str, Any]:
+    """Read the settings and merge in included files. Add unavailable includes to `ignored`."""
     layer = read_file(path)
-    if problems := [each for each in layer.problems if _SECTIONS.intersection(each.key[1:2])]:
+    if problems := [p for p in layer.problems if _SECTIONS.intersection(p.key[1:2])]:
         raise SpecError(problems)
-    content = _plain(layer.data)
+    content = _strip_key_suffixes(layer.data)
     if "spack" not in content and "env" not in content:
         raise SpackError("is neither a spack.yaml, a spack.lock nor a spec.json")
     settings: dict[str, Any] = content.get("spack") or content.get("env") or {}
-    for included in list(_included(settings, path.parent, unread, set())):
+    for included in list(_read_includes(settings, path.parent, ignored, set())):
         # A list must be defined before it is used.
         definitions = [*as_list(included.get("definitions")), *as_list(settings.get("definitions"))]
-        settings = _merged(included, settings) | {"definitions": definitions}
+        settings = _merge(included, settings) | {"definitions": definitions}
     return settings
 
 
 def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
+    if isinstance(value, list):
+        return value
+    return [value] if value else []
 
 
-def _plain(value: Any) -> Any:
-    """`packages::` overrides other scopes, of which there are none here."""
+def _strip_key_suffixes(value: Any) -> Any:
+    """Strip suffixes such as `packages::`, which override scopes that are not read here."""
     if isinstance(value, dict):
-        return {key.rstrip(":+-"): _plain(each) for key, each in value.items()}
-    return list(map(_plain, value)) if isinstance(value, list) else value
+        return {key.rstrip(":+-"): _strip_key_suffixes(item) for key, item in value.items()}
+    return list(map(_strip_key_suffixes, value)) if isinstance(value, list) else value
 
 
 def _read_groups(settings: dict[str, Any], manifest: Manifest) -> None:
-    lists = _Lists(manifest.unread)
-    manifest.unread += _beyond_specs(settings)
+    lists = _SpecLists(manifest.ignored)
+    manifest.ignored += _unsupported_settings(settings)
     for definition in as_list(settings.get("definitions")):
         for name in definition.keys() - {"when"}:
             lists.define(name, as_list(definition[name]))
             if "when" in definition:
-                manifest.unread.append(
-                    f"when: {definition['when']} (${name} is taken as if it held)"
-                )
+                condition = definition["when"]
+                manifest.ignored.append(f"when: {condition} (assumed true for ${name})")
     items = as_list(settings.get("specs"))
     groups = [item for item in items if isinstance(item, dict) and "group" in item]
     for group in [{"specs": [item for item in items if item not in groups]}, *groups]:
-        own = _merged(settings, group.get("override") or {})
-        unify = (own.get("concretizer") or {}).get("unify", own.get("concretization", "true"))
+        config = _merge(settings, group.get("override") or {})
+        unify = (config.get("concretizer") or {}).get("unify", config.get("concretization", "true"))
         roots = lists.expand([group] if "matrix" in group else as_list(group.get("specs")))
         is_unified = unify.lower() in ("true", "together")
-        roots = [_with_toolchains(root, own.get("toolchains") or {}) for root in roots]
-        manifest.groups.append(SpecGroup(roots, own.get("packages") or {}, is_unified))
+        roots = [_expand_toolchains(root, config.get("toolchains") or {}) for root in roots]
+        manifest.groups.append(SpecGroup(roots, config.get("packages") or {}, is_unified))
 
 
-def _beyond_specs(settings: dict[str, Any]) -> Iterator[str]:
+def _unsupported_settings(settings: dict[str, Any]) -> Iterator[str]:
     if "mpich" in (settings.get("develop") or {}):
-        yield "develop: mpich (give its directory as mpich.source)"
+        yield "develop: mpich (set mpich.source to its directory)"
     if settings.get("repos"):
         yield "repos, whose recipes may differ"
-    for each in as_list(settings.get("compilers")):
-        if each["compiler"].get("flags") or each["compiler"].get("extra_rpaths"):
-            yield f"the flags and run paths of %{each['compiler']['spec']} under `compilers`"
+    for entry in as_list(settings.get("compilers")):
+        if entry["compiler"].get("flags") or entry["compiler"].get("extra_rpaths"):
+            yield f"the flags and run paths of %{entry['compiler']['spec']} under `compilers`"
 
 
-def _with_toolchains(root: SpecNode, toolchains: dict[str, Any]) -> SpecNode:
-    """From Spack 1.0, `%name` may stand for compilers and flags. Their conditions are languages."""
+def _expand_toolchains(root: SpecNode, toolchains: dict[str, Any]) -> SpecNode:
+    """Expand Spack 1.0's `%name` toolchains. Their `when` only picks a language, so is ignored."""
     for name in toolchains.keys() & root.dependencies.keys():
         root = deepcopy(root)
         del root.dependencies[name]
@@ -112,34 +113,34 @@ def _with_toolchains(root: SpecNode, toolchains: dict[str, Any]) -> SpecNode:
     return root
 
 
-def _included(
-    settings: dict[str, Any], directory: Path, unread: list[str], seen: set[Path]
+def _read_includes(
+    settings: dict[str, Any], directory: Path, ignored: list[str], seen: set[Path]
 ) -> Iterator[dict[str, Any]]:
     for item in [*as_list(settings.get("include")), *as_list(settings.get("include_concrete"))]:
-        is_plain = isinstance(item, str) or ("path" in item and "when" not in item)
+        is_unconditional = isinstance(item, str) or ("path" in item and "when" not in item)
         name = item if isinstance(item, str) else item.get("path") or item.get("git")
         path = directory / name.removeprefix("$env/")
         files = sorted(path.glob("*.yaml")) if os.path.isdir(path) else [path]  # noqa: PTH112
-        files = [each for each in files if each.suffix == ".yaml" and each.name != "spack.yaml"]
-        if not (is_plain and files and all(map(os.path.isfile, files))):
-            unread.append(f"include: {name}")
+        files = [file for file in files if file.suffix == ".yaml" and file.name != "spack.yaml"]
+        if not (is_unconditional and files and all(map(os.path.isfile, files))):
+            ignored.append(f"include: {name}")
             continue
-        for file in (each for each in map(Path.resolve, files) if each not in seen):
+        for file in (file for file in map(Path.resolve, files) if file not in seen):
             seen.add(file)
-            content = _plain(read_file(file).data)
+            content = _strip_key_suffixes(read_file(file).data)
             yield content
-            yield from _included(content, file.parent, unread, seen)
+            yield from _read_includes(content, file.parent, ignored, seen)
 
 
-def _merged(base: Any, top: Any) -> Any:
+def _merge(base: Any, top: Any) -> Any:
     if isinstance(base, dict) and isinstance(top, dict):
-        return base | {key: _merged(base.get(key), value) for key, value in top.items()}
+        return base | {key: _merge(base.get(key), value) for key, value in top.items()}
     return [*top, *base] if isinstance(base, list) and isinstance(top, list) else top or base
 
 
-class _Lists:
-    def __init__(self, unread: list[str]) -> None:
-        self._unread, self._lacks_a_file = unread, bool(unread)
+class _SpecLists:
+    def __init__(self, ignored: list[str]) -> None:
+        self._ignored, self._has_missing_include = ignored, bool(ignored)
         self._defined: dict[str, list[SpecNode]] = {}
 
     def define(self, name: str, items: list[Any]) -> None:
@@ -149,29 +150,27 @@ class _Lists:
         specs: list[SpecNode] = []
         for item in items:
             if isinstance(item, dict):
-                specs += self._matrix(item)
+                specs += self._expand_matrix(item)
             elif item and item.startswith("$"):
-                specs += self._referred(item)
+                specs += self._resolve_reference(item)
             else:
                 specs.append(parse_spec(item or ""))
             _check_size(len(specs))
         return specs
 
-    def _referred(self, reference: str) -> list[SpecNode]:
+    def _resolve_reference(self, reference: str) -> list[SpecNode]:
         name = reference.lstrip("$%^")
-        if name not in self._defined and self._lacks_a_file:
-            self._unread.append(f"{reference}, which may be defined there")
+        if name not in self._defined and self._has_missing_include:
+            self._ignored.append(f"{reference}, which an ignored include may define")
             return []
         if name not in self._defined:
-            advice = (
-                did_you_mean(name, self._defined) if self._defined else "Add it to `definitions`."
-            )
-            raise SpackError(f"{reference} is not defined above its use. {advice}")
+            fix = did_you_mean(name, self._defined) if self._defined else "Add it to `definitions`."
+            raise SpackError(f"{reference} is not defined above its use. {fix}")
         if reference[1] not in "%^":
             return self._defined[name]
         return [parse_spec(f"{reference[1]}{spec}") for spec in self._defined[name]]
 
-    def _matrix(self, matrix: dict[str, Any]) -> Iterator[SpecNode]:
+    def _expand_matrix(self, matrix: dict[str, Any]) -> Iterator[SpecNode]:
         rows = [self.expand(as_list(row)) for row in matrix["matrix"]]
         excluded = self.expand(as_list(matrix.get("exclude")))
         _check_size(prod(map(len, rows)))
@@ -183,6 +182,6 @@ class _Lists:
                 yield spec
 
 
-def _check_size(specs: int) -> None:
-    if specs > MAX_SPECS:
+def _check_size(count: int) -> None:
+    if count > MAX_SPECS:
         raise SpackError(f"expands to more than {MAX_SPECS:,} specs")

@@ -1,4 +1,4 @@
-"""What a conversion has to tell. It is printed, and kept in the YAML as comments."""
+"""Notes about a conversion, which are printed and also written into the YAML as comments."""
 
 from dataclasses import dataclass, field
 

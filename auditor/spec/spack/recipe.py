@@ -1,4 +1,4 @@
-"""What Spack's recipes for mpich and yaksa do with a spec."""
+"""How Spack's recipes for mpich and yaksa interpret a spec."""
 
 from dataclasses import dataclass
 
@@ -16,8 +16,8 @@ DEFAULTS: dict[str, OptionValue] = {
     "datatype-engine": ("auto",),
     "build_system": ("autotools",),
 }
-SAME_NAME = ("fortran", "romio", "hwloc", "slurm")
-"""Switches that a variant has under Spack's name."""
+SHARED_SWITCHES = ("fortran", "romio", "hwloc", "slurm")
+"""Boolean options that have the same name in a variant and in Spack."""
 CONFIGURE_ARGS = {
     ("hydra", False): "--with-pm=no",
     ("wrapperrpath", False): "--enable-wrapper-rpath=no",
@@ -30,11 +30,11 @@ DEPENDENCIES = (
     *("xpmem", "mxm", "cray-pmi", "oneapi-level-zero", "libxml2", "libpciaccess"),
 )
 PARTS_OF_MPI = ("yaksa", "ucx", "libfabric")
-"""What MPICH builds into itself unless it is given them."""
+"""Libraries that MPICH embeds unless it is given external ones."""
 YAKSA_BY_DEPTH = {2: "0.4:", 3: ":0.3"}
 FIRST_WITH_ROCM = (4, 1)
 FIRST_CUDA_FOR = {"sm_90": 12}
-"""Where Spack wants a later CUDA than nvcc does."""
+"""Architectures for which Spack requires a later CUDA than nvcc does."""
 OLDEST_ROCM = (5, 7)
 MPI_PROVIDERS = {
     *("mpich", "mvapich", "mvapich2", "mvapich2-gdr", "mvapich2x", "mvapich-plus", "openmpi"),
@@ -44,18 +44,18 @@ MPI_PROVIDERS = {
 
 
 def backend_of(spec: SpecNode) -> Backend:
-    """An architecture can only be named together with its backend."""
-    asked = (each for each, key in ARCH_OPTIONS.items() if spec.options.get(each, spec.words(key)))
-    return next(asked, "none")
+    """Return the spec's GPU backend. Setting an architecture implies its backend."""
+    enabled = (gpu for gpu, key in ARCH_OPTIONS.items() if spec.options.get(gpu, spec.words(key)))
+    return next(enabled, "none")
 
 
 def device_of(device: str, netmod: str) -> str:
-    """As configure takes it."""
+    """Return the device in the form that `--with-device` takes."""
     return {"ch3": f"ch3:nemesis:{netmod}", "ch4": f"ch4:{netmod}"}.get(device, device)
 
 
 def dependencies_of(spec: SpecNode) -> list[str]:
-    """Those that its variants bring in, and that a toolchain has too."""
+    """List the dependencies that the spec's options enable, and that toolchains also provide."""
     options = DEFAULTS | spec.options
     is_needed = {
         "yaksa": options["device"] == ("ch4",),
@@ -79,24 +79,22 @@ def archs_of(node: SpecNode | None, backend: Backend) -> list[str]:
 
 
 def asked_archs(spec: SpecNode) -> list[str]:
-    holders = (spec, spec.dependencies.get("yaksa"))
-    return list(
-        dict.fromkeys(arch for each in holders for arch in archs_of(each, backend_of(spec)))
-    )
+    backend, yaksa = backend_of(spec), spec.dependencies.get("yaksa")
+    return list(dict.fromkeys(archs_of(spec, backend) + archs_of(yaksa, backend)))
 
 
 def archs_text(backend: Backend, archs: list[str]) -> str:
-    return option_text(ARCH_OPTIONS[backend], tuple(each.removeprefix("sm_") for each in archs))
+    return option_text(ARCH_OPTIONS[backend], tuple(arch.removeprefix("sm_") for arch in archs))
 
 
 def depth_of(yaksa: SpecNode | None) -> int | None:
-    held = yaksa.versions if yaksa else []
-    return next((d for d, wanted in YAKSA_BY_DEPTH.items() if versions_imply(held, [wanted])), None)
+    versions = yaksa.versions if yaksa else []
+    return next((d for d, span in YAKSA_BY_DEPTH.items() if versions_imply(versions, [span])), None)
 
 
 @dataclass(frozen=True)
 class LostArchs:
-    """Architectures on `mpich`, whose recipe passes them to nothing."""
+    """Architectures that are set on `mpich`, but that its recipe never passes to the compiler."""
 
     option: str
     message: str
@@ -105,16 +103,17 @@ class LostArchs:
 
 def lost_archs(spec: SpecNode, version: str) -> LostArchs | None:
     backend = backend_of(spec)
-    asked, yaksa = archs_of(spec, backend), spec.dependencies.get("yaksa")
-    if not asked:
+    archs, yaksa = archs_of(spec, backend), spec.dependencies.get("yaksa")
+    if not archs:
         return None
-    option, held = archs_text(backend, asked), archs_of(yaksa, backend)
+    option, yaksa_archs = archs_text(backend, archs), archs_of(yaksa, backend)
     if not has_yaksa_package(version) or (spec.is_concrete and not yaksa):
-        message = f"Spack passes {option} to nothing, so MPICH {version} chooses its own GPUs."
+        message = f"Spack's recipe ignores {option}, so MPICH {version} chooses its own GPUs."
         flag = f"--with-{KITS[backend]}-sm={option.partition('=')[2]}"
-        return LostArchs(option, message, f"No spec reaches the kernels: add {flag} to the recipe.")
-    if set(asked) <= set(held) or (ARCH_OPTIONS[backend] in spec.propagated and not held):
+        return LostArchs(option, message, f"A spec cannot fix this: add {flag} to the recipe.")
+    is_propagated = ARCH_OPTIONS[backend] in spec.propagated and not yaksa_archs
+    if is_propagated or set(archs) <= set(yaksa_archs):
         return None
-    instead = f"has {archs_text(backend, held)}" if held else "is given none"
-    message = f"{option} on mpich does not reach the kernels: they are in yaksa, which {instead}."
+    actual = f"has {archs_text(backend, yaksa_archs)}" if yaksa_archs else "is given none"
+    message = f"{option} on mpich does not reach the kernels: they are in yaksa, which {actual}."
     return LostArchs(option, message, f"Add ^yaksa {option} to the spec.")

@@ -1,4 +1,4 @@
-"""An MPICH spec as a variant's keys. Each part of the spec is taken, or named as left out."""
+"""Convert an MPICH spec to variant keys. Each part is either converted or reported as left out."""
 
 import re
 from typing import Any
@@ -26,163 +26,159 @@ _CHOICES = {
     "pmi": ("default", "pmi", "pmi2", "pmix"),
     "datatype-engine": ("auto", "yaksa", "dataloop"),
 }
-_SPACKS_ALONE = ("netmod=mxm", "pmi=cray", "pmi=off")
-# What these add to every package is in any toolchain too.
+_SPACK_ONLY_OPTIONS = ("netmod=mxm", "pmi=cray", "pmi=off")
+# Spack adds these to every package, and every toolchain has them, so they are not reported.
 _RUNTIMES = re.compile(r".*-runtime|glibc|musl")
 
 
 class VariantSettings:
     def __init__(self, spec: SpecNode, notes: Notes) -> None:
         self._spec, self._notes = spec, notes
-        self._untaken, self._untaken_packages = dict(spec.options), dict(spec.dependencies)
+        # Each step removes what it converts from these two, and the rest is reported.
+        self._options, self._packages = dict(spec.options), dict(spec.dependencies)
         self.backend = recipe.backend_of(spec)
-        self.mpich: dict[str, Any] = {"version": self._version(spec)}
+        self.mpich: dict[str, Any] = {"version": self._choose_version(spec)}
         self.data: dict[str, Any] = {"mpich": self.mpich}
-        self._features()
-        self._gpu()
-        self._yaksa()
-        self._ucx()
-        self._flags()
-        self._name_the_rest()
+        self._convert_features()
+        self._convert_gpu()
+        self._convert_yaksa()
+        self._convert_ucx()
+        self._convert_flags()
+        self._report_remaining()
 
-    def _take(self, option: str) -> OptionValue:
-        return self._untaken.pop(option, recipe.DEFAULTS.get(option, ()))
+    def _pop_option(self, option: str) -> OptionValue:
+        return self._options.pop(option, recipe.DEFAULTS.get(option, ()))
 
-    def _choice(self, option: str) -> str:
-        value, choices = self._take(option), _CHOICES[option]
+    def _pop_choice(self, option: str) -> str:
+        value, choices = self._pop_option(option), _CHOICES[option]
         if isinstance(value, tuple) and len(value) == 1 and value[0] in choices:
             return value[0]
         text = option_text(option, value)
-        if text not in _SPACKS_ALONE and not self._spec.is_concrete:
+        if text not in _SPACK_ONLY_OPTIONS and not self._spec.is_concrete:
             raise SpackError(f"{text} is not one of {', '.join(choices)}")
-        self._notes.left_out.append(f"{text}; this says {choices[0]}")
+        self._notes.left_out.append(f"{text}; the variant uses {choices[0]}")
         return choices[0]
 
-    def _version(self, node: SpecNode) -> str:
-        """The one that is named, or else the newest, which is what Spack takes."""
-        named = [
-            each.removeprefix("=")
-            for each in node.versions
-            if re.fullmatch(r"=[^,]+|\d+\.\d+\.\w+", each)
-        ]
-        if named and re.fullmatch(RELEASE, named[0]):
-            return named[0]
+    def _choose_version(self, node: SpecNode) -> str:
+        """Return the exact version if there is one, or else the newest match, as Spack does."""
+        exact = [v for v in node.versions if re.fullmatch(r"=[^,]+|\d+\.\d+\.\w+", v)]
+        if exact and re.fullmatch(RELEASE, version := exact[0].removeprefix("=")):
+            return version
         known = sorted(catalogue(node.name), key=version_numbers, reverse=True)
-        admitted = [each for each in known if version_matches(node.versions, each)]
-        numbered = [each for each in version_bounds(node.versions) if re.fullmatch(RELEASE, each)]
-        chosen = next(iter([*admitted, *reversed(numbered), *known]))
-        if (admitted or numbered) and not re.search(r"@git\.|\w=", node.label):
+        matching = [version for version in known if version_matches(node.versions, version)]
+        bounds = [bound for bound in version_bounds(node.versions) if re.fullmatch(RELEASE, bound)]
+        chosen = [*matching, *reversed(bounds), *known][0]
+        if (matching or bounds) and not re.search(r"@git\.|\w=", node.label):
             self._notes.choices.append(f"{node.name} {chosen}, for {node.label}")
         else:
-            self._notes.left_out.append(
-                f"{node.label}: give {node.name}.source; this says {chosen}"
-            )
+            note = f"{node.label}: set {node.name}.source; the variant uses {chosen}"
+            self._notes.left_out.append(note)
         return chosen
 
-    def _features(self) -> None:
-        is_default_netmod = "netmod" not in self._untaken
-        device, netmod, pmi = map(self._choice, ("device", "netmod", "pmi"))
+    def _convert_features(self) -> None:
+        is_default_netmod = "netmod" not in self._options
+        device, netmod, pmi = map(self._pop_choice, ("device", "netmod", "pmi"))
         self.mpich["device"] = recipe.device_of(device, netmod)
-        if pmi == "pmix" and self._untaken.get("hydra"):
+        if pmi == "pmix" and self._options.get("hydra"):
             raise SpackError("pmi=pmix and +hydra contradict each other")
         if (device, netmod) in (("ch4", "tcp"), ("ch3", "ucx")):
             raise SpackError(f"device={device} has no netmod={netmod}")
         if is_default_netmod and device != "ch3:sock":
             self._notes.choices.append("netmod=ofi, which is Spack's default")
-        self.mpich["datatype_engine"] = self._choice("datatype-engine")
-        self.mpich |= {option: self._take(option) for option in recipe.SAME_NAME}
+        self.mpich["datatype_engine"] = self._pop_choice("datatype-engine")
+        self.mpich |= {option: self._pop_option(option) for option in recipe.SHARED_SWITCHES}
         self.mpich |= {"pmi": pmi, "static": True}
         arguments = [
             argument
             for (option, value), argument in recipe.CONFIGURE_ARGS.items()
-            if self._take(option) == value and (option, pmi) != ("hydra", "pmix")
+            if self._pop_option(option) == value and (option, pmi) != ("hydra", "pmix")
         ]
         if arguments:
             self.mpich["configure_args"] = arguments
 
-    def _gpu(self) -> None:
-        if [self._take(backend) for backend in recipe.ARCH_OPTIONS] == [True, True]:
+    def _convert_gpu(self) -> None:
+        if [self._pop_option(backend) for backend in recipe.ARCH_OPTIONS] == [True, True]:
             raise SpackError("+cuda and +rocm contradict each other")
         self.data["gpu"] = {"backend": self.backend}
         if self.backend == "none":
             return
-        self._take(recipe.ARCH_OPTIONS[self.backend])
-        kit = self._untaken_packages.pop(recipe.KITS[self.backend], None)
+        self._pop_option(recipe.ARCH_OPTIONS[self.backend])
+        kit = self._packages.pop(recipe.KITS[self.backend], None)
         if kit and not kit.is_concrete:
-            self._name_options_of(kit)
+            self._report_options(kit)
         if archs := recipe.asked_archs(self._spec):
             self.data["gpu"]["archs"] = archs
         if lost := recipe.lost_archs(self._spec, self.mpich["version"]):
             self._notes.warnings.append(f"{lost.message} {lost.remedy}")
 
-    def _yaksa(self) -> None:
-        is_used = (
-            self.mpich["device"].startswith("ch4") and self.mpich["datatype_engine"] != "dataloop"
-        )
-        if not is_used or not (yaksa := self._untaken_packages.pop("yaksa", None)):
+    def _convert_yaksa(self) -> None:
+        if (
+            not self.mpich["device"].startswith("ch4")
+            or self.mpich["datatype_engine"] == "dataloop"
+        ):
+            return
+        if not (yaksa := self._packages.pop("yaksa", None)):
             return
         if depth := recipe.depth_of(yaksa):
             self.mpich["yaksa_depth"] = depth
         if yaksa.versions:
-            same = ", at the same depth" if depth else ""
-            self._notes.left_out.append(f"^{yaksa.label}: MPICH's own yaksa is built in{same}")
-        self._name_options_of(yaksa)
+            suffix = ", at the same depth" if depth else ""
+            self._notes.left_out.append(f"^{yaksa.label}: MPICH's bundled yaksa is used{suffix}")
+        self._report_options(yaksa)
 
-    def _ucx(self) -> None:
-        ucx = self._untaken_packages.get("ucx")
+    def _convert_ucx(self) -> None:
+        ucx = self._packages.get("ucx")
         if not ucx or not self.mpich["device"].endswith("ucx") or ucx.is_external:
             return
-        del self._untaken_packages["ucx"]
+        del self._packages["ucx"]
         if ucx.versions:
-            self.data["ucx"] = {"version": self._version(ucx)}
-        self._name_options_of(ucx)
+            self.data["ucx"] = {"version": self._choose_version(ucx)}
+        self._report_options(ucx)
 
-    def _name_options_of(self, dependency: SpecNode) -> None:
+    def _report_options(self, dependency: SpecNode) -> None:
         carried = {k: v for k, v in self._spec.options.items() if k in ("platform", "os", "target")}
         carried |= {"build_system": ("autotools",), "level_zero": False}
         carried |= {backend: backend == self.backend for backend in recipe.ARCH_OPTIONS}
-        archs = set(recipe.archs_of(dependency, self.backend))
+        options, archs = dependency.options, set(recipe.archs_of(dependency, self.backend))
         if archs <= set(recipe.asked_archs(self._spec)):
-            carried |= {
-                key: dependency.options.get(key, ()) for key in recipe.ARCH_OPTIONS.values()
-            }
-        own = [option_text(k, v) for k, v in dependency.options.items() if carried.get(k) != v]
+            carried |= {key: options.get(key, ()) for key in recipe.ARCH_OPTIONS.values()}
+        lost = [option_text(k, v) for k, v in options.items() if carried.get(k) != v]
         compilers = set(map(str, self._spec.compilers.values()))
-        own += [f"%{each}" for each in dependency.compilers.values() if str(each) not in compilers]
-        if own:
-            self._notes.left_out.append(f"^{dependency.name} {' '.join(own)}")
-        self._name_origin_of(dependency)
+        lost += [f"%{node}" for node in dependency.compilers.values() if str(node) not in compilers]
+        if lost:
+            self._notes.left_out.append(f"^{dependency.name} {' '.join(lost)}")
+        self._report_origin(dependency)
 
-    def _name_origin_of(self, node: SpecNode) -> None:
+    def _report_origin(self, node: SpecNode) -> None:
         left_out = self._notes.left_out
         if node.namespace not in (None, "builtin"):
             left_out.append(f"whatever the recipe {node.namespace}.{node.name} does differently")
         if node.hash and not node.is_concrete:
-            left_out.append(f"^{node.name} /{node.hash}: name the install's prefix, not its hash")
-        left_out += node.unread
+            left_out.append(f"^{node.name} /{node.hash}: pass the install's prefix, not its hash")
+        left_out += node.ignored
 
-    def _flags(self) -> None:
+    def _convert_flags(self) -> None:
         for option in FLAGS[:-1]:
             if flags := self._spec.words(option):
                 self.mpich[option] = list(flags)
-                self._take(option)
+                self._pop_option(option)
         target = self._spec.words("target")
         if len(target) == 1 and cpus.find_cpu(target[0]):
-            self._take("target")
+            self._pop_option("target")
             self.data["policy"] = {"cpu": target[0]}
 
-    def _name_the_rest(self) -> None:
+    def _report_remaining(self) -> None:
         spec, left_out = self._spec, self._notes.left_out
         defaults = recipe.DEFAULTS | {"platform": ("linux",)}
-        if options := [each for each in self._untaken.items() if defaults.get(each[0]) != each[1]]:
+        if options := [(k, v) for k, v in self._options.items() if defaults.get(k) != v]:
             left_out.append(options_text(options))
         packages = [
             f"^{node.label if node.is_concrete else node}"
-            for name, node in self._untaken_packages.items()
+            for name, node in self._packages.items()
             if not _RUNTIMES.fullmatch(name)
         ]
         if packages:
-            left_out.append(f"{' '.join(packages)}: libraries are the toolchain's")
-        self._name_origin_of(spec)
+            left_out.append(f"{' '.join(packages)}: libraries come from the toolchain")
+        self._report_origin(spec)
         if spec.is_external:
             self._notes.warnings.append("this mpich is external, so Spack does not build it")

@@ -1,9 +1,9 @@
-"""A spec as it is typed, in the syntax of Spack 0.x or 1.x."""
+"""Parse spec strings, in the syntax of Spack 0.x or 1.x."""
 
 import re
 from collections.abc import Iterator, Sequence
 
-from auditor.core.model.spack import ARCHITECTURE, FLAGS, SpackError, SpecNode, value_of
+from auditor.core.model.spack import ARCHITECTURE, FLAGS, SpackError, SpecNode, parse_option_value
 
 COMPILERS = {
     *("gcc", "clang", "llvm", "apple-clang", "aocc", "arm", "acfl", "cce", "fj", "nag", "nvhpc"),
@@ -31,25 +31,26 @@ _ALIASES = {"operating_system": "os", "architecture": "arch"}
 
 
 def parse_specs(text: str) -> list[SpecNode]:
-    """A second package name starts a second spec."""
+    """Parse any number of specs. Each package name without `^` or `%` starts a new spec."""
     roots: list[SpecNode] = []
     package = current = versioned = SpecNode()
     for token in _tokens(text):
         if token["name"] or not roots:
-            roots.append(package := _named(token["name"] or ""))
+            roots.append(package := _named_node(token["name"] or ""))
             current = versioned = package
         if token["sigil"]:
-            added = _named(token["dependency"])
+            added = _named_node(token["dependency"])
             is_compiler = token["sigil"] != "^" and added.name in COMPILERS
-            holder = package.compilers if is_compiler else roots[-1].dependencies
-            versioned = holder.setdefault(added.name, added)
-            # Until 1.0, and in most people's habits, what follows %gcc@9 is still the package's.
+            siblings = package.compilers if is_compiler else roots[-1].dependencies
+            versioned = siblings.setdefault(added.name, added)
+            # Options after %gcc@9 apply to the package, as before Spack 1.0 and as users expect.
             current = package if is_compiler else versioned
             package = versioned if token["sigil"] == "^" else package
             if "when=" in (token["edge"] or ""):
-                roots[-1].unread.append(f"the condition in {token[0].strip()}")
+                roots[-1].ignored.append(f"the condition in {token[0].strip()}")
         elif token["version"]:
-            (current if versioned.versions else versioned).constrain(_versioned(token["version"]))
+            constraint = SpecNode(versions=[token["version"].replace(" ", "")])
+            (current if versioned.versions else versioned).constrain(constraint)
         elif token["hash"]:
             current.hash = token["hash"]
         elif not token["name"]:
@@ -65,29 +66,23 @@ def parse_spec(text: str) -> SpecNode:
 
 
 def join_specs(arguments: Sequence[str]) -> str:
-    """A shell has taken the quotes off cflags="-O3 -g", and Spack puts them back."""
-    flags = (re.fullmatch(rf"((?:{'|'.join(FLAGS)})==?)([^'\"]*)", each) for each in arguments)
-    return " ".join(
-        f"{m[1]}'{m[2]}'" if m else each for m, each in zip(flags, arguments, strict=True)
-    )
+    """Join shell arguments, and restore the quotes in cflags="-O3 -g", as Spack does."""
+    flags = re.compile(rf"\A((?:{'|'.join(FLAGS)})==?)([^'\"]*)\Z")
+    return " ".join(flags.sub(r"\1'\2'", argument) for argument in arguments)
 
 
 def _tokens(text: str) -> Iterator[re.Match[str]]:
-    text, at = " ".join(text.split()), 0
-    while at < len(text):
-        if not (token := _TOKEN.match(text, at)):
-            raise SpackError(f"cannot read the spec from {text[at:].strip()[:40]!r} on")
+    text, position = " ".join(text.split()), 0
+    while position < len(text):
+        if not (token := _TOKEN.match(text, position)):
+            raise SpackError(f"cannot parse the spec at {text[position:].strip()[:40]!r}")
         yield token
-        at = token.end()
+        position = token.end()
 
 
-def _named(text: str) -> SpecNode:
+def _named_node(text: str) -> SpecNode:
     namespace, _, name = text.rpartition(".")
     return SpecNode(name, namespace or None)
-
-
-def _versioned(text: str) -> SpecNode:
-    return SpecNode(versions=[text.replace(" ", "")])
 
 
 def _set_option(node: SpecNode, token: re.Match[str]) -> None:
@@ -99,7 +94,7 @@ def _set_option(node: SpecNode, token: re.Match[str]) -> None:
         return
     text = token["value"][1:-1] if token["value"][0] in "'\"" else token["value"]
     if option != "arch":
-        node.set(option, value_of(option, text))
+        node.set(option, parse_option_value(option, text))
         return
     for part, word in zip(reversed(ARCHITECTURE), reversed(text.split("-", 2)), strict=False):
         if word != "None":

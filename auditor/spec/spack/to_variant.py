@@ -1,4 +1,4 @@
-"""Spack's specs as variants, each with the shipped toolchain that comes nearest."""
+"""Convert Spack specs to variants, each with the closest shipped toolchain."""
 
 import platform
 from collections import Counter
@@ -39,25 +39,27 @@ class Converted:
 def from_spack(
     source: str, overrides: Sequence[str] = (), *, for_build: bool = False
 ) -> list[Converted]:
-    """A variant for each MPICH that `source` names: a spec, or a path as `select` takes it."""
+    """Make a variant for each MPICH in `source`, which is a spec string or a path."""
     selection = select(source)
     if for_build and len(selection.specs) > 1:
         advice = "Write them with `mpiaudit variants from-spack --out DIR`, and build each."
         message = f"names {len(selection.specs)} builds of MPICH"
-        raise SpecError([Problem(selection.place, (), message, advice)])
+        raise SpecError.at(selection.place, message, advice)
     converted, problems = [], []
     names: Counter[str] = Counter()
     for spec in selection.specs:
-        notes = Notes(left_out=list(selection.unread))
-        is_one = len(selection.specs) == 1
-        place = (
-            selection.place if is_one else SourceLocation(f"{selection.place} ({_summary(spec)})")
-        )
+        notes = Notes(left_out=list(selection.ignored))
+        place = selection.place
+        if len(selection.specs) > 1:
+            place = SourceLocation(f"{place} ({_summary(spec)})")
         try:
             settings = VariantSettings(spec, notes)
-            data = {"name": _name(settings, names), "description": f"From Spack: {_summary(spec)}"}
-            attempt = _Attempt(place, data | settings.data, overrides)
-            variant = _with_toolchain(attempt, spec, notes, for_build=for_build)
+            data = {
+                "name": _unique_name(settings, names),
+                "description": f"From Spack: {_summary(spec)}",
+            }
+            draft = _Draft(place, data | settings.data, overrides)
+            variant = _choose_toolchain(draft, spec, notes, for_build=for_build)
             converted.append(Converted(variant, notes))
         except SpackError as error:
             problems.append(Problem(place, (), str(error)))
@@ -72,7 +74,7 @@ def _summary(spec: SpecNode) -> str:
     return f"{spec.label} /{spec.hash[:7]}" if spec.is_concrete and spec.hash else str(spec)
 
 
-def _name(settings: VariantSettings, taken: Counter[str]) -> str:
+def _unique_name(settings: VariantSettings, taken: Counter[str]) -> str:
     netmod = settings.mpich["device"].rpartition(":")[2]
     gpu = "" if settings.backend == "none" else f"-{settings.backend}"
     name = f"mpich-{settings.mpich['version']}-{netmod}{gpu}"
@@ -81,7 +83,7 @@ def _name(settings: VariantSettings, taken: Counter[str]) -> str:
 
 
 @dataclass(frozen=True)
-class _Attempt:
+class _Draft:
     place: SourceLocation
     data: dict[str, Any]
     overrides: Sequence[str]
@@ -96,71 +98,72 @@ class _Attempt:
         return validate_variant(Layer(self.place, data), self.overrides, for_build=True)
 
 
-def _with_toolchain(attempt: _Attempt, spec: SpecNode, notes: Notes, *, for_build: bool) -> Variant:
-    bare = attempt.variant(None)
-    own = [bare.toolchain] if bare.toolchain else shipped.names(resources.TOOLCHAINS)
-    toolchains = sorted(map(load_toolchain, own), key=lambda each: _distance(spec, bare, each))
-    refusals = []
+def _choose_toolchain(draft: _Draft, spec: SpecNode, notes: Notes, *, for_build: bool) -> Variant:
+    bare = draft.variant(None)
+    names = [bare.toolchain] if bare.toolchain else shipped.names(resources.TOOLCHAINS)
+    toolchains = sorted(map(load_toolchain, names), key=lambda t: _distance(spec, bare, t))
+    errors = []
     for toolchain in toolchains:
         try:
-            variant = attempt.variant(toolchain)
+            variant = draft.variant(toolchain)
         except SpecError as error:
-            refusals.append(error)
+            errors.append(error)
         else:
-            notes.left_out += _unmet(spec, variant, toolchain)
+            notes.left_out += _mismatches(spec, variant, toolchain)
             target = cpus.find_cpu(variant.policy.cpu or "")
             if for_build and target and target.family.name != platform.machine():
-                notes.warnings.append(f"{target.name} is not of this machine's family")
+                notes.warnings.append(f"{target.name} is not in this machine's CPU family")
             return variant
     if for_build:
-        raise refusals[0]
-    why = refusals[0].problems[0]
+        raise errors[0]
+    problem = errors[0].problems[0]
     notes.warnings.append(
-        f"this has no toolchain, so is for `audit` only. With {toolchains[0].name}, "
-        f"{why.message}. {why.suggestion}"
+        f"no toolchain fits, so the variant is for `audit` only. With {toolchains[0].name}, "
+        f"{problem.message}. {problem.suggestion}"
     )
     notes.left_out += [f"%{node.label}" for node in spec.compilers.values()]
-    notes.left_out += [f"^{kit.label}" for kit in _asked_kits(spec, bare)]
+    notes.left_out += [f"^{kit.label}" for kit in _requested_kits(spec, bare)]
     return bare
 
 
 def _distance(spec: SpecNode, variant: Variant, toolchain: Toolchain) -> tuple[float, ...]:
-    kit, asked = toolchain.kit(variant.gpu.backend), _asked_kits(spec, variant)
-    unmet = list(_unmet(spec, variant, toolchain))
-    is_too_old = any(each.startswith("target=") for each in unmet)
+    kit, requested = toolchain.kit(variant.gpu.backend), _requested_kits(spec, variant)
     return (
         variant.gpu.backend != "none" and not kit,
-        _releases_apart(asked, kit.version) if kit else 0,
-        is_too_old,
-        len(unmet),
-        # A GPU's toolchain is gigabytes, and worth it to a CPU build only for the very compiler.
+        _version_distance(requested, kit.version) if kit else 0,
+        bool(_unsupported_targets(spec, toolchain.compilers.gcc)),
+        len(list(_mismatches(spec, variant, toolchain))),
+        # A GPU toolchain takes gigabytes, so a CPU build uses one only for a matching compiler.
         bool(toolchain.cuda or toolchain.rocm),
-        _releases_apart(list(spec.compilers.values()), toolchain.compilers.gcc),
+        _version_distance(list(spec.compilers.values()), toolchain.compilers.gcc),
     )
 
 
-def _releases_apart(asked: list[SpecNode], version: str) -> float:
-    wanted = [each for node in asked for each in node.versions]
+def _version_distance(requested: list[SpecNode], version: str) -> float:
+    wanted = [constraint for node in requested for constraint in node.versions]
     if version_matches(wanted, version):
         return 0
     major, minor = release_series(version)
-    others = [release_series(each) for each in version_bounds(wanted) if each[0].isdigit()]
-    return min((abs(a - major + (b - minor) / 100) for a, b in others), default=0)
+    bounds = [release_series(bound) for bound in version_bounds(wanted) if bound[0].isdigit()]
+    return min((abs(a - major + (b - minor) / 100) for a, b in bounds), default=0)
 
 
-def _asked_kits(spec: SpecNode, variant: Variant) -> list[SpecNode]:
+def _requested_kits(spec: SpecNode, variant: Variant) -> list[SpecNode]:
     kit = spec.find(recipe.KITS.get(variant.gpu.backend, "-"))
     return [kit] if kit and kit.versions else []
 
 
-def _unmet(spec: SpecNode, variant: Variant, toolchain: Toolchain) -> Iterator[str]:
+def _mismatches(spec: SpecNode, variant: Variant, toolchain: Toolchain) -> Iterator[str]:
     gcc, kit = toolchain.compilers.gcc, toolchain.kit(variant.gpu.backend)
     for compiler in spec.compilers.values():
         if compiler.name != "gcc" or not version_matches(compiler.versions, gcc):
             yield f"%{compiler.label}: the toolchain has gcc {gcc}"
-    for asked in _asked_kits(spec, variant):
-        if kit and not version_matches(asked.versions, kit.version):
-            yield f"^{asked.label}: the toolchain has {kit.version}"
-    for target in spec.words("target"):
-        if cpus.find_cpu(target) and not cpus.gcc_flags(target, gcc):
-            yield f"target={target}: gcc {gcc} does not know it"
+    for requested in _requested_kits(spec, variant):
+        if kit and not version_matches(requested.versions, kit.version):
+            yield f"^{requested.label}: the toolchain has {kit.version}"
+    for target in _unsupported_targets(spec, gcc):
+        yield f"target={target}: gcc {gcc} does not support it"
+
+
+def _unsupported_targets(spec: SpecNode, gcc: str) -> list[str]:
+    return [t for t in spec.words("target") if cpus.find_cpu(t) and not cpus.gcc_flags(t, gcc)]

@@ -10,10 +10,10 @@ from auditor.spec.spack.to_variant import from_spack
 from tests.support.spack import lockfile, mpich, node, spec_file
 
 A100 = "mpich@4.1.1 +cuda cuda_arch=80 netmod=ucx ~fortran %gcc@9 ^ucx@1.14.1"
-TRAP = "does not reach the kernels"
+LOST_ARCHS = "does not reach the kernels"
 
 
-def one(source, *settings):
+def convert_one(source, *settings):
     (converted,) = from_spack(str(source), settings)
     return converted
 
@@ -23,8 +23,8 @@ def test_a_spec_becomes_a_variant_that_builds(mpiaudit, write):
     variant = load_variant(write(printed.out), for_build=True)
     assert (variant.toolchain, variant.ucx.version) == ("cuda11.2", "1.14.1")
     assert (variant.gpu.backend, variant.gpu.archs) == ("cuda", ["sm_80"])
-    told = variant.mpich
-    assert (told.version, told.device, told.fortran, told.romio) == (
+    section = variant.mpich
+    assert (section.version, section.device, section.fortran, section.romio) == (
         "4.1.1",
         "ch4:ucx",
         False,
@@ -36,8 +36,12 @@ def test_a_spec_becomes_a_variant_that_builds(mpiaudit, write):
 
 def test_a_spec_may_come_as_several_words(mpiaudit):
     printed = mpiaudit("variants", "from-spack", "mpich@4.2", "-romio", "cflags=-O3 -g")
-    told = yaml.safe_load(printed.out)["mpich"]
-    assert (told["version"], told["romio"], told["cflags"]) == ("4.2.3", False, ["-O3", "-g"])
+    section = yaml.safe_load(printed.out)["mpich"]
+    assert (section["version"], section["romio"], section["cflags"]) == (
+        "4.2.3",
+        False,
+        ["-O3", "-g"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,7 +68,7 @@ def test_a_spec_may_come_as_several_words(mpiaudit):
     ],
 )
 def test_what_is_carried_over(spec, key, value):
-    converted = one(f"mpich {spec}")
+    converted = convert_one(f"mpich {spec}")
     assert getattr(converted.variant.mpich, key) == value
     assert converted.variant.toolchain
 
@@ -78,9 +82,9 @@ def test_what_is_carried_over(spec, key, value):
         *("^ucx /abc123", "pmi=off"),
     ],
 )
-def test_what_cannot_be_is_named(part):
-    assert one("mpich netmod=ucx").notes.left_out == []
-    converted = one(f"mpich netmod=ucx {part}")
+def test_what_cannot_be_converted_is_reported(part):
+    assert convert_one("mpich netmod=ucx").notes.left_out == []
+    converted = convert_one(f"mpich netmod=ucx {part}")
     assert part in " ".join(converted.notes.left_out)
     assert part in converted.as_yaml().split("\nname:")[0]
 
@@ -102,20 +106,20 @@ def test_what_cannot_be_is_named(part):
     ],
 )
 def test_the_nearest_toolchain_is_chosen(spec, toolchain, write):
-    converted = one(f"mpich {spec}")
+    converted = convert_one(f"mpich {spec}")
     assert load_variant(write(converted.as_yaml()), for_build=True).toolchain == toolchain
     assert ("for `audit` only" in converted.as_yaml()) == (toolchain is None)
 
 
 @pytest.mark.parametrize("part", ["^cuda +dev", "^ucx cuda_arch=70", "^libxml2@2.9"])
-def test_the_rest_of_a_dependents_spec_is_named(part):
-    left_out = one(f"hdf5 ^mpich@4.1.1 netmod=ucx +cuda cuda_arch=80 {part}").notes.left_out
-    assert [part in each for each in left_out] == [True]
+def test_unconverted_dependencies_of_a_dependent_are_reported(part):
+    left_out = convert_one(f"hdf5 ^mpich@4.1.1 netmod=ucx +cuda cuda_arch=80 {part}").notes.left_out
+    assert [part in note for note in left_out] == [True]
 
 
 def test_set_comes_before_the_choice_of_a_toolchain():
-    assert one("mpich +cuda", "gpu.archs=[sm_90]").variant.toolchain == "cuda11.8"
-    assert one("mpich %gcc@9", "toolchain=cpu").notes.left_out == [
+    assert convert_one("mpich +cuda", "gpu.archs=[sm_90]").variant.toolchain == "cuda11.8"
+    assert convert_one("mpich %gcc@9", "toolchain=cpu").notes.left_out == [
         "%gcc@9: the toolchain has gcc 12.2"
     ]
 
@@ -123,7 +127,7 @@ def test_set_comes_before_the_choice_of_a_toolchain():
 @pytest.mark.parametrize(
     ("spec", "warning"),
     [
-        ("@4.1.1 +cuda cuda_arch=80", TRAP),
+        ("@4.1.1 +cuda cuda_arch=80", LOST_ARCHS),
         ("@4.1.1 +cuda cuda_arch=80 ^yaksa cuda_arch=70", "which has cuda_arch=70"),
         ("@4.1.1 +rocm amdgpu_target=gfx90a", "Add ^yaksa amdgpu_target=gfx90a"),
         ("@5.0.1 +cuda cuda_arch=80", "add --with-cuda-sm=80 to the recipe"),
@@ -132,13 +136,13 @@ def test_set_comes_before_the_choice_of_a_toolchain():
         ("@4.1.1 +cuda cuda_arch==80", None),
     ],
 )
-def test_architectures_that_spack_loses_are_warned_of(spec, warning):
-    warnings = one(f"mpich {spec}").notes.warnings
-    assert [warning in each for each in warnings] == [True] * bool(warning)
+def test_architectures_that_spack_ignores_cause_a_warning(spec, warning):
+    warnings = convert_one(f"mpich {spec}").notes.warnings
+    assert [warning in note for note in warnings] == ([True] if warning else [])
 
 
 @pytest.mark.parametrize(
-    ("source", "why"),
+    ("source", "error"),
     [
         ("openmpi +cuda", "names no mpich"),
         ("", "names no mpich"),
@@ -151,10 +155,10 @@ def test_architectures_that_spack_loses_are_warned_of(spec, warning):
         ("absent/spack.yaml", "absent/spack.yaml: cannot be read"),
     ],
 )
-def test_mistakes_are_named(source, why, mpiaudit):
+def test_mistakes_are_reported(source, error, mpiaudit):
     refused = mpiaudit("variants", "from-spack", source)
     assert (refused.code, refused.out) == (2, "")
-    assert why in refused.err
+    assert error in refused.err
 
 
 def gpu_mpich():
@@ -175,7 +179,7 @@ def gpu_mpich():
     ids=lambda value: value if len(value) < 12 else "",
 )
 def test_every_format_gives_the_same_variant(name, text, write):
-    converted = one(write(text, name))
+    converted = convert_one(write(text, name))
     variant = converted.variant
     assert (variant.mpich.yaksa_depth, variant.mpich.romio) == (3, False)
     assert (variant.gpu.archs, variant.ucx.version) == (["sm_80"], "1.14.1")
@@ -187,23 +191,23 @@ def test_every_format_gives_the_same_variant(name, text, write):
 def test_a_lockfiles_included_environments_count(write):
     content = lockfile(mpich()) | {"include_concrete": {"/env": lockfile(mpich(netmod="ofi"))}}
     converted = from_spack(str(write(json.dumps(content), "env/spack.lock").parent))
-    assert [each.variant.mpich.device for each in converted] == ["ch4:ucx", "ch4:ofi"]
+    assert [result.variant.mpich.device for result in converted] == ["ch4:ucx", "ch4:ofi"]
 
 
 @pytest.mark.parametrize(
-    ("text", "why"),
+    ("text", "error"),
     [
         (json.dumps(lockfile(mpich()))[:300], "is not valid JSON"),
         ("[]", "neither a spec nor a lockfile"),
-        ('{"spec": {"nodes": []}}', "holds no spec"),
+        ('{"spec": {"nodes": []}}', "contains no spec"),
         ('{"spec": {}}', "lacks 'nodes'"),
-        ('{"concrete_specs": [1]}', "wrong kind"),
+        ('{"concrete_specs": [1]}', "wrong type"),
         ('{"name": "x"}', "neither a spack.yaml"),
     ],
     ids=range(6),
 )
-def test_a_damaged_file_is_refused(text, why, write):
-    with pytest.raises(SpecError, match=why):
+def test_a_damaged_file_is_refused(text, error, write):
+    with pytest.raises(SpecError, match=error):
         from_spack(str(write(text, "spack.lock")))
 
 
@@ -212,18 +216,23 @@ def test_a_lockfile_in_which_mpich_serves_an_application(write):
     mpi = mpich(*needs, netmod="ofi", fortran=True, romio=True, datatype__engine="auto")
     content = lockfile(node("solver", "1.0", mpi), mpi, node("cmake", "3.26.3"), version=4)
     content["roots"][1]["spec"] = "mpi"
-    converted = one(write(json.dumps(content), "spack.lock"))
-    told = converted.variant.mpich
-    assert (told.version, told.device, told.fortran, told.romio) == ("4.1.1", "ch4:ofi", True, True)
+    converted = convert_one(write(json.dumps(content), "spack.lock"))
+    section = converted.variant.mpich
+    assert (section.version, section.device, section.fortran, section.romio) == (
+        "4.1.1",
+        "ch4:ofi",
+        True,
+        True,
+    )
     assert converted.variant.gpu.backend == "none"
     assert "^yaksa@0.2" in converted.as_yaml()
 
 
-def test_several_variants_get_a_file_each_and_replace_none(mpiaudit, tmp_path):
+def test_each_variant_gets_a_file_and_edited_files_are_not_overwritten(mpiaudit, tmp_path):
     arguments = ("variants", "from-spack", "mpich@4.1.1 mpich@4.1.1~fortran")
     assert len(list(yaml.safe_load_all(mpiaudit(*arguments).out))) == 2
     first, second = map(Path, mpiaudit(*arguments, "--out", "made").out.split())
-    assert [load_variant(each).mpich.fortran for each in (first, second)] == [True, False]
+    assert [load_variant(path).mpich.fortran for path in (first, second)] == [True, False]
     assert mpiaudit(*arguments, "--out", "made").code == 0
     second.write_text("# mine")
     assert mpiaudit(*arguments, "--out", "made").code == 2
@@ -238,7 +247,7 @@ def test_build_takes_a_spec(mpiaudit):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "why"),
+    ("arguments", "error"),
     [
         ([], "either --variant"),
         (["--spec", "mpich", "--variant", "cpu-ucx"], "either --variant"),
@@ -246,9 +255,9 @@ def test_build_takes_a_spec(mpiaudit):
         (["--spec", "mpich@4.1 mpich@4.2"], "names 2 builds"),
     ],
 )
-def test_build_needs_one_spec_that_can_be_built(arguments, why, mpiaudit):
+def test_build_needs_one_spec_that_can_be_built(arguments, error, mpiaudit):
     refused = mpiaudit("build", "--dry-run", *arguments)
-    assert (refused.code, why in refused.err) == (2, True)
+    assert (refused.code, error in refused.err) == (2, True)
 
 
 @pytest.mark.parametrize("source", ["mpich\udcff", "mpich cflags='-D\udcff'", "\udcff/spack.yaml"])

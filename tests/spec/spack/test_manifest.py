@@ -75,7 +75,7 @@ def test_package_settings_fill_in_what_a_spec_leaves_open(specs):
 
 
 @pytest.mark.parametrize(
-    ("spec", "for_all", "meant"),
+    ("spec", "for_all", "expected"),
     [
         ("mpich", "cuda_arch=80", "mpich"),
         ("mpich~cuda", "+cuda cuda_arch=80", "mpich ~cuda"),
@@ -84,8 +84,8 @@ def test_package_settings_fill_in_what_a_spec_leaves_open(specs):
         ("mpich", "+cuda cuda_arch=80", "mpich +cuda cuda_arch=80 ^yaksa +cuda cuda_arch=80"),
     ],
 )
-def test_architectures_for_all_packages_reach_only_gpu_builds(spec, for_all, meant, specs):
-    assert specs(f"specs: [{spec}]\npackages: {{all: {{variants: {for_all}}}}}") == [meant]
+def test_architectures_for_all_packages_reach_only_gpu_builds(spec, for_all, expected, specs):
+    assert specs(f"specs: [{spec}]\npackages: {{all: {{variants: {for_all}}}}}") == [expected]
 
 
 @pytest.mark.parametrize(
@@ -106,40 +106,43 @@ def test_a_group_has_its_own_settings(specs):
     """) == ["mpich@4.1", "mpich@4.2 netmod=ucx"]
 
 
-def test_included_files_are_read_or_named(selected, write):
+def test_included_files_are_read_or_reported(selected, write):
     write("packages: {mpich: {variants: +slurm}}", "site/packages.yaml")
     write("definitions: [{mpis: [mpich]}]", "lists.yaml")
     selection = selected("include: [site, lists.yaml, gone.yaml]\nspecs: [$mpis, $others]")
     assert list(map(str, selection.specs)) == ["mpich +slurm"]
-    assert selection.unread == ["include: gone.yaml", "$others, which may be defined there"]
+    assert selection.ignored == [
+        "include: gone.yaml",
+        "$others, which an ignored include may define",
+    ]
 
 
-def test_a_condition_is_named_and_never_run(selected, tmp_path):
+def test_a_condition_is_reported_and_never_evaluated(selected, tmp_path):
     condition = f"open('{tmp_path}/ran', 'w')"
     selection = selected(f"definitions:\n- when: {condition}\n  mpis: [mpich]\nspecs: [$mpis]")
-    assert condition in selection.unread[0]
+    assert condition in selection.ignored[0]
     assert not (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize(
-    ("text", "why"),
+    ("text", "error"),
     [
         ("definitions: [{mpis: [mpich]}]\nspecs: [$mpi]", "Did you mean mpis?"),
         ("specs: [mpich]\nspecs: [zlib]", "is repeated"),
-        ("specs: [{mpich: 4}]", "wrong kind"),
-        ("specs: [mpich]\npackages: [mpich]", "wrong kind"),
-        ("specs: [{matrix: [[mpich], [ucx]]}]", "two packages"),
-        ("specs: [zlib]", "It names zlib"),
+        ("specs: [{mpich: 4}]", "wrong type"),
+        ("specs: [mpich]\npackages: [mpich]", "wrong type"),
+        ("specs: [{matrix: [[mpich], [ucx]]}]", "different packages"),
+        ("specs: [zlib]", "The input names zlib"),
         (f"specs: [{{matrix: {[['+a', '+b', '+c']] * 12}}}]", "more than 100,000 specs"),
     ],
 )
-def test_mistakes_are_named(text, why, selected):
-    with pytest.raises(SpecError, match=why):
+def test_mistakes_are_reported(text, error, selected):
+    with pytest.raises(SpecError, match=error):
         selected(text)
 
 
 @pytest.mark.parametrize(
-    ("spec", "packages", "meant"),
+    ("spec", "packages", "expected"),
     [
         ("mpich@4:", 'mpich: {require: ["@4.0:", "@:4.1"]}', "mpich@4:@4.0:@:4.1"),
         ("mpich~romio", "mpich: {require: [{one_of: [+romio, +slurm]}]}", "mpich ~romio +slurm"),
@@ -150,11 +153,11 @@ def test_mistakes_are_named(text, why, selected):
         ("mpich@4.1", "mpich: {externals: [{spec: mpich@3.4 device=ch3}]}", "mpich@4.1"),
     ],
 )
-def test_requirements_constrain(spec, packages, meant, specs):
-    assert specs(f"specs: ['{spec}']\npackages: {{{packages}}}") == [meant]
+def test_requirements_constrain(spec, packages, expected, specs):
+    assert specs(f"specs: ['{spec}']\npackages: {{{packages}}}") == [expected]
 
 
-def test_a_toolchain_stands_for_its_compilers_and_flags(specs):
+def test_a_toolchain_expands_to_its_compilers_and_flags(specs):
     assert specs("specs: [mpich %site]\ntoolchains: {site: cflags=-O3 %c=llvm}") == [
         "mpich cflags=-O3 %llvm"
     ]
@@ -167,7 +170,7 @@ def test_includes_nest_and_their_requirements_add_up(specs, write):
 
 
 @pytest.mark.parametrize(
-    ("setting", "named"),
+    ("setting", "fragment"),
     [
         ("develop: {mpich: {path: /src}}", "develop: mpich"),
         ("repos: [site]", "repos"),
@@ -176,10 +179,10 @@ def test_includes_nest_and_their_requirements_add_up(specs, write):
         ("packages: {mpich: {require: [{spec: +vci, when: '%gcc'}]}}", "+vci, when %gcc"),
         ("packages: {mpich: {require: netmod=ofi}}", "netmod=ofi, which contradicts"),
         ("packages: {mpich: {conflict: ['@5:']}}", "conflict: @5:"),
-        ("packages: {ucx: {externals: [{spec: ucx@1.14.1}]}}", "^ucx@1.14.1: libraries are the"),
+        ("packages: {ucx: {externals: [{spec: ucx@1.14.1}]}}", "^ucx@1.14.1: libraries come from"),
     ],
 )
-def test_settings_that_cannot_be_applied_are_named(setting, named, write):
+def test_settings_that_cannot_be_applied_are_reported(setting, fragment, write):
     path = write(f"spack:\n  specs: [mpich netmod=ucx]\n  {setting}", "spack.yaml")
     (converted,) = from_spack(str(path))
-    assert [named in each for each in converted.notes.left_out] == [True]
+    assert [fragment in note for note in converted.notes.left_out] == [True]

@@ -5,7 +5,7 @@ from auditor.spec.spack.syntax import join_specs, parse_spec, parse_specs
 
 
 @pytest.mark.parametrize(
-    ("typed", "meant"),
+    ("typed", "expected"),
     [
         ("mpich@4.1.1+cuda~fortran cuda_arch=80", "mpich@4.1.1 +cuda ~fortran cuda_arch=80"),
         ("  mpich @ 4.1.1\n\t-fortran\N{NO-BREAK SPACE}+ cuda", "mpich@4.1.1 ~fortran +cuda"),
@@ -25,25 +25,25 @@ from auditor.spec.spack.syntax import join_specs, parse_spec, parse_specs
         ("builtin.mpich@git.main=4.2", "mpich@git.main=4.2"),
     ],
 )
-def test_a_spec_reads_as_it_was_meant(typed, meant):
-    assert str(parse_spec(typed)) == meant
+def test_a_spec_is_parsed(typed, expected):
+    assert str(parse_spec(typed)) == expected
 
 
 @pytest.mark.parametrize(
-    ("typed", "why"),
+    ("typed", "error"),
     [
         ("mpich +cuda ~cuda", r"\+cuda and ~cuda contradict"),
         ("mpich netmod=ucx netmod=ofi", "netmod=ucx and netmod=ofi contradict"),
         ("mpich@4.1 @5", "no version is both"),
-        ("mpich cuda_arch = 80", "cannot read the spec from '= 80' on"),
-        ("mpich cflags='-O3", "cannot read"),
-        ("mpich ^", "cannot read"),
-        ("mpich; rm", "cannot read the spec from '; rm' on"),
+        ("mpich cuda_arch = 80", "cannot parse the spec at '= 80'"),
+        ("mpich cflags='-O3", "cannot parse"),
+        ("mpich ^", "cannot parse"),
+        ("mpich; rm", "cannot parse the spec at '; rm'"),
         ("mpich cuda", "names mpich and also cuda"),
     ],
 )
-def test_what_spack_refuses_is_refused(typed, why):
-    with pytest.raises(SpackError, match=why):
+def test_what_spack_refuses_is_refused(typed, error):
+    with pytest.raises(SpackError, match=error):
         parse_spec(typed)
 
 
@@ -51,7 +51,7 @@ def test_a_second_name_starts_a_second_spec():
     assert list(map(str, parse_specs("mpich@4 ^ucx mpich@5"))) == ["mpich@4 ^ucx", "mpich@5"]
 
 
-def test_flags_keep_the_quotes_that_the_shell_took():
+def test_quotes_that_the_shell_removed_from_flags_are_restored():
     assert parse_spec(join_specs(["mpich", "cflags=-O3 -g", "+cuda"])).words("cflags") == (
         "-O3",
         "-g",
@@ -59,7 +59,7 @@ def test_flags_keep_the_quotes_that_the_shell_took():
 
 
 @pytest.mark.parametrize(
-    ("constraint", "admitted", "refused"),
+    ("constraint", "allowed", "rejected"),
     [
         ("4.1", ["4.1", "4.1.2"], ["4.10", "4.0.3"]),
         ("=4.1", ["4.1"], ["4.1.2"]),
@@ -68,5 +68,5 @@ def test_flags_keep_the_quotes_that_the_shell_took():
         ("=12.2.1", ["12.2"], ["12.3"]),
     ],
 )
-def test_version_constraints(constraint, admitted, refused):
-    assert [v for v in admitted + refused if version_matches([constraint], v)] == admitted
+def test_version_constraints(constraint, allowed, rejected):
+    assert [v for v in allowed + rejected if version_matches([constraint], v)] == allowed
