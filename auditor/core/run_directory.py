@@ -80,17 +80,19 @@ def new_run(runs: Path) -> Iterator[RunDirectory]:
     _remove_abandoned_runs(runs)
     for run in (RunDirectory(runs / name) for name in _candidate_names()):
         with try_lock(run.partial, exclusive=True) as is_locked:
-            if is_locked:
+            if not is_locked:
+                continue
+            try:
+                if any(map(os.path.lexists, (run.final, run.failed, run.partial))):
+                    continue
+                run.partial.mkdir()
                 try:
-                    if not any(map(os.path.lexists, (run.final, run.failed, run.partial))):
-                        run.partial.mkdir()
-                        try:
-                            yield run
-                        finally:
-                            run.mark_if_stopped()
-                        return
+                    yield run
                 finally:
-                    run.clear()
+                    run.mark_if_stopped()
+                return
+            finally:
+                run.clear()
 
 
 def _check_latest(link: Path) -> None:
@@ -137,7 +139,7 @@ def finished_runs(runs: Path) -> list[Path]:
 
 
 def newest_run(runs: Path) -> Path | None:
-    """Return the newest finished run. If it failed, it is newer than the `latest` link's target."""
+    """Return the newest finished run. Unlike the `latest` link, this includes failed runs."""
     return next(reversed(finished_runs(runs)), None)
 
 

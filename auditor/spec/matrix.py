@@ -10,7 +10,7 @@ from auditor.spec.fields import Duration, LocalPaths, Size, SpecModel
 
 # PSI/J quotes any other characters twice in its scripts, so the scheduler would see the quotes.
 _ShellWord = Annotated[
-    str, matching(r"[\w@%+=:,./-]+", "plain; use letters, digits and _@%+=:,./-")
+    str, matching(r"[\w@%+=:,./-]+", "plain text; use letters, digits and _@%+=:,./-")
 ]
 _AnySection = Annotated[dict[str, Any], BeforeValidator(lambda section: section or {})]
 _DEFAULT_JOB_SECONDS, _GRACE_SECONDS, _BUILD_SHARE = 4 * 3600, 600, 0.95

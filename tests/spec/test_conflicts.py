@@ -33,7 +33,7 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(("name", "overrides", "words"), REFUSED)
+@pytest.mark.parametrize(("name", "overrides", "fragment"), REFUSED)
 def test_a_conflict_is_reported_at_the_last_override(name, overrides, fragment):
     with pytest.raises(SpecError) as raised:
         load_variant(name, overrides, for_build=True)

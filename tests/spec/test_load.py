@@ -93,7 +93,7 @@ def test_a_mistake_is_reported_in_the_file_that_contains_it(write):
 
 
 @pytest.mark.parametrize(
-    ("assignment", "words"),
+    ("assignment", "fragment"),
     [
         ("mpich.verison=4.1.1", "Did you mean mpich.version?"),
         ("mpich.version", "is not KEY=VALUE"),
@@ -176,7 +176,7 @@ def test_encodings_and_yaml_styles_load_the_same(saved, write):
 
 
 @pytest.mark.parametrize(
-    ("content", "words"),
+    ("content", "fragment"),
     [
         ("", "is empty"),
         ("- a\n", "key: value"),

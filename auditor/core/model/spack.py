@@ -154,20 +154,16 @@ class SpecNode:
         return self.name + "".join(f"@{version}" for version in versions if version)
 
     def __str__(self) -> str:
-        options = options_text(self.options.items())
+        options = (option_text(option, value) for option, value in self.options.items())
         compilers = (f"%{node}" for node in self.compilers.values())
         dependencies = () if self.is_concrete else (f"^{n}" for n in self.dependencies.values())
-        return " ".join(filter(None, [self.label, options, *compilers, *dependencies]))
+        return " ".join(filter(None, [self.label, *options, *compilers, *dependencies]))
 
 
 def option_text(option: str, value: OptionValue) -> str:
     if isinstance(value, bool):
         return f"{'+' if value else '~'}{option}"
     return f"{option}={shlex.quote((' ' if option in FLAGS else ',').join(value))}"
-
-
-def options_text(options: Iterable[tuple[str, OptionValue]]) -> str:
-    return " ".join(option_text(option, value) for option, value in options)
 
 
 def parse_option_value(option: str, text: str) -> OptionValue:

@@ -92,15 +92,8 @@ class _SpecBuilder:
             options["datatype-engine"] = (mpich.datatype_engine,)
         spack_options = {argument: option for option, argument in recipe.CONFIGURE_ARGS.items()}
         options |= dict(spack_options[arg] for arg in mpich.configure_args if arg in spack_options)
-        keys = (
-            "device",
-            "netmod",
-            "pmi",
-            "datatype_engine",
-            "configure_args",
-            *recipe.SHARED_SWITCHES,
-        )
-        self._mark_converted(*(f"mpich.{key}" for key in keys))
+        keys = ("device", "netmod", "pmi", "datatype_engine", "configure_args")
+        self._mark_converted(*(f"mpich.{key}" for key in (*keys, *recipe.SHARED_SWITCHES)))
         if mpich.static:
             self._mark_converted("mpich.static")
         if unconverted := [arg for arg in mpich.configure_args if arg not in spack_options]:

@@ -10,23 +10,20 @@ from auditor.spec.spack import recipe
 from auditor.spec.spack.manifest import as_list
 from auditor.spec.spack.syntax import parse_spec
 
-PackagesSection = dict[str, Any]
+_Settings = dict[str, Any]
 _LANGUAGES = ("c", "cxx", "fortran")
 
 
-def provider_of(virtual: str, packages: PackagesSection) -> SpecNode:
+def provider_of(virtual: str, packages: _Settings) -> SpecNode:
     """Return the preferred provider of a virtual package, or a nameless node if there is none."""
-    preferred = as_list(((packages.get("all") or {}).get("providers") or {}).get(virtual))
+    providers = (packages.get("all") or {}).get("providers") or {}
     settings = packages.get(virtual) or {}
-    constraints = [
-        *_requirements(settings, SpecNode()),
-        *_preferences(settings),
-        *map(parse_spec, preferred),
-    ]
-    return next((constraint for constraint in constraints if constraint.name), SpecNode())
+    candidates = [*_requirements(settings, SpecNode()), *_preferences(settings)]
+    candidates += map(parse_spec, as_list(providers.get(virtual)))
+    return next((node for node in candidates if node.name), SpecNode())
 
 
-def apply_packages(spec: SpecNode, packages: PackagesSection) -> None:
+def apply_packages(spec: SpecNode, packages: _Settings) -> None:
     providers = (provider_of(language, packages) for language in _LANGUAGES)
     spec.prefer(SpecNode(compilers={node.name: node for node in providers if node.name}))
     for_mpich, for_all = packages.get("mpich") or {}, packages.get("all") or {}
@@ -49,7 +46,7 @@ def apply_packages(spec: SpecNode, packages: PackagesSection) -> None:
             spec.dependencies[name] = node
 
 
-def _apply_settings(settings: PackagesSection, node: SpecNode) -> None:
+def _apply_settings(settings: _Settings, node: SpecNode) -> None:
     for constraint in _requirements(settings, node):
         if _is_compatible(node, constraint):
             node.constrain(constraint)
@@ -65,9 +62,7 @@ def _apply_settings(settings: PackagesSection, node: SpecNode) -> None:
         node.ignored.append(f"{node.name}'s package_attributes")
 
 
-def _common_defaults(
-    for_all: PackagesSection, settings: PackagesSection, node: SpecNode
-) -> SpecNode:
+def _common_defaults(for_all: _Settings, settings: _Settings, node: SpecNode) -> SpecNode:
     """Collect the settings under `all` that the package's own settings do not override."""
     inherited, defaults = {k: v for k, v in for_all.items() if k not in settings}, SpecNode()
     for constraint in (*_requirements(inherited, node), *_preferences(inherited)):
@@ -87,14 +82,12 @@ def _is_compatible(node: SpecNode, constraint: SpecNode) -> bool:
     return not (node.compilers and constraint.compilers.keys() - node.compilers.keys())
 
 
-def _requirements(settings: PackagesSection, node: SpecNode) -> Iterator[SpecNode]:
+def _requirements(settings: _Settings, node: SpecNode) -> Iterator[SpecNode]:
     """Yield the required constraints. Among alternatives, Spack picks the first that fits."""
     for item in as_list(settings.get("require")):
         rule = {"spec": item} if isinstance(item, str) else item
         texts = as_list(rule.get("spec") or rule.get("one_of") or rule.get("any_of"))
-        choices = sorted(
-            map(parse_spec, texts), key=lambda choice: not _is_compatible(node, choice)
-        )
+        choices = sorted(map(parse_spec, texts), key=lambda spec: not _is_compatible(node, spec))
         if _condition_applies(rule.get("when", ""), node, f"require: {' or '.join(texts)}"):
             yield from choices[:1]
     for item in as_list(settings.get("conflict")):
@@ -114,7 +107,7 @@ def _condition_applies(condition: str, node: SpecNode, description: str) -> bool
     return as_built.satisfies(wanted)
 
 
-def _preferences(settings: PackagesSection) -> Iterator[SpecNode]:
+def _preferences(settings: _Settings) -> Iterator[SpecNode]:
     for item in (*as_list(settings.get("prefer")), *as_list(settings.get("variants"))):
         yield parse_spec(item if isinstance(item, str) else item["spec"])
     for key, sigil in (("version", "@"), ("compiler", "%"), ("target", "target=")):

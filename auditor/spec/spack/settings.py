@@ -9,7 +9,6 @@ from auditor.core.model.spack import (
     SpackError,
     SpecNode,
     option_text,
-    options_text,
     version_bounds,
     version_matches,
     version_numbers,
@@ -112,12 +111,9 @@ class VariantSettings:
             self._notes.warnings.append(f"{lost.message} {lost.remedy}")
 
     def _convert_yaksa(self) -> None:
-        if (
-            not self.mpich["device"].startswith("ch4")
-            or self.mpich["datatype_engine"] == "dataloop"
-        ):
-            return
-        if not (yaksa := self._packages.pop("yaksa", None)):
+        device, engine = self.mpich["device"], self.mpich["datatype_engine"]
+        uses_yaksa = device.startswith("ch4") and engine != "dataloop"
+        if not uses_yaksa or not (yaksa := self._packages.pop("yaksa", None)):
             return
         if depth := recipe.depth_of(yaksa):
             self.mpich["yaksa_depth"] = depth
@@ -136,13 +132,13 @@ class VariantSettings:
         self._report_options(ucx)
 
     def _report_options(self, dependency: SpecNode) -> None:
-        carried = {k: v for k, v in self._spec.options.items() if k in ("platform", "os", "target")}
-        carried |= {"build_system": ("autotools",), "level_zero": False}
-        carried |= {backend: backend == self.backend for backend in recipe.ARCH_OPTIONS}
+        implied = {k: v for k, v in self._spec.options.items() if k in ("platform", "os", "target")}
+        implied |= {"build_system": ("autotools",), "level_zero": False}
+        implied |= {backend: backend == self.backend for backend in recipe.ARCH_OPTIONS}
         options, archs = dependency.options, set(recipe.archs_of(dependency, self.backend))
         if archs <= set(recipe.asked_archs(self._spec)):
-            carried |= {key: options.get(key, ()) for key in recipe.ARCH_OPTIONS.values()}
-        lost = [option_text(k, v) for k, v in options.items() if carried.get(k) != v]
+            implied |= {key: options.get(key, ()) for key in recipe.ARCH_OPTIONS.values()}
+        lost = [option_text(k, v) for k, v in options.items() if implied.get(k) != v]
         compilers = set(map(str, self._spec.compilers.values()))
         lost += [f"%{node}" for node in dependency.compilers.values() if str(node) not in compilers]
         if lost:
@@ -152,7 +148,7 @@ class VariantSettings:
     def _report_origin(self, node: SpecNode) -> None:
         left_out = self._notes.left_out
         if node.namespace not in (None, "builtin"):
-            left_out.append(f"whatever the recipe {node.namespace}.{node.name} does differently")
+            left_out.append(f"any differences in the recipe {node.namespace}.{node.name}")
         if node.hash and not node.is_concrete:
             left_out.append(f"^{node.name} /{node.hash}: pass the install's prefix, not its hash")
         left_out += node.ignored
@@ -170,8 +166,8 @@ class VariantSettings:
     def _report_remaining(self) -> None:
         spec, left_out = self._spec, self._notes.left_out
         defaults = recipe.DEFAULTS | {"platform": ("linux",)}
-        if options := [(k, v) for k, v in self._options.items() if defaults.get(k) != v]:
-            left_out.append(options_text(options))
+        if options := [option_text(k, v) for k, v in self._options.items() if defaults.get(k) != v]:
+            left_out.append(" ".join(options))
         packages = [
             f"^{node.label if node.is_concrete else node}"
             for name, node in self._packages.items()

@@ -33,6 +33,7 @@ _ALIASES = {"operating_system": "os", "architecture": "arch"}
 def parse_specs(text: str) -> list[SpecNode]:
     """Parse any number of specs. Each package name without `^` or `%` starts a new spec."""
     roots: list[SpecNode] = []
+    # `package` receives compilers, `current` receives options, and `versioned` receives versions.
     package = current = versioned = SpecNode()
     for token in _tokens(text):
         if token["name"] or not roots:

@@ -23,8 +23,6 @@ from auditor.spec.spack.settings import VariantSettings
 from auditor.spec.toolchain import Toolchain, load_toolchain
 from auditor.spec.variant import Variant
 
-_COMPILER_FLAGS = ("cflags", "cxxflags", "fflags")
-
 
 @dataclass(frozen=True)
 class Converted:
@@ -54,11 +52,9 @@ def from_spack(
             place = SourceLocation(f"{place} ({_summary(spec)})")
         try:
             settings = VariantSettings(spec, notes)
-            data = {
-                "name": _unique_name(settings, names),
-                "description": f"From Spack: {_summary(spec)}",
-            }
-            draft = _Draft(place, data | settings.data, overrides)
+            name, description = _unique_name(settings, names), f"From Spack: {_summary(spec)}"
+            data = {"name": name, "description": description, **settings.data}
+            draft = _Draft(place, data, overrides)
             variant = _choose_toolchain(draft, spec, notes, for_build=for_build)
             converted.append(Converted(variant, notes))
         except SpackError as error:
@@ -93,15 +89,16 @@ class _Draft:
         if toolchain:
             data["toolchain"] = toolchain.name
             tuning = cpus.gcc_flags(data.get("policy", {}).get("cpu", ""), toolchain.compilers.gcc)
-            for key in _COMPILER_FLAGS if tuning else ():
-                data["mpich"][key] = [*tuning, *data["mpich"].get(key, ())]
+            if tuning:
+                for key in ("cflags", "cxxflags", "fflags"):
+                    data["mpich"][key] = [*tuning, *data["mpich"].get(key, ())]
         return validate_variant(Layer(self.place, data), self.overrides, for_build=True)
 
 
 def _choose_toolchain(draft: _Draft, spec: SpecNode, notes: Notes, *, for_build: bool) -> Variant:
-    bare = draft.variant(None)
-    names = [bare.toolchain] if bare.toolchain else shipped.names(resources.TOOLCHAINS)
-    toolchains = sorted(map(load_toolchain, names), key=lambda t: _distance(spec, bare, t))
+    generic = draft.variant(None)
+    names = [generic.toolchain] if generic.toolchain else shipped.names(resources.TOOLCHAINS)
+    toolchains = sorted(map(load_toolchain, names), key=lambda t: _distance(spec, generic, t))
     errors = []
     for toolchain in toolchains:
         try:
@@ -122,8 +119,8 @@ def _choose_toolchain(draft: _Draft, spec: SpecNode, notes: Notes, *, for_build:
         f"{problem.message}. {problem.suggestion}"
     )
     notes.left_out += [f"%{node.label}" for node in spec.compilers.values()]
-    notes.left_out += [f"^{kit.label}" for kit in _requested_kits(spec, bare)]
-    return bare
+    notes.left_out += [f"^{kit.label}" for kit in _requested_kits(spec, generic)]
+    return generic
 
 
 def _distance(spec: SpecNode, variant: Variant, toolchain: Toolchain) -> tuple[float, ...]:
