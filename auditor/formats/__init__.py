@@ -1,1 +1,1 @@
-"""Bytes to records. No policy lives here."""
+"""Parsers that turn file contents into records. They apply no policy."""

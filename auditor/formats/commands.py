@@ -1,4 +1,4 @@
-"""The commands in a build log, whatever is printed before them."""
+"""Find the commands in a build log, whatever precedes them on a line."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -15,8 +15,8 @@ _COMPILER = re.compile(
     r"|pg(cc|c\+\+|f90|fortran)|h5p?(cc|c\+\+|fc)|osh(cc|cxx|fort)"
     r"|mpi(i?cc|i?cx|cxx|c\+\+|CC|icp[cx]|i?fort|ifx|f77|f90|f08)(\.\w+)?|ld(\.\w+)?)(-[\d.]+)?"
 )
-_TOOLS = ("configure", "cmake", "make", "gmake", "meson", "configure-release", "export")
-_BEFORE_AN_ASSIGNMENT = re.compile(r"\++|[$#]|-x|.*\d[Z\]]")
+_BUILD_TOOLS = ("configure", "cmake", "make", "gmake", "meson", "configure-release", "export")
+_ASSIGNMENT_PREFIX = re.compile(r"\++|[$#]|-x|.*\d[Z\]]")
 _ASSIGNMENT = re.compile(r"[A-Z]\w*=")
 
 
@@ -24,15 +24,15 @@ class LoggedCommand(NamedTuple):
     program: str
     arguments: list[str]
     before: list[str]
-    """The words ahead of it: a prompt, variables, or libtool."""
+    """The words before the program, such as a prompt, variable assignments or libtool."""
 
     @property
     def is_compiler(self) -> bool:
-        return self.program not in _TOOLS
+        return self.program not in _BUILD_TOOLS
 
 
 def logical_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Without colours, and with those that a backslash continues joined."""
+    """Yield each line and its number, with colours removed and continuation lines joined."""
     start, parts, length = 1, [], 0
     for number, line in enumerate(lines, 1):
         line = _COLOUR.sub("", line).rstrip()
@@ -48,8 +48,8 @@ def logical_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
 def commands_in(line: str) -> Iterator[LoggedCommand]:
     words = _WORD.findall(line.removesuffix(")")) if " -" in line or "=" in line else []
     start = 0
-    for end in (at for at, word in enumerate([*words, ";"]) if word in _SEPARATORS):
-        if command := _command([unquoted(word) for word in words[start:end]]):
+    for end in (index for index, word in enumerate([*words, ";"]) if word in _SEPARATORS):
+        if command := _parse_command([unquoted(word) for word in words[start:end]]):
             yield command
         start = end + 1
 
@@ -58,17 +58,17 @@ def unquoted(word: str) -> str:
     return _QUOTED.sub(lambda m: m[1] or m[2] or "", word) if "'" in word or '"' in word else word
 
 
-def _command(words: list[str]) -> LoggedCommand | None:
-    for at, word in enumerate(words):
+def _parse_command(words: list[str]) -> LoggedCommand | None:
+    for index, word in enumerate(words):
         name = word.rpartition("/")[2].rpartition("]")[2].lstrip("(")
         if word.startswith("-") or "=" in word:
             continue
-        if name in _TOOLS:
-            return LoggedCommand(name, words[at + 1 :], words[:at])
-        if _COMPILER.fullmatch(name) and words[at - 1] != "--tag":
-            is_run = any(each in ("-c", "-o", "-shared") for each in words[at:])
-            return LoggedCommand(name, words[at + 1 :], words[:at]) if is_run else None
-    # As a shell shows it under `set -x`, or `env` prints it.
+        if name in _BUILD_TOOLS:
+            return LoggedCommand(name, words[index + 1 :], words[:index])
+        if _COMPILER.fullmatch(name) and words[index - 1] != "--tag":
+            is_invocation = any(flag in ("-c", "-o", "-shared") for flag in words[index:])
+            return LoggedCommand(name, words[index + 1 :], words[:index]) if is_invocation else None
+    # Variable assignments, as `set -x` or `env` prints them, count as an `export` command.
     others = [word for word in words if not _ASSIGNMENT.match(word)]
-    is_assignment = others != words and all(map(_BEFORE_AN_ASSIGNMENT.fullmatch, others[-1:]))
+    is_assignment = others != words and all(map(_ASSIGNMENT_PREFIX.fullmatch, others[-1:]))
     return LoggedCommand("export", words, []) if is_assignment else None

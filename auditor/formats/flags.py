@@ -1,4 +1,4 @@
-"""A compiler's command line, with each flag in one spelling."""
+"""Normalise compiler command lines, so that each flag has one spelling."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,15 +7,15 @@ from typing import TypeVar
 
 Tag = TypeVar("Tag")
 
-_WITH_VALUE = ("-isystem", "-include", "-idirafter", "--param", "-o", "-MF", "-MT", "-x")
-# What an option becomes when the next word is its value.
-_JOINTS = {
-    **{each: each for each in ("-I", "-L", "-l", "-D", "-U")},
-    **{each: f"{each} " for each in _WITH_VALUE},
+_OPTIONS_WITH_VALUE = ("-isystem", "-include", "-idirafter", "--param", "-o", "-MF", "-MT", "-x")
+# For each option whose value is the next word, the prefix that is joined to that value.
+_JOINED_PREFIXES = {
+    **{option: option for option in ("-I", "-L", "-l", "-D", "-U")},
+    **{option: f"{option} " for option in _OPTIONS_WITH_VALUE},
     **{"-Xlinker": "-Wl,", "--linker-options": "-Wl,", "-z": "-Wl,-z,"},
 }
-_NVCCS_LINKER_OPTION = re.compile("^(-Xlinker|--linker-options)=")
-_LINKER_WITH_VALUE = ("-rpath", "-rpath-link", "-z", "-soname", "-R", "-L", "--unresolved-symbols")
+_NVCC_LINKER_OPTION = re.compile("^(-Xlinker|--linker-options)=")
+_LD_VALUE_OPTIONS = ("-rpath", "-rpath-link", "-z", "-soname", "-R", "-L", "--unresolved-symbols")
 _LONG_LINKER_OPTION = re.compile(
     r"^-(?=(allow-|as-needed|unresolved-|warn-unres|noinhibit-|gc-sec|(dis|en)able-new-))"
 )
@@ -25,30 +25,30 @@ RUN_PATH = "-Wl,-rpath,"
 def canonical(words: Iterable[tuple[str, Tag]]) -> Iterator[tuple[str, Tag]]:
     """`-Wl,-z,now,-rpath -Xlinker /x` becomes `-Wl,-z,now` and `-Wl,-rpath,/x`.
 
-    A flag keeps the tag of its last word.
+    Each flag keeps the tag of its last word.
     """
-    rest, waiting = iter(words), ""
+    rest, pending_option = iter(words), ""
     for word, tag in rest:
-        if word in _JOINTS:
+        if word in _JOINED_PREFIXES:
             value, tag = next(rest, ("", tag))
-            word = _JOINTS[word] + value
-        word = _NVCCS_LINKER_OPTION.sub("-Wl,", word)
+            word = _JOINED_PREFIXES[word] + value
+        word = _NVCC_LINKER_OPTION.sub("-Wl,", word)
         if not word.startswith("-Wl,"):
-            # The compiler hands a bare path on to the linker, in its place.
-            if waiting and not word.startswith("-"):
-                word = _linker_flag(waiting, word)
+            # The compiler passes a bare path to the linker in order, so it can be the value.
+            if pending_option and not word.startswith("-"):
+                word = _linker_flag(pending_option, word)
             yield word, tag
-            waiting = ""
+            pending_option = ""
             continue
         for option in word.split(",")[1:]:
             name, equals, value = option.partition("=")
             name = _LONG_LINKER_OPTION.sub("--", name.replace("--rpath", "-rpath"), count=1)
-            if waiting:
-                yield _linker_flag(waiting, option), tag
-                waiting = ""
-            elif name in _LINKER_WITH_VALUE and not equals:
-                waiting = name
-            elif name in _LINKER_WITH_VALUE:
+            if pending_option:
+                yield _linker_flag(pending_option, option), tag
+                pending_option = ""
+            elif name in _LD_VALUE_OPTIONS and not equals:
+                pending_option = name
+            elif name in _LD_VALUE_OPTIONS:
                 yield _linker_flag(name, value), tag
             elif option.startswith(("-z", "-R/", "-L")):
                 yield _linker_flag(option[:2], option[2:]), tag
@@ -57,8 +57,8 @@ def canonical(words: Iterable[tuple[str, Tag]]) -> Iterator[tuple[str, Tag]]:
 
 
 def _linker_flag(name: str, value: str) -> str:
-    joints = {"-L": "-L", "-R": RUN_PATH, "--unresolved-symbols": f"-Wl,{name}="}
-    return joints.get(name, f"-Wl,{name},") + value
+    prefixes = {"-L": "-L", "-R": RUN_PATH, "--unresolved-symbols": f"-Wl,{name}="}
+    return prefixes.get(name, f"-Wl,{name},") + value
 
 
 def canonical_flags(words: Iterable[str]) -> list[str]:
@@ -71,7 +71,7 @@ def run_paths(flag: str) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def flag_family(flag: str) -> str | None:
-    """Of the flags in one family, the last wins."""
+    """Name the group of flags that override this one, such as `-O` for `-O2`. The last wins."""
     if re.fullmatch(r"-O(\d*|[gsz]|fast)", flag):
         return "-O"
     if match := re.fullmatch(r"(-march|-mcpu|-mtune|-std)=.*", flag):
@@ -85,17 +85,17 @@ def flag_family(flag: str) -> str | None:
 
 def native_flags(recorded: Sequence[str]) -> list[str]:
     """gcc records -march=native as every feature, on or off, and -mtune=native as cache sizes."""
-    signs = {
+    detected = {
         "-march=native": sum(flag.startswith("-mno-") for flag in recorded) > 20,
         "-mtune=native": any("l1-cache-size" in flag for flag in recorded),
     }
-    return [flag for flag, is_there in signs.items() if is_there]
+    return [flag for flag, is_detected in detected.items() if is_detected]
 
 
 def effective_flags(flags: Iterable[str]) -> list[str]:
-    """Without those that a later one undoes."""
+    """Drop the flags that a later flag overrides."""
     return list({flag_family(flag) or flag: flag for flag in flags}.values())
 
 
-def last_flag(flags: Iterable[str], of_family: str) -> str | None:
-    return {flag_family(flag): flag for flag in flags}.get(of_family)
+def last_flag(flags: Iterable[str], family: str) -> str | None:
+    return {flag_family(flag): flag for flag in flags}.get(family)

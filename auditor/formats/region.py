@@ -1,4 +1,4 @@
-"""A bounded window on an open file."""
+"""Bounds-checked access to a byte range of an open file."""
 
 import io
 import os
@@ -19,7 +19,7 @@ class FormatError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Region:
-    """Read with `pread`, because mapped pages of a 1.7 GB file would count as resident memory."""
+    """A byte range, read with `pread` because mapped pages would count as resident memory."""
 
     descriptor: int
     start: int
@@ -34,7 +34,7 @@ class Region:
         return Region(self.descriptor, self.start + offset, size)
 
     def peek(self, offset: int, size: int) -> bytes:
-        """Up to `size` bytes."""
+        """Read up to `size` bytes. Unlike `read`, a short result is not an error."""
         size = min(size, self.size - offset)
         return os.pread(self.descriptor, size, self.start + offset) if size > 0 else b""
 
@@ -44,39 +44,37 @@ class Region:
             raise self.error("the file shrank while it was read", offset)
         return data
 
-    def whole(self, what: str) -> bytes:
-        """Its size is a header's word, which damage can make that of the largest file."""
+    def read_all(self, what: str) -> bytes:
+        """Read the region, up to a limit, because a damaged header can declare any size."""
         if self.size > MAX_TABLE_BYTES:
             raise self.error(f"{what} is over {format_size(MAX_TABLE_BYTES)}", 0)
         return self.read(0, self.size, what)
 
-    def records(self, size: int, what: str) -> bytes:
-        """All that are whole."""
-        return self.part(0, self.size - self.size % size, what).whole(what)
+    def read_records(self, size: int, what: str) -> bytes:
+        """Read all records of `size` bytes, dropping an incomplete one at the end."""
+        return self.part(0, self.size - self.size % size, what).read_all(what)
 
     def unpack(self, layout: struct.Struct, offset: int, what: str) -> tuple[Any, ...]:
         return layout.unpack(self.read(offset, layout.size, what))
 
     def skip_zeros(self, offset: int) -> int:
         while chunk := self.peek(offset, _SCAN_BYTES):
-            rest = chunk.lstrip(b"\0")
-            offset += len(chunk) - len(rest)
-            if rest:
-                return offset
+            if rest := chunk.lstrip(b"\0"):
+                return offset + len(chunk) - len(rest)
+            offset += len(chunk)
         return self.size
 
     def open(self) -> io.BufferedReader:
         return io.BufferedReader(_RegionStream(self))
 
     def reached(self) -> int:
-        """Where the last read of any stream on this file ended."""
+        """Return the file offset at which the last read by any stream on this file ended."""
         return os.lseek(self.descriptor, 0, os.SEEK_CUR)
 
 
 class _RegionStream(io.RawIOBase):
     def __init__(self, region: Region) -> None:
-        self._region = region
-        self._position = 0
+        self._region, self._position = region, 0
 
     def readable(self) -> bool:
         return True

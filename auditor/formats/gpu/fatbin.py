@@ -1,4 +1,4 @@
-"""NVIDIA fat binaries. The layout is undocumented; tests hold it against nvcc's output."""
+"""Read NVIDIA fat binaries. The layout is undocumented, so tests check it against nvcc's output."""
 
 import struct
 from collections.abc import Iterator
@@ -21,33 +21,33 @@ _CONTAINER = struct.Struct("<I2xHQ")
 # The second and third size are 0 for an image that is not compressed.
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
 _DEBUG, _LZ4, _ZSTD = 0x2, 0x2000, 0x8000
-# An LZ4 block unpacks whole or not at all, so a larger one is not unpacked for its start alone.
-# Its first names can be read in it as it is stored.
-_LARGEST_BLOCK = 4 << 20
+# An LZ4 block cannot be unpacked in part. When only the start of a larger block is needed, the
+# stored bytes are used instead, since the first names are readable in them.
+_MAX_LZ4_PREVIEW = 4 << 20
 _KINDS = {1: ("ptx", "compute"), 2: ("cubin", "sm"), 8: ("lto", "lto")}
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 
 
 def images(section: Region) -> Iterator[GpuImage]:
-    """A linked file holds one container for each source file, end to end."""
+    """Yield a section's images. A linked file has one container per source file, end to end."""
     offset = 0
     while (offset := section.skip_zeros(offset)) < section.size:
         magic, header_size, size = section.unpack(_CONTAINER, offset, "a fat binary's header")
         if magic != _MAGIC or header_size < _CONTAINER.size:
-            raise section.error(f"not a fat binary of a known kind (magic {magic:#x})", offset)
-        yield from _entries(section.part(offset + header_size, size, "a fat binary"))
+            raise section.error(f"unrecognised fat binary header (magic {magic:#x})", offset)
+        yield from _read_entries(section.part(offset + header_size, size, "a fat binary"))
         offset += header_size + size
 
 
-def _entries(body: Region) -> Iterator[GpuImage]:
+def _read_entries(body: Region) -> Iterator[GpuImage]:
     offset = 0
     while offset < body.size:
         fields = body.unpack(_ENTRY, offset, "a GPU image's header")
-        number, header_size, stored, packed, sm, flags, unpacked = fields
+        kind_code, header_size, stored, packed, sm, flags, unpacked = fields
         if header_size < _ENTRY.size or packed > stored or not is_plausible_size(stored, unpacked):
             raise body.error("a GPU image's header is damaged", offset)
         payload = body.part(offset + header_size, stored, "a GPU image")
-        kind, stem = _KINDS.get(number, ("other", "sm"))
+        kind, stem = _KINDS.get(kind_code, ("other", "sm"))
         suffix = next((letter for flag, letter in _SUFFIXES.items() if flags & flag), "")
         yield GpuImage(
             arch=f"{stem}_{sm}{suffix}",
@@ -69,22 +69,22 @@ def _codec(flags: int, unpacked: int) -> str | None:
     return "other" if unpacked else None
 
 
-def _unpack(payload: Region, kind: str, flags: int, packed: int, unpacked: int, most: int) -> bytes:
+def _unpack(payload: Region, kind: str, flags: int, packed: int, unpacked: int, size: int) -> bytes:
     try:
         if flags & _ZSTD:
-            return zstandard.ZstdDecompressor().stream_reader(payload.open()).read(most)
-        if flags & _LZ4 and unpacked and max(packed, unpacked) <= max(most, _LARGEST_BLOCK):
-            return bytes(lz4.block.decompress(payload.peek(0, packed), unpacked)[:most])
+            return zstandard.ZstdDecompressor().stream_reader(payload.open()).read(size)
+        if flags & _LZ4 and unpacked and max(packed, unpacked) <= max(size, _MAX_LZ4_PREVIEW):
+            return bytes(lz4.block.decompress(payload.peek(0, packed), unpacked)[:size])
     except (zstandard.ZstdError, lz4.block.LZ4BlockError):
-        # NVIDIA documents none of this, and its other kinds may be scrambled.
+        # NVIDIA documents none of this, and images other than cubins may be obfuscated.
         if kind == "cubin":
             raise payload.error("a compressed cubin does not decode", 0) from None
         return b""
-    return payload.peek(0, most)
+    return payload.peek(0, size)
 
 
 def _unpack_into(payload: Region, flags: int, packed: int, buffer: memoryview) -> int:
-    """0 if it does not decode. lz4.block would allocate twice, which takes most of its time."""
+    """Return the decoded size, or 0 on failure. cramjam avoids lz4.block's two slow allocations."""
     with suppress(zstandard.ZstdError, cramjam.DecompressionError):
         if flags & _ZSTD:
             return zstandard.ZstdDecompressor().stream_reader(payload.open()).readinto(buffer)

@@ -1,4 +1,4 @@
-"""One piece of device code, whichever vendor's container held it."""
+"""One image of device code, from any vendor's container."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from auditor.formats.region import Region
 
 HEADER_BYTES = 1 << 16
 MAX_IMAGE_BYTES = 256 << 20
-_ALWAYS_UNPACKED, _MAX_EXPANSION = 16 << 20, 1000
+_ALWAYS_PLAUSIBLE_BYTES, _MAX_EXPANSION = 16 << 20, 1000
 
 
 def is_plausible_size(stored: int, unpacked: int) -> bool:
-    """Real code shrinks some hundredfold at most."""
-    return unpacked <= max(_ALWAYS_UNPACKED, _MAX_EXPANSION * stored)
+    """Real code compresses by a factor of a few hundred at most."""
+    return unpacked <= max(_ALWAYS_PLAUSIBLE_BYTES, _MAX_EXPANSION * stored)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,19 +22,19 @@ class GpuImage:
     stored: Region
     unpacked_bytes: int
     container: int
-    """Where its container starts. Images of one container come from the same source."""
+    """The offset of the image's container. Images in one container come from the same source."""
     unpack: Callable[[int], bytes]
-    """Up to that many of its first bytes. Raises FormatError for machine code that is damaged."""
+    """Returns up to that many leading bytes. Raises FormatError for damaged machine code."""
     codec: str | None = None
     is_debug: bool = False
-    """Compiled with nvcc's -G. AMD's containers do not say."""
+    """Whether it was compiled with nvcc's -G. AMD's containers do not record this."""
     unpack_into: Callable[[memoryview], int] | None = None
-    """Where it is compressed by itself: decode all of it, and return how many bytes that gave."""
+    """Decodes an individually compressed image into a buffer, and returns the decoded size."""
 
     def opening(self) -> bytes:
-        """Enough to see whose kernels it holds."""
+        """Return enough leading bytes to identify the component that the kernels belong to."""
         return self.unpack(HEADER_BYTES)
 
     def content(self) -> bytes:
-        """Empty for one that is too large to hold."""
+        """Return the unpacked image, or nothing if it is too large to keep in memory."""
         return self.unpack(self.unpacked_bytes) if self.unpacked_bytes <= MAX_IMAGE_BYTES else b""

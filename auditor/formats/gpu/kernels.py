@@ -1,4 +1,4 @@
-"""The kernels inside one unpacked GPU image.
+"""Measure the kernels inside one unpacked GPU image.
 
 A library has thousands of images with hundreds of sections each, too many for pyelftools.
 """
@@ -13,12 +13,12 @@ from auditor.formats.region import FormatError
 from auditor.formats.strings import Strings
 
 _DEVICE_ELF = b"\x7fELF\x02\x01"
-# Where the section headers start, how many there are, and which section holds their names.
+# offset of the section headers, their count, index of the section name table
 _HEADER = struct.Struct("<40xQ12xHH")
 _SECTION = struct.Struct("<II16xQQI20x")
 # name, type and binding, section, address, size
 _SYMBOL = struct.Struct("<IBxHQQ")
-_SYMTAB, _NO_BYTES, _DYNSYM = 2, 8, 11
+_SYMTAB, _NOBITS, _DYNSYM = 2, 8, 11
 _FUNCTION = 2
 _PTX_FUNCTION = re.compile(rb"\.(?:entry|func)\s+(?:\([^()]*\)\s*)?([\w$]+)")
 
@@ -30,15 +30,15 @@ class _Section(NamedTuple):
     size: int
     link: int
 
-    def of(self, image: bytes) -> bytes:
+    def content(self, image: bytes) -> bytes:
         return image[self.offset : self.offset + self.size]
 
 
 def code_by_kernel(image: bytes) -> Counter[bytes]:
-    """Each kernel or device function, with the sections named after it. Empty if none tells."""
+    """Measure each kernel or device function, with the sections named after it. May be empty."""
     if image.startswith(_DEVICE_ELF):
         with suppress(FormatError):
-            return _functions(image)
+            return _elf_function_sizes(image)
         return Counter()
     sizes: Counter[bytes] = Counter()
     end = len(image)
@@ -49,40 +49,40 @@ def code_by_kernel(image: bytes) -> Counter[bytes]:
 
 
 def debug_bytes(image: bytes) -> int:
-    debug = (each for each in _sections(image) if each.name.startswith((b".debug", b".zdebug")))
-    return min(sum(each.size for each in debug), len(image))
+    sizes = (s.size for s in _read_sections(image) if s.name.startswith((b".debug", b".zdebug")))
+    return min(sum(sizes), len(image))
 
 
-def _sections(image: bytes) -> list[_Section]:
+def _read_sections(image: bytes) -> list[_Section]:
     if not image.startswith(_DEVICE_ELF) or len(image) < _HEADER.size:
         return []
-    start, count, names_at = _HEADER.unpack_from(image)
+    start, count, names_index = _HEADER.unpack_from(image)
     table = image[start : start + count * _SECTION.size]
-    if len(table) < count * _SECTION.size or names_at >= count:
+    if len(table) < count * _SECTION.size or names_index >= count:
         return []
     rows = list(_SECTION.iter_unpack(table))
-    names = Strings(_Section(b"", *rows[names_at][1:]).of(image), 0)
+    names = Strings(_Section(b"", *rows[names_index][1:]).content(image), 0)
     with suppress(FormatError):
-        return [_Section(names.at(at), *rest) for at, *rest in rows]
+        return [_Section(names.bytes_at(name_offset), *rest) for name_offset, *rest in rows]
     return []
 
 
-def _functions(image: bytes) -> Counter[bytes]:
-    sections = _sections(image)
-    tables = {each.kind: each for each in sections}
-    table = tables.get(_SYMTAB) or tables.get(_DYNSYM)
+def _elf_function_sizes(image: bytes) -> Counter[bytes]:
+    sections = _read_sections(image)
+    by_kind = {section.kind: section for section in sections}
+    table = by_kind.get(_SYMTAB) or by_kind.get(_DYNSYM)
     sizes: Counter[bytes] = Counter()
     if not table or table.link >= len(sections):
         return sizes
-    names, entries = Strings(sections[table.link].of(image), 0), table.of(image)
-    whole_entries = entries[: len(entries) - len(entries) % _SYMBOL.size]
-    for at, info, section, _, size in _SYMBOL.iter_unpack(whole_entries):
-        name = names.at(at)
-        # ptxas names the helpers that it puts inside a kernel's own code with a $.
-        if info & 0xF == _FUNCTION and section and size and not name.startswith(b"$"):
+    names, entries = Strings(sections[table.link].content(image), 0), table.content(image)
+    complete_entries = entries[: len(entries) - len(entries) % _SYMBOL.size]
+    for name_offset, info, section_index, _, size in _SYMBOL.iter_unpack(complete_entries):
+        name = names.bytes_at(name_offset)
+        # A leading $ marks a helper that ptxas placed inside a kernel's code.
+        if info & 0xF == _FUNCTION and section_index and size and not name.startswith(b"$"):
             sizes[name] = size
-    in_sections: Counter[bytes] = Counter()
-    for each in sections:
-        if each.kind != _NO_BYTES and (owner := each.name.rpartition(b".")[2]) in sizes:
-            in_sections[owner] += each.size
-    return sizes | in_sections
+    section_sizes: Counter[bytes] = Counter()
+    for section in sections:
+        if section.kind != _NOBITS and (owner := section.name.rpartition(b".")[2]) in sizes:
+            section_sizes[owner] += section.size
+    return sizes | section_sizes

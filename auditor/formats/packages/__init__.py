@@ -1,1 +1,1 @@
-"""Debian, RPM, conda, wheel and tar packages."""
+"""Readers for Debian, RPM, conda, wheel and tar packages."""

@@ -1,3 +1,5 @@
+"""The member record and the error that all package readers share."""
+
 from dataclasses import dataclass
 from typing import IO, Literal
 
@@ -5,12 +7,12 @@ MAX_NAME_LENGTH = 4096
 
 
 class PackageError(Exception):
-    """The package is damaged, or of a kind that is not read."""
+    """The package is damaged, or its format is not supported."""
 
 
 @dataclass(frozen=True)
 class PackageMember:
-    """A member of a package. Its name is as the package gives it, and not to be trusted."""
+    """A member of a package. Its name comes straight from the package, and is untrusted."""
 
     name: str
     kind: Literal["file", "symlink", "hardlink", "other"]
@@ -18,6 +20,6 @@ class PackageMember:
     size: int = 0
     target: str = ""
     content: IO[bytes] | None = None
-    """The next `size` bytes are the file's, until the next entry is asked for."""
+    """A stream whose next `size` bytes are the file. It is valid until the next member is read."""
     is_metadata: bool = False
-    """It describes the package, and is not installed."""
+    """Whether the member describes the package, and so is not installed."""

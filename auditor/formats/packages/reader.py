@@ -18,7 +18,7 @@ _MAGIC = {
     "zip": (b"PK\x03\x04",),
     "tar": compression.MAGIC,
 }
-# zipfile puts no limit on what its other methods expand to, and no wheel or conda file has them.
+# zipfile does not limit how far other methods expand, and no wheel or conda package uses them.
 _ZIP_METHODS, _ENCRYPTED = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), 1
 
 
@@ -27,28 +27,28 @@ def has_package_extension(name: str) -> bool:
 
 
 def _has_tar_checksum(block: bytes) -> bool:
-    """The format from before POSIX, which Automake's `make dist` long wrote, has no magic."""
-    stated = re.fullmatch(rb" *([0-7]+)[\0 ]+", block[148:156])
-    return bool(stated and int(stated[1], 8) == sum(block[:148] + b" " * 8 + block[156:]))
+    """Recognise pre-POSIX tar, which Automake's `make dist` long wrote and which has no magic."""
+    checksum = re.fullmatch(rb" *([0-7]+)[\0 ]+", block[148:156])
+    return bool(checksum and int(checksum[1], 8) == sum(block[:148] + b" " * 8 + block[156:]))
 
 
 def detect_format(file: Region) -> str | None:
     start = file.peek(0, 512)
-    plain = "tar" if start[257:262] == b"ustar" or _has_tar_checksum(start) else None
-    return next((kind for kind, magic in _MAGIC.items() if start.startswith(magic)), plain)
+    fallback = "tar" if start[257:262] == b"ustar" or _has_tar_checksum(start) else None
+    return next((kind for kind, magic in _MAGIC.items() if start.startswith(magic)), fallback)
 
 
 def entries(file: Region, container: str) -> Iterator[PackageMember]:
-    """A Debian package's control files come under DEBIAN/, as `dpkg-deb -R` has them.
+    """Yield a package's members. Debian control files go under DEBIAN/, as with `dpkg-deb -R`.
 
-    For damage, the standard library raises built-in errors of many kinds beside its own.
+    On damaged input, the standard library raises many built-in errors as well as its own.
     """
     if container == "tar":
         return tar.entries(file.open())
-    return {"deb": _deb, "rpm": rpm.entries, "zip": _zip}[container](file)
+    return {"deb": _deb_entries, "rpm": rpm.entries, "zip": _zip_entries}[container](file)
 
 
-def _deb(file: Region) -> Iterator[PackageMember]:
+def _deb_entries(file: Region) -> Iterator[PackageMember]:
     for member in ar.members(file):
         if member.name.startswith("control.tar"):
             for entry in tar.entries(member.data.open()):
@@ -56,24 +56,25 @@ def _deb(file: Region) -> Iterator[PackageMember]:
                 kind = "other" if entry.kind == "symlink" else entry.kind
                 yield replace(entry, name=name, kind=kind, target=target, is_metadata=True)
         elif member.name.startswith("data.tar"):
-            # As for dpkg, whatever follows is no part of the package.
+            # Like dpkg, ignore everything after data.tar.
             yield from tar.entries(member.data.open())
             return
-    raise PackageError("it has no data.tar")
+    raise PackageError("the Debian package has no data.tar")
 
 
-def _zip(file: Region) -> Iterator[PackageMember]:
+def _zip_entries(file: Region) -> Iterator[PackageMember]:
     with zipfile.ZipFile(file.open()) as archive:
         names = archive.namelist()
         is_conda = any(name.startswith("pkg-") and name.endswith(".tar.zst") for name in names)
-        # A wheel has no links: pip writes one as a file that holds its target.
+        # A wheel has no symlinks: pip installs one as a file that contains the target's name.
         is_wheel = any(map(WHEEL_FILE.fullmatch, names))
         for member in archive.infolist():
             if member.compress_type not in _ZIP_METHODS or member.flag_bits & _ENCRYPTED:
-                raise PackageError(f"{member.filename} is encrypted or oddly packed")
+                raise PackageError(f"{member.filename} uses encryption or unsupported compression")
             content = archive.open(member)
             if is_conda:
-                yield from tar.entries(content) if member.filename.endswith(".tar.zst") else ()
+                if member.filename.endswith(".tar.zst"):
+                    yield from tar.entries(content)
             elif stat.S_ISLNK(member.external_attr >> 16) and not is_wheel:
                 target = content.read(MAX_NAME_LENGTH).decode(errors="backslashreplace")
                 yield PackageMember(member.filename, "symlink", target=target)

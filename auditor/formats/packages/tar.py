@@ -1,4 +1,4 @@
-"""Tar archives, streamed and strictly: `tarfile` takes most damage for the archive's end."""
+"""Stream tar archives strictly, because `tarfile` mistakes most damage for the archive's end."""
 
 import io
 import tarfile
@@ -8,24 +8,25 @@ from typing import IO, Any
 from auditor.formats.compression import decompressed
 from auditor.formats.packages.entry import PackageError, PackageMember
 
-# tarfile holds a long name, a pax record or a map of holes in memory, whatever size it claims.
+# tarfile loads a long name, a pax record or a sparse map into memory, whatever size it declares.
 MAX_HEADER_BYTES = 128 << 10
-_READ_AHEAD, _LONGEST_PADDING = tarfile.RECORDSIZE, 1 << 20
+_READ_AHEAD, _MAX_PADDING = tarfile.RECORDSIZE, 1 << 20
 
 
-class _Header(tarfile.TarInfo):
+class _StrictTarInfo(tarfile.TarInfo):
     @classmethod
-    def fromtarfile(cls, archive: tarfile.TarFile) -> "_Header":
+    def fromtarfile(cls, archive: tarfile.TarFile) -> "_StrictTarInfo":
         try:
             return super().fromtarfile(archive)
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
+            raise
+        except (tarfile.EmptyHeaderError, tarfile.TruncatedHeaderError):  # type: ignore[attr-defined]
+            raise PackageError("a tar header is cut short") from None
         except tarfile.HeaderError as error:
-            if str(error) == "end of file header":
-                raise
-            is_cut = str(error) in ("empty header", "truncated header")
-            raise PackageError(f"a tar header is {'cut short' if is_cut else 'damaged'}") from error
+            raise PackageError("a tar header is damaged") from error
 
 
-class _Rationed(io.RawIOBase):
+class _HeaderLimitedStream(io.RawIOBase):
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self._position = stream, 0
         self.allow_header_at(0)
@@ -42,28 +43,28 @@ class _Rationed(io.RawIOBase):
 
 
 def entries(stream: IO[bytes]) -> Iterator[PackageMember]:
-    plain = _Rationed(decompressed(stream))
+    limited = _HeaderLimitedStream(decompressed(stream))
     # The type stubs lack `members`, the list that would grow with each entry.
     opener: Any = tarfile.open
-    options = {"tarinfo": _Header, "encoding": "utf-8", "errors": "backslashreplace"}
-    with opener(fileobj=plain, mode="r|", **options) as archive:
+    options = {"tarinfo": _StrictTarInfo, "encoding": "utf-8", "errors": "backslashreplace"}
+    with opener(fileobj=limited, mode="r|", **options) as archive:
         while member := archive.next():
             if member.size < 0:
                 raise PackageError("a tar header is damaged")
             archive.members.clear()
-            plain.allow_header_at(archive.offset)
-            yield _entry(archive, member)
-        plain.allow_header_at(archive.offset + _LONGEST_PADDING)
+            limited.allow_header_at(archive.offset)
+            yield _to_package_member(archive, member)
+        limited.allow_header_at(archive.offset + _MAX_PADDING)
         # This also reaches the compressor's checksum, which follows tar's own padding.
-        if archive.fileobj.read(_LONGEST_PADDING).strip(b"\0"):
-            raise PackageError("a tar header is blank, and more follows it")
+        if archive.fileobj.read(_MAX_PADDING).strip(b"\0"):
+            raise PackageError("a tar header is blank, but more data follows it")
 
 
-def _entry(archive: tarfile.TarFile, member: tarfile.TarInfo) -> PackageMember:
+def _to_package_member(archive: tarfile.TarFile, member: tarfile.TarInfo) -> PackageMember:
     if member.isreg():
         return PackageMember(member.name, "file", member.size, content=archive.extractfile(member))
-    if member.issym() or member.islnk():
-        return PackageMember(
-            member.name, "symlink" if member.issym() else "hardlink", target=member.linkname
-        )
+    if member.issym():
+        return PackageMember(member.name, "symlink", target=member.linkname)
+    if member.islnk():
+        return PackageMember(member.name, "hardlink", target=member.linkname)
     return PackageMember(member.name, "other", member.size)

@@ -1,1 +1,1 @@
-"""What benchmarks, profilers and our own probe print, as tables."""
+"""Parse the output of benchmarks and profilers into tables."""

@@ -1,4 +1,4 @@
-"""Output as people paste it: behind launchers' labels, and among other programs' messages."""
+"""Clean up pasted output, which carries launchers' rank labels and other programs' messages."""
 
 import math
 import re
@@ -16,10 +16,10 @@ _LABELS = re.compile(
     r"|\d+:(?=\s|$)))*"  # srun's -l.
 )
 _WRITE_LABEL = re.compile(r"\[\d+\] |\[[\w@.,-]+\]<stdout>:")
-# It looks like part of a message, so it is removed only from lines that hold a row or a heading.
+# srun's label can look like part of a message, so it is removed only from rows and headings.
 _SRUN_LABEL = re.compile(r"\s*+(\d{1,9}: )(?=\s*(?:[#\d]|Group\s)|.*\1#)")
 NUMBER = re.compile(r"[-+]?(\d{1,30}(\.\d{0,30})?([eE][-+]?\d{1,3})?|nan|inf)", re.IGNORECASE)
-_ENDING = re.compile(
+_CRASH = re.compile(
     r"BAD TERMINATION|MPI_ABORT was invoked|application called MPI_Abort|Abort\(\d+\) on node"
     r"|Fatal error in P?MPI|\*\*\* An error occurred in|Segmentation fault|Bus error"
     r"|Caught signal|exited on signal|Process received signal|terminated with signal"
@@ -29,32 +29,32 @@ _ENDING = re.compile(
     re.IGNORECASE,
 )
 _ERROR = re.compile(r"(?<!\b0 )(?<!\bno )\b(error|fatal|failed|abort(ed|ing)?)\b", re.IGNORECASE)
-_MAX_MESSAGES, LONGEST_MESSAGE = 20, 300
-_LONGEST_LINE = 4000
+_MAX_MESSAGES, MAX_MESSAGE_LENGTH = 20, 300
+_MAX_LINE_LENGTH = 4000
 ELISION = " [...] "
-"""Stands for the middle of a line that is too long."""
+"""The text that replaces the middle of an overlong line."""
 _IMB_HEADER = r"(?:Group\s+)?(?:#bytes\s+)?#repetitions\s"
-# After a quotation mark it is part of a command, such as grep's pattern.
-_KNOWN = re.compile(
+# A heading that follows a quotation mark is part of a command, such as a grep pattern.
+_KNOWN_HEADING = re.compile(
     rf"""(?<![#'"`])(?:{_IMB_HEADER}|#-----|#\s+(?:OSU |Size\s|Datatype: |Number of |Intel"""
     r"|Send Buffer on |Rank 0 Memory on |Window creation: |Synchronization: |\[ pairs: "
     r"|Benchmarking |MODE: |!! |All processes entering))"
 )
-_START = re.compile(rf"{_IMB_HEADER}|(?<!#)#++(?=[ -]|$)")
+_HEADING_START = re.compile(rf"{_IMB_HEADER}|(?<!#)#++(?=[ -]|$)")
 _HEADER = re.compile(rf"{_IMB_HEADER}|#?\s*(?:Size\s|Avg Latency|Overall[ (])")
 _FIRST_ROW = re.compile(r"(?<=[\])a-z])\s*+\d[\d.]*+(?:\s+\d|$)")
-_WITH_A_KNOWN_END = re.compile(r"#\s*(?:Datatype: \w+\.|OSU .{1,100}? Test v\d\S*)")
+_SELF_DELIMITED_HEADING = re.compile(r"#\s*(?:Datatype: \w+\.|OSU .{1,100}? Test v\d\S*)")
 
 
-def lines_of(text: str) -> list[Line]:
+def split_lines(text: str) -> list[Line]:
     plain = _ESCAPE.sub("", text).replace("\N{NO-BREAK SPACE}", " ").split("\n")
-    lines = [(number, strip_rank_label(line)) for number, line in enumerate(plain, 1)]
-    # An empty line ends IMB-MT's output, and what follows the last newline is not one.
+    lines = list(enumerate(map(strip_rank_label, plain), 1))
+    # An empty line ends IMB-MT's output, so a final newline must not be counted as one.
     return lines if lines[-1][1] else lines[:-1]
 
 
 def strip_rank_label(line: str) -> str:
-    """A launcher labels each write, and a line may take several."""
+    """Remove rank labels. A launcher labels each write, so one line may have several."""
     labels = _LABELS.match(line)
     end = labels.end() if labels else 0
     if label := _WRITE_LABEL.search(line, 0, end + 1):
@@ -64,14 +64,14 @@ def strip_rank_label(line: str) -> str:
     return line[end:].strip()
 
 
-def shortened(text: str) -> str:
-    """Bounds the time that a pattern may take on one line."""
-    half = _LONGEST_LINE // 2
-    return text if len(text) <= _LONGEST_LINE else text[:half] + ELISION + text[-half:]
+def shorten(text: str) -> str:
+    """Drop the middle of an overlong line, to bound the time that a pattern can take on it."""
+    half = _MAX_LINE_LENGTH // 2
+    return text if len(text) <= _MAX_LINE_LENGTH else text[:half] + ELISION + text[-half:]
 
 
 def number(word: str) -> int | float | None:
-    """None for what is no finite number."""
+    """Parse a finite number, or return None."""
     if not NUMBER.fullmatch(word):
         return None
     if word.lstrip("+-").isdecimal():
@@ -80,37 +80,37 @@ def number(word: str) -> int | float | None:
 
 
 def is_crash_message(text: str) -> bool:
-    return bool(_ENDING.search(text))
+    return bool(_CRASH.search(text))
 
 
 def is_an_error(text: str) -> bool:
     return bool(_ERROR.search(text))
 
 
-def add_message(table: Table, line: Line) -> None:
-    """One that tells of the job's death fails the table."""
-    at, text = line[0], line[1].strip("=* ")[:LONGEST_MESSAGE]
-    if is_crash_message(line[1]) and table.complete:
-        table.fail(at, f"The job was ended: {text}")
-    is_new = all(each.text != text for each in table.messages)
+def add_message(table: Table, lineno: int, line: str) -> None:
+    """Record a message that was printed among the rows. A crash message fails the table."""
+    text = line.strip("=* ")[:MAX_MESSAGE_LENGTH]
+    if is_crash_message(line) and table.complete:
+        table.fail(lineno, f"The job was terminated: {text}")
+    is_new = all(message.text != text for message in table.messages)
     if re.search("[A-Za-z]{2}", text) and is_new and len(table.messages) < _MAX_MESSAGES:
-        table.messages.append(Remark(line=at, text=text))
+        table.messages.append(Remark(line=lineno, text=text))
 
 
 def split_joined_lines(text: str) -> list[str]:
-    """The lines that were printed. There is always at least one."""
+    """Split text that has lost its newlines back into lines. The result is never empty."""
     first = 0
     if not text.startswith("#"):
-        known = _KNOWN.search(text)
+        known = _KNOWN_HEADING.search(text)
         first = known.start() if known else len(text)
-    starts = [0, *(each.start() for each in _START.finditer(text, first)), len(text)]
+    starts = [0, *(match.start() for match in _HEADING_START.finditer(text, first)), len(text)]
     parts = (text[start:end].strip() for start, end in pairwise(starts))
-    return [line for part in parts for line in _heading_and_rest(part) if line] or [""]
+    return [line for part in parts for line in _split_after_heading(part) if line] or [""]
 
 
-def _heading_and_rest(text: str) -> tuple[str, str]:
+def _split_after_heading(text: str) -> tuple[str, str]:
     end = len(text)
-    if heading := _WITH_A_KNOWN_END.match(text):
+    if heading := _SELF_DELIMITED_HEADING.match(text):
         end = heading.end()
     elif _HEADER.match(text) and (row := _FIRST_ROW.search(text)):
         end = row.start()

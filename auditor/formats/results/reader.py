@@ -1,4 +1,4 @@
-"""A file of results to its tables."""
+"""Read a results file, and parse the tables in it."""
 
 import csv
 from itertools import pairwise
@@ -8,8 +8,8 @@ from auditor.core.errors import UsageError
 from auditor.core.model.tables import Table
 from auditor.core.units import format_size
 from auditor.formats.results import caliper, imb, osu
-from auditor.formats.results.lines import Line, lines_of, shortened, split_joined_lines
-from auditor.formats.results.memory import TableError, read_memory
+from auditor.formats.results.lines import Line, shorten, split_joined_lines, split_lines
+from auditor.formats.results.memory import read_memory
 
 MAX_FILE_BYTES = 100_000_000
 
@@ -21,28 +21,24 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     if "\0" in text[:100]:
-        raise UsageError(f"{path} is not UTF-8 text; save it as that")
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8")
     if len(text) > MAX_FILE_BYTES:
-        raise UsageError(f"{path} is over {format_size(MAX_FILE_BYTES)}; cut the results out of it")
+        raise UsageError(f"{path} is over {format_size(MAX_FILE_BYTES)}; trim it to the results")
     return text
 
 
 def tables_in(text: str, source: str) -> list[Table]:
-    whole = lines_of(text)
-    tables = _benchmarks(
-        [(at, shortened(part)) for at, line in whole for part in split_joined_lines(line)]
-    )
-    lines = [(at, shortened(line)) for at, line in whole]
-    tables += caliper.read_caliper(lines)
+    full_lines = split_lines(text)
+    parts = [(n, shorten(part)) for n, line in full_lines for part in split_joined_lines(line)]
+    lines = [(n, shorten(line)) for n, line in full_lines]
+    tables = _read_benchmarks(parts) + caliper.read_caliper(lines)
     try:
-        tables = tables or read_memory(lines)
-    except TableError as error:
-        raise UsageError(f"{source}:{error.line}: {error}") from None
+        tables = tables or read_memory(lines, source)
     except csv.Error as error:
         raise UsageError(f"{source} is not a table: {error}") from None
     if not tables:
         raise UsageError(
-            f"{source} holds no results that mpiaudit reads.\n"
+            f"{source} contains no results that mpiaudit recognises.\n"
             "    It reads IMB's and OSU's output with their headings, Caliper's mpi-report, and a "
             "table with headings such as `nodes,gb_per_node`."
         )
@@ -51,17 +47,17 @@ def tables_in(text: str, source: str) -> list[Table]:
     return sorted(tables, key=lambda table: table.line or 0)
 
 
-def _benchmarks(lines: list[Line]) -> list[Table]:
-    """One job's output may hold several programs'."""
+def _read_benchmarks(lines: list[Line]) -> list[Table]:
+    """Parse the OSU and IMB tables. One job's output may come from several programs."""
     tables = []
-    starts = [*osu.starts_in(lines), len(lines)]
+    starts = [*osu.find_starts(lines), len(lines)]
     others = lines[: starts[0]]
     for start, limit in pairwise(starts):
-        end = next((n for n in range(start, limit) if _is_in_dependency(lines[n][1])), limit)
+        end = next((n for n in range(start, limit) if _starts_imb_or_caliper(lines[n][1])), limit)
         tables += osu.read_osu(lines[start:end])
         others += lines[end:limit]
     return tables + imb.read_imb(others)
 
 
-def _is_in_dependency(text: str) -> bool:
+def _starts_imb_or_caliper(text: str) -> bool:
     return any(start.match(text) for start in (imb.TITLE, imb.BLOCK, imb.HEADER, caliper.START))

@@ -1,4 +1,4 @@
-"""The flags that compiler wrappers, pkg-config files and libtool archives hand to their users."""
+"""Read the flags that compiler wrappers, pkg-config files and libtool archives pass to users."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -9,10 +9,11 @@ from auditor.formats.flags import canonical
 from auditor.formats.wrappers.words import ExpansionBudget, Fragment, TrackedText, text_of, words_of
 
 _LANGUAGE = r"(cc|CC|cxx|c\+\+|fort|f77|f90|f08|fc|gcc|gxx|i(cc|cpc|cx|cpx|fort|fx))"
-_NOT_A_SCRIPT = r"(\d\w*|gz|in|html|conf|txt|h|hpp|mod|py|rst|md)"
-_COMPILERS = ("CC", "CXX", "FC", "F77", "F90")
-_DIRECTORIES = ("prefix", "exec_prefix", "libdir", "includedir")
-_NOT_A_COMPILER = ("echo", "printf", "set", "shift", "unset", ":")
+_NON_SCRIPT_SUFFIX = r"(\d\w*|gz|in|html|conf|txt|h|hpp|mod|py|rst|md)"
+_SCRIPT_NAME = rf"(mpi|h5p?){_LANGUAGE}(_abi|[.-](?!{_NON_SCRIPT_SUFFIX}$)[\w-]+)?"
+_COMPILER_VARIABLES = ("CC", "CXX", "FC", "F77", "F90")
+_DIRECTORY_KEYS = ("prefix", "exec_prefix", "libdir", "includedir")
+_SHELL_BUILTINS = ("echo", "printf", "set", "shift", "unset", ":")
 _OPEN_MPI_FLAGS = ("preprocessor_flags", "compiler_flags_prefix", "compiler_flags", "linker_flags")
 
 
@@ -29,96 +30,97 @@ def kind_of(name: str) -> str | None:
 
 
 def settings(kind: str, text: str) -> list[WrapperSetting]:
-    """Those that apply by default, each once."""
+    """List the settings that apply by default, without duplicates."""
     return list(dict.fromkeys(_KINDS[kind][1](text)))
 
 
-def _flags(words: list[Fragment]) -> Iterator[WrapperSetting]:
+def _flag_settings(words: list[Fragment]) -> Iterator[WrapperSetting]:
     for flag, word in canonical((word.text, word) for word in words):
         yield WrapperSetting(flag, "flag", word.line, word.variable)
 
 
-def _command(words: list[Fragment]) -> Iterator[WrapperSetting]:
+def _command_settings(words: list[Fragment]) -> Iterator[WrapperSetting]:
     if words and not words[0].text.startswith("-"):
         yield WrapperSetting(words[0].text, "compiler", words[0].line, words[0].variable)
         words = words[1:]
-    yield from _flags(words)
+    yield from _flag_settings(words)
 
 
-def _script(text: str) -> Iterator[WrapperSetting]:
+def _parse_script(text: str) -> Iterator[WrapperSetting]:
     from auditor.formats.wrappers.shell import ARGUMENTS, UNKNOWN, Script
 
     if re.match(r"#!(?!.*\b(ba|da|k|z)?sh\b)", text):
         return
     script = Script(text)
-    passing_on = [
+    forwarding = [
         [word for word in words if word.text not in (ARGUMENTS, "exec", "eval")]
         for words in script.commands
-        if any(word.text == ARGUMENTS for word in words) and words[0].text not in _NOT_A_COMPILER
+        if any(word.text == ARGUMENTS for word in words) and words[0].text not in _SHELL_BUILTINS
     ]
-    for words in passing_on:
-        yield from _command(words)
-    # Where the command is past following, MPICH's names for its parts still tell.
-    for name, value in script.variables.items() if not passing_on else ():
-        if name in _COMPILERS or name.startswith("final_"):
-            yield from _command(list(words_of(value)))
-    for name in _DIRECTORIES:
+    for words in forwarding:
+        yield from _command_settings(words)
+    # If the command could not be traced, fall back on the variables that MPICH builds it from.
+    for name, value in script.variables.items():
+        if not forwarding and (name in _COMPILER_VARIABLES or name.startswith("final_")):
+            yield from _command_settings(list(words_of(value)))
+    for name in _DIRECTORY_KEYS:
         if (value := script.variables.get(name, [])) and UNKNOWN not in text_of(value):
-            yield _directory(value)
+            yield _directory_setting(value)
 
 
-def _directory(value: TrackedText) -> WrapperSetting:
-    most = max(value, key=lambda piece: len(piece.text))
-    return WrapperSetting(text_of(value).strip(), "folder", most.line, most.variable)
+def _directory_setting(value: TrackedText) -> WrapperSetting:
+    longest = max(value, key=lambda fragment: len(fragment.text))
+    return WrapperSetting(text_of(value).strip(), "folder", longest.line, longest.variable)
 
 
-def _open_mpi(text: str) -> Iterator[WrapperSetting]:
-    """A block that has `compiler_args` applies only when the user gives those."""
+def _parse_open_mpi(text: str) -> Iterator[WrapperSetting]:
+    """Skip blocks with `compiler_args`, which apply only when the user passes those arguments."""
     is_default = True
-    for number, key, _, value in _assignments(text):
+    for line, key, _, value in _assignments(text):
         # Open MPI expands both spellings of its own directories.
-        words = _words(re.sub(r"[$@]\{(\w+)\}", r"$\1", value), number, key)
+        words = _words(re.sub(r"[$@]\{(\w+)\}", r"$\1", value), line, key)
         if key == "compiler_args":
             is_default = not value
         elif is_default and key == "compiler":
-            yield from _command(words)
+            yield from _command_settings(words)
         elif is_default and key in (*_OPEN_MPI_FLAGS, "libs"):
-            yield from _flags(words)
-        elif is_default and key in _DIRECTORIES and words:
-            yield _directory(words)
+            yield from _flag_settings(words)
+        elif is_default and key in _DIRECTORY_KEYS and words:
+            yield _directory_setting(words)
 
 
-def _pkg_config(text: str) -> Iterator[WrapperSetting]:
+def _parse_pkg_config(text: str) -> Iterator[WrapperSetting]:
     variables = {"pcfiledir": [Fragment("$pcfiledir", 0)], "pc_sysrootdir": []}
-    allowance = ExpansionBudget()
-    for number, key, operator, written in _assignments(text):
+    budget = ExpansionBudget()
+    for line, key, operator, raw_value in _assignments(text):
         value = []
-        for part in re.split(r"(\$\{[\w.-]+\})", written.partition("#")[0].replace('"', "")):
-            known = variables.get(part[2:-1]) if part.startswith("${") else None
-            value += [Fragment(part, number, key)] if known is None else allowance.taken(known)
+        for part in re.split(r"(\$\{[\w.-]+\})", raw_value.partition("#")[0].replace('"', "")):
+            expansion = variables.get(part[2:-1]) if part.startswith("${") else None
+            value += [Fragment(part, line, key)] if expansion is None else budget.charge(expansion)
         if operator == "=":
             variables[key] = value
-            if key in _DIRECTORIES and value:
-                yield _directory(value)
+            if key in _DIRECTORY_KEYS and value:
+                yield _directory_setting(value)
         elif key.lower() in ("cflags", "libs"):
-            placed = (word._replace(line=word.line or number) for word in words_of(value))
-            yield from _flags(list(placed))
+            words = [word._replace(line=word.line or line) for word in words_of(value)]
+            yield from _flag_settings(words)
         elif key.lower().startswith(("requires", "version", "libs")):
-            yield WrapperSetting(text_of(value).strip(), "field", number, key)
+            yield WrapperSetting(text_of(value).strip(), "field", line, key)
 
 
-def _libtool(text: str) -> Iterator[WrapperSetting]:
-    for number, key, _, value in _assignments(text):
+def _parse_libtool(text: str) -> Iterator[WrapperSetting]:
+    for line, key, _, value in _assignments(text):
         if key in ("inherited_linker_flags", "dependency_libs"):
-            yield from _flags(_words(value.strip("'\""), number, key))
+            yield from _flag_settings(_words(value.strip("'\""), line, key))
         elif key == "libdir":
-            yield WrapperSetting(value.strip("'\""), "folder", number, key)
+            yield WrapperSetting(value.strip("'\""), "folder", line, key)
 
 
 def _assignments(text: str) -> Iterator[tuple[int, str, str, str]]:
-    line, counted = 1, 0
+    """Yield the line number, key, operator and value of each assignment."""
+    line, position = 1, 0
     for match in re.finditer(r"(?m)^[ \t]*([\w.-]+)[ \t]*([=:])((?:\\\n|.)*)", text):
-        line, counted = line + text.count("\n", counted, match.start()), match.start()
+        line, position = line + text.count("\n", position, match.start()), match.start()
         yield line, match[1], match[2], match[3].replace("\\\n", " ").strip()
 
 
@@ -127,11 +129,8 @@ def _words(value: str, line: int, key: str) -> list[Fragment]:
 
 
 _KINDS: dict[str, tuple[re.Pattern[str], Callable[[str], Iterator[WrapperSetting]]]] = {
-    "open-mpi-wrapper": (re.compile(r".+-wrapper-data\.txt"), _open_mpi),
-    "pkg-config": (re.compile(r".+\.pc"), _pkg_config),
-    "libtool": (re.compile(r".+\.la"), _libtool),
-    "wrapper": (
-        re.compile(rf"(mpi|h5p?){_LANGUAGE}(_abi|[.-](?!{_NOT_A_SCRIPT}$)[\w-]+)?"),
-        _script,
-    ),
+    "open-mpi-wrapper": (re.compile(r".+-wrapper-data\.txt"), _parse_open_mpi),
+    "pkg-config": (re.compile(r".+\.pc"), _parse_pkg_config),
+    "libtool": (re.compile(r".+\.la"), _parse_libtool),
+    "wrapper": (re.compile(_SCRIPT_NAME), _parse_script),
 }

@@ -1,4 +1,4 @@
-"""Text that remembers the line on which each part of it was written."""
+"""Text that records the source line of each of its fragments."""
 
 import re
 from collections.abc import Iterator
@@ -6,47 +6,47 @@ from typing import NamedTuple
 
 from auditor.formats.region import FormatError
 
-MAX_EXPANDED, _COST_OF_A_PIECE = 2_000_000, 4
+MAX_EXPANDED_CHARS, _FRAGMENT_COST = 2_000_000, 4
 
 
 class Fragment(NamedTuple):
     text: str
     line: int
     variable: str = ""
-    """The one that it was first assigned to."""
+    """The variable that the text was first assigned to."""
 
 
 TrackedText = list[Fragment]
 
 
 def words_of(value: TrackedText) -> Iterator[Fragment]:
-    """Split at blanks. A word is placed where the most of it was written."""
+    """Split at whitespace. Each word gets the line and variable of its longest fragment."""
     word: TrackedText = []
-    for piece in (*value, Fragment(" ", 0)):
-        for part in re.findall(r"\s+|\S+", piece.text):
+    for fragment in (*value, Fragment(" ", 0)):
+        for part in re.findall(r"\s+|\S+", fragment.text):
             if not part.isspace():
-                word.append(piece._replace(text=part))
+                word.append(fragment._replace(text=part))
             elif word:
-                longest = max(word, key=lambda each: len(each.text))
+                longest = max(word, key=lambda fragment: len(fragment.text))
                 yield longest._replace(text=text_of(word))
                 word = []
 
 
 def text_of(value: TrackedText) -> str:
-    return "".join(piece.text for piece in value)
+    return "".join(fragment.text for fragment in value)
 
 
 class ExpansionBudget:
-    """A variable that holds itself twice doubles with each line, so all that is used adds up."""
+    """A limit on the total text expanded, since a line like `a=$a$a` doubles a variable."""
 
     def __init__(self) -> None:
-        self._left = MAX_EXPANDED
+        self._remaining = MAX_EXPANDED_CHARS
 
-    def taken(self, value: TrackedText) -> TrackedText:
-        self.spend(sum(len(piece.text) + _COST_OF_A_PIECE for piece in value))
+    def charge(self, value: TrackedText) -> TrackedText:
+        self.spend(sum(len(fragment.text) + _FRAGMENT_COST for fragment in value))
         return value
 
     def spend(self, characters: int) -> None:
-        self._left -= characters
-        if self._left < 0:
-            raise FormatError("its variables expand further than a wrapper's do", 0)
+        self._remaining -= characters
+        if self._remaining < 0:
+            raise FormatError("the variables expand to more text than any wrapper needs", 0)
