@@ -1,1 +1,1 @@
-"""Damaged input for every parser: the seeds, the edits, and what must hold whatever comes in."""
+"""Fuzzing for every parser: valid seeds, edits that damage them, and invariants to check."""

@@ -1,9 +1,9 @@
-"""The ways in which a seed is damaged."""
+"""Edits that damage a seed."""
 
 import re
 from typing import NamedTuple
 
-HOWS = ("overwrite", "insert", "replace word", "delete", "repeat", "cut")
+EDIT_KINDS = ("overwrite", "insert", "replace word", "delete", "repeat", "cut")
 _NUMBERS = (0, 1, 0x7F, 0xFF, 0xFFFF, 2**31 - 1, 2**32 - 1, 2**40, 2**63, 2**64 - 1)
 _WORDS = (
     "null true [] {} [[]] [1] {a:} 0 -1 1e999 nan inf 0.0 &a *a <<: !!set ~ .. / $ ${ $( ` ' \" \\"
@@ -18,22 +18,22 @@ _WORD = re.compile(rb'"[^"\n]*"|[\w.+-]+')
 
 
 class Edit(NamedTuple):
-    how: str
-    at: int
-    """Taken modulo the length."""
+    kind: str
+    offset: int
+    """The offset wraps around at the end of the data."""
     length: int
     token: bytes
 
 
-def edited(data: bytes, edit: Edit) -> bytes:
-    how, at, length, token = edit
-    at %= len(data) + 1
-    if how == "replace word" and (word := _WORD.search(data, at)):
+def apply_edit(data: bytes, edit: Edit) -> bytes:
+    kind, offset, length, token = edit
+    offset %= len(data) + 1
+    if kind == "replace word" and (word := _WORD.search(data, offset)):
         return data[: word.start()] + token + data[word.end() :]
-    put, taken = {
+    inserted, removed = {
         "overwrite": (token, len(token)),
         "delete": (b"", length),
-        "repeat": (data[at : at + length] * 100, 0),
+        "repeat": (data[offset : offset + length] * 100, 0),
         "cut": (b"", len(data)),
-    }.get(how, (token, 0))
-    return data[:at] + put + data[at + taken :]
+    }.get(kind, (token, 0))
+    return data[:offset] + inserted + data[offset + removed :]

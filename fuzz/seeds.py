@@ -1,12 +1,14 @@
-"""Sound input of each kind, made on the spot in a directory."""
+"""Valid input for each parser, generated in a scratch directory."""
 
 import json
 import tarfile
 from pathlib import Path
 
 import yaml
+from elftools.elf.elffile import ELFFile
 
 from auditor.core import resources
+from auditor.pipeline import evidence
 from tests.support import binaries, packages, results, spack, waivers
 from tests.support.wrappers import wrapper
 
@@ -17,14 +19,14 @@ _SOURCE = binaries.mpich_record("--prefix=/sw/mpich") + (
 _SMALL = ("-nostartfiles", "-Wl,-z,noseparate-code,-z,max-page-size=16,-z,common-page-size=16")
 _GPU = binaries.cuda_code(80) | binaries.rocm_code("gfx90a")
 DWARF_SECTIONS = ("info", "abbrev", "str", "line_str", "str_offsets", "aranges")
-BETWEEN_SECTIONS = b"<section>"
+SECTION_SEPARATOR = b"<section>"
 
 
 def _texts(*texts: str) -> list[bytes]:
     return [text.encode() for text in texts]
 
 
-def _object(directory: Path, *flags: str, name: str = "x.o") -> Path:
+def _compile(directory: Path, *flags: str, name: str = "x.o") -> Path:
     return binaries.compile_c(directory / name, "-c", *flags, source=_SOURCE, sections=_GPU)
 
 
@@ -40,26 +42,24 @@ def libraries(directory: Path) -> list[bytes]:
 
 
 def objects(directory: Path) -> list[bytes]:
-    flags = (("-fno-pic", "-g", "-gz"), ("-fPIE", "-frecord-gcc-switches"), ("-m32", "-fno-pic"))
-    return [_object(directory, *each).read_bytes() for each in flags]
+    flag_sets = ("-fno-pic -g -gz", "-fPIE -frecord-gcc-switches", "-m32 -fno-pic")
+    return [_compile(directory, *flags.split()).read_bytes() for flags in flag_sets]
 
 
 def dwarf(directory: Path) -> list[bytes]:
-    from elftools.elf.elffile import ELFFile
-
     seeds = []
     for flags in (["-gdwarf-4"], ["-gdwarf-5", "-O2"], ["-gdwarf-5", "-gdwarf64"]):
         with binaries.library(directory / "libx.so", *flags).open("rb") as stream:
-            found = {each.name: each.data() for each in ELFFile(stream).iter_sections()}
-        seeds.append(BETWEEN_SECTIONS.join(found.get(f".debug_{n}", b"") for n in DWARF_SECTIONS))
+            data = {section.name: section.data() for section in ELFFile(stream).iter_sections()}
+        seeds.append(SECTION_SEPARATOR.join(data.get(f".debug_{n}", b"") for n in DWARF_SECTIONS))
     return seeds
 
 
 def archives(directory: Path) -> list[bytes]:
     (directory / "notes.txt").write_text("odd")
-    members = [_object(directory, name="a_name_of_over_fifteen_letters.o").name, "notes.txt"]
-    for name, how in (("gnu.a", "rcs"), ("thin.a", "rcsT")):
-        binaries.run("ar", how, name, *members, cwd=directory)
+    members = [_compile(directory, name="a_name_of_over_fifteen_letters.o").name, "notes.txt"]
+    for name, mode in (("gnu.a", "rcs"), ("thin.a", "rcsT")):
+        binaries.run("ar", mode, name, *members, cwd=directory)
     bsd = binaries.ar_member("#1/12", b"__.SYMDEF\0\0\0" + bytes(8))
     bsd += binaries.ar_member("#1/12", b"long name.o\0abc")
     return [
@@ -95,7 +95,7 @@ def offload_binaries(_: Path) -> list[bytes]:
     return [binaries.offload_binary(amd) * 2, binaries.offload_binary(amd, nvidia, version=2)]
 
 
-def _root(directory: Path) -> Path:
+def _install_root(directory: Path) -> Path:
     script = wrapper(directory / "root/usr")
     script.with_name("mpicxx").hardlink_to(script)
     script.with_name("mpif90").symlink_to(script.name)
@@ -103,12 +103,12 @@ def _root(directory: Path) -> Path:
 
 
 def rpms(directory: Path) -> list[bytes]:
-    path = packages.rpm(_root(directory), "ufdio")
+    path = packages.rpm(_install_root(directory), "ufdio")
     return [path.read_bytes(), packages.with_numbered_members(path).read_bytes()]
 
 
 def other_packages(directory: Path) -> list[bytes]:
-    root = _root(directory)
+    root = _install_root(directory)
     members = {
         "info/index.json": '{"name": "mpi", "depends": ["__glibc >=2.17"]}',
         "info/has_prefix": "/placeholder text bin/mpicc",
@@ -116,9 +116,9 @@ def other_packages(directory: Path) -> list[bytes]:
         "lib/pkgconfig/mpich.pc": "prefix=/sw\nLibs: -lmpi",
         "etc/vars.sh": "LD_LIBRARY_PATH=$ROOT/lib",
     }
-    made = [packages.deb(root, compression="none"), packages.conda(root), packages.wheel(root)]
+    built = [packages.deb(root, compression="none"), packages.conda(root), packages.wheel(root)]
     tars = (packages.tar_bytes(members, mode=mode) for mode in ("w", "w:gz", "w:bz2", "w:xz"))
-    return [*(path.read_bytes() for path in made), *tars]
+    return [*(path.read_bytes() for path in built), *tars]
 
 
 def scripts(directory: Path) -> list[bytes]:
@@ -129,7 +129,7 @@ def scripts(directory: Path) -> list[bytes]:
         "case $CC in *gcc|c[c]) exec $CC ${Z:+-L$Z} -I'a b' \"$@\" >&2 ;; esac"
     )
     flags = {"cflags": "-O3 -I/x", "ldflags": "-Wl,-z,now"}
-    return [wrapper(directory, extra=each, **flags).read_bytes() for each in ("", extra)]
+    return [wrapper(directory, extra=text, **flags).read_bytes() for text in ("", extra)]
 
 
 def pkg_config(_: Path) -> list[bytes]:
@@ -199,11 +199,9 @@ def memory(_: Path) -> list[bytes]:
 
 
 def measurements(directory: Path) -> list[bytes]:
-    from auditor.pipeline import evidence
-
     (path := directory / "results.txt").write_bytes(imb(directory)[0] + caliper(directory)[0])
-    gathered = evidence.read_evidence([path])
-    return _texts(evidence.check_evidence(gathered, gathered).as_json())
+    inputs = evidence.read_evidence([path])
+    return _texts(evidence.check_evidence(inputs, inputs).as_json())
 
 
 def spack_specs(_: Path) -> list[bytes]:
@@ -232,15 +230,13 @@ def spack_yaml(directory: Path) -> list[bytes]:
 
 
 def variants(_: Path) -> list[bytes]:
-    own = (
+    custom = (
         "extends: cuda11.2\nprefix: /sw/mpich\ngpu: &gpu {archs: [sm_80]}\n"
         "scale: {<<: {nodes: 8}, ranks_per_node: 4}\n"
         "policy: {max_file_size: 50 MB, glibc: '2.28', cpu: zen2, severity: {debug-info: off}}\n"
     )
-    return [own.encode(), *((resources.VARIANTS / f"{n}.yaml").read_bytes() for n in _SHIPPED)]
-
-
-_SHIPPED = ("cpu-ucx", "rocm5.2", "cuda11.2-bloated")
+    shipped = ("cpu-ucx.yaml", "rocm5.2.yaml", "cuda11.2-bloated.yaml")
+    return [custom.encode(), *((resources.VARIANTS / name).read_bytes() for name in shipped)]
 
 
 def waiver_files(_: Path) -> list[bytes]:
@@ -249,8 +245,8 @@ def waiver_files(_: Path) -> list[bytes]:
 
 
 def checklists(_: Path) -> list[bytes]:
-    more = b"evidence: {latency: {files: osu.txt, tolerance: 10%, variant: cpu-ucx}}\n"
-    return [resources.RELEASE.read_bytes() + more]
+    extra = b"evidence: {latency: {files: osu.txt, tolerance: 10%, variant: cpu-ucx}}\n"
+    return [resources.RELEASE.read_bytes() + extra]
 
 
 def matrices(_: Path) -> list[bytes]:

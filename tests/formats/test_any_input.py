@@ -20,28 +20,25 @@ from auditor.spec.spack.syntax import parse_specs
 from auditor.spec.spack.to_variant import from_spack
 from auditor.spec.waivers import load_waivers
 from auditor.workflows.matrix.cells import load_matrix
-from fuzz.edits import HOWS, TOKENS, Edit, edited
-from fuzz.parsers import PARSERS, _holding
-from fuzz.seeds import BETWEEN_SECTIONS, DWARF_SECTIONS
+from fuzz.edits import EDIT_KINDS, TOKENS, Edit, apply_edit
+from fuzz.parsers import PARSERS, dwarf_elf
+from fuzz.seeds import DWARF_SECTIONS
 
 # These load toolchains or try several, and take ten times as long.
-FEWER = ("spack-spec", "spack-json", "spack-yaml", "matrix")
+SLOW_PARSERS = ("spack-spec", "spack-json", "spack-yaml", "matrix")
 TOKEN = st.sampled_from(TOKENS) | st.binary(min_size=1, max_size=4)
 
 
-def binary(path):
+def is_readable_binary(path):
     file = scan.scan_file(path, path.name)
     return file.error is None and file.kind in ("shared-library", "object", "archive")
 
 
 def producers(path):
-    parts, offset = {}, 0
     with scan.opened(path) as region:
-        contents = path.read_bytes().split(BETWEEN_SECTIONS)
-        for name, content in zip(DWARF_SECTIONS, contents, strict=True):
-            parts[f".debug_{name}"] = region.part(offset, len(content), name)
-            offset += len(content) + len(BETWEEN_SECTIONS)
-        return list(dwarf.producers(_holding(region, parts)))
+        binary = dwarf_elf(region)
+        assert len(binary.sections) == len(DWARF_SECTIONS)
+        return dwarf.producers(binary)
 
 
 def images(reader):
@@ -68,9 +65,9 @@ def compiler_commands(path):
     return [command for _, line in lines for command in commands.commands_in(line)]
 
 
-# What each parser finds in a file, with no error caught.
-FINDS = {
-    **dict.fromkeys(("elf-linked", "elf-object", "ar"), binary),
+# Each reader returns what its parser finds in a file, and catches no errors.
+READERS = {
+    **dict.fromkeys(("elf-linked", "elf-object", "ar"), is_readable_binary),
     "dwarf": producers,
     "fatbin": images(fatbin),
     "bundle": images(offload_bundle),
@@ -95,8 +92,8 @@ FINDS = {
 
 @pytest.mark.parametrize("name", PARSERS)
 def test_every_seed_is_read(name, tmp_path):
-    """The fuzzer's checks accept a refusal, so a parser that refused everything would pass them,
-    and damage to a seed that is refused anyway would try nothing."""
+    """The fuzzer's checks allow errors, so a parser that rejected everything would pass them.
+    Damaging a seed that is rejected anyway would also test nothing."""
     parser = PARSERS[name]
     (tmp_path / "seeds").mkdir()
     seeds = parser.seeds(tmp_path / "seeds")
@@ -105,16 +102,18 @@ def test_every_seed_is_read(name, tmp_path):
         path = tmp_path / str(number) / parser.file
         path.parent.mkdir(parents=True)
         path.write_bytes(seed)
-        assert FINDS[name](path), f"nothing was found in seed {number}"
+        assert READERS[name](path), f"nothing was found in seed {number}"
 
 
 @st.composite
 def damaged(draw, seeds):
     data = draw(st.sampled_from(seeds))
     for _ in range(draw(st.integers(1, 4))):
-        at = draw(st.sampled_from(range(len(data) + 1)))
-        edit = Edit(draw(st.sampled_from(HOWS)), at, draw(st.integers(1, 64)), draw(TOKEN))
-        data = edited(data, edit)
+        offset = draw(st.sampled_from(range(len(data) + 1)))
+        edit = Edit(
+            draw(st.sampled_from(EDIT_KINDS)), offset, draw(st.integers(1, 64)), draw(TOKEN)
+        )
+        data = apply_edit(data, edit)
     return data
 
 
@@ -126,7 +125,7 @@ def test_damage_is_read_or_refused(name, tmp_path_factory, tmp_path):
         parser.feed(seed, tmp_path)
 
     @settings(
-        max_examples=25 if name in FEWER else 60,
+        max_examples=25 if name in SLOW_PARSERS else 60,
         derandomize=True,
         deadline=None,
         database=None,

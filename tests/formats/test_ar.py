@@ -9,10 +9,10 @@ LONG_NAME = "a_name_of_more_than_fifteen_letters.o"
 
 @pytest.fixture
 def objects(tmp_path):
-    (tmp_path / "odd.txt").write_text("odd")
+    (tmp_path / "odd_size.txt").write_text("odd")
     return [
         compile_c(tmp_path / "one/same.o", "-c", sections=cuda_code(80)),
-        tmp_path / "odd.txt",
+        tmp_path / "odd_size.txt",
         compile_c(tmp_path / "two/same.o", "-c", sections=cuda_code(80, 90)),
         compile_c(tmp_path / LONG_NAME, "-c"),
     ]
@@ -22,8 +22,8 @@ def test_members_match_ar_and_bytes_add_up(objects, tmp_path):
     archive = tmp_path / "libx.a"
     run("ar", "qcs", archive, *objects)
     file = scan_file(archive, "libx.a")
-    assert [each.name for each in file.members] == run("ar", "t", archive).split()
-    assert [each.bytes for each in file.members] == [path.stat().st_size for path in objects]
+    assert [entry.name for entry in file.members] == run("ar", "t", archive).split()
+    assert [entry.bytes for entry in file.members] == [path.stat().st_size for path in objects]
     assert sum(file.sections.values()) == file.bytes
     assert file.sections["[other members]"] == 3
     assert [(code.arch, code.images) for code in file.gpu] == [("sm_80", 2), ("sm_90", 1)]
@@ -32,7 +32,7 @@ def test_members_match_ar_and_bytes_add_up(objects, tmp_path):
 def test_a_thin_archive_is_listed_but_not_followed(objects, tmp_path):
     run("ar", "qcsT", "libx.a", LONG_NAME, "one/same.o", cwd=tmp_path)
     file = scan_file(tmp_path / "libx.a", "libx.a")
-    assert [(each.name, each.bytes) for each in file.members] == [(LONG_NAME, 0), ("one/same.o", 0)]
+    assert [(m.name, m.bytes) for m in file.members] == [(LONG_NAME, 0), ("one/same.o", 0)]
     assert sum(file.sections.values()) == file.bytes
     assert not file.gpu
 
@@ -48,7 +48,7 @@ def test_bsd_names_and_a_wide_index(write):
     content = member("/SYM64/", bytes(8)) + member("#1/12", b"__.SYMDEF\0\0\0" + bytes(8))
     content += member("#1/12", b"long name.o\0" + b"abc")
     file = scan_file(write(b"!<arch>\n" + content, "libx.a"), "libx.a")
-    assert [(each.name, each.bytes) for each in file.members] == [("long name.o", 3)]
+    assert [(m.name, m.bytes) for m in file.members] == [("long name.o", 3)]
     assert file.sections["[archive index]"] == 16
 
 

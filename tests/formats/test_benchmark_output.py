@@ -1,4 +1,4 @@
-"""The readers of IMB and OSU on real output: whole, cut, and with newlines lost."""
+"""Run the IMB and OSU parsers on real output: complete, truncated, and with newlines lost."""
 
 import re
 import time
@@ -65,7 +65,7 @@ def read(text):
 
 
 def problems(text):
-    return [each.text for table in read(text) for each in table.problems]
+    return [problem.text for table in read(text) for problem in table.problems]
 
 
 def passes(text):
@@ -81,17 +81,17 @@ def figures(tables):
 
 
 def printed_figures(text):
-    """Of clean output, in which each row is a line that starts with a number."""
+    """Extract the numbers from clean output, where each row is a line that starts with a digit."""
     rows = (line.split() for line in text.splitlines() if line.lstrip()[:1].isdecimal())
     return [[float(word) for word in row if not word.isalpha()] for row in rows]
 
 
 def contents(text):
-    return [each.model_dump(exclude={"line", "messages"}) for each in read(text)]
+    return [table.model_dump(exclude={"line", "messages"}) for table in read(text)]
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_whole_run_is_read(name):
+def test_a_complete_run_is_read(name):
     tables = read(recorded(name))
     assert [(table.title, len(table.rows)) for table in tables] == list(RUNS[name].items())
     assert [table.problems for table in tables] == [[]] * len(tables)
@@ -105,34 +105,34 @@ def test_imb_fails_wherever_it_is_cut(name):
     assert [cut for cut in range(end, 0, -7) if passes(text[:cut])] == [end]
 
 
-def test_imb_mt_is_known_to_be_whole_only_after_a_whole_table():
+def test_imb_mt_is_certainly_complete_only_after_a_complete_table():
     text = recorded("imb-mt")
-    first, *later = (found.end() for found in re.finditer(r"\d\n\n", text))
+    first, *later = (match.end() for match in re.finditer(r"\d\n\n", text))
     assert len(later) == 2
-    # Up to there it is what a run of fewer benchmarks prints, with or without its last newlines.
+    # These cuts look like a complete run of fewer benchmarks, with or without its last newlines.
     ends = {first, first + 1} | {end + extra for end in later for extra in (-2, -1, 0, 1)}
     passing = [cut for cut in range(len(text) + 1) if passes(text[:cut])]
-    whole = {cut for cut in passing if not read(text[:cut])[-1].may_be_cut}
-    assert whole == ends - {len(text) + 1}
-    assert all(cut < first for cut in set(passing) - whole)
+    complete = {cut for cut in passing if not read(text[:cut])[-1].may_be_cut}
+    assert complete == ends - {len(text) + 1}
+    assert all(cut < first for cut in set(passing) - complete)
 
 
 @pytest.mark.parametrize(
-    ("spoil", "why"),
+    ("damage", "message"),
     [
         (lambda text: text.rsplit("\n", 3)[0] + "\n", "stop early, at 32 bytes"),
         (lambda text: text[:-1] + text, "without the empty line"),
         (lambda text: text[:-1] + imb(), "without the empty line"),
-        (lambda text: text + "=   BAD TERMINATION OF ONE OF YOUR PROCESSES\n", "was ended"),
+        (lambda text: text + "=   BAD TERMINATION OF ONE OF YOUR PROCESSES\n", "was terminated"),
         (lambda text: text + "UCX ERROR endpoint timeout\n", "end at an error"),
         (lambda text: text.rsplit("\n", 3)[0] + "\n\n", "stop early, at 32 bytes"),
         (lambda text: text + "CHECK FAILURES: rank 1: 3\n", "wrong data"),
         (lambda text: imb(end="") + text.partition("#\n")[2], "never reaches MPI_Finalize"),
     ],
 )
-def test_imb_mt_that_did_not_finish(spoil, why):
-    (problem,) = problems(spoil(recorded("imb-mt")))
-    assert why in problem
+def test_imb_mt_that_did_not_finish(damage, message):
+    (problem,) = problems(damage(recorded("imb-mt")))
+    assert message in problem
 
 
 def test_imb_mt_needs_no_title():
@@ -142,10 +142,10 @@ def test_imb_mt_needs_no_title():
 
 def test_only_atomic_benchmarks_may_have_one_row():
     text = recorded("imb-rma").replace("Fetch_and_op", "Accumulate")
-    assert problems(text) == ["Its rows stop early, at 4 bytes."] * 2
+    assert problems(text) == ["The rows stop early, at 4 bytes."] * 2
 
 
-def test_a_lost_row_of_imb_is_missed_unless_the_sizes_are_the_users():
+def test_a_missing_imb_row_fails_unless_the_user_chose_the_sizes():
     text = re.sub(r"\n +4 .*", "", recorded("imb-p2p"), count=1)
     assert problems(text) == ["The row for 4 bytes is missing."]
     assert problems(text.replace("-msglog 4", "-msglen sizes")) == []
@@ -155,7 +155,7 @@ def test_a_lost_row_of_imb_is_missed_unless_the_sizes_are_the_users():
 def test_a_skipped_benchmark_is_a_table_of_its_own(words):
     tables = read(recorded("imb-p2p").replace("is invalid", words))
     assert [table.skipped for table in tables] == [False, True, True, False]
-    assert [[each.text for each in table.messages] for table in tables[:2]] == [
+    assert [[message.text for message in table.messages] for table in tables[:2]] == [
         [],
         [f"Benchmark Stencil2D {words} for 2 processes."],
     ]
@@ -185,7 +185,7 @@ def test_an_impossible_date_is_none(date):
 
 
 @pytest.mark.parametrize("name", OSU_RUNS)
-def test_osu_that_is_cut_fails_or_has_only_whole_rows(name):
+def test_truncated_osu_output_fails_or_has_only_complete_rows(name):
     text = recorded(name)
     passing = [text[:cut] for cut in range(len(text) + 1) if passes(text[:cut])]
     assert passing[-1] == text
@@ -194,7 +194,7 @@ def test_osu_that_is_cut_fails_or_has_only_whole_rows(name):
         assert figures(read(start)) == rows == printed_figures(text)[: len(rows)]
 
 
-def test_osu_7_2_heads_later_bandwidths_as_latencies():
+def test_osu_7_2_mislabels_later_bandwidth_tables_as_latency():
     for table in read(recorded("osu-7.2-bw")):
         assert (table.latency, table.bandwidth) == (None, "bandwidth_mb_per_s")
     last = read(recorded("osu-7.2-mbw-mr"))[-1].rows[-1]
@@ -215,7 +215,7 @@ def test_a_datatype_with_no_rows_fails():
     assert [table.complete for table in read(text[0] + text[1])] == [True, False]
 
 
-def test_settings_above_a_title_are_not_the_last_benchmarks():
+def test_settings_above_a_title_belong_to_that_benchmark():
     first, second = read(osu() + recorded("osu-7.2-latency-mt"))
     assert (first.setting, first.complete) == (None, True)
     assert second.setting.startswith("Number of Sender threads: 1; ")
@@ -242,8 +242,8 @@ def test_failed_validation_shows_in_the_rows_and_in_the_summary():
     text = recorded("osu-7.4-acc-latency-wrong")
     only_rows = re.sub(r"(?m)^FAILED.*\n", "", text)
     only_summary = text.replace("   failed", "   passed")
-    for each in (only_rows, only_summary):
-        (problem,) = problems(each)
+    for output in (only_rows, only_summary):
+        (problem,) = problems(output)
         assert "wrong data" in problem
 
 
@@ -300,7 +300,7 @@ def test_the_size_that_osu_reaches_by_default(title, size):
     assert (table.default_largest_size, table.complete) == (size, True)
 
 
-def test_a_warning_of_osus_limit_lowers_that_size_and_hides_no_row():
+def test_an_osu_limit_warning_lowers_the_default_size_and_hides_no_row():
     (table,) = read(recorded("osu-7.4-alltoall-limited"))
     assert (table.default_largest_size, table.largest_size) == (MIB // 2, MIB // 2)
     assert (table.rows[0], table.complete) == ({"bytes": 1, "avg_latency_us": 52.03}, True)
@@ -351,26 +351,26 @@ def test_a_build_with_more_decimals_is_not_taken_for_joined_rows():
 
 
 @pytest.mark.parametrize(
-    ("rows", "why"),
+    ("rows", "message"),
     [
-        ("1    0.212", "not whole rows"),
-        ("1    0.212    0.224    ", "not whole rows"),
+        ("1    0.212", "missing or extra"),
+        ("1    0.212    0.224    ", "missing or extra"),
         ("1    0.21\n2    4    0.23\n", "cut short"),
-        ("4    0.21 2    0.22\n", "not whole rows"),
-        ("1    0.21\n2    0.22    0.23\n", "not whole rows"),
-        ("1    0.21\n2    0.22   Fail\n", "not whole rows"),
+        ("4    0.21 2    0.22\n", "missing or extra"),
+        ("1    0.21\n2    0.22    0.23\n", "missing or extra"),
+        ("1    0.21\n2    0.22   Fail\n", "missing or extra"),
         ("1    0.21\n2    UCX WARN slow\n    0.22\n", "cut short"),
         ("1    0.21\n2UCX WARN slow\n    0.22\n", "split a row"),
-        ("UCX WARN retry 71    0.21\n2    0.22\n", "cannot be told"),
-        ("1    0.21\n2    0.22Segmentation fault\n", "was ended"),
+        ("UCX WARN retry 71    0.21\n2    0.22\n", "run together"),
+        ("1    0.21\n2    0.22Segmentation fault\n", "was terminated"),
         ("1    0.21\n2    0.22[1] UCX ERROR timeout\n", "end at an error"),
         ("1    0.2", "cut short"),
         ("".join(f"{n}    0.21 " for n in range(1, 900)), "too long"),
     ],
     ids=range(13),
 )
-def test_rows_that_cannot_be_separated_fail(rows, why):
-    assert why in problems(osu(sizes=()) + rows)[0]
+def test_rows_that_cannot_be_separated_fail(rows, message):
+    assert message in problems(osu(sizes=()) + rows)[0]
 
 
 @pytest.mark.parametrize(
@@ -391,7 +391,7 @@ def test_a_mention_of_a_heading_starts_no_table(line):
     [osu(), osu().replace("\n", ""), imb(), imb(end=""), imb("BcastMT", end="\n"), imb() + osu()],
     ids=["osu", "one line", "imb runs", "imb tables", "imb-mt", "both"],
 )
-def test_time_grows_in_step_with_the_number_of_tables(part):
+def test_time_is_linear_in_the_number_of_tables(part):
     def seconds(copies):
         start = time.process_time()
         assert len(read(part * copies)) >= copies

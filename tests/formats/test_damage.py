@@ -8,8 +8,8 @@ from tests.support.audits import audit
 from tests.support.binaries import compile_c, cuda_code, library, mpich_record, rocm_code, run
 
 KINDS = {"libmpi.so": "shared-library", "libmpi.a": "archive"}
-# What the scan says of an exception that no reader meant to raise.
-UNFORESEEN = "its content was not understood"
+# The scan reports this for an exception that a reader did not raise deliberately.
+UNEXPECTED_ERROR = "its content was not understood"
 
 
 @pytest.fixture(params=KINDS)
@@ -44,7 +44,7 @@ def test_whatever_the_damage_the_bytes_add_up(path):
         path.write_bytes(bytes(damage.get(offset, byte) for offset, byte in enumerate(clean)))
         file = audit(path).files[0]
         kinds[file.kind] += 1
-        assert UNFORESEEN not in (file.error or "")
+        assert UNEXPECTED_ERROR not in (file.error or "")
         for rows in (file.sections, file.components, file.symbols):
             assert sum(rows.values()) == len(clean)
             assert min(rows.values()) > 0

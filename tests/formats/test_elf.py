@@ -54,23 +54,23 @@ def test_a_big_endian_file(tmp_path):
     assert file.sections == {"[headers]": 192, ".shstrtab": 11, "[padding]": 5}
 
 
-def test_a_detached_debug_file_is_no_library(tmp_path):
+def test_a_detached_debug_file_is_not_a_library(tmp_path):
     run("objcopy", "--only-keep-debug", library(tmp_path / "libmpi.so", "-g"))
     file = scan(tmp_path / "libmpi.so")
     assert (file.kind, file.is_mpi_library, file.exec_stack) == ("debug", False, False)
 
 
-def test_the_dwarf_that_dwz_shares_is_no_object(tmp_path):
+def test_a_shared_dwz_file_is_not_an_object(tmp_path):
     path = compile_c(tmp_path / "common.debug", "-c", "-g")
     assert scan(path).kind == "object"
     run("objcopy", "--only-section=.debug_str", path)
     assert (scan(path).kind, scan(path).exec_stack) == ("debug", False)
 
 
-@pytest.mark.parametrize("kept", [4, 40, 64, 3000, -1])
-def test_a_file_cut_short_is_unreadable_with_an_offset(kept, tmp_path):
+@pytest.mark.parametrize("length", [4, 40, 64, 3000, -1])
+def test_a_file_cut_short_is_unreadable_with_an_offset(length, tmp_path):
     path = library(tmp_path / "libx.so")
-    path.write_bytes(path.read_bytes()[:kept])
+    path.write_bytes(path.read_bytes()[:length])
     file = scan(path)
     assert file.kind == "unreadable"
     assert "at offset 0x" in file.error

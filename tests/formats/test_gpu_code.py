@@ -43,18 +43,18 @@ def test_fat_binaries_are_summed_by_architecture_and_section(scan):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-def test_what_nvcc_writes(write, tmp_path):
+def test_nvcc_output(write, tmp_path):
     kernel = write("__global__ void k(int *x) { *x = 1; }", "k.cu")
     binaries.run("nvcc", "-cubin", "-arch=sm_80", kernel, "-o", tmp_path / "k.cubin")
     codes = "-gencode=arch=compute_80,code=[sm_80,compute_80]"
     binaries.run("nvcc", "-c", codes, "-Xfatbin", "-compress-all", kernel, "-o", tmp_path / "k.o")
-    found = {code.arch: code for code in scan_file(tmp_path / "k.o", "k.o").gpu}
-    assert {arch: code.kind for arch, code in found.items()} == {
+    by_arch = {code.arch: code for code in scan_file(tmp_path / "k.o", "k.o").gpu}
+    assert {arch: code.kind for arch, code in by_arch.items()} == {
         "sm_80": "cubin",
         "compute_80": "ptx",
     }
-    assert found["sm_80"].bytes < found["sm_80"].unpacked_bytes
-    assert found["sm_80"].unpacked_bytes == pytest.approx(
+    assert by_arch["sm_80"].bytes < by_arch["sm_80"].unpacked_bytes
+    assert by_arch["sm_80"].unpacked_bytes == pytest.approx(
         (tmp_path / "k.cubin").stat().st_size, abs=64
     )
 

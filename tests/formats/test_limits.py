@@ -1,4 +1,4 @@
-"""Input that would cost without bound, or that would pass although it is damaged."""
+"""Input that could use unbounded time or memory, or could pass although it is damaged."""
 
 import gzip
 import json
@@ -23,8 +23,8 @@ from tests.support.binaries import library
 from tests.support.waivers import waiver, waiver_file
 
 
-def place_of(path, name):
-    """Of a section: its header, its content and its size."""
+def locate_section(path, name):
+    """Return the offsets of a section's header and content, and the section's size."""
     with path.open("rb") as stream:
         parsed = ELFFile(stream)
         section = parsed.get_section(number := parsed.get_section_index(name))
@@ -37,7 +37,7 @@ def overwrite(path, offset, data):
         stream.write(data)
 
 
-def error_of(path):
+def scan_error(path):
     return scan_file(path, path.name).error
 
 
@@ -46,7 +46,7 @@ def libmpi(tmp_path):
     return library(tmp_path / "root/lib/libmpi.so")
 
 
-def test_a_fault_in_a_reader_costs_only_that_file(libmpi, monkeypatch):
+def test_a_bug_in_a_reader_affects_only_that_file(libmpi, monkeypatch):
     library(libmpi.with_name("libother.so"), "-Wl,-rpath,/build/x")
     read = scan.content_facts
 
@@ -59,27 +59,27 @@ def test_a_fault_in_a_reader_costs_only_that_file(libmpi, monkeypatch):
     assert "IndexError" in broken.error
 
 
-def test_a_table_is_not_read_for_its_size_alone(libmpi):
-    header, start, _ = place_of(libmpi, ".strtab")
+def test_an_oversized_table_is_not_read(libmpi):
+    header, start, _ = locate_section(libmpi, ".strtab")
     overwrite(libmpi, header + 32, struct.pack("<Q", region.MAX_TABLE_BYTES + 1))
     overwrite(libmpi, start + region.MAX_TABLE_BYTES, b"\0")
     with scan.opened(libmpi) as file, pytest.raises(region.FormatError, match=f"{start:#x}"):
         scan.content_facts(file, libmpi.name, kernels=False)
 
 
-def test_names_that_have_lost_their_ends(tmp_path):
+def test_unterminated_names(tmp_path):
     source = "".join(f"int v{n}_{'x' * 200} = 1;\n" for n in range(1500))
     path = library(tmp_path / "libx.so", source=source)
-    _, start, size = place_of(path, ".strtab")
+    _, start, size = locate_section(path, ".strtab")
     overwrite(path, start, b"x" * size)
-    assert "run into each other" in error_of(path)
+    assert "unterminated names" in scan_error(path)
 
 
-def test_sections_that_all_claim_the_whole_file(libmpi):
+def test_overlapping_sections(libmpi):
     for name in (".text", ".comment", ".eh_frame"):
-        header, *_ = place_of(libmpi, name)
+        header, *_ = locate_section(libmpi, name)
         overwrite(libmpi, header + 24, struct.pack("<QQ", 0, libmpi.stat().st_size))
-    assert "lie over each other" in error_of(libmpi)
+    assert "sections overlap" in scan_error(libmpi)
 
 
 def test_a_name_that_would_overflow_the_demanglers_stack(tmp_path):
@@ -94,13 +94,13 @@ def test_a_name_that_would_overflow_the_demanglers_stack(tmp_path):
 def test_damaged_dwarf(flag, skipped, error, tmp_path):
     source = "".join(f"int v{n};" for n in range(50))
     path = library(tmp_path / "libx.so", "-g", flag, source=source)
-    _, start, _ = place_of(path, ".debug_info")
+    _, start, _ = locate_section(path, ".debug_info")
     overwrite(path, start + skipped, b"\x7f\x7f\x7f\x7f")
-    assert error in error_of(path)
-    assert error_of(path).endswith(f"{start:#x}")
+    assert error in scan_error(path)
+    assert scan_error(path).endswith(f"{start:#x}")
 
 
-@pytest.mark.parametrize("limit", ["MAX_UNPACKED", "MAX_READS"])
+@pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_READS"])
 def test_dwarf_past_a_limit_is_left_unread(limit, tmp_path, monkeypatch):
     path = library(tmp_path / "libx.so", "-g", "-gz", source=f"int {'v' * 999};")
     assert scan_file(path, "libx.so").compilations
@@ -130,15 +130,15 @@ def test_a_wrapper_that_cannot_be_followed(name, text, error, write):
 @pytest.mark.parametrize(
     "start", ['f() { f "$@"; f "$@"; }; f "$@"', f"[ {'a = a -a ' * 3000} b ]"], ids=range(2)
 )
-def test_a_script_is_followed_past_what_would_recurse(start):
-    found = wrappers.settings("wrapper", f'{start}\ngcc -O3 "$@"')
-    assert [each.text for each in found] == ["gcc", "-O3"]
+def test_a_script_is_followed_past_unbounded_recursion(start):
+    settings = wrappers.settings("wrapper", f'{start}\ngcc -O3 "$@"')
+    assert [setting.text for setting in settings] == ["gcc", "-O3"]
 
 
 def test_a_log_that_unpacks_without_end(libmpi, write, monkeypatch):
     monkeypatch.setattr(logs, "MAX_LINES", 1000)
     result = audit(libmpi, build_logs=[write(gzip.compress(b"\n" * 100_000), "build.log.gz")])
-    assert [each.path for each in findings(result, "unreadable-file")] == ["build.log.gz"]
+    assert [item.path for item in findings(result, "unreadable-file")] == ["build.log.gz"]
 
 
 def test_results_that_are_too_large(write, monkeypatch):
@@ -171,18 +171,18 @@ def test_yaml_that_is_refused(text, error, write):
         load_variant(write(text))
 
 
-def test_only_the_first_mistakes_are_told(write):
+def test_only_the_first_mistakes_are_reported(write):
     with pytest.raises(UsageError) as refusal:
         load_variant(write("".join(f"key{n}: 1\n" for n in range(1000))))
     assert len(refusal.value.problems) == MAX_PROBLEMS
 
 
-def test_a_key_that_is_named_as_pydantic_marks_one(write):
+def test_a_key_that_looks_like_pydantics_key_marker(write):
     with pytest.raises(UsageError, match="not a known key"):
         load_checklist(write("variants: [a]\n'[key]': 1"))
 
 
-def test_a_waiver_that_multiplies(write):
+def test_a_waiver_with_too_many_combinations(write):
     many = [f"x{n}" for n in range(101)]
     with pytest.raises(UsageError, match="10,000 pairs"):
         load_waivers(write(waiver_file(waiver("debug-info", many, many))))
@@ -194,8 +194,8 @@ def test_a_version_of_more_digits_than_python_converts():
     assert load_variant(None, [f"mpich.version={version}"]).mpich.version == version
 
 
-def test_a_spack_record_with_half_a_character(libmpi, write):
+def test_a_spack_record_with_a_lone_surrogate(libmpi, write):
     write(json.dumps(spack.spec_file(spack.mpich(device="\ud800"))), "root/.spack/spec.json")
     result = audit(libmpi.parents[1])
-    assert [each.path for each in findings(result, "unreadable-file")] == [".spack/spec.json"]
+    assert [item.path for item in findings(result, "unreadable-file")] == [".spack/spec.json"]
     assert json.loads(result.as_json())["verdict"] != "pass"

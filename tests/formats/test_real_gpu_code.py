@@ -1,4 +1,4 @@
-"""What nvcc and hipcc wrote, against what the vendors' own tools say of it.
+"""Compare our reading of real nvcc and hipcc output with what the vendors' tools report.
 
 tests/data/gpu/README.md has the commands that gave the files and the expected values.
 """
@@ -81,7 +81,7 @@ def test_architectures_kinds_and_sizes(name, copies, tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name in FILES if name.endswith(".fatbin")])
-def test_images_fill_a_fat_binary_but_for_its_headers(name, tmp_path):
+def test_images_fill_a_fat_binary_except_for_its_headers(name, tmp_path):
     (file,) = audit(library_with(name, tmp_path)).files
     headers = len(content(name)) - sum(code.bytes for code in file.gpu) - CONTAINER_HEADER
     assert 0 < headers <= ENTRY_HEADER * len(file.gpu)
@@ -91,9 +91,10 @@ def test_images_fill_a_fat_binary_but_for_its_headers(name, tmp_path):
 def test_every_image_names_its_kernels(name, tmp_path):
     path = library_with(name, tmp_path)
     with opened(path) as region:
-        images = [image for each in containers_in(elf.read_elf(region)) for image in each.intact]
-        found = {image.arch: set(code_by_kernel(image.content())) for image in images}
-    assert found == {
+        containers = containers_in(elf.read_elf(region))
+        images = [image for container in containers for image in container.intact]
+        kernels = {image.arch: set(code_by_kernel(image.content())) for image in images}
+    assert kernels == {
         arch: set() if kind == "lto" else KERNELS for arch, (kind, _) in FILES[name][2].items()
     }
     (file,) = audit(path, kernels=True).files
@@ -104,5 +105,5 @@ def test_every_image_names_its_kernels(name, tmp_path):
 def test_relocatable_hip_code_in_an_archive(write, tmp_path):
     run("ar", "rcs", tmp_path / "libx.a", write(content("hip5-rdc.o.gz"), "kernels.o"))
     (file,) = audit(tmp_path / "libx.a").files
-    found = [(code.arch, code.kind, code.images, code.bytes) for code in file.gpu]
-    assert found == [("gfx90a", "amdgpu", 1, 21436)]
+    rows = [(code.arch, code.kind, code.images, code.bytes) for code in file.gpu]
+    assert rows == [("gfx90a", "amdgpu", 1, 21436)]
