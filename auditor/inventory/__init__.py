@@ -1,1 +1,1 @@
-"""An install to frozen facts."""
+"""Scan an install, and describe it as immutable facts for the rules to check."""

@@ -1,7 +1,7 @@
-"""A file's bytes by component and by symbol. No byte is counted twice, even in a damaged file."""
+"""Attribute a file's bytes to components and symbols. No byte counts twice, even if damaged."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -11,19 +11,19 @@ import pycxxfilt
 
 from auditor.core.model.install import UNATTRIBUTED, YaksaLevel
 from auditor.formats.symbols import Symbol
-from auditor.inventory.components import ROUTINE, Owners, depth_of
+from auditor.inventory.components import YAKSA_ROUTINE, ComponentMatcher, nesting_depth
 from auditor.inventory.gpu_containers import ImageContainer
 
-_LARGEST_SYMBOLS = 20
+_MAX_LISTED_SYMBOLS = 20
 # The demangler recurses in C++, and a far longer name overflows its stack.
-_LONGEST_MANGLED = 8192
-# More than any one source file's static functions; a longer run is someone else's code.
-_LONGEST_RUN = 256_000
+_MAX_MANGLED_LENGTH = 8192
+# No source file has more static code than this, so a longer stretch is another component's.
+_MAX_STATIC_BYTES = 256_000
 
 _OFFSET, _SIZE, _NAME = itemgetter(0), itemgetter(1), itemgetter(2)
 
 _Span = tuple[int, int, str | None, bytes | None]
-"""Offset, size, component, and the symbol's name, which a GPU image lacks."""
+"""Offset, size, component and symbol name. The name is None for a GPU image."""
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class ObjectContents:
-    """An ELF file, alone or as a member of an archive."""
+    """The symbols and GPU images of an ELF file or an archive member."""
 
     symbols: Sequence[Symbol]
     containers: Sequence[ImageContainer]
@@ -48,17 +48,17 @@ class ObjectContents:
 
 
 def tally(units: Sequence[ObjectContents]) -> list[Tally]:
-    owners = Owners([symbol.name for unit in units for symbol in unit.symbols])
-    return [_tally(unit, owners) for unit in units]
+    matcher = ComponentMatcher([symbol.name for unit in units for symbol in unit.symbols])
+    return [_tally_unit(unit, matcher) for unit in units]
 
 
-def total(tallies: Iterable[Tally]) -> Tally:
-    whole = Tally()
-    for each in tallies:
-        whole.components.update(each.components)
-        whole.gpu_components.update(each.gpu_components)
-        whole.symbols.update(each.symbols)
-    return whole
+def sum_tallies(tallies: Iterable[Tally]) -> Tally:
+    total = Tally()
+    for part in tallies:
+        total.components.update(part.components)
+        total.gpu_components.update(part.gpu_components)
+        total.symbols.update(part.symbols)
+    return total
 
 
 def component_rows(components: Counter[str], size: int) -> dict[str, int]:
@@ -66,75 +66,73 @@ def component_rows(components: Counter[str], size: int) -> dict[str, int]:
     return dict((named + Counter({UNATTRIBUTED: size - named.total()})).most_common())
 
 
-def symbol_rows(counted: Tally, size: int) -> dict[str, int]:
+def symbol_rows(sizes: Tally, file_size: int) -> dict[str, int]:
     rows: Counter[str] = Counter()
-    for name, taken in counted.symbols.most_common(_LARGEST_SYMBOLS):
-        rows[demangled(name)] += taken
-    rows["[smaller symbols]"] += counted.symbols.total() - rows.total()
-    rows["[GPU code]"] += counted.gpu_components.total()
-    rows["[in no symbol]"] += size - rows.total()
+    for name, size in sizes.symbols.most_common(_MAX_LISTED_SYMBOLS):
+        rows[demangle(name)] += size
+    rows["[smaller symbols]"] += sizes.symbols.total() - rows.total()
+    rows["[GPU code]"] += sizes.gpu_components.total()
+    rows["[in no symbol]"] += file_size - rows.total()
     return dict((+rows).most_common())
 
 
-def yaksa_levels(counted: Tally) -> list[YaksaLevel]:
-    by_nest = defaultdict(list)
-    routines = map(ROUTINE.search, counted.symbols)
-    for routine, size in zip(routines, counted.symbols.values(), strict=True):
-        if routine:
-            by_nest[routine["nest"]].append(size)
-    sizes: dict[int, list[int]] = defaultdict(list)
-    for nest, each in by_nest.items():
-        sizes[depth_of(nest)] += each
+def yaksa_levels(symbol_sizes: Counter[bytes]) -> list[YaksaLevel]:
+    by_depth = defaultdict(list)
+    for name, size in symbol_sizes.items():
+        if routine := YAKSA_ROUTINE.search(name):
+            by_depth[nesting_depth(routine)].append(size)
     return [
-        YaksaLevel(depth=depth, symbols=len(each), bytes=sum(each))
-        for depth, each in sorted(sizes.items())
+        YaksaLevel(depth=depth, symbols=len(sizes), bytes=sum(sizes))
+        for depth, sizes in sorted(by_depth.items())
     ]
 
 
-def demangled(name: bytes) -> str:
+def demangle(name: bytes) -> str:
     text = name.decode(errors="backslashreplace")
-    # Without that prefix, the function `f` would be read as the type `float`.
-    if text.startswith("_Z") and len(text) <= _LONGEST_MANGLED:
+    # Without the test for _Z, the function `f` would be demangled as the type `float`.
+    if text.startswith("_Z") and len(text) <= _MAX_MANGLED_LENGTH:
         with suppress(ValueError):
             return pycxxfilt.demangle(text) or text
     return text or "[unnamed]"
 
 
-def _tally(unit: ObjectContents, owners: Owners) -> Tally:
-    """Plain lists and tuples throughout: a large libmpi has hundreds of thousands of symbols."""
-    symbols = _without_aliases(unit.symbols, owners)
-    components = owners.components(map(_NAME, symbols))
-    (_adopt_into_largest if unit.is_object else _adopt_between_neighbours)(symbols, components)
-    spans: list[_Span] = list(_image_spans(unit.containers))
+def _tally_unit(unit: ObjectContents, matcher: ComponentMatcher) -> Tally:
+    # Plain lists and tuples are for speed: a large libmpi has hundreds of thousands of symbols.
+    symbols = _without_aliases(unit.symbols, matcher)
+    components = matcher.components(map(_NAME, symbols))
+    assign_unmatched = _assign_to_largest if unit.is_object else _assign_to_neighbours
+    assign_unmatched(symbols, components)
+    spans: list[_Span] = [
+        (image.stored.start, image.stored.size, container.component, None)
+        for container in unit.containers
+        for image in container.images
+    ]
     spans += zip(
         map(_OFFSET, symbols), map(_SIZE, symbols), components, map(_NAME, symbols), strict=True
     )
     spans.sort(key=_OFFSET)
     by_name: dict[bytes, int] = {}
-    in_symbols: dict[str | None, int] = defaultdict(int)
-    in_images: dict[str | None, int] = defaultdict(int)
-    counted = 0
+    host_bytes: dict[str, int] = defaultdict(int)
+    gpu_bytes: dict[str, int] = defaultdict(int)
+    end = 0
     for offset, size, component, name in spans:
-        if offset < counted and (size := size - (counted - offset)) <= 0:
+        # Where spans overlap, the shared bytes belong to the earlier one.
+        if offset < end and (size := size - (end - offset)) <= 0:
             continue
-        counted = (offset if offset > counted else counted) + size
+        end = (offset if offset > end else end) + size
         if name is None:
-            in_images[component] += size
+            gpu_bytes[component or UNATTRIBUTED] += size
         else:
-            in_symbols[component] += size
+            host_bytes[component or UNATTRIBUTED] += size
             by_name[name] = by_name.get(name, 0) + size
-    on_host, on_gpu = (
-        Counter({name or UNATTRIBUTED: size for name, size in sizes.items()})
-        for sizes in (in_symbols, in_images)
-    )
-    return Tally(on_host + on_gpu, +on_gpu, Counter(by_name))
+    return Tally(Counter(host_bytes) + Counter(gpu_bytes), +Counter(gpu_bytes), Counter(by_name))
 
 
-def _without_aliases(symbols: Sequence[Symbol], owners: Owners) -> list[Symbol]:
-    """In the file's order. Of those at one place the largest stays, then the first owner's."""
+def _without_aliases(symbols: Sequence[Symbol], matcher: ComponentMatcher) -> list[Symbol]:
+    """Keep one symbol per offset, in file order: the largest, or else the first component's."""
 
     def precedence(symbol: Symbol) -> tuple[int, int, Symbol]:
-        return -symbol.size, owners.rank(symbol.name), symbol
+        return -symbol.size, matcher.rank(symbol.name), symbol
 
     by_offset: dict[int, Symbol] = {}
     for symbol in symbols:
@@ -143,29 +141,24 @@ def _without_aliases(symbols: Sequence[Symbol], owners: Owners) -> list[Symbol]:
     return sorted(by_offset.values(), key=_OFFSET)
 
 
-def _adopt_into_largest(symbols: list[Symbol], components: list[str | None]) -> None:
-    """An object's static functions have plain names, but one owner."""
+def _assign_to_largest(symbols: list[Symbol], components: list[str | None]) -> None:
+    """Give an object's unmatched symbols, such as static functions, to its largest component."""
     sizes: Counter[str] = Counter()
     for symbol, component in zip(symbols, components, strict=True):
         sizes[component or ""] += symbol.size
-    strays = sizes.pop("", 0)
-    if sizes and strays <= _LONGEST_RUN:
+    unmatched_bytes = sizes.pop("", 0)
+    if sizes and unmatched_bytes <= _MAX_STATIC_BYTES:
         largest = sizes.most_common(1)[0][0]
         components[:] = [component or largest for component in components]
 
 
-def _adopt_between_neighbours(symbols: list[Symbol], components: list[str | None]) -> None:
-    """A linker keeps each object together, so plain names inside a component belong to it."""
-    for before, after in pairwise([at for at, component in enumerate(components) if component]):
+def _assign_to_neighbours(symbols: list[Symbol], components: list[str | None]) -> None:
+    """Give unmatched symbols to the component around them, as linkers keep objects together."""
+    for before, after in pairwise([i for i, component in enumerate(components) if component]):
         if (
             after - before > 1
             and components[before] == components[after]
             and symbols[before].section == symbols[after].section
-            and symbols[after].offset - symbols[before + 1].offset <= _LONGEST_RUN
+            and symbols[after].offset - symbols[before + 1].offset <= _MAX_STATIC_BYTES
         ):
             components[before:after] = [components[before]] * (after - before)
-
-
-def _image_spans(containers: Sequence[ImageContainer]) -> Iterator[_Span]:
-    for each in containers:
-        yield from ((i.stored.start, i.stored.size, each.component, None) for i in each.images)

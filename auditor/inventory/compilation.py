@@ -1,4 +1,4 @@
-"""The compile flags that a binary gives away: recorded ones, and those that leave a symbol."""
+"""Find the flags that a binary was compiled with, from its records and telltale symbols."""
 
 import re
 from collections import defaultdict
@@ -11,70 +11,65 @@ from auditor.formats.elf import Elf, section_bytes
 from auditor.formats.flags import canonical_flags
 from auditor.formats.symbols import definitions
 
-# What the linker adds from the toolchain, and assembly, were not made with the package's flags.
-_NOT_THE_PACKAGES = re.compile(r"^GNU AS|-fbuilding-libgcc|-fgnu89-inline .*-fmerge-all-constants")
-_MARKS = {
+# Assembly, and code that the linker adds from the toolchain, did not get the package's flags.
+_FOREIGN_PRODUCER = re.compile(r"^GNU AS|-fbuilding-libgcc|-fgnu89-inline .*-fmerge-all-constants")
+# These arguments differ between source files, and would give every file a row of its own.
+_PER_FILE_ARGUMENT = re.compile(
+    r" (-(o|MF|MT|I|D) \S+|-[IDW]\S+|-frandom-seed=\S+|\S+\.(c|cc|cpp|cxx)\b)"
+)
+_FLAG_BY_SYMBOL = {
     b"__asan_version_mismatch_check": "-fsanitize=address",
     b"__tsan_func_entry": "-fsanitize=thread",
     b"__msan_warning": "-fsanitize=memory",
     b"__ubsan_handle_": "-fsanitize=undefined",
     b"set_fast_math\0": "-ffast-math",
 }
-_LARGEST_STRING_TABLE = 8 << 20
+_MAX_STRING_TABLE_BYTES = 8 << 20
 
 
-def facts_of(binaries: Sequence[tuple[str | None, Elf]]) -> dict[str, Any]:
-    """Of one file, or of an archive's members with their names."""
+def compilation_facts(binaries: Sequence[tuple[str | None, Elf]]) -> dict[str, Any]:
+    """`binaries` is an archive's members with their names, or one file with the name None."""
     by_command: dict[tuple[str, str], list[dwarf.DwarfUnit]] = defaultdict(list)
-    marks: dict[str, str] = {}
+    flag_symbols: dict[str, str] = {}
     for name, binary in binaries:
-        marks |= _flag_symbols(binary)
-        for source, unit in _units(binary, name):
-            if unit.producer and not _NOT_THE_PACKAGES.search(unit.producer):
-                by_command[source, _without_noise(unit.producer)].append(unit)
-    if any(flag.startswith("-fsanitize") for flag in marks):
-        # An archive that defines the symbols is a sanitizer's runtime, or stands in for one.
-        defined = {each.name for _, binary in binaries for each in definitions(binary)}
-        marks = {}
+        flag_symbols |= _flag_symbols(binary)
+        for source, unit in _compile_units(binary, name):
+            if unit.producer and not _FOREIGN_PRODUCER.search(unit.producer):
+                by_command[source, _PER_FILE_ARGUMENT.sub("", unit.producer)].append(unit)
+    if any(flag.startswith("-fsanitize") for flag in flag_symbols):
+        # An archive that defines the symbols is a sanitizer's runtime, or a stub for one.
+        defined = {symbol.name for _, binary in binaries for symbol in definitions(binary)}
+        flag_symbols = {}
         for _, binary in binaries:
-            marks |= _flag_symbols(binary, defined)
+            flag_symbols |= _flag_symbols(binary, defined)
     compilations = [_compilation(*key, units) for key, units in by_command.items()]
-    return {"compilations": compilations, "flag_symbols": marks}
+    return {"compilations": compilations, "flag_symbols": flag_symbols}
 
 
-def _units(binary: Elf, member: str | None) -> Iterator[tuple[str, dwarf.DwarfUnit]]:
+def _compile_units(binary: Elf, member: str | None) -> Iterator[tuple[str, dwarf.DwarfUnit]]:
+    """Yield each unit with the source of its flags: `dwarf` or `command-line`."""
     if binary.kind == "object":
         size = sum(section.data.size for section in binary.sections if section.is_executable)
-        told = [("dwarf", each) for each in dwarf.producers(binary)]
-        told = told or [("command-line", each) for each in _command_lines(binary)]
-        yield from (
-            (source, dwarf.DwarfUnit(each, member or "", size // len(told)))
-            for source, each in told
-        )
+        producers = [("dwarf", producer) for producer in dwarf.producers(binary)]
+        producers = producers or [("command-line", line) for line in _command_lines(binary)]
+        for source, producer in producers:
+            yield source, dwarf.DwarfUnit(producer, member or "", size // len(producers))
         return
     units = dwarf.units(binary)
     yield from (("dwarf", unit) for unit in units)
-    described = {unit.producer for unit in units}
+    in_dwarf = {unit.producer for unit in units}
     for line in _command_lines(binary):
-        if line not in described:
+        if line not in in_dwarf:
             yield "command-line", dwarf.DwarfUnit(line, "", None)
 
 
 def _command_lines(binary: Elf) -> list[str]:
-    text = section_bytes(binary, ".GCC.command.line").decode(errors="backslashreplace")
-    strings = list(filter(None, text.split("\0")))
-    # Until gcc 11 each switch is a string, and the linker keeps one of each, in no useful order.
-    switches = [each for each in strings if each.startswith("-")]
-    lines = [each for each in strings if " -" in each and not each.startswith("-")]
-    is_mixed = binary.kind != "object" and sum(each.startswith("-O") for each in switches) > 1
-    return lines + ([" ".join(["GNU", *switches])] if switches and not is_mixed else [])
-
-
-def _without_noise(producer: str) -> str:
-    """What differs from one source file to the next would make a row of each."""
-    return re.sub(
-        r" (-(o|MF|MT|I|D) \S+|-[IDW]\S+|-frandom-seed=\S+|\S+\.(c|cc|cpp|cxx)\b)", "", producer
-    )
+    content = section_bytes(binary, ".GCC.command.line").decode(errors="backslashreplace")
+    # Before gcc 11 each switch is a separate string, which the linker deduplicates and reorders.
+    switches = [text for text in content.split("\0") if text.startswith("-")]
+    lines = [text for text in content.split("\0") if " -" in text and not text.startswith("-")]
+    is_mixed = binary.kind != "object" and sum(flag.startswith("-O") for flag in switches) > 1
+    return [*lines, " ".join(["GNU", *switches])] if switches and not is_mixed else lines
 
 
 def _compilation(source: str, producer: str, units: list[dwarf.DwarfUnit]) -> Compilation:
@@ -92,14 +87,15 @@ def _compilation(source: str, producer: str, units: list[dwarf.DwarfUnit]) -> Co
 
 
 def _flag_symbols(binary: Elf, defined: Collection[bytes] = ()) -> dict[str, str]:
-    """In a linked file a sanitizer's name may be a weak reference, which proves nothing."""
+    """Map each flag to the first symbol that reveals it, ignoring the `defined` symbols."""
     tables = [section.data for section in binary.sections if section.name == ".strtab"]
-    # The start-up code's names come first.
-    text = b"".join(table.peek(0, _LARGEST_STRING_TABLE) for table in tables)
+    # The limit does not hide set_fast_math, because the start-up code's names come first.
+    text = b"".join(table.peek(0, _MAX_STRING_TABLE_BYTES) for table in tables)
+    # Sanitizers count only in objects: a linked file may have just a weak reference to one.
     return {
-        flag: found[1].decode(errors="backslashreplace")
-        for name, flag in _MARKS.items()
-        if (binary.kind == "object") != (flag == "-ffast-math") and b"\0" + name in text
-        for found in reversed(list(re.finditer(rb"\0(%s[^\0]*)" % name.rstrip(b"\0"), text)))
-        if found[1] not in defined
+        flag: match[1].decode(errors="backslashreplace")
+        for name, flag in _FLAG_BY_SYMBOL.items()
+        if (binary.kind == "object") == flag.startswith("-fsanitize") and b"\0" + name in text
+        for match in reversed(list(re.finditer(rb"\0(%s[^\0]*)" % name.rstrip(b"\0"), text)))
+        if match[1] not in defined
     }

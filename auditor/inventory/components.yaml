@@ -1,7 +1,7 @@
-# Whose code a symbol is. The first component whose pattern matches the start of the name takes it.
+# A symbol belongs to the first component with a pattern that matches the start of its name.
 #   symbols   regular expressions, with no capturing groups
-#   requires  the component is looked for only in a file that defines such a symbol
-#   kernels   found among the first bytes of a GPU image that holds its kernels
+#   requires  the component counts only in files that define a symbol matching this pattern
+#   kernels   a GPU image belongs to the component if this pattern is found near its start
 yaksa:
   symbols: [yaks, '_Z.*?yaksuri_']
   kernels: yaksuri_

@@ -1,4 +1,4 @@
-"""A file's GPU images by architecture, with what a sample of each shows."""
+"""Summarize a file's GPU images by architecture, and sample them to estimate savings."""
 
 import re
 from collections import defaultdict
@@ -13,13 +13,13 @@ from auditor.core.model.gpu import GpuCode, GpuSample, backend_of_kind
 from auditor.core.sampling import sample_by_size
 from auditor.formats.gpu.image import GpuImage
 from auditor.formats.gpu.kernels import debug_bytes
-from auditor.inventory.components import ROUTINE, depth
+from auditor.inventory.components import YAKSA_ROUTINE, nesting_depth
 from auditor.inventory.gpu_containers import MAX_GROUPS, ImageContainer
 from auditor.inventory.kernels import bytes_by_kernel
 
-_IMAGES_FOR_EACH_ARCH, _IMAGES_FOR_DEPTHS = 8, 64
-_SAMPLED_BYTES = 4 << 20
-_PACKERS: dict[str, Callable[[bytes], bytes]] = {
+_SAMPLES_PER_ARCH, _DEPTH_SAMPLES = 8, 64
+_MAX_SAMPLE_BYTES = 4 << 20
+_COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     # On yaksa's cubins this level comes within 1% of what nvcc 11.2 stores.
     "lz4": partial(lz4.block.compress, mode="high_compression", compression=1, store_size=False),
     "zstd": zstandard.compress,
@@ -29,14 +29,14 @@ _PACKERS: dict[str, Callable[[bytes], bytes]] = {
 def gpu_code(
     containers: Sequence[ImageContainer], needed: Collection[str], *, has_yaksa: bool
 ) -> list[GpuCode]:
-    images = [(each.section, image) for each in containers for image in each.images]
-    intact = {id(image): image for each in containers for image in each.intact}
+    images = [(container.section, image) for container in containers for image in container.images]
+    intact = {id(image): image for container in containers for image in container.intact}
     groups = defaultdict(list)
     for section, image in images:
         groups[section, image.kind, image.arch].append(image)
         if len(groups) > MAX_GROUPS:
-            raise image.stored.error(f"its GPU code is for over {MAX_GROUPS:,} targets", 0)
-    codec = _toolchain_codec({image.codec for _, image in images}, needed)
+            raise image.stored.error(f"it has GPU code for over {MAX_GROUPS:,} targets", 0)
+    codec = _nvcc_codec({image.codec for _, image in images}, needed)
     depth_shares = _depth_shares(list(intact.values())) if has_yaksa else {}
     return [
         GpuCode(
@@ -48,61 +48,61 @@ def gpu_code(
             unpacked_bytes=sum(image.unpacked_bytes for image in group),
             uncompressed_bytes=sum(image.stored.size for image in group if not image.codec),
             debug_images=sum(image.is_debug for image in group),
-            sample=_sample([i for i in group if id(i) in intact], codec, depth_shares),
+            sample=_sample([image for image in group if id(image) in intact], codec, depth_shares),
         )
         for (section, kind, arch), group in sorted(groups.items(), key=_oldest_first)
     ]
 
 
 def _oldest_first(group: tuple[tuple[str, str, str], object]) -> tuple[str, int, str]:
-    """sm_90 before sm_100, and gfx90a before gfx1030."""
+    """Sort sm_90 before sm_100, and gfx90a before gfx1030."""
     _, kind, arch = group[0]
     number = re.search(r"(?<=_)\d+|(?<=gfx)[0-9a-f]+", arch)
     return kind, int(number.group(), 16) if number else 0, arch
 
 
-def _toolchain_codec(seen: set[str | None], needed: Collection[str]) -> str:
-    """What this file's nvcc would compress with. LZ4 saves less, so it is the careful guess."""
+def _nvcc_codec(codecs_used: set[str | None], needed: Collection[str]) -> str:
+    """Guess the codec of the nvcc that built the file. LZ4 saves less, so it is the safe guess."""
     runtimes = (re.fullmatch(r"libcudart\.so\.(\d{1,9}).*", name) for name in needed)
     is_cuda_13 = any(int(runtime[1]) >= 13 for runtime in runtimes if runtime)
-    return "zstd" if "zstd" in seen or is_cuda_13 else "lz4"
+    return "zstd" if "zstd" in codecs_used or is_cuda_13 else "lz4"
 
 
 def _sample(images: list[GpuImage], nvcc_codec: str, depth_shares: dict[int, float]) -> GpuSample:
-    is_amd = any(backend_of_kind(image.kind) == "rocm" for image in images[:1])
+    is_amd = bool(images) and backend_of_kind(images[0].kind) == "rocm"
     codec = "zstd" if is_amd else nvcc_codec
-    plain = _picked([image for image in images if not image.codec], _IMAGES_FOR_EACH_ARCH)
-    packed = sum(share * _packed_share(image, codec) for image, share in plain)
-    with_dwarf = _picked(images, _IMAGES_FOR_EACH_ARCH) if is_amd else []
+    uncompressed = _pick_images([image for image in images if not image.codec], _SAMPLES_PER_ARCH)
+    packed = sum(share * _compressed_share(image, codec) for image, share in uncompressed)
+    with_dwarf = _pick_images(images, _SAMPLES_PER_ARCH) if is_amd else []
     debug = sum(share * debug_bytes(i.content()) / i.unpacked_bytes for i, share in with_dwarf)
     return GpuSample(
-        codec=codec if plain else None,
-        packed_share=round(packed, 5) if plain else None,
+        codec=codec if uncompressed else None,
+        packed_share=round(packed, 5) if uncompressed else None,
         debug_share=round(debug, 5) if is_amd else None,
         depth_shares=depth_shares,
     )
 
 
-def _picked(images: list[GpuImage], count: int) -> list[tuple[GpuImage, float]]:
-    """Each with the share of all the images' bytes that it stands for."""
+def _pick_images(images: list[GpuImage], count: int) -> list[tuple[GpuImage, float]]:
+    """Return a sample of images, each with the share of the total bytes that it represents."""
     ranked = sorted(filter(attrgetter("unpacked_bytes"), images), key=attrgetter("stored.size"))
     sizes = [image.stored.size for image in ranked]
-    picks, whole = sample_by_size(sizes, count), sum(sizes)
-    return [(ranked[at], weight * sizes[at] / whole) for at, weight in picks.items()]
+    weights, total = sample_by_size(sizes, count), sum(sizes)
+    return [(ranked[index], weight * sizes[index] / total) for index, weight in weights.items()]
 
 
-def _packed_share(image: GpuImage, codec: str) -> float:
-    # Names and tables come first and pack far better than code, so a large one gives its middle.
-    start = max(image.stored.size - _SAMPLED_BYTES, 0) // 2
-    content = image.stored.read(start, min(image.stored.size, _SAMPLED_BYTES), "a GPU image")
-    return min(len(_PACKERS[codec](content)) / len(content), 1)
+def _compressed_share(image: GpuImage, codec: str) -> float:
+    # Sample the middle: names and tables come first, and compress far better than code.
+    start = max(image.stored.size - _MAX_SAMPLE_BYTES, 0) // 2
+    content = image.stored.read(start, min(image.stored.size, _MAX_SAMPLE_BYTES), "a GPU image")
+    return min(len(_COMPRESSORS[codec](content)) / len(content), 1)
 
 
 def _depth_shares(images: list[GpuImage]) -> dict[int, float]:
-    """Every architecture has the same kernels, so one larger sample serves them all."""
+    # Every architecture has the same kernels, so one larger sample serves them all.
     shares: dict[int, float] = defaultdict(float)
-    for image, share in _picked(images, _IMAGES_FOR_DEPTHS):
+    for image, share in _pick_images(images, _DEPTH_SAMPLES):
         for name, size in bytes_by_kernel(image.content(), image.unpacked_bytes).items():
-            if routine := ROUTINE.search(name):
-                shares[depth(routine)] += share * size / image.unpacked_bytes
+            if routine := YAKSA_ROUTINE.search(name):
+                shares[nesting_depth(routine)] += share * size / image.unpacked_bytes
     return {depth: round(shares[depth], 5) for depth in sorted(shares)}

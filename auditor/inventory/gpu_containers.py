@@ -1,4 +1,4 @@
-"""A file's GPU images by container: whose kernels each holds, and which can be decoded."""
+"""Read a file's GPU containers, find their components, and detect damaged images."""
 
 import mmap
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import groupby, islice, pairwise
+from itertools import chain, groupby, islice, pairwise
 from operator import attrgetter
 from typing import Literal
 
@@ -16,7 +16,7 @@ from auditor.formats import elf
 from auditor.formats.gpu import fatbin, offload_binary, offload_bundle
 from auditor.formats.gpu.image import MAX_IMAGE_BYTES, GpuImage
 from auditor.formats.region import FormatError
-from auditor.inventory.components import kernel_owner
+from auditor.inventory.components import kernel_component
 
 IMAGE_READERS = {
     offload_bundle.SECTION: offload_bundle.images,
@@ -24,26 +24,25 @@ IMAGE_READERS = {
     **dict.fromkeys(fatbin.SECTIONS, fatbin.images),
 }
 MAX_IMAGES, MAX_GROUPS = 1_000_000, 1000
-_START_BYTES = 4096
-_STARTS = {
+_HEADER_BYTES = 4096
+_EXPECTED_HEADERS = {
     "cubin": re.compile(rb"\A\x7fELF"),
     "amdgpu": re.compile(rb"\A(\x7fELF|BC\xc0\xde)"),
     "ptx": re.compile(rb"\.version\s|\A\s*//"),
 }
-_State = Literal["usual", "odd", "undecodable", "unread"]
-"""How an image starts once it is decoded, or why that is not known."""
+_HeaderState = Literal["expected", "unexpected", "undecodable", "unchecked"]
 _TargetKey = tuple[str, str, bool]
 _GroupKey = tuple[str, str | None, frozenset[_TargetKey]]
 
 
 @dataclass(frozen=True)
 class ImageContainer:
-    """The images that one source file was compiled to."""
+    """The GPU images that one source file was compiled to."""
 
     section: str
     images: list[GpuImage]
     damaged: list[GpuImage]
-    component: str | None
+    component: str | None = None
 
     @property
     def intact(self) -> list[GpuImage]:
@@ -52,126 +51,123 @@ class ImageContainer:
 
 
 def containers_in(binary: elf.Elf) -> list[ImageContainer]:
-    """Every compressed image that a GPU could load is decoded."""
-    groups = list(_groups(binary))
+    """Read the containers, and decode every compressed image that a GPU could load."""
+    groups = list(_read_groups(binary))
     if not groups:
         return []
-    states: dict[int, _State] = {}
-    sizes = (image.unpacked_bytes for _, images in groups for image in images if image.codec)
+    all_images = [image for _, images in groups for image in images]
+    states: dict[int, _HeaderState] = {}
+    sizes = (image.unpacked_bytes for image in all_images if image.codec)
     largest = max((size for size in sizes if size <= MAX_IMAGE_BYTES), default=0)
     # Only the pages that an image fills take memory.
     with mmap.mmap(-1, largest + 1) as pages, memoryview(pages) as buffer:
         for section, images in groups:
             if binary.kind == "object" or section != fatbin.RELOCATABLE_SECTION:
-                states |= zip(map(id, images), _states(images, buffer), strict=True)
-    # Neither vendor documents every form, so a start is wrong only where another is as expected.
-    recognised = {i.kind for _, images in groups for i in images if states.get(id(i)) == "usual"}
+                states |= zip(map(id, images), _check_headers(images, buffer), strict=True)
+    # Neither vendor documents every format, so an unexpected header counts as damage only if
+    # another image of the same kind has the expected one.
+    known_kinds = {image.kind for image in all_images if states.get(id(image)) == "expected"}
 
     def is_damaged(image: GpuImage) -> bool:
-        is_odd = states.get(id(image)) == "odd" and image.unpacked_bytes > 0
-        return states.get(id(image)) == "undecodable" or (is_odd and image.kind in recognised)
+        if states.get(id(image)) == "unexpected":
+            return image.unpacked_bytes > 0 and image.kind in known_kinds
+        return states.get(id(image)) == "undecodable"
 
-    containers = [
-        ImageContainer(name, each, list(filter(is_damaged, each)), None) for name, each in groups
+    return [
+        _with_component(ImageContainer(section, images, list(filter(is_damaged, images))))
+        for section, images in groups
     ]
-    return [replace(each, component=_component(each.intact)) for each in containers]
 
 
-def _groups(binary: elf.Elf) -> Iterator[tuple[str, list[GpuImage]]]:
+def _read_groups(binary: elf.Elf) -> Iterator[tuple[str, list[GpuImage]]]:
+    """Yield each container's section name and images."""
     for section in binary.sections:
         is_unbundled = section.name.startswith(offload_bundle.UNBUNDLED)
-        read = partial(offload_bundle.unbundled, section.name) if is_unbundled else None
-        if read_images := IMAGE_READERS.get(section.name, read):
+        fallback = partial(offload_bundle.unbundled, section.name) if is_unbundled else None
+        if read_images := IMAGE_READERS.get(section.name, fallback):
             images = list(islice(read_images(section.data), MAX_IMAGES + 1))
             if len(images) > MAX_IMAGES:
                 raise section.data.error(f"{section.name} has over {MAX_IMAGES:,} GPU images", 0)
-            _check_apart(images)
+            regions = (image.stored for image in images if image.stored.size)
+            for first, second in pairwise(sorted(regions, key=attrgetter("start"))):
+                if first.start + first.size > second.start:
+                    raise second.error("two GPU images overlap", 0)
             for _, siblings in groupby(images, key=attrgetter("container")):
                 yield section.name, list(siblings)
 
 
-def _states(images: list[GpuImage], buffer: memoryview) -> list[_State]:
+def _check_headers(images: list[GpuImage], buffer: memoryview) -> list[_HeaderState]:
     if images[0].codec and not images[0].unpack_into:
-        # One stream holds them all, and the runtime decodes all of it.
+        # The images share one compressed stream, which the runtime decodes completely.
         with suppress(FormatError):
             images[-1].content()
-            return ["unread"] * len(images)
+            return ["unchecked"] * len(images)
         return ["undecodable"] * len(images)
-    return [_state(image, buffer) for image in images]
+    return [_check_header(image, buffer) for image in images]
 
 
-def _state(image: GpuImage, buffer: memoryview) -> _State:
+def _check_header(image: GpuImage, buffer: memoryview) -> _HeaderState:
     size = image.unpacked_bytes
-    if image.kind not in _STARTS or (image.codec and size > MAX_IMAGE_BYTES):
-        return "unread"
+    if image.kind not in _EXPECTED_HEADERS or (image.codec and size > MAX_IMAGE_BYTES):
+        return "unchecked"
     if image.codec and image.unpack_into:
-        with buffer[:size] as room:
-            if image.unpack_into(room) != size:
+        with buffer[:size] as output:
+            if image.unpack_into(output) != size:
                 return "undecodable"
-            start = bytes(room[:_START_BYTES])
+            header = bytes(output[:_HEADER_BYTES])
     else:
-        start = image.unpack(_START_BYTES)
-    return "usual" if _STARTS[image.kind].search(start) else "odd"
+        header = image.unpack(_HEADER_BYTES)
+    return "expected" if _EXPECTED_HEADERS[image.kind].search(header) else "unexpected"
 
 
-def _component(images: list[GpuImage]) -> str | None:
-    # Only the cheapest is unpacked. Link-time IR does not show its names.
-    sample = min(images, key=lambda each: (each.kind == "lto", each.unpacked_bytes), default=None)
-    return kernel_owner(sample.opening()) if sample else None
+def _with_component(container: ImageContainer) -> ImageContainer:
+    # Only the smallest image is unpacked. Link-time IR comes last, as it does not show its names.
+    sample = min(container.intact, key=lambda i: (i.kind == "lto", i.unpacked_bytes), default=None)
+    return replace(container, component=kernel_component(sample.opening()) if sample else None)
 
 
 def container_groups(units: Iterable[Sequence[ImageContainer]]) -> list[GpuContainers]:
-    """Those of each ELF file, or of each member of an archive, by what they hold."""
+    """Group containers by section, component and targets. A unit is an ELF file or a member."""
     counts: Counter[_GroupKey] = Counter()
-    sizes: dict[_GroupKey, dict[_TargetKey, list[GpuImage]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for container in (each for unit in units for each in _by_source(unit)):
+    groups: dict[_GroupKey, dict[_TargetKey, list[GpuImage]]] = defaultdict(dict)
+    for container in chain.from_iterable(map(_merge_by_source, units)):
         damaged = set(map(id, container.damaged))
-        images = [
-            ((i.arch, i.kind, id(i) in damaged), i) for i in container.images if i.unpacked_bytes
-        ]
-        key = container.section, container.component, frozenset(target for target, _ in images)
-        counts[key] += bool(images)
-        for target, image in images:
-            sizes[key][target].append(image)
+        images = [image for image in container.images if image.unpacked_bytes]
+        targets = [(image.arch, image.kind, id(image) in damaged) for image in images]
+        key = container.section, container.component, frozenset(targets)
+        counts[key] += 1
+        for target, image in zip(targets, images, strict=True):
+            groups[key].setdefault(target, []).append(image)
         if len(counts) > MAX_GROUPS:
-            raise container.images[0].stored.error(
-                f"it has over {MAX_GROUPS:,} kinds of GPU container", 0
-            )
+            message = f"it has over {MAX_GROUPS:,} kinds of GPU container"
+            raise container.images[0].stored.error(message, 0)
     return [
         GpuContainers(
             section=key[0],
             component=key[1],
             containers=counts[key],
-            targets=[
-                GpuTarget(
-                    arch=arch,
-                    kind=kind,
-                    images=len(each),
-                    bytes=sum(image.stored.size for image in each),
-                    is_damaged=bad,
-                    is_too_large=any(i.codec and i.unpacked_bytes > MAX_IMAGE_BYTES for i in each),
-                )
-                for (arch, kind, bad), each in targets.items()
-            ],
+            targets=[_summarize_target(*target, images) for target, images in by_target.items()],
         )
-        for key, targets in sizes.items()
+        for key, by_target in groups.items()
     ]
 
 
-def _by_source(containers: Sequence[ImageContainer]) -> Iterator[ImageContainer]:
-    """LLVM's offload binaries and unbundled sections hold one target each, of the same source."""
+def _summarize_target(arch: str, kind: str, is_damaged: bool, images: list[GpuImage]) -> GpuTarget:
+    return GpuTarget(
+        arch=arch,
+        kind=kind,
+        images=len(images),
+        bytes=sum(image.stored.size for image in images),
+        is_damaged=is_damaged,
+        is_too_large=any(i.codec and i.unpacked_bytes > MAX_IMAGE_BYTES for i in images),
+    )
+
+
+def _merge_by_source(containers: Sequence[ImageContainer]) -> Iterator[ImageContainer]:
+    """Merge LLVM's offload binaries and unbundled sections: each is one target of one source."""
     bundled = (offload_bundle.SECTION, *fatbin.SECTIONS)
-    yield from (each for each in containers if each.section in bundled)
-    if parts := [each for each in containers if each.section not in bundled]:
-        images = [image for each in parts for image in each.images]
-        damaged = [image for each in parts for image in each.damaged]
+    yield from (container for container in containers if container.section in bundled)
+    if parts := [container for container in containers if container.section not in bundled]:
+        images = [image for part in parts for image in part.images]
+        damaged = [image for part in parts for image in part.damaged]
         yield replace(parts[0], images=images, damaged=damaged)
-
-
-def _check_apart(images: list[GpuImage]) -> None:
-    places = sorted((each.stored for each in images if each.stored.size), key=attrgetter("start"))
-    for one, other in pairwise(places):
-        if one.start + one.size > other.start:
-            raise other.error("two GPU images lie over each other", 0)

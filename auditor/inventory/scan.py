@@ -1,4 +1,4 @@
-"""One file to its facts."""
+"""Scan one file: an ELF binary, a static archive or a compiler wrapper."""
 
 import io
 import os
@@ -17,20 +17,22 @@ from auditor.formats.packages.reader import detect_format
 from auditor.formats.region import FormatError, Region
 from auditor.formats.relocations import absolute_relocation
 from auditor.formats.symbols import has_full_table, symbols
-from auditor.inventory import attribution, compilation
+from auditor.inventory import attribution
+from auditor.inventory.attribution import ObjectContents, Tally
+from auditor.inventory.compilation import compilation_facts
 from auditor.inventory.gpu_code import gpu_code
 from auditor.inventory.gpu_containers import IMAGE_READERS, container_groups, containers_in
 from auditor.inventory.kernels import kernel_families
 from auditor.inventory.linking import linking_facts, with_exports
 
-# On these, a file that does not say what stack it wants gets an executable one.
+# On these machines, a file that does not declare its stack permissions gets an executable stack.
 _EXECUTABLE_STACK_BY_DEFAULT = ("x86_64", "386", "arm", "s390")
 _LIBRARY_NAME = re.compile(r"lib.+\.(so(\.\d+)*|a)")
 _DEVICE_MACHINES = ("cuda", "amdgpu")
-_LARGEST_WRAPPER = 1 << 20
+_MAX_WRAPPER_BYTES = 1 << 20
 
 
-class Scanned(NamedTuple):
+class ScannedFile(NamedTuple):
     path: Path
     file: File
 
@@ -50,35 +52,32 @@ def scan_file(path: Path, name: str, *, kernels: bool = False) -> File:
                 facts = content_facts(region, name.rpartition("/")[2], kernels=kernels)
                 return with_exports(File(path=name, bytes=size, sha256=digest(), **facts))
             except (FormatError, OSError) as error:
-                return unreadable(name, error, size, digest())
+                return unreadable_file(name, error, size, digest())
             except Exception as error:
-                # Damage that no reader foresaw must not cost the audit of the other files.
-                why = f"its content was not understood ({type(error).__name__}: {error!s:.200})"
-                return unreadable(name, region.error(why, 0), size, digest())
+                # Unforeseen damage in one file must not stop the audit of the others.
+                reason = f"its content was not understood ({type(error).__name__}: {error!s:.200})"
+                return unreadable_file(name, region.error(reason, 0), size, digest())
     except OSError as error:
-        return unreadable(name, error, size)
+        return unreadable_file(name, error, size)
 
 
-def unreadable(name: str, error: Exception, size: int = 0, digest: str | None = None) -> File:
-    whole = {"[unreadable]": size}
+def unreadable_file(name: str, error: Exception, size: int = 0, digest: str | None = None) -> File:
+    rows = {"[unreadable]": size}
+    reason = getattr(error, "strerror", None) or str(error)
     return File(
         path=name,
         kind="unreadable",
         bytes=size,
         sha256=digest,
-        sections=whole,
-        components=whole,
-        symbols=whole,
-        error=_encodable(getattr(error, "strerror", None) or str(error)),
+        sections=rows,
+        components=rows,
+        symbols=rows,
+        error=reason.encode(errors="backslashreplace").decode(),
     )
 
 
-def _encodable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
-
-
 def content_facts(file: Region, name: str, *, kernels: bool) -> dict[str, Any]:
-    """Raise FormatError for a file that is damaged."""
+    """Return the File fields that depend on the content. Raise FormatError if it is damaged."""
     if elf.is_elf(file):
         return _elf_facts(elf.read_elf(file), kernels=kernels)
     magic = file.peek(0, len(ar.MAGIC))
@@ -96,34 +95,34 @@ def _wrapper_facts(file: Region, name: str) -> dict[str, Any]:
         raise file.error("it starts with zeros where its text should be", 0)
     if not kind or b"\0" in file.peek(0, 512):
         return {}
-    if file.size > _LARGEST_WRAPPER:
-        raise file.error("it is over 1 MiB, which no wrapper is", _LARGEST_WRAPPER)
+    if file.size > _MAX_WRAPPER_BYTES:
+        raise file.error("it is over 1 MiB, too large for a compiler wrapper", _MAX_WRAPPER_BYTES)
     text = io.TextIOWrapper(file.open(), encoding="utf-8-sig", errors="backslashreplace").read()
-    flags = [WrapperFlag(**vars(each)) for each in wrappers.settings(kind, text)]
+    flags = [WrapperFlag(**vars(setting)) for setting in wrappers.settings(kind, text)]
     return {"wrapper": kind, "wrapper_flags": flags}
 
 
 def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
     dynamic = binary.dynamic
-    listed = {"RPATH": dynamic.rpath, "RUNPATH": dynamic.runpath}
-    unit = unit_of(binary)
-    (counted,) = attribution.tally([unit])
+    run_paths = {"RPATH": dynamic.rpath, "RUNPATH": dynamic.runpath}
+    unit = read_contents(binary)
+    (sizes,) = attribution.tally([unit])
     source = Attribution(source="symbols" if has_full_table(binary) else "exports")
     return {
-        **size_breakdown(counted, binary.file.size, source),
+        **size_breakdown(sizes, binary.file.size, source),
         "kind": "object" if binary.machine in _DEVICE_MACHINES else binary.kind,
         "sections": dict(elf.bytes_by_section(binary).most_common()),
-        **_gpu_facts([unit], counted, dynamic.needed, kernels=kernels),
+        **_gpu_facts([unit], sizes, dynamic.needed, kernels=kernels),
         **_target_facts(binary),
         "loaded_span": binary.loaded_span,
         "build_id": elf.build_id(binary),
         "debug_link": elf.debug_link(binary),
         "soname": dynamic.soname,
         "needed": dynamic.needed,
-        # A wholly empty tag names no directory, but an empty entry among others is the current one.
+        # An empty tag names no directory, but an empty entry in a list means the current one.
         "search_paths": [
             SearchPath.model_validate({"tag": tag, "entry": entry})
-            for tag, entries in listed.items()
+            for tag, entries in run_paths.items()
             if entries
             for entry in entries.split(":")
         ],
@@ -132,7 +131,7 @@ def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
         "exec_stack": _has_executable_stack(binary),
         "text_relocations": dynamic.has_text_relocations,
         "isa_level": elf.isa_level(binary),
-        **compilation.facts_of([(None, binary)]),
+        **compilation_facts([(None, binary)]),
         **linking_facts(binary),
     }
 
@@ -148,30 +147,30 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
         members.append({"name": member.name, "bytes": member.data.size})
         if not elf.is_elf(member.data):
             sections["[other members]"] += member.data.size
-            units.append(attribution.ObjectContents((), (), is_object=True))
+            units.append(ObjectContents((), (), is_object=True))
             continue
         binary = elf.read_elf(member.data)
         sections.update(elf.bytes_by_section(binary))
         objects.append((member.name, binary))
-        units.append(unit_of(binary))
+        units.append(read_contents(binary))
         members[-1] |= {
             "exec_stack": _has_executable_stack(binary),
-            "loaded_bytes": sum(each.data.size for each in binary.sections if each.is_loaded),
+            "loaded_bytes": sum(s.data.size for s in binary.sections if s.is_loaded),
             "absolute_relocation": absolute_relocation(binary),
         }
     tallies = attribution.tally(units)
-    whole = attribution.total(tallies)
+    total = attribution.sum_tallies(tallies)
     sections[elf.HEADERS] += archive.size - sections.total()
     return {
-        **size_breakdown(whole, archive.size, Attribution(source="symbols")),
+        **size_breakdown(total, archive.size, Attribution(source="symbols")),
         "kind": "archive",
         **(_target_facts(objects[0][1]) if objects else {}),
-        **compilation.facts_of(objects),
+        **compilation_facts(objects),
         "sections": dict((+sections).most_common()),
-        **_gpu_facts(units, whole, (), kernels=kernels),
+        **_gpu_facts(units, total, (), kernels=kernels),
         "members": [
-            ArchiveMember(**facts, component=counted.main_component)
-            for facts, counted in zip(members, tallies, strict=True)
+            ArchiveMember(**facts, component=sizes.main_component)
+            for facts, sizes in zip(members, tallies, strict=True)
         ],
     }
 
@@ -181,38 +180,34 @@ def _target_facts(binary: elf.Elf) -> dict[str, Any]:
 
 
 def _gpu_facts(
-    units: list[attribution.ObjectContents],
-    counted: attribution.Tally,
-    needed: Sequence[str],
-    *,
-    kernels: bool,
+    units: list[ObjectContents], sizes: Tally, needed: Sequence[str], *, kernels: bool
 ) -> dict[str, Any]:
-    containers = [each for unit in units for each in unit.containers]
+    containers = [container for unit in units for container in unit.containers]
+    intact = (image for container in containers for image in container.intact)
     return {
-        "gpu": gpu_code(containers, needed, has_yaksa="yaksa" in counted.gpu_components),
+        "gpu": gpu_code(containers, needed, has_yaksa="yaksa" in sizes.gpu_components),
         "gpu_containers": container_groups(unit.containers for unit in units),
-        "kernels": kernel_families(i for each in containers for i in each.intact)
-        if kernels
-        else None,
+        "kernels": kernel_families(intact) if kernels else None,
     }
 
 
-def size_breakdown(counted: attribution.Tally, size: int, source: Attribution) -> dict[str, Any]:
+def size_breakdown(sizes: Tally, size: int, source: Attribution) -> dict[str, Any]:
     return {
-        "components": attribution.component_rows(counted.components, size),
-        "gpu_components": dict(counted.gpu_components.most_common()),
-        "symbols": attribution.symbol_rows(counted, size),
-        "symbol_count": len(counted.symbols),
-        "yaksa_levels": attribution.yaksa_levels(counted),
+        "components": attribution.component_rows(sizes.components, size),
+        "gpu_components": dict(sizes.gpu_components.most_common()),
+        "symbols": attribution.symbol_rows(sizes, size),
+        "symbol_count": len(sizes.symbols),
+        "yaksa_levels": attribution.yaksa_levels(sizes.symbols),
         "attribution": source,
     }
 
 
-def unit_of(binary: elf.Elf, debug_file: elf.Elf | None = None) -> attribution.ObjectContents:
-    # A symbol that spans a whole fat binary would hide the images in it.
-    holders = {n for n, s in enumerate((debug_file or binary).sections) if s.name in IMAGE_READERS}
-    named = [each for each in symbols(binary, debug_file) if each.section not in holders]
-    return attribution.ObjectContents(named, containers_in(binary), binary.kind == "object")
+def read_contents(binary: elf.Elf, debug_file: elf.Elf | None = None) -> ObjectContents:
+    # A symbol that spans an entire fat binary would hide the images in it.
+    sections = (debug_file or binary).sections
+    gpu_sections = {i for i, section in enumerate(sections) if section.name in IMAGE_READERS}
+    host_symbols = [s for s in symbols(binary, debug_file) if s.section not in gpu_sections]
+    return ObjectContents(host_symbols, containers_in(binary), binary.kind == "object")
 
 
 def _has_executable_stack(binary: elf.Elf) -> bool:

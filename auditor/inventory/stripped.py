@@ -1,4 +1,4 @@
-"""What a stripped library's debug file or sibling archive says of its bytes."""
+"""Attribute a stripped library's bytes using its debug file or the static archive next to it."""
 
 import re
 from collections import Counter
@@ -9,11 +9,11 @@ from auditor.core.model.install import UNATTRIBUTED, Attribution, File
 from auditor.formats import elf
 from auditor.formats.symbols import has_full_table
 from auditor.inventory import attribution
-from auditor.inventory.scan import Scanned, opened, size_breakdown, unit_of
+from auditor.inventory.scan import ScannedFile, opened, read_contents, size_breakdown
 
 
-def attribute_stripped(files: Sequence[Scanned]) -> list[File]:
-    """The same files, with better rows for each stripped one that has a relative."""
+def attribute_stripped(files: Sequence[ScannedFile]) -> list[File]:
+    """Return all the files, with a better size breakdown for stripped ones where possible."""
     debug_files = {
         key: (path, file)
         for path, file in files
@@ -23,13 +23,13 @@ def attribute_stripped(files: Sequence[Scanned]) -> list[File]:
     archives = {file.path: file for _, file in files if file.kind == "archive"}
     results = []
     for path, file in files:
-        better = None
+        improved = None
         if file.is_linked and file.attribution and file.attribution.source == "exports":
             if debug := debug_files.get(file.build_id or file.debug_link or ""):
-                better = _from_debug_file(path, file, *debug)
-            if not better and (archive := archives.get(_archive_path(file))):
-                better = _from_archive(file, archive)
-        results.append(better or file)
+                improved = _from_debug_file(path, file, *debug)
+            if not improved and (archive := archives.get(_archive_path(file))):
+                improved = _from_archive(file, archive)
+        results.append(improved or file)
     return results
 
 
@@ -39,14 +39,14 @@ def _archive_path(library: File) -> str:
 
 def _from_debug_file(path: Path, library: File, debug_path: Path, debug: File) -> File | None:
     with opened(path) as region, opened(debug_path) as debug_region:
-        binary, names = elf.read_elf(region), elf.read_elf(debug_region)
-        if not has_full_table(names) or _code_layout(binary) != _code_layout(names):
+        binary, debug_binary = elf.read_elf(region), elf.read_elf(debug_region)
+        if not has_full_table(debug_binary) or _code_layout(binary) != _code_layout(debug_binary):
             return None
-        (counted,) = attribution.tally([unit_of(binary, names)])
+        (sizes,) = attribution.tally([read_contents(binary, debug_binary)])
     source = Attribution(source="debug-file", path=debug.path)
-    facts = size_breakdown(counted, library.bytes, source) | {
-        "compilations": library.compilations
-        + [c for c in debug.compilations if c.source == "dwarf"],
+    from_dwarf = [entry for entry in debug.compilations if entry.source == "dwarf"]
+    facts = size_breakdown(sizes, library.bytes, source) | {
+        "compilations": library.compilations + from_dwarf,
         "flag_symbols": debug.flag_symbols | library.flag_symbols,
     }
     return library.model_copy(update=facts)
@@ -57,11 +57,11 @@ def _code_layout(binary: elf.Elf) -> list[tuple[str, int, int]]:
 
 
 def _from_archive(library: File, archive: File) -> File | None:
-    """The archive's symbols stand in for the library's own; the GPU images are the library's."""
+    """Estimate the components from the archive's symbols and the library's own GPU images."""
     components = Counter(archive.components) - Counter(archive.gpu_components)
     components += Counter(library.gpu_components)
     del components[UNATTRIBUTED]
-    # One that holds more than the library does is from another build.
+    # An archive that contains more than the library is from another build.
     if not components or components.total() > library.bytes:
         return None
     return library.model_copy(

@@ -1,4 +1,4 @@
-"""A path that was named, as files that can be opened: a directory, a file or a package."""
+"""List the files and links of an audited path: a directory, a single file or a package."""
 
 import os
 import re
@@ -10,22 +10,30 @@ from pathlib import Path
 from auditor.core.errors import UsageError
 from auditor.core.paths import as_text
 
-_AROUND_A_PREFIX = re.compile(r"(?!(usr|opt|lib(32|64)?)/)[^/]+/(?=(bin|lib(32|64)?|include|usr)/)")
+_TOP_DIRECTORY = re.compile(r"(?!(usr|opt|lib(32|64)?)/)[^/]+/(?=(bin|lib(32|64)?|include|usr)/)")
+_MAX_TEXT_LENGTH = 64 << 20
 
 
 @dataclass
 class Tree:
-    """Each mapping is by the path from the root."""
+    """The contents of one audited path. All keys are paths relative to the root."""
 
     root: Path
     container: str | None = None
-    """For a package: `deb`, `rpm`, `zip` or `tar`."""
+    """The package format, if any: `deb`, `rpm`, `zip` or `tar`."""
     files: dict[str, Path] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     directories: list[str] = field(default_factory=list)
     metadata: dict[str, Path] = field(default_factory=dict)
     """Files that describe the package, and are not installed."""
     failures: dict[str, Exception] = field(default_factory=dict)
+
+    def read_text(self, name: str) -> str:
+        """Return a file's text, or an empty string if it is missing or unreadable."""
+        if path := self.metadata.get(name) or self.files.get(name):
+            with suppress(OSError), path.open(encoding="utf-8-sig", errors="replace") as stream:
+                return stream.read(_MAX_TEXT_LENGTH)
+        return ""
 
 
 def mode_of(path: Path) -> str | None:
@@ -35,30 +43,30 @@ def mode_of(path: Path) -> str | None:
 
 
 def check_exists(path: Path) -> None:
+    if not path.exists():
+        raise UsageError(f"{path} {'is a broken link' if path.is_symlink() else 'does not exist'}")
     if not (path.is_dir() or path.is_file()):
-        absence = "is a link that leads nowhere" if path.is_symlink() else "does not exist"
-        reason = "is neither a file nor a directory" if path.exists() else absence
-        raise UsageError(f"{path} {reason}")
+        raise UsageError(f"{path} is neither a file nor a directory")
 
 
 def walk(root: Path) -> Tree:
-    """No link is followed."""
+    """List everything under `root`, without following links."""
     tree = Tree(root)
     if root.is_file():
         tree.files[as_text(root.name)] = root
         return tree
-    # A list, since os.walk recurses and a tree can be deeper than Python's stack.
+    # os.walk is not used because it recurses, and a tree can be deeper than Python's stack.
     directories = [(root, "")]
     while directories:
-        directory, start = directories.pop()
+        directory, prefix = directories.pop()
         try:
             with os.scandir(directory) as listing:
                 entries = list(listing)
         except OSError as error:
-            tree.failures[start.removesuffix("/") or "."] = error
+            tree.failures[prefix.removesuffix("/") or "."] = error
             continue
         for entry in entries:
-            name, path = start + as_text(entry.name), directory / entry.name
+            name, path = prefix + as_text(entry.name), directory / entry.name
             try:
                 if entry.is_symlink():
                     tree.links[name] = as_text(path.readlink())
@@ -72,12 +80,12 @@ def walk(root: Path) -> Tree:
     return tree
 
 
-def without_top(tree: Tree) -> Tree:
-    """A tarball's own directory, such as mpich-dev/, would keep it apart from the others."""
+def without_top_directory(tree: Tree) -> Tree:
+    """Strip a tarball's top directory, such as mpich-dev/, so that it merges with other trees."""
     # A conda package may be a tarball too, but its paths start at the prefix.
     is_plain_tarball = tree.container == "tar" and not tree.metadata
     names = [*tree.files, *tree.links] if is_plain_tarball else []
-    top = next((match[0] for match in map(_AROUND_A_PREFIX.match, names) if match), None)
+    top = next((match[0] for match in map(_TOP_DIRECTORY.match, names) if match), None)
     if not top or not all(name.startswith(top) for name in names):
         return tree
     return replace(

@@ -1,7 +1,6 @@
-"""A package to files in a scratch directory.
+"""Unpack a package into a scratch directory.
 
-Each file gets a number for a name, and no link is made, so nothing that a package says can lead
-a write out of that directory.
+Files are named by number and no links are created, so a package cannot write anywhere else.
 """
 
 import errno
@@ -21,11 +20,11 @@ from auditor.inventory.scan import opened
 from auditor.inventory.tree import Tree
 
 MAX_BYTES, MAX_ENTRIES = 20_000_000_000, 500_000
-# Plain GPU kernels shrink some hundredfold, and nothing that is useful much more.
-ALWAYS_ALLOWED, MAX_EXPANSION = 2_000_000_000, 500
-# Past these, the rest is measured before more is written. Few real packages get so far.
+# Uncompressed GPU kernels shrink a few hundredfold, and no real content shrinks much more.
+MIN_SIZE_LIMIT, MAX_EXPANSION = 2_000_000_000, 500
+# Past these thresholds, which few real packages reach, the limits are checked before writing more.
 SUSPECT_BYTES, SUSPECT_EXPANSION, SUSPECT_ENTRIES = 250_000_000, 20, 50_000
-_CHUNK = 1 << 20
+_CHUNK_BYTES = 1 << 20
 
 
 class _LimitError(PackageError):
@@ -33,43 +32,40 @@ class _LimitError(PackageError):
 
 
 def unpack(path: Path, container: str, scratch: Path, limit: int | None) -> Tree:
-    """What comes before any damage is kept."""
+    """Unpack a package. If it is damaged, keep the earlier files and record a failure."""
     tree, label = Tree(path, container), as_text(path.name)
     try:
         with opened(path) as region:
             try:
-                _write_all(region, container, tree, Path(tempfile.mkdtemp(dir=scratch)), limit)
+                _write_all(region, container, tree, scratch, limit)
             except Exception as error:
-                tree.failures[label] = _explained(error, region)
+                tree.failures[label] = _explain_error(error, region)
     except OSError as error:
         tree.failures[label] = error
     return tree
 
 
-def _write_all(
-    file: Region, container: str, tree: Tree, directory: Path, limit: int | None
-) -> None:
-    limit = limit or min(MAX_BYTES, max(ALWAYS_ALLOWED, MAX_EXPANSION * file.size))
-    suspect, is_measured = max(SUSPECT_BYTES, SUSPECT_EXPANSION * file.size), False
-    for number, size, entry in _within_limits(file, container, limit):
-        if not is_measured and (size > suspect or number >= SUSPECT_ENTRIES):
-            _measure(file, container, limit)
-            is_measured = True
+def _write_all(file: Region, container: str, tree: Tree, scratch: Path, limit: int | None) -> None:
+    directory = Path(tempfile.mkdtemp(dir=scratch))
+    limit = limit or min(MAX_BYTES, max(MIN_SIZE_LIMIT, MAX_EXPANSION * file.size))
+    suspect_bytes, is_checked = max(SUSPECT_BYTES, SUSPECT_EXPANSION * file.size), False
+    for number, size, entry in _checked_entries(file, container, limit):
+        if not is_checked and (size > suspect_bytes or number >= SUSPECT_ENTRIES):
+            _check_limits(file, container, limit)
+            is_checked = True
         if entry.kind != "other":
-            _keep(entry, tree, directory / str(number))
+            _add_entry(entry, tree, directory / str(number))
 
 
-def _within_limits(
+def _checked_entries(
     file: Region, container: str, limit: int
 ) -> Iterator[tuple[int, int, PackageMember]]:
-    """Each with its number, and the size of all up to it."""
+    """Yield each entry's number, the running total of sizes, and the entry."""
     size = 0
     for number, entry in enumerate(reader.entries(file, container)):
         size += entry.size
         if number >= MAX_ENTRIES:
-            raise _LimitError(
-                f"it has over {MAX_ENTRIES:,} entries; unpack it, and audit the directory"
-            )
+            raise _LimitError(f"it has over {MAX_ENTRIES:,} entries; audit it unpacked instead")
         if size > limit:
             raise _LimitError(f"it unpacks to over {format_size(limit)}; see --max-unpacked")
         if max(len(entry.name), len(entry.target)) > MAX_NAME_LENGTH:
@@ -77,66 +73,66 @@ def _within_limits(
         yield number, size, entry
 
 
-def _measure(file: Region, container: str, limit: int) -> None:
+def _check_limits(file: Region, container: str, limit: int) -> None:
     try:
-        for *_, entry in _within_limits(file, container, limit):
-            deque(_chunks(entry), maxlen=0)
+        for *_, entry in _checked_entries(file, container, limit):
+            deque(_read_chunks(entry), maxlen=0)
     except _LimitError:
         raise
     except Exception:
-        # Writing will meet the same damage, and keeps what comes before it.
+        # Unpacking will report the same damage, after keeping the files before it.
         return
 
 
-def _explained(error: Exception, file: Region) -> Exception:
-    number = error.errno if isinstance(error, OSError) else None
-    if number in (errno.ENOSPC, errno.EDQUOT):
-        return PackageError(f"{tempfile.gettempdir()} has no room to unpack it; set TMPDIR")
-    if isinstance(error, _LimitError | FormatError) or number:
+def _explain_error(error: Exception, file: Region) -> Exception:
+    code = error.errno if isinstance(error, OSError) else None
+    if code in (errno.ENOSPC, errno.EDQUOT):
+        return PackageError(f"{tempfile.gettempdir()} has no space to unpack it; set TMPDIR")
+    if isinstance(error, _LimitError | FormatError) or code:
         return error
-    is_ours = isinstance(error, PackageError)
-    reason = str(error) if is_ours else f"it is damaged or cut short ({error!s:.200})"
+    is_explained = isinstance(error, PackageError)
+    reason = str(error) if is_explained else f"it is damaged or cut short ({error!s:.200})"
     return PackageError(f"{reason}, at or before offset {file.reached():#x}")
 
 
-def _from_root(name: str) -> str:
+def _relative_name(name: str) -> str:
     return posixpath.normpath(name.lstrip("/"))
 
 
-def _keep(entry: PackageMember, tree: Tree, place: Path) -> None:
-    name = _from_root(entry.name)
+def _add_entry(entry: PackageMember, tree: Tree, destination: Path) -> None:
+    name, target = _relative_name(entry.name), _relative_name(entry.target)
     if name.partition("/")[0] in ("..", "."):
-        tree.failures[entry.name] = PackageError("its name leads out of the package")
+        tree.failures[entry.name] = PackageError("its path points outside the package")
         return
     files = tree.metadata if entry.is_metadata else tree.files
-    original = files.get(_from_root(entry.target))
+    original = files.get(target)
     # The last entry of a name wins, as it does on disk.
     files.pop(name, None)
     tree.links.pop(name, None)
     if entry.kind == "file":
-        files[name] = _written(entry, place)
+        files[name] = _write_file(entry, destination)
     elif entry.kind == "hardlink" and original:
         files[name] = original
-    elif entry.kind == "symlink" or _from_root(entry.target) in tree.links:
-        tree.links[name] = (
-            entry.target if entry.kind == "symlink" else tree.links[_from_root(entry.target)]
-        )
+    elif entry.kind == "symlink":
+        tree.links[name] = entry.target
+    elif target in tree.links:
+        tree.links[name] = tree.links[target]
     else:
         tree.failures[name] = PackageError(f"it is a hard link to {entry.target}, which is missing")
 
 
-def _written(entry: PackageMember, place: Path) -> Path:
-    if entry.size > _CHUNK and entry.size > shutil.disk_usage(place.parent).free:
+def _write_file(entry: PackageMember, destination: Path) -> Path:
+    if entry.size > _CHUNK_BYTES and entry.size > shutil.disk_usage(destination.parent).free:
         raise OSError(errno.ENOSPC, "")
-    with place.open("xb") as stream:
-        stream.writelines(_chunks(entry))
-    return place
+    with destination.open("xb") as stream:
+        stream.writelines(_read_chunks(entry))
+    return destination
 
 
-def _chunks(entry: PackageMember) -> Iterator[bytes]:
-    left = entry.size
-    while entry.content and left:
-        if not (chunk := entry.content.read(min(left, _CHUNK))):
-            raise PackageError(f"it is cut short, in {entry.name}")
-        left -= len(chunk)
+def _read_chunks(entry: PackageMember) -> Iterator[bytes]:
+    remaining = entry.size
+    while entry.content and remaining:
+        if not (chunk := entry.content.read(min(remaining, _CHUNK_BYTES))):
+            raise PackageError(f"it is cut short in {entry.name}")
+        remaining -= len(chunk)
         yield chunk

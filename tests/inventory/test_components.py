@@ -20,7 +20,7 @@ def data(**sizes):
     return "".join(f"const char {name}[{size}] = {{1}};\n" for name, size in sizes.items())
 
 
-def named(file):
+def component_sizes(file):
     assert sum(file.components.values()) == sum(file.symbols.values()) == file.bytes
     return {name: size for name, size in file.components.items() if name != "[unattributed]"}
 
@@ -47,25 +47,27 @@ def test_each_component_has_its_symbols(flags, scan):
         "fortran": {"mpi_file_open_": 20},
     }
     file = scan("".join(data(**symbols) for symbols in sizes.values()), *flags)
-    assert named(file) == {name: sum(symbols.values()) for name, symbols in sizes.items()}
+    assert component_sizes(file) == {name: sum(symbols.values()) for name, symbols in sizes.items()}
     assert file.attribution.source == "symbols"
 
 
 def test_a_name_alone_makes_no_component(scan):
-    assert named(scan(data(MPIR_Init=10, ofi_do_send=200, MPID_Send=20))) == {"mpich": 230}
-    assert named(scan(data(ompi_mpi_init=10, MPI_Send=20))) == {"openmpi": 30}
-    assert named(scan(data(MPI_Send=20, json_dump=30))) == {}
+    assert component_sizes(scan(data(MPIR_Init=10, ofi_do_send=200, MPID_Send=20))) == {
+        "mpich": 230
+    }
+    assert component_sizes(scan(data(ompi_mpi_init=10, MPI_Send=20))) == {"openmpi": 30}
+    assert component_sizes(scan(data(MPI_Send=20, json_dump=30))) == {}
 
 
 def test_aliases_count_once_and_bss_not_at_all(scan):
     alias = 'extern const char MPI_SEND[64] __attribute__((alias("mpi_send_")));'
     file = scan(data(mpi_send_=64) + alias + "char MPIR_Process[1 << 20];" + data(MPIR_Fint=4))
-    assert named(file) == {"fortran": 64, "mpich": 4}
+    assert component_sizes(file) == {"fortran": 64, "mpich": 4}
 
 
-def test_plain_names_go_with_their_neighbours(scan):
+def test_unmatched_names_go_with_their_neighbours(scan):
     file = scan(data(yaksa_a=1, inner=10, yaksa_b=2, between=100, MPIR_a=4, far=300_000, MPIR_b=8))
-    assert named(file) == {"yaksa": 13, "mpich": 12}
+    assert component_sizes(file) == {"yaksa": 13, "mpich": 12}
 
 
 def test_the_largest_symbols_are_listed_demangled(scan):
@@ -76,21 +78,21 @@ def test_the_largest_symbols_are_listed_demangled(scan):
 
 @pytest.mark.parametrize("codec", [None, "lz4", "zstd"])
 def test_cuda_images_belong_to_their_kernels(codec, scan):
-    ours = [fatbin_image(sm, KERNEL, codec) for sm in (70, 80)]
+    yaksa_images = [fatbin_image(sm, KERNEL, codec) for sm in (70, 80)]
     other = fatbin_image(80, b".text.saxpy".ljust(800), codec)
-    file = scan("", "-s", sections={".nv_fatbin": fatbin(*ours) + fatbin(other)})
-    stored = sum(len(entry) - 64 for entry in ours)
-    assert named(file) == {"yaksa": stored}
+    file = scan("", "-s", sections={".nv_fatbin": fatbin(*yaksa_images) + fatbin(other)})
+    stored = sum(len(entry) - 64 for entry in yaksa_images)
+    assert component_sizes(file) == {"yaksa": stored}
     assert file.gpu_components == {"yaksa": stored, "[unattributed]": len(other) - 64}
 
 
 @pytest.mark.parametrize("is_compressed", [False, True])
-def test_hip_images_do_too(is_compressed, scan):
+def test_hip_images_belong_to_their_kernels(is_compressed, scan):
     plain = bundle({"gfx908": 500, "gfx90a": 600}, kernel=b"yaksuri_hipi_kernel_pack")
     file = scan(
         "", sections={".hip_fatbin": compressed_bundle(plain, 2) if is_compressed else plain}
     )
-    assert named(file) == {"yaksa": sum(code.bytes for code in file.gpu)}
+    assert component_sizes(file) == {"yaksa": sum(code.bytes for code in file.gpu)}
 
 
 def test_an_object_with_more_sections_than_a_symbol_can_number(write, tmp_path):
@@ -101,7 +103,7 @@ def test_an_object_with_more_sections_than_a_symbol_can_number(write, tmp_path):
         "-o",
         tmp_path / "x.o",
     )
-    assert named(audit(tmp_path / "x.o").files[0]) == {"yaksa": 7}
+    assert component_sizes(audit(tmp_path / "x.o").files[0]) == {"yaksa": 7}
 
 
 @pytest.fixture
@@ -111,10 +113,10 @@ def objects(tmp_path):
     return [compile_c(tmp_path / name, *flags, source=text) for name, text in sources.items()]
 
 
-def test_an_archives_members_have_owners(objects, write, tmp_path):
+def test_an_archives_members_have_components(objects, write, tmp_path):
     run("ar", "rc", tmp_path / "libmpi.a", write("text", "notes.txt"), *objects)
     (file,) = audit(tmp_path / "libmpi.a").files
-    assert named(file) == {"yaksa": 4050, "mpich": 300}
+    assert component_sizes(file) == {"yaksa": 4050, "mpich": 300}
     assert [member.component for member in file.members] == [None, "yaksa", "mpich"]
     assert file.members[2].loaded_bytes == 300
 
@@ -123,13 +125,16 @@ def test_a_stripped_library_borrows_from_its_archive(objects, tmp_path):
     runtime, devel = tmp_path / "runtime", tmp_path / "devel"
     library(runtime / "lib/libmpi.so.12.2", "-s", *objects)
     (alone,) = audit(runtime).files
-    assert (named(alone), alone.attribution.source) == ({}, "exports")
+    assert (component_sizes(alone), alone.attribution.source) == ({}, "exports")
 
     (devel / "lib").mkdir(parents=True)
     run("ar", "rc", devel / "lib/libmpi.a", *objects)
-    _, helped = audit_install([runtime, devel]).files
-    assert named(helped) == {"yaksa": 4050, "mpich": 300}
-    assert (helped.attribution.source, helped.attribution.path) == ("archive", "lib/libmpi.a")
+    _, with_archive = audit_install([runtime, devel]).files
+    assert component_sizes(with_archive) == {"yaksa": 4050, "mpich": 300}
+    assert (with_archive.attribution.source, with_archive.attribution.path) == (
+        "archive",
+        "lib/libmpi.a",
+    )
 
     larger = compile_c(tmp_path / "big.o", "-c", source=data(yaksa_more=1 << 20))
     run("ar", "r", devel / "lib/libmpi.a", larger)
@@ -140,11 +145,11 @@ def test_a_stripped_library_borrows_from_its_archive(objects, tmp_path):
 def test_a_stripped_library_reads_its_own_debug_file(build_id, objects, tmp_path):
     root, option = tmp_path / "root", f"-Wl,--build-id={build_id}"
     path, debug = library(root / "libmpi.so", option, *objects), root / "libmpi.so.debug"
-    whole = named(audit(path).files[0])
+    unstripped = component_sizes(audit(path).files[0])
     run("objcopy", "--only-keep-debug", path, debug)
     run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", path)
     stripped = audit(root).files[0]
-    assert (named(stripped), stripped.attribution.source) == (whole, "debug-file")
+    assert (component_sizes(stripped), stripped.attribution.source) == (unstripped, "debug-file")
     assert stripped.symbols["yaksa_pack"] == 4000
 
     other = library(

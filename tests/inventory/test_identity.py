@@ -11,14 +11,14 @@ BARE_NAMES = ("Yaksa library returned an error", "**yaksa", "MPIR_CVAR_DATALOOP_
 
 @pytest.fixture
 def identity(tmp_path):
-    def of(source, *flags):
+    def identify(source, *flags):
         library(tmp_path / "libmpi.so", *flags, source=source)
-        found = audit(tmp_path).identity
-        told = {key for key, value in found if value is not None} - {"evidence"}
-        assert set(found.evidence) == told
-        return found
+        result = audit(tmp_path).identity
+        known = {key for key, value in result if value is not None} - {"evidence"}
+        assert set(result.evidence) == known
+        return result
 
-    return of
+    return identify
 
 
 @pytest.mark.parametrize(
@@ -35,10 +35,10 @@ def identity(tmp_path):
 @pytest.mark.parametrize("configure", ["--prefix=/x CFLAGS=-O2 -g", ""])
 def test_the_record_is_read_with_or_without_symbols(flags, configure, identity):
     source = mpich_record(configure, device="ch4:ofi ucx") + constants("ch4:ofi", "9.9")
-    found = identity(source, *flags)
-    assert (found.implementation, found.version, found.abi) == ("mpich", "4.1.1", "15:0:3")
-    assert (found.device, found.configure) == ("ch4:ofi ucx", configure)
-    assert found.compilers == {
+    result = identity(source, *flags)
+    assert (result.implementation, result.version, result.abi) == ("mpich", "4.1.1", "15:0:3")
+    assert (result.device, result.configure) == ("ch4:ofi ucx", configure)
+    assert result.compilers == {
         "cc": "gcc -O2",
         "cxx": "g++ -O2",
         "f77": "gfortran",
@@ -54,15 +54,15 @@ def test_a_disabled_language_has_no_compiler(flags, blank, identity):
     assert "cxx" not in identity(mpich_record(CXX=blank), *flags).compilers
 
 
-def test_an_archive_tells_as_much(tmp_path):
+def test_an_archive_is_identified_too(tmp_path):
     sources = {"info.o": mpich_record(), "pup.o": "void yaksuri_seqi_pack_contig_float(void) {}"}
     objects = [compile_c(tmp_path / name, "-c", source=text) for name, text in sources.items()]
     run("ar", "rc", tmp_path / "libmpich.a", *objects)
-    found = audit(tmp_path / "libmpich.a").identity
-    assert (found.version, found.datatype_engine, found.yaksa_depth) == ("4.1.1", "yaksa", 1)
+    result = audit(tmp_path / "libmpich.a").identity
+    assert (result.version, result.datatype_engine, result.yaksa_depth) == ("4.1.1", "yaksa", 1)
 
 
-def test_a_library_that_says_nothing_has_no_identity(identity):
+def test_a_library_without_a_build_record_has_no_identity(identity):
     assert not identity(constants("ch4:ucx", "4.1.1", *BARE_NAMES)).evidence
 
 
@@ -81,16 +81,16 @@ def test_a_library_that_says_nothing_has_no_identity(identity):
     ],
 )
 def test_the_engine_comes_from_bytes_not_flags(names, engine, depth, identity):
-    found = identity(mpich_record("--without-yaksa") + constants(*BARE_NAMES, *names), "-s")
-    assert (found.datatype_engine, found.yaksa_depth) == (engine, depth)
+    result = identity(mpich_record("--without-yaksa") + constants(*BARE_NAMES, *names), "-s")
+    assert (result.datatype_engine, result.yaksa_depth) == (engine, depth)
 
 
 def test_an_external_yaksa_gives_the_depth(identity, tmp_path):
     source = mpich_record() + "void yaksa_init(void); void start(void) { yaksa_init(); }"
     assert identity(source, "-s").yaksa_depth is None
     library(tmp_path / "libyaksa.so.0", source=constants("yaksuri_seqi_op_contig_contig_float"))
-    found = identity(source, "-s")
-    assert (found.yaksa_depth, found.evidence["yaksa_depth"].path) == (2, "libyaksa.so.0")
+    result = identity(source, "-s")
+    assert (result.yaksa_depth, result.evidence["yaksa_depth"].path) == (2, "libyaksa.so.0")
 
 
 @pytest.mark.parametrize(
@@ -104,16 +104,16 @@ def test_an_external_yaksa_gives_the_depth(identity, tmp_path):
     ],
 )
 def test_max_vcis(version, configure, expected, inferred, identity):
-    found = identity(mpich_record(configure, version))
-    assert (found.max_vcis, found.evidence["max_vcis"].inferred) == (expected, inferred)
+    result = identity(mpich_record(configure, version))
+    assert (result.max_vcis, result.evidence["max_vcis"].inferred) == (expected, inferred)
 
 
-def test_no_default_is_guessed_where_it_would_not_hold(identity):
+def test_no_default_is_guessed_where_it_would_not_apply(identity):
     assert identity(mpich_record(device="ch3:nemesis")).max_vcis is None
     assert identity(mpich_record(version="3.2.1")).heterogeneous is None
     assert identity(mpich_record(version="3.3")).heterogeneous is False
-    found = identity(mpich_record() + constants("MVAPICH Version:   %s"))
-    assert (found.derivative, found.max_vcis) == ("MVAPICH", None)
+    result = identity(mpich_record() + constants("MVAPICH Version:   %s"))
+    assert (result.derivative, result.max_vcis) == ("MVAPICH", None)
 
 
 @pytest.mark.parametrize(
@@ -125,9 +125,9 @@ def test_no_default_is_guessed_where_it_would_not_hold(identity):
     ],
 )
 def test_open_mpi(strings, expected, identity):
-    found = identity(OPEN_MPI + constants(*strings), "-s")
-    assert (found.implementation, found.version) == ("openmpi", "4.1.4")
-    assert found.heterogeneous is expected
+    result = identity(OPEN_MPI + constants(*strings), "-s")
+    assert (result.implementation, result.version) == ("openmpi", "4.1.4")
+    assert result.heterogeneous is expected
 
 
 def test_open_mpis_configure_line_is_not_romios(identity, tmp_path):

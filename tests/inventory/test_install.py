@@ -12,7 +12,7 @@ def prefix_of(result):
     return result.location.prefix, result.location.prefix_from
 
 
-def test_the_prefix_comes_from_the_best_witness(tmp_path, write):
+def test_the_prefix_comes_from_the_most_reliable_source(tmp_path, write):
     library(tmp_path / "lib/libmpi.so")
     assert prefix_of(audit(tmp_path)) == (str(tmp_path), "assumed")
     write("prefix=/sw/pc\n", "lib/pkgconfig/mpich.pc")
@@ -35,7 +35,7 @@ def test_search_paths_map_through_the_prefix(staged, tmp_path):
         assert inside[2:] == [None, None]
 
 
-def test_links_and_pipes_are_passed_over_and_odd_names_survive(tmp_path):
+def test_links_and_pipes_are_skipped_and_non_utf8_names_survive(tmp_path):
     outside = library(tmp_path / "outside/libother.so")
     root = tmp_path / "root"
     library(root / os.fsdecode(b"lib/caf\xe9.so"))
@@ -57,5 +57,5 @@ def test_several_paths_are_one_install(tmp_path):
     paths = [file.path for file in audit_install(roots).files]
     assert paths == ["lib/libmpi.so.12", "lib/libmpifort.so.12"]
     library(roots[1] / "lib/libmpi.so.12", "-g")
-    with pytest.raises(UsageError, match="would be one file"):
+    with pytest.raises(UsageError, match="different versions of lib/libmpi"):
         audit_install(roots)

@@ -9,7 +9,7 @@ from tests.support.yaksa import device_code, libmpi, routine_names
 
 NAMES = [
     *routine_names("cudai_kernel_pack_SUM", 2),
-    *(f"ncclDevFunc_AllReduce_{each}" for each in ("Sum_f32", "Max_i8", "Min_i8")),
+    *(f"ncclDevFunc_AllReduce_{suffix}" for suffix in ("Sum_f32", "Max_i8", "Min_i8")),
     "_ZN3lib6detail4scanIiEEvPT_",
     "_ZN3lib6detail4scanIfEEvPT_",
     "one_of_a_kind",
@@ -48,7 +48,7 @@ def test_families_add_up_to_the_gpu_code(tmp_path, code, container):
     assert file.gpu[0].sample.depth_shares == pytest.approx({1: 4 / 26, 2: 16 / 26}, abs=0.01)
 
 
-def test_they_are_listed_only_on_request(tmp_path, mpiaudit):
+def test_families_are_listed_only_on_request(tmp_path, mpiaudit):
     path = libmpi(tmp_path / "lib/libmpi.so", depth=2, sms=(80,))
     assert mpiaudit("audit", path, "--json", "-").json["files"][0]["kernels"] is None
     assert "yaksa pack, depth 2" in mpiaudit("audit", path, "--kernels", "--html", "a.html").out

@@ -1,4 +1,4 @@
-"""What a file system can hold beside files, as a path that is named and inside one."""
+"""Sockets, pipes, link loops and other unusual entries, as audited paths and inside them."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from tests.support.audits import audit, findings
 from tests.support.binaries import library, run
 
 LATIN = os.fsdecode(b"caf\xe9")
-REPORTS = [f"--{each}=out.{each}" for each in ("json", "html", "markdown", "junit", "sarif")]
+REPORTS = [f"--{report}=out.{report}" for report in ("json", "html", "markdown", "junit", "sarif")]
 
 
 @pytest.fixture
@@ -34,8 +34,8 @@ def root(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["socket", "libpipe.so", "device", "loop", "loop/x", LATIN])
 @pytest.mark.parametrize("option", [[], ["root", "--build-log"]])
-def test_a_path_that_is_no_file_is_refused(name, option, root, mpiaudit):
-    # As the real one does, and pytest's does not.
+def test_a_path_that_is_not_a_file_is_refused(name, option, root, mpiaudit):
+    # The real stderr escapes undecodable names, but pytest's does not.
     sys.stderr.reconfigure(errors="backslashreplace")
     assert mpiaudit("audit", *option, root / "lib" / name).code == 2
 
@@ -81,13 +81,13 @@ def test_devices_and_loops_in_a_package(root, write):
     assert not findings(result, "unreadable-file")
 
 
-def test_what_may_not_be_read_is_named(root):
+def test_unreadable_paths_are_reported(root):
     library(root / "closed/liba.so").parent.chmod(0o000)
     library(root / "listed/libb.so").parent.chmod(0o444)
     library(root / "lib/libc.so").chmod(0o000)
-    # Root reads anything, unless it gives that up.
-    humble = [] if os.geteuid() else ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
-    argv = [*humble, sys.executable, "-m", "auditor", "audit", root, "--json", "-"]
+    # Root can read everything, unless it drops these capabilities.
+    setpriv = [] if os.geteuid() else ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+    argv = [*setpriv, sys.executable, "-m", "auditor", "audit", root, "--json", "-"]
     done = subprocess.run(argv, capture_output=True)
     run("chmod", "-R", "u+rwX", root)
     errors = {file["path"]: file["error"] for file in json.loads(done.stdout)["files"]}

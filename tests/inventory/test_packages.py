@@ -21,17 +21,17 @@ from tests.support.binaries import library, named_library, program, run
 
 KINDS = {
     **{
-        f"deb-{each}": (partial(packages.deb, compression=each), "debian")
-        for each in ("xz", "gzip", "zstd", "none")
+        f"deb-{codec}": (partial(packages.deb, compression=codec), "debian")
+        for codec in ("xz", "gzip", "zstd", "none")
     },
     **{
-        f"rpm-{each}": (partial(packages.rpm, compression=each), "rpm")
-        for each in ("zstdio", "xzdio", "gzdio")
+        f"rpm-{codec}": (partial(packages.rpm, compression=codec), "rpm")
+        for codec in ("zstdio", "xzdio", "gzdio")
     },
-    **{each: (partial(packages.conda, suffix=each), "conda") for each in (".conda", ".tar.bz2")},
+    **{ext: (partial(packages.conda, suffix=ext), "conda") for ext in (".conda", ".tar.bz2")},
     **{
-        f"tar{each}": (partial(packages.tarball, suffix=f".tar{each}"), "generic")
-        for each in ("", ".gz", ".bz2", ".xz", ".zst")
+        f"tar{ext}": (partial(packages.tarball, suffix=f".tar{ext}"), "generic")
+        for ext in ("", ".gz", ".bz2", ".xz", ".zst")
     },
     "wheel": (packages.wheel, "wheel"),
     "rpm-6": (lambda root: packages.with_numbered_members(packages.rpm(root, "ufdio")), "rpm"),
@@ -66,7 +66,9 @@ def test_a_package_gives_what_its_directory_does(kind, root, tmp_path):
             ("usr/lib/libmpi.so", "usr/lib/libmpi.so.12")
         ]
     assert digests.items() <= {file.path: file.sha256 for file in result.files}.items()
-    assert [package.name for package in result.packages] == ["mpi"] * (profile != "generic")
+    assert [package.name for package in result.packages] == (
+        [] if profile == "generic" else ["mpi"]
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -78,7 +80,7 @@ def test_a_package_that_is_cut_short_never_passes(kind, kept, root):
     os.truncate(path, int(path.stat().st_size * kept))
     result = audit(path)
     assert result.verdict == "incomplete"
-    assert [each.path for each in findings(result, "unreadable-file")] == [path.name]
+    assert [finding.path for finding in findings(result, "unreadable-file")] == [path.name]
 
 
 def test_a_library_and_its_dev_package(tmp_path, mpiaudit):
@@ -163,7 +165,7 @@ def test_nothing_is_written_or_read_outside_the_scratch_directory(root, tmp_path
     }
     result = audit(write(packages.tar_bytes(members, root), "odd.tar"))
     assert (list(victim.iterdir()), secret.read_text()) == ([secret], "kept")
-    assert [each.path for each in findings(result, "unreadable-file")] == [
+    assert [finding.path for finding in findings(result, "unreadable-file")] == [
         "../../victim/climbed",
         "borrowed",
     ]
@@ -175,20 +177,20 @@ def test_the_limits(root, mpiaudit, monkeypatch):
     (root / "zeros").write_bytes(bytes(5_000_000))
     path = packages.tarball(root, ".tar.bz2")
 
-    def refusal(*arguments):
+    def run_audit(*arguments):
         outcome = mpiaudit("audit", path, "--json", "-", *arguments)
-        return outcome.code, " ".join(each["message"] for each in outcome.json["findings"])
+        return outcome.code, " ".join(finding["message"] for finding in outcome.json["findings"])
 
-    assert refusal() == (0, "")
-    assert refusal("--max-unpacked", "1MB") == (
+    assert run_audit() == (0, "")
+    assert run_audit("--max-unpacked", "1MB") == (
         4,
         "Could not be read: it unpacks to over 1.0 MB; see --max-unpacked.",
     )
-    monkeypatch.setattr(unpack, "ALWAYS_ALLOWED", 0)
-    assert refusal()[0] == 4
-    assert refusal("--max-unpacked", "6MB") == (0, "")
+    monkeypatch.setattr(unpack, "MIN_SIZE_LIMIT", 0)
+    assert run_audit()[0] == 4
+    assert run_audit("--max-unpacked", "6MB") == (0, "")
     monkeypatch.setattr(unpack, "MAX_ENTRIES", 1)
-    assert "entries" in refusal("--max-unpacked", "6MB")[1]
+    assert "entries" in run_audit("--max-unpacked", "6MB")[1]
 
 
 @pytest.mark.parametrize(
@@ -206,7 +208,7 @@ def test_an_unpacked_package_is_known_even_by_damaged_metadata(path, profile, co
     write(content, f"root/{path}")
     assert audit(root).profile == profile
     if path == "info/index.json":
-        assert errors(audit(root)) == ["it is not the JSON that conda writes"]
+        assert errors(audit(root)) == ["it is not a valid conda index"]
 
 
 def errors(result):
@@ -245,7 +247,7 @@ def test_the_oldest_tar_and_the_frame_that_pzstd_starts_with(root, tmp_path, wri
     run("tar", "--format=v7", "-cf", old := tmp_path / "old", "-C", root, ".")
     skipped = b"\x50\x2a\x4d\x18\4\0\0\0" + bytes(4)
     framed = write(skipped + packages.tarball(root, ".tar.zst").read_bytes(), "framed")
-    assert [grave(audit(each)) for each in (old, framed)] == [{"rpath-build-dir"}] * 2
+    assert [grave(audit(path)) for path in (old, framed)] == [{"rpath-build-dir"}] * 2
 
 
 def test_a_zip_that_could_expand_without_limit(root):
@@ -276,7 +278,7 @@ def test_a_full_disk(root, monkeypatch):
     def fill(*_):
         raise OSError(errno.ENOSPC, "")
 
-    monkeypatch.setattr(unpack, "_written", fill)
+    monkeypatch.setattr(unpack, "_write_file", fill)
     assert "TMPDIR" in errors(audit(packages.tarball(root)))[0]
 
 
@@ -284,8 +286,8 @@ def test_a_full_disk(root, monkeypatch):
 def test_a_signal_leaves_no_scratch(stop, root, scratch):
     program = (
         "import os, signal; from auditor.cli.main import main; from auditor.inventory import unpack"
-        "\nsignal.signal(signal.SIGINT, signal.default_int_handler); write = unpack._written"
-        f"\nunpack._written = lambda *given: (write(*given), os.kill(os.getpid(), {stop:d}))[0]"
+        "\nsignal.signal(signal.SIGINT, signal.default_int_handler); write = unpack._write_file"
+        f"\nunpack._write_file = lambda *args: (write(*args), os.kill(os.getpid(), {stop:d}))[0]"
         "\nmain()"
     )
     argv = [sys.executable, "-c", program, "audit", packages.tarball(root)]

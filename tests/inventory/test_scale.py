@@ -31,16 +31,16 @@ def package(tmp_path_factory):
 
 def site(root, package, copies, *, are_alike=False):
     for number in range(copies):
-        mark = "NNNN" if are_alike else f"{number:04}"
+        tag = "NNNN" if are_alike else f"{number:04}"
         for name, content in package.items():
-            path = root / f"{number}" / name.replace("NNNN", mark)
+            path = root / f"{number}" / name.replace("NNNN", tag)
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content.replace(b"NNNN", mark.encode()))
+            path.write_bytes(content.replace(b"NNNN", tag.encode()))
     return root
 
 
 @pytest.mark.parametrize("are_alike", [False, True])
-def test_judging_takes_no_more_work_for_each_file_in_a_larger_tree(
+def test_rules_take_no_more_work_per_file_in_a_larger_tree(
     are_alike, package, tmp_path, monkeypatch
 ):
     calls = []
@@ -51,7 +51,7 @@ def test_judging_takes_no_more_work_for_each_file_in_a_larger_tree(
         profile = cProfile.Profile()
         assert len(profile.runcall(audit.audit_install, [root]).findings) > copies
         calls.append(pstats.Stats(profile).total_calls / copies)
-    # The first only fills caches.
+    # The first run only fills caches.
     assert calls[2] <= calls[1]
 
 
@@ -64,7 +64,7 @@ def test_any_number_of_processes_gives_the_same_audit(package, tmp_path, mpiaudi
     assert len(one["files"]) == 81
 
 
-def test_a_scanner_that_is_killed_is_no_pass(package, tmp_path, mpiaudit, monkeypatch):
+def test_a_scanner_that_is_killed_is_incomplete(package, tmp_path, mpiaudit, monkeypatch):
     parent = os.getpid()
 
     def die(*_, **__):

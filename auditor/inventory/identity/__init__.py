@@ -1,37 +1,35 @@
-"""Which MPI this is, from its bytes. Each fact comes with its evidence, or is left out."""
+"""Identify an MPI from its binaries. A fact is reported only together with its evidence."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 from auditor.core.model.install import Identity
 from auditor.inventory.identity import mpich, open_mpi
-from auditor.inventory.identity.mpich import SYMBOLS, datatype_facts
-from auditor.inventory.identity.strings import BinaryStrings, IdentityFact, read_strings
-from auditor.inventory.scan import Scanned
+from auditor.inventory.identity.strings import BinaryStrings, read_strings
+from auditor.inventory.scan import ScannedFile
 
-_SYMBOLS = (*SYMBOLS.values(), *open_mpi.SYMBOLS)
+_SYMBOLS = (*mpich.SYMBOLS.values(), *open_mpi.SYMBOLS)
 
 
-def identify(files: Sequence[Scanned]) -> Identity:
-    """The first libmpi that tells anything speaks for the install."""
-    readable = [each for each in files if each.file.contains_code]
-    readable.sort(key=lambda each: not each.file.is_linked)
+def identify(files: Sequence[ScannedFile]) -> Identity:
+    """Return the identity of the first libmpi that reveals any facts."""
+    binaries = [scanned for scanned in files if scanned.file.contains_code]
+    binaries.sort(key=lambda binary: not binary.file.is_linked)
 
     @cache
-    def first_named(stem: str) -> list[BinaryStrings]:
-        named = [each for each in readable if each.file.name.startswith(stem)]
-        return [read_strings(*each) for each in named[:1]]
+    def read_first(stem: str) -> list[BinaryStrings]:
+        matches = [binary for binary in binaries if binary.file.name.startswith(stem)]
+        return [read_strings(*matches[0])] if matches else []
 
-    for path, file in (each for each in readable if each.file.is_core_library):
-        if told := _claims(read_strings(path, file, _SYMBOLS), first_named):
-            evidence = {claim.key: claim.evidence for claim in told}
-            return Identity.model_validate({c.key: c.value for c in told} | {"evidence": evidence})
+    for path, file in (binary for binary in binaries if binary.file.is_core_library):
+        library = read_strings(path, file, _SYMBOLS)
+        if open_mpi.MARKER_SYMBOL in library.symbols:
+            facts = list(open_mpi.open_mpi_facts(library, read_first("ompi_info")))
+        else:
+            facts = list(mpich.mpich_facts(library))
+            facts += mpich.datatype_facts(library, read_first("libyaksa"))
+        if facts:
+            values = {fact.key: fact.value for fact in facts}
+            evidence = {fact.key: fact.evidence for fact in facts}
+            return Identity.model_validate(values | {"evidence": evidence})
     return Identity()
-
-
-def _claims(
-    library: BinaryStrings, first_named: Callable[[str], list[BinaryStrings]]
-) -> list[IdentityFact]:
-    if open_mpi.MARK in library.symbols:
-        return list(open_mpi.open_mpi_facts(library, first_named("ompi_info")))
-    return [*mpich.mpich_facts(library), *datatype_facts(library, first_named("libyaksa"))]

@@ -1,64 +1,62 @@
 """Read an MPICH library's version, configuration and datatype engine."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from auditor.core.model.install import series_of
-from auditor.inventory.components import deepest_routine, depth
-from auditor.inventory.identity.strings import BinaryStrings, IdentityFact, decoded
+from auditor.inventory.components import deepest_routine, nesting_depth
+from auditor.inventory.identity.strings import BinaryStrings, IdentityFact, decode
 
-COMPILERS = ("cc", "cxx", "f77", "fc")
+_COMPILERS = ("cc", "cxx", "f77", "fc")
 SYMBOLS = {
     "version": "MPII_Version_string",
     "abi": "MPII_Version_ABI",
     "configure": "MPII_Version_configure",
     "device": "MPII_Version_device",
-} | {name: f"MPII_Version_{name.upper()}" for name in COMPILERS}
-# It starts with letters, not the look behind, so that the search can skip ahead to them.
+} | {name: f"MPII_Version_{name.upper()}" for name in _COMPILERS}
+# The pattern starts with letters, not the lookbehind, so that the search can skip ahead.
 _DEVICE = re.compile(rb"ch(?<=\0ch)[34](:[a-z0-9_ ,:]+)?(?=\0)")
 _ABI = re.compile(r"\d+:\d+:\d+")
 _VERSION = re.compile(r"\d+\.\d[\w.+-]*")
-# A disabled language leaves nothing or blanks, so the next string may be anything.
+# A disabled language leaves an empty or blank string, so the next string might be unrelated.
 _COMPILER = re.compile(
     r"(\S*[/-])?(g?cc|[gc]\+\+|clang(\+\+)?|gfortran|flang|i[cf]\w+|nv\S+|amd\S+|arm\S+|xl\S+"
     r"|pg\w+|ftn|f77|f9[05]|ccache)(-[\w.]+)?( .*)?",
     re.IGNORECASE | re.DOTALL,
 )
-_REACH, _MAX_CANDIDATES = 1 << 16, 1000
-Record = dict[str, str]
+_WINDOW_BYTES, _MAX_CANDIDATES = 1 << 16, 1000
 _DERIVATIVE = re.compile(rb"\0(MVAPICH2?) Version ?\s*:")
 _MAX_VCIS = re.compile(r"--with-ch4-max-vcis=['\"]?(\d{1,4})\b")
-_LOCKING = re.compile(r"--enable-thread-cs=['\"]?([\w-]+)")
+_THREAD_CS = re.compile(r"--enable-thread-cs=['\"]?([\w-]+)")
 _YAKSA = re.compile(rb"yaks(?:uri_seqi_|a_(?:init|gpu_driver)\0)")
 _DATALOOP = re.compile(rb"MPI[IR]_Dataloop_\w+")
 
+_BuildRecord = dict[str, str]
+"""MPICH's build record, with the keys of SYMBOLS."""
 
-def by_symbol(library: BinaryStrings) -> Record:
-    return {key: library.symbols[name] for key, name in SYMBOLS.items() if name in library.symbols}
 
+def _find_record_by_position(library: BinaryStrings) -> _BuildRecord:
+    """Find the record in a library without symbols, by the strings around the device's name.
 
-def by_position(library: BinaryStrings) -> Record:
-    """The source has version, date, ABI, configure line, device and then the compilers.
-
-    They stay side by side, but an optimising gcc lays them out backwards.
+    The order is version, date, ABI, configure line, device, compilers. gcc -O may reverse it.
     """
     for device in islice(_DEVICE.finditer(library.text), _MAX_CANDIDATES):
-        before = library.text[max(device.start() - _REACH, 0) : device.start()]
-        after = library.text[device.end() : device.end() + _REACH]
-        sides = _strings(before)[::-1], _strings(after)
+        before = library.text[max(device.start() - _WINDOW_BYTES, 0) : device.start()]
+        after = library.text[device.end() : device.end() + _WINDOW_BYTES]
+        sides = _split_strings(before)[::-1], _split_strings(after)
         for head, tail in (sides, sides[::-1]):
-            if record := _release(head):
-                return {**record, "device": decoded(device.group()), **dict(_compilers(tail))}
+            if record := _parse_release(head):
+                return {**record, "device": decode(device.group()), **dict(_parse_compilers(tail))}
     return {}
 
 
-def _strings(text: bytes) -> list[str]:
-    return [decoded(string) for string in text.split(b"\0") if string]
+def _split_strings(text: bytes) -> list[str]:
+    return [decode(string) for string in text.split(b"\0") if string]
 
 
-def _release(nearest_first: list[str]) -> Record:
-    # An empty configure line cannot be told from the padding around it.
+def _parse_release(nearest_first: list[str]) -> _BuildRecord:
+    # An empty configure line looks just like the padding around it.
     for strings in (nearest_first, ["", *nearest_first]):
         match strings:
             case [configure, abi, _, version, *_] if _ABI.fullmatch(abi):
@@ -67,64 +65,63 @@ def _release(nearest_first: list[str]) -> Record:
     return {}
 
 
-def _compilers(nearest_first: list[str]) -> Iterator[tuple[str, str]]:
-    named = takewhile(lambda text: not text or _COMPILER.fullmatch(text), nearest_first)
-    for key, command in zip(COMPILERS, named, strict=False):
+def _parse_compilers(nearest_first: list[str]) -> Iterator[tuple[str, str]]:
+    commands = takewhile(lambda text: not text or _COMPILER.fullmatch(text), nearest_first)
+    for key, command in zip(_COMPILERS, commands, strict=False):
         if key == "cxx" and re.match(r"\S*(fort|flang|ifx|ftn|xlf|f77|f9)", command):
             return
         yield key, command
 
 
 def mpich_facts(library: BinaryStrings) -> Iterator[IdentityFact]:
-    named = by_symbol(library)
-    told = named or by_position(library)
-    if not told:
+    symbols = library.symbols
+    from_symbols = {key: symbols[name] for key, name in SYMBOLS.items() if name in symbols}
+    record = from_symbols or _find_record_by_position(library)
+    if not record:
         return
-    found = "symbols" if named else "strings side by side in .rodata"
-    yield library.claim("implementation", "mpich", f"MPICH's build record, as {found}")
-    for key, value in told.items():
-        if key not in COMPILERS:
-            yield library.claim(key, value, f"symbol {SYMBOLS[key]}" if named else found)
-    if compilers := {key: told[key] for key in COMPILERS if _is_named(told, key)}:
-        yield library.claim("compilers", compilers, f"the build record, as {found}")
-    series = series_of(told.get("version"))
+    source = "symbols" if from_symbols else "adjacent strings in .rodata"
+    yield library.fact("implementation", "mpich", f"MPICH's build record, read from {source}")
+    for key, value in record.items():
+        if key not in _COMPILERS:
+            yield library.fact(key, value, f"symbol {SYMBOLS[key]}" if from_symbols else source)
+    if compilers := {key: record[key] for key in _COMPILERS if _has_compiler(record, key)}:
+        yield library.fact("compilers", compilers, f"the build record, read from {source}")
+    series = series_of(record.get("version"))
     if banner := _DERIVATIVE.search(library.text):
-        yield library.claim("derivative", decoded(banner[1]), "its version banner")
-        # The number is the derivative's own, and says nothing of MPICH's defaults.
+        yield library.fact("derivative", decode(banner[1]), "its version banner")
+        # A derivative has its own version numbers, which do not imply MPICH's defaults.
         series = None
     if series and series >= (3, 3):
-        yield library.claim("heterogeneous", False, "MPICH dropped it in 3.3", inferred=True)
-    if told.get("device", "").startswith("ch4") and "configure" in told:
-        yield from _max_vcis(library, told["configure"], series)
+        yield library.fact("heterogeneous", False, "MPICH dropped it in 3.3", inferred=True)
+    if record.get("device", "").startswith("ch4") and "configure" in record:
+        yield from _max_vcis_facts(library, record["configure"], series)
 
 
-def _max_vcis(
+def _max_vcis_facts(
     library: BinaryStrings, configure: str, series: tuple[int, int] | None
 ) -> Iterator[IdentityFact]:
-    if stated := _MAX_VCIS.findall(configure):
-        yield library.claim("max_vcis", int(stated[-1]), "--with-ch4-max-vcis, in the record")
+    if values := _MAX_VCIS.findall(configure):
+        yield library.fact("max_vcis", int(values[-1]), "the configure option --with-ch4-max-vcis")
     elif series and series >= (3, 4):
-        locks_each = _LOCKING.findall(configure)[-1:] in (["per-vci"], ["per_vci"])
-        default = 64 if series >= (4, 1) or (series == (4, 0) and locks_each) else 1
+        locks_per_vci = _THREAD_CS.findall(configure)[-1:] in (["per-vci"], ["per_vci"])
+        default = 64 if series >= (4, 1) or (series == (4, 0) and locks_per_vci) else 1
         source = "the default of MPICH {}.{} for this configure line".format(*series)
-        yield library.claim("max_vcis", default, source, inferred=True)
+        yield library.fact("max_vcis", default, source, inferred=True)
 
 
-def _is_named(told: Record, compiler: str) -> bool:
-    return told.get(compiler, "").partition(" ")[0] not in ("", "no")
+def _has_compiler(record: _BuildRecord, compiler: str) -> bool:
+    return record.get(compiler, "").partition(" ")[0] not in ("", "no")
 
 
-def datatype_facts(
-    library: BinaryStrings, external: Sequence[BinaryStrings]
-) -> Iterator[IdentityFact]:
-    """`external` holds the install's libyaksa, where MPICH may keep its engine."""
-    if mark := _YAKSA.search(library.text):
-        name = decoded(mark.group().rstrip(b"\0"))
-        yield library.claim("datatype_engine", "yaksa", f"the name {name}")
-        for holder in (library, *external):
-            if deepest := deepest_routine(holder.text):
-                source = f"its most deeply nested routine, {decoded(deepest.group())}*"
-                yield holder.claim("yaksa_depth", depth(deepest), source)
+def datatype_facts(library: BinaryStrings, libyaksa: list[BinaryStrings]) -> Iterator[IdentityFact]:
+    """`libyaksa` is the install's external datatype engine, or empty if it has none."""
+    if match := _YAKSA.search(library.text):
+        name = decode(match.group().rstrip(b"\0"))
+        yield library.fact("datatype_engine", "yaksa", f"the name {name}")
+        for binary in (library, *libyaksa):
+            if deepest := deepest_routine(binary.text):
+                source = f"its most deeply nested routine, {decode(deepest.group())}*"
+                yield binary.fact("yaksa_depth", nesting_depth(deepest), source)
                 return
-    elif mark := _DATALOOP.search(library.text):
-        yield library.claim("datatype_engine", "dataloop", f"the name {decoded(mark.group())}")
+    elif match := _DATALOOP.search(library.text):
+        yield library.fact("datatype_engine", "dataloop", f"the name {decode(match.group())}")

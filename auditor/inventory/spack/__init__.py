@@ -1,1 +1,1 @@
-"""What Spack keeps around an install: its spec, its dependencies, its store and environments."""
+"""Read Spack installs: their specs, dependencies, stores and environments."""

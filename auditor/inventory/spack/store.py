@@ -1,60 +1,59 @@
-"""The prefixes of a Spack store, and the spec that Spack saves in each."""
+"""Find the prefixes in a Spack store, and read the spec that Spack saves in each."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 
 from auditor.core.model.install import File, SpackSpec
 from auditor.core.model.spack import SpackError, SpecNode
 from auditor.core.paths import real_path
-from auditor.inventory.scan import unreadable
+from auditor.inventory.scan import unreadable_file
 from auditor.inventory.tree import Tree
 from auditor.spec.problems import SpecError
 from auditor.spec.spack import concrete
 from auditor.spec.spack.recipe import MPI_PROVIDERS
 
-_IN_A_VIEW = ".spack/mpich/spec.json"
+_VIEW_SPEC_FILE = ".spack/mpich/spec.json"
 _DATABASE = ".spack-db"
 _PADDING = "__spack_path_placeholder__"
-# Spack's default is architecture/compiler/package, and from 1.0 architecture/package.
-_USUAL_DEPTH, _GREATEST_DEPTH = 3, 8
+# Spack's default layout is architecture/compiler/package, or architecture/package since 1.0.
+_DEFAULT_DEPTH, _MAX_DEPTH = 3, 8
 _PREFIX_NAME = re.compile(r"(.+?)-(\d|develop|main|master).*-[a-z2-7]{7,32}")
 _LIBRARY = re.compile(r".+\.(so(\.\d+)*|a)")
 
 
-def record_in(directory: Path) -> Path | None:
-    """None unless the directory is a prefix."""
-    return next(
-        (directory / name for name in concrete.RECORDS if os.path.isfile(directory / name)), None
-    )
+def find_spec_file(directory: Path) -> Path | None:
+    """Return the saved spec's path, or None if the directory is not a Spack prefix."""
+    return next(filter(os.path.isfile, (directory / name for name in concrete.RECORDS)), None)
 
 
-def record_name(tree: Tree) -> str | None:
-    """None unless the tree holds one prefix, as a build cache's tarball does too."""
+def spec_file_name(tree: Tree) -> str | None:
+    """Return the saved spec's name if the tree has exactly one prefix, as a cache tarball does."""
     names = sorted(name for name in tree.files if name.endswith(concrete.RECORDS))
     return names[0] if len({name.rpartition("/")[0] for name in names}) == 1 else None
 
 
-def asked_spec(trees: Sequence[Tree]) -> tuple[SpackSpec | None, list[File]]:
-    """MPICH's, if that is among them, and the records that could not be read."""
+def read_spack_spec(trees: Sequence[Tree]) -> tuple[SpackSpec | None, list[File]]:
+    """Return the trees' spec, preferring MPICH's, and the spec files that could not be read."""
     specs, unread = [], []
     for tree in trees:
-        if name := record_name(tree) or (_IN_A_VIEW if _IN_A_VIEW in tree.files else None):
+        if (name := spec_file_name(tree) or _VIEW_SPEC_FILE) in tree.files:
             try:
-                specs.append(SpackSpec(path=name, node=read_record(tree.files[name], name)))
+                specs.append(SpackSpec(path=name, node=read_spec_file(tree.files[name], name)))
             except SpackError as error:
-                unread.append(unreadable(name, error))
+                unread.append(unreadable_file(name, error))
     for spec in specs:
-        if spec.path == _IN_A_VIEW and not spec.node.options.get("cuda"):
-            # The view's other packages may well use a GPU.
+        if spec.path == _VIEW_SPEC_FILE and not spec.node.options.get("cuda"):
+            # Drop ~cuda, because the view's other packages may use a GPU.
             spec.node.options.pop("cuda", None)
     return min(specs, key=lambda spec: spec.node.name != "mpich", default=None), unread
 
 
-def read_record(path: Path, name: str | None = None) -> SpecNode:
-    """`name` is for a file that was unpacked under another."""
+def read_spec_file(path: Path, name: str | None = None) -> SpecNode:
+    """`name` is the file's original name, if it was unpacked under a different one."""
     try:
         return concrete.nodes_of(concrete.load(path, name))[0]
     except SpecError as error:
@@ -67,81 +66,79 @@ def is_store(directory: Path) -> bool:
     return os.path.isdir(directory / _DATABASE)
 
 
-def is_locked(directory: Path) -> bool:
+def is_inaccessible(directory: Path) -> bool:
     return not os.access(directory, os.R_OK | os.X_OK)
 
 
-def store_around(prefix: Path) -> Path | None:
-    """A copy may lack the database that marks the top."""
-    return next(filter(is_store, prefix.parents), None) or next(
-        reversed(prefix.parents[:_USUAL_DEPTH]), None
-    )
+def enclosing_store(prefix: Path) -> Path | None:
+    # A copied store may lack the database that marks its root, so assume the default layout.
+    default_root = next(reversed(prefix.parents[:_DEFAULT_DEPTH]), None)
+    return next(filter(is_store, prefix.parents), default_root)
 
 
-def prefixes_if_a_store(directory: Path) -> list[Path] | None:
-    """`directory` may be a store, a part of one, or Spack's own root."""
-    for store in filter(is_store, map(_unpadded, (directory, directory / "opt/spack"))):
-        return prefixes_in(store)
-    found = list(_prefixes(directory, _USUAL_DEPTH, follow_links=False))
-    is_several = sum(map(bool, map(record_in, found))) > 1
-    return found if is_several and not has_own_libraries(directory) else None
+def prefixes_if_store(directory: Path) -> list[Path] | None:
+    """List the prefixes of a store, part of a store or Spack's root. Return None for others."""
+    for store in filter(is_store, map(_skip_padding, (directory, directory / "opt/spack"))):
+        return list_prefixes(store)
+    prefixes = list(_walk_prefixes(directory, _DEFAULT_DEPTH, follow_links=False))
+    has_several = sum(1 for prefix in prefixes if find_spec_file(prefix)) > 1
+    return prefixes if has_several and not has_own_libraries(directory) else None
 
 
-def prefixes_in(store: Path) -> list[Path]:
-    """With the directories that may not be entered, since they may hide some."""
-    found = _prefixes(_unpadded(store), _GREATEST_DEPTH, follow_links=True)
-    return list(dict.fromkeys(map(real_path, found)))
+def list_prefixes(store: Path) -> list[Path]:
+    """List a store's prefixes, and its inaccessible directories, which may hide more."""
+    prefixes = _walk_prefixes(_skip_padding(store), _MAX_DEPTH, follow_links=True)
+    return list(dict.fromkeys(map(real_path, prefixes)))
 
 
 def has_own_libraries(directory: Path) -> bool:
-    """Outside Spack's prefixes and views."""
-    waiting = [directory]
-    while waiting:
-        here = waiting.pop()
-        _, _, files = next(os.walk(here), (None, None, list[str]()))
-        if any(not os.path.islink(here / name) for name in filter(_LIBRARY.fullmatch, files)):
+    """Return whether the directory has libraries outside of any Spack prefix or view."""
+    pending = [directory]
+    while pending:
+        current = pending.pop()
+        _, _, files = next(os.walk(current), (None, None, list[str]()))
+        if any(not os.path.islink(current / name) for name in filter(_LIBRARY.fullmatch, files)):
             return True
-        waiting += [e for e in _directories_in(here) if not os.path.islink(e) and not record_in(e)]
+        children = filterfalse(os.path.islink, _subdirectories(current))
+        pending += filterfalse(find_spec_file, children)
     return False
 
 
-def spec_at(prefix: Path) -> SpecNode | None:
+def installed_spec(prefix: Path) -> SpecNode | None:
     with suppress(SpackError):
-        return read_record(record_in(prefix) or prefix)
+        return read_spec_file(find_spec_file(prefix) or prefix)
     return None
 
 
 def may_be_mpi(prefix: Path) -> bool:
-    """By Spack's list of providers, or as a site's own package that holds an MPI library."""
-    if is_locked(prefix):
-        named = _PREFIX_NAME.fullmatch(prefix.name)
-        return not named or named[1] in MPI_PROVIDERS
-    holds_one = any(prefix.glob("lib*/libmpi*.so*")) and os.path.isfile(prefix / "include/mpi.h")
-    return holds_one or ((spec := spec_at(prefix)) is not None and spec.name in MPI_PROVIDERS)
+    """Accept Spack's known MPI providers, and a site's own package that has libmpi and mpi.h."""
+    if is_inaccessible(prefix):
+        match = _PREFIX_NAME.fullmatch(prefix.name)
+        return not match or match[1] in MPI_PROVIDERS
+    has_mpi = any(prefix.glob("lib*/libmpi*.so*")) and os.path.isfile(prefix / "include/mpi.h")
+    return has_mpi or ((spec := installed_spec(prefix)) is not None and spec.name in MPI_PROVIDERS)
 
 
-def _prefixes(directory: Path, depth: int, *, follow_links: bool) -> Iterator[Path]:
-    if record_in(directory) or (os.path.isdir(directory) and is_locked(directory)):
+def _walk_prefixes(directory: Path, depth: int, *, follow_links: bool) -> Iterator[Path]:
+    if find_spec_file(directory) or (os.path.isdir(directory) and is_inaccessible(directory)):
         yield directory
         return
-    for child in _directories_in(directory) if depth else ():
+    for child in _subdirectories(directory) if depth else ():
         if not os.path.islink(child):
-            yield from _prefixes(child, depth - 1, follow_links=follow_links)
+            yield from _walk_prefixes(child, depth - 1, follow_links=follow_links)
         elif follow_links:
-            yield from _prefixes(child, _USUAL_DEPTH, follow_links=False)
+            yield from _walk_prefixes(child, _DEFAULT_DEPTH, follow_links=False)
 
 
-def _directories_in(directory: Path) -> list[Path]:
+def _subdirectories(directory: Path) -> list[Path]:
     _, names, _ = next(os.walk(directory), (None, list[str](), None))
     return [directory / name for name in sorted(names) if not name.startswith(".")]
 
 
-def _unpadded(store: Path) -> Path:
-    """`padded_length` nests a store in directories of one name, the last of them cut short."""
+def _skip_padding(store: Path) -> Path:
+    """Descend through the placeholders that `padded_length` adds; the last name is truncated."""
     while True:
-        inner = (
-            each for each in _directories_in(store) if _PADDING.startswith(each.name.rstrip("_"))
-        )
+        inner = (d for d in _subdirectories(store) if _PADDING.startswith(d.name.rstrip("_")))
         if not (padding := next(inner, None)) or os.path.islink(padding):
             return store
         store = padding

@@ -9,7 +9,7 @@ from tests.support.audits import audit, findings, grave, status, subjects
 from tests.support.binaries import cuda_code, named_library
 from tests.support.spack import Store, mpich, node, spec_file
 
-LOST = "spack-arch-ignored"
+ARCH_IGNORED = "spack-arch-ignored"
 
 
 @pytest.fixture
@@ -17,38 +17,44 @@ def store(tmp_path):
     return Store(tmp_path / "store")
 
 
-def cuda_install(store, *held, on_yaksa="80", version="0.3"):
-    yaksa = node("yaksa", version, cuda=True, cuda_arch=[on_yaksa])
-    engine = store.library(yaksa, "libyaksa.so.0", sections=cuda_code(*held) if held else None)
+def cuda_install(store, *archs, yaksa_arch="80", version="0.3"):
+    yaksa = node("yaksa", version, cuda=True, cuda_arch=[yaksa_arch])
+    engine = store.library(yaksa, "libyaksa.so.0", sections=cuda_code(*archs) if archs else None)
     return store.mpich(mpich(yaksa, cuda=True, cuda_arch=["80"]), engine)
 
 
 def test_the_kernels_are_found_in_yaksas_prefix(store):
     result = audit(cuda_install(store, 80))
-    (holder,) = (file for file in result.files if file.gpu)
-    assert holder.path == f"{result.packages[1].folder}/lib/libyaksa.so.0.0.0"
-    assert holder.path.startswith("../yaksa-0.3-")
+    (gpu_file,) = (file for file in result.files if file.gpu)
+    assert gpu_file.path == f"{result.packages[1].folder}/lib/libyaksa.so.0.0.0"
+    assert gpu_file.path.startswith("../yaksa-0.3-")
     assert result.variant["gpu"] == {"backend": "cuda", "archs": ["sm_80"]}
     assert grave(result) == set()
-    passed = (LOST, "gpu-code-missing", "gpu-arch-missing", "needed-unresolved", "spec-mismatch")
+    passed = (
+        ARCH_IGNORED,
+        "gpu-code-missing",
+        "gpu-arch-missing",
+        "needed-unresolved",
+        "spec-mismatch",
+    )
     assert {status(result, rule) for rule in passed} == {"passed"}
     assert all(link.inside for link in result.links)
 
 
 def test_architectures_on_mpich_alone_are_lost(store):
-    result = audit(cuda_install(store, 52, 60, 70, on_yaksa="none"))
-    assert grave(result) == {LOST, "gpu-arch-missing", "gpu-arch-surplus"}
-    assert findings(result, LOST)[0].remedy == "Add ^yaksa cuda_arch=80 to the spec."
+    result = audit(cuda_install(store, 52, 60, 70, yaksa_arch="none"))
+    assert grave(result) == {ARCH_IGNORED, "gpu-arch-missing", "gpu-arch-surplus"}
+    assert findings(result, ARCH_IGNORED)[0].remedy == "Add ^yaksa cuda_arch=80 to the spec."
 
 
 def test_a_yaksa_without_kernels_fails_and_keeps_its_fingerprint(store):
-    results = [audit(cuda_install(store, version=each)) for each in ("0.2", "0.3")]
-    (old,), (new,) = (findings(each, "gpu-code-missing") for each in results)
+    results = [audit(cuda_install(store, version=version)) for version in ("0.2", "0.3")]
+    (old,), (new,) = (findings(result, "gpu-code-missing") for result in results)
     assert (old.severity, old.fingerprint) == ("error", new.fingerprint)
     assert old.path != new.path
 
 
-def test_the_spec_is_what_was_asked(store):
+def test_the_library_is_checked_against_the_spec(store):
     prefix = store.mpich(mpich(netmod="ofi"), version="4.2.3")
     assert subjects(audit(prefix), "spec-mismatch") == ["mpich.version", "mpich.device"]
     assert len(subjects(audit(prefix, "policy.glibc=2.28"), "spec-mismatch")) == 2
@@ -62,17 +68,17 @@ def test_a_setting_replaces_only_its_own_key(store):
     assert grave(audit(prefix, "gpu.backend=none")) == {"gpu-in-cpu-variant"}
 
 
-def test_a_dependency_that_is_gone_is_no_pass(store):
+def test_a_dependency_that_is_missing_is_incomplete(store):
     prefix = cuda_install(store, 80)
     shutil.rmtree(yaksa := next(prefix.parent.glob("yaksa-*")))
     result = audit(prefix)
     assert (result.verdict, result.findings[0].path) == ("incomplete", f"../{yaksa.name}")
 
 
-def test_a_view_of_copies_is_held_against_its_mpich(store, tmp_path):
+def test_a_view_of_copies_is_checked_against_its_mpich(store, tmp_path):
     prefix = cuda_install(store, 70)
-    for each in prefix.parent.iterdir():
-        shutil.copytree(each / "lib", tmp_path / "view/lib", symlinks=True, dirs_exist_ok=True)
+    for package in prefix.parent.iterdir():
+        shutil.copytree(package / "lib", tmp_path / "view/lib", symlinks=True, dirs_exist_ok=True)
     shutil.copytree(prefix / ".spack", tmp_path / "view/.spack/mpich")
     assert "gpu-arch-missing" in grave(audit(tmp_path / "view"))
 
@@ -88,7 +94,7 @@ def test_an_old_prefix_has_its_spec_in_yaml(store):
     assert subjects(audit(prefix), "spec-mismatch") == ["mpich.device"]
 
 
-def test_a_damaged_spec_is_no_pass(store):
+def test_a_damaged_spec_is_incomplete(store):
     prefix = store.mpich(mpich())
     (prefix / ".spack/spec.json").write_text('{"spec": ')
     result = audit(prefix)
@@ -124,13 +130,13 @@ def test_a_gpu_in_a_dependency_that_asked_for_it_is_no_fault(store):
 
 
 @pytest.mark.parametrize(("name", "severity"), [("yaksa", "error"), ("cuda", "note")])
-def test_only_what_mpich_could_embed_is_judged_in_full(name, severity, store):
+def test_only_what_mpich_could_embed_keeps_its_severity(name, severity, store):
     library = store.library(dependency := node(name, "1"), f"lib{name}.so.1", "-Wl,-z,execstack")
     result = audit(store.mpich(mpich(dependency), library))
-    assert [each.severity for each in findings(result, "exec-stack")] == [severity]
+    assert [finding.severity for finding in findings(result, "exec-stack")] == [severity]
 
 
-def test_a_copy_of_a_store_is_judged_by_itself(store, tmp_path):
+def test_a_copy_of_a_store_is_audited_without_the_original(store, tmp_path):
     prefix = cuda_install(store, 80)
     copy = shutil.copytree(store.root, tmp_path / "mnt/copy", symlinks=True)
     copied = copy / prefix.relative_to(store.root)

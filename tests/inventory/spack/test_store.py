@@ -18,27 +18,27 @@ from tests.support.spack import Store, lockfile, mpich, node
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    """A sound MPICH, a faulty one, and a package that is no MPI."""
+    """A store with a good MPICH, a faulty one, and a package that is not an MPI."""
     monkeypatch.delenv("SPACK_ROOT", raising=False)
     store = Store(tmp_path / "spack/opt/spack")
     yaksa = node("yaksa", "0.3")
     engine = store.library(yaksa, "libyaksa.so.0")
     store.library(node("zlib", "1.3"), "libz.so.1", "-Wl,-z,execstack")
-    sound, faulty = mpich(yaksa), mpich(yaksa, version="4.2.3")
-    store.mpich(sound, engine)
+    good, faulty = mpich(yaksa), mpich(yaksa, version="4.2.3")
+    store.mpich(good, engine)
     store.mpich(faulty, engine, "-Wl,-z,execstack", version="4.2.3")
-    return SimpleNamespace(store=store, sound=sound, faulty=faulty)
+    return SimpleNamespace(store=store, good=good, faulty=faulty)
 
 
 def verdicts(result):
-    return {each.identity.version: each.verdict for each in result.installs}
+    return {install.identity.version: install.verdict for install in result.installs}
 
 
 @pytest.mark.parametrize("part", ["spack", "spack/opt/spack", "spack/opt/spack/linux-x86_64"])
 def test_every_mpi_of_a_store_is_audited(part, site, tmp_path):
     result = audit(tmp_path / part)
     assert (result.verdict, verdicts(result)) == ("fail", {"4.1.1": "pass", "4.2.3": "fail"})
-    (error,) = (each for each in result.findings if each.severity == "error")
+    (error,) = (finding for finding in result.findings if finding.severity == "error")
     assert tmp_path / part / error.path == site.store.prefix(site.faulty) / "lib/libmpi.so.12.0.0"
     assert sum(file.name.startswith("libyaksa") for file in result.files) == 1
     assert Audit.model_validate_json(result.as_json()) == result
@@ -55,7 +55,7 @@ def test_a_padded_store_and_a_sites_own_mpi_are_found(tmp_path):
 def test_the_screen_and_the_page_show_each_install(site, mpiaudit, tmp_path):
     outcome = mpiaudit("audit", site.store.root, "--html", "page.html")
     assert outcome.code == 1
-    assert re.search(rf"PASS +mpich@4.1.1 /{site.sound['hash'][:7]}", outcome.out)
+    assert re.search(rf"PASS +mpich@4.1.1 /{site.good['hash'][:7]}", outcome.out)
     assert "error exec-stack" in outcome.out
     page = (tmp_path / "page.html").read_text()
     ids = re.findall(' id="(.*?)"', page)
@@ -70,27 +70,27 @@ def environment(directory, *roots, settings=""):
     return directory
 
 
-@pytest.mark.parametrize("witness", ["option", "variable", "place", "config", "include", "view"])
-def test_an_environment_has_only_its_own_mpis(strings, site, tmp_path, monkeypatch):
-    place = "spack/var/spack/environments/e" if strings == "place" else "e"
-    config = "config: {install_tree: {root: $env/../spack/opt/spack}}" * (strings == "config")
-    directory = environment(tmp_path / place, node("hdf5", "1.14", site.sound), settings=config)
-    if strings == "include":
+@pytest.mark.parametrize("source", ["option", "variable", "place", "config", "include", "view"])
+def test_an_environment_has_only_its_own_mpis(source, site, tmp_path, monkeypatch):
+    place = "spack/var/spack/environments/e" if source == "place" else "e"
+    config = "config: {install_tree: {root: $env/../spack/opt/spack}}" if source == "config" else ""
+    directory = environment(tmp_path / place, node("hdf5", "1.14", site.good), settings=config)
+    if source == "include":
         (directory / "spack.yaml").write_text("spack: {include: [config.yaml]}")
         (directory / "config.yaml").write_text("config: {install_tree: ../spack/opt/spack}")
-    if strings == "variable":
+    if source == "variable":
         monkeypatch.setenv("SPACK_ROOT", str(tmp_path / "spack"))
-    if strings == "view":
+    if source == "view":
         (record := directory / ".spack-env/view/.spack/mpich").mkdir(parents=True)
-        (record / "spec.json").symlink_to(site.store.prefix(site.sound) / ".spack/spec.json")
+        (record / "spec.json").symlink_to(site.store.prefix(site.good) / ".spack/spec.json")
         assert verdicts(audit(directory / ".spack-env/view")) == {"4.1.1": "pass"}
-    store = site.store.root if strings == "option" else None
+    store = site.store.root if source == "option" else None
     for path in (directory, directory / "spack.lock"):
         assert verdicts(audit(path, spack_store=store)) == {"4.1.1": "pass"}
 
 
-def test_an_mpi_that_is_not_installed_is_no_pass(site, tmp_path, mpiaudit):
-    directory = environment(tmp_path / "e", site.sound, site.faulty)
+def test_an_mpi_that_is_not_installed_is_incomplete(site, tmp_path, mpiaudit):
+    directory = environment(tmp_path / "e", site.good, site.faulty)
     shutil.rmtree(site.store.prefix(site.faulty))
     outcome = mpiaudit("audit", directory, "--spack-store", site.store.root)
     assert outcome.code == 4
@@ -99,47 +99,47 @@ def test_an_mpi_that_is_not_installed_is_no_pass(site, tmp_path, mpiaudit):
 
 def test_an_external_mpi_is_named(site, tmp_path):
     external = node("openmpi", "4.1.4") | {"external": {"path": "/usr"}}
-    result = audit(environment(tmp_path / "e", site.sound, external), spack_store=site.store.root)
-    assert (result.verdict, [each.spec for each in result.unaudited]) == ("pass", ["openmpi@4.1.4"])
+    result = audit(environment(tmp_path / "e", site.good, external), spack_store=site.store.root)
+    assert (result.verdict, [item.spec for item in result.unaudited]) == ("pass", ["openmpi@4.1.4"])
 
 
 def test_mistakes_are_named(site, tmp_path, mpiaudit):
-    def refusal(*arguments):
+    def usage_error(*arguments):
         outcome = mpiaudit("audit", *arguments)
         assert outcome.code == 2
         return outcome.err
 
-    directory = environment(tmp_path / "e", site.sound)
-    assert "--spack-store" in refusal(directory)
+    directory = environment(tmp_path / "e", site.good)
+    assert "--spack-store" in usage_error(directory)
     (directory / "spack.lock").write_text(json.dumps(lockfile(node("zlib", "1.3"))))
-    assert "names no MPI" in refusal(directory)
+    assert "names no MPI" in usage_error(directory)
     (directory / "spack.lock").unlink()
-    assert "has no spack.lock" in refusal(directory)
-    assert "no package that Spack installed" in refusal(Store(tmp_path / "empty").root)
-    assert "for one install" in refusal(site.store.root, "--prefix", "/opt")
-    assert "for one install" in refusal(site.store.root, "--suggest", "slim.yaml")
+    assert "has no spack.lock" in usage_error(directory)
+    assert "no package that Spack installed" in usage_error(Store(tmp_path / "empty").root)
+    assert "for one install" in usage_error(site.store.root, "--prefix", "/opt")
+    assert "for one install" in usage_error(site.store.root, "--suggest", "slim.yaml")
 
 
-def test_a_prefix_that_may_not_be_read_is_no_pass(site):
+def test_a_prefix_that_is_unreadable_is_incomplete(site):
     licensed = site.store.prefix(node("vasp", "6.4"))
     locked = [site.store.prefix(site.faulty), licensed]
-    # Root reads everything, until it gives that up.
-    powers = "-dac_override,-dac_read_search"
-    plainly = ["setpriv", f"--bounding-set={powers}", f"--inh-caps={powers}"] * (os.geteuid() == 0)
+    # Root can read everything, unless it drops these capabilities.
+    caps = "-dac_override,-dac_read_search"
+    setpriv = [] if os.geteuid() else ["setpriv", f"--bounding-set={caps}", f"--inh-caps={caps}"]
     command = [Path(sys.executable).with_name("mpiaudit"), "audit", site.store.root, "--json", "-"]
-    for each in locked:
-        each.chmod(0)
-    done = subprocess.run([*plainly, *command], capture_output=True, check=False)
-    for each in locked:
-        each.chmod(0o755)
+    for prefix in locked:
+        prefix.chmod(0)
+    done = subprocess.run([*setpriv, *command], capture_output=True, check=False)
+    for prefix in locked:
+        prefix.chmod(0o755)
     assert done.returncode == 4
-    assert [each["spec"] for each in json.loads(done.stdout)["unaudited"]] == [str(locked[0])]
+    assert [item["spec"] for item in json.loads(done.stdout)["unaudited"]] == [str(locked[0])]
 
 
 def test_an_empty_prefix_does_not_stop_the_others(site):
     empty = site.store.prefix(node("mpt", "2.25"))
     result = audit(site.store.root)
-    assert (len(result.installs), [each.spec for each in result.unaudited]) == (2, [empty.name])
+    assert (len(result.installs), [item.spec for item in result.unaudited]) == (2, [empty.name])
 
 
 def test_a_stores_directory_may_be_a_link(site, tmp_path):
@@ -153,8 +153,8 @@ def test_a_stores_directory_may_be_a_link(site, tmp_path):
 def test_a_directory_with_libraries_of_its_own_is_one_install(beside, site, tmp_path):
     named_library(tmp_path / "dist/usr/lib/libmpi.so.12")
     if beside == "prefixes":
-        for each in (site.sound, site.faulty):
-            shutil.copytree(site.store.prefix(each), tmp_path / "dist" / each["hash"])
+        for spec in (site.good, site.faulty):
+            shutil.copytree(site.store.prefix(spec), tmp_path / "dist" / spec["hash"])
     else:
         (tmp_path / "dist/spack.yaml").write_text("spack: {specs: [mpich]}")
     result = audit(tmp_path / "dist")
@@ -163,16 +163,16 @@ def test_a_directory_with_libraries_of_its_own_is_one_install(beside, site, tmp_
 
 
 def test_a_store_with_one_mpi_takes_a_baseline_and_keeps_its_shape(site, mpiaudit, tmp_path):
-    several = mpiaudit("audit", site.store.root, "--baseline", site.store.prefix(site.sound))
+    several = mpiaudit("audit", site.store.root, "--baseline", site.store.prefix(site.good))
     assert (several.code, "a baseline is for one install" in several.err) == (2, True)
     named_library(tmp_path / "old/libmpi.so.12", source="void MPI_Gone(void) {}")
     store = Store(tmp_path / "other")
     prefix = store.mpich(mpich())
     library(prefix / "lib/libmpi.so.12.0.0", "-Wl,-soname,libmpi.so.12")
     result = mpiaudit("audit", store.root, "--baseline", "old", "--json=-").json
-    for each, root in ((result, store.root), (*result["installs"], prefix)):
-        (lost,) = (f for f in each["findings"] if f["rule"] == "abi-break")
-        assert (each["verdict"], (root / lost["path"]).is_file()) == ("fail", True)
+    for document, root in ((result, store.root), (*result["installs"], prefix)):
+        (lost,) = (f for f in document["findings"] if f["rule"] == "abi-break")
+        assert (document["verdict"], (root / lost["path"]).is_file()) == ("fail", True)
 
 
 def test_an_expired_waiver_that_fails_a_store_is_shown(site, mpiaudit, write, tmp_path):
@@ -187,6 +187,6 @@ def test_an_expired_waiver_that_fails_a_store_is_shown(site, mpiaudit, write, tm
 
 
 def test_an_install_that_fails_by_a_note_is_shown_in_full(site, mpiaudit):
-    (site.store.prefix(site.sound) / "lib/libgone.so").symlink_to("nowhere")
+    (site.store.prefix(site.good) / "lib/libgone.so").symlink_to("nowhere")
     assert "dangling-symlink" not in mpiaudit("audit", site.store.root).out
     assert "dangling-symlink" in mpiaudit("audit", site.store.root, "--fail-on", "note").out
