@@ -1,7 +1,7 @@
-"""The audit: inventory, rules, verdict."""
+"""Audit an install: scan its files, run the rules and compute the verdict."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -55,20 +55,13 @@ def audit_install(
     spack_store: Path | None = None,
     jobs: int | None = None,
 ) -> Audit:
-    if len(paths) == 1 and (mpis := find_spack_installs(paths[0], spack_store)):
+    if len(paths) == 1 and (installs := find_spack_installs(paths[0], spack_store)):
         if prefix or build_logs:
             raise UsageError(
-                f"--prefix and --build-log are for one install, and {paths[0]} lists Spack's"
+                f"--prefix and --build-log are for one install; name its prefix, not {paths[0]}"
             )
-        each = partial(
-            audit_install,
-            variant=variant,
-            fail_on=fail_on,
-            kernels=kernels,
-            profile=profile,
-            jobs=jobs,
-        )
-        return audit_store(mpis, lambda path: each([path]))
+        audit = partial(audit_install, fail_on=fail_on, kernels=kernels, profile=profile, jobs=jobs)
+        return audit_store(installs, lambda path: audit([path], variant))
     install = scan_install(
         paths,
         variant,
@@ -106,13 +99,13 @@ def audit_install(
         variant=variant.as_data() if variant else None,
         overrides=variant.overrides if variant else [],
         provenance=provenance,
-        files=list(map(_to_be_saved, install.files)),
+        files=list(map(_drop_unsaved_fields, install.files)),
         links=install.links,
     )
     return with_waivers(with_probes(result, []), [])
 
 
-def _to_be_saved(file: File) -> File:
+def _drop_unsaved_fields(file: File) -> File:
     unsaved = {"dynamic_symbols": None, "has_empty_runpath": False, "has_nodefaultlib": False}
     return file.model_copy(update=unsaved) if file.is_linked else file
 
@@ -120,21 +113,21 @@ def _to_be_saved(file: File) -> File:
 def with_baseline(
     result: Audit, baseline: Audit, label: str, reference: SizeReference | None = None
 ) -> Audit:
-    """The audit, judged anew by the rules that need a baseline. Saved facts are enough for them."""
-    earlier = _facts(_only(baseline, "a baseline"))
-    context = replace(
-        context_from_audit(_only(result, "a baseline")), baseline=earlier, reference=reference
-    )
-    return _anew(
-        result, run_rules(context, rules_needing("baseline")), baseline=label, reference=reference
-    )
+    """Add the results of the rules that need a baseline. These rules read only saved facts."""
+    earlier = _saved_install(_require_single(baseline, "a baseline"))
+    context = context_from_audit(_require_single(result, "a baseline"))
+    context = replace(context, baseline=earlier, reference=reference)
+    outcome = run_rules(context, rules_needing("baseline"))
+    return _update_results(result, outcome, baseline=label, reference=reference)
 
 
 def with_peers(result: Audit, peers: Mapping[str, Audit]) -> Audit:
-    """The audit, judged as one of the installs that run one job."""
-    others = {label: _facts(_only(peer, "a peer")) for label, peer in peers.items()}
-    context = replace(context_from_audit(_only(result, "a peer")), peers=others)
-    return _anew(result, run_rules(context, rules_needing("peer")), peers=list(peers))
+    """Add the results of the rules that compare the installs that run one job together."""
+    others = {
+        label: _saved_install(_require_single(peer, "a peer")) for label, peer in peers.items()
+    }
+    context = replace(context_from_audit(_require_single(result, "a peer")), peers=others)
+    return _update_results(result, run_rules(context, rules_needing("peer")), peers=list(peers))
 
 
 def with_probes(result: Audit, probes: Sequence[Probe]) -> Audit:
@@ -142,21 +135,21 @@ def with_probes(result: Audit, probes: Sequence[Probe]) -> Audit:
     return with_results(result, outcome, probes=list(probes))
 
 
-def _only(audit: Audit, what: str) -> Audit:
+def _require_single(audit: Audit, role: str) -> Audit:
     if len(audit.installs) > 1:
-        raise UsageError(f"{what} is for one install; name one MPI's prefix, not the store")
+        raise UsageError(f"{role} is for one install; name one MPI's prefix, not the store")
     return audit.installs[0] if audit.installs else audit
 
 
-def _anew(result: Audit, outcome: RuleResults, **fields: object) -> Audit:
+def _update_results(result: Audit, outcome: RuleResults, **fields: object) -> Audit:
     install = with_results(result.installs[0] if result.installs else result, outcome, **fields)
-    whole = with_installs(result, [install]) if result.installs else install
-    return with_waivers(whole, result.waivers) if result.waivers else whole
+    updated = with_installs(result, [install]) if result.installs else install
+    return with_waivers(updated, result.waivers) if result.waivers else updated
 
 
 def context_from_audit(saved: Audit) -> RuleContext:
     return RuleContext(
-        _facts(saved),
+        _saved_install(saved),
         Variant.model_validate(saved.variant) if saved.variant else None,
         remedies=saved.remedies,
         asked_profile=saved.profile,
@@ -165,7 +158,7 @@ def context_from_audit(saved: Audit) -> RuleContext:
 
 
 def with_asked_by(saved: Audit) -> Audit:
-    """For a stored audit whose checks do not say who asked for them."""
+    """Fill in `asked_by` for an audit that was saved before checks had that field."""
     context = context_from_audit(saved)
     checks = [
         check
@@ -176,7 +169,7 @@ def with_asked_by(saved: Audit) -> Audit:
     return saved.model_copy(update={"checks": checks})
 
 
-def _facts(saved: Audit) -> Install:
+def _saved_install(saved: Audit) -> Install:
     return Install(
         location=saved.location,
         identity=saved.identity,
@@ -187,34 +180,33 @@ def _facts(saved: Audit) -> Install:
 
 
 def make_context(
-    install: Install, variant: Variant | None, built: Provenance | None = None
+    install: Install, variant: Variant | None, provenance: Provenance | None = None
 ) -> RuleContext:
     toolchain = None
-    # A run may be audited where its toolchain's file is not. Only the remedies read it.
-    with suppress(*([UsageError] if built else [])):
+    # A run may be audited on a machine without its toolchain file, which only the remedies need.
+    with suppress(UsageError) if provenance else nullcontext():
         toolchain = load_toolchain(variant.toolchain) if variant and variant.toolchain else None
-    build_dir = built.build_dir if built else None
-    return RuleContext(
-        install, variant, build_dir, toolchain, plan_remedies(install, variant, toolchain)
-    )
+    build_dir = provenance.build_dir if provenance else None
+    remedies = plan_remedies(install, variant, toolchain)
+    return RuleContext(install, variant, build_dir, toolchain, remedies)
 
 
 def run_rules(context: RuleContext, rule_ids: Iterable[str]) -> RuleResults:
-    """The findings come gravest first."""
-    return combine_results([_apply(RULES[rule_id], context) for rule_id in sorted(rule_ids)])
+    """Run the rules, and return their findings with the most severe first."""
+    return combine_results([_run_install_rule(RULES[name], context) for name in sorted(rule_ids)])
 
 
-def _apply(rule: Rule, context: RuleContext) -> tuple[Check, list[Finding]]:
+def _run_install_rule(rule: Rule, context: RuleContext) -> tuple[Check, list[Finding]]:
     check, findings = run_rule(
         rule,
         context,
         context.policy,
-        usual=context.profile.severity.get(rule.id),
+        profile_severity=context.profile.severity.get(rule.id),
         is_in_dependency=partial(_is_in_dependency, context),
-        key_of=partial(_finding_key, context),
+        make_key=partial(_finding_key, context),
     )
-    for finding in findings if rule.for_mpich else ():
-        if context.is_mpich(finding.path):
+    for finding in findings:
+        if rule.for_mpich and context.is_mpich(finding.path):
             finding.remedy += f" {rule.for_mpich}"
     if check.status == "passed" and any(file.error for file in context.install.files):
         check.status, check.reason = "unknown", "not every file could be read"
@@ -222,13 +214,13 @@ def _apply(rule: Rule, context: RuleContext) -> tuple[Check, list[Finding]]:
 
 
 def _is_in_dependency(context: RuleContext, path: str) -> bool:
-    """A fault in a dependency, such as CUDA's runtime, is not this build's to mend."""
+    """Return whether the file is in a dependency that this build cannot fix, such as CUDA."""
     dependency = context.install.dependency_at(path)
     return dependency is not None and dependency.name not in PARTS_OF_MPI
 
 
 def _finding_key(context: RuleContext, rule_id: str, path: str, subject: str) -> FindingKey:
-    """Without the prefix, the directories between the root and it, or the logs' directory."""
+    """Make a key that omits the prefix, any staging directories, and the logs' directory."""
     install = context.install
     if dependency := install.dependency_at(path):
         path = f"^{dependency.name}{path.removeprefix(str(dependency.folder))}"

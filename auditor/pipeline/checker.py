@@ -1,4 +1,4 @@
-"""A rule's faults as findings, and findings as a verdict."""
+"""Run rules, turn their violations into findings, and update an audit's verdict."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -24,66 +24,66 @@ def run_rule(
     context: object,
     policy: Policy,
     *,
-    usual: SeveritySetting | None = None,
+    profile_severity: SeveritySetting | None = None,
     is_in_dependency: Callable[[str], bool] = lambda _: False,
-    key_of: Callable[[str, str, str], FindingKey] = FindingKey,
+    make_key: Callable[[str, str, str], FindingKey] = FindingKey,
 ) -> tuple[Check, list[Finding]]:
-    """`key_of` takes a rule, a path and a subject, and drops what changes if the install moves."""
-    stated = policy.severity_of(rule.id)
+    """`make_key` turns a rule id, path and subject into a key that survives moving the install."""
+    policy_severity = policy.severity_of(rule.id)
     asked_by = rule.asked_by(context)
-    level = stated or (asked_by and rule.severity_if_asked) or usual or rule.severity
+    asked_severity = rule.severity_if_asked if asked_by else None
+    level = policy_severity or asked_severity or profile_severity or rule.severity
     findings: dict[tuple[str, str], Finding] = {}
     status: CheckStatus = "passed"
     reason = None
     try:
         if level == "off":
             raise NotNeededError("the policy turns it off")
-        for fault in rule.check(context):
-            # Only a site overrules what the rule itself finds less grave than usual.
-            own = "note" if is_in_dependency(fault.path) else fault.severity or level
-            severity = level if stated else max(level, own, key=SEVERITIES.index)
-            finding = _finding(rule, fault, severity, key_of(rule.id, fault.path, fault.subject))
-            findings.setdefault((fault.path, fault.subject), finding)
-    except NotCheckedError as why:
-        is_open = why.status == "not-applicable" and not isinstance(why, NotNeededError)
-        status, reason = "unknown" if asked_by and is_open else why.status, str(why)
+        for violation in rule.check(context):
+            # A violation may be less severe than its rule, unless the policy sets the severity.
+            lowered = "note" if is_in_dependency(violation.path) else violation.severity or level
+            severity = level if policy_severity else max(level, lowered, key=SEVERITIES.index)
+            key = make_key(rule.id, violation.path, violation.subject)
+            finding = _make_finding(rule, violation, severity, key)
+            findings.setdefault((violation.path, violation.subject), finding)
+    except NotCheckedError as error:
+        lacks_input = error.status == "not-applicable" and not isinstance(error, NotNeededError)
+        status, reason = "unknown" if asked_by and lacks_input else error.status, str(error)
     if findings:
         reason = reason if status == "unknown" else None
         status = "failed"
-    # A site that makes a rule an error gates on it.
-    asked_by = asked_by or ("policy.severity" if stated == "error" else None)
+    # A policy that makes a rule an error gates on it, so it counts as asking for the check.
+    asked_by = asked_by or ("policy.severity" if policy_severity == "error" else None)
     check = Check(
         rule=rule.id, status=status, summary=rule.summary, reason=reason, asked_by=asked_by
     )
     return check, list(findings.values())
 
 
-def _finding(rule: Rule, fault: Violation, severity: Severity, key: FindingKey) -> Finding:
+def _make_finding(rule: Rule, violation: Violation, severity: Severity, key: FindingKey) -> Finding:
     return Finding(
         rule=rule.id,
         severity=severity,
-        path=fault.path,
-        subject=fault.subject,
-        message=fault.message,
-        remedy=fault.remedy or rule.remedy,
+        path=violation.path,
+        subject=violation.subject,
+        message=violation.message,
+        remedy=violation.remedy or rule.remedy,
         fingerprint=key.fingerprint,
-        see_remedies=fault.see_remedies,
-        line=fault.line,
-        evidence=fault.evidence,
-        bytes=fault.bytes,
-        value=fault.value,
+        see_remedies=violation.see_remedies,
+        line=violation.line,
+        evidence=violation.evidence,
+        bytes=violation.bytes,
+        value=violation.value,
     )
 
 
 def combine_results(outcomes: Sequence[tuple[Check, list[Finding]]]) -> RuleResults:
-    findings = (finding for _, found in outcomes for finding in found)
-    return [check for check, _ in outcomes], sort_by_severity(findings)
+    all_findings = (finding for _, findings in outcomes for finding in findings)
+    return [check for check, _ in outcomes], sort_by_severity(all_findings)
 
 
 def run_scoped_rules(rule_ids: Iterable[str], context: object, policy: Policy) -> RuleResults:
-    return combine_results(
-        [run_rule(RULES[rule_id], context, policy) for rule_id in sorted(rule_ids)]
-    )
+    return combine_results([run_rule(RULES[name], context, policy) for name in sorted(rule_ids)])
 
 
 def saved_policy(audit: Audit) -> Policy:
@@ -91,14 +91,14 @@ def saved_policy(audit: Audit) -> Policy:
 
 
 def with_results(audit: Audit, outcome: RuleResults, **fields: Any) -> Audit:
-    """With this outcome in place of what the same rules had said."""
+    """Replace the audit's results for the rules in `outcome`, and recompute the verdict."""
     checks, findings = outcome
-    anew = {check.rule for check in checks}
-    checks = [*checks, *(each for each in audit.checks if each.rule not in anew)]
-    findings = [*findings, *(each for each in audit.findings if each.rule not in anew)]
-    told = compute_verdict(findings, checks, audit.fail_on)
-    if told == "pass" and any(each.is_a_gap for each in audit.unaudited):
-        told = "incomplete"
-    checks.sort(key=lambda each: each.rule)
-    judged = {"verdict": told, "checks": checks, "findings": sort_by_severity(findings)}
-    return audit.model_copy(update=judged | fields)
+    replaced = {check.rule for check in checks}
+    checks = [*checks, *(check for check in audit.checks if check.rule not in replaced)]
+    findings = [*findings, *(finding for finding in audit.findings if finding.rule not in replaced)]
+    verdict = compute_verdict(findings, checks, audit.fail_on)
+    if verdict == "pass" and any(install.is_a_gap for install in audit.unaudited):
+        verdict = "incomplete"
+    checks.sort(key=lambda check: check.rule)
+    update = {"verdict": verdict, "checks": checks, "findings": sort_by_severity(findings)}
+    return audit.model_copy(update=update | fields)

@@ -1,4 +1,4 @@
-"""Two audits to what changed between them."""
+"""Compare two audits, and list what changed between the installs."""
 
 import os
 import re
@@ -26,7 +26,7 @@ from auditor.rules.analysis.compare import (
 )
 from auditor.rules.registry import rules_needing
 
-_IDENTITY = (
+_IDENTITY_FIELDS = (
     "implementation",
     "derivative",
     "version",
@@ -37,81 +37,83 @@ _IDENTITY = (
     "max_vcis",
     "heterogeneous",
 )
-_FILE_FACTS = {"soname": "SONAME", "glibc": "glibc floor", "machine": "machine", "kind": "kind"}
-# MPICH records its configure line without quotes, so a value may hold spaces.
+_FILE_LABELS = {"soname": "SONAME", "glibc": "glibc floor", "machine": "machine", "kind": "kind"}
+# MPICH records its configure line without quotes, so a value may contain spaces.
 _NEXT_OPTION = re.compile(r"""\s+(?=['"]?(?:--[a-z]|[A-Za-z]\w*=))""")
 _NO_FILE = File(path="", bytes=0)
 
 
-class _Install:
-    """An audit whose texts leave out its prefix, which differs whenever two installs do."""
+class _Side:
+    """One of the two audits, and its prefixes, which must not show up as differences."""
 
     def __init__(self, audit: Audit) -> None:
         self.audit = audit
         flags = (flag for file in audit.files for flag in file.wrapper_flags)
-        homes = {audit.location.prefix, configured_prefix(audit.identity.configure or "") or ""}
-        # A library need not record conda's padded prefix, but the wrappers hold it.
+        prefixes = {audit.location.prefix, configured_prefix(audit.identity.configure or "") or ""}
+        # A library need not record conda's padded prefix, but the wrappers contain it.
         padded = [f.text for f in flags if f.role == "folder" and "_placehold" in f.text]
-        homes.add(min(padded, key=len, default=""))
-        self.prefixes = sorted(homes - {"/usr"}, key=len, reverse=True)
+        prefixes.add(min(padded, key=len, default=""))
+        self.prefixes = sorted(prefixes - {"/usr"}, key=len, reverse=True)
 
-    def plain(self, texts: Iterable[str]) -> list[str]:
+    def normalize(self, texts: Iterable[str]) -> list[str]:
         return [without_prefixes(text, self.prefixes) for text in texts]
+
+    def link_text(self, link: str, target: str) -> str:
+        text = target if target.startswith("/") else os.path.relpath(target, f"{link}/..")
+        return without_prefixes(text, self.prefixes)
 
 
 def compare(
     old: Audit, new: Audit, labels: tuple[str, str], fail_on: Severity | None = None
 ) -> Diff:
-    """Without `fail_on` it only explains, and no finding fails it."""
-    was, latest = _Install(old), _Install(new)
+    """Compare two audits. Without `fail_on`, no finding makes the diff fail."""
+    old_side, new_side = _Side(old), _Side(new)
     pairs = pair_files(old.files, new.files)
-    files = [_file_change(*pair, was, latest) for pair in pairs if _differ(*pair)]
+    files = [_file_change(*pair, old_side, new_side) for pair in pairs if not _is_same_file(*pair)]
     files.sort(key=lambda change: (-abs(change.delta_bytes), change.path))
     renamed = {before.path: after.path for before, after in pairs if before and after}
-    added, fixed = _findings(was, latest, renamed)
-    inputs = BuildInputs.of(old), BuildInputs.of(new)
-    sides = [
-        DiffSide(label=label, bytes=install_bytes(audit.files), verdict=audit.verdict)
-        for label, audit in zip(labels, (old, new), strict=True)
-    ]
+    added, fixed = _compare_findings(old_side, new_side, renamed)
+    old_inputs, new_inputs = BuildInputs.of(old), BuildInputs.of(new)
+    old_bytes, new_bytes = install_bytes(old.files), install_bytes(new.files)
     diff = Diff(
         tool_version=__version__,
         created=now(),
         verdict=_verdict(old, new, added, fail_on),
-        old=sides[0],
-        new=sides[1],
-        delta_bytes=sides[1].bytes - sides[0].bytes,
-        inputs=changed_inputs(inputs[0], inputs[1]) if inputs[0] and inputs[1] else None,
-        identity=_changes(old.identity, new.identity, {key: key for key in _IDENTITY}),
-        configure=_configure(was, latest),
-        compilers=_compilers(was, latest),
-        glibc=_glibc(old, new),
+        old=DiffSide(label=labels[0], bytes=old_bytes, verdict=old.verdict),
+        new=DiffSide(label=labels[1], bytes=new_bytes, verdict=new.verdict),
+        delta_bytes=new_bytes - old_bytes,
+        inputs=changed_inputs(old_inputs, new_inputs) if old_inputs and new_inputs else None,
+        identity=_field_changes(old.identity, new.identity, {key: key for key in _IDENTITY_FIELDS}),
+        configure=_configure_delta(old_side, new_side),
+        compilers=_compiler_deltas(old_side, new_side),
+        glibc=_glibc_change(old, new),
         files=files,
         unchanged_files=len(pairs) - len(files),
-        links=_unordered(_links(old), _links(new)),
-        retargeted_links=list(_retargeted(was, latest, renamed)),
+        links=_set_delta(_link_names(old), _link_names(new)),
+        retargeted_links=list(_retargeted_links(old_side, new_side, renamed)),
         new_findings=added,
         fixed_findings=fixed,
         unchecked=unmet_checks(new.checks),
     )
-    diff.summary = list(
-        summarize_diff(diff, {f.path for f in (*old.files, *new.files) if f.contains_code})
-    )
+    binaries = {file.path for file in (*old.files, *new.files) if file.contains_code}
+    diff.summary = list(summarize_diff(diff, binaries))
     return diff
 
 
 def _verdict(old: Audit, new: Audit, added: list[Finding], fail_on: Severity | None) -> Verdict:
     if fail_on and compute_verdict(added, [], fail_on) == "fail":
         return "fail"
-    is_partial = any(each.rule == UNREADABLE for each in (*old.findings, *new.findings))
+    is_partial = any(finding.rule == UNREADABLE for finding in (*old.findings, *new.findings))
     return "incomplete" if is_partial or (fail_on and unmet_checks(new.checks)) else "pass"
 
 
-def _differ(old: File | None, new: File | None) -> bool:
-    return not (old and new and old.sha256 and old.sha256 == new.sha256 and old.name == new.name)
+def _is_same_file(old: File | None, new: File | None) -> bool:
+    return bool(old and new and old.sha256 and old.sha256 == new.sha256 and old.name == new.name)
 
 
-def _file_change(old: File | None, new: File | None, was: _Install, latest: _Install) -> FileChange:
+def _file_change(
+    old: File | None, new: File | None, old_side: _Side, new_side: _Side
+) -> FileChange:
     before, after = old or _NO_FILE, new or _NO_FILE
     change = FileChange(
         old=old.path if old else None,
@@ -126,89 +128,88 @@ def _file_change(old: File | None, new: File | None, was: _Install, latest: _Ins
     if not old or not new or old.error or new.error:
         return change
     change.components_comparable = have_comparable_components(old, new)
-    change.causes = size_causes(old, new, was.audit.identity, latest.audit.identity)
-    change.facts = _changes(old, new, _FILE_FACTS)
-    change.gpu_archs = _unordered(bytes_by_arch(old), bytes_by_arch(new))
-    change.needed = _unordered(old.needed, new.needed)
-    change.search_paths = Delta.of(_search_paths(old, was), _search_paths(new, latest))
-    change.wrapper_flags = _unordered(_handed_on(old, was), _handed_on(new, latest))
+    change.causes = size_causes(old, new, old_side.audit.identity, new_side.audit.identity)
+    change.facts = _field_changes(old, new, _FILE_LABELS)
+    change.gpu_archs = _set_delta(bytes_by_arch(old), bytes_by_arch(new))
+    change.needed = _set_delta(old.needed, new.needed)
+    change.search_paths = Delta.of(_search_paths(old, old_side), _search_paths(new, new_side))
+    change.wrapper_flags = _set_delta(_wrapper_flags(old, old_side), _wrapper_flags(new, new_side))
     if old.exports is not None and new.exports is not None:
-        change.exports = _unordered(old.exports, new.exports)
+        change.exports = _set_delta(old.exports, new.exports)
     return change
 
 
-def _unordered(old: Iterable[str], new: Iterable[str]) -> Delta:
+def _set_delta(old: Iterable[str], new: Iterable[str]) -> Delta:
     return Delta.of(old, new).model_copy(update={"reordered": False})
 
 
-def _configure(was: _Install, latest: _Install) -> Delta:
-    if was.audit.identity.configure is None or latest.audit.identity.configure is None:
+def _configure_delta(old_side: _Side, new_side: _Side) -> Delta:
+    if old_side.audit.identity.configure is None or new_side.audit.identity.configure is None:
         return Delta()
-    return _unordered(_options(was), _options(latest))
+    return _set_delta(_configure_options(old_side), _configure_options(new_side))
 
 
-def _options(install: _Install) -> list[str]:
-    options = _NEXT_OPTION.split((install.audit.identity.configure or "").strip())
-    return install.plain(option.strip("'\"") for option in options if option)
+def _configure_options(side: _Side) -> list[str]:
+    options = _NEXT_OPTION.split((side.audit.identity.configure or "").strip())
+    return side.normalize(option.strip("'\"") for option in options if option)
 
 
-def _compilers(was: _Install, latest: _Install) -> dict[str, Delta]:
-    before, after = (each.audit.identity.compilers or {} for each in (was, latest))
+def _compiler_deltas(old_side: _Side, new_side: _Side) -> dict[str, Delta]:
+    before, after = (side.audit.identity.compilers or {} for side in (old_side, new_side))
     deltas = {
-        name: _unordered(was.plain(before[name].split()), latest.plain(after[name].split()))
-        for name in before
+        name: _set_delta(old_side.normalize(old.split()), new_side.normalize(after[name].split()))
+        for name, old in before.items()
         if name in after
     }
     return {name: delta for name, delta in deltas.items() if delta}
 
 
-def _search_paths(file: File, install: _Install) -> list[str]:
-    entries = ((each.tag, re.sub(r"(?<=.)(/\.?)+$", "", each.entry)) for each in file.search_paths)
-    return install.plain(map(" ".join, entries))
+def _search_paths(file: File, side: _Side) -> list[str]:
+    entries = ((path.tag, re.sub(r"(?<=.)(/\.?)+$", "", path.entry)) for path in file.search_paths)
+    return side.normalize(map(" ".join, entries))
 
 
-def _handed_on(file: File, install: _Install) -> list[str]:
-    return install.plain(f.text for f in file.wrapper_flags if f.role in ("compiler", "flag"))
+def _wrapper_flags(file: File, side: _Side) -> list[str]:
+    return side.normalize(f.text for f in file.wrapper_flags if f.role in ("compiler", "flag"))
 
 
-def _links(audit: Audit) -> list[str]:
+def _link_names(audit: Audit) -> list[str]:
     return [link.path.rpartition("/")[2] for link in audit.links]
 
 
-def _retargeted(was: _Install, latest: _Install, renamed: Mapping[str, str]) -> Iterator[Change]:
-    before, after = link_targets(was.audit.links), link_targets(latest.audit.links)
+def _retargeted_links(old: _Side, new: _Side, renamed: Mapping[str, str]) -> Iterator[Change]:
+    before, after = link_targets(old.audit.links), link_targets(new.audit.links)
     by_name = defaultdict(list)
     for path in before.keys() - after.keys():
         by_name[path.rpartition("/")[2]].append(path)
     for path, target in after.items():
-        # In another layout, a link is known by its name where only one has it.
-        earlier = [path] if path in before else by_name[path.rpartition("/")[2]]
-        if len(earlier) != 1 or renamed.get(old := before[earlier[0]], old) == target:
+        # If the layout changed, a link is matched by its name, provided that the name is unique.
+        old_paths = [path] if path in before else by_name[path.rpartition("/")[2]]
+        if len(old_paths) != 1:
             continue
-        places = [
-            install.plain([end if end.startswith("/") else os.path.relpath(end, f"{link}/..")])
-            for install, end, link in ((was, old, earlier[0]), (latest, target, path))
-        ]
-        if places[0] != places[1]:
-            yield Change(name=path, old=old, new=target)
+        old_target = before[old_paths[0]]
+        is_same_file = renamed.get(old_target, old_target) == target
+        if is_same_file or old.link_text(old_paths[0], old_target) == new.link_text(path, target):
+            continue
+        yield Change(name=path, old=old_target, new=target)
 
 
-def _changes(old: object, new: object, labels: Mapping[str, str]) -> list[Change]:
+def _field_changes(old: object, new: object, labels: Mapping[str, str]) -> list[Change]:
     values = {label: (getattr(old, key), getattr(new, key)) for key, label in labels.items()}
     return [
-        Change(name=label, old=_text(before), new=_text(after))
+        Change(name=label, old=_format_value(before), new=_format_value(after))
         for label, (before, after) in values.items()
         if before != after
     ]
 
 
-def _text(value: object) -> str | None:
+def _format_value(value: object) -> str | None:
     if isinstance(value, bool):
         return str(value).lower()
     return None if value is None else str(value)
 
 
-def _glibc(old: Audit, new: Audit) -> Change | None:
+def _glibc_change(old: Audit, new: Audit) -> Change | None:
     before, after = (
         max(filter(None, (file.glibc for file in audit.files)), key=release_series, default=None)
         for audit in (old, new)
@@ -216,37 +217,40 @@ def _glibc(old: Audit, new: Audit) -> Change | None:
     return Change(name="glibc floor", old=before, new=after) if before != after else None
 
 
-def _findings(
-    was: _Install, latest: _Install, renamed: Mapping[str, str]
+def _finding_keys(side: _Side, renamed: Mapping[str, str]) -> Iterator[tuple[Finding, set[object]]]:
+    """Yield each finding with the keys that can match it to a finding on the other side."""
+    for finding in side.audit.findings:
+        key = FindingKey.of(finding.rule, finding.path, finding.subject, side.prefixes)
+        # The path keeps its version: files are already paired, and two versions may coexist.
+        key = key.without_versions()._replace(path=renamed.get(finding.path, finding.path))
+        yield finding, {finding.fingerprint, key}
+
+
+def _compare_findings(
+    old: _Side, new: _Side, renamed: Mapping[str, str]
 ) -> tuple[list[Finding], list[Finding]]:
-    """The new or graver, and the fixed. One whose rule could not judge this time is not fixed."""
-
-    def marks(install: _Install, paths: Mapping[str, str]) -> Iterator[tuple[Finding, set[object]]]:
-        for each in install.audit.findings:
-            key = FindingKey.of(each.rule, each.path, each.subject, install.prefixes)
-            # Files are already paired across versions, and two versions may lie side by side.
-            key = key.without_versions()._replace(path=paths.get(each.path, each.path))
-            yield each, {each.fingerprint, key}
-
-    before, after = list(marks(was, renamed)), list(marks(latest, {}))
-    if was.audit.baseline != latest.audit.baseline:
-        # To have grown once does not excuse growing again.
-        before = [(each, own) for each, own in before if each.rule not in rules_needing("baseline")]
+    """Return the findings that are new or more severe, and the findings that are fixed."""
+    before, after = list(_finding_keys(old, renamed)), list(_finding_keys(new, {}))
+    baseline_rules = rules_needing("baseline")
+    if old.audit.baseline != new.audit.baseline:
+        # Growth over one baseline must not hide further growth over the next.
+        before = [(finding, keys) for finding, keys in before if finding.rule not in baseline_rules]
     known = {
-        (mark, severity)
-        for each, own in before
-        for mark in own
-        for severity in SEVERITIES[SEVERITIES.index(each.severity) :]
+        (key, severity)
+        for finding, keys in before
+        for key in keys
+        for severity in SEVERITIES[SEVERITIES.index(finding.severity) :]
     }
-    added = [each for each, own in after if all((m, each.severity) not in known for m in own)]
-    still = {mark for _, own in after for mark in own}
-    judged = {check.rule for check in latest.audit.checks if check.status in ("passed", "failed")}
-    left = {file.path for file in was.audit.files} - renamed.keys()
+    added = [f for f, keys in after if all((key, f.severity) not in known for key in keys)]
+    remaining_keys = {key for _, keys in after for key in keys}
+    checked_rules = {c.rule for c in new.audit.checks if c.status in ("passed", "failed")}
+    removed_files = {file.path for file in old.audit.files} - renamed.keys()
+    # A finding that disappears only because its rule could not be checked is not fixed.
     fixed = [
-        each
-        for each, own in before
-        if not own & still
-        and each.rule not in rules_needing("baseline")
-        and (each.rule in judged or each.path in left)
+        finding
+        for finding, keys in before
+        if not keys & remaining_keys
+        and finding.rule not in baseline_rules
+        and (finding.rule in checked_rules or finding.path in removed_files)
     ]
     return added, fixed

@@ -41,33 +41,33 @@ class Baseline(NamedTuple):
     reference: SizeReference | None = None
 
     def renewed(self) -> "Baseline":
-        """For one that each passing result replaces: growth also counts from the first of them."""
-        first = f"the first baseline, of {self.audit.created:%Y-%m-%d}"
-        reference = self.audit.reference or SizeReference.of(self.audit.files, first)
+        """Make a rolling baseline, which also measures growth from the first of its series."""
+        label = f"the first baseline, of {self.audit.created:%Y-%m-%d}"
+        reference = self.audit.reference or SizeReference.of(self.audit.files, label)
         return self._replace(reference=reference)
 
 
 def read_audit(path: Path) -> Audit:
     try:
-        stored = path.read_bytes()
-        stored = gzip.decompress(stored) if path.suffix == ".gz" else stored
+        content = path.read_bytes()
+        content = gzip.decompress(content) if path.suffix == ".gz" else content
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise UsageError(f"cannot read the audit {path}: {reason}") from None
-    return Audit.from_json(stored, path, "an audit that this mpiaudit reads")
+    return Audit.from_json(content, path, "an audit that this mpiaudit reads")
 
 
 def find_saved_audit(path: Path) -> Path | None:
-    """The audit that `path` is or, as the directory of a run or a cell, holds."""
+    """Return `path` if it is a saved audit, or the audit in it if it is a run or a matrix cell."""
     if path.is_dir():
         return next(filter(Path.is_file, (path / AUDIT, path / f"{AUDIT}.gz")), None)
-    # The other kind is a pipe, as from the shell's <(...).
+    # A pipe, such as the shell's <(...), is assumed to carry an audit.
     is_audit = path.name.lower().endswith((".json", ".json.gz")) or path.is_fifo()
     return path if is_audit else None
 
 
 def is_audited_run(path: Path) -> bool:
-    """Such a directory stands for its install; the logs and reports beside that are not shipped."""
+    """Return whether `path` is a run directory, of which only the install is audited."""
     return (path / INSTALL).is_dir() and bool(find_saved_audit(path) or is_run(path))
 
 
@@ -80,12 +80,12 @@ def read_or_audit(
 ) -> Audit:
     saved = list(filter(None, map(find_saved_audit, paths)))
     if saved and len(paths) > 1:
-        raise UsageError(f"{saved[0]} is a whole audit, so nothing can be added to it")
+        raise UsageError(f"{saved[0]} is a saved audit, so it cannot be combined with other paths")
     return single_install(read_audit(saved[0]) if saved else audit(paths))
 
 
 def single_install(result: Audit) -> Audit:
-    """A Spack environment with one MPI stands for that install."""
+    """Unwrap the audit of a Spack store or environment that has exactly one MPI."""
     return result.installs[0] if len(result.installs) == 1 else result
 
 
@@ -97,27 +97,25 @@ def load_baseline(paths: Sequence[Path], max_unpacked: int | None = None) -> Bas
 
 
 def baseline_from_runs(runs: Path, paths: Sequence[Path]) -> Baseline | None:
-    """If the paths name `latest` in `runs`, which each new build replaces, even one that fails."""
-    links = (each for path in paths for each in (path, *path.parents) if each.name == LATEST)
+    """Pick a baseline if the paths name the `latest` link, which even a failing build replaces."""
+    links = (link for path in paths for link in (path, *path.parents) if link.name == LATEST)
     if len(paths) != 1 or not any(real_path(link.parent) == real_path(runs) for link in links):
         return None
-    stand_in = None
+    fallback = None
     for run in (run for run in reversed(finished_runs(runs)) if not has_failed(run)):
         baseline = Baseline(audit := read_audit_in(run), as_text(run))
         if audit.verdict == "pass":
             return baseline.renewed()
-        if not any(
-            each.rule in rules_needing("baseline")
-            for each in failing_findings(audit.findings, audit.fail_on)
-        ):
-            stand_in = stand_in or baseline.renewed()
-    if not stand_in:
-        raise UsageError(f"{runs} has no run that can be a baseline; build once with no --baseline")
-    return stand_in
+        failures = failing_findings(audit.findings, audit.fail_on)
+        if not any(finding.rule in rules_needing("baseline") for finding in failures):
+            fallback = fallback or baseline.renewed()
+    if not fallback:
+        raise UsageError(f"{runs} has no run that can be a baseline; build once without --baseline")
+    return fallback
 
 
 def load_peers(paths: Sequence[Path], max_unpacked: int | None = None) -> dict[str, Audit]:
-    """Each path is one install."""
+    """Load each path as a separate install."""
     audit = partial(audit_install, max_unpacked=max_unpacked)
     return {as_text(path): read_or_audit([path], audit) for path in paths}
 
@@ -132,7 +130,7 @@ class RunInputs:
         for path in paths:
             links = (path / LATEST, *path.glob(f"*/{LATEST}"))
             if latest := next(filter(is_run, links), None):
-                raise UsageError(f"{path} holds runs; name one, such as {latest}")
+                raise UsageError(f"{path} contains runs; name one, such as {latest}")
         if not (run := next(filter(is_audited_run, paths), None)):
             return None
         return cls(run, read_audit(saved) if (saved := find_saved_audit(run)) else None)
@@ -168,23 +166,19 @@ class RunInputs:
         try:
             return Provenance.model_validate_json((self.directory / PROVENANCE).read_bytes())
         except (OSError, ValueError):
-            raise UsageError(f"{self.directory} has no audit, and no provenance to read") from None
+            raise UsageError(f"{self.directory} has no audit and no readable provenance") from None
 
     def with_earlier_results(self, result: Audit) -> Audit:
-        """Probes, baseline, peers and a lost log cannot be checked again; their outcome stands."""
+        """Keep the results that cannot be rechecked: probes, baseline, peers and a deleted log."""
         if not self.audit:
             return result
-        kept = {
-            *(rules_needing("baseline") if self.audit.baseline else ()),
-            *(rules_needing("peer") if self.audit.peers else ()),
-            *(
-                each.rule
-                for each in self.audit.findings
-                if each.path == BUILD_LOG and not self.logs
-            ),
-        }
-        checks = [check for check in self.audit.checks if check.rule in kept]
-        findings = [finding for finding in self.audit.findings if finding.rule in kept]
+        rules = {f.rule for f in self.audit.findings if f.path == BUILD_LOG and not self.logs}
+        if self.audit.baseline:
+            rules.update(rules_needing("baseline"))
+        if self.audit.peers:
+            rules.update(rules_needing("peer"))
+        checks = [check for check in self.audit.checks if check.rule in rules]
+        findings = [finding for finding in self.audit.findings if finding.rule in rules]
         result = with_results(
             result, (checks, findings), baseline=self.audit.baseline, peers=self.audit.peers
         )

@@ -1,8 +1,8 @@
-"""The audits of several installs as one, with every path from the directory that was named."""
+"""Combine the audits of a Spack store's installs, with all paths relative to the store."""
 
 import os
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,24 +15,23 @@ from auditor.inventory.spack.survey import MissingInstall, SpackInstalls
 from auditor.pipeline.checker import with_results
 
 _WORST_STATUS_FIRST = ("failed", "unknown", "passed", "not-applicable")
-_Placed = TypeVar("_Placed", Finding, File, Link)
+_Record = TypeVar("_Record", Finding, File, Link)
 
 
 def audit_store(survey: SpackInstalls, audit_one: Callable[[Path], Audit]) -> Audit:
-    audits, absent = [], list(survey.absent)
+    audits, missing = [], list(survey.missing)
     for prefix in survey.prefixes:
         try:
             audits.append(audit_one(prefix))
         except NothingToAuditError:
-            absent.append(MissingInstall(as_text(prefix.name), "holds no library and no wrapper."))
+            missing.append(MissingInstall(as_text(prefix.name), "contains no library or wrapper."))
     if not audits:
-        reasons = "".join(f"\n    {each.label} {each.reason}" for each in absent)
+        reasons = "".join(f"\n    {install.label} {install.reason}" for install in missing)
         raise NothingToAuditError(f"nothing to audit in {survey.root}:{reasons}")
     root, first = as_text(survey.root), audits[0]
-    starts = _starts(audits, root)
-    files = [_moved(each, start) for start, audit in starts for each in audit.files]
-    links = [_moved(each, start) for start, audit in starts for each in audit.links]
-    whole = Audit(
+    files = [file for audit in audits for file in _rebase(audit.files, audit, root)]
+    links = [link for audit in audits for link in _rebase(audit.links, audit, root)]
+    store = Audit(
         tool_version=first.tool_version,
         created=first.created,
         verdict="pass",
@@ -43,37 +42,36 @@ def audit_store(survey: SpackInstalls, audit_one: Callable[[Path], Audit]) -> Au
         identity=first.identity if len(audits) == 1 else Identity(),
         findings=[],
         checks=[],
-        files=list({each.path: each for each in files}.values()),
-        links=list({each.path: each for each in links}.values()),
+        files=list({file.path: file for file in files}.values()),
+        links=list({link.path: link for link in links}.values()),
         unaudited=[
-            SkippedInstall(spec=a.label, reason=a.reason, is_a_gap=a.is_a_gap) for a in absent
+            SkippedInstall(spec=m.label, reason=m.reason, is_a_gap=m.is_a_gap) for m in missing
         ],
     )
-    return with_installs(whole, audits)
+    return with_installs(store, audits)
 
 
-def with_installs(whole: Audit, installs: list[Audit]) -> Audit:
-    """The audit of a store, with the judgement of these, its installs."""
-    starts = _starts(installs, whole.location.roots[0])
-    findings = [_moved(each, start) for start, audit in starts for each in audit.findings]
-    # Two builds of MPICH may share one yaksa.
-    distinct = {(each.rule, each.path, each.subject): each for each in findings}
-    checks = list(map(_worst, zip(*(each.checks for each in installs), strict=True)))
-    same = {name: getattr(installs[0], name) for name in ("baseline", "peers")}
-    return with_results(whole, (checks, list(distinct.values())), installs=installs, **same)
+def with_installs(store: Audit, installs: list[Audit]) -> Audit:
+    """Set a store's installs, and derive its checks, findings and verdict from theirs."""
+    root = store.location.roots[0]
+    findings = [finding for audit in installs for finding in _rebase(audit.findings, audit, root)]
+    # Two builds of MPICH may share one yaksa, and so report the same finding.
+    distinct = {(finding.rule, finding.path, finding.subject): finding for finding in findings}
+    checks = list(map(_worst_check, zip(*(audit.checks for audit in installs), strict=True)))
+    shared = {"baseline": installs[0].baseline, "peers": installs[0].peers}
+    return with_results(store, (checks, list(distinct.values())), installs=installs, **shared)
 
 
-def _starts(audits: list[Audit], root: str) -> list[tuple[str, Audit]]:
-    return [(as_text(os.path.relpath(each.location.roots[0], root)), each) for each in audits]
+def _rebase(records: Sequence[_Record], install: Audit, root: str) -> Iterator[_Record]:
+    """Make the paths in an install's records relative to the store's root."""
+    base = as_text(os.path.relpath(install.location.roots[0], root))
+    for record in records:
+        paths = {key: getattr(record, key, None) for key in ("path", "inside", "hard_link_to")}
+        update = {key: posixpath.normpath(f"{base}/{path}") for key, path in paths.items() if path}
+        yield record.model_copy(update=update)
 
 
-def _moved(record: _Placed, start: str) -> _Placed:
-    paths = {key: getattr(record, key, None) for key in ("path", "inside", "hard_link_to")}
-    moved = {key: posixpath.normpath(f"{start}/{path}") for key, path in paths.items() if path}
-    return record.model_copy(update=moved)
-
-
-def _worst(checks: Sequence[Check]) -> Check:
+def _worst_check(checks: Sequence[Check]) -> Check:
     worst = min(checks, key=lambda check: _WORST_STATUS_FIRST.index(check.status))
-    gap = next(iter(unmet_checks(checks)), worst)
-    return worst.model_copy(update={"reason": gap.reason, "asked_by": gap.asked_by})
+    unmet = next(iter(unmet_checks(checks)), worst)
+    return worst.model_copy(update={"reason": unmet.reason, "asked_by": unmet.asked_by})

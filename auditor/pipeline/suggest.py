@@ -1,4 +1,4 @@
-"""The variant that a plan of remedies leads to."""
+"""Write the variant that results from applying a plan of remedies."""
 
 import re
 from typing import Any
@@ -21,10 +21,10 @@ from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Mpich, Variant
 
 SuggestedKeys = dict[str, Any]
-"""By dotted key."""
+"""Variant settings by dotted key, such as `gpu.archs`."""
 
-# With one of these, the variant describes another library than the one that was measured.
-_ANOTHER_LIBRARY = ("spec-mismatch", "gpu-code-missing", "gpu-in-cpu-variant")
+# A finding of these rules means that the variant does not describe the audited library.
+_MISMATCH_RULES = ("spec-mismatch", "gpu-code-missing", "gpu-in-cpu-variant")
 
 
 def suggest_from_audit(audit: Audit, variant: Variant | None) -> str:
@@ -33,72 +33,67 @@ def suggest_from_audit(audit: Audit, variant: Variant | None) -> str:
     if not (plan := audit.remedies):
         raise UsageError("--suggest needs an MPICH library, and there is none among these files")
     library = next(file for file in audit.files if file.path == plan.path)
-    seen = {} if variant and variant.toolchain else _settings_of(audit.identity, library)
-    is_measured = not any(finding.rule in _ANOTHER_LIBRARY for finding in audit.findings)
-    return suggest_variant(plan, variant or Variant(), seen, is_measured=is_measured)
+    detected = {} if variant and variant.toolchain else _detect_settings(audit.identity, library)
+    show_sizes = not any(finding.rule in _MISMATCH_RULES for finding in audit.findings)
+    return suggest_variant(plan, variant or Variant(), detected, show_sizes=show_sizes)
 
 
 def suggest_variant(
-    plan: Remedies, variant: Variant, seen: SuggestedKeys, *, is_measured: bool = True
+    plan: Remedies, variant: Variant, detected: SuggestedKeys, *, show_sizes: bool = True
 ) -> str:
-    """As YAML. `seen` fills in what the variant does not say."""
+    """Return the new variant as YAML. `detected` fills in settings that the variant omits."""
     data: dict[str, Any] = {}
-    _assign(
-        data, {key: value for key, value in seen.items() if not _is_overruled(key, variant, seen)}
-    )
+    _assign(data, {k: v for k, v in detected.items() if not _is_overridden(k, variant, detected)})
     for section, values in variant.as_data().items():
         data[section] = data.get(section, {}) | values if isinstance(values, dict) else values
     for step in plan.steps:
         _assign(data, step.variant)
-    # It takes its file's name, so that its runs do not mix with the original's.
+    # The new variant is named after its file, so that its runs do not mix with the original's.
     data.pop("name", None)
     data.pop("description", None)
-    _refuse_conflicts(data)
-    comments = ["Suggested by mpiaudit.", *_account(plan, is_measured=is_measured)]
+    _check_conflicts(data)
+    comments = ["Suggested by mpiaudit.", *_describe_plan(plan, show_sizes=show_sizes)]
     if not variant.toolchain:
-        toolchain = _toolchain_for(data) if "version" in data.get("mpich", {}) else None
+        toolchain = _find_toolchain(data) if "version" in data.get("mpich", {}) else None
         data = {"toolchain": toolchain, **data} if toolchain else data
         comments.append(
-            "Made from the library's bytes: check the toolchain, and add any other options."
+            "Inferred from the library: check the toolchain, and add any other options."
             if toolchain
-            else "No shipped toolchain builds this as it is. Add `toolchain`, and MPICH's source."
+            else "No shipped toolchain can build this. Add `toolchain` and MPICH's source."
         )
     heading = "".join(f"# {line}\n" for line in comments if line.isprintable())
     return heading + yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
 
 
-def _account(plan: Remedies, *, is_measured: bool) -> list[str]:
+def _describe_plan(plan: Remedies, *, show_sizes: bool) -> list[str]:
     # A later edit of the same keys replaces an earlier one.
-    standing = {tuple(step.variant) or step.title: step for step in plan.steps}.values()
-    lines = [f"{step.title}." for step in standing] or ["No edit would make it smaller."]
-    if not is_measured:
-        return [
-            *lines,
-            "The audited library is not what the variant says; forecast this for its size.",
-        ]
+    steps = {tuple(step.variant) or step.title: step for step in plan.steps}.values()
+    lines = [f"{step.title}." for step in steps] or ["No edit would make the library smaller."]
+    if not show_sizes:
+        return [*lines, "The audited library does not match the variant; run `forecast` for sizes."]
     if plan.library_steps:
         before, after = format_size(plan.library_bytes), plan.leaves(plan.library_steps[-1])
         lines.append(f"That takes the library from {before} to {after}.")
     return [*lines, *filter(None, [plan.further])]
 
 
-def _settings_of(identity: Identity, library: File) -> SuggestedKeys:
-    """What the bytes tell, as far as a variant can say it."""
-    told = {
+def _detect_settings(identity: Identity, library: File) -> SuggestedKeys:
+    """Infer the variant settings that the library was built with."""
+    mpich = {
         "version": None if identity.derivative else identity.version,
         "device": re.sub(" +", ",", identity.device or ""),
         "datatype_engine": identity.datatype_engine,
         "yaksa_depth": identity.yaksa_depth,
         "max_vcis": identity.max_vcis,
     }
-    settings: SuggestedKeys = {f"mpich.{k}": v for k, v in told.items() if v and _is_valid(k, v)}
-    if rows := main_gpu_code(library):
-        portable = (re.sub("^(compute|lto)_", "sm_", code.arch) for code in rows)
+    settings: SuggestedKeys = {f"mpich.{k}": v for k, v in mpich.items() if v and _is_valid(k, v)}
+    if gpu_code := main_gpu_code(library):
+        portable = (re.sub("^(compute|lto)_", "sm_", code.arch) for code in gpu_code)
         archs = compiled_archs(library) or dict.fromkeys(portable)
         settings |= {
-            "gpu.backend": rows[0].backend,
+            "gpu.backend": gpu_code[0].backend,
             "gpu.archs": list(filter(backend_of, archs)),
-            "gpu.compress": not any(code.uncompressed_bytes for code in rows),
+            "gpu.compress": not any(code.uncompressed_bytes for code in gpu_code),
         }
     return settings
 
@@ -111,9 +106,9 @@ def _is_valid(key: str, value: object) -> bool:
     return True
 
 
-def _is_overruled(key: str, variant: Variant, seen: SuggestedKeys) -> bool:
+def _is_overridden(key: str, variant: Variant, detected: SuggestedKeys) -> bool:
     if key.startswith("gpu."):
-        return variant.asked_backend not in (None, seen["gpu.backend"])
+        return variant.asked_backend not in (None, detected["gpu.backend"])
     return key == "mpich.device" and variant.mpich.netmod is not None
 
 
@@ -123,17 +118,16 @@ def _assign(data: dict[str, Any], settings: SuggestedKeys) -> None:
         data.setdefault(section, {})[key] = value
 
 
-def _refuse_conflicts(data: dict[str, Any]) -> None:
+def _check_conflicts(data: dict[str, Any]) -> None:
     variant = Variant.model_validate(data)
     toolchain = load_toolchain(variant.toolchain) if variant.toolchain else None
     if conflict := next(conflicts(variant, toolchain), None):
         raise UsageError(
-            f"--suggest can make no valid variant of this: {conflict.message}\n"
-            f"    {conflict.suggestion}"
+            f"--suggest cannot make a valid variant: {conflict.message}\n    {conflict.suggestion}"
         )
 
 
-def _toolchain_for(data: dict[str, Any]) -> str | None:
+def _find_toolchain(data: dict[str, Any]) -> str | None:
     for name in shipped.names(resources.TOOLCHAINS):
         variant = Variant.model_validate(data | {"toolchain": name})
         toolchain = load_toolchain(name)

@@ -31,7 +31,7 @@ from auditor.spec.layers import TooLargeError
 from auditor.spec.problems import SpecError
 from auditor.spec.waivers import MAX_PAIRS, load_waivers
 
-_ROOM_TO_GROW = 1.1
+_SIZE_HEADROOM = 1.1
 
 
 def new_waiver_usage() -> WaiverUsage:
@@ -44,25 +44,26 @@ def variant_name(audit: Audit) -> str | None:
 
 
 def with_waivers(audit: Audit, waivers: Sequence[Waiver]) -> Audit:
-    """In place of any waivers that it had."""
+    """Apply the waivers, replacing any that were applied before."""
     usage = new_waiver_usage()
-    parts = [waive_audit(each, waivers, usage) for each in audit.installs or [audit]]
-    whole = with_installs(audit, parts) if audit.installs else parts[0]
+    parts = [waive_audit(install, waivers, usage) for install in audit.installs or [audit]]
+    combined = with_installs(audit, parts) if audit.installs else parts[0]
     outcome = run_scoped_rules(WAIVER_RULES, usage, saved_policy(parts[0]))
-    return with_results(whole, outcome, waivers=list(usage.considered))
+    return with_results(combined, outcome, waivers=list(usage.considered))
 
 
 def waive_audit(audit: Audit, waivers: Sequence[Waiver], usage: WaiverUsage) -> Audit:
-    ours = waivers_for_variant(waivers, variant_name(audit))
-    findings = apply_waivers(audit.checks, audit.findings, ours, usage, audit.location.prefix)
+    waivers = waivers_for_variant(waivers, variant_name(audit))
+    findings = apply_waivers(audit.checks, audit.findings, waivers, usage, audit.location.prefix)
     return with_results(audit, (audit.checks, findings))
 
 
 def waivers_for_variant(waivers: Iterable[Waiver], name: str | None) -> list[Waiver]:
-    def is_for(waiver: Waiver) -> bool:
-        return bool(name) and any(fnmatchcase(str(name), each) for each in waiver.variants)
-
-    return [waiver for waiver in waivers if not waiver.variants or is_for(waiver)]
+    return [
+        waiver
+        for waiver in waivers
+        if not waiver.variants or (name and any(fnmatchcase(name, p) for p in waiver.variants))
+    ]
 
 
 def apply_waivers(
@@ -72,52 +73,51 @@ def apply_waivers(
     usage: WaiverUsage,
     prefix: str | None = None,
 ) -> list[Finding]:
-    def mark(each: Finding | Waiver) -> FindingKey:
-        return FindingKey.of(each.rule, each.path, each.subject, [prefix])
+    def key(item: Finding | Waiver) -> FindingKey:
+        return FindingKey.of(item.rule, item.path, item.subject, [prefix])
 
-    judged = {check.rule for check in checks if _had_its_chance(check)}
+    checked = {check.rule for check in checks if _was_checked(check)}
     usage.considered |= dict.fromkeys(waivers)
-    usage.judged |= {waiver for waiver in waivers if waiver.rule in judged}
-    by_mark: dict[FindingKey | None, list[Waiver]] = defaultdict(list)
+    usage.judged |= {waiver for waiver in waivers if waiver.rule in checked}
+    by_key: dict[FindingKey | None, list[Waiver]] = defaultdict(list)
     for waiver in waivers:
-        by_mark[mark(waiver)].append(waiver)
-    pairs = _paired(set(map(mark, findings)), set(map(mark, waivers)))
-    return sort_by_severity(_marked(f, by_mark[pairs.get(mark(f))], usage) for f in findings)
+        by_key[key(waiver)].append(waiver)
+    pairs = _pair_keys(set(map(key, findings)), set(map(key, waivers)))
+    return sort_by_severity(_mark_finding(f, by_key[pairs.get(key(f))], usage) for f in findings)
 
 
-def _paired(found: set[FindingKey], waived: set[FindingKey]) -> dict[FindingKey, FindingKey]:
-    """One waiver follows one finding to its new version, and never takes in a second beside it."""
-
-    pairs, spare = {mark: mark for mark in found & waived}, defaultdict(list)
-    for mark in sorted(waived - found):
-        spare[mark.without_versions()].append(mark)
-    for mark in sorted(found - waived):
-        if candidates := spare[mark.without_versions()]:
-            pairs[mark] = candidates.pop(0)
+def _pair_keys(found: set[FindingKey], waived: set[FindingKey]) -> dict[FindingKey, FindingKey]:
+    """Map finding keys to waiver keys, one to one: exact matches first, then across versions."""
+    pairs, unmatched = {key: key for key in found & waived}, defaultdict(list)
+    for key in sorted(waived - found):
+        unmatched[key.without_versions()].append(key)
+    for key in sorted(found - waived):
+        if candidates := unmatched[key.without_versions()]:
+            pairs[key] = candidates.pop(0)
     return pairs
 
 
-def _had_its_chance(check: Check) -> bool:
+def _was_checked(check: Check) -> bool:
     if check.status == "not-applicable":
         return RULES[check.rule].needs is None
     return check.status != "unknown"
 
 
-def _marked(finding: Finding, matching: list[Waiver], usage: WaiverUsage) -> Finding:
+def _mark_finding(finding: Finding, matching: list[Waiver], usage: WaiverUsage) -> Finding:
     if not (matching or finding.waived or finding.not_waived):
         return finding
     usage.matched.update(matching)
-    refusals = {waiver: _refusal(waiver, finding, usage) for waiver in matching}
-    valid = next((waiver for waiver, refusal in refusals.items() if not refusal), None)
-    refusal = None if valid else next(iter(refusals.values()), None)
-    marks = {"waived": valid is not None, "waiver": valid, "not_waived": refusal}
-    return finding.model_copy(update=marks)
+    reasons = {waiver: _rejection_reason(waiver, finding, usage) for waiver in matching}
+    valid = next((waiver for waiver, reason in reasons.items() if not reason), None)
+    reason = None if valid else next(iter(reasons.values()), None)
+    update = {"waived": valid is not None, "waiver": valid, "not_waived": reason}
+    return finding.model_copy(update=update)
 
 
-def _covers(waiver: Waiver, finding: Finding) -> bool:
+def _covers_value(waiver: Waiver, finding: Finding) -> bool:
     if finding.rule != "benchmark-regression":
         return waiver.value == finding.value
-    # No two runs are alike, so its value is a limit, as `max_size` is.
+    # Benchmark results vary between runs, so this waiver's value is an upper limit.
     if waiver.value is None:
         return True
     with suppress(ValueError):
@@ -125,69 +125,65 @@ def _covers(waiver: Waiver, finding: Finding) -> bool:
     return False
 
 
-def _refusal(waiver: Waiver, finding: Finding, usage: WaiverUsage) -> str | None:
+def _rejection_reason(waiver: Waiver, finding: Finding, usage: WaiverUsage) -> str | None:
     if usage.has_expired(waiver):
         return f"Its waiver expired on {waiver.expires}."
-    if not _covers(waiver, finding):
-        written = f"is for the value {waiver.value}" if waiver.value else "names no value"
-        return f"Its waiver {written}; this finding's value is {finding.value or 'none'}."
+    if not _covers_value(waiver, finding):
+        scope = f"is for the value {waiver.value}" if waiver.value else "names no value"
+        return f"Its waiver {scope}; this finding's value is {finding.value or 'none'}."
     if waiver.max_size and (finding.bytes is None or finding.bytes > waiver.max_size):
-        return f"Its waiver excuses no more than {format_size(waiver.max_size)}."
+        return f"Its waiver covers no more than {format_size(waiver.max_size)}."
     if SEVERITIES.index(finding.severity) < SEVERITIES.index(waiver.severity):
-        return f"Its waiver excuses no more than a {waiver.severity}."
+        return f"Its waiver covers no more than a {waiver.severity}."
     return None
 
 
 def write_waivers(
-    audit: Audit, file: Path, least: Severity, *, owner: str, reason: str, expires: date
+    audit: Audit, file: Path, min_severity: Severity, *, owner: str, reason: str, expires: date
 ) -> tuple[int, list[Finding]]:
-    """Add to the file. Return how many findings are newly waived, and those that cannot be."""
+    """Add waivers to the file. Return the number of findings waived, and those left unwaived."""
+    common = {"reason": reason, "owner": owner, "expires": expires}
     with writer_lock(file):
-        return _adopt(audit, file, least, {"reason": reason, "owner": owner, "expires": expires})
+        existing = load_waivers(file) if file.exists() else []
+        audit = with_waivers(audit, existing)
+        failing = failing_findings(audit.findings, min_severity)
+        unwaived = [finding for finding in failing if finding.rule in NEVER_WAIVED]
+        entries, count, known = [], 0, {(waiver.rule, waiver.value) for waiver in existing}
+        for install in audit.installs or [audit]:
+            to_waive: list[Finding] = []
+            for finding in failing_findings(install.findings, min_severity):
+                if finding.rule in NEVER_WAIVED:
+                    continue
+                # A waiver that has expired or been exceeded is left for its owner to renew.
+                needs_renewal = finding.not_waived and (finding.rule, finding.value) in known
+                (unwaived if needs_renewal else to_waive).append(finding)
+            count += len(to_waive)
+            new_entries = [entry | common for entry in _make_entries(install, to_waive)]
+            entries += [entry for entry in new_entries if entry not in entries]
+        if entries:
+            _append(file, entries, len(existing))
+    return count, unwaived
 
 
-def _adopt(
-    audit: Audit, file: Path, least: Severity, common: dict[str, Any]
-) -> tuple[int, list[Finding]]:
-    before = load_waivers(file) if file.exists() else []
-    audit = with_waivers(audit, before)
-    left = [each for each in failing_findings(audit.findings, least) if each.rule in NEVER_WAIVED]
-    entries, taken, written = [], 0, {(each.rule, each.value) for each in before}
-    for install in audit.installs or [audit]:
-        findings = [
-            f for f in failing_findings(install.findings, least) if f.rule not in NEVER_WAIVED
-        ]
-        # A waiver that has lapsed or been outgrown is its owner's to renew.
-        refused = [
-            each for each in findings if each.not_waived and (each.rule, each.value) in written
-        ]
-        left += refused
-        findings = [f for f in findings if not (f.not_waived and (f.rule, f.value) in written)]
-        taken += len(findings)
-        entries += [e | common for e in _entries(install, findings) if e | common not in entries]
-    if entries:
-        _append(file, entries, len(before))
-    return taken, left
-
-
-def _entries(audit: Audit, findings: Sequence[Finding]) -> list[dict[str, Any]]:
-    subjects: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
-    for each in findings:
-        key = each.rule, each.severity, _cap(each.bytes), each.value or "", each.path
-        subjects[key][without_prefixes(each.subject, [audit.location.prefix])] = None
-    paths = defaultdict(list)
-    for (*kind, path), found in subjects.items():
-        paths[(*kind,), (*found,)].append(path)
+def _make_entries(audit: Audit, findings: Sequence[Finding]) -> list[dict[str, Any]]:
+    """Make YAML entries for the findings. Files with the same subjects share an entry."""
+    subjects_by_file: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
+    for f in findings:
+        key = f.rule, f.severity, _size_limit(f.bytes), f.value or "", f.path
+        subjects_by_file[key][without_prefixes(f.subject, [audit.location.prefix])] = None
+    groups = defaultdict(list)
+    for (*kind, path), file_subjects in subjects_by_file.items():
+        groups[tuple(kind), tuple(file_subjects)].append(path)
     name = variant_name(audit) if audit.provenance else None
     return [
-        {"rule": rule, "path": _one_or_all(where), "subject": _one_or_all(what)}
+        {"rule": rule, "path": _scalar_or_list(paths), "subject": _scalar_or_list(subjects)}
         | ({"severity": severity} if severity != "error" else {})
-        | ({"max_size": cap} if cap else {})
+        | ({"max_size": max_size} if max_size else {})
         | ({"value": value} if value else {})
         | ({"variants": [name]} if name else {})
-        for ((rule, severity, cap, value), subjects), all_paths in paths.items()
-        for what in _batches(subjects, MAX_PAIRS)
-        for where in _batches(all_paths, MAX_PAIRS // len(what))
+        for ((rule, severity, max_size, value), all_subjects), all_paths in groups.items()
+        for subjects in _batches(all_subjects, MAX_PAIRS)
+        for paths in _batches(all_paths, MAX_PAIRS // len(subjects))
     ]
 
 
@@ -195,15 +191,15 @@ def _batches(texts: Sequence[str], size: int) -> list[Sequence[str]]:
     return [texts[start : start + size] for start in range(0, len(texts), size)]
 
 
-def _one_or_all(texts: Sequence[str]) -> str | list[str]:
+def _scalar_or_list(texts: Sequence[str]) -> str | list[str]:
     return texts[0] if len(texts) == 1 else list(texts)
 
 
-def _cap(size: int | None) -> str:
+def _size_limit(size: int | None) -> str:
     if not size:
         return ""
     unit, scale = ("MB", 10**6) if size >= 10**7 else ("kB", 10**3)
-    return f"{math.ceil(size * _ROOM_TO_GROW / scale)} {unit}"
+    return f"{math.ceil(size * _SIZE_HEADROOM / scale)} {unit}"
 
 
 class _Dumper(yaml.SafeDumper):
@@ -211,26 +207,24 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def _append(file: Path, entries: list[dict[str, Any]], had: int) -> None:
-    """As text, so that the file keeps its comments."""
+def _append(file: Path, entries: list[dict[str, Any]], old_count: int) -> None:
+    """Append the entries as text, so that the file keeps its comments."""
     try:
         old = file.read_text(encoding="utf-8-sig") if file.exists() else "waivers:"
     except UnicodeDecodeError:
         raise UsageError(f"{file} is not UTF-8, so nothing can be added to it") from None
     old = re.sub(r"(?m)^waivers:\s*\[\s*\]", "waivers:", old)
-    indent = found[1] if (found := re.search(r"(?m)^( *)-\s", old)) else "  "
+    indent = match[1] if (match := re.search(r"(?m)^( *)-\s", old)) else "  "
     new = yaml.dump(entries, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=90)
     text = f"{old.rstrip()}\n{textwrap.indent(new, indent)}"
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".yaml") as trial:
         trial.write(text)
         trial.flush()
         try:
-            is_added = len(load_waivers(Path(trial.name))) > had
+            is_added = len(load_waivers(Path(trial.name))) > old_count
         except TooLargeError as error:
-            reason = error.problems[0].message
-            raise UsageError(
-                f"cannot add to {file}: it then {reason}; fix some findings first"
-            ) from None
+            problem = f"the result {error.problems[0].message}; fix some findings first"
+            raise UsageError(f"cannot add to {file}: {problem}") from None
         except SpecError:
             is_added = False
     if not is_added:

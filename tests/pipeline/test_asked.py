@@ -1,4 +1,4 @@
-"""What the user asked for is shown, or the verdict is not a pass."""
+"""An audit passes only if every check that the user asked for could be made."""
 
 import gzip
 import json
@@ -65,7 +65,7 @@ def test_having_nothing_to_check_is_no_pass(tmp_path, setting):
     assert audit(archive(tmp_path / "libmpi.a"), setting).verdict == "incomplete"
 
 
-def test_libmpi_does_not_answer_for_a_large_library_beside_it(root):
+def test_libmpi_does_not_vouch_for_a_large_library_beside_it(root):
     assert audit(root, "policy.forbid_flags=-Ofast").verdict == "pass"
     library(
         root / "lib/libucp.so.0", "-Ofast", source='void f(void) { asm(".fill 9000, 1, 0x90"); }'
@@ -165,8 +165,8 @@ def test_a_baseline_that_shares_nothing_or_is_damaged_is_no_pass(root, mpiaudit,
 
 
 def test_a_baseline_needs_libmpi(root, mpiaudit, tmp_path):
-    for each in (root, tmp_path / "tools"):
-        compile_c(each / "bin/mpiexec", source="int main(void) {}")
+    for prefix in (root, tmp_path / "tools"):
+        compile_c(prefix / "bin/mpiexec", source="int main(void) {}")
     assert mpiaudit("audit", root, "--baseline=tools").code == 4
 
 
@@ -197,7 +197,7 @@ def test_an_option_of_evidence_with_nothing_to_apply_to(mpiaudit, write, option)
 def test_an_osu_run_that_stops_early_is_not_called_finished(mpiaudit, write):
     def outcome(sizes):
         checks = mpiaudit("evidence", write(osu(sizes=sizes), "osu.txt"), "--json=-").json["checks"]
-        return next(each["status"] for each in checks if each["rule"] == "benchmark-incomplete")
+        return next(check["status"] for check in checks if check["rule"] == "benchmark-incomplete")
 
     assert (outcome([1, 2, 4]), outcome([2**n for n in range(23)])) == ("unknown", "passed")
 
@@ -231,7 +231,7 @@ def test_glibc_versions_with_no_number(tmp_path, write, version, verdict):
 def test_a_gap_in_one_install_of_a_store_is_not_hidden_by_another(root):
     clean, gap = audit(root), audit(root, FORBID)
     clean.checks = [
-        each.model_copy(update={"status": "failed", "reason": None}) for each in clean.checks
+        check.model_copy(update={"status": "failed", "reason": None}) for check in clean.checks
     ]
     assert with_installs(clean, [clean, gap]).verdict == "incomplete"
 
@@ -251,7 +251,7 @@ def test_audit_of_a_run_asks_what_its_build_did(mpiaudit, variant, tmp_path):
     assert status(audit(tmp_path / "out/tiny/latest/install"), "probe-failed") == "not-applicable"
 
 
-def test_a_prefix_named_after_an_extension_excuses_no_code(tmp_path):
+def test_a_prefix_named_after_an_extension_does_not_exempt_its_code(tmp_path):
     library(tmp_path / "mpich-avx512/lib/libmpi.so.12", "-g", "-O2", "-march=skylake-avx512")
     assert audit(tmp_path, "policy.cpu=zen2").verdict == "fail"
 

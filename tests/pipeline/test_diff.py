@@ -32,8 +32,8 @@ def test_a_new_release_is_explained(tmp_path, write, diff):
     write(WRAPPER.format("/sw/a", "-Wl,-rpath,$libdir"), "old/bin/mpicc")
     write(WRAPPER.format("/sw/b", ""), "new/bin/mpicc")
     outcome = diff("--html=page.html")
-    told, shrank = outcome.json, old.stat().st_size - new.stat().st_size
-    first = told["files"][0]
+    result, shrank = outcome.json, old.stat().st_size - new.stat().st_size
+    first = result["files"][0]
     assert outcome.code == 0
     assert (first["old"], first["new"]) == ("lib/libmpi.so.12.4.3", "lib/libmpi.so.12.6.2")
     assert sum(first["components"].values()) == first["delta_bytes"] == -shrank
@@ -43,27 +43,27 @@ def test_a_new_release_is_explained(tmp_path, write, diff):
         "removed": ["RUNPATH /build/x"],
         "reordered": False,
     }
-    assert (told["configure"]["added"], told["configure"]["removed"]) == ([], ["--enable-g"])
-    assert {"name": "version", "old": "4.1.1", "new": "5.0.1"} in told["identity"]
-    assert "rpath-build-dir" in [each["rule"] for each in told["fixed_findings"]]
+    assert (result["configure"]["added"], result["configure"]["removed"]) == ([], ["--enable-g"])
+    assert {"name": "version", "old": "4.1.1", "new": "5.0.1"} in result["identity"]
+    assert "rpath-build-dir" in [finding["rule"] for finding in result["fixed_findings"]]
     page = Page((tmp_path / "page.html").read_text()).text
-    for said in (
+    for phrase in (
         f"shrank by {shrank:,} bytes",
         "yaksa's depth fell from 3 to 2",
         "libmpi_abi.so.1 is new",
         "mpicc lost the rpath -Wl,-rpath,$PREFIX/lib.",
     ):
-        assert said in " ".join(told["summary"])
-        assert said in page
+        assert phrase in " ".join(result["summary"])
+        assert phrase in page
 
 
-def test_gpu_code_is_told_by_architecture(tmp_path, diff):
+def test_gpu_code_is_compared_by_architecture(tmp_path, diff):
     libmpi(tmp_path / "old/lib/libmpi.so", depth=2, sms=[70, 80], codec="lz4")
     libmpi(tmp_path / "new/lib/libmpi.so", depth=2, sms=[80, 90])
-    told = diff().json
-    change = next(file for file in told["files"] if file["new"] == "lib/libmpi.so")
+    result = diff().json
+    change = next(file for file in result["files"] if file["new"] == "lib/libmpi.so")
     assert change["gpu"]["sm_70"] < 0 < change["gpu"]["sm_80"] < change["gpu"]["sm_90"]
-    assert "sm_90 is new; sm_70 is gone; it is no longer compressed" in " ".join(told["summary"])
+    assert "sm_90 is new; sm_70 is gone; it is no longer compressed" in " ".join(result["summary"])
 
 
 def test_soname_exports_and_the_glibc_floor(tmp_path, diff):
@@ -72,35 +72,35 @@ def test_soname_exports_and_the_glibc_floor(tmp_path, diff):
     new = calls + "void *MPI_New(void *p) { return reallocarray(p, 1, 1); }"
     library(tmp_path / "old/libmpi.so.12", "-Wl,-soname,libmpi.so.12", source=old)
     library(tmp_path / "new/libmpi.so.13", "-Wl,-soname,libmpi.so.13", source=new)
-    told = diff().json
-    assert told["files"][0]["exports"]["added"] == ["MPI_New"]
-    assert told["files"][0]["exports"]["removed"] == ["MPI_Gone"]
-    assert told["glibc"]["new"] == "2.26"
-    assert "changed SONAME from libmpi.so.12 to libmpi.so.13" in " ".join(told["summary"])
+    result = diff().json
+    assert result["files"][0]["exports"]["added"] == ["MPI_New"]
+    assert result["files"][0]["exports"]["removed"] == ["MPI_Gone"]
+    assert result["glibc"]["new"] == "2.26"
+    assert "changed SONAME from libmpi.so.12 to libmpi.so.13" in " ".join(result["summary"])
 
 
-def test_it_fails_only_when_asked_and_only_on_what_is_new(tmp_path, diff):
+def test_a_diff_fails_only_when_asked_and_only_on_what_is_new(tmp_path, diff):
     library(tmp_path / "old/libmpi.so.12.1", "-Wl,-rpath,/build/x")
     library(tmp_path / "new/libmpi.so.12.2", "-Wl,-rpath,/build/x")
     assert diff("--fail-on=note").code == 0
     library(tmp_path / "new/libmpi.so.12.2", "-Wl,-rpath,/build/x:/build/<b>")
     assert (diff().code, diff("--fail-on=error", "--html=page.html").code) == (0, 1)
-    assert [each["subject"] for each in diff().json["new_findings"]] == ["/build/<b>"]
+    assert [finding["subject"] for finding in diff().json["new_findings"]] == ["/build/<b>"]
     assert "<b>" in Page((tmp_path / "page.html").read_text()).text
     (tmp_path / "new/libmpi.so.12.2").write_bytes(b"\x7fELF")
     damaged = diff()
     assert (damaged.code, damaged.json["fixed_findings"]) == (4, [])
 
 
-def test_a_finding_that_has_become_graver_is_new(tmp_path, mpiaudit, diff):
+def test_a_finding_that_has_become_more_severe_is_new(tmp_path, mpiaudit, diff):
     needed = named_library(tmp_path / "new/elsewhere/libucp.so.0")
     named_library(tmp_path / "old/lib/libucp.so.1")
     for side in ("old", "new"):
         library(tmp_path / side / "lib/libmpi.so", "-Wl,--no-as-needed", needed)
     assert [mpiaudit("audit", side).code for side in ("old", "new")] == [0, 1]
     outcome = diff("--fail-on=error")
-    told = [(each["rule"], each["severity"]) for each in outcome.json["new_findings"]]
-    assert (outcome.code, told) == (1, [("needed-unresolved", "error")])
+    result = [(finding["rule"], finding["severity"]) for finding in outcome.json["new_findings"]]
+    assert (outcome.code, result) == (1, [("needed-unresolved", "error")])
     assert outcome.json["fixed_findings"] == []
     assert mpiaudit("diff", "new", "old", "--fail-on=warning").code == 0
 
@@ -110,13 +110,13 @@ def test_a_saved_audit_is_as_good_as_its_install(tmp_path, mpiaudit, write):
     mpiaudit("audit", "old", "--json=old.json")
     assert "Every file is the same." in mpiaudit("diff", "old.json", "old").out
     saved = (tmp_path / "old.json").read_text()
-    for text, said in (
+    for text, phrase in (
         (saved[:200], "cannot be read as JSON"),
         ("[]", "is not an audit"),
         (saved.replace('"schema": 1', '"schema": 2'), "a later mpiaudit wrote it"),
     ):
         outcome = mpiaudit("diff", write(text, "bad.json"), "old")
-        assert (outcome.code, said in outcome.err) == (2, True)
+        assert (outcome.code, phrase in outcome.err) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What names a finding, and what a waiver for it excuses."""
+"""Fingerprints stay stable across builds, and a waiver covers only its own finding."""
 
 import shutil
 import tarfile
@@ -12,7 +12,7 @@ from tests.support.runs import small_mpi
 from tests.support.waivers import waiver, waiver_file
 
 
-def test_fingerprints_outlast_a_move_a_staging_tree_and_a_tarball(tmp_path, write):
+def test_fingerprints_survive_a_move_a_staging_tree_and_a_tarball(tmp_path, write):
     def fingerprints(root, prefix):
         small_mpi(root, f"-Wl,-z,execstack,-rpath,{prefix}/lib/stubs")
         write(
@@ -20,7 +20,7 @@ def test_fingerprints_outlast_a_move_a_staging_tree_and_a_tarball(tmp_path, writ
             root / "lib/pkgconfig/mpich.pc",
         )
         shutil.copy(root / "lib/libmpi.so.12", root / "lib/libcopy.so")
-        return {each.fingerprint for each in audit(root).findings}
+        return {finding.fingerprint for finding in audit(root).findings}
 
     first = fingerprints(tmp_path / "here", "/opt/mpich")
     assert len(first) > 4
@@ -28,24 +28,24 @@ def test_fingerprints_outlast_a_move_a_staging_tree_and_a_tarball(tmp_path, writ
     with tarfile.open(tmp_path / "mpi.tar", "w") as tar:
         tar.add(tmp_path / "here", "mpich-4.1.1")
     for moved in ("stage", "mpi.tar"):
-        assert {each.fingerprint for each in audit(tmp_path / moved).findings} == first
+        assert {finding.fingerprint for finding in audit(tmp_path / moved).findings} == first
 
 
-def test_a_waiver_excuses_only_the_value_that_it_was_written_for(mpiaudit, write):
-    def code(found, asked="4.1.2", waivers="waivers.yaml"):
-        small_mpi("mpi", version=found)
+def test_a_waiver_covers_only_the_value_that_it_was_written_for(mpiaudit, write):
+    def code(installed, asked="4.1.2", waivers="waivers.yaml"):
+        small_mpi("mpi", version=installed)
         return mpiaudit("audit", "mpi", f"--set=mpich.version={asked}", f"--waivers={waivers}").code
 
-    def adopt(file):
+    def write_waivers(file):
         small_mpi("mpi")
         options = "--set=mpich.version=4.1.2", "--owner=me", "--reason=known", f"--to={file}"
         mpiaudit("waivers", "write", "mpi", *options)
 
-    adopt("waivers.yaml")
+    write_waivers("waivers.yaml")
     assert [code("4.1.1"), code("3.2"), code("4.1.1", "5.0")] == [0, 1, 1]
     write(waiver_file(waiver("spec-mismatch", "lib/libmpi.so", "mpich.version")), "any.yaml")
     assert code("4.1.1", waivers="any.yaml") == 1
-    adopt("any.yaml")
+    write_waivers("any.yaml")
     assert code("4.1.1", waivers="any.yaml") == 0
 
 
@@ -62,10 +62,10 @@ def test_an_archive_that_defines_a_sanitizers_symbols_is_not_built_with_it(tmp_p
     calls = compile_c(tmp_path / "b.o", "-c", "-fsanitize=signed-integer-overflow", source=source)
     for name, members in {"own": [defines], "both": [calls, defines], "user": [calls]}.items():
         run("ar", "rc", tmp_path / f"lib{name}.a", *members)
-    found = [
+    flags = [
         subjects(audit(tmp_path / f"lib{name}.a"), "sanitizer") for name in ("own", "both", "user")
     ]
-    assert found == [[], [], ["-fsanitize=undefined"]]
+    assert flags == [[], [], ["-fsanitize=undefined"]]
 
 
 def test_mpichs_warning_about_its_modules_options_is_no_finding(tmp_path, write):
@@ -97,10 +97,10 @@ def test_diff_names_a_retargeted_link_but_not_a_new_version(mpiaudit, tmp_path):
     outcome = mpiaudit("diff", "old", "moved", "--fail-on=error", "--json=-", "--html=d.html")
     change = {"name": "lib/libmpi.so.12", "old": "lib/libmpi.so.12.0", "new": "lib/libother.so.1"}
     assert (outcome.code, change in outcome.json["retargeted_links"]) == (1, True)
-    assert "now leads to lib/libother.so.1" in (tmp_path / "d.html").read_text()
+    assert "now points to lib/libother.so.1" in (tmp_path / "d.html").read_text()
 
 
-def test_fingerprints_outlast_a_tarball_when_no_file_names_the_prefix(tmp_path):
+def test_fingerprints_survive_a_tarball_when_no_file_names_the_prefix(tmp_path):
     library(tmp_path / "x/lib/libx.so.1", "-Wl,-z,execstack")
     with tarfile.open(tmp_path / "x.tar", "w") as tar:
         tar.add(tmp_path / "x", "x-1.0")
@@ -108,7 +108,7 @@ def test_fingerprints_outlast_a_tarball_when_no_file_names_the_prefix(tmp_path):
     assert plain[0].fingerprint == packed[0].fingerprint
 
 
-def test_fingerprints_outlast_a_rename_of_the_logs_directory(tmp_path, write):
+def test_fingerprints_survive_a_rename_of_the_logs_directory(tmp_path, write):
     def fingerprint(directory):
         log = write("gcc -shared -Wl,-z,muldefs a.o -o libmpi.so.12\n", f"{directory}/make.log")
         result = audit(small_mpi(tmp_path / "mpi"), build_logs=[log.parent])
@@ -118,10 +118,12 @@ def test_fingerprints_outlast_a_rename_of_the_logs_directory(tmp_path, write):
 
 
 @pytest.mark.parametrize(("value", "code"), [(None, 0), ("60%", 0), ("40%", 1), ("slow", 1)])
-def test_a_benchmarks_waiver_excuses_no_more_than_its_value(mpiaudit, write, value, code):
+def test_a_benchmarks_waiver_covers_no_more_than_its_value(mpiaudit, write, value, code):
     files = write(imb(sizes=[4], factor=1.5), "now.txt").name, "--baseline=before.txt"
     write(imb(sizes=[4]), "before.txt")
-    (found,) = mpiaudit("evidence", *files, "--json=-").json["findings"]
+    (finding,) = mpiaudit("evidence", *files, "--json=-").json["findings"]
     limit = {"value": value} if value else {}
-    write(waiver_file(waiver(found["rule"], found["path"], found["subject"], **limit)), "w.yaml")
+    write(
+        waiver_file(waiver(finding["rule"], finding["path"], finding["subject"], **limit)), "w.yaml"
+    )
     assert mpiaudit("evidence", *files, "--waivers=w.yaml").code == code

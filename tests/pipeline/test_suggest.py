@@ -17,19 +17,19 @@ def slim_keys(variant):
 
 
 def test_the_variant_keeps_all_that_the_remedies_leave_alone(install, mpiaudit, write):
-    mine = write(
+    original = write(
         "extends: cuda11.2-bloated\nprefix: /sw/a\nmpich: {cflags: -O3, patches: my.patch}\n"
         "gpu: {archs: [sm_80, sm_86]}\npolicy: {max_component_size: {yaksa: 9 MB}}\n"
     )
-    outcome = mpiaudit("audit", install, "--variant", mine, "--suggest", "elsewhere/slim.yaml")
-    slim, before = load_variant("elsewhere/slim.yaml"), load_variant(mine)
+    outcome = mpiaudit("audit", install, "--variant", original, "--suggest", "elsewhere/slim.yaml")
+    slim, before = load_variant("elsewhere/slim.yaml"), load_variant(original)
     assert "Slimmed variant: elsewhere/slim.yaml" in outcome.out
     assert slim_keys(slim) == (["sm_80"], True, 2, False)
     assert (slim.name, slim.prefix, slim.policy) == ("slim", "/sw/a", before.policy)
     assert (slim.mpich.cflags, slim.mpich.patches) == (["-O3"], before.mpich.patches)
 
 
-def test_with_no_variant_the_bytes_make_one_that_builds(install, mpiaudit):
+def test_with_no_variant_a_buildable_one_is_inferred(install, mpiaudit):
     mpiaudit("audit", install, "--suggest", "slim.yaml")
     slim = load_variant("slim.yaml", for_build=True)
     assert slim_keys(slim) == (["sm_70", "sm_80"], True, 2, False)
@@ -46,10 +46,10 @@ def test_what_no_toolchain_builds_is_still_a_valid_variant(tmp_path, mpiaudit):
     assert "PASS" in outcome.err
 
 
-def test_it_neither_replaces_the_variant_nor_invents_one(install, mpiaudit, write, tmp_path):
-    mine = write("# mine\ngpu: {archs: sm_80}\n")
-    outcome = mpiaudit("audit", install, "--variant", mine, "--suggest", mine.name)
-    assert (outcome.code, mine.read_text()[:6]) == (2, "# mine")
+def test_suggest_neither_replaces_the_variant_nor_invents_one(install, mpiaudit, write, tmp_path):
+    original = write("# original\ngpu: {archs: sm_80}\n")
+    outcome = mpiaudit("audit", install, "--variant", original, "--suggest", original.name)
+    assert (outcome.code, original.read_text()[:10]) == (2, "# original")
     outcome = mpiaudit("audit", library(tmp_path / "libnccl.so"), "--suggest", "slim.yaml")
     assert (outcome.code, "needs an MPICH library" in outcome.err) == (2, True)
     assert not (tmp_path / "slim.yaml").exists()

@@ -7,7 +7,7 @@ from tests.support.pages import Page
 from tests.support.waivers import day, waiver, waiver_file
 
 STUBS = "/opt/cuda-11.2/lib64/stubs"
-OF_STUBS = waiver("rpath-stubs", "lib/libmpi.so.12.2.2", STUBS)
+STUBS_WAIVER = waiver("rpath-stubs", "lib/libmpi.so.12.2.2", STUBS)
 
 
 @pytest.fixture
@@ -28,49 +28,49 @@ def audit(mpiaudit, write, install):
         if waivers:
             write(waiver_file(*waivers), "waivers.yaml")
         outcome = mpiaudit("audit", "mpi", "--waivers=waivers.yaml", "--json=-", *options)
-        grave = (
-            (f for f in outcome.json["findings"] if f["severity"] != "note") if outcome.out else ()
-        )
-        outcome.found = [(each["rule"], each["waived"]) for each in grave]
+        findings = outcome.json["findings"] if outcome.out else []
+        outcome.reported = [(f["rule"], f["waived"]) for f in findings if f["severity"] != "note"]
         return outcome
 
     return run
 
 
 def test_a_waived_finding_passes_and_stays_visible(audit, tmp_path):
-    outcome = audit(OF_STUBS, options=["--html=page.html", "--fail-on=warning"])
-    assert (outcome.code, outcome.found) == (0, [("rpath-stubs", True)])
-    told = f"Waived by packaging until {day(30)}: Known upstream"
-    assert told in outcome.err
-    assert told in Page((tmp_path / "page.html").read_text()).text
+    outcome = audit(STUBS_WAIVER, options=["--html=page.html", "--fail-on=warning"])
+    assert (outcome.code, outcome.reported) == (0, [("rpath-stubs", True)])
+    notice = f"Waived by packaging until {day(30)}: Known upstream"
+    assert notice in outcome.err
+    assert notice in Page((tmp_path / "page.html").read_text()).text
 
 
-def test_it_survives_a_version_bump(audit, install):
+def test_a_waiver_survives_a_version_bump(audit, install):
     install("libmpi.so.12.4.3", "/opt/cuda-12.4/lib64/stubs")
-    assert audit(OF_STUBS).found == [("rpath-stubs", True)]
+    assert audit(STUBS_WAIVER).reported == [("rpath-stubs", True)]
 
 
 def test_a_version_may_be_a_directory(audit, install):
     install("libmpi.so.12.4.3", "/sw/cuda/12.4.1/stubs")
-    assert audit(OF_STUBS | {"subject": "/sw/cuda/11.2/stubs"}).found == [("rpath-stubs", True)]
+    assert audit(STUBS_WAIVER | {"subject": "/sw/cuda/11.2/stubs"}).reported == [
+        ("rpath-stubs", True)
+    ]
 
 
-def test_it_hides_nothing_new(audit, install, tmp_path):
+def test_a_waiver_hides_nothing_new(audit, install, tmp_path):
     install("libmpi.so.12.2.2", STUBS, "/opt/cuda-10.1/lib64/stubs")
     library(tmp_path / "mpi/lib/libmpifort.so.12", f"-Wl,-rpath,{STUBS}")
-    outcome = audit(OF_STUBS)
-    assert (outcome.code, sorted(waived for _, waived in outcome.found)) == (
+    outcome = audit(STUBS_WAIVER)
+    assert (outcome.code, sorted(waived for _, waived in outcome.reported)) == (
         1,
         [False, False, True],
     )
 
 
 @pytest.mark.parametrize(
-    ("days", "found"),
+    ("days", "reported"),
     [(0, [("rpath-stubs", True)]), (-1, [("waiver-expired", False), ("rpath-stubs", False)])],
 )
-def test_it_holds_to_the_end_of_its_day(audit, days, found):
-    assert audit(OF_STUBS | {"expires": day(days)}).found == found
+def test_a_waiver_is_valid_through_its_expiry_day(audit, days, reported):
+    assert audit(STUBS_WAIVER | {"expires": day(days)}).reported == reported
 
 
 @pytest.mark.parametrize(
@@ -84,35 +84,35 @@ def test_it_holds_to_the_end_of_its_day(audit, days, found):
         (waiver("load-imbalance", "profile.txt", "MPI_Barrier"), False),
     ],
 )
-def test_an_unused_one_is_a_warning(audit, other, is_unused):
-    outcome = audit(OF_STUBS, other)
-    assert (outcome.code, ("waiver-unused", False) in outcome.found) == (0, is_unused)
+def test_an_unused_waiver_is_a_warning(audit, other, is_unused):
+    outcome = audit(STUBS_WAIVER, other)
+    assert (outcome.code, ("waiver-unused", False) in outcome.reported) == (0, is_unused)
     unused = [f for f in outcome.json["findings"] if f["rule"] == "waiver-unused"]
-    assert [(f["path"], f["line"]) for f in unused] == [("waivers.yaml", 3)] * is_unused
+    assert [(f["path"], f["line"]) for f in unused] == ([("waivers.yaml", 3)] if is_unused else [])
 
 
 @pytest.mark.parametrize(("size", "code"), [(200_000, 0), (400_000, 1)])
-def test_a_cap_limits_what_it_excuses(audit, install, size, code):
+def test_max_size_limits_what_is_waived(audit, install, size, code):
     install(size=size)
     capped = waiver("oversized-file", "lib/libmpi.so", "size", max_size="300 kB")
-    outcome = audit(OF_STUBS, capped, options=["--set=policy.max_file_size=100kB"])
-    assert (outcome.code, len(outcome.found)) == (code, 2)
+    outcome = audit(STUBS_WAIVER, capped, options=["--set=policy.max_file_size=100kB"])
+    assert (outcome.code, len(outcome.reported)) == (code, 2)
     assert ("no more than 300.0 kB" in " ".join(outcome.err.split())) == bool(code)
 
 
-def test_a_finding_that_became_graver_is_new(audit):
-    assert audit(OF_STUBS | {"severity": "warning"}).found == [("rpath-stubs", False)]
+def test_a_finding_that_became_more_severe_is_new(audit):
+    assert audit(STUBS_WAIVER | {"severity": "warning"}).reported == [("rpath-stubs", False)]
 
 
 def test_a_newer_glibc_is_another_fault(audit, tmp_path):
     source = "int dlclose(void *); int f(void) { return dlclose(0); }"
     library(tmp_path / "mpi/lib/libmpi.so.12.2.2", source=source)
     older = waiver("glibc-too-new", "lib/libmpi.so", "GLIBC_2.28")
-    assert ("glibc-too-new", False) in audit(older, options=["--set=policy.glibc=2.17"]).found
+    assert ("glibc-too-new", False) in audit(older, options=["--set=policy.glibc=2.17"]).reported
 
 
 @pytest.mark.parametrize(
-    ("change", "why"),
+    ("change", "message"),
     [
         ({"rule": "rpath-stub"}, "Did you mean rpath-stubs?"),
         ({"rule": "unreadable-file"}, "cannot be waived"),
@@ -122,29 +122,33 @@ def test_a_newer_glibc_is_another_fault(audit, tmp_path):
         ({"max_size": "1 MB"}, "about no size"),
     ],
 )
-def test_mistakes_name_their_line(audit, change, why):
-    outcome = audit(OF_STUBS, OF_STUBS | change)
-    assert (outcome.code, "waivers.yaml:3" in outcome.err, why in outcome.err) == (2, True, True)
+def test_mistakes_name_their_line(audit, change, message):
+    outcome = audit(STUBS_WAIVER, STUBS_WAIVER | change)
+    assert (outcome.code, "waivers.yaml:3" in outcome.err, message in outcome.err) == (
+        2,
+        True,
+        True,
+    )
 
 
-def test_todays_findings_are_adopted(mpiaudit, audit, install, write):
+def test_todays_findings_can_be_waived(mpiaudit, audit, install, write):
     budget = "--set=policy.max_file_size=100kB"
-    adopt = ["waivers", "write", "mpi", "--owner=yes", "--reason=a: b # c", budget]
+    command = ["waivers", "write", "mpi", "--owner=yes", "--reason=a: b # c", budget]
     install(size=200_000)
     file = write("# Ours.\r\nwaivers:\r\n", "waivers.yaml")
-    assert "2 more findings" in mpiaudit(*adopt).out
-    assert "Nothing to waive" in mpiaudit(*adopt).out
+    assert "2 more findings" in mpiaudit(*command).out
+    assert "Nothing to waive" in mpiaudit(*command).out
     install("libmpi.so.12.4.3", STUBS, "/tmp/build/lib", size=205_000)
-    assert [rule for rule, waived in audit(options=[budget]).found if not waived] == [
+    assert [rule for rule, waived in audit(options=[budget]).reported if not waived] == [
         "rpath-build-dir"
     ]
-    assert "1 more finding" in mpiaudit(*adopt).out
+    assert "1 more finding" in mpiaudit(*command).out
     outcome = audit(options=[budget, "--fail-on=warning"])
-    told = outcome.json["waivers"][0]
-    assert (outcome.code, told["owner"], told["reason"]) == (0, "yes", "a: b # c")
-    assert (told["expires"], file.read_text().startswith("# Ours.")) == (day(90), True)
+    entry = outcome.json["waivers"][0]
+    assert (outcome.code, entry["owner"], entry["reason"]) == (0, "yes", "a: b # c")
+    assert (entry["expires"], file.read_text().startswith("# Ours.")) == (day(90), True)
     install("libmpi.so.12.4.3", STUBS, "/tmp/build/lib", size=400_000)
-    assert "Left: oversized-file" in mpiaudit(*adopt).err
+    assert "Left: oversized-file" in mpiaudit(*command).err
     assert audit(options=[budget]).code == 1
 
 

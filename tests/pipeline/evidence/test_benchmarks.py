@@ -10,15 +10,15 @@ from tests.support.waivers import waiver, waiver_file
 TITLE = "#    Intel(R) MPI Benchmarks 2021.7, MPI-1 part\n"
 
 
-def each_line(text, label):
+def prefix_lines(text, label):
     return "".join(f"{label}{line}" for line in text.splitlines(keepends=True))
 
 
 def test_blocks_are_tables(evidence):
     text = TITLE + imb(end="") + imb(ranks=4, end="") + imb("Bcast") + osu()
     outcome = evidence(text)
-    told = [(t["kind"], t["name"], t["processes"], len(t["rows"])) for t in outcome.results]
-    assert told == [
+    tables = [(t["kind"], t["name"], t["processes"], len(t["rows"])) for t in outcome.results]
+    assert tables == [
         ("imb", "Allreduce", 2, 5),
         ("imb", "Allreduce", 4, 5),
         ("imb", "Bcast", 2, 5),
@@ -33,12 +33,12 @@ def test_blocks_are_tables(evidence):
     "pasted",
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-        lambda text: each_line(text, "[0] "),
-        lambda text: each_line(text, "[0] ").replace(" \n", " [0] \n").replace("10.", "1[0] 0."),
-        lambda text: each_line(text, " 0: "),
-        lambda text: each_line(text, "[1,0]<stdout>:"),
-        lambda text: each_line(text, "> "),
-        lambda text: each_line(text, "2026-03-01T02:00:11.1234567Z "),
+        lambda text: prefix_lines(text, "[0] "),
+        lambda text: prefix_lines(text, "[0] ").replace(" \n", " [0] \n").replace("10.", "1[0] 0."),
+        lambda text: prefix_lines(text, " 0: "),
+        lambda text: prefix_lines(text, "[1,0]<stdout>:"),
+        lambda text: prefix_lines(text, "> "),
+        lambda text: prefix_lines(text, "2026-03-01T02:00:11.1234567Z "),
         lambda text: text.replace("  ", "\N{NO-BREAK SPACE} "),
         lambda text: text.replace("    ", " "),
         lambda text: f"$ mpiexec -n 2 ./run\nWarning: 1 2 3\n```\n{text}```\nAny ideas?",
@@ -47,7 +47,7 @@ def test_blocks_are_tables(evidence):
         lambda text: text.replace("10.00\n", "10.00\n15 more processes have sent help message\n"),
         lambda text: text.replace("10.00\n", "\x1b[31m10.00\x1b[0m\n"),
         lambda text: text.partition("\n")[2],
-        lambda text: each_line(text, "[2026-03-01T02:00:11.123Z] "),
+        lambda text: prefix_lines(text, "[2026-03-01T02:00:11.123Z] "),
         lambda text: f"{text}0\n3 passed, 0 failed\n# OSU MPI Init Test v7.4\nnprocs: 2\n",
         lambda text: f"{text}   400   500  4.000000  9.000000  5.000000 50.000000\n",
         str.rstrip,
@@ -65,7 +65,7 @@ def test_an_error_among_the_rows_of_a_finished_run_is_shown(evidence):
 
 
 @pytest.mark.parametrize(
-    ("text", "why"),
+    ("text", "message"),
     [
         (imb(end=""), "stops after 32 bytes"),
         (imb(end="") + TITLE + imb(), "never reaches MPI_Finalize"),
@@ -98,7 +98,7 @@ def test_an_error_among_the_rows_of_a_finished_run_is_shown(evidence):
         (osu(heading="Avg Latency(us)  Validation", sizes=()) + "4 1.5 Pass\n8 1.5 Fail", "wrong"),
     ],
 )
-def test_a_failed_run_is_no_shorter_table(evidence, text, why):
+def test_a_failed_run_is_not_mistaken_for_a_shorter_one(evidence, text, message):
     outcome = evidence(text)
     (finding,) = outcome.json["findings"]
     assert (outcome.code, finding["rule"], outcome.results[0]["complete"]) == (
@@ -106,14 +106,14 @@ def test_a_failed_run_is_no_shorter_table(evidence, text, why):
         "benchmark-incomplete",
         False,
     )
-    assert why in finding["message"]
+    assert message in finding["message"]
 
 
-def test_one_sided_modes_are_told_apart(evidence):
+def test_one_sided_modes_are_distinguished(evidence):
     head, rows = imb("Unidir_Put", end="").rsplit("#---------\n", 1)
     text = f"{head}#    MODE: AGGREGATE \n{rows}#    MODE: NON-AGGREGATE \n{rows}{FINISHED}"
-    told = [(t["setting"], t["processes"], t["complete"]) for t in evidence(text).results]
-    assert told == [("aggregate", 2, True), ("non-aggregate", 2, True)]
+    tables = [(t["setting"], t["processes"], t["complete"]) for t in evidence(text).results]
+    assert tables == [("aggregate", 2, True), ("non-aggregate", 2, True)]
 
 
 @pytest.mark.parametrize(
@@ -129,13 +129,13 @@ def test_one_sided_modes_are_told_apart(evidence):
         (osu("Bandwidth", "Bandwidth (MB/s)", factor=2), osu("Bandwidth", "MB/s"), [], 0),
     ],
 )
-def test_it_is_compared_with_a_baseline(evidence, now, before, options, slower):
+def test_a_run_is_compared_with_a_baseline(evidence, now, before, options, slower):
     outcome = evidence(now, *options, baseline=before)
     assert [rule for rule, _ in outcome.findings] == ["benchmark-regression"] * slower
     assert outcome.checks["benchmark-regression"] == ("failed" if slower else "passed")
 
 
-def test_a_baseline_that_says_nothing_is_no_pass(evidence):
+def test_a_baseline_that_does_not_match_is_unknown(evidence):
     assert evidence(imb(), baseline=imb("Bcast")).checks["benchmark-regression"] == "unknown"
     both = imb("Bcast") + imb()
     assert evidence(imb(), baseline=both).checks["benchmark-regression"] == "unknown"
@@ -152,9 +152,11 @@ def test_saved_evidence_is_a_baseline(evidence):
     assert evidence(imb(factor=2), baseline=evidence(imb()).out).code == 1
 
 
-def test_a_waiver_excuses_one_size(evidence, write):
-    excused = waiver("benchmark-regression", "run.txt", "Allreduce, 2 ranks at 4 bytes")
-    waivers = write(waiver_file(excused, waiver("exec-stack", "lib/libmpi.so", "stack")), "w.yaml")
+def test_a_waiver_covers_one_size(evidence, write):
+    regression = waiver("benchmark-regression", "run.txt", "Allreduce, 2 ranks at 4 bytes")
+    waivers = write(
+        waiver_file(regression, waiver("exec-stack", "lib/libmpi.so", "stack")), "w.yaml"
+    )
     outcome = evidence(imb(sizes=[4], factor=2), "--waivers", waivers, baseline=imb(sizes=[4]))
     assert (outcome.code, [f["waived"] for f in outcome.json["findings"]]) == (0, [True])
     assert evidence(imb(factor=2), "--waivers", waivers, baseline=imb()).code == 1
@@ -165,8 +167,8 @@ def test_the_benchmarks_own_optimisation(evidence, tmp_path, flags, status):
     binary = compile_c(tmp_path / "IMB-MPI1", "-g", *flags.split(), source="int main(void) {}")
     outcome = evidence(imb(), "--binary", binary, "--html=page.html")
     assert (outcome.code, outcome.checks["unoptimized"]) == (0, status)
-    is_said = "these figures include that" in (tmp_path / "page.html").read_text()
-    assert is_said == (status == "failed")
+    is_shown = "these figures include that" in (tmp_path / "page.html").read_text()
+    assert is_shown == (status == "failed")
 
 
 def test_the_page_plots_both_runs_and_keeps_text_as_text(evidence, tmp_path):
@@ -180,12 +182,16 @@ def test_the_page_plots_both_runs_and_keeps_text_as_text(evidence, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "why"),
-    [("", "holds no results"), (osu().encode("utf-16"), "not UTF-8"), ("{}", "is not what")],
+    ("content", "message"),
+    [
+        ("", "holds no results"),
+        (osu().encode("utf-16"), "not UTF-8"),
+        ("{}", "is not a result saved by"),
+    ],
 )
-def test_other_files_are_refused(evidence, content, why):
+def test_other_files_are_refused(evidence, content, message):
     outcome = evidence(content)
-    assert (outcome.code, why in outcome.err) == (2, True)
+    assert (outcome.code, message in outcome.err) == (2, True)
 
 
 def test_a_report_never_replaces_its_input(evidence, tmp_path):
@@ -198,7 +204,7 @@ def test_a_run_that_ends_in_a_librarys_messages_failed(evidence):
     (table,) = outcome.results
     assert (outcome.code, table["complete"], len(table["rows"])) == (1, False, 5)
     assert (table["rows"][-1]["bytes"], table["rows"][-1]["t_avg_usec"]) == (32, 34.0)
-    assert [each["text"] for each in table["messages"]] == ["ytes left", "unpack: 2 bytes left"]
+    assert [line["text"] for line in table["messages"]] == ["ytes left", "unpack: 2 bytes left"]
 
 
 def test_a_launchers_chatter_above_a_table_is_not_part_of_it(evidence):

@@ -62,7 +62,7 @@ def test_memory_is_fitted_and_projected(evidence, text):
     }
 
 
-def test_growth_is_judged_at_the_scale(evidence):
+def test_growth_is_checked_at_the_target_scale(evidence):
     slow = "nodes,mb\n10,350\n20,500\n40,800\n"
     assert evidence(slow).checks["memory-growth"] == "passed"
     assert evidence(slow, "--set=scale.nodes=768").findings == [("memory-growth", "mb")]
@@ -75,7 +75,7 @@ def test_a_curve_is_not_called_a_line(evidence):
 
 
 @pytest.mark.parametrize(
-    ("text", "why"),
+    ("text", "message"),
     [
         ("nodes,memory\n1,3\n2,4\n", "run.txt:2: '3' has no unit"),
         ("nodes,gb\n1,3\n", "two counts of nodes"),
@@ -85,9 +85,9 @@ def test_a_curve_is_not_called_a_line(evidence):
         ("nodes;gb\n1;3\n1.024;4\n", "not a count of nodes"),
     ],
 )
-def test_an_unclear_table_is_refused(evidence, text, why):
+def test_an_unclear_table_is_refused(evidence, text, message):
     outcome = evidence(text)
-    assert (outcome.code, why in outcome.err) == (2, True)
+    assert (outcome.code, message in outcome.err) == (2, True)
 
 
 def test_scattered_figures_are_fitted_by_least_squares(evidence):
