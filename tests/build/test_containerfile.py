@@ -1,5 +1,8 @@
 import pytest
 
+from auditor.build.engines.apptainer import Apptainer
+from auditor.build.engines.base import EngineOptions
+from auditor.build.toolchains import rootfs
 from auditor.spec.toolchain import load_toolchain
 
 
@@ -30,11 +33,20 @@ def test_a_dry_run_shows_the_definition_without_an_engine(engine, image, lines, 
     assert lines in shown(engine, image)
 
 
-def test_only_debians_own_image_has_a_root_to_fall_back_on(shown):
-    assert "mmdebstrap" in shown("docker", "debian:12")
-    assert "mmdebstrap" not in shown("docker", "debian:12", "--toolchain-from", "image")
-    assert "mmdebstrap" not in shown("docker", "vendor/cuda:12")
-    assert "FROM" not in shown("docker", "vendor/cuda:12", "--toolchain-from", "bootstrap")
+@pytest.mark.parametrize("engine", ["docker", "apptainer"])
+def test_the_image_is_used_unless_a_root_is_requested(engine, shown):
+    assert "mmdebstrap" not in shown(engine, "debian:12")
+    assert "mmdebstrap" not in shown(engine, "vendor/cuda:12")
+    plan = shown(engine, "vendor/cuda:12", "--toolchain-from", "bootstrap")
+    assert ("mmdebstrap" in plan, "from: " in plan.lower(), "FROM" in plan) == (True, False, False)
+
+
+def test_a_cached_root_does_not_change_the_choice(tmp_path, monkeypatch):
+    monkeypatch.setenv("MPIAUDIT_CACHE", str(tmp_path))
+    toolchain = load_toolchain("cpu")
+    (tmp_path / "toolchains" / rootfs.key(toolchain)).mkdir(parents=True)
+    assert Apptainer().readiness(toolchain) == f"from {toolchain.image}"
+    assert Apptainer(EngineOptions("bootstrap")).readiness(toolchain) == "ready"
 
 
 def test_a_sif_file_starts_from_the_toolchain_that_names_it(write, tmp_path):

@@ -78,6 +78,7 @@ def test_a_run_holds_its_image_against_the_daemons_other_users(here, sleeper):
 
 def test_a_refresh_replaces_the_image_and_a_lost_one_is_made_again(here, vendors_image):
     here.write("small.yaml", f"image: {vendors_image}\npackages: [make]\ncompilers: {{gcc: 12}}")
+    del here.env["MPIAUDIT_TOOLCHAIN_FROM"]
     others = our_images(here)
     here.build()
     (first,) = our_images(here) - others

@@ -23,12 +23,12 @@ BASE_ENVIRONMENT = {
     # Or yaksa's generator orders its routines anew each time, and no two builds are alike.
     "PYTHONHASHSEED": "0",
 }
-ToolchainOrigin = Literal["auto", "image", "bootstrap"]
+ToolchainOrigin = Literal["image", "bootstrap"]
 
 
 @dataclass(frozen=True)
 class EngineOptions:
-    toolchain_from: ToolchainOrigin = "auto"
+    toolchain_from: Literal["auto"] | ToolchainOrigin = "auto"
     mirrors: Mirrors = NO_MIRRORS
     cpus: float | None = None
     memory: int | None = None

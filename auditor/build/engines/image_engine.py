@@ -1,15 +1,14 @@
 """Engines that can start from the toolchain's image as well as from its bootstrapped root."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from auditor.build.engines.base import Engine, Image, ToolchainOrigin, is_proxy_setting
-from auditor.build.host import HostError
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.steps import Command
 from auditor.build.toolchains import rootfs
@@ -27,7 +26,10 @@ fi
 
 
 def failed_pull(log: BuildLog, toolchain: Toolchain, reason: str) -> PhaseError:
-    return PhaseError(log.phase, f"cannot pull {toolchain.image}: {reason}")
+    message = f"cannot pull {toolchain.image}: {reason}"
+    if toolchain.bootstrap and toolchain.bootstrap.matches_image:
+        message += "\nTo build without a registry, pass --toolchain-from bootstrap."
+    return PhaseError(log.phase, message)
 
 
 class ImageEngine(Engine):
@@ -51,73 +53,39 @@ class ImageEngine(Engine):
     ) -> AbstractContextManager[Image]: ...
 
     def check_toolchain(self, toolchain: Toolchain) -> None:
-        if self._origin(toolchain) != "bootstrap":
+        if self._origin(toolchain) == "image":
             self.definition(toolchain)
         elif not self.holds(toolchain, "bootstrap"):
             rootfs.check(toolchain)
 
     def readiness(self, toolchain: Toolchain) -> str:
-        origin = self._origin_at_hand(toolchain)
-        if origin != "auto" and self.holds(toolchain, origin):
+        origin = self._origin(toolchain)
+        if self.holds(toolchain, origin):
             return "ready"
         return rootfs.readiness(toolchain) if origin == "bootstrap" else f"from {toolchain.image}"
 
     def describe(self, toolchain: Toolchain) -> str:
-        origin = self._origin(toolchain)
-        if origin == "bootstrap":
+        if self._origin(toolchain) == "bootstrap":
             return rootfs.command(toolchain, self.options.mirrors)
-        lines = ["", self.definition(toolchain)]
-        if origin == "auto":
-            lines += ["# Instead, if this root is in the cache or the image cannot be made:"]
-            lines += [f"#   {rootfs.command(toolchain, self.options.mirrors)}"]
-        return "\n".join(lines).rstrip()
+        return f"\n{self.definition(toolchain).rstrip()}"
 
-    @contextmanager
     def image(
         self, toolchain: Toolchain, log: BuildLog, *, refresh: bool = False
-    ) -> Iterator[Image]:
-        origin = self._origin_at_hand(toolchain)
-        make = self.from_root if origin == "bootstrap" else self.from_image
-        with ExitStack() as held:
-            try:
-                image = held.enter_context(make(toolchain, log, refresh))
-            except PhaseError as error:
-                if origin != "auto":
-                    raise
-                self._check_fallback(toolchain, error, log)
-                image = held.enter_context(self.from_root(toolchain, log, refresh))
-            yield image
+    ) -> AbstractContextManager[Image]:
+        if self._origin(toolchain) == "bootstrap":
+            return self.from_root(toolchain, log, refresh)
+        return self.from_image(toolchain, log, refresh)
 
     def _origin(self, toolchain: Toolchain) -> ToolchainOrigin:
-        """`auto` only where either would do."""
-        asked, bootstrap = self.options.toolchain_from, toolchain.bootstrap
-        if asked != "auto":
-            return asked
+        """Resolve `auto` from the options and the toolchain alone, so that all machines agree."""
+        if self.options.toolchain_from != "auto":
+            return self.options.toolchain_from
+        bootstrap, mirrors = toolchain.bootstrap, self.options.mirrors
         if not bootstrap or not bootstrap.matches_image:
             return "image"
-        # Debian's image has no certificates, and sees no directory of the host.
-        is_in_reach = all(
-            " http://" in line for line in self.options.mirrors.apt_sources(bootstrap)
-        )
-        is_public = not self.options.mirrors.is_private(bootstrap)
-        return "auto" if is_in_reach and is_public else "bootstrap"
-
-    def _origin_at_hand(self, toolchain: Toolchain) -> ToolchainOrigin:
-        """What was used before is used again, whether or not a registry answers today."""
-        if (origin := self._origin(toolchain)) != "auto":
-            return origin
-        if self.holds(toolchain, "image"):
-            return "image"
-        has_root = rootfs.is_cached(toolchain) or self.holds(toolchain, "bootstrap")
-        return "bootstrap" if has_root else "auto"
-
-    def _check_fallback(self, toolchain: Toolchain, error: PhaseError, log: BuildLog) -> None:
-        try:
-            rootfs.check(toolchain)
-        except HostError as obstacle:
-            reason = f"{error.reason}\nNor can it be bootstrapped: {obstacle}"
-            raise PhaseError(log.phase, reason) from None
-        log.progress.note(f"{error.reason}\nUsing a bootstrapped root instead")
+        # Debian's image has no CA certificates, and cannot see the host's directories.
+        is_reachable = all(" http://" in line for line in mirrors.apt_sources(bootstrap))
+        return "image" if is_reachable and not mirrors.is_private(bootstrap) else "bootstrap"
 
 
 def inspect_image(
