@@ -7,8 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from auditor.build.engines.apptainer import Apptainer
+from auditor.build.engines.base import EngineOptions
 from auditor.build.engines.bwrap import Bubblewrap
-from auditor.build.log import BuildLog, PhaseError, Progress
+from auditor.build.host import HostError
+from auditor.build.log import BuildLog, Progress
 from auditor.spec.toolchain import load_toolchain
 from tests.support.faults import DEATHS, Gate, ending_as
 from tests.support.workplace import until
@@ -84,13 +87,13 @@ def bootstrap(write, tmp_path, monkeypatch):
     return then
 
 
-def use_toolchain(failure=None):
+def use_toolchain(engine=Bubblewrap, refresh=False):
+    engine = engine(EngineOptions("bootstrap"))
     with (
         BuildLog(Path(os.devnull), Progress(), None) as log,
-        Bubblewrap().image(load_toolchain("cpu"), log) as image,
+        engine.image(load_toolchain("cpu"), log, refresh=refresh) as image,
+        engine.container(image, {}),
     ):
-        if failure:
-            raise PhaseError("make", failure)
         assert image.packages == {"gcc": "12"}
         return Path(image.reference)
 
@@ -100,24 +103,31 @@ def times_made(tmp_path):
 
 
 @pytest.mark.parametrize("record", [b"", b'{"gcc": "1', b"[1]", b"{}", b"\xff", None])
-def test_a_roots_damaged_record_is_written_again_without_a_bootstrap(record, bootstrap, tmp_path):
+def test_a_root_with_an_unreadable_record_is_made_again(record, bootstrap, tmp_path):
     path = use_toolchain().with_name("packages.json")
     path.unlink() if record is None else path.write_bytes(record)
     use_toolchain()
-    assert times_made(tmp_path) == 1
+    assert times_made(tmp_path) == 2
 
 
-def test_a_root_that_lost_files_is_blamed_and_made_again(bootstrap, tmp_path):
-    root = use_toolchain()
-    with pytest.raises(PhaseError, match="'make': a mistake"):
-        use_toolchain("a mistake")
+@pytest.mark.parametrize("engine", [Bubblewrap, Apptainer])
+def test_a_root_that_lost_files_is_refused_until_it_is_refreshed(engine, bootstrap, tmp_path):
+    root = use_toolchain(engine)
     (root / "etc/gcc").unlink()
-    with pytest.raises(PhaseError, match=r"has lost files.*\ngcc: not found"):
-        use_toolchain("gcc: not found")
+    for _ in range(2):
+        with pytest.raises(HostError, match=r"has lost files\. Pass --refresh-toolchain"):
+            use_toolchain(engine)
+    assert times_made(tmp_path) == 1
+    assert (use_toolchain(engine, refresh=True) / "etc/gcc").exists()
+
+
+def test_a_build_in_a_damaged_root_fails_with_a_command_that_fixes_it(build, bootstrap, mpiaudit):
+    shutil.rmtree(use_toolchain())
+    outcome = build()
+    assert outcome.code == 3
+    command = outcome.err.partition("Run: mpiaudit ")[2].splitlines()[0]
+    assert mpiaudit(*command.split()).code == 0
     assert (use_toolchain() / "etc/gcc").exists()
-    shutil.rmtree(root)
-    assert (use_toolchain() / "etc/gcc").exists()
-    assert times_made(tmp_path) == 3
 
 
 @pytest.mark.parametrize("death", DEATHS.values(), ids=DEATHS)

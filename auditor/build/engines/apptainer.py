@@ -168,6 +168,8 @@ class Apptainer(ImageEngine):
 
     @contextmanager
     def container(self, image: Image, directories: Mapping[str, Path]) -> Iterator[_Container]:
+        if Path(image.reference).is_dir():
+            rootfs.check_intact(Path(image.reference))
         # Without a work directory, /tmp inside holds 64 MB, which nvcc outgrows.
         with scratch_directory(CONTAINERS, "Apptainer's /tmp") as scratch:
             # Docker's images leave this file to the engine.

@@ -87,4 +87,5 @@ class Bubblewrap(Engine):
 
     @contextmanager
     def container(self, image: Image, directories: Mapping[str, Path]) -> Iterator[Sandbox]:
+        rootfs.check_intact(Path(image.reference))
         yield Sandbox(Path(image.reference), directories)

@@ -10,19 +10,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from auditor.build.cache import cache_directory, cache_entry
 from auditor.build.engines.base import Image
 from auditor.build.host import HostError
-from auditor.build.log import BuildLog, PhaseError
+from auditor.build.log import BuildLog
 from auditor.build.mirrors import Mirrors
 from auditor.build.toolchains import apt
 from auditor.core.credentials import mask_values
 from auditor.core.files import value_digest, write_text
 from auditor.spec.toolchain import Bootstrap, Toolchain
 
-_ROOT, _PACKAGES, _BYTES, _DAMAGED = "root", "packages.json", "bytes", "damaged"
+_ROOT, _PACKAGES, _BYTES = "root", "packages.json", "bytes"
 _VERSIONS = TypeAdapter(dict[str, str])
 
 
@@ -63,53 +63,48 @@ def bootstrapped(
     def make(directory: Path) -> None:
         log.progress.note(f"bootstrapping {toolchain.name}, which takes minutes the first time")
         apt.bootstrap_root(bootstrap, toolchain.packages, directory / _ROOT, log, mirrors)
-        _list_packages(directory, log)
+        packages = apt.installed_packages(directory / _ROOT, log)
+        write_text(directory / _PACKAGES, json.dumps(packages, indent=1))
         write_text(directory / _BYTES, str(_bytes_in(directory / _ROOT)))
 
     told = f"{toolchain.name}: {origin}"
     with cache_entry(
         "toolchains", key(toolchain), make, log, renew=refresh, description=told, is_valid=_is_whole
     ) as directory:
-        try:
-            yield Image(str(directory / _ROOT), origin, _packages(directory, log))
-        except PhaseError as error:
-            # Only now, since looking at every file takes long on a shared file system.
-            if not (os.access(directory, os.W_OK) and _has_lost_files(directory)):
-                raise
-            (directory / _DAMAGED).touch()
-            cause = f"the toolchain in {directory} has lost files; the next run makes it again."
-            raise PhaseError(error.phase, f"{cause}\n{error.reason}") from error
+        yield Image(str(directory / _ROOT), origin, _packages(directory))
+
+
+def check_intact(root: Path) -> None:
+    """Refuse a root that has lost files, in which configure could silently drop a feature.
+
+    This stats every file, so it is called only before the root is run or imported.
+    """
+    entry = root.parent
+    # The size of another user's root cannot be measured, because some directories are private.
+    with suppress(PermissionError):
+        if _bytes_in(root) < int((entry / _BYTES).read_text()):
+            raise HostError(
+                f"the toolchain in {entry} has lost files. Pass --refresh-toolchain, or remove it",
+                f"mpiaudit cache prune {entry.name}",
+            )
 
 
 def _is_whole(directory: Path) -> bool:
-    has_a_database = (directory / _ROOT / "var/lib/dpkg/status").stat().st_size > 0
-    return has_a_database and not (directory / _DAMAGED).exists()
+    return bool(_packages(directory))
 
 
-def _packages(directory: Path, log: BuildLog) -> dict[str, str]:
-    with suppress(FileNotFoundError, ValidationError):
-        if packages := _VERSIONS.validate_json((directory / _PACKAGES).read_bytes()):
-            return packages
-    log.progress.note(f"{directory / _PACKAGES} is damaged; listing the packages again")
-    return _list_packages(directory, log)
-
-
-def _list_packages(directory: Path, log: BuildLog) -> dict[str, str]:
-    packages = apt.installed_packages(directory / _ROOT, log)
-    write_text(directory / _PACKAGES, json.dumps(packages, indent=1))
-    return packages
-
-
-def _has_lost_files(directory: Path) -> bool:
-    """As when a site purges old files. Earlier releases did not note the size."""
-    with suppress(OSError, ValueError):
-        return int((directory / _BYTES).read_text()) > _bytes_in(directory / _ROOT)
-    return False
+def _packages(directory: Path) -> dict[str, str]:
+    return _VERSIONS.validate_json((directory / _PACKAGES).read_bytes())
 
 
 def _bytes_in(root: Path) -> int:
-    found = (os.lstat(f"{parent}/{name}") for parent, _, names in os.walk(root) for name in names)
-    return sum(each.st_size for each in found if stat.S_ISREG(each.st_mode))
+    def on_error(error: OSError) -> None:
+        if isinstance(error, PermissionError):
+            raise error
+
+    tree = os.walk(root, onerror=on_error)
+    files = (os.lstat(f"{parent}/{name}") for parent, _, names in tree for name in names)
+    return sum(file.st_size for file in files if stat.S_ISREG(file.st_mode))
 
 
 def _recipe(toolchain: Toolchain) -> Bootstrap:

@@ -100,6 +100,7 @@ class Docker(ImageEngine):
     ) -> AbstractContextManager[Image]:
         def send(tag: str, labels: dict[str, str]) -> None:
             with rootfs.bootstrapped(toolchain, self.options.mirrors, log, refresh) as made:
+                rootfs.check_intact(Path(made.reference))
                 log.progress.note(f"importing {toolchain.name} into {self._server.product}")
                 labels[ORIGIN_LABEL] = made.origin
                 images.import_root(self._server.daemon, Path(made.reference), tag, labels, log)
