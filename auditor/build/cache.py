@@ -18,8 +18,8 @@ from auditor.build.log import BuildLog
 from auditor.core.files import remove_tree
 from auditor.core.locks import lock_file, try_lock
 
-# Being made; whole, but stepping aside for its successor; and being removed.
-UNFINISHED = _PARTIAL, _REPLACED, _DOOMED = ".partial", ".replaced", ".old"
+# Suffixes of a directory that is being filled, and of one that is being removed.
+UNFINISHED = _PARTIAL, _OLD = ".partial", ".old"
 CONTAINERS = "containers"
 _POLL_SECONDS = 0.2
 
@@ -63,7 +63,7 @@ def cache_entry(
         with try_lock(entry, exclusive=True) as is_held:
             if is_held:
                 _describe(entry, description)
-                publish_entry(entry)
+                remove_leftovers(entry)
                 if not is_ready():
                     if entry.exists() and not renew:
                         log.progress.note(f"{entry} is damaged or incomplete; making it again")
@@ -112,47 +112,33 @@ def _describe(entry: Path, description: str) -> None:
 
 
 def _fill(entry: Path, make: Callable[[Path], None]) -> None:
-    """An earlier entry stays until its replacement is whole."""
-    partial = _beside(entry, _PARTIAL)
+    """Fill a new directory and swap it in. The old entry stays until the new one is complete."""
+    partial = _with_suffix(entry, _PARTIAL)
     try:
         with detect_full_disk(entry.parent):
             partial.mkdir()
             make(partial)
-        with suppress(FileNotFoundError):
-            entry.rename(_beside(entry, _REPLACED))
+        retire_entry(entry)
         partial.rename(entry)
     finally:
-        publish_entry(entry)
+        remove_leftovers(entry)
 
 
-def publish_entry(entry: Path) -> None:
-    """Under the exclusive lock: finish a replacement that was cut off, and clear what it left."""
-    partial, replaced = _beside(entry, _PARTIAL), _beside(entry, _REPLACED)
-    if os.path.lexists(replaced):
-        # It stepped aside only once its successor was whole.
-        if not entry.exists():
-            (partial if partial.exists() else replaced).rename(entry)
-        with suppress(FileNotFoundError):
-            discard(entry, replaced)
-    for end in (_PARTIAL, _DOOMED):
-        remove_tree(_beside(entry, end))
+def retire_entry(entry: Path) -> None:
+    """Turn the entry into a leftover, so that it is never seen half removed under its own name."""
+    with suppress(FileNotFoundError):
+        entry.rename(_with_suffix(entry, _OLD))
 
 
-def discard(entry: Path, copy: Path | None = None) -> None:
-    """Under the exclusive lock. Renamed first, so that half of it is never taken for whole."""
-    doomed = _beside(entry, _DOOMED)
-    remove_tree(doomed)
-    remove_tree((copy or entry).rename(doomed))
-
-
-def is_kept(entry: Path) -> bool:
-    """Whether a finished one is there once it is settled."""
-    return entry.is_dir() or _beside(entry, _REPLACED).is_dir()
+def remove_leftovers(entry: Path) -> None:
+    """Remove the entry's unfinished directories. The caller must hold the exclusive lock."""
+    for suffix in UNFINISHED:
+        remove_tree(_with_suffix(entry, suffix))
 
 
 def leftovers_of(entry: Path) -> list[Path]:
-    return [scrap for end in UNFINISHED if (scrap := _beside(entry, end)).is_dir()]
+    return [path for suffix in UNFINISHED if (path := _with_suffix(entry, suffix)).is_dir()]
 
 
-def _beside(entry: Path, end: str) -> Path:
-    return entry.with_name(entry.name + end)
+def _with_suffix(entry: Path, suffix: str) -> Path:
+    return entry.with_name(entry.name + suffix)

@@ -14,10 +14,9 @@ from pydantic import BaseModel
 from auditor.build.cache import (
     UNFINISHED,
     cache_directory,
-    discard,
-    is_kept,
     leftovers_of,
-    publish_entry,
+    remove_leftovers,
+    retire_entry,
 )
 from auditor.build.engines.docker.labels import DaemonResources
 from auditor.core.errors import EngineError, UsageError
@@ -98,7 +97,7 @@ def remove_entry(entry: CacheEntry, *, force: bool = False) -> bool:
             return False
         scraps = leftovers_of(path)
         # What was left of a replacement goes without the whole entry beside it.
-        stays = entry.state == "left over" and entry.kind not in _SCRATCH and is_kept(path)
+        stays = entry.state == "left over" and entry.kind not in _SCRATCH and path.is_dir()
         for resources in _belongings(*scraps, *([] if stays else [path])):
             from auditor.build.engines.docker.session import remove_resources
 
@@ -119,7 +118,7 @@ def sweep() -> None:
                 # It may be another user's.
                 with suppress(OSError), try_lock(path, exclusive=True) as is_free:
                     if is_free and not _belongings(path):
-                        _clear(path, stays=kind not in _SCRATCH and is_kept(path))
+                        _clear(path, stays=kind not in _SCRATCH and path.is_dir())
 
 
 def _belongings(*directories: Path) -> list[DaemonResources]:
@@ -127,10 +126,10 @@ def _belongings(*directories: Path) -> list[DaemonResources]:
 
 
 def _clear(entry: Path, *, stays: bool) -> None:
-    publish_entry(entry)
+    remove_leftovers(entry)
     if not stays:
-        if entry.is_dir():
-            discard(entry)
+        retire_entry(entry)
+        remove_leftovers(entry)
         lock_file(entry).unlink()
 
 

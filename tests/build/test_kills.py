@@ -114,15 +114,16 @@ def test_while_it_stores_audits_or_publishes(death, start, cache, runs):
     assert not list(runs.glob("[!.]*"))
     first = start("--tarball").wait().json
     assert not first["provenance"]["cached"]
-    # The earlier entry has stepped aside, and its successor has no name yet.
-    die_at(STORING, "--rebuild", "--jobs=7")
+    # Between the two renames there is no entry, so the next run builds it again.
+    die_at(STORING, "--rebuild")
+    assert not start("--tarball", "--jobs=7").wait().json["provenance"]["cached"]
     for moment in AFTER_THE_BUILD.values():
         die_at(moment)
         assert all(names_in(run) == WHOLE | {"tiny.tar.gz"} for run in runs.glob("[!.]*"))
     last = start().wait().json
     assert (last["provenance"]["cached"], last["provenance"]["jobs"]) == (True, 7)
     assert last["files"] == first["files"]
-    assert len(list(runs.glob("2*"))) == len(["the first", "killed once it had its name", "last"])
+    assert len(list(runs.glob("2*"))) == len(["first", "rebuilt", "killed once named", "last"])
     assert names_in(runs / "latest") == WHOLE
     assert not scraps(cache, runs)
 
