@@ -69,6 +69,7 @@ def build(
 
 
 def _is_whole(entry: Path) -> bool:
+    Provenance.model_validate_json((entry / PROVENANCE).read_bytes())
     return (entry / _SEAL).read_text() == tree_digest(entry, [_SEAL])
 
 

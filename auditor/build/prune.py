@@ -149,14 +149,11 @@ def _read(kind: CacheKind, key: str) -> Iterator[CacheEntry]:
     path = cache_directory() / kind / key
     lock, scraps = lock_file(path), leftovers_of(path)
     # A run may remove it meanwhile.
-    with suppress(FileNotFoundError, StopIteration):
-        dated = next(each for each in (lock, path, *scraps) if each.exists())
-        last_used = datetime.fromtimestamp(dated.stat().st_mtime, UTC)
-        description, is_free = "", True
-        if dated == lock:
-            description = lock.read_text(encoding="utf-8", errors="replace")
-            with try_lock(path, exclusive=True) as is_free:
-                pass
+    with suppress(FileNotFoundError):
+        last_used = datetime.fromtimestamp(lock.stat().st_mtime, UTC)
+        description = lock.read_text(encoding="utf-8", errors="replace")
+        with try_lock(path, exclusive=True) as is_free:
+            pass
         entry = partial(
             CacheEntry, kind=kind, key=key, description=description, last_used=last_used
         )

@@ -12,6 +12,7 @@ from auditor.build.engines.base import EngineOptions
 from auditor.build.engines.bwrap import Bubblewrap
 from auditor.build.host import HostError
 from auditor.build.log import BuildLog, Progress
+from auditor.core.files import tree_digest
 from auditor.spec.toolchain import load_toolchain
 from tests.support.faults import DEATHS, Gate, ending_as
 from tests.support.workplace import until
@@ -59,6 +60,14 @@ def test_a_build_that_has_lost_its_digest_is_made_again(build, cache):
     assert not build().json["provenance"]["cached"]
 
 
+def test_an_intact_build_with_a_provenance_in_another_format_is_made_again(build, cache):
+    build()
+    (seal,) = cache.glob("builds/*/.mpiaudit-sha256")
+    seal.with_name("provenance.json").write_text("{}")
+    seal.write_text(tree_digest(seal.parent, [seal.name]))
+    assert not build().json["provenance"]["cached"]
+
+
 def test_damaged_compiled_objects_are_compiled_again(build, cache):
     files = build().json["files"]
     for path in filter(Path.is_file, cache.glob("ccache/*/**/*")):
@@ -103,8 +112,9 @@ def times_made(tmp_path):
 
 
 @pytest.mark.parametrize("record", [b"", b'{"gcc": "1', b"[1]", b"{}", b"\xff", None])
-def test_a_root_with_an_unreadable_record_is_made_again(record, bootstrap, tmp_path):
-    path = use_toolchain().with_name("packages.json")
+@pytest.mark.parametrize("name", ["packages.json", "bytes"])
+def test_a_root_with_an_unreadable_record_is_made_again(name, record, bootstrap, tmp_path):
+    path = use_toolchain().with_name(name)
     path.unlink() if record is None else path.write_bytes(record)
     use_toolchain()
     assert times_made(tmp_path) == 2

@@ -90,7 +90,7 @@ def check_intact(root: Path) -> None:
 
 
 def _is_whole(directory: Path) -> bool:
-    return bool(_packages(directory))
+    return bool(_packages(directory)) and int((directory / _BYTES).read_text()) > 0
 
 
 def _packages(directory: Path) -> dict[str, str]:
