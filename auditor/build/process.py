@@ -5,9 +5,10 @@ import re
 import select
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from auditor.core.errors import BuildError
@@ -43,28 +44,16 @@ def run(
 
     `deadline` is on the clock of `time.monotonic`.
     """
-    try:
-        process = subprocess.Popen(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={**os.environ, "LC_ALL": "C", **(env or {})},
-            start_new_session=True,
-        )
-    except FileNotFoundError:
-        raise BuildError(f"{argv[0]} is not installed") from None
-    with process:
-        assert process.stdout is not None
-        output = process.stdout.fileno()
-        try:
-            with _guarded(process.pid, output, seconds_to_stop):
-                for line in lines_of(_chunks(output, deadline)):
-                    on_line(line)
-                status = _wait(process, deadline)
-        except BaseException:
-            _stop(process.pid, output, seconds_to_stop)
-            raise
+    with ExitStack() as stack:
+        # An interrupt between starting and supervising the process would leave it running.
+        with _defer_interrupts():
+            process = stack.enter_context(_start(argv, env or {}))
+            assert process.stdout is not None
+            output = process.stdout.fileno()
+            stack.enter_context(_supervise(process.pid, output, seconds_to_stop))
+        for line in lines_of(_chunks(output, deadline)):
+            on_line(line)
+        status = _wait(process, deadline)
     return status if status >= 0 else 128 - status
 
 
@@ -93,6 +82,37 @@ def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
         yield _COLOUR.sub("", unfinished.decode(errors="replace"))
 
 
+def _start(argv: Sequence[str | Path], env: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, "LC_ALL": "C", **env},
+            start_new_session=True,
+        )
+    except FileNotFoundError:
+        raise BuildError(f"{argv[0]} is not installed") from None
+
+
+@contextmanager
+def _defer_interrupts() -> Iterator[None]:
+    """Run signal handlers only after the block. A signal mask would be inherited by children."""
+    pending: list[int] = []
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    try:
+        with ExitStack() as stack:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if is_main_thread and callable(handler := signal.getsignal(number)):
+                    stack.callback(signal.signal, number, handler)
+                    signal.signal(number, lambda received, _: pending.append(received))
+            yield
+    finally:
+        for received in pending:
+            signal.raise_signal(received)
+
+
 def _chunks(output: int, deadline: float | None) -> Iterator[bytes]:
     while True:
         left = None if deadline is None else deadline - time.monotonic()
@@ -112,20 +132,27 @@ def _wait(process: subprocess.Popen[bytes], deadline: float | None) -> int:
 
 
 @contextmanager
-def _guarded(group: int, output: int, patience: float) -> Iterator[None]:
-    """An orphan would go on writing into the directory that the next run fills."""
-    with subprocess.Popen(
-        ["/bin/sh", "-c", _STOP_ORPHANS, str(group), str(patience)],
-        stdin=subprocess.PIPE,
-        stdout=output,
-        stderr=subprocess.DEVNULL,
-        env={"PATH": os.defpath},
-        start_new_session=True,
-    ) as guard:
-        try:
-            yield
-        finally:
-            guard.kill()
+def _supervise(group: int, output: int, patience: float) -> Iterator[None]:
+    """Stop the process group if the block raises, or if mpiaudit is killed during it.
+
+    An orphan would keep writing into the directory that the next run fills.
+    """
+    try:
+        with subprocess.Popen(
+            ["/bin/sh", "-c", _STOP_ORPHANS, str(group), str(patience)],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=subprocess.DEVNULL,
+            env={"PATH": os.defpath},
+            start_new_session=True,
+        ) as watchdog:
+            try:
+                yield
+            finally:
+                watchdog.kill()
+    except BaseException:
+        _stop(group, output, patience)
+        raise
 
 
 def _stop(group: int, output: int, patience: float) -> None:

@@ -38,6 +38,12 @@ def start(variant, tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def is_logged(runs):
+    """Whether a running build has logged the line, and so is supervising the command behind it."""
+    return lambda line: any(f"\n{line}\n" in p.read_text() for p in runs.glob(".*/logs/build.log"))
+
+
+@pytest.fixture
 def tarball(source):
     return Path(shutil.make_archive(str(source), "gztar", source.parent, source.name))
 

@@ -141,11 +141,14 @@ def test_a_build_in_a_damaged_root_fails_with_a_command_that_fixes_it(build, boo
 
 
 @pytest.mark.parametrize("death", DEATHS.values(), ids=DEATHS)
-def test_a_bootstrap_that_is_killed_clears_up_and_is_done_again(death, start, bootstrap, tmp_path):
+def test_a_bootstrap_that_is_killed_clears_up_and_is_done_again(
+    death, start, bootstrap, is_logged, tmp_path
+):
     gate = Gate()
-    bootstrap(f"trap 'echo clearing up; touch {tmp_path}/cleared; exit 1' TERM; {gate.line}")
+    trap = f"trap 'echo clearing up; touch {tmp_path}/cleared; exit 1' TERM"
+    bootstrap(f"{trap}; echo started; {gate.line}")
     command = start()
-    command.until(gate.is_reached)
+    command.until(lambda: gate.is_reached() and is_logged("started"))
     command.send(death)
     assert command.wait().code == ending_as(death)
     until((tmp_path / "cleared").exists)

@@ -81,7 +81,9 @@ def test_in_the_container(death, start, gates, cache, runs):
 
 
 @dying_of("KILL", "TERM")
-def test_while_it_downloads_or_unpacks(death, start, upstream, cache, runs, write, monkeypatch):
+def test_while_it_downloads_or_unpacks(
+    death, start, upstream, cache, runs, write, is_logged, monkeypatch
+):
     whole, upstream.body = upstream.body, upstream.body[:100]
     upstream.may_hang_up.clear()
     command = start("--set=mpich.source=null")
@@ -91,11 +93,12 @@ def test_while_it_downloads_or_unpacks(death, start, upstream, cache, runs, writ
     upstream.may_hang_up.set()
 
     gate = Gate()
-    write(f'#!/bin/sh\n{shutil.which("tar")} "$@"\n{gate.line}\n', "bin/tar").chmod(0o755)
+    script = f'#!/bin/sh\n{shutil.which("tar")} "$@"\necho unpacked\n{gate.line}\n'
+    write(script, "bin/tar").chmod(0o755)
     with monkeypatch.context() as patch:
         patch.setenv("PATH", f"{cache.parent}/bin", prepend=":")
         command = start("--set=mpich.source=null")
-    command.until(gate.is_reached)
+    command.until(lambda: gate.is_reached() and is_logged("unpacked"))
     kill(command, death)
     until(lambda: not gate.is_reached())
 
