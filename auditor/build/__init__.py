@@ -1,1 +1,1 @@
-"""A variant to an install, in a container."""
+"""Build a variant into an install, inside a container."""

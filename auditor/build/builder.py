@@ -1,4 +1,4 @@
-"""Carry out a plan, or find it already carried out."""
+"""Run a build plan, or take its result from the cache."""
 
 import shutil
 import time
@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from auditor.build.cache import cache_entry
-from auditor.build.ccache import STORE_DIR, Ccache, ccache_for
+from auditor.build.ccache import STORE_DIR, Ccache, open_ccache
 from auditor.build.configure import ConfigureRunner
 from auditor.build.engines.base import Engine, Image
 from auditor.build.log import BuildLog, PhaseError, Progress
@@ -23,7 +23,7 @@ from auditor.core.model.provenance import CcacheRecord, Provenance, StepRecord, 
 from auditor.core.run_directory import BUILD_LOG, INSTALL, LOGS, PROVENANCE, TOOLCHAIN
 from auditor.core.version import __version__
 
-_SEAL = ".mpiaudit-sha256"
+_DIGEST_FILE = ".mpiaudit-sha256"
 
 
 @dataclass(frozen=True)
@@ -38,25 +38,25 @@ class BuildOptions:
 def build(
     plan: Plan, engine: Engine, options: BuildOptions, directory: Path, progress: Progress
 ) -> Provenance:
-    """Put the install and the logs into `directory`. On failure the logs are there all the same."""
+    """Put the install and the logs into `directory`. A failed build still leaves its logs."""
     logs = directory / LOGS
     logs.mkdir()
     with BuildLog(logs / BUILD_LOG, progress, options.timeout) as log:
         log.enter("toolchain")
         sweep()
         with engine.image(plan.toolchain, log, refresh=options.refresh_toolchain) as image:
-            job = _Job(plan, engine, image, options, log, logs)
-            # A failed build has no provenance, and a new package may be why it failed.
+            job = _Build(plan, engine, image, options, log, logs)
+            # A failed build has no provenance, and a changed package may be the cause.
             write_text(logs / TOOLCHAIN, job.toolchain.model_dump_json(indent=2))
-            told = f"{plan.variant.name}: {plan.trees[0].record.name} in {plan.toolchain.name}"
+            title = f"{plan.variant.name}: {plan.trees[0].record.name} in {plan.toolchain.name}"
             with cache_entry(
                 "builds",
-                job.key,
+                plan.key(image),
                 job.fill,
                 log,
                 renew=options.rebuild,
-                description=told,
-                is_valid=_is_whole,
+                description=title,
+                is_valid=_is_intact,
             ) as entry:
                 if not job.has_run:
                     progress.note("nothing has changed, so the install comes from the cache")
@@ -64,17 +64,18 @@ def build(
                 shutil.copytree(entry / LOGS, logs, dirs_exist_ok=True)
                 shutil.copytree(entry / INSTALL, directory / INSTALL, symlinks=True)
                 provenance = Provenance.model_validate_json((entry / PROVENANCE).read_bytes())
-    # An earlier build may have had the same content from another address.
+    # The cached build may have fetched the same sources from another URL.
     return provenance.model_copy(update={"cached": not job.has_run, "sources": plan.sources})
 
 
-def _is_whole(entry: Path) -> bool:
+def _is_intact(entry: Path) -> bool:
+    # This raises for a provenance in another format, and the cache then rebuilds the entry.
     Provenance.model_validate_json((entry / PROVENANCE).read_bytes())
-    return (entry / _SEAL).read_text() == tree_digest(entry, [_SEAL])
+    return (entry / _DIGEST_FILE).read_text() == tree_digest(entry, [_DIGEST_FILE])
 
 
 @dataclass
-class _Job:
+class _Build:
     plan: Plan
     engine: Engine
     image: Image
@@ -83,10 +84,6 @@ class _Job:
     logs: Path
     has_run: bool = False
     ccache_record: CcacheRecord | None = None
-
-    @property
-    def key(self) -> str:
-        return self.plan.key(self.image)
 
     @property
     def toolchain(self) -> ToolchainRecord:
@@ -99,54 +96,53 @@ class _Job:
 
     def fill(self, entry: Path) -> None:
         self.has_run = True
-        started, began = datetime.now(UTC).replace(microsecond=0), time.monotonic()
+        started_at, start_time = datetime.now(UTC).replace(microsecond=0), time.monotonic()
         work, install = entry / "work", entry / INSTALL
         work.mkdir()
         install.mkdir()
         self.log.progress.note(f"log: {self.logs / BUILD_LOG}")
         place_sources(self.plan, work, self.log, self.engine.options.mirrors)
-        self._check_sources_are_as_hashed()
+        for source in self.plan.inputs:
+            # Otherwise the cache would store this build under the key of the old content.
+            if source.sha256 != source.current_sha256():
+                raise PhaseError(self.log.phase, f"{source.origin} changed as the build began")
         directories = {BUILD_DIR: work, self.plan.recipe.install_dir: install}
-        configuring = ConfigureRunner(work)
+        configure = ConfigureRunner(work)
         try:
-            with self._ccache(work) as ccache:
-                directories |= {STORE_DIR: ccache.store} if ccache else {}
-                steps = self._run_steps(directories, configuring, ccache)
+            with self._open_ccache(work) as ccache:
+                if ccache:
+                    directories[STORE_DIR] = ccache.store
+                steps = self._run_steps(directories, configure, ccache)
             if not any(install.iterdir()):
                 reason = f"nothing was installed in {self.plan.variant.prefix}"
                 raise PhaseError(self.log.phase, reason)
         except Exception:
             # A full disk must not hide why the build failed.
             with suppress(OSError):
-                configuring.copy_logs(self.logs)
+                configure.copy_logs(self.logs)
             raise
-        configuring.copy_logs(entry / LOGS)
+        configure.copy_logs(entry / LOGS)
         remove_tree(work)
         shutil.copytree(self.logs, entry / LOGS, dirs_exist_ok=True)
-        provenance = self._provenance(started, time.monotonic() - began, steps, configuring)
+        seconds = time.monotonic() - start_time
+        provenance = self._provenance(started_at, seconds, steps, configure.unknown_options)
         write_text(entry / PROVENANCE, provenance.model_dump_json(indent=2))
-        write_text(entry / _SEAL, tree_digest(entry, [_SEAL]))
+        write_text(entry / _DIGEST_FILE, tree_digest(entry, [_DIGEST_FILE]))
 
-    def _check_sources_are_as_hashed(self) -> None:
-        """Or the cache would keep one content's build under another's key."""
-        for each in (*self.plan.trees, *self.plan.patches):
-            if each.sha256 != each.current_sha256():
-                raise PhaseError(self.log.phase, f"{each.origin} changed as the build began")
-
-    def _ccache(self, work: Path) -> AbstractContextManager[Ccache | None]:
+    def _open_ccache(self, work: Path) -> AbstractContextManager[Ccache | None]:
         if not self.options.ccache:
             return nullcontext()
         toolchain, renew = self.plan.toolchain, self.options.rebuild
-        return ccache_for(toolchain, self.image, work, self.log, renew=renew)
+        return open_ccache(toolchain, self.image, work, self.log, renew=renew)
 
     def _run_steps(
-        self, directories: dict[str, Path], configuring: ConfigureRunner, ccache: Ccache | None
+        self, directories: dict[str, Path], configure: ConfigureRunner, ccache: Ccache | None
     ) -> list[StepRecord]:
         records, jobs = [], self.options.jobs
         with self.engine.container(self.image, directories) as container:
             for step in self.plan.recipe.steps:
                 if step.command.argv[0] == "./configure":
-                    records.append(configuring.run(container, step, jobs, self.log))
+                    records.append(configure.run(container, step, jobs, self.log))
                 else:
                     records.append(run_step(container, step, jobs, self.log, ccache))
             container.collect(self.plan.recipe.install_dir, deadline=self.log.deadline)
@@ -155,14 +151,11 @@ class _Job:
         return records
 
     def _provenance(
-        self,
-        started: datetime,
-        seconds: float,
-        steps: list[StepRecord],
-        configuring: ConfigureRunner,
+        self, started: datetime, seconds: float, steps: list[StepRecord], unknown_options: list[str]
     ) -> Provenance:
+        log_text = (self.logs / BUILD_LOG).read_bytes()
         return Provenance(
-            key=self.key,
+            key=self.plan.key(self.image),
             tool_version=__version__,
             engine=self.engine.name,
             machine=self.image.machine,
@@ -173,9 +166,7 @@ class _Job:
             toolchain=self.toolchain,
             sources=self.plan.sources,
             steps=steps,
-            unknown_options=configuring.unknown_options,
+            unknown_options=unknown_options,
             ccache=self.ccache_record,
-            kernel_compiles_skipped=len(
-                SKIPPED_KERNEL.findall((self.logs / BUILD_LOG).read_bytes())
-            ),
+            kernel_compiles_skipped=len(SKIPPED_KERNEL.findall(log_text)),
         )

@@ -1,8 +1,8 @@
-"""Toolchains, sources and finished builds, kept by content.
+"""A content-addressed cache of toolchains, sources and finished builds.
 
-An entry is a directory that appears by rename once it is whole. Those who use it hold a shared
-lock and whoever makes or removes it an exclusive one, so nothing is replaced under a running
-build. The lock file holds a description of the entry, and its time is that of the last use.
+An entry is a directory that is renamed into place once it is complete. Readers hold a shared
+lock and writers an exclusive one, so nothing is replaced under a running build. The lock file
+contains a description of the entry, and its mtime records the last use.
 """
 
 import os
@@ -19,16 +19,15 @@ from auditor.core.files import remove_tree
 from auditor.core.locks import lock_file, try_lock
 
 # Suffixes of a directory that is being filled, and of one that is being removed.
-UNFINISHED = _PARTIAL, _OLD = ".partial", ".old"
+LEFTOVER_SUFFIXES = _PARTIAL, _OLD = ".partial", ".old"
 CONTAINERS = "containers"
 _POLL_SECONDS = 0.2
 
 
 def cache_directory() -> Path:
-    chosen = os.environ.get("MPIAUDIT_CACHE")
-    return (
-        Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("mpiaudit")
-    )
+    if configured := os.environ.get("MPIAUDIT_CACHE"):
+        return Path(configured).expanduser().absolute()
+    return platformdirs.user_cache_path("mpiaudit")
 
 
 @contextmanager
@@ -42,36 +41,36 @@ def cache_entry(
     description: str = "",
     is_valid: Callable[[Path], bool] = lambda _: True,
 ) -> Iterator[Path]:
-    """Yield the entry, after having `make` fill an empty directory if there is none yet.
+    """Yield the entry. If it is missing, first call `make` to fill an empty directory.
 
-    One that `is_valid` refuses, or cannot read, is made again.
+    The entry is also made again if `is_valid` returns False or raises OSError or ValueError.
     """
     entry = cache_directory() / kind / key
-    has_waited = has_made = False
+    has_waited = is_fresh = False
 
     def is_ready() -> bool:
         with suppress(OSError, ValueError):
-            return entry.is_dir() and (has_made or (not renew and is_valid(entry)))
+            return entry.is_dir() and (is_fresh or (not renew and is_valid(entry)))
         return False
 
     while True:
-        with try_lock(entry, exclusive=False) as is_held:
-            if is_held and is_ready():
-                _describe(entry, description)
+        with try_lock(entry, exclusive=False) as is_locked:
+            if is_locked and is_ready():
+                _write_description(entry, description)
                 yield entry
                 return
-        with try_lock(entry, exclusive=True) as is_held:
-            if is_held:
-                _describe(entry, description)
+        with try_lock(entry, exclusive=True) as is_locked:
+            if is_locked:
+                _write_description(entry, description)
                 remove_leftovers(entry)
                 if not is_ready():
                     if entry.exists() and not renew:
                         log.progress.note(f"{entry} is damaged or incomplete; making it again")
                     _fill(entry, make)
-                has_made = True
+                is_fresh = True
                 continue
         if not has_waited:
-            log.progress.note(f"waiting for another mpiaudit, which holds {entry}")
+            log.progress.note(f"waiting for another mpiaudit, which has locked {entry}")
             has_waited = True
         log.check_deadline()
         time.sleep(_POLL_SECONDS)
@@ -79,13 +78,13 @@ def cache_entry(
 
 @contextmanager
 def claim_entry(kind: str, description: str) -> Iterator[Path]:
-    """Yield a new, locked directory. One that outlasts its lock is known to be left over."""
+    """Yield a new, locked directory. If it outlives its lock, it counts as a leftover."""
     while True:
         directory = cache_directory() / kind / os.urandom(8).hex()
-        with try_lock(directory, exclusive=True) as is_held:
-            if is_held:
+        with try_lock(directory, exclusive=True) as is_locked:
+            if is_locked:
                 try:
-                    _describe(directory, description)
+                    _write_description(directory, description)
                     directory.mkdir()
                     yield directory
                 finally:
@@ -96,7 +95,7 @@ def claim_entry(kind: str, description: str) -> Iterator[Path]:
 
 @contextmanager
 def scratch_directory(kind: str, description: str) -> Iterator[Path]:
-    """In the cache, since /tmp on a cluster's nodes is often too small."""
+    """Yield a temporary directory in the cache, since /tmp on cluster nodes is often too small."""
     with claim_entry(kind, description) as directory:
         try:
             with detect_full_disk(directory.parent):
@@ -105,8 +104,8 @@ def scratch_directory(kind: str, description: str) -> Iterator[Path]:
             remove_tree(directory)
 
 
-def _describe(entry: Path, description: str) -> None:
-    # What is finished must stay usable on a full disk.
+def _write_description(entry: Path, description: str) -> None:
+    # Finished entries must stay usable on a full disk.
     with suppress(OSError):
         lock_file(entry).write_text(description, encoding="utf-8", errors="replace")
 
@@ -132,12 +131,12 @@ def retire_entry(entry: Path) -> None:
 
 def remove_leftovers(entry: Path) -> None:
     """Remove the entry's unfinished directories. The caller must hold the exclusive lock."""
-    for suffix in UNFINISHED:
+    for suffix in LEFTOVER_SUFFIXES:
         remove_tree(_with_suffix(entry, suffix))
 
 
 def leftovers_of(entry: Path) -> list[Path]:
-    return [path for suffix in UNFINISHED if (path := _with_suffix(entry, suffix)).is_dir()]
+    return [path for suffix in LEFTOVER_SUFFIXES if (path := _with_suffix(entry, suffix)).is_dir()]
 
 
 def _with_suffix(entry: Path, suffix: str) -> Path:

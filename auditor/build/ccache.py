@@ -1,6 +1,6 @@
-"""ccache for a build's `make`, with one store for each toolchain.
+"""Run a build's `make` through ccache, with one store per toolchain.
 
-It is reached through PATH and never through CC, which configure would copy into mpicc.
+ccache is put on PATH and never in CC, because configure would copy CC into mpicc.
 """
 
 from collections import Counter
@@ -20,7 +20,7 @@ from auditor.spec.toolchain import Toolchain
 STORE_DIR = f"{BUILD_DIR}/ccache-store"
 MAX_STORE_BYTES = 2_000_000_000
 _PROGRAM = "/usr/bin/ccache"
-_LINKS, _RESULTS, _KERNELS = "ccache-links", "ccache-results", "kernel-sources"
+_LINKS, _STATS_LOG, _KERNEL_DIGEST = "ccache-links", "ccache-results", "kernel-sources"
 
 
 @dataclass(frozen=True)
@@ -28,74 +28,76 @@ class Ccache:
     store: Path
     image: Image
     work: Path
-    renews: bool
+    recache: bool
 
-    def around(self, command: Command) -> Command:
+    def wrap(self, command: Command) -> Command:
         if command.argv[0] != "make":
             return command
+        links = f"{BUILD_DIR}/{_LINKS}"
         settings = {
-            "PATH": f"{BUILD_DIR}/{_LINKS}:{self.image.path}",
-            KERNEL_LAUNCHER: f"env CCACHE_EXTRAFILES={BUILD_DIR}/{_LINKS}/{_KERNELS} {_PROGRAM}",
+            "PATH": f"{links}:{self.image.path}",
+            KERNEL_LAUNCHER: f"env CCACHE_EXTRAFILES={links}/{_KERNEL_DIGEST} {_PROGRAM}",
             "CCACHE_DIR": STORE_DIR,
             "CCACHE_TEMPDIR": "/tmp",
             "CCACHE_MAXSIZE": "0",
-            "CCACHE_STATSLOG": f"{BUILD_DIR}/{_LINKS}/{_RESULTS}",
+            "CCACHE_STATSLOG": f"{links}/{_STATS_LOG}",
             # hipcc takes flags from its environment, which ccache would not notice.
             "CCACHE_COMPILERCHECK": f"string:{value_digest(dict(command.env))}",
-            **({"CCACHE_RECACHE": "1"} if self.renews else {}),
         }
+        if self.recache:
+            settings["CCACHE_RECACHE"] = "1"
         return replace(command, env={**command.env, **settings})
 
     def collect(self, container: Container, deadline: float | None) -> CcacheRecord:
-        # Another build may be writing the same objects, and to lose some fails nothing.
+        # Another build may be writing the same objects. Losing some is harmless.
         with suppress(OSError):
             container.collect(STORE_DIR, deadline=deadline)
         container.collect(f"{BUILD_DIR}/{_LINKS}", deadline=deadline)
         record = CcacheRecord(version=self.image.packages["ccache"])
-        # ccache writes this file from 4.4.
+        # Only ccache 4.4 and later write this file.
         with suppress(FileNotFoundError):
-            results = Counter((self.work / _LINKS / _RESULTS).read_bytes().splitlines())
+            results = Counter((self.work / _LINKS / _STATS_LOG).read_bytes().splitlines())
             record.hits = results[b"direct_cache_hit"] + results[b"preprocessed_cache_hit"]
             record.misses = results[b"cache_miss"] + results[b"recache"]
         return record
 
 
 @contextmanager
-def ccache_for(
+def open_ccache(
     toolchain: Toolchain, image: Image, work: Path, log: BuildLog, *, renew: bool
 ) -> Iterator[Ccache | None]:
     if "ccache" not in image.packages:
         yield None
         return
     (work / _LINKS).mkdir()
-    (work / _LINKS / _KERNELS).write_text(_kernel_sources_digest(work))
+    (work / _LINKS / _KERNEL_DIGEST).write_text(_kernel_sources_digest(work))
     for compiler in {toolchain.compilers.cc, toolchain.compilers.cxx}:
         if "/" not in compiler:
             (work / _LINKS / compiler).symlink_to(_PROGRAM)
-    key, told = value_digest(image.identity), f"objects compiled in {toolchain.name}"
-    with cache_entry("ccache", key, lambda _: None, log, description=told) as store:
+    key, description = value_digest(image.identity), f"objects compiled in {toolchain.name}"
+    with cache_entry("ccache", key, lambda _: None, log, description=description) as store:
         trim(store, MAX_STORE_BYTES)
         yield Ccache(store, image, work, renew)
 
 
 def _kernel_sources_digest(work: Path) -> str:
-    """ccache sees one of a GPU compiler's passes, and would miss an edit that only another sees."""
+    """Hash yaksa's sources, because ccache sees only one of a GPU compiler's passes."""
     patches = (path.read_bytes() for path in sorted(work.glob("patches/*")))
-    of_yaksa = [patch.hex() for patch in patches if b"yaksa" in patch]
-    return value_digest([tree_digest(work / "mpich/modules/yaksa"), *of_yaksa])
+    yaksa_patches = [patch.hex() for patch in patches if b"yaksa" in patch]
+    return value_digest([tree_digest(work / "mpich/modules/yaksa"), *yaksa_patches])
 
 
-def trim(store: Path, most_bytes: int) -> None:
-    """The least recently used go. In Docker, ccache's own clean-up would see only a copy."""
+def trim(store: Path, max_bytes: int) -> None:
+    """Remove the least recently used objects. In Docker, ccache itself would trim only a copy."""
     files = []
     for path in store.rglob("*"):
-        # Another build may be at work in it.
+        # Another build may be changing the store.
         with suppress(FileNotFoundError):
             if path.is_file():
                 status = path.stat()
                 files.append((status.st_mtime, status.st_size, path))
-    kept = 0
+    total = 0
     for _, size, path in sorted(files, reverse=True):
-        kept += size
-        if kept > most_bytes:
+        total += size
+        if total > max_bytes:
             path.unlink(missing_ok=True)

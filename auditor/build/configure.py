@@ -1,4 +1,4 @@
-"""A build's configure steps, and what is learnt from the scripts that they ran."""
+"""Run configure steps, keep their logs, and find the options that no script recognised."""
 
 import re
 import shutil
@@ -16,15 +16,16 @@ from auditor.build.workspace import run_step
 from auditor.core.errors import BuildError
 from auditor.core.model.provenance import StepRecord
 
-# Each script that ran left a config.log beside itself. A patch or autogen may have changed it.
+# Each script that ran left a config.log next to it. The scripts are collected too, because a
+# patch or autogen may have changed them.
 _LIST_LOGS_AND_SCRIPTS = f"""
 find {BUILD_DIR} -type f -name config.log | while read -r log; do
   ls -d "$log" "${{log%/*}}/configure" 2>/dev/null
 done
 """
-_SECONDS_TO_RESCUE_LOGS = 60
+_COLLECT_LOGS_TIMEOUT = 60
 _OPTION = re.compile(r"--(with|enable|disable)(?:out)?-([\w.+-]+)")
-# Not only those in --help: a script may read a variable that it never declared.
+# --help is not enough, because a script may read a variable that it never declared.
 _VARIABLE = re.compile(rb"\b(?:with|enable)_\w+")
 
 
@@ -32,19 +33,19 @@ _VARIABLE = re.compile(rb"\b(?:with|enable)_\w+")
 class ConfigureRunner:
     work: Path
     unknown_options: list[str] = field(default_factory=list)
-    _seen: set[Path] = field(default_factory=set)
+    _seen_scripts: set[Path] = field(default_factory=set)
 
     def run(self, container: Container, step: Step, jobs: int, log: BuildLog) -> StepRecord:
         try:
             record = run_step(container, step, jobs, log)
         except (PhaseError, DeadlineError):
             with suppress(BuildError, DeadlineError, OSError):
-                self._collect(container, time.monotonic() + _SECONDS_TO_RESCUE_LOGS)
+                self._collect(container, time.monotonic() + _COLLECT_LOGS_TIMEOUT)
             raise
-        ran = {path for path in self._collect(container, log.deadline) if path.name == "configure"}
-        scripts = filter(Path.is_file, ran - self._seen)
-        self.unknown_options += unknown_options(step.command.argv, scripts)
-        self._seen = ran
+        scripts = {p for p in self._collect(container, log.deadline) if p.name == "configure"}
+        new_scripts = filter(Path.is_file, scripts - self._seen_scripts)
+        self.unknown_options += _unknown_options(step.command.argv, new_scripts)
+        self._seen_scripts = scripts
         return record
 
     def copy_logs(self, directory: Path) -> None:
@@ -61,11 +62,12 @@ class ConfigureRunner:
         return [self.work / Path(path).relative_to(BUILD_DIR) for path in paths]
 
 
-def unknown_options(arguments: Sequence[str], scripts: Iterable[Path]) -> list[str]:
+def _unknown_options(arguments: Sequence[str], scripts: Iterable[Path]) -> list[str]:
     known = {name.decode() for path in scripts for name in _VARIABLE.findall(path.read_bytes())}
-    return [
-        argument
-        for argument in arguments
-        if (match := _OPTION.match(argument))
-        and re.sub("[-+.]", "_", f"{match[1].replace('disable', 'enable')}_{match[2]}") not in known
-    ]
+    unknown = []
+    for argument in arguments:
+        if match := _OPTION.match(argument):
+            verb = match[1].replace("disable", "enable")
+            if re.sub("[-+.]", "_", f"{verb}_{match[2]}") not in known:
+                unknown.append(argument)
+    return unknown

@@ -1,4 +1,4 @@
-"""Find, in a failed command's output, the line that says why."""
+"""Find the line of a failed command's output that explains the failure."""
 
 import re
 import shutil
@@ -10,8 +10,8 @@ DISK_FULL = "the disk is full. Free some space, or point MPIAUDIT_CACHE or --out
 _OUT_OF_MEMORY = (
     "out of memory: a process was killed or refused memory. Use fewer --jobs or more --memory."
 )
-_KILLED = 137
-_QUOTE_LIMIT = 400
+_SIGKILL_STATUS = 137
+_MAX_QUOTE_LENGTH = 400
 
 _NO_SPACE = re.compile(r"[Nn]o space left on device|Disk quota exceeded|enough free space")
 _EXHAUSTION = {
@@ -31,73 +31,73 @@ _CAUSE = re.compile(
     r"|relocation truncated to fit|\*\*\* No rule to make target"
     r"|^Hunk #\d+ FAILED|can't find file to patch|previously applied\) patch"
 )
-# Upstream's scripts print these on builds that succeed, so they count only when nothing else does.
+# Upstream's scripts also print these in successful builds, so they are only a last resort.
 _WEAK_CAUSE = re.compile(r": (command )?not found$|Read-only file system|^\w+Error: ")
-# gfortran gives the place on a line of its own, above the message.
-_FORTRAN_PLACE = re.compile(r"\S+:\d+:\d+:")
-_MAKE_GAVE_UP = re.compile(r"^make(\[\d+\])?: \*\*\* ")
-_NO_CAUSE = re.compile(r"^checking |^libtool: (compile|link):|\b[Ww]arning: |^\s*\d+ \| ")
+# gfortran prints the location on a line of its own, above the message.
+_FORTRAN_LOCATION = re.compile(r"\S+:\d+:\d+:")
+_MAKE_STOPPED = re.compile(r"^make(\[\d+\])?: \*\*\* ")
+_NOISE = re.compile(r"^checking |^libtool: (compile|link):|\b[Ww]arning: |^\s*\d+ \| ")
 
 
 class Diagnosis:
     def __init__(self) -> None:
-        self.has_lost_a_write = False
+        self.has_failed_write = False
         self.transient: TransientCause | None = None
         self._exhaustion: tuple[str, str] | None = None
         self._cause: str | None = None
         self._weak_cause: str | None = None
-        self._fortran_place = ""
-        self._has_stopped = False
+        self._fortran_location = ""
+        self._has_make_stopped = False
         self._last_lines: deque[str] = deque(maxlen=4)
 
     def read(self, line: str) -> None:
-        # Most of a log is compile commands, which are long and say nothing of failure.
+        # Most of a log is compile commands, which are long and never explain a failure.
         if not line.strip() or (len(line) > 1000 and " -I" in line):
             return
-        self.has_lost_a_write |= bool(_FAILED_WRITE.fullmatch(line))
+        self.has_failed_write |= bool(_FAILED_WRITE.fullmatch(line))
         for reason, pattern in _EXHAUSTION.items():
             if not self._exhaustion and not line.startswith(" ") and pattern.search(line):
                 self._exhaustion = reason, line
                 self.transient = "disk-full" if pattern is _NO_SPACE else None
-        if self._has_stopped:
+        if self._has_make_stopped:
             return
         self._last_lines.append(line)
-        self._has_stopped = bool(_MAKE_GAVE_UP.match(line))
-        if _FORTRAN_PLACE.fullmatch(line):
-            self._fortran_place = line
+        self._has_make_stopped = bool(_MAKE_STOPPED.match(line))
+        if _FORTRAN_LOCATION.fullmatch(line):
+            self._fortran_location = line
         elif line.startswith("Warning: "):
-            self._fortran_place = ""
-        if _NO_CAUSE.search(line):
+            self._fortran_location = ""
+        if _NOISE.search(line):
             return
         if not self._cause and _CAUSE.search(line):
-            self._cause = f"{self._fortran_place} {line}".strip()
+            self._cause = f"{self._fortran_location} {line}".strip()
         if _WEAK_CAUSE.search(line):
             self._weak_cause = line
 
     def explain(self, status: int) -> str:
         if self._exhaustion:
-            return _quoting(*self._exhaustion)
-        if status == _KILLED:
+            return _with_quotes(*self._exhaustion)
+        if status == _SIGKILL_STATUS:
             return _OUT_OF_MEMORY
         if cause := self._cause or self._weak_cause:
-            return _quoting("the first error is", cause)
+            return _with_quotes("the first error is", cause)
         if not self._last_lines:
             return f"exit status {status}, with no output"
-        return _quoting(f"exit status {status}, after", *self._last_lines)
+        return _with_quotes(f"exit status {status}, after", *self._last_lines)
 
 
 def cause_of(error: OSError) -> TransientCause | None:
-    # By its text, because shutil gathers several errors into one that has no number.
+    # The text is matched because shutil merges several errors into one that has no errno.
     return "disk-full" if _NO_SPACE.search(str(error)) else None
 
 
 def explain_os_error(error: OSError) -> str:
-    said = str(error)
+    message = str(error)
     if isinstance(error, shutil.Error) and isinstance(error.args[0], list):
-        _, target, first = error.args[0][0]
-        said = first if target in first else f"{first}: {target!r}"
-    return _quoting(DISK_FULL if cause_of(error) else "the host refused", said)
+        _, target, first_error = error.args[0][0]
+        message = first_error if target in first_error else f"{first_error}: {target!r}"
+    return _with_quotes(DISK_FULL if cause_of(error) else "a system call failed", message)
 
 
-def _quoting(reason: str, *lines: str) -> str:
-    return "\n    ".join([reason, *(line.strip()[:_QUOTE_LIMIT] for line in lines)])
+def _with_quotes(reason: str, *lines: str) -> str:
+    return "\n    ".join([reason, *(line.strip()[:_MAX_QUOTE_LENGTH] for line in lines)])

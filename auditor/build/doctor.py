@@ -1,8 +1,7 @@
-"""What this machine can build with, and the command that mends what it cannot."""
+"""Check this machine's build prerequisites, and suggest fixes."""
 
 import fcntl
 import os
-import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -24,24 +23,25 @@ from auditor.core.errors import EngineError
 from auditor.core.units import format_size
 from auditor.spec.toolchain import Toolchain
 
-_DEBIANS_KEYS = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
-# A CUDA root is 6 GB, and its tarball lies beside it for a while.
-_ROOM_FOR_A_GPU_BUILD = 15 * 10**9
+_DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+# A CUDA root takes 6 GB, and its tarball takes as much again until it is unpacked.
+_GPU_BUILD_BYTES = 15 * 10**9
+_Group = Literal["engines", "machine", "toolchains"]
 
 
 class HostCheck(BaseModel):
-    group: Literal["engines", "machine", "toolchains"]
+    group: _Group
     name: str
     works: bool
     detail: str
     mend: str | None = None
-    """A shell command."""
+    """A shell command that fixes the problem."""
 
 
 class DoctorReport(BaseModel):
     schema_version: int = Field(1, serialization_alias="schema")
     engine: str | None
-    """The first that works."""
+    """The first engine that works."""
     can_build: bool
     checks: list[HostCheck]
 
@@ -50,116 +50,109 @@ def check_host(
     engine_name: str, toolchains: list[Toolchain], options: EngineOptions
 ) -> DoctorReport:
     engines = candidates(engine_name, options)
-    of_engines = [_check("engines", engine.name, engine.probe) for engine in engines]
-    working = [engine for engine, check in zip(engines, of_engines, strict=True) if check.works]
-    needs = [_check("machine", "cache", _cache), _check("machine", "tar", _tar)]
-    helps = [
-        _check("machine", "disk", _room),
-        _check("machine", "mmdebstrap", _mmdebstrap),
+    engine_checks = [_probe("engines", engine.name, engine.probe) for engine in engines]
+    working = [engine for engine, check in zip(engines, engine_checks, strict=True) if check.works]
+    required = [_probe("machine", "cache", _check_cache), _probe("machine", "tar", _check_tar)]
+    optional = [
+        _probe("machine", "disk", _check_disk_space),
+        _probe("machine", "mmdebstrap", _check_mmdebstrap),
         *_mirror_checks(options.mirrors, toolchains),
     ]
-    of_toolchains = [
-        _check("toolchains", toolchain.name, partial(_engine_for, toolchain, working))
+    toolchain_checks = [
+        _probe("toolchains", toolchain.name, partial(_check_toolchain, toolchain, working))
         for toolchain in toolchains
     ]
     return DoctorReport(
         engine=working[0].name if working else None,
-        can_build=all(check.works for check in needs) and any(c.works for c in of_toolchains),
-        checks=[*of_engines, *needs, *helps, *of_toolchains],
+        can_build=all(check.works for check in required) and any(c.works for c in toolchain_checks),
+        checks=[*engine_checks, *required, *optional, *toolchain_checks],
     )
 
 
-def _check(
-    group: Literal["engines", "machine", "toolchains"], name: str, probe: Callable[[], str]
-) -> HostCheck:
+def _probe(group: _Group, name: str, check: Callable[[], str]) -> HostCheck:
     try:
-        return HostCheck(group=group, name=name, works=True, detail=probe())
-    except HostError as obstacle:
-        return HostCheck(
-            group=group, name=name, works=False, detail=obstacle.reason, mend=obstacle.mend
-        )
+        return HostCheck(group=group, name=name, works=True, detail=check())
+    except HostError as error:
+        return HostCheck(group=group, name=name, works=False, detail=error.reason, mend=error.fix)
 
 
-def _engine_for(toolchain: Toolchain, engines: list[Engine]) -> str:
-    obstacle = HostError("no engine works")
+def _check_toolchain(toolchain: Toolchain, engines: list[Engine]) -> str:
+    last_error = HostError("no engine works")
     for engine in engines:
         try:
             engine.check_toolchain(toolchain)
             return f"with {engine.name}, {engine.readiness(toolchain)}"
-        except HostError as found:
-            obstacle = found
+        except HostError as error:
+            last_error = error
         except EngineError as error:
-            obstacle = HostError(str(error))
-    raise obstacle
+            last_error = HostError(str(error))
+    raise last_error
 
 
-def _existing_part(directory: Path) -> Path:
+def _nearest_existing(directory: Path) -> Path:
     return next(path for path in (directory, *directory.parents) if os.path.lexists(path))
 
 
-def _elsewhere() -> str:
-    return f"export MPIAUDIT_CACHE={shlex.quote(f'/var/tmp/mpiaudit-{os.geteuid()}')}"
-
-
-def _cache() -> str:
+def _check_cache() -> str:
     directory = cache_directory()
+    fix = f"export MPIAUDIT_CACHE=/var/tmp/mpiaudit-{os.geteuid()}"
     try:
-        with tempfile.TemporaryFile(dir=_existing_part(directory)) as trial:
-            # Lustre refuses this unless it is mounted with flock.
-            fcntl.flock(trial, fcntl.LOCK_EX)
+        with tempfile.TemporaryFile(dir=_nearest_existing(directory)) as file:
+            # Lustre refuses this unless it is mounted with the flock option.
+            fcntl.flock(file, fcntl.LOCK_EX)
     except OSError as error:
         reason = f"cannot write and lock files in {directory}: {error.strerror}"
-        raise HostError(reason, _elsewhere()) from None
-    if os.statvfs(_existing_part(directory)).f_flag & os.ST_NOEXEC:
-        raise HostError(f"{directory} is mounted noexec, so no build can run in it", _elsewhere())
+        raise HostError(reason, fix) from None
+    if os.statvfs(_nearest_existing(directory)).f_flag & os.ST_NOEXEC:
+        raise HostError(f"{directory} is mounted noexec, so no build can run in it", fix)
     return str(directory)
 
 
-def _room() -> str:
+def _check_disk_space() -> str:
     try:
-        free = shutil.disk_usage(_existing_part(cache_directory())).free
+        free = shutil.disk_usage(_nearest_existing(cache_directory())).free
     except OSError as error:
-        raise HostError(f"cannot measure it: {error.strerror}") from None
-    told = f"{format_size(free)} free for the cache"
-    if free < _ROOM_FOR_A_GPU_BUILD:
-        needed = f"a CUDA build needs about {format_size(_ROOM_FOR_A_GPU_BUILD)}"
-        raise HostError(f"{told}; {needed}", "mpiaudit cache prune --older-than 30d")
-    return told
+        raise HostError(f"cannot measure free space: {error.strerror}") from None
+    detail = f"{format_size(free)} free for the cache"
+    if free < _GPU_BUILD_BYTES:
+        needed = f"a CUDA build needs about {format_size(_GPU_BUILD_BYTES)}"
+        raise HostError(f"{detail}; {needed}", "mpiaudit cache prune --older-than 30d")
+    return detail
 
 
-def _tar() -> str:
-    needed = {"tar": "tar", "gzip": "gzip", "xz": "xz-utils"}
-    if missing := [name for name in needed if not shutil.which(name)]:
+def _check_tar() -> str:
+    packages = {"tar": "tar", "gzip": "gzip", "xz": "xz-utils"}
+    if missing := [name for name in packages if not shutil.which(name)]:
         reason = f"sources cannot be unpacked without {' and '.join(missing)}"
-        raise HostError(reason, install_command(*(needed[name] for name in missing)))
-    return ", ".join(needed)
+        raise HostError(reason, install_command(*(packages[name] for name in missing)))
+    return ", ".join(packages)
 
 
-def _mmdebstrap() -> str:
+def _check_mmdebstrap() -> str:
     apt.check_mmdebstrap()
-    if not _DEBIANS_KEYS.exists():
-        raise HostError("it lacks Debian's keys", install_command("debian-archive-keyring"))
+    if not _DEBIAN_KEYRING.exists():
+        raise HostError("Debian's keyring is missing", install_command("debian-archive-keyring"))
     return process.capture_output(["mmdebstrap", "--version"])[1]
 
 
 def _mirror_checks(mirrors: Mirrors, toolchains: list[Toolchain]) -> Iterator[HostCheck]:
-    """Only mirrors that the user has named are asked."""
-    suites = {each.bootstrap.suite for each in toolchains if each.bootstrap}
+    """Check only the mirrors that the user configured."""
+    suites = {toolchain.bootstrap.suite for toolchain in toolchains if toolchain.bootstrap}
     for suite in sorted((suites | mirrors.debian.keys()) - {""}):
-        if url := mirrors.of_suite(suite):
-            yield _check("machine", f"{suite} mirror", partial(_has_suite, url, suite))
+        if url := mirrors.url_for(suite):
+            yield _probe("machine", f"{suite} mirror", partial(_check_debian_mirror, url, suite))
     if mirrors.sources:
-        yield _check("machine", "source mirror", partial(_answers, mirrors))
+        yield _probe("machine", "source mirror", partial(_check_source_mirror, mirrors))
 
 
-def _has_suite(url: str, suite: str) -> str:
-    if refusal := download.check_url(f"{url}/dists/{suite}/Release"):
-        raise HostError(f"{mask_credentials(url)}/dists/{suite}/Release: {refusal}")
+def _check_debian_mirror(url: str, suite: str) -> str:
+    if failure := download.check_url(f"{url}/dists/{suite}/Release"):
+        raise HostError(f"{mask_credentials(url)}/dists/{suite}/Release: {failure}")
     return mask_credentials(url)
 
 
-def _answers(mirrors: Mirrors) -> str:
-    # Servers often refuse to list a directory whose files they give.
-    if refusal := download.check_url(f"{mirrors.sources}/", any_answer=True):
-        raise HostError(f"{mirrors.sources_shown}: {refusal}")
-    return mirrors.sources_shown
+def _check_source_mirror(mirrors: Mirrors) -> str:
+    # Servers often refuse to list a directory whose files they serve.
+    if failure := download.check_url(f"{mirrors.sources}/", accept_any_response=True):
+        raise HostError(f"{mirrors.masked_sources}: {failure}")
+    return mirrors.masked_sources

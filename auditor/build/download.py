@@ -26,41 +26,39 @@ from auditor.core.errors import BuildError
 from auditor.core.files import file_digest
 from auditor.spec.catalogue import SourcePin
 
-_STALL_SECONDS = 60
-_SECONDS_TO_ANSWER = 10
-_FAILURES = (
+_STALL_TIMEOUT = 60
+_CHECK_TIMEOUT = 10
+_NETWORK_ERRORS = (
     urllib.error.URLError,
     http.client.HTTPException,
     ConnectionError,
     TimeoutError,
     ssl.SSLError,
-    # What urllib raises for a malformed host or port, whether given or redirected to.
+    # urllib raises these for a malformed host or port, also after a redirect.
     ValueError,
     OverflowError,
 )
 
 
-class MissingCredentialError(ValueError):
+class _DownloadError(BuildError):
     pass
 
 
 @dataclass(frozen=True)
 class UrlCredentials:
-    """A variable comes from the variant, else the environment, else the host's netrc entry."""
+    """Fills in a URL's variables from the variant, then the environment, then netrc."""
 
     prefix: str = ""
-    given: Mapping[str, str] = field(default_factory=dict, repr=False)
+    from_variant: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def values(self, url: str) -> dict[str, str]:
-        names = [
-            *VARIABLE_REFERENCE.findall(url),
-            *([f"{self.prefix}_LOGIN"] if self.prefix else []),
-        ]
-        found = {name: self.given.get(name) or os.environ.get(name, "") for name in names}
-        missing = [name for name in VARIABLE_REFERENCE.findall(url) if not found[name]]
+        in_url = VARIABLE_REFERENCE.findall(url)
+        names = [*in_url, f"{self.prefix}_LOGIN"] if self.prefix else in_url
+        values = {name: self.from_variant.get(name) or os.environ.get(name, "") for name in names}
+        missing = [name for name in in_url if not values[name]]
         if len(missing) == 1 and (login := _netrc_login(url)):
-            found[missing[0]] = quote(login[1], safe="")
-        return {name: value for name, value in found.items() if value}
+            values[missing[0]] = quote(login[1], safe="")
+        return {name: value for name, value in values.items() if value}
 
     def missing(self, url: str) -> list[str]:
         return sorted(set(VARIABLE_REFERENCE.findall(url)) - self.values(url).keys())
@@ -69,22 +67,19 @@ class UrlCredentials:
         values = self.values(url)
         address, _, query = url.partition("?")
         if not values.keys() >= set(VARIABLE_REFERENCE.findall(address)):
-            raise MissingCredentialError("a part of its path is not known")
-        # A parameter that was hidden need not be a credential, so it is tried without.
-        known = [
-            each
-            for each in query.split("&")
-            if values.keys() >= set(VARIABLE_REFERENCE.findall(each))
-        ]
+            raise ValueError("a variable in its path is not set")
+        # A masked parameter may not be a credential, so leave it out if its value is unknown.
+        known = [p for p in query.split("&") if values.keys() >= set(VARIABLE_REFERENCE.findall(p))]
         template = "?".join(filter(None, [address, "&".join(known)]))
         filled = VARIABLE_REFERENCE.sub(lambda variable: values[variable[1]], template)
-        opener = urllib.request.build_opener(_Login(filled, values.get(f"{self.prefix}_LOGIN")))
+        login = values.get(f"{self.prefix}_LOGIN")
+        opener = urllib.request.build_opener(_LoginHandler(filled, login))
         response: HTTPResponse = opener.open(filled, timeout=timeout)
         return response
 
 
-class _Login(urllib.request.BaseHandler):
-    """Decided for each request, so that a redirect carries no login to another server."""
+class _LoginHandler(urllib.request.BaseHandler):
+    """Chooses the login per request, so that a redirect never sends it to another server."""
 
     def __init__(self, url: str, login: str | None) -> None:
         self._server, self._login = urlsplit(url)[:2], login
@@ -112,76 +107,73 @@ def _netrc_login(url: str) -> tuple[str, str] | None:
 NO_CREDENTIALS = UrlCredentials()
 
 
-class _NotObtainedError(BuildError):
-    pass
-
-
 def download(
-    entry: SourcePin,
+    pin: SourcePin,
     origin: str,
     archive: Path,
     log: BuildLog,
     mirrors: Mirrors,
-    access: UrlCredentials,
+    auth: UrlCredentials,
 ) -> None:
-    name = entry.debian.file if entry.debian else urlsplit(str(entry.url)).path.rpartition("/")[2]
-    misses = []
-    for path in source_paths(name, entry.sha256) if mirrors.sources else ():
-        shown = f"{mirrors.sources_shown}/{path}"
+    name = pin.debian.file if pin.debian else urlsplit(str(pin.url)).path.rpartition("/")[2]
+    mirror_errors = []
+    for path in source_paths(name, pin.sha256) if mirrors.sources else ():
+        masked_url = f"{mirrors.masked_sources}/{path}"
         try:
-            _fetch(f"{mirrors.sources}/{path}", shown, archive, log, NO_CREDENTIALS)
-            _check(archive, shown, entry)
-        except _NotObtainedError as miss:
-            misses.append(mask_values(str(miss), mirrors.credentials))
+            _fetch(f"{mirrors.sources}/{path}", masked_url, archive, log, NO_CREDENTIALS)
+            _verify_checksum(archive, masked_url, pin)
+        except _DownloadError as error:
+            mirror_errors.append(mask_values(str(error), mirrors.credentials))
         else:
-            log.progress.note(f"took {shown}")
+            log.progress.note(f"downloaded {masked_url}")
             return
-    if misses:
+    if mirror_errors:
         log.progress.note(f"the source mirror has no {name} with the right checksum")
     log.progress.note(f"downloading {origin}")
     try:
-        if entry.debian:
-            apt.download_source(entry.debian, archive.parent, log, mirrors).rename(archive)
+        if pin.debian:
+            apt.download_source(pin.debian, archive.parent, log, mirrors).rename(archive)
         else:
-            _fetch(str(entry.url), origin, archive, log, access)
-        _check(archive, origin, entry)
-    except _NotObtainedError as miss:
-        advice = [f"Fetch {name} elsewhere, and name its directory with --source-mirror."]
-        if unset := access.missing(entry.url or ""):
+            _fetch(str(pin.url), origin, archive, log, auth)
+        _verify_checksum(archive, origin, pin)
+    except _DownloadError as error:
+        advice = [f"Fetch {name} elsewhere, and pass its directory to --source-mirror."]
+        if unset := auth.missing(pin.url or ""):
             advice.insert(0, f"Set {' and '.join(unset)}, or add the host to ~/.netrc.")
-        reason = "\n".join([str(miss), *misses, *advice])
-        raise PhaseError(log.phase, reason, miss.transient) from None
+        reason = "\n".join([str(error), *mirror_errors, *advice])
+        raise PhaseError(log.phase, reason, error.transient) from None
 
 
-def _check(archive: Path, origin: str, entry: SourcePin) -> None:
-    if (digest := file_digest(archive)) != entry.sha256:
-        sums = f"\n    expected {entry.sha256}\n    found    {digest}"
-        # A server that states no length can be cut off unnoticed.
-        sums += f"\n    in the {archive.stat().st_size:,} bytes that came"
-        raise _NotObtainedError(f"{origin} has the wrong checksum{sums}")
+def _verify_checksum(archive: Path, origin: str, pin: SourcePin) -> None:
+    if (digest := file_digest(archive)) != pin.sha256:
+        details = f"\n    expected {pin.sha256}\n    found    {digest}"
+        # Show the size, because truncation goes unnoticed if the server sends no length.
+        details += f"\n    in the {archive.stat().st_size:,} bytes received"
+        raise _DownloadError(f"{origin} has the wrong checksum{details}")
 
 
-def _fetch(url: str, shown: str, archive: Path, log: BuildLog, access: UrlCredentials) -> None:
+def _fetch(url: str, masked_url: str, archive: Path, log: BuildLog, auth: UrlCredentials) -> None:
     with archive.open("wb") as file:
         try:
-            with access.open(url, _STALL_SECONDS) as response:
+            with auth.open(url, _STALL_TIMEOUT) as response:
                 while chunk := response.read1(1 << 20):
                     log.check_deadline()
                     file.write(chunk)
-                if left := getattr(response, "length", None):
-                    raise http.client.HTTPException(f"cut short by {left:,} bytes")
-        except _FAILURES as error:
-            reason = mask_values(_explain(error), access.values(url).values())
-            raise _NotObtainedError(f"cannot download {shown}: {reason}", "download") from None
+                if remaining := getattr(response, "length", None):
+                    raise http.client.HTTPException(f"cut short by {remaining:,} bytes")
+        except _NETWORK_ERRORS as error:
+            reason = mask_values(_explain(error), auth.values(url).values())
+            raise _DownloadError(f"cannot download {masked_url}: {reason}", "download") from None
 
 
-def check_url(url: str, *, any_answer: bool = False) -> str | None:
-    """Why it cannot be had, or None if it can."""
+def check_url(url: str, *, accept_any_response: bool = False) -> str | None:
+    """Return the reason why the URL cannot be fetched, or None if it can."""
     try:
-        NO_CREDENTIALS.open(url, _SECONDS_TO_ANSWER).close()
-    except _FAILURES as error:
+        NO_CREDENTIALS.open(url, _CHECK_TIMEOUT).close()
+    except _NETWORK_ERRORS as error:
         is_directory = isinstance(getattr(error, "reason", None), IsADirectoryError)
-        if not (any_answer and (is_directory or isinstance(error, urllib.error.HTTPError))):
+        has_responded = is_directory or isinstance(error, urllib.error.HTTPError)
+        if not (accept_any_response and has_responded):
             return mask_values(_explain(error), credentials_in(url))
     return None
 
@@ -191,4 +183,5 @@ def _explain(error: Exception) -> str:
         return "cut short"
     if isinstance(error, http.client.InvalidURL):
         return "the URL, or one that it redirects to, is malformed"
-    return mask_credentials(str(getattr(getattr(error, "reason", None), "strerror", None) or error))
+    reason = getattr(error, "reason", None)
+    return mask_credentials(str(getattr(reason, "strerror", None) or error))

@@ -1,4 +1,4 @@
-"""The build log, and the progress that is reported as it is written."""
+"""Write the build log, and report progress from the output that goes into it."""
 
 import re
 import time
@@ -20,16 +20,16 @@ _SOURCE_FILE = re.compile(r"\S+\.(?:c|cc|cpp|cxx|cu|hip|f|f90|F|F90|S)(?!\S)")
 
 
 class Progress:
-    """Says nothing; the command line subclasses it."""
+    """Progress callbacks that do nothing; the CLI overrides them."""
 
     def phase(self, name: str) -> None:
-        """A new phase has begun."""
+        """Report that a new phase has begun."""
 
     def compiled(self, files: int) -> None:
-        """The number of files compiled so far in this phase."""
+        """Report the number of files compiled so far in this phase."""
 
     def note(self, message: str) -> None:
-        """Something worth a line of its own."""
+        """Show a message on its own line."""
 
 
 class PhaseError(BuildError):
@@ -44,7 +44,7 @@ def is_build_log(path: Path) -> bool:
 
 
 class BuildLog:
-    """As a context manager, it blames errors of the host and engine on the phase that met them."""
+    """A log file. Its `with` block turns host, engine and timeout errors into a PhaseError."""
 
     def __init__(self, path: Path, progress: Progress, timeout: float | None) -> None:
         self.progress = progress
@@ -59,7 +59,7 @@ class BuildLog:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        # On a full disk closing fails too, with what the failed write left in the buffer.
+        # On a full disk, closing fails too, because it flushes the failed write again.
         with suppress(OSError):
             self._stream.close()
         if isinstance(error, OSError):
@@ -67,7 +67,7 @@ class BuildLog:
         if isinstance(error, EngineError):
             raise PhaseError(self.phase, f"the engine failed: {error}") from error
         if isinstance(error, process.DeadlineError):
-            raise self._timed_out() from None
+            raise self._timeout_error() from None
 
     def enter(self, phase: str) -> None:
         if phase != self.phase:
@@ -85,47 +85,47 @@ class BuildLog:
         """Log one command of the current phase, and raise PhaseError if it fails."""
         self._write(f"{_HEADING}{self.phase}] {title}")
         diagnosis = Diagnosis()
-        began, compiled_before = time.monotonic(), len(self._compiled)
+        start_time, compiled_before = time.monotonic(), len(self._compiled)
 
         def on_line(line: str) -> None:
             self._write(line)
             diagnosis.read(line)
             if compiles:
-                self._count(line)
+                self._count_compiled(line)
 
         status = start(on_line)
-        # Scripts and make's loops go on after a failed write, and would leave a file cut short.
-        if diagnosis.has_lost_a_write:
+        # Scripts and make's loops continue after a failed write, and would leave a truncated file.
+        if diagnosis.has_failed_write:
             raise PhaseError(self.phase, diagnosis.explain(status), "disk-full")
         if status:
             raise PhaseError(self.phase, failure or diagnosis.explain(status), diagnosis.transient)
         return StepRecord(
             phase=self.phase,
             command=title,
-            seconds=round(time.monotonic() - began, 2),
+            seconds=round(time.monotonic() - start_time, 2),
             files_compiled=len(self._compiled) - compiled_before,
         )
 
     def output(
         self, title: str, start: Callable[[process.OnLine], int], *, compiles: bool = False
     ) -> list[str]:
-        """As `run`, for a command whose lines are wanted."""
+        """Log a command as `run` does, and return its output lines."""
         lines: list[str] = []
 
-        def keeping(on_line: process.OnLine) -> int:
-            def keep(line: str) -> None:
+        def start_capturing(on_line: process.OnLine) -> int:
+            def capture(line: str) -> None:
                 lines.append(line)
                 on_line(line)
 
-            return start(keep)
+            return start(capture)
 
-        self.run(title, keeping, compiles=compiles)
+        self.run(title, start_capturing, compiles=compiles)
         return lines
 
     def run_on_host(
         self, *argv: str | Path, env: dict[str, str] | None = None, credentials: Sequence[str] = ()
     ) -> None:
-        """The `credentials` in its arguments reach neither the log nor an error."""
+        """Run and log a host command, with `credentials` masked in the log and in errors."""
 
         def start(on_line: process.OnLine) -> int:
             def on_raw_line(line: str) -> None:
@@ -137,18 +137,18 @@ class BuildLog:
 
     def check_deadline(self) -> None:
         if self.deadline is not None and time.monotonic() > self.deadline:
-            raise self._timed_out()
+            raise self._timeout_error()
 
     def _write(self, line: str) -> None:
         with name_failed_writes(self._path):
             self._stream.write(f"{line}\n")
 
-    def _timed_out(self) -> PhaseError:
-        allowed = format_duration(self._timeout or 0)
-        return PhaseError(self.phase, f"timed out after {allowed}. Raise --timeout.")
+    def _timeout_error(self) -> PhaseError:
+        limit = format_duration(self._timeout or 0)
+        return PhaseError(self.phase, f"timed out after {limit}. Raise --timeout.")
 
-    def _count(self, line: str) -> None:
-        # By name, since libtool and yaksa print several commands for each file.
+    def _count_compiled(self, line: str) -> None:
+        # Count file names, since libtool and yaksa print several commands for each file.
         if " -c " in line and (source := _SOURCE_FILE.search(line, line.index(" -c "))):
             self._compiled.add(source.group().rpartition("`")[2].removeprefix("./"))
             self.progress.compiled(len(self._compiled))

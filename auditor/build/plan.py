@@ -1,4 +1,4 @@
-"""All that can be known of a build before it starts."""
+"""Plan a build: resolve its toolchain, sources and commands before anything runs."""
 
 import re
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ from auditor.core.model.provenance import SourceRecord
 from auditor.spec.toolchain import Toolchain, load_toolchain
 from auditor.spec.variant import Variant
 
-_OF_MPICH = ("cflags", "cxxflags", "fflags", "cppflags", "ldflags")
-_EVEN_IN_QUOTES = re.compile(r"[\n\r`]|\$[({]|(?<!\$)\$(?!\$)|(?<!\\)#")
+_MPICH_FLAG_KEYS = ("cflags", "cxxflags", "fflags", "cppflags", "ldflags")
+_UNSAFE = re.compile(r"[\n\r`]|\$[({]|(?<!\$)\$(?!\$)|(?<!\\)#")
 _QUOTED = re.compile(r"\\.|'[^']*'|" r'"[^"]*"')
-_OUTSIDE_QUOTES = re.compile(r"""[;&|<>'"]""")
+_UNSAFE_UNQUOTED = re.compile(r"""[;&|<>'"]""")
 
 
 @dataclass(frozen=True)
@@ -33,18 +33,18 @@ class Plan:
         return [str(step.command) for step in self.recipe.steps]
 
     @property
+    def inputs(self) -> list[SourceInput]:
+        return [*self.trees, *self.patches]
+
+    @property
     def sources(self) -> list[SourceRecord]:
-        return [each.record for each in (*self.trees, *self.patches)]
+        return [source.record for source in self.inputs]
 
     def key(self, image: Image) -> str:
-        """The commands stand for the spec, so a new name, scale or policy builds nothing."""
-        return value_digest(
-            {
-                "commands": self.commands,
-                "sources": [(each.version, each.sha256) for each in (*self.trees, *self.patches)],
-                "toolchain": image.identity,
-            }
-        )
+        """Hash the commands and not the spec, so a new name, scale or policy needs no rebuild."""
+        sources = [(source.version, source.sha256) for source in self.inputs]
+        content = {"commands": self.commands, "sources": sources, "toolchain": image.identity}
+        return value_digest(content)
 
     def describe(self, engine: Engine, jobs: int) -> str:
         toolchain = self.toolchain
@@ -55,7 +55,7 @@ class Plan:
             _comment(f"  image: {toolchain.image}"),
             f"#   packages: {' '.join(toolchain.packages)}",
             f"#   engine: {engine.name}",
-            _how_made(engine, toolchain),
+            _describe_toolchain(engine, toolchain),
             "",
             f"# Sources, placed under {BUILD_DIR}",
         ]
@@ -75,11 +75,11 @@ def _comment(text: str) -> str:
     return "\n".join(f"# {line}" for line in text.splitlines())
 
 
-def _how_made(engine: Engine, toolchain: Toolchain) -> str:
+def _describe_toolchain(engine: Engine, toolchain: Toolchain) -> str:
     try:
         return engine.describe(toolchain)
-    except HostError as obstacle:
-        return _comment(f"{engine.name} cannot run this toolchain: {obstacle}")
+    except HostError as error:
+        return _comment(f"{engine.name} cannot run this toolchain: {error}")
 
 
 def plan_for(variant: Variant) -> Plan:
@@ -95,12 +95,12 @@ def plan_for(variant: Variant) -> Plan:
 
 
 def check_flags(variant: Variant) -> None:
-    flags = {f"mpich.{key}": getattr(variant.mpich, key) for key in _OF_MPICH}
+    flags = {f"mpich.{key}": getattr(variant.mpich, key) for key in _MPICH_FLAG_KEYS}
     for key, words in (flags | {"gpu.flags": variant.gpu.flags}).items():
         line = " ".join(words)
-        if found := _EVEN_IN_QUOTES.search(line) or _OUTSIDE_QUOTES.search(_QUOTED.sub("", line)):
+        if match := _UNSAFE.search(line) or _UNSAFE_UNQUOTED.search(_QUOTED.sub("", line)):
             raise UsageError(
-                f"{key} has {found[0]!r}, which make or its shell would act on: {line!r}\n"
+                f"{key} has {match[0]!r}, which make or its shell would interpret: {line!r}\n"
                 "    In a [list], write a dollar as \\$$, and put a backslash before ; & | < > # "
                 "or a lone quote."
             )

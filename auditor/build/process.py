@@ -1,4 +1,4 @@
-"""Run a host process so that nothing of it outlives the call."""
+"""Run a host process so that neither it nor its descendants outlive the call."""
 
 import os
 import re
@@ -14,14 +14,14 @@ from pathlib import Path
 from auditor.core.errors import BuildError
 
 OnLine = Callable[[str], None]
-# Long enough for mmdebstrap to delete a half-made root of several gigabytes.
-_SECONDS_TO_CLEAN_UP = 60
-_SECONDS_TO_ANSWER = 60
+# Long enough for mmdebstrap to delete a partial root of several gigabytes.
+_STOP_TIMEOUT = 60
+_CAPTURE_TIMEOUT = 60
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
-# What `_stop` does, for when we are killed outright. Its input closes then, and its descriptor 1
-# is the end of the pipe from which we were reading.
-_STOP_ORPHANS = 'read _; kill -TERM "-$0"; timeout "$1" cat <&1 >/dev/null || kill -KILL "-$0"'
+# This watchdog script does the job of `_stop` if mpiaudit gets SIGKILL, which closes the script's
+# stdin. Its descriptor 1 is the read end of the command's output pipe.
+_WATCHDOG = 'read _; kill -TERM "-$0"; timeout "$1" cat <&1 >/dev/null || kill -KILL "-$0"'
 
 
 class DeadlineError(Exception):
@@ -38,11 +38,11 @@ def run(
     deadline: float | None = None,
     env: Mapping[str, str] | None = None,
     *,
-    seconds_to_stop: float = _SECONDS_TO_CLEAN_UP,
+    seconds_to_stop: float = _STOP_TIMEOUT,
 ) -> int:
-    """Hand over each line of output and return the exit status, as a shell would give it.
+    """Pass each output line to `on_line`, and return the exit status as a shell reports it.
 
-    `deadline` is on the clock of `time.monotonic`.
+    `deadline` is a `time.monotonic` value.
     """
     with ExitStack() as stack:
         # An interrupt between starting and supervising the process would leave it running.
@@ -51,29 +51,29 @@ def run(
             assert process.stdout is not None
             output = process.stdout.fileno()
             stack.enter_context(_supervise(process.pid, output, seconds_to_stop))
-        for line in lines_of(_chunks(output, deadline)):
+        for line in split_lines(_read_chunks(output, deadline)):
             on_line(line)
         status = _wait(process, deadline)
     return status if status >= 0 else 128 - status
 
 
 def capture_output(argv: Sequence[str | Path]) -> tuple[int, str]:
-    """The status of a command that should be quick, and its output as one line."""
+    """Run a quick command, and return its exit status and its output as one line."""
     lines: list[str] = []
     try:
-        status = run(argv, lines.append, time.monotonic() + _SECONDS_TO_ANSWER)
+        status = run(argv, lines.append, time.monotonic() + _CAPTURE_TIMEOUT)
     except DeadlineError:
-        return 1, f"no answer in {_SECONDS_TO_ANSWER} s"
+        return 1, f"no answer in {_CAPTURE_TIMEOUT} s"
     return status, " ".join(" ".join(lines).split())
 
 
-def untar(archive: Path, directory: Path) -> list[str | Path]:
-    """tar would take a backslash in the directory's name for an escape."""
+def untar_command(archive: Path, directory: Path) -> list[str | Path]:
+    """Return the tar command. --no-unquote keeps backslashes in the directory's name literal."""
     return ["tar", "--no-unquote", "-xf", archive, "-C", directory, "--no-same-owner"]
 
 
-def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
-    """As plain text: engines colour what goes to standard error, terminal or not."""
+def split_lines(chunks: Iterable[bytes]) -> Iterator[str]:
+    """Split output into lines, and strip the colours that engines add even without a terminal."""
     unfinished = b""
     for chunk in chunks:
         *lines, unfinished = (unfinished + chunk).split(b"\n")
@@ -113,10 +113,11 @@ def _defer_interrupts() -> Iterator[None]:
             signal.raise_signal(received)
 
 
-def _chunks(output: int, deadline: float | None) -> Iterator[bytes]:
+def _read_chunks(output: int, deadline: float | None) -> Iterator[bytes]:
     while True:
-        left = None if deadline is None else deadline - time.monotonic()
-        if (left is not None and left <= 0) or not select.select([output], [], [], left)[0]:
+        timeout = None if deadline is None else deadline - time.monotonic()
+        is_late = timeout is not None and timeout <= 0
+        if is_late or not select.select([output], [], [], timeout)[0]:
             raise DeadlineError
         if not (chunk := os.read(output, 1 << 16)):
             return
@@ -124,7 +125,7 @@ def _chunks(output: int, deadline: float | None) -> Iterator[bytes]:
 
 
 def _wait(process: subprocess.Popen[bytes], deadline: float | None) -> int:
-    """One that has sent its output elsewhere still runs when the pipe closes."""
+    """Wait for the exit: a process that redirected its output still runs after the pipe closes."""
     try:
         return process.wait(None if deadline is None else deadline - time.monotonic())
     except subprocess.TimeoutExpired:
@@ -132,14 +133,14 @@ def _wait(process: subprocess.Popen[bytes], deadline: float | None) -> int:
 
 
 @contextmanager
-def _supervise(group: int, output: int, patience: float) -> Iterator[None]:
+def _supervise(group: int, output: int, seconds_to_stop: float) -> Iterator[None]:
     """Stop the process group if the block raises, or if mpiaudit is killed during it.
 
     An orphan would keep writing into the directory that the next run fills.
     """
     try:
         with subprocess.Popen(
-            ["/bin/sh", "-c", _STOP_ORPHANS, str(group), str(patience)],
+            ["/bin/sh", "-c", _WATCHDOG, str(group), str(seconds_to_stop)],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=subprocess.DEVNULL,
@@ -151,19 +152,16 @@ def _supervise(group: int, output: int, patience: float) -> Iterator[None]:
             finally:
                 watchdog.kill()
     except BaseException:
-        _stop(group, output, patience)
+        _stop(group, output, seconds_to_stop)
         raise
 
 
-def _stop(group: int, output: int, patience: float) -> None:
-    """The pipe closes when the last descendant is gone, whichever group it has joined."""
-    for signal_number, seconds in (
-        (signal.SIGTERM, patience),
-        (signal.SIGKILL, _SECONDS_TO_CLEAN_UP),
-    ):
+def _stop(group: int, output: int, seconds_to_stop: float) -> None:
+    """Signal the group, and wait until its last descendant, in any group, has closed the pipe."""
+    for number, seconds in ((signal.SIGTERM, seconds_to_stop), (signal.SIGKILL, _STOP_TIMEOUT)):
         with suppress(ProcessLookupError):
-            os.killpg(group, signal_number)
+            os.killpg(group, number)
         with suppress(DeadlineError):
-            for _ in _chunks(output, time.monotonic() + seconds):
+            for _ in _read_chunks(output, time.monotonic() + seconds):
                 pass
             return

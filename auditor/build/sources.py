@@ -1,4 +1,4 @@
-"""What goes into a build: pinned before it, then fetched, checked and unpacked."""
+"""Pin, fetch, verify and unpack a build's sources and patches."""
 
 import re
 import shutil
@@ -22,7 +22,7 @@ from auditor.spec.catalogue import SourcePin, catalogue
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Source, Variant
 
-_NOT_SOURCE = (".git", DEFAULT_OUT.name)
+_IGNORED_NAMES = (".git", DEFAULT_OUT.name)
 _PACKAGE_VERSION = re.compile(rb"^PACKAGE_VERSION='(\d[^']*)'$", re.MULTILINE)
 
 
@@ -32,7 +32,7 @@ class SourceInput:
     version: str | None
     location: Path | SourcePin
     credentials: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
-    """Those that the variant gave in the URL, by variable."""
+    """The credentials from the variant's URL, by variable name."""
 
     @property
     def origin(self) -> str:
@@ -44,14 +44,14 @@ class SourceInput:
 
     @cached_property
     def sha256(self) -> str:
-        """Known without a download, so that a cached build needs no network."""
+        """The digest, which is known without a download so that a cached build needs no network."""
         return self.current_sha256()
 
     def current_sha256(self) -> str:
         if isinstance(self.location, SourcePin):
             return self.location.sha256
         if self.location.is_dir():
-            return tree_digest(self.location, _NOT_SOURCE)
+            return tree_digest(self.location, _IGNORED_NAMES)
         return file_digest(self.location)
 
     @property
@@ -61,9 +61,9 @@ class SourceInput:
 
 
 def source_trees(variant: Variant, toolchain: Toolchain) -> list[SourceInput]:
-    trees = [_tree("mpich", variant.mpich.version, variant.mpich.source)]
+    trees = [_source_tree("mpich", variant.mpich.version, variant.mpich.source)]
     if ucx_provider(variant, toolchain) == "source":
-        trees.append(_tree("ucx", variant.ucx.version, variant.ucx.source))
+        trees.append(_source_tree("ucx", variant.ucx.version, variant.ucx.source))
     return trees
 
 
@@ -72,36 +72,35 @@ def patches(variant: Variant) -> list[SourceInput]:
     return [SourceInput(f"patch {number}", None, Path(patch)) for number, patch in numbered]
 
 
-def _tree(project: str, version: str | None, source: Source | None) -> SourceInput:
+def _source_tree(project: str, version: str | None, source: Source | None) -> SourceInput:
     if source is None:
         return SourceInput(project, version, catalogue(project)[str(version)])
     if source.path:
         return SourceInput(project, version, Path(source.path))
-    entry = SourcePin(url=source.url, sha256=str(source.sha256))
-    return SourceInput(project, version, entry, source.credentials)
+    pin = SourcePin(url=source.url, sha256=str(source.sha256))
+    return SourceInput(project, version, pin, source.credentials)
 
 
 def check_outside_sources(trees: list[SourceInput], out: Path) -> None:
-    """A source directory is hashed and copied whole, so results must not pile up in it."""
+    """Refuse to write results inside a source directory, since all of it is hashed and copied."""
     for source in (tree.location.resolve() for tree in trees if isinstance(tree.location, Path)):
         for directory in (out.resolve(), cache_directory().resolve()):
             below_source = directory.parts[len(source.parts) :]
             if directory.is_relative_to(source) and DEFAULT_OUT.name not in below_source:
                 raise UsageError(
-                    f"{directory} lies inside the source {source}; choose another place"
+                    f"{directory} lies inside the source {source}; choose another directory"
                 )
 
 
 def unpack(tree: SourceInput, target: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS) -> None:
-    """File times are kept, or make would try to rerun autotools."""
+    """Copy or extract the source, and keep its mtimes so that make does not rerun autotools."""
     location = tree.location
     if isinstance(location, SourcePin):
         with cached_download(tree, location, log, mirrors) as archive:
             _extract(archive, target, log)
     elif location.is_dir():
-        shutil.copytree(
-            location, target, symlinks=True, ignore=shutil.ignore_patterns(*_NOT_SOURCE)
-        )
+        ignore = shutil.ignore_patterns(*_IGNORED_NAMES)
+        shutil.copytree(location, target, symlinks=True, ignore=ignore)
     else:
         _extract(location, target, log)
     _check_is_release(tree, target, log)
@@ -109,20 +108,18 @@ def unpack(tree: SourceInput, target: Path, log: BuildLog, mirrors: Mirrors = NO
 
 @contextmanager
 def cached_download(
-    tree: SourceInput, entry: SourcePin, log: BuildLog, mirrors: Mirrors
+    tree: SourceInput, pin: SourcePin, log: BuildLog, mirrors: Mirrors
 ) -> Iterator[Path]:
     def fetch(directory: Path) -> None:
-        access = UrlCredentials(variable_prefix(tree.name), tree.credentials)
-        download(entry, tree.origin, directory / "archive", log, mirrors, access)
+        credentials = UrlCredentials(variable_prefix(tree.name), tree.credentials)
+        download(pin, tree.origin, directory / "archive", log, mirrors, credentials)
 
-    def is_whole(directory: Path) -> bool:
-        return (directory / "archive").is_file() and file_digest(
-            directory / "archive"
-        ) == entry.sha256
+    def is_intact(directory: Path) -> bool:
+        archive = directory / "archive"
+        return archive.is_file() and file_digest(archive) == pin.sha256
 
-    told = tree.record.name
     with cache_entry(
-        "sources", entry.sha256, fetch, log, description=told, is_valid=is_whole
+        "sources", pin.sha256, fetch, log, description=tree.record.name, is_valid=is_intact
     ) as directory:
         yield directory / "archive"
 
@@ -130,25 +127,25 @@ def cached_download(
 def _extract(archive: Path, target: Path, log: BuildLog) -> None:
     scratch = target.with_suffix(".unpacking")
     scratch.mkdir()
-    log.run_on_host(*process.untar(archive, scratch))
-    tops = [top for top in scratch.iterdir() if not top.is_symlink() and top.is_dir()]
-    has_one_top = len(tops) == 1 and not (scratch / "configure").exists()
-    (tops[0] if has_one_top else scratch).rename(target)
+    log.run_on_host(*process.untar_command(archive, scratch))
+    directories = [path for path in scratch.iterdir() if not path.is_symlink() and path.is_dir()]
+    has_top_directory = len(directories) == 1 and not (scratch / "configure").exists()
+    (directories[0] if has_top_directory else scratch).rename(target)
     remove_tree(scratch)
 
 
 def _check_is_release(tree: SourceInput, directory: Path, log: BuildLog) -> None:
-    """The recipe's flags depend on the version, so a source must be what it is said to be."""
+    """Check that the source is a clean release of its declared version, which selects the flags."""
     configure = directory / "configure"
     if not configure.is_file():
         advice = "Use a release tarball, or run ./autogen.sh in the checkout first."
         raise PhaseError(log.phase, f"{tree.origin} has no configure script. {advice}")
     if (directory / "config.status").exists():
         advice = "Its old objects would be installed; run `make distclean` in it."
-        raise PhaseError(log.phase, f"{tree.origin} has been configured before. {advice}")
-    stated = _PACKAGE_VERSION.search(configure.read_bytes())
-    found = stated.group(1).decode(errors="replace") if stated else None
-    # UCX's configure leaves out the last number.
-    if found and tree.version and not f"{tree.version}.".startswith(f"{found}."):
-        mismatch = f"{tree.origin} is {tree.name} {found}, not {tree.version}"
-        raise PhaseError(log.phase, f"{mismatch}. Set {tree.name}.version: {found}")
+        raise PhaseError(log.phase, f"{tree.origin} is already configured. {advice}")
+    match = _PACKAGE_VERSION.search(configure.read_bytes())
+    actual = match.group(1).decode(errors="replace") if match else None
+    # UCX's configure omits the patch level.
+    if actual and tree.version and not f"{tree.version}.".startswith(f"{actual}."):
+        mismatch = f"{tree.origin} is {tree.name} {actual}, not {tree.version}"
+        raise PhaseError(log.phase, f"{mismatch}. Set {tree.name}.version: {actual}")

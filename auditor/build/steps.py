@@ -1,4 +1,4 @@
-"""What runs inside the container, and where."""
+"""The commands that run inside the container, and the directories that they use."""
 
 import shlex
 from collections.abc import Mapping
@@ -9,9 +9,9 @@ MPICH_DIR = f"{BUILD_DIR}/mpich"
 UCX_DIR = f"{BUILD_DIR}/ucx"
 PATCH_DIR = f"{BUILD_DIR}/patches"
 STAGE_DIR = f"{BUILD_DIR}/stage"
-# What yaksa is made to put before nvcc or hipcc, which it calls by their full paths.
+# yaksa calls nvcc and hipcc by full path, so it is patched to prefix them with this variable.
 KERNEL_LAUNCHER = "MPIAUDIT_KERNEL_LAUNCHER"
-# MPI inside a container finds its own name here.
+# The container's /etc/hosts, in which MPI resolves its own host name.
 HOSTS = "127.0.0.1 localhost\n"
 
 
@@ -31,4 +31,4 @@ class Step:
     phase: str
     command: Command
     failure: str = ""
-    """What it means when a step that prints nothing fails."""
+    """The error message for a step that fails without printing anything."""

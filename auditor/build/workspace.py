@@ -1,4 +1,4 @@
-"""What a build and a forecast both do in their work directory."""
+"""Place sources and run steps in the work directory of a build or a forecast."""
 
 import shutil
 from dataclasses import replace
@@ -28,9 +28,9 @@ def place_sources(plan: Plan, work: Path, log: BuildLog, mirrors: Mirrors = NO_M
 def run_step(
     container: Container, step: Step, jobs: int, log: BuildLog, ccache: Ccache | None = None
 ) -> StepRecord:
-    """Neither the jobs nor ccache change the result, so the command is recorded without them."""
+    """Run the step, and record it without -j and ccache, which do not change the result."""
     log.enter(step.phase)
-    command = ccache.around(step.command) if ccache else step.command
+    command = ccache.wrap(step.command) if ccache else step.command
     command = replace(command, env={**command.env, "MAKEFLAGS": f"-j{jobs}"})
     start = partial(container.run, command, deadline=log.deadline)
     return log.run(str(step.command), start, step.failure)

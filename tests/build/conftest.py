@@ -30,7 +30,7 @@ def runs(tmp_path):
 
 @pytest.fixture
 def start(variant, tmp_path, monkeypatch):
-    """As `build`, but in a process of its own, which is not waited for."""
+    """Start the same command as `build` in a separate process, without waiting for it."""
     monkeypatch.chdir(tmp_path)
     build = ("build", "--variant", variant, "--out=out", "--json=-")
     with commands() as start_command:
@@ -39,7 +39,7 @@ def start(variant, tmp_path, monkeypatch):
 
 @pytest.fixture
 def is_logged(runs):
-    """Whether a running build has logged the line, and so is supervising the command behind it."""
+    """Check that a running build has logged a line, and so is supervising the command."""
     return lambda line: any(f"\n{line}\n" in p.read_text() for p in runs.glob(".*/logs/build.log"))
 
 
@@ -50,7 +50,7 @@ def tarball(source):
 
 @pytest.fixture
 def upstream(tarball, write, monkeypatch):
-    """A loopback server, and a catalogue whose MPICH 4.1.1 lies on it."""
+    """A loopback server, and a catalogue that points to it for MPICH 4.1.1."""
     content = tarball.read_bytes()
     site = SimpleNamespace(body=content, length=len(content), status=200, requests=0)
     site.headers, site.may_hang_up = None, threading.Event()

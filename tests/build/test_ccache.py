@@ -34,17 +34,17 @@ def test_a_kernel_is_compiled_again_after_an_edit_that_one_pass_does_not_see(bui
     assert counts(build(before=compiles)) == (1, 1)
 
 
-def test_configure_never_sees_it(build, source, runs):
+def test_configure_never_sees_ccache(build, source, runs):
     script = source / "configure"
     script.write_text(script.read_text() + 'echo "found $(command -v gcc)"\n')
     build()
     assert "found /usr/bin/gcc" in (runs / "latest/logs/build.log").read_text()
 
 
-def test_the_least_recently_used_objects_go(tmp_path):
-    for age, name in enumerate(["new", "newer", "old"]):
+def test_the_least_recently_used_objects_are_removed(tmp_path):
+    for name, mtime in {"new": 50, "newer": 60, "old": 10}.items():
         (tmp_path / name).write_bytes(bytes(10))
-        os.utime(tmp_path / name, (0, [50, 60, 10][age]))
+        os.utime(tmp_path / name, (0, mtime))
     trim(tmp_path, 25)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "newer"]
 

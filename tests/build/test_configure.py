@@ -2,7 +2,7 @@ import pytest
 
 
 @pytest.fixture
-def ignored(build, source):
+def configure_findings(build, source):
     """The top script knows --with-pm, and one that it runs knows --enable-deep-x."""
     for name, variable in (("ran", "enable_deep_x"), ("idle", "with_idle")):
         (source / name).mkdir()
@@ -12,22 +12,22 @@ def ignored(build, source):
 
     def run(*options):
         outcome = build("--set", f"mpich.configure_args={' '.join(options)}")
-        found = [each for each in outcome.json["findings"] if each["rule"].startswith("configure")]
-        return outcome.code, {each["subject"]: each["severity"] for each in found}
+        findings = [f for f in outcome.json["findings"] if f["rule"].startswith("configure")]
+        return outcome.code, {finding["subject"]: finding["severity"] for finding in findings}
 
     return run
 
 
-def test_options_are_held_against_the_scripts_that_ran(ignored):
-    assert ignored("--with-pm=hydra", "--disable-deep-x") == (0, {})
+def test_options_are_checked_against_the_scripts_that_ran(configure_findings):
+    assert configure_findings("--with-pm=hydra", "--disable-deep-x") == (0, {})
     for _ in ("built", "from the cache"):
-        assert ignored("--with-idle=/x", "--enable-typo") == (
+        assert configure_findings("--with-idle=/x", "--enable-typo") == (
             1,
             {"--with-idle": "error", "--enable-typo": "note"},
         )
 
 
-def test_a_builds_own_log_is_read(build):
+def test_the_build_log_is_audited(build):
     outcome = build("--set", "mpich.ldflags=-Wl,--allow-multiple-definition")
-    (found,) = outcome.json["findings"]
-    assert (found["rule"], found["path"]) == ("suspicious-link-flag", "build.log")
+    (finding,) = outcome.json["findings"]
+    assert (finding["rule"], finding["path"]) == ("suspicious-link-flag", "build.log")

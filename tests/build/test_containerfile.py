@@ -7,13 +7,13 @@ from auditor.spec.toolchain import load_toolchain
 
 
 @pytest.fixture
-def shown(mpiaudit, write):
-    def dry_run(engine, image, *arguments):
+def dry_run(mpiaudit, write):
+    def run(engine, image, *arguments):
         write(f"extends: cpu\nimage: {image}\n", "site/toolchain.yaml")
         settings = ("--set", "toolchain=site/toolchain.yaml", "--engine", engine, *arguments)
         return mpiaudit("build", "--variant", "cpu-ucx", "--dry-run", *settings).out
 
-    return dry_run
+    return run
 
 
 @pytest.mark.parametrize(
@@ -29,16 +29,18 @@ def shown(mpiaudit, write):
         ("apptainer", "/sw/a b.SIF", "Bootstrap: localimage\nFrom: /sw/a b.SIF\n"),
     ],
 )
-def test_a_dry_run_shows_the_definition_without_an_engine(engine, image, lines, shown):
-    assert lines in shown(engine, image)
+def test_a_dry_run_shows_the_definition_without_an_engine(engine, image, lines, dry_run):
+    assert lines in dry_run(engine, image)
 
 
 @pytest.mark.parametrize("engine", ["docker", "apptainer"])
-def test_the_image_is_used_unless_a_root_is_requested(engine, shown):
-    assert "mmdebstrap" not in shown(engine, "debian:12")
-    assert "mmdebstrap" not in shown(engine, "vendor/cuda:12")
-    plan = shown(engine, "vendor/cuda:12", "--toolchain-from", "bootstrap")
-    assert ("mmdebstrap" in plan, "from: " in plan.lower(), "FROM" in plan) == (True, False, False)
+def test_the_image_is_used_unless_a_root_is_requested(engine, dry_run):
+    assert "mmdebstrap" not in dry_run(engine, "debian:12")
+    assert "mmdebstrap" not in dry_run(engine, "vendor/cuda:12")
+    plan = dry_run(engine, "vendor/cuda:12", "--toolchain-from", "bootstrap")
+    assert "mmdebstrap" in plan
+    assert "FROM" not in plan
+    assert "From:" not in plan
 
 
 def test_a_cached_root_does_not_change_the_choice(tmp_path, monkeypatch):
@@ -49,13 +51,13 @@ def test_a_cached_root_does_not_change_the_choice(tmp_path, monkeypatch):
     assert Apptainer(EngineOptions("bootstrap")).readiness(toolchain) == "ready"
 
 
-def test_a_sif_file_starts_from_the_toolchain_that_names_it(write, tmp_path):
+def test_a_sif_path_is_relative_to_the_toolchain_that_names_it(write, tmp_path):
     write("extends: cpu\nimage: a.sif\n", "site/base.yaml")
     toolchain = load_toolchain(str(write("extends: site/base.yaml\n", "mine.yaml")))
     assert toolchain.image_file == tmp_path / "site/a.sif"
 
 
 @pytest.mark.parametrize("mirror", [".", "https://mirror.example.org/debian"])
-def test_a_mirror_that_debians_image_cannot_use_leads_to_a_root(mirror, shown):
-    assert "FROM" in shown("docker", "debian:12", "--debian-mirror=http://mirror.example.org/d")
-    assert "FROM" not in shown("docker", "debian:12", "--debian-mirror", mirror)
+def test_a_mirror_that_debians_image_cannot_use_leads_to_a_root(mirror, dry_run):
+    assert "FROM" in dry_run("docker", "debian:12", "--debian-mirror=http://mirror.example.org/d")
+    assert "FROM" not in dry_run("docker", "debian:12", "--debian-mirror", mirror)

@@ -24,7 +24,7 @@ URLS = {
 
 @pytest.fixture
 def server(tarball, monkeypatch, tmp_path):
-    """Gives the tarball to whoever shows the token."""
+    """A loopback server that serves the tarball only to requests with the token."""
     content = tarball.read_bytes()
     site = SimpleNamespace(sha256=hashlib.sha256(content).hexdigest(), logins=[], moved_to=None)
 
@@ -38,7 +38,7 @@ def server(tarball, monkeypatch, tmp_path):
             else:
                 self.send_response(200 if is_allowed else 403, f"for {self.path}")
             self.end_headers()
-            self.wfile.write(content * is_allowed)
+            self.wfile.write(content if is_allowed else b"")
 
         def log_message(self, *_):
             pass
@@ -53,7 +53,7 @@ def server(tarball, monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def private(server, cache, write):
+def use_private_source(server, cache, write):
     def use(url):
         source = json.dumps({"url": url % server.host, "sha256": server.sha256})
         write(f"toolchain: cpu\nmpich: {{version: 4.1.1, source: {source}}}", "v.yaml")
@@ -62,23 +62,25 @@ def private(server, cache, write):
     return use
 
 
-def holders(directory, *outcomes):
+def leaks(directory, *outcomes):
     files = (p for p in directory.rglob("*") if p.is_file() and p.parent != directory)
-    found = [str(path) for path in files if TOKEN.encode() in path.read_bytes()]
-    return found + [text for each in outcomes for text in (each.out, each.err) if TOKEN in text]
+    paths = [str(path) for path in files if TOKEN.encode() in path.read_bytes()]
+    return paths + [
+        text for outcome in outcomes for text in (outcome.out, outcome.err) if TOKEN in text
+    ]
 
 
 @pytest.mark.parametrize("place", URLS)
 def test_a_private_source_builds_and_rebuilds(
-    place, private, mpiaudit, cache, tmp_path, monkeypatch
+    place, use_private_source, mpiaudit, cache, tmp_path, monkeypatch
 ):
-    private(URLS[place])
+    use_private_source(URLS[place])
     night = mpiaudit("matrix", "m.yaml", "--out=out")
     shown = [
         mpiaudit("variants", "show", "v.yaml"),
         mpiaudit("build", "--variant=v.yaml", "--dry-run"),
     ]
-    assert (night.code, holders(tmp_path, night, *shown)) == (0, [])
+    assert (night.code, leaks(tmp_path, night, *shown)) == (0, [])
 
     def rebuild():
         shutil.rmtree(cache / "sources", ignore_errors=True)
@@ -89,38 +91,38 @@ def test_a_private_source_builds_and_rebuilds(
     name = {"login": "LOGIN", "query": "PRIVATE_TOKEN", "path": "TOKEN"}[place]
     assert place == "login" or f"Set MPIAUDIT_MPICH_{name}" in refused.err
     with monkeypatch.context() as patch:
-        patch.setenv(f"MPIAUDIT_MPICH_{name}", "me:" * (place == "login") + TOKEN)
+        patch.setenv(f"MPIAUDIT_MPICH_{name}", f"me:{TOKEN}" if place == "login" else TOKEN)
         from_environment = rebuild()
     netrc = tmp_path.parent / f"{tmp_path.name}.netrc"
     netrc.write_text(f"machine 127.0.0.1 login me password {TOKEN}\n")
     from_netrc = rebuild()
     assert (from_environment.code, from_netrc.code) == (0, 0)
-    assert holders(tmp_path, from_environment, from_netrc) == []
+    assert leaks(tmp_path, from_environment, from_netrc) == []
 
 
 @pytest.mark.parametrize("place", URLS)
-def test_a_failed_download_gives_nothing_away(place, private, server, mpiaudit, tmp_path):
-    private(URLS[place].replace("mpich-4.1.1", "absent"))
+def test_a_failed_download_leaks_nothing(place, use_private_source, server, mpiaudit, tmp_path):
+    use_private_source(URLS[place].replace("mpich-4.1.1", "absent"))
     mirror = f"--source-mirror=http://{server.host}/absent/{TOKEN}"
     night = mpiaudit("matrix", "m.yaml", "--out=out", mirror, "--html=out/page.html")
-    assert (night.code, "403" in night.out, holders(tmp_path, night)) == (3, True, [])
+    assert (night.code, "403" in night.out, leaks(tmp_path, night)) == (3, True, [])
 
 
 def test_a_private_mirror_reaches_a_matrixs_workers_and_no_file(
-    private, server, mpiaudit, tmp_path
+    use_private_source, server, mpiaudit, tmp_path
 ):
-    private("http://%s/mpich-4.1.1.tar.gz")
+    use_private_source("http://%s/mpich-4.1.1.tar.gz")
     mirror = f"--source-mirror=http://{server.host}/{TOKEN}"
-    # So that the night's own files are still there to look at.
+    # Keep the spool's files, so that they are searched too.
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("auditor.workflows.matrix.spool.Spool.clear", lambda _: None)
         night = mpiaudit("matrix", "m.yaml", "--out=out", mirror)
     assert list(tmp_path.glob("out/m/work/*/a.request"))
-    assert (night.code, holders(tmp_path, night, mpiaudit("doctor", mirror))) == (0, [])
+    assert (night.code, leaks(tmp_path, night, mpiaudit("doctor", mirror))) == (0, [])
 
 
-def test_a_login_does_not_follow_a_redirect_to_another_server(private, server, mpiaudit):
-    private(URLS["login"])
+def test_a_login_does_not_follow_a_redirect_to_another_server(use_private_source, server, mpiaudit):
+    use_private_source(URLS["login"])
     server.moved_to = f"http://{server.host.replace('127.0.0.1', 'localhost')}/moved"
     assert mpiaudit("build", "--variant=v.yaml", "--out=out").code == 3
     assert server.logins == [BASIC, None]
@@ -149,7 +151,7 @@ def test_a_login_does_not_follow_a_redirect_to_another_server(private, server, m
         ],
     ],
 )
-def test_errors_and_dry_runs_give_nothing_away(arguments, mpiaudit):
+def test_errors_and_dry_runs_leak_nothing(arguments, mpiaudit):
     outcome = mpiaudit("build", "--variant=cpu-ucx", "--dry-run", *arguments)
     assert TOKEN not in outcome.out + outcome.err != ""
 
@@ -168,7 +170,7 @@ def test_a_variant_can_read_no_other_variable(mpiaudit):
     assert (outcome.code, "only variables named MPIAUDIT_" in outcome.err) == (2, True)
 
 
-def test_a_stored_audit_does_not_hand_its_token_on(build, mpiaudit, write):
+def test_a_stored_audits_token_is_masked_in_reports(build, mpiaudit, write):
     saved, url = build().json, URLS["query"] % "example.org"
     saved["provenance"]["sources"][0]["origin"] = url
     saved["variant"]["mpich"]["source"] = {"url": url, "sha256": "a" * 64}
@@ -207,5 +209,5 @@ def test_a_public_url_is_left_as_it_is(url):
         ("https://h/qzkxvbtrwpml/m.tgz", "https://h/***/m.tgz"),
     ],
 )
-def test_what_is_not_known_to_be_harmless_is_hidden(url, shown):
+def test_url_parts_that_may_be_secret_are_masked(url, shown):
     assert mask_credentials(url) == shown

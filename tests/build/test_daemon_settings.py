@@ -1,4 +1,4 @@
-"""What can be learnt of Docker and Podman with no daemon."""
+"""Docker and Podman behaviour that can be tested without a daemon."""
 
 import hashlib
 import os
@@ -15,15 +15,15 @@ from auditor.build.host import HostError
 from auditor.build.log import BuildLog, Progress
 
 
-def test_the_docker_package_is_left_alone_when_another_engine_builds(variant, tmp_path):
+def test_the_docker_package_is_not_imported_when_another_engine_builds(variant, tmp_path):
     argv = [sys.executable, "-X", "importtime", "-m", "auditor", "build", "--variant", variant]
-    # No Apptainer either, wherever this runs.
+    # Hide any real Apptainer too.
     (tmp_path / "apptainer").symlink_to("/bin/false")
     env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    ran = subprocess.run(
+    result = subprocess.run(
         [*argv, "--engine=auto"], cwd=tmp_path, env=env, capture_output=True, text=True, check=True
     )
-    imported = {line.split()[-1] for line in ran.stderr.splitlines()}
+    imported = {line.split()[-1] for line in result.stderr.splitlines()}
     assert "auditor.build.engines.bwrap" in imported
     assert not imported & {"docker", "requests"}
 
@@ -34,8 +34,8 @@ def context(write, tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path / "docker"))
     monkeypatch.delenv("DOCKER_HOST")
     monkeypatch.delenv("DOCKER_CONTEXT", raising=False)
-    place = f"docker/contexts/meta/{hashlib.sha256(b'far').hexdigest()}/meta.json"
-    return lambda text: write(text, place)
+    path = f"docker/contexts/meta/{hashlib.sha256(b'far').hexdigest()}/meta.json"
+    return lambda text: write(text, path)
 
 
 def test_the_current_context_is_followed(context):

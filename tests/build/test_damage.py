@@ -34,7 +34,7 @@ def flip_a_byte(path):
     path.write_bytes(content)
 
 
-def cut_short(path):
+def truncate(path):
     os.truncate(path, 10)
 
 
@@ -45,7 +45,7 @@ def test_a_damaged_build_is_made_again(build, cache):
         (LIBRARY, flip_a_byte),
         ("install/lib/libmpi.so", Path.unlink),
         ("logs", shutil.rmtree),
-        ("provenance.json", cut_short),
+        ("provenance.json", truncate),
     ]:
         damage(entry / name)
         outcome = build()
@@ -55,16 +55,16 @@ def test_a_damaged_build_is_made_again(build, cache):
 
 def test_a_build_that_has_lost_its_digest_is_made_again(build, cache):
     build()
-    (seal,) = cache.glob("builds/*/.mpiaudit-sha256")
-    seal.unlink()
+    (digest_file,) = cache.glob("builds/*/.mpiaudit-sha256")
+    digest_file.unlink()
     assert not build().json["provenance"]["cached"]
 
 
 def test_an_intact_build_with_a_provenance_in_another_format_is_made_again(build, cache):
     build()
-    (seal,) = cache.glob("builds/*/.mpiaudit-sha256")
-    seal.with_name("provenance.json").write_text("{}")
-    seal.write_text(tree_digest(seal.parent, [seal.name]))
+    (digest_file,) = cache.glob("builds/*/.mpiaudit-sha256")
+    digest_file.with_name("provenance.json").write_text("{}")
+    digest_file.write_text(tree_digest(digest_file.parent, [digest_file.name]))
     assert not build().json["provenance"]["cached"]
 
 
@@ -79,21 +79,20 @@ def test_damaged_compiled_objects_are_compiled_again(build, cache):
 
 @pytest.fixture
 def bootstrap(write, tmp_path, monkeypatch):
-    """A cache with no toolchain, and in mmdebstrap's place a script that packs a few files."""
+    """An empty cache, and a fake mmdebstrap that packs a few files."""
     write(DATABASE, "root/var/lib/dpkg/status")
     write("program", "root/etc/gcc")
     monkeypatch.setenv("MPIAUDIT_CACHE", str(tmp_path / "own"))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
     monkeypatch.setattr("auditor.build.toolchains.apt.check_subordinate_ids", lambda: None)
 
-    def then(line):
-        packs = f'for target; do :; done; tar -cf "$target" -C {tmp_path}/root .'
-        write(f"#!/bin/sh\n{packs}\necho >> {tmp_path}/made\n{line}\n", "bin/mmdebstrap").chmod(
-            0o755
-        )
+    def set_last_line(line):
+        pack = f'for target; do :; done; tar -cf "$target" -C {tmp_path}/root .'
+        script = f"#!/bin/sh\n{pack}\necho >> {tmp_path}/made\n{line}\n"
+        write(script, "bin/mmdebstrap").chmod(0o755)
 
-    then("")
-    return then
+    set_last_line("")
+    return set_last_line
 
 
 def use_toolchain(engine=Bubblewrap, refresh=False):
@@ -107,7 +106,7 @@ def use_toolchain(engine=Bubblewrap, refresh=False):
         return Path(image.reference)
 
 
-def times_made(tmp_path):
+def bootstrap_count(tmp_path):
     return (tmp_path / "made").read_text().count("\n")
 
 
@@ -117,7 +116,7 @@ def test_a_root_with_an_unreadable_record_is_made_again(name, record, bootstrap,
     path = use_toolchain().with_name(name)
     path.unlink() if record is None else path.write_bytes(record)
     use_toolchain()
-    assert times_made(tmp_path) == 2
+    assert bootstrap_count(tmp_path) == 2
 
 
 @pytest.mark.parametrize("engine", [Bubblewrap, Apptainer])
@@ -127,7 +126,7 @@ def test_a_root_that_lost_files_is_refused_until_it_is_refreshed(engine, bootstr
     for _ in range(2):
         with pytest.raises(HostError, match=r"has lost files\. Pass --refresh-toolchain"):
             use_toolchain(engine)
-    assert times_made(tmp_path) == 1
+    assert bootstrap_count(tmp_path) == 1
     assert (use_toolchain(engine, refresh=True) / "etc/gcc").exists()
 
 
@@ -141,9 +140,7 @@ def test_a_build_in_a_damaged_root_fails_with_a_command_that_fixes_it(build, boo
 
 
 @pytest.mark.parametrize("death", DEATHS.values(), ids=DEATHS)
-def test_a_bootstrap_that_is_killed_clears_up_and_is_done_again(
-    death, start, bootstrap, is_logged, tmp_path
-):
+def test_a_killed_bootstrap_cleans_up_and_is_repeated(death, start, bootstrap, is_logged, tmp_path):
     gate = Gate()
     trap = f"trap 'echo clearing up; touch {tmp_path}/cleared; exit 1' TERM"
     bootstrap(f"{trap}; echo started; {gate.line}")
@@ -155,4 +152,4 @@ def test_a_bootstrap_that_is_killed_clears_up_and_is_done_again(
     assert len(list(tmp_path.glob("own/toolchains/*/"))) == (death == signal.SIGKILL)
     bootstrap("")
     assert [use_toolchain().parent] == list(tmp_path.glob("own/toolchains/*/"))
-    assert times_made(tmp_path) == 2
+    assert bootstrap_count(tmp_path) == 2

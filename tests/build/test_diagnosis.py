@@ -48,7 +48,7 @@ def test_a_missing_program_is_the_cause_when_nothing_else_is():
     assert explain(lines).endswith("bison: not found")
 
 
-def test_an_unknown_failure_shows_the_lines_before_make_gave_up():
+def test_an_unknown_failure_shows_the_lines_before_make_stopped():
     lines = ["something odd", "make[1]: *** [x] Error 1", *["make: Leaving directory"] * 9]
     assert "something odd" in explain(lines)
 
@@ -67,7 +67,7 @@ def test_exhaustion_is_named_even_after_the_errors_that_it_caused(line, named):
     assert named in explain(["b.s:9: Error: unknown pseudo-op", line]).splitlines()[0]
 
 
-def test_a_fortran_error_keeps_its_place():
+def test_a_fortran_error_keeps_its_location():
     lines = [
         "old.f90:1:1:",
         "Warning: Unused",

@@ -13,7 +13,7 @@ def cache_disk(cache):
         yield disk
 
 
-def check_names(disk, outcome, place):
+def assert_reports_full_disk(disk, outcome, place):
     assert outcome.code == 3, outcome.err
     _, is_named, details = outcome.err.partition("the disk is full")
     assert is_named, outcome.err
@@ -21,14 +21,14 @@ def check_names(disk, outcome, place):
     assert not [*disk.view.glob("*/*.partial*")]
 
 
-def test_a_full_cache_is_named_and_still_gives_what_is_finished(start, cache_disk, upstream):
+def test_a_full_cache_is_named_and_still_serves_finished_builds(start, cache_disk, upstream):
     disk = cache_disk
     assert start(disk=disk).wait().code == 0
     disk.fill()
     for arguments in (["--rebuild"], ["--set=mpich.source=null"]):
-        check_names(disk, start(*arguments, disk=disk).wait(), str(disk.directory))
+        assert_reports_full_disk(disk, start(*arguments, disk=disk).wait(), str(disk.directory))
     (lock,) = (path for path in disk.view.glob("builds/*.lock") if path.with_suffix("").exists())
-    # Or its own block would be room enough for the note of its use.
+    # Free the lock file's block, which would otherwise have room for the description.
     lock.write_text("")
     disk.fill()
     assert start(disk=disk).wait().json["provenance"]["cached"]
@@ -39,7 +39,7 @@ def test_a_full_cache_is_named_and_still_gives_what_is_finished(start, cache_dis
 def test_a_cache_that_fills_as_the_build_is_stored(start, cache_disk):
     disk = cache_disk
     outcome = start(disk=disk, at=r"open \S+/builds/\S+provenance.json", fault=disk.fill).wait()
-    check_names(disk, outcome, str(disk.directory))
+    assert_reports_full_disk(disk, outcome, str(disk.directory))
     disk.free()
     assert not start(disk=disk).wait().json["provenance"]["cached"]
 
@@ -51,11 +51,11 @@ def test_a_cache_that_fills_as_the_build_is_stored(start, cache_disk):
         ("cat /dev/zero > large 2>/dev/null || exit 1", "cache/builds has"),
         ("cat /dev/zero > large; rm large", "cat: write error"),
     ],
-    ids=["said", "unsaid", "passed over"],
+    ids=["reported", "silent", "ignored"],
 )
 def test_a_work_directory_that_fills_fails_the_build(script, place, start, cache_disk):
     outcome = start(f"--set=mpich.configure_args=['BEFORE={script}']", disk=cache_disk).wait()
-    check_names(cache_disk, outcome, place)
+    assert_reports_full_disk(cache_disk, outcome, place)
     assert "phase 'make'" in outcome.err
     assert not list(cache_disk.view.glob("builds/*/"))
 
@@ -72,7 +72,7 @@ def test_a_full_out_is_named_and_loses_neither_the_build_nor_an_earlier_run(star
             (r"open out/\S+tar.gz", ["--tarball"]),
         ]:
             outcome = start(*arguments, disk=disk, at=moment, fault=disk.fill).wait()
-            check_names(disk, outcome, "out/tiny")
+            assert_reports_full_disk(disk, outcome, "out/tiny")
             assert list(disk.view.glob("tiny/2*[!d]")) == [disk.view / "tiny" / good]
             assert (disk.view / "tiny/latest").readlink() == good
             disk.free()

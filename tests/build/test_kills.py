@@ -10,7 +10,7 @@ import pytest
 from tests.support.faults import DEATHS, Gate, ending_as
 from tests.support.workplace import until
 
-WHOLE = {"install", "logs", "variant.yaml", "provenance.json", "audit.json", "report.html"}
+RUN_FILES = {"install", "logs", "variant.yaml", "provenance.json", "audit.json", "report.html"}
 STORING = r"os.rename \S+/builds/\w+.partial "
 AFTER_THE_BUILD = {
     "collect": r"shutil.copyfile .*/install/",
@@ -22,7 +22,7 @@ AFTER_THE_BUILD = {
 }
 
 
-def dying_of(*names):
+def with_signals(*names):
     """SIGINT and SIGTERM have one handler, so each test takes one of them."""
     return pytest.mark.parametrize("death", [DEATHS[name] for name in names], ids=names)
 
@@ -31,17 +31,17 @@ def names_in(directory):
     return {path.name for path in directory.iterdir()}
 
 
-def scraps(cache, runs):
-    kept = (path for kind in ("builds", "sources") for path in cache.glob(f"{kind}/*.*"))
-    return [*(path for path in kept if path.suffix != ".lock"), *runs.glob(".*")]
+def leftovers(cache, runs):
+    paths = (path for kind in ("builds", "sources") for path in cache.glob(f"{kind}/*.*"))
+    return [*(path for path in paths if path.suffix != ".lock"), *runs.glob(".*")]
 
 
 def kill(command, death):
     command.send(death)
-    check_died(command, death)
+    assert_died(command, death)
 
 
-def check_died(command, death):
+def assert_died(command, death):
     outcome = command.wait()
     assert outcome.code == ending_as(death), outcome.err
     assert death == signal.SIGKILL or outcome.err.endswith("mpiaudit: interrupted\n")
@@ -63,7 +63,7 @@ def pass_through(command, gates):
         gate.open()
 
 
-@dying_of("KILL", "INT")
+@with_signals("KILL", "INT")
 def test_in_the_container(death, start, gates, cache, runs):
     in_order = list(gates.values())
     for passed, gate in enumerate(in_order):
@@ -73,23 +73,23 @@ def test_in_the_container(death, start, gates, cache, runs):
         kill(command, death)
         until(lambda gate=gate: not gate.is_reached())
         assert not list(runs.glob("[!.]*"))
-        assert bool(scraps(cache, runs)) == (death == signal.SIGKILL)
-    # Another build, so that its key is not what finds the leftovers.
+        assert bool(leftovers(cache, runs)) == (death == signal.SIGKILL)
+    # Use another cache key, so that only the sweep can remove the leftovers.
     pass_through(command := start("--set=mpich.romio=false"), in_order)
     assert command.wait().code == 0
-    assert not scraps(cache, runs)
+    assert not leftovers(cache, runs)
 
 
-@dying_of("KILL", "TERM")
+@with_signals("KILL", "TERM")
 def test_while_it_downloads_or_unpacks(
     death, start, upstream, cache, runs, write, is_logged, monkeypatch
 ):
-    whole, upstream.body = upstream.body, upstream.body[:100]
+    complete, upstream.body = upstream.body, upstream.body[:100]
     upstream.may_hang_up.clear()
     command = start("--set=mpich.source=null")
     command.until(lambda: upstream.requests)
     kill(command, death)
-    upstream.body = whole
+    upstream.body = complete
     upstream.may_hang_up.set()
 
     gate = Gate()
@@ -104,14 +104,14 @@ def test_while_it_downloads_or_unpacks(
 
     assert start("--set=mpich.source=null").wait().code == 0
     assert upstream.requests == 2
-    assert not scraps(cache, runs)
+    assert not leftovers(cache, runs)
 
 
-@dying_of("KILL", "TERM")
+@with_signals("KILL", "TERM")
 def test_while_it_stores_audits_or_publishes(death, start, cache, runs):
     def die_at(moment, *arguments):
         fault = partial(signal.raise_signal, death)
-        check_died(start("--tarball", *arguments, at=moment, fault=fault), death)
+        assert_died(start("--tarball", *arguments, at=moment, fault=fault), death)
 
     die_at(STORING)
     assert not list(runs.glob("[!.]*"))
@@ -122,13 +122,13 @@ def test_while_it_stores_audits_or_publishes(death, start, cache, runs):
     assert not start("--tarball", "--jobs=7").wait().json["provenance"]["cached"]
     for moment in AFTER_THE_BUILD.values():
         die_at(moment)
-        assert all(names_in(run) == WHOLE | {"tiny.tar.gz"} for run in runs.glob("[!.]*"))
+        assert all(names_in(run) == RUN_FILES | {"tiny.tar.gz"} for run in runs.glob("[!.]*"))
     last = start().wait().json
     assert (last["provenance"]["cached"], last["provenance"]["jobs"]) == (True, 7)
     assert last["files"] == first["files"]
     assert len(list(runs.glob("2*"))) == len(["first", "rebuilt", "killed once named", "last"])
-    assert names_in(runs / "latest") == WHOLE
-    assert not scraps(cache, runs)
+    assert names_in(runs / "latest") == RUN_FILES
+    assert not leftovers(cache, runs)
 
 
 def test_two_builds_at_once_compile_once_and_each_has_its_run(start, gates, runs):
@@ -138,8 +138,8 @@ def test_two_builds_at_once_compile_once_and_each_has_its_run(start, gates, runs
     second.until(lambda: "waiting for another mpiaudit" in second.err)
     pass_through(first, gates.values())
     outcomes = [first.wait().json, second.wait().json]
-    assert [each["provenance"]["cached"] for each in outcomes] == [False, True]
-    assert [names_in(run) for run in runs.glob("2*")] == [WHOLE, WHOLE]
+    assert [outcome["provenance"]["cached"] for outcome in outcomes] == [False, True]
+    assert [names_in(run) for run in runs.glob("2*")] == [RUN_FILES, RUN_FILES]
 
 
 def test_a_build_that_waits_takes_over_from_one_that_is_killed(start, gates):

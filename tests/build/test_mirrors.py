@@ -26,12 +26,12 @@ Components: main
 
 
 def archives(mpiaudit, variant, *arguments):
-    shown = mpiaudit("build", "--dry-run", "--variant", variant, *arguments).out
-    (command,) = (line for line in shown.splitlines() if line.startswith("mmdebstrap "))
+    output = mpiaudit("build", "--dry-run", "--variant", variant, *arguments).out
+    (command,) = (line for line in output.splitlines() if line.startswith("mmdebstrap "))
     return [word.split()[2:4] for word in shlex.split(command) if word.startswith("deb ")]
 
 
-def test_a_suite_may_have_a_mirror_of_its_own(mpiaudit, monkeypatch):
+def test_each_suite_can_have_its_own_mirror(mpiaudit, monkeypatch):
     assert archives(mpiaudit, "cpu-ucx") == []
     security = f"bookworm-security={MAIN}-security bullseye-security={MAIN}-security"
     monkeypatch.setenv("MPIAUDIT_DEBIAN_MIRROR", f"{MAIN}/ bullseye={ARCHIVE} {security}")
@@ -44,7 +44,7 @@ def test_a_suite_may_have_a_mirror_of_its_own(mpiaudit, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("option", "words"),
+    ("option", "message"),
     [
         ("--debian-mirror=mirror.example.org/debian", "neither a URL nor a directory"),
         ("--debian-mirror=~nobody-here/debian", "neither a URL nor a directory"),
@@ -55,15 +55,15 @@ def test_a_suite_may_have_a_mirror_of_its_own(mpiaudit, monkeypatch):
         ("--source-mirror=https://me:secret@example.org/", "has a login"),
     ],
 )
-def test_a_bad_mirror_is_refused(option, words, mpiaudit):
+def test_a_bad_mirror_is_refused(option, message, mpiaudit):
     outcome = mpiaudit("build", "--variant", "cpu-ucx", "--dry-run", option)
     assert outcome.code == 2
-    assert words in outcome.err
+    assert message in outcome.err
     assert "secret" not in outcome.err
 
 
 @pytest.fixture
-def prepared(tmp_path):
+def edit_apt_lists(tmp_path):
     """Run the part of an image's script that edits /etc/apt, on a copy of Debian's lists."""
 
     def run(toolchain, codename, mirrors=NO_MIRRORS):
@@ -80,21 +80,23 @@ def prepared(tmp_path):
     return run
 
 
-def test_debians_image_gets_the_components_and_loses_the_security_suite(prepared, write):
-    files = prepared(write("extends: cuda11.2\nimage: our/debian:11\n", "site.yaml"), "bullseye")
+def test_debians_image_gets_the_components_and_loses_the_security_suite(edit_apt_lists, write):
+    files = edit_apt_lists(
+        write("extends: cuda11.2\nimage: our/debian:11\n", "site.yaml"), "bullseye"
+    )
     assert files["sources.list"].splitlines()[1:] == [f"deb {MAIN} bullseye main contrib non-free"]
     assert files["debian.sources"].count("Components: main contrib non-free\n") == 2
     assert "bookworm-security\nEnabled: no\n" in files["debian.sources"]
     assert "Pin-Priority: 1001" in files["suite"]
 
 
-def test_a_mirror_replaces_the_images_lists(prepared):
-    files = prepared("cpu", "bookworm", read_mirrors([MAIN], None))
+def test_a_mirror_replaces_the_images_lists(edit_apt_lists):
+    files = edit_apt_lists("cpu", "bookworm", read_mirrors([MAIN], None))
     assert files["sources.list"] == f"deb [check-valid-until=no] {MAIN} bookworm main\n"
     assert "debian.sources" not in files
 
 
-def test_a_vendors_image_keeps_its_lists(prepared, write):
+def test_a_vendors_image_keeps_its_lists(edit_apt_lists, write):
     toolchain = write("extends: cuda11.2\nimage: vendor/cuda:11.2\n", "site.yaml")
-    files = prepared(toolchain, "focal", read_mirrors([MAIN], None))
+    files = edit_apt_lists(toolchain, "focal", read_mirrors([MAIN], None))
     assert (files["sources.list"], files["debian.sources"]) == (ONE_LINE_LIST, DEB822_LIST)

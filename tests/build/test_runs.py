@@ -41,13 +41,13 @@ def test_a_run_keeps_everything(build, runs, variant):
 def test_build_and_audit_agree(named, build, mpiaudit, runs):
     built = build("--set", "mpich.ldflags=-Wl,-rpath,/build/mpich/lib")
     run = runs / "latest"
-    kept = ("--variant", run / "variant.yaml", "--build-log", run / "logs/build.log")
-    audited = mpiaudit("audit", run / named, *kept, "--json", "-")
+    inputs = ("--variant", run / "variant.yaml", "--build-log", run / "logs/build.log")
+    audited = mpiaudit("audit", run / named, *inputs, "--json", "-")
     assert built.code == audited.code == 1
     assert [finding["subject"] for finding in built.json["findings"]] == ["/build/mpich/lib"]
     for field in ("findings", "files", "identity"):
         assert built.json[field] == audited.json[field]
-    statuses = [[c["status"] for c in each.json["checks"]] for each in (built, audited)]
+    statuses = [[c["status"] for c in outcome.json["checks"]] for outcome in (built, audited)]
     assert statuses[0] == statuses[1]
 
 
@@ -86,7 +86,7 @@ def test_any_prefix_installs_and_is_no_build_directory(prefix, build):
     assert (path["entry"], path["inside"]) == (f"{prefix}/lib", "lib")
 
 
-def test_an_engine_that_cannot_run_the_toolchain_says_why(mpiaudit, cache):
+def test_an_engine_that_cannot_run_the_toolchain_reports_why(mpiaudit, cache):
     outcome = mpiaudit("build", "--variant", "rocm5.4.3", "--engine", "bwrap")
     assert outcome.code == 3
     assert "exists only as the image rocm/dev-ubuntu-20.04:5.4.3" in outcome.err
@@ -100,5 +100,5 @@ def test_a_missing_engine_names_its_packages(build, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("timeout", ["30d", "999999d"])
-def test_a_timeout_that_stands_for_never(timeout, mpiaudit, variant):
+def test_a_very_long_timeout_is_accepted(timeout, mpiaudit, variant):
     assert mpiaudit("build", "--variant", variant, f"--timeout={timeout}").code == 0

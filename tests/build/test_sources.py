@@ -24,21 +24,21 @@ def test_a_damaged_download_in_the_cache_is_fetched_again(build, upstream, cache
 
 
 @pytest.mark.parametrize(
-    ("change", "words"),
+    ("change", "message"),
     [
         ({"body": b"swapped", "length": 7}, "wrong checksum"),
         ({"body": b"half"}, "cut short"),
-        ({"body": b"half", "headers": [("Connection", "close")]}, "in the 4 bytes that came"),
+        ({"body": b"half", "headers": [("Connection", "close")]}, "in the 4 bytes received"),
         ({"body": b"ff\r\nhalf", "headers": [("Transfer-Encoding", "chunked")]}, "cut short"),
         ({"status": 404}, "HTTP Error 404"),
     ],
 )
-def test_a_bad_download_is_named_and_not_kept(change, words, build, upstream, cache):
+def test_a_bad_download_is_named_and_not_kept(change, message, build, upstream, cache):
     vars(upstream).update(change)
     outcome = build(*FROM_CATALOGUE)
     assert outcome.code == 3
     assert "phase 'sources'" in outcome.err
-    assert words in outcome.err
+    assert message in outcome.err
     assert not (cache / "sources" / upstream.sha256).exists()
 
 
@@ -66,7 +66,7 @@ def test_results_inside_a_source_directory_are_not_source(mpiaudit, variant, sou
     assert "lies inside the source" in mpiaudit(*command, "--out", "results").err
 
 
-def test_a_source_under_the_usual_results_directory_is_guarded_too(tmp_path):
+def test_a_source_under_the_default_results_directory_is_guarded_too(tmp_path):
     source = tmp_path / "mpiaudit-out/mpich"
     with pytest.raises(UsageError, match="lies inside the source"):
         check_outside_sources([SourceInput("mpich", None, source)], source / "results")
@@ -80,13 +80,13 @@ def test_a_checkout_without_configure_is_refused(build, source):
 @pytest.mark.parametrize(
     "layout", ["mpich-4.1.1.tar.gz", "_source-cache/archive/{0:.2}/{0}.tar.gz", "{0}/archive"]
 )
-def test_a_mirror_is_asked_first(layout, build, upstream, write):
+def test_a_mirror_is_tried_first(layout, build, upstream, write):
     write(upstream.body, f"our mirror/{layout.format(upstream.sha256)}")
     assert build(*FROM_CATALOGUE, "--source-mirror", "our mirror").code == 0
     assert upstream.requests == 0
 
 
-def test_a_mirrors_wrong_file_is_passed_over_and_named(build, upstream, write):
+def test_a_mirrors_wrong_file_is_skipped_and_named(build, upstream, write):
     write(b"other", "mirror/mpich-4.1.1.tar.gz")
     upstream.status = 404
     outcome = build(*FROM_CATALOGUE, "--source-mirror", "mirror")

@@ -25,7 +25,7 @@ mpich: {version: 4.1.1, source: source, device: ch3, fortran: false, hwloc: fals
 
 
 @contextmanager
-def bootstrapped(toolchain):
+def open_root(toolchain):
     with (
         BuildLog(Path(os.devnull), Progress(), None) as log,
         Bubblewrap().image(load_toolchain(toolchain), log) as image,
@@ -35,17 +35,17 @@ def bootstrapped(toolchain):
 
 @pytest.fixture(scope="session")
 def small_root():
-    with bootstrapped(str(DATA / "small.yaml")) as image:
+    with open_root(str(DATA / "small.yaml")) as image:
         yield Path(image.reference)
 
 
 @pytest.fixture(scope="session")
 def autotools_project(tmp_path_factory):
-    """Generated elsewhere: `small` has no automake, so a file time lost on the way fails make."""
+    """Generated in `cpu`. `small` has no automake, so make fails if an engine loses an mtime."""
     directory = shutil.copytree(DATA / "autotools", tmp_path_factory.mktemp("project") / "source")
     lines = []
     with (
-        bootstrapped("cpu") as image,
+        open_root("cpu") as image,
         Bubblewrap().container(image, {"/build": directory}) as inside,
     ):
         assert inside.run(Command(("autoreconf", "--install"), "/build"), lines.append) == 0, lines
@@ -62,7 +62,7 @@ def vendors_image(site, small_root, tmp_path_factory):
 
 @pytest.fixture
 def workplace(site, small_root):
-    """Each has an empty cache, but for the toolchains of its account."""
+    """Make workplaces whose cache contains only their account's toolchains."""
 
     def make(engine):
         name, _, as_user = engine.partition("-")
@@ -98,6 +98,6 @@ def here(workplace, engine):
 
 @pytest.fixture
 def sleeper():
-    """A command whose processes can be told from all others, and that shrugs off SIGTERM."""
+    """A command that ignores SIGTERM, and a marker that identifies its processes."""
     marker = f"600.{time.time_ns()}"
     return marker, f"trap '' TERM; setsid sleep {marker} & sleep {marker}"

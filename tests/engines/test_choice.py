@@ -19,7 +19,7 @@ def only_on_path(here, *programs):
     here.env["PATH"] = str(directory)
 
 
-def test_auto_takes_the_first_that_works_and_says_which(workplace, site):
+def test_auto_takes_the_first_engine_that_works_and_names_it(workplace, site):
     here = workplace("podman-user")
     here.env |= {"MPIAUDIT_ENGINE": "auto", "DOCKER_HOST": site.address("docker", site.user)}
 
@@ -47,22 +47,25 @@ def test_auto_takes_the_first_that_works_and_says_which(workplace, site):
 def test_podman_behind_dockers_variable_is_called_podman(workplace):
     here = workplace("podman-user")
     here.env |= {"DOCKER_HOST": here.address, "CONTAINER_HOST": ""}
-    for asked in ("auto", "podman"):
-        assert here.build(f"--engine={asked}", "--rebuild").json["provenance"]["engine"] == "podman"
+    for requested in ("auto", "podman"):
+        assert (
+            here.build(f"--engine={requested}", "--rebuild").json["provenance"]["engine"]
+            == "podman"
+        )
 
 
 def test_a_socket_that_may_not_be_used_names_the_group(workplace):
     here = workplace("bwrap-user")
-    with socket.socket(socket.AF_UNIX) as roots:
-        roots.bind(path := str(here.directory / "root.sock"))
-        roots.listen()
+    with socket.socket(socket.AF_UNIX) as root_socket:
+        root_socket.bind(path := str(here.directory / "root.sock"))
+        root_socket.listen()
         here.env["DOCKER_HOST"] = f"unix://{path}"
         (check, *_) = here.mpiaudit("doctor", "--engine=docker", "--json=-").json["checks"]
     assert check["detail"] == f"unix://{path}: Permission denied"
     assert check["mend"].startswith("sudo usermod -aG docker packager")
 
 
-def test_a_user_without_subordinate_ids_is_told_how_to_get_them(workplace, site):
+def test_doctor_gives_the_fix_for_missing_subordinate_ids(workplace, site):
     here = workplace("bwrap-user")
     ranges = site.directory / "subuid"
     granted = ranges.read_text()
@@ -72,12 +75,12 @@ def test_a_user_without_subordinate_ids_is_told_how_to_get_them(workplace, site)
         assert here.build().code == 0
     finally:
         ranges.write_text(granted)
-    (mend,) = (check["mend"] for check in checks if check["name"] == "mmdebstrap")
-    assert mend == "sudo usermod --add-subuids 765536-831071 --add-subgids 765536-831071 packager"
+    (fix,) = (check["mend"] for check in checks if check["name"] == "mmdebstrap")
+    assert fix == "sudo usermod --add-subuids 765536-831071 --add-subgids 765536-831071 packager"
 
 
 @pytest.mark.parametrize("engine", ["podman"])
-def test_a_daemon_that_dies_fails_the_build_in_words(here, site, sleeper):
+def test_a_daemon_that_dies_fails_the_build_with_a_message(here, site, sleeper):
     marker, command = sleeper
     with here.building(marker, before=command) as process:
         site.stop("podman", here.account)
@@ -89,7 +92,7 @@ def test_a_daemon_that_dies_fails_the_build_in_words(here, site, sleeper):
     assert not here.leftovers()
 
 
-def test_a_remote_daemon_builds_for_a_user_with_certificates_of_the_sites(workplace, site):
+def test_a_remote_daemon_works_when_the_site_sets_a_ca_bundle(workplace, site):
     here = workplace("bwrap-user")
     with engines.remote_docker(site) as settings:
         here.env |= settings | {"REQUESTS_CA_BUNDLE": "/etc/ssl/certs/ca-certificates.crt"}

@@ -11,25 +11,25 @@ pytestmark = [
 ]
 
 
-def our_images(here):
+def labelled_images(here):
     return {image["Id"] for image in here.client.images(filters={"label": "org.mpiaudit"})}
 
 
 def image_entry(here):
     entries = here.mpiaudit("cache", "list", "toolchains", "--json=-").json["entries"]
     (entry,) = (
-        each
-        for each in entries
-        if "bookworm-" in each["description"] and here.address in each["description"]
+        entry
+        for entry in entries
+        if "bookworm-" in entry["description"] and here.address in entry["description"]
     )
     return entry
 
 
-def test_what_a_killed_run_left_is_labelled_and_the_next_removes_it(here, sleeper):
+def test_a_killed_runs_leftovers_are_labelled_and_removed_by_the_next_run(here, sleeper):
     marker, command = sleeper
     with here.building(marker, before=command) as process:
-        for each in here.leftovers():
-            assert each["Labels"]["org.mpiaudit"] == "true"
+        for leftover in here.leftovers():
+            assert leftover["Labels"]["org.mpiaudit"] == "true"
         # With no directory of the host mounted, the daemon may be on another machine.
         mounts = [m for c in here.client.containers(all=True) for m in c["Mounts"]]
         assert {mount["Type"] for mount in mounts} == {"volume"}
@@ -56,15 +56,15 @@ def test_an_image_is_pruned_after_the_containers_that_hold_it_and_made_again(her
     marker, command = sleeper
     with here.building(marker, before=command) as process:
         process.kill()
-    before, entry = our_images(here), image_entry(here)
+    before, entry = labelled_images(here), image_entry(here)
     assert entry["bytes"] > 100_000_000
     assert here.mpiaudit("cache", "prune", entry["key"], "containers").code == 0
-    assert len(before - our_images(here)) == 1
+    assert len(before - labelled_images(here)) == 1
     assert "importing small" in here.build().err
 
 
-def test_a_run_holds_its_image_against_the_daemons_other_users(here, sleeper):
-    """While it unpacks its sources, when no command has run in the image yet."""
+def test_other_users_of_the_daemon_cannot_remove_an_image_in_use(here, sleeper):
+    """The run is paused while it unpacks its sources, before any command uses the image."""
     marker, _ = sleeper
     here.build()
     here.write("source.tar", "")
@@ -79,11 +79,11 @@ def test_a_run_holds_its_image_against_the_daemons_other_users(here, sleeper):
 def test_a_refresh_replaces_the_image_and_a_lost_one_is_made_again(here, vendors_image):
     here.write("small.yaml", f"image: {vendors_image}\npackages: [make]\ncompilers: {{gcc: 12}}")
     del here.env["MPIAUDIT_TOOLCHAIN_FROM"]
-    others = our_images(here)
+    others = labelled_images(here)
     here.build()
-    (first,) = our_images(here) - others
+    (first,) = labelled_images(here) - others
     assert here.build("--refresh-toolchain").json["provenance"]["cached"]
-    (second,) = our_images(here) - others
+    (second,) = labelled_images(here) - others
     assert second != first
     here.client.remove_image(second)
     assert "making small" in here.build().err

@@ -9,7 +9,7 @@ from tests.support.workplace import sleeping
 pytestmark = pytest.mark.engines
 AS_ROOT = ["docker", "podman", "apptainer", "bwrap"]
 AS_USER = [f"{name}-user" for name in AS_ROOT]
-with_each = pytest.mark.parametrize("engine", AS_USER)
+with_every_engine = pytest.mark.parametrize("engine", AS_USER)
 
 
 def finished_builds(here):
@@ -31,13 +31,13 @@ def test_an_autotools_project_builds_and_belongs_to_the_caller(here, autotools_p
     run = here.runs / "latest"
     assert (run / "install/lib/libmpi.so").readlink() == Path("libmpi.so.12.0.0")
     assert "--prefix=/opt/mpich" in (run / "logs/mpich/config.log").read_text()
-    made = [*here.runs.rglob("*"), *(here.cache / "builds").rglob("*")]
-    assert {path.lstat().st_uid for path in made} == {here.account.uid}
+    created = [*here.runs.rglob("*"), *(here.cache / "builds").rglob("*")]
+    assert {path.lstat().st_uid for path in created} == {here.account.uid}
     assert not here.leftovers()
     assert not list((here.directory / "tmp").iterdir())
 
 
-@with_each
+@with_every_engine
 def test_a_build_reaches_neither_the_network_nor_the_host(here):
     here.env |= {"SETTING": "leaked", "APPTAINERENV_SETTING": "leaked"}
     here.env |= {"APPTAINER_BIND": str(here.directory)}
@@ -53,7 +53,7 @@ def test_a_build_reaches_neither_the_network_nor_the_host(here):
     assert [file["path"] for file in outcome.json["files"]] == ["lib/libmpi.so.12"]
 
 
-@with_each
+@with_every_engine
 def test_a_prefix_that_would_cover_the_toolchain_is_staged(here):
     here.env["MPIAUDIT_CACHE"] += '/odd, "name": 1'
     (cache := Path(here.env["MPIAUDIT_CACHE"])).mkdir()
@@ -63,7 +63,7 @@ def test_a_prefix_that_would_cover_the_toolchain_is_staged(here):
     assert [file["path"] for file in outcome.json["files"]] == ["lib/libmpi.so.12"]
 
 
-@with_each
+@with_every_engine
 def test_a_failure_is_quoted_and_its_logs_are_kept(here):
     outcome = here.build("--set=mpich.configure_args=--refuse")
     assert outcome.code == 3
@@ -73,7 +73,7 @@ def test_a_failure_is_quoted_and_its_logs_are_kept(here):
     assert not here.leftovers()
 
 
-@with_each
+@with_every_engine
 def test_a_timeout_is_named_and_stops_everything(here, sleeper):
     marker, command = sleeper
     with here.building(marker, "--timeout=6s", before=command) as process:
@@ -83,7 +83,7 @@ def test_a_timeout_is_named_and_stops_everything(here, sleeper):
     assert not here.leftovers()
 
 
-@with_each
+@with_every_engine
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM], ids=["INT", "TERM"])
 def test_the_log_streams_and_an_interrupt_leaves_nothing(here, sleeper, signal_number):
     marker, command = sleeper
@@ -100,7 +100,7 @@ def test_the_log_streams_and_an_interrupt_leaves_nothing(here, sleeper, signal_n
 
 
 @pytest.mark.parametrize("engine", ["docker-user", "podman", "apptainer"])
-def test_limits_hold(here):
+def test_limits_are_enforced(here):
     if here.engine == "apptainer":
         here.write("apptainer.conf", "systemd cgroups = no\n")
         here.env["APPTAINER_CONFIG_FILE"] = str(here.directory / "apptainer.conf")
@@ -119,7 +119,7 @@ def test_limits_hold(here):
 
 
 @pytest.mark.parametrize("engine", ["podman-user", "apptainer-user", "bwrap-user"])
-def test_a_limit_that_cannot_be_kept_is_refused(here):
+def test_a_limit_that_cannot_be_enforced_is_refused(here):
     if here.engine != "bwrap" and Path("/sys/fs/cgroup/cgroup.controllers").exists():
         pytest.skip("with cgroup v2, a user may be allowed limits")
     outcome = here.build("--memory=1GB")

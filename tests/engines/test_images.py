@@ -8,7 +8,7 @@ from tests.support.workplace import sleeping
 
 pytestmark = pytest.mark.engines
 PULLERS = ["docker-user", "podman-user", "apptainer-user"]
-with_each = pytest.mark.parametrize("engine", PULLERS)
+with_every_engine = pytest.mark.parametrize("engine", PULLERS)
 
 
 def use_image(here, image, packages, more=""):
@@ -58,7 +58,7 @@ def test_the_containerfile_that_is_shown_builds(here, vendors_image):
     here.client.remove_image("shown")
 
 
-@with_each
+@with_every_engine
 def test_a_failed_install_is_quoted_and_leaves_nothing(here, vendors_image):
     use_image(here, vendors_image, "broken-tool")
     outcome = here.build()
@@ -68,7 +68,7 @@ def test_a_failed_install_is_quoted_and_leaves_nothing(here, vendors_image):
     assert not list((here.directory / "tmp").iterdir())
 
 
-@with_each
+@with_every_engine
 def test_an_interrupted_install_leaves_nothing(here, vendors_image):
     use_image(here, vendors_image, "slow-tool")
     with here.building(SLOW_INSTALL) as process:
@@ -79,7 +79,7 @@ def test_an_interrupted_install_leaves_nothing(here, vendors_image):
     assert not list((here.directory / "tmp").iterdir())
 
 
-@with_each
+@with_every_engine
 def test_an_image_that_cannot_be_pulled_is_named(here, site):
     here.write("site.yaml", f"extends: small.yaml\nimage: {site.registry}/misspelt:1\n")
     outcome = here.build("--set=toolchain=site.yaml", "--toolchain-from=auto")
@@ -88,7 +88,7 @@ def test_an_image_that_cannot_be_pulled_is_named(here, site):
     assert "bootstrap" not in outcome.err
 
 
-@with_each
+@with_every_engine
 def test_without_a_registry_the_error_suggests_a_root(here, site):
     outcome = here.build("--toolchain-from=auto")
     assert outcome.code == 3
@@ -96,11 +96,11 @@ def test_without_a_registry_the_error_suggests_a_root(here, site):
     assert "pass --toolchain-from bootstrap" in outcome.err
 
 
-def test_a_sif_file_is_used_where_it_lies_or_added_to(workplace, vendors_image):
+def test_a_sif_file_is_used_in_place_or_extended(workplace, vendors_image):
     here = workplace("apptainer-user")
     quickly = "--mksquashfs-args=-Xcompression-level 1"
-    made = here.run("apptainer", "build", quickly, "our image.sif", f"docker://{vendors_image}")
-    assert made.code == 0, made.err
+    result = here.run("apptainer", "build", quickly, "our image.sif", f"docker://{vendors_image}")
+    assert result.code == 0, result.err
     use_image(here, "our image.sif", "gcc")
     outcome = here.build(before="vendor-tool")
     assert outcome.json["provenance"]["toolchain"]["origin"].startswith("our image.sif (sha256:")

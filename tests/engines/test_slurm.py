@@ -11,7 +11,7 @@ from tests.support.workplace import MPIAUDIT, sleeping, until
 pytestmark = pytest.mark.engines
 OUT = "the nights' directory"
 MATRIX = ("matrix", "m.yaml", "--scheduler=slurm", "--out", OUT, "--json=-")
-WAITS = "BEFORE=sleep {} || true"
+SLEEP_ARGUMENT = "BEFORE=sleep {} || true"
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def write_matrix(here, *entries, scheduler="", rest=""):
 
 
 def slow(marker):
-    return f"name: slow, mpich.configure_args: ['{WAITS.format(marker)}']"
+    return f"name: slow, mpich.configure_args: ['{SLEEP_ARGUMENT.format(marker)}']"
 
 
 def jobs(here, *states):
@@ -57,21 +57,23 @@ def submitted(here, marker):
 def test_each_cell_is_a_job_with_what_the_file_asks_for(here):
     write_matrix(
         here,
-        "name: usual",
+        "name: default",
         "name: large, mpich.romio: false, resources: {cores: 3, memory: 2 GiB}",
         "name: refused, scheduler.queue: absent",
         "name: broken, mpich.configure_args: --refuse",
         scheduler="queue: builds, account: mpi, time: '1:30:00', options: {comment: nightly}",
     )
     outcome = here.mpiaudit(*MATRIX)
-    cells = {each["cell"]: each for each in outcome.json["cells"]}
-    assert [each["verdict"] for each in cells.values()] == ["pass", "pass", "error", "error"]
+    cells = {cell["cell"]: cell for cell in outcome.json["cells"]}
+    assert [cell["verdict"] for cell in cells.values()] == ["pass", "pass", "error", "error"]
     assert outcome.code == 3
     assert "invalid partition" in cells["refused"]["reasons"][0].lower()
     assert "refused as asked" in cells["broken"]["reasons"][0]
-    told = here.run("scontrol", "show", "job", cells["large"]["job"]).out.split()
-    asked = ["Partition=builds", "Account=mpi", "TimeLimit=01:30:00", "Comment=nightly"]
-    assert {*asked, "CPUs/Task=3", "MinMemoryNode=2G", "JobName=mpiaudit-large"} <= set(told)
+    job_fields = here.run("scontrol", "show", "job", cells["large"]["job"]).out.split()
+    requested = ["Partition=builds", "Account=mpi", "TimeLimit=01:30:00", "Comment=nightly"]
+    assert {*requested, "CPUs/Task=3", "MinMemoryNode=2G", "JobName=mpiaudit-large"} <= set(
+        job_fields
+    )
     provenance = (here.directory / OUT / "m/runs/large/latest/provenance.json").read_text()
     assert '"jobs": 3' in provenance
 
@@ -98,12 +100,12 @@ def test_ctrl_c_cancels_the_running_and_the_queued(here, sleeper):
     marker, _ = sleeper
     write_matrix(here, "name: queued, scheduler.queue: closed", slow(marker))
     with submitted(here, marker) as process:
-        ours = jobs(here, "--states=running,pending")
+        job_ids = jobs(here, "--states=running,pending")
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
     until(lambda: not jobs(here) and not sleeping(marker))
-    assert len(ours) == 2
-    assert set(ours) <= set(jobs(here, "--states=cancelled"))
+    assert len(job_ids) == 2
+    assert set(job_ids) <= set(jobs(here, "--states=cancelled"))
 
 
 def test_a_job_that_someone_cancels_is_an_error(here, sleeper):

@@ -1,4 +1,4 @@
-"""What a container engine must do."""
+"""The interface that every container engine implements."""
 
 import math
 import platform
@@ -9,18 +9,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-from auditor.build.host import HostError
+from pydantic import TypeAdapter
+
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS, Mirrors
 from auditor.build.process import OnLine, usable_cores
 from auditor.build.steps import Command
 from auditor.spec.toolchain import Toolchain
 
+_IMAGE_FILE = "image.json"
+_DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 BASE_ENVIRONMENT = {
-    "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+    "PATH": _DEFAULT_PATH,
     "HOME": "/tmp",
     "LC_ALL": "C",
-    # Or yaksa's generator orders its routines anew each time, and no two builds are alike.
+    # Without this, yaksa's generator orders its routines differently in every build.
     "PYTHONHASHSEED": "0",
 }
 ToolchainOrigin = Literal["image", "bootstrap"]
@@ -45,13 +48,13 @@ DEFAULT_OPTIONS = EngineOptions()
 @dataclass(frozen=True)
 class Image:
     reference: str
-    """What the engine calls it: a directory, an image id or a SIF file."""
+    """The engine's name for the image: a directory, an image id or a SIF file."""
     origin: str
     packages: Mapping[str, str]
-    """Name to version. With the origin, this is the toolchain's part of a build's identity."""
+    """The version of each package. These and the origin are part of a build's cache key."""
     machine: str = field(default_factory=platform.machine)
     environment: Mapping[str, str] = field(default_factory=dict)
-    """What the image itself sets; a vendor's names its compilers' directories so."""
+    """The variables that the image sets. Vendor images use them to locate their compilers."""
 
     @property
     def identity(self) -> list[object]:
@@ -59,20 +62,24 @@ class Image:
 
     @property
     def path(self) -> str:
-        return _path_in(self.environment)
+        return self.environment.get("PATH", _DEFAULT_PATH)
 
+    @staticmethod
+    def load(entry: Path) -> "Image":
+        return TypeAdapter(Image).validate_json((entry / _IMAGE_FILE).read_bytes())
 
-def _path_in(of_image: Mapping[str, str]) -> str:
-    return of_image.get("PATH", BASE_ENVIRONMENT["PATH"])
+    def save(self, entry: Path) -> None:
+        (entry / _IMAGE_FILE).write_bytes(TypeAdapter(Image).dump_json(self, indent=1))
 
 
 def is_proxy_setting(name: str) -> bool:
     return name.lower().endswith("_proxy")
 
 
-def isolated(command: Command, of_image: Mapping[str, str]) -> list[str]:
-    """The command, with nothing in its environment that the engine or the host put there."""
-    settings = {**of_image, **BASE_ENVIRONMENT, "PATH": _path_in(of_image), **command.env}
+def isolated_argv(command: Command, image_env: Mapping[str, str]) -> list[str]:
+    """Return an argv that runs the command without any variable from the engine or the host."""
+    path = image_env.get("PATH", _DEFAULT_PATH)
+    settings = {**image_env, **BASE_ENVIRONMENT, "PATH": path, **command.env}
     return ["/usr/bin/env", "-i", *map("=".join, settings.items()), *command.argv]
 
 
@@ -81,7 +88,7 @@ class Container(Protocol):
         """Return the exit status, or raise DeadlineError. No process outlives the call."""
 
     def collect(self, *paths: str, deadline: float | None = None) -> None:
-        """Bring the host's copies of these files or directories up to date, owned by the caller."""
+        """Update the host's copies of these files or directories. The caller owns the copies."""
 
 
 class Engine(ABC):
@@ -92,32 +99,23 @@ class Engine(ABC):
 
     @abstractmethod
     def probe(self) -> str:
-        """Say what answers on this machine, or raise Obstacle."""
+        """Return the engine's version, or raise HostError if the engine does not work here."""
 
     @abstractmethod
     def check_toolchain(self, toolchain: Toolchain) -> None:
-        """Raise Obstacle if the engine, though it works, cannot come by this toolchain."""
-
-    def obstacle(self, toolchain: Toolchain) -> str | None:
-        """Why the engine cannot run this toolchain here, and what would mend that."""
-        try:
-            self.probe()
-            self.check_toolchain(toolchain)
-        except HostError as obstacle:
-            return str(obstacle)
-        return None
+        """Raise HostError if the engine works but cannot obtain this toolchain."""
 
     @abstractmethod
     def readiness(self, toolchain: Toolchain) -> str:
-        """Whether the toolchain is at hand, or what the first build will do to get it."""
+        """Return "ready", or what the first build will do to get the toolchain."""
 
     def cores(self) -> int:
-        """Of the machine on which containers run."""
+        """Return the core count of the machine on which containers run."""
         return usable_cores()
 
     @abstractmethod
     def describe(self, toolchain: Toolchain) -> str:
-        """How the image would be made, for `--dry-run`."""
+        """Describe how the image would be made, for `--dry-run`."""
 
     @abstractmethod
     def image(
@@ -129,7 +127,8 @@ class Engine(ABC):
     def container(
         self, image: Image, directories: Mapping[str, Path]
     ) -> AbstractContextManager[Container]:
-        """A container with no network, in which only `directories` (inside path to host path) last.
+        """Open a container with no network, in which only `directories` persist.
 
-        An engine may mount them, or copy them in on entry and out on `Container.collect`.
+        `directories` maps container paths to host paths. An engine may mount them, or copy them
+        in on entry and out on `Container.collect`.
         """

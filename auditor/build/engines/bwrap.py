@@ -1,4 +1,4 @@
-"""Bubblewrap over a bootstrapped root: no daemon and no registry."""
+"""The Bubblewrap engine, which runs a bootstrapped root and needs no daemon or registry."""
 
 import shlex
 import shutil
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from auditor.build import process
-from auditor.build.engines.base import Engine, Image, isolated
+from auditor.build.engines.base import Engine, Image, isolated_argv
 from auditor.build.host import HostError, install_command, user_namespace_fix
 from auditor.build.log import BuildLog
 from auditor.build.steps import Command
@@ -20,7 +20,7 @@ _ISOLATION = shlex.split(
     "--unshare-all --hostname localhost --cap-drop ALL --die-with-parent --new-session"
 )
 # UCX and hwloc read the machine's layout from /sys.
-_KERNEL_DIRECTORIES = shlex.split("--dev /dev --proc /proc --ro-bind-try /sys /sys --tmpfs /tmp")
+_KERNEL_MOUNTS = shlex.split("--dev /dev --proc /proc --ro-bind-try /sys /sys --tmpfs /tmp")
 
 
 @dataclass(frozen=True)
@@ -29,23 +29,23 @@ class Sandbox:
     directories: Mapping[str, Path]
 
     def run(self, command: Command, on_line: process.OnLine, deadline: float | None = None) -> int:
-        argv = ["bwrap", *_ISOLATION, *self._read_only(PurePosixPath("/")), *_KERNEL_DIRECTORIES]
+        argv = ["bwrap", *_ISOLATION, *self._read_only_binds(PurePosixPath("/")), *_KERNEL_MOUNTS]
         for inside, host in self.directories.items():
             argv += ["--bind", str(host), inside]
-        argv += ["--remount-ro", "/", "--chdir", command.directory, *isolated(command, {})]
+        argv += ["--remount-ro", "/", "--chdir", command.directory, *isolated_argv(command, {})]
         return process.run(argv, on_line, deadline)
 
     def collect(self, *paths: str, deadline: float | None = None) -> None:
-        """The directories are mounted."""
+        """Do nothing, because the directories are mounted."""
 
-    def _read_only(self, directory: PurePosixPath) -> Iterator[str]:
+    def _read_only_binds(self, directory: PurePosixPath) -> Iterator[str]:
         """Bind the root piece by piece, since no mount point can be made in a read-only bind."""
         for host in sorted((self.root / directory.relative_to("/")).iterdir()):
             inside = directory / host.name
             if host.is_symlink():
                 yield from ("--symlink", str(host.readlink()), str(inside))
             elif any(inside in PurePosixPath(mount).parents for mount in self.directories):
-                yield from self._read_only(inside)
+                yield from self._read_only_binds(inside)
             else:
                 yield from ("--ro-bind", str(host), str(inside))
 
@@ -57,12 +57,12 @@ class Bubblewrap(Engine):
         if not shutil.which("bwrap"):
             missing = [package for name, package in _PROGRAMS.items() if not shutil.which(name)]
             raise HostError("it is not installed", install_command(*missing))
-        # With /proc, which a container that hides parts of its own may not mount again.
-        trial = ["bwrap", *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "true"]
-        status, output = process.capture_output(trial)
+        # Try mounting /proc too, which fails in a container that masks parts of its own /proc.
+        argv = ["bwrap", *_ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+        status, output = process.capture_output(argv)
         if status:
             raise HostError(
-                f"it needs user namespaces and a /proc of its own, and says: {output}",
+                f"it needs user namespaces and its own /proc, but failed with: {output}",
                 user_namespace_fix(),
             )
         if self.options.cpus or self.options.memory:
@@ -72,18 +72,18 @@ class Bubblewrap(Engine):
     def check_toolchain(self, toolchain: Toolchain) -> None:
         if self.options.toolchain_from == "image":
             raise HostError("it cannot start from an image")
-        rootfs.check(toolchain)
+        rootfs.check_available(toolchain)
 
     def readiness(self, toolchain: Toolchain) -> str:
         return rootfs.readiness(toolchain)
 
     def describe(self, toolchain: Toolchain) -> str:
-        return rootfs.command(toolchain, self.options.mirrors)
+        return rootfs.describe(toolchain, self.options.mirrors)
 
     def image(
         self, toolchain: Toolchain, log: BuildLog, *, refresh: bool = False
     ) -> AbstractContextManager[Image]:
-        return rootfs.bootstrapped(toolchain, self.options.mirrors, log, refresh)
+        return rootfs.open_root(toolchain, self.options.mirrors, log, refresh)
 
     @contextmanager
     def container(self, image: Image, directories: Mapping[str, Path]) -> Iterator[Sandbox]:

@@ -1,12 +1,10 @@
-"""Engines that can start from the toolchain's image as well as from its bootstrapped root."""
+"""The base class of engines that can start from an image as well as from a bootstrapped root."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from pathlib import Path
-
-from pydantic import TypeAdapter
+from functools import partial
 
 from auditor.build.engines.base import Engine, Image, ToolchainOrigin, is_proxy_setting
 from auditor.build.log import BuildLog, PhaseError
@@ -14,18 +12,16 @@ from auditor.build.steps import Command
 from auditor.build.toolchains import rootfs
 from auditor.spec.toolchain import Toolchain
 
-_RECORD = "image.json"
-_IMAGE = TypeAdapter(Image)
-_MARK = "found: "
-_LIST_CONTENT = rf"""
-echo "{_MARK}$(uname -m)"
-if command -v dpkg-query >/dev/null; then dpkg-query -Wf '{_MARK}${{Package}} ${{Version}}\n'
-elif command -v rpm >/dev/null; then rpm -qa --qf '{_MARK}%{{NAME}} %{{VERSION}}-%{{RELEASE}}\n'
+_PREFIX = "found: "
+_LIST_PACKAGES = rf"""
+echo "{_PREFIX}$(uname -m)"
+if command -v dpkg-query >/dev/null; then dpkg-query -Wf '{_PREFIX}${{Package}} ${{Version}}\n'
+elif command -v rpm >/dev/null; then rpm -qa --qf '{_PREFIX}%{{NAME}} %{{VERSION}}-%{{RELEASE}}\n'
 fi
 """
 
 
-def failed_pull(log: BuildLog, toolchain: Toolchain, reason: str) -> PhaseError:
+def pull_error(log: BuildLog, toolchain: Toolchain, reason: str) -> PhaseError:
     message = f"cannot pull {toolchain.image}: {reason}"
     if toolchain.bootstrap and toolchain.bootstrap.matches_image:
         message += "\nTo build without a registry, pass --toolchain-from bootstrap."
@@ -35,17 +31,17 @@ def failed_pull(log: BuildLog, toolchain: Toolchain, reason: str) -> PhaseError:
 class ImageEngine(Engine):
     @abstractmethod
     def definition(self, toolchain: Toolchain) -> str:
-        """The file that adds the toolchain's packages to its image, or raise Obstacle."""
+        """Return the file that adds the toolchain's packages to its image, or raise HostError."""
 
     @abstractmethod
-    def holds(self, toolchain: Toolchain, origin: ToolchainOrigin) -> bool:
-        """Whether the toolchain has been made from there already."""
+    def is_cached(self, toolchain: Toolchain, origin: ToolchainOrigin) -> bool:
+        """Return whether the toolchain has already been made from this origin."""
 
     @abstractmethod
     def from_image(
         self, toolchain: Toolchain, log: BuildLog, refresh: bool
     ) -> AbstractContextManager[Image]:
-        """Raise PhaseError if the image cannot be pulled or added to."""
+        """Raise PhaseError if the image cannot be pulled, or its packages cannot be installed."""
 
     @abstractmethod
     def from_root(
@@ -55,18 +51,18 @@ class ImageEngine(Engine):
     def check_toolchain(self, toolchain: Toolchain) -> None:
         if self._origin(toolchain) == "image":
             self.definition(toolchain)
-        elif not self.holds(toolchain, "bootstrap"):
-            rootfs.check(toolchain)
+        elif not self.is_cached(toolchain, "bootstrap"):
+            rootfs.check_available(toolchain)
 
     def readiness(self, toolchain: Toolchain) -> str:
         origin = self._origin(toolchain)
-        if self.holds(toolchain, origin):
+        if self.is_cached(toolchain, origin):
             return "ready"
         return rootfs.readiness(toolchain) if origin == "bootstrap" else f"from {toolchain.image}"
 
     def describe(self, toolchain: Toolchain) -> str:
         if self._origin(toolchain) == "bootstrap":
-            return rootfs.command(toolchain, self.options.mirrors)
+            return rootfs.describe(toolchain, self.options.mirrors)
         return f"\n{self.definition(toolchain).rstrip()}"
 
     def image(
@@ -91,21 +87,11 @@ class ImageEngine(Engine):
 def inspect_image(
     engine: Engine, reference: str, origin: str, environment: Mapping[str, str], log: BuildLog
 ) -> Image:
-    kept = {name: value for name, value in environment.items() if not is_proxy_setting(name)}
-    image = Image(reference, origin, {}, environment=kept)
-    command = Command(("sh", "-c", _LIST_CONTENT))
+    env = {name: value for name, value in environment.items() if not is_proxy_setting(name)}
+    image = Image(reference, origin, {}, environment=env)
+    command = Command(("sh", "-c", _LIST_PACKAGES))
     with engine.container(image, {}) as container:
-        lines = log.output(
-            "list the image's packages",
-            lambda on_line: container.run(command, on_line, log.deadline),
-        )
-    (machine,), *rows = (line.split()[1:] for line in lines if line.startswith(_MARK))
+        start = partial(container.run, command, deadline=log.deadline)
+        lines = log.output("list the image's packages", start)
+    (machine,), *rows = (line.split()[1:] for line in lines if line.startswith(_PREFIX))
     return replace(image, machine=machine, packages=dict(row for row in rows if len(row) == 2))
-
-
-def save(image: Image, entry: Path) -> None:
-    (entry / _RECORD).write_bytes(_IMAGE.dump_json(image, indent=1))
-
-
-def load(entry: Path) -> Image:
-    return _IMAGE.validate_json((entry / _RECORD).read_bytes())

@@ -1,4 +1,4 @@
-"""A variant to the exact steps that build it."""
+"""Turn a variant into the exact steps that build MPICH and its UCX."""
 
 import re
 from collections.abc import Iterator
@@ -19,35 +19,30 @@ from auditor.spec.gpus import MPICH_NAMES, VENDOR_NAMES, archs_option
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Variant
 
-# As UCX's own contrib/configure-release has them.
-_UCX_RELEASE = ["logging", "debug", "assertions", "params-check"]
+# The features that UCX's contrib/configure-release disables.
+_UCX_DEBUG_FEATURES = ["logging", "debug", "assertions", "params-check"]
 _COPY_INSTEAD_OF_COMPILING = (
     's|^CMD="${@} -o $NPIC_FILEPATH"$|CMD="cp $PIC_FILEPATH $NPIC_FILEPATH"|'
 )
 SKIPPED_KERNEL = re.compile(rb"^cp \S+/\.libs/\S+\.o \S+\.o$", re.MULTILINE)
-"""What the build log then shows for each kernel."""
+"""Matches the log line of a kernel that was copied instead of compiled a second time."""
 _LAUNCH_COMPILER = f'/^CMD="${{@}} /{{n;n;s|^eval "$CMD"$|eval "${KERNEL_LAUNCHER} $CMD"|}}'
-# Some releases of libtool use bash's += without asking, and then complain.
+# Some releases of libtool use bash's += unconditionally, and print errors in dash.
 _RUNS_IN_DASH = 'test -z "$(/bin/dash "$0" -n --quiet --tag=CC --mode=compile cc -c a.c 2>&1)"'
 # The UCX in MPICH 4.0.1 to 4.0.3 defines this function twice, so its verbs code does not compile.
 _DEFINITION = "/^static void uct_ud_ep_rx_ctl_drop_packet(/"
-_DROP_SECOND_DEFINITION = (
-    "sed",
-    "-i",
-    f"0,{_DEFINITION}b; {_DEFINITION},/^}}/d",
-    "src/uct/ib/ud/base/ud_ep.c",
-)
+_DROP_SECOND_DEFINITION = f"0,{_DEFINITION}b; {_DEFINITION},/^}}/d"
 
 
 @dataclass(frozen=True)
 class Recipe:
     steps: tuple[Step, ...]
     install_dir: str
-    """Where the container sees the install."""
+    """The path of the install inside the container."""
 
 
 def recipe_for(variant: Variant, toolchain: Toolchain) -> Recipe:
-    # The install is mounted at its real prefix where it can be, so that MPICH links a
+    # The install is mounted at its real prefix where possible, so that MPICH links a
     # source-built UCX by its final path and no staging directory reaches a run path.
     destdir = STAGE_DIR if toolchain.is_hidden_by(variant.prefix) else ""
     install_dir = destdir + variant.prefix
@@ -56,24 +51,26 @@ def recipe_for(variant: Variant, toolchain: Toolchain) -> Recipe:
     def mpich(phase: str, *argv: str) -> Step:
         return Step(phase, Command(argv, MPICH_DIR, env))
 
+    destdir_arguments = [f"DESTDIR={destdir}"] if destdir else []
     steps = (
         *_patch_steps(variant),
         *_ucx_steps(variant, toolchain),
         *_yaksa_steps(variant),
         mpich("configure", "./configure", *configure_arguments(variant, toolchain)),
         *_make_steps("make", MPICH_DIR, env),
-        mpich("install", "make", "install", *([f"DESTDIR={destdir}"] if destdir else [])),
-        # Last, because libtool finds UCX's run path through its .la files.
+        mpich("install", "make", "install", *destdir_arguments),
+        # This comes last, because libtool finds UCX's run path through its .la files.
         Step("install", Command(("find", install_dir, "-name", "*.la", "-delete"))),
     )
     return Recipe(steps, install_dir)
 
 
 def _make_steps(phase: str, directory: str, env: dict[str, str]) -> Iterator[Step]:
-    """With ccache, most of `make` is a shell reading libtool, which dash does faster."""
-    suited = ("find", ".", "-name", "libtool", "-type", "f", "-exec", "sh", "-c", _RUNS_IN_DASH)
-    moved = ("{}", ";", "-exec", "sed", "-i", "1s|.*|#!/bin/dash|", "{}", ";")
-    yield Step(phase, Command((*suited, *moved), directory))
+    """Run make with libtool in dash, which is faster. With ccache, libtool dominates the time."""
+    find = ("find", ".", "-name", "libtool", "-type", "f")
+    if_portable = ("-exec", "sh", "-c", _RUNS_IN_DASH, "{}", ";")
+    use_dash = ("-exec", "sed", "-i", "1s|.*|#!/bin/dash|", "{}", ";")
+    yield Step(phase, Command((*find, *if_portable, *use_dash), directory))
     yield Step(phase, Command(("make", "LIBTOOL=$(top_builddir)/libtool"), directory, env))
 
 
@@ -90,8 +87,8 @@ def _patch_steps(variant: Variant) -> Iterator[Step]:
 def _gpu_compiler_environment(variant: Variant) -> dict[str, str]:
     if variant.gpu.backend != "rocm":
         return {}
-    # yaksa's HIP rule has no flags variable, so hipcc is told directly. Without a target
-    # it would look for a GPU on the build host.
+    # yaksa's HIP rule has no flags variable, so hipcc gets its flags from the environment.
+    # Without a target, hipcc would look for a GPU on the build host.
     flags = ["-fvisibility=hidden", *variant.gpu.flags]
     if variant.gpu.compress:
         flags.append("--offload-compress")
@@ -114,32 +111,29 @@ def _ucx_steps(variant: Variant, toolchain: Toolchain) -> Iterator[Step]:
     directory = UCX_DIR if provider == "source" else f"{MPICH_DIR}/modules/ucx"
     backend, verbs = variant.gpu.backend, toolchain.libraries.verbs
     kit = toolchain.kit(backend)
+    paths = {"verbs": verbs, "rdmacm": verbs, "cuda": None, "rocm": None}
+    if kit:
+        paths[backend] = kit.prefix
     configure = (
         "./configure",
         f"--prefix={variant.prefix}",
-        *(f"--disable-{feature}" for feature in _UCX_RELEASE),
+        *(f"--disable-{feature}" for feature in _UCX_DEBUG_FEATURES),
         "--enable-mt",
         "--disable-static",
         "--disable-dependency-tracking",
         "--disable-silent-rules",
         "--without-java",
         "--without-go",
-        *(
-            f"--with-{name}={verbs}" if verbs else f"--without-{name}"
-            for name in ("verbs", "rdmacm")
-        ),
-        *(
-            f"--with-{name}={kit.prefix}" if kit and name == backend else f"--without-{name}"
-            for name in ("cuda", "rocm")
-        ),
+        *(f"--with-{name}={path}" if path else f"--without-{name}" for name, path in paths.items()),
         f"CC={toolchain.compilers.cc}",
         f"CXX={toolchain.compilers.cxx}",
-        # UCX builds with -Werror, which compilers newer than it trip over.
+        # UCX builds with -Werror, which fails with newer compilers.
         "CFLAGS=-Wno-error",
         *variant.ucx.configure_args,
     )
     if provider == "embedded" and release_series(variant.mpich.version) == (4, 0):
-        yield Step("ucx configure", Command(_DROP_SECOND_DEFINITION, directory))
+        argv = ("sed", "-i", _DROP_SECOND_DEFINITION, "src/uct/ib/ud/base/ud_ep.c")
+        yield Step("ucx configure", Command(argv, directory))
     yield Step("ucx configure", Command(configure, directory))
     yield from _make_steps("ucx make", directory, {})
     yield Step("ucx install", Command(("make", "install"), directory))
@@ -172,15 +166,17 @@ def _yaksa_steps(variant: Variant) -> Iterator[Step]:
     elif mpich.yaksa_depth:
         for backend in backends:
             yield generate("python3", f"src/backend/{backend}/genpup.py", nesting)
-        # The generator rewrites these unchanged. Left newer, they make `make` ask for the
-        # automake version that upstream used.
-        pups = [f"src/backend/{backend}/pup" for backend in backends]
+        # The generator rewrites these makefiles unchanged. With a newer mtime, `make` would
+        # ask for the automake version that upstream used.
+        pup_directories = [f"src/backend/{backend}/pup" for backend in backends]
         rewritten = ("-name", "Makefile.p*.mk")
-        yield generate("find", *pups, *rewritten, "-exec", "touch", "-r", "Makefile.am", "{}", "+")
+        yield generate(
+            "find", *pup_directories, *rewritten, "-exec", "touch", "-r", "Makefile.am", "{}", "+"
+        )
     if gpu:
         script = f"src/backend/{gpu}/{gpu}lt.sh"
         if not mpich.static:
-            # yaksa compiles each kernel a second time for a static library, wanted or not.
+            # yaksa compiles each kernel a second time for a static library, even if disabled.
             yield generate("sed", "-i", _COPY_INSTEAD_OF_COMPILING, script)
         yield generate("sed", "-i", _LAUNCH_COMPILER, script)
 
@@ -190,53 +186,59 @@ def configure_arguments(variant: Variant, toolchain: Toolchain) -> list[str]:
     return [
         f"--prefix={variant.prefix}",
         "--enable-shared",
-        _switch("static", mpich.static),
+        _enable_option("static", mpich.static),
         "--disable-maintainer-mode",
         "--disable-dependency-tracking",
         "--disable-silent-rules",
-        *_device(variant, toolchain),
+        *_device_options(variant, toolchain),
         f"--with-datatype-engine={mpich.engine}",
         *(["--with-yaksa=embedded"] if mpich.engine == "yaksa" else []),
-        *_gpu(variant, toolchain),
-        _switch("fortran", mpich.fortran),
-        _switch("romio", mpich.romio),
-        _with("hwloc", libraries.hwloc if mpich.hwloc else "embedded"),
-        _with("slurm", libraries.slurm if mpich.slurm else "no"),
-        *_process_manager(variant, toolchain),
-        *_optimisation(variant),
-        *(f"{name}={' '.join(words)}" for name, words in _variables(variant, toolchain) if words),
+        *_gpu_options(variant, toolchain),
+        _enable_option("fortran", mpich.fortran),
+        _enable_option("romio", mpich.romio),
+        _with_option("hwloc", libraries.hwloc if mpich.hwloc else "embedded"),
+        _with_option("slurm", libraries.slurm if mpich.slurm else "no"),
+        *_process_manager_options(variant, toolchain),
+        *_optimisation_options(variant),
+        *(
+            f"{name}={' '.join(words)}"
+            for name, words in _configure_variables(variant, toolchain)
+            if words
+        ),
         *mpich.configure_args,
     ]
 
 
-def _switch(feature: str, is_on: bool) -> str:
+def _enable_option(feature: str, is_on: bool) -> str:
     return f"--{'enable' if is_on else 'disable'}-{feature}"
 
 
-def _with(library: str, place: str | None) -> str:
-    """Told `/usr`, MPICH 5.0 would put /usr/lib at the head of the run path."""
-    return f"--with-{library}={'yes' if place == '/usr' else place}"
+def _with_option(library: str, prefix: str | None) -> str:
+    """Pass `yes` instead of `/usr`, or MPICH 5.0 would put /usr/lib first in the run path."""
+    return f"--with-{library}={'yes' if prefix == '/usr' else prefix}"
 
 
-def _device(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
+def _device_options(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
     mpich = variant.mpich
     yield f"--with-device={mpich.full_device}"
     if provider := ucx_provider(variant, toolchain):
-        yield _with("ucx", toolchain.libraries.ucx if provider == "toolchain" else variant.prefix)
+        yield _with_option(
+            "ucx", toolchain.libraries.ucx if provider == "toolchain" else variant.prefix
+        )
     if "ofi" in mpich.netmods:
         option = "libfabric" if mpich.channel == "ch4" else "ofi"
-        yield _with(option, toolchain.libraries.libfabric or "embedded")
+        yield _with_option(option, toolchain.libraries.libfabric or "embedded")
     if mpich.max_vcis is None or mpich.channel != "ch4":
         return
     if release_series(mpich.version) == (4, 0):
-        # 4.0 has one VCI, and refuses the option, unless it locks each VCI by itself.
+        # 4.0 has one VCI, and refuses the option, unless per-VCI locking is enabled.
         if mpich.max_vcis == 1:
             return
         yield "--enable-thread-cs=per-vci"
     yield f"--with-ch4-max-vcis={mpich.max_vcis}"
 
 
-def _gpu(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
+def _gpu_options(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
     kit = toolchain.kit(variant.gpu.backend)
     for backend, option in MPICH_NAMES.items():
         if kit and backend == variant.gpu.backend:
@@ -246,7 +248,7 @@ def _gpu(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
     yield "--without-ze"
 
 
-def _process_manager(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
+def _process_manager_options(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
     pmi = variant.mpich.pmi
     has_new_names = release_series(variant.mpich.version) >= (4, 2)
     if pmi == "pmix":
@@ -256,20 +258,20 @@ def _process_manager(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
         return
     yield "--with-pm=hydra"
     if pmi == "pmi":
-        # Spack passes `pmi` from 4.2, which configure takes for the path of an outside library.
+        # Spack passes `pmi` from 4.2, which configure reads as the path of an external library.
         yield f"--with-pmi={'pmi1' if has_new_names else 'simple'}"
     elif pmi == "pmi2":
         yield f"--with-pmi={'pmi2' if has_new_names else 'pmi2/simple'}"
 
 
-def _optimisation(variant: Variant) -> Iterator[str]:
-    """MPICH puts its own -O2 after MPICHLIB_CFLAGS, unless it is told the level this way."""
+def _optimisation_options(variant: Variant) -> Iterator[str]:
+    """MPICH puts its own -O2 after MPICHLIB_CFLAGS, unless --enable-fast sets the level."""
     level = last_flag(variant.mpich.cflags, "-O")
     if level and re.fullmatch(r"-O[0-3s]", level):
         yield f"--enable-fast={level[1:]}"
 
 
-def _variables(variant: Variant, toolchain: Toolchain) -> Iterator[tuple[str, list[str]]]:
+def _configure_variables(variant: Variant, toolchain: Toolchain) -> Iterator[tuple[str, list[str]]]:
     """Flags go in MPICHLIB_* where that exists: plain CFLAGS would be copied into mpicc."""
     mpich, compilers = variant.mpich, toolchain.compilers
     series = release_series(mpich.version)
@@ -280,15 +282,15 @@ def _variables(variant: Variant, toolchain: Toolchain) -> Iterator[tuple[str, li
     yield "MPICHLIB_CPPFLAGS", mpich.cppflags
     yield "MPICHLIB_LDFLAGS" if series >= (4, 3) else "LDFLAGS", mpich.ldflags
     if mpich.fortran and compilers.fc:
-        # 4.0 stops without this flag; later releases add it to mpif77 alone, by themselves.
-        needs_leniency = series == (4, 0) and release_series(compilers.gcc) >= (10, 0)
-        fflags = ["-fallow-argument-mismatch", *mpich.fflags] if needs_leniency else mpich.fflags
+        # 4.0 fails without this flag. Later releases add it themselves, to mpif77 only.
+        allow_mismatch = series == (4, 0) and release_series(compilers.gcc) >= (10, 0)
+        fflags = ["-fallow-argument-mismatch", *mpich.fflags] if allow_mismatch else mpich.fflags
         yield "FC", [compilers.fc]
         yield "F77", [compilers.fc]
         yield "MPICHLIB_FFLAGS", fflags
         yield "MPICHLIB_FCFLAGS", fflags
-        # Its test suite's configure asks again, and does not see MPICHLIB_FFLAGS.
-        yield "pac_cv_prog_f77_mismatched_args", ["yes"] if needs_leniency else []
+        # The test suite's configure repeats the check, and does not see MPICHLIB_FFLAGS.
+        yield "pac_cv_prog_f77_mismatched_args", ["yes"] if allow_mismatch else []
     if variant.gpu.backend == "cuda":
         # nvcc is not given MPICH's visibility flag, and would export every kernel.
         compress = ["-Xfatbin", "-compress-all"] if variant.gpu.compress else []

@@ -1,4 +1,4 @@
-"""Roots and source packages from a Debian mirror, through mmdebstrap.
+"""Bootstrap roots and download source packages from a Debian mirror, using mmdebstrap.
 
 The default mirror is mmdebstrap's. The host's own apt lists are neither read nor changed.
 """
@@ -31,10 +31,10 @@ def bootstrap_command(
     bootstrap: Bootstrap, packages: list[str], tarball: str, mirrors: Mirrors = NO_MIRRORS
 ) -> list[str]:
     no_security = f"--setup-hook=sed -i /security/d {_SOURCES_LIST}"
-    archives = _archives(bootstrap, mirrors)
+    archives = _mirror_sources(bootstrap, mirrors)
     return [
         "mmdebstrap",
-        # For root too: its mounts then vanish with it, however it ends.
+        # Use this mode even as root, so that the mounts vanish however mmdebstrap exits.
         "--mode=unshare",
         "--variant=apt",
         _RETRIES,
@@ -47,7 +47,7 @@ def bootstrap_command(
     ]
 
 
-def _archives(bootstrap: Bootstrap, mirrors: Mirrors) -> list[str]:
+def _mirror_sources(bootstrap: Bootstrap, mirrors: Mirrors) -> list[str]:
     # With file:, apt would look for the packages inside the new root.
     return [line.replace(" file://", " copy://") for line in mirrors.apt_sources(bootstrap)]
 
@@ -59,23 +59,21 @@ def bootstrap_root(
     log: BuildLog,
     mirrors: Mirrors = NO_MIRRORS,
 ) -> None:
-    # By way of a tarball, so that the files belong to the caller and not to subordinate ids.
+    # Go through a tarball, so that the files belong to the caller and not to subordinate ids.
     tarball = root.with_suffix(".tar")
     argv = bootstrap_command(bootstrap, packages, str(tarball), mirrors)
-    log.run_on_host(
-        *argv, env={"TMPDIR": _scratch_for_other_ids()}, credentials=mirrors.credentials
-    )
+    log.run_on_host(*argv, env={"TMPDIR": _accessible_tmpdir()}, credentials=mirrors.credentials)
     root.mkdir()
-    log.run_on_host(*process.untar(tarball, root), "--exclude=./dev/*")
+    log.run_on_host(*process.untar_command(tarball, root), "--exclude=./dev/*")
     tarball.unlink()
     (root / "etc/hosts").write_text(HOSTS)
     if mirrors.is_private(bootstrap):
-        # The root is kept, and imported as an image. Nothing runs apt in it.
+        # Remove the token, since the root is cached and imported. Nothing runs apt in it.
         (root / "etc/apt/sources.list").write_text("")
 
 
-def _scratch_for_other_ids() -> str:
-    """A user's mmdebstrap works under subordinate ids, which a job's private TMPDIR shuts out."""
+def _accessible_tmpdir() -> str:
+    """Return a TMPDIR that mmdebstrap's subordinate ids can enter, unlike a job's private one."""
     directory = Path(tempfile.gettempdir()).resolve()
     is_open = all(path.stat().st_mode & stat.S_IXOTH for path in (directory, *directory.parents))
     return str(directory) if is_open or os.geteuid() == 0 else "/var/tmp"
@@ -92,13 +90,13 @@ def installed_packages(root: Path, log: BuildLog) -> dict[str, str]:
 def download_source(
     source: DebianSource, directory: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS
 ) -> Path:
-    """Return upstream's tarball, as the source package carries it."""
-    archives = _archives(Bootstrap(suite=source.suite, security_updates=False), mirrors)
-    # A mirror's own address may hold the word.
+    """Download upstream's tarball from the Debian source package, and return its path."""
+    archives = _mirror_sources(Bootstrap(suite=source.suite, security_updates=False), mirrors)
+    # A mirror's URL may contain "security", so only the default list is filtered.
     no_security = "" if archives else "-e /security/d "
     log.run_on_host(
         "mmdebstrap",
-        # It installs nothing here: it only supplies a private apt configuration.
+        # mmdebstrap installs nothing here. It only supplies a private apt configuration.
         "--mode=chrootless",
         "--variant=extract",
         "--skip=update,check/chrootless",

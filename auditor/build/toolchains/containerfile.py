@@ -1,4 +1,4 @@
-"""A toolchain as a Containerfile, and as Apptainer's definition file."""
+"""Render a toolchain as a Containerfile or as an Apptainer definition file."""
 
 import re
 import shlex
@@ -9,7 +9,7 @@ from auditor.build.host import HostError
 from auditor.build.mirrors import Mirrors
 from auditor.spec.toolchain import Bootstrap, Toolchain
 
-# `docker-daemon:debian:12` is the one URI that has no slash after its transport.
+# `docker-daemon:debian:12` is the only URI that has no slash after its transport.
 _TRANSPORT = r"([a-z-]+):(?://|(?=/)|(?<=docker-daemon:))"
 _REFERENCE = re.compile(rf"(?:{_TRANSPORT})?([\w/][\w./:@+-]*)", re.ASCII)
 _PLAIN_PATH = re.compile(r"[^\n\r#{}]+")
@@ -49,7 +49,7 @@ def _transport_and_name(toolchain: Toolchain) -> tuple[str, str]:
 
 
 def install_script(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
-    """Lines that also work when joined. An image that has every package needs no network."""
+    """Yield shell lines that also work as one line. They use the network only to add packages."""
     if not toolchain.packages:
         return
     names = " ".join(dict.fromkeys(toolchain.packages))
@@ -62,7 +62,7 @@ def install_script(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
     yield "fi;"
     yield "if dpkg-query -Wf '${db:Status-Status}\\n' $packages 2>&1 | grep -qvx installed; then"
     bootstrap = toolchain.bootstrap
-    if bootstrap and (edits := list(_choose_archives(bootstrap, mirrors))):
+    if bootstrap and (edits := list(_apt_source_edits(bootstrap, mirrors))):
         yield f"  if grep -qx VERSION_CODENAME={bootstrap.suite} /etc/os-release; then"
         yield from (f"    {line}" for line in edits)
         yield "  fi;"
@@ -72,16 +72,16 @@ def install_script(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
     yield "fi"
 
 
-def _choose_archives(bootstrap: Bootstrap, mirrors: Mirrors) -> Iterator[str]:
-    """Those that a bootstrap would use."""
+def _apt_source_edits(bootstrap: Bootstrap, mirrors: Mirrors) -> Iterator[str]:
+    """Yield shell lines that point apt at the archives that a bootstrap would use."""
     if mirrors.is_private(bootstrap):
         raise HostError(
-            "the Debian mirror's URL seems to hold a token, which an image would keep; "
+            "the Debian mirror's URL seems to contain a token, which an image would keep; "
             "use --toolchain-from bootstrap"
         )
     lines = mirrors.apt_sources(bootstrap)
     if not bootstrap.security_updates or len(lines) == 1:
-        # The image has security updates, and libc6-dev fits only the libc6 of its own version.
+        # The image has security updates, and libc6-dev needs the exact same version of libc6.
         pin = rf"Package: *\nPin: release n={bootstrap.suite}*\nPin-Priority: 1001\n"
         yield f"printf '{pin}' > /etc/apt/preferences.d/suite;"
     if lines:

@@ -1,4 +1,4 @@
-"""A toolchain as a bootstrapped Debian root, which every engine can run or import."""
+"""Bootstrap a toolchain into a Debian root, which every engine can run or import."""
 
 import json
 import os
@@ -27,11 +27,11 @@ _VERSIONS = TypeAdapter(dict[str, str])
 
 
 def key(toolchain: Toolchain) -> str:
-    bootstrap = _recipe(toolchain)
+    bootstrap = _bootstrap_settings(toolchain)
     content = bootstrap.model_dump(exclude={"matches_image"})
     # A cluster's home directories are shared by nodes of several architectures.
     digest = value_digest([content, sorted(set(toolchain.packages)), platform.machine()])
-    # It names a directory and tags an image, so it can have no slash.
+    # The key is a directory name and an image tag, so it cannot contain a slash.
     return re.sub(r"[^\w.-]", "_", f"{bootstrap.suite}-{digest[:16]}")
 
 
@@ -40,24 +40,26 @@ def is_cached(toolchain: Toolchain) -> bool:
 
 
 def readiness(toolchain: Toolchain) -> str:
-    return "ready" if is_cached(toolchain) else f"after bootstrapping {_recipe(toolchain).suite}"
+    suite = _bootstrap_settings(toolchain).suite
+    return "ready" if is_cached(toolchain) else f"after bootstrapping {suite}"
 
 
-def check(toolchain: Toolchain) -> None:
+def check_available(toolchain: Toolchain) -> None:
     if not is_cached(toolchain):
         apt.check_mmdebstrap()
 
 
-def command(toolchain: Toolchain, mirrors: Mirrors) -> str:
-    argv = apt.bootstrap_command(_recipe(toolchain), toolchain.packages, "root.tar", mirrors)
+def describe(toolchain: Toolchain, mirrors: Mirrors) -> str:
+    bootstrap = _bootstrap_settings(toolchain)
+    argv = apt.bootstrap_command(bootstrap, toolchain.packages, "root.tar", mirrors)
     return mask_values(shlex.join(argv), mirrors.credentials)
 
 
 @contextmanager
-def bootstrapped(
+def open_root(
     toolchain: Toolchain, mirrors: Mirrors, log: BuildLog, refresh: bool
 ) -> Iterator[Image]:
-    bootstrap = _recipe(toolchain)
+    bootstrap = _bootstrap_settings(toolchain)
     origin = f"Debian {bootstrap.suite}, bootstrapped"
 
     def make(directory: Path) -> None:
@@ -65,13 +67,13 @@ def bootstrapped(
         apt.bootstrap_root(bootstrap, toolchain.packages, directory / _ROOT, log, mirrors)
         packages = apt.installed_packages(directory / _ROOT, log)
         write_text(directory / _PACKAGES, json.dumps(packages, indent=1))
-        write_text(directory / _BYTES, str(_bytes_in(directory / _ROOT)))
+        write_text(directory / _BYTES, str(_total_bytes(directory / _ROOT)))
 
-    told = f"{toolchain.name}: {origin}"
+    name, title = key(toolchain), f"{toolchain.name}: {origin}"
     with cache_entry(
-        "toolchains", key(toolchain), make, log, renew=refresh, description=told, is_valid=_is_whole
+        "toolchains", name, make, log, renew=refresh, description=title, is_valid=_has_records
     ) as directory:
-        yield Image(str(directory / _ROOT), origin, _packages(directory))
+        yield Image(str(directory / _ROOT), origin, _read_packages(directory))
 
 
 def check_intact(root: Path) -> None:
@@ -82,22 +84,22 @@ def check_intact(root: Path) -> None:
     entry = root.parent
     # The size of another user's root cannot be measured, because some directories are private.
     with suppress(PermissionError):
-        if _bytes_in(root) < int((entry / _BYTES).read_text()):
+        if _total_bytes(root) < int((entry / _BYTES).read_text()):
             raise HostError(
                 f"the toolchain in {entry} has lost files. Pass --refresh-toolchain, or remove it",
                 f"mpiaudit cache prune {entry.name}",
             )
 
 
-def _is_whole(directory: Path) -> bool:
-    return bool(_packages(directory)) and int((directory / _BYTES).read_text()) > 0
+def _has_records(directory: Path) -> bool:
+    return bool(_read_packages(directory)) and int((directory / _BYTES).read_text()) > 0
 
 
-def _packages(directory: Path) -> dict[str, str]:
+def _read_packages(directory: Path) -> dict[str, str]:
     return _VERSIONS.validate_json((directory / _PACKAGES).read_bytes())
 
 
-def _bytes_in(root: Path) -> int:
+def _total_bytes(root: Path) -> int:
     def on_error(error: OSError) -> None:
         if isinstance(error, PermissionError):
             raise error
@@ -107,7 +109,7 @@ def _bytes_in(root: Path) -> int:
     return sum(file.st_size for file in files if stat.S_ISREG(file.st_mode))
 
 
-def _recipe(toolchain: Toolchain) -> Bootstrap:
+def _bootstrap_settings(toolchain: Toolchain) -> Bootstrap:
     if toolchain.bootstrap is None:
         raise HostError(
             f"{toolchain.name} exists only as the image {toolchain.image}, and has no bootstrap"

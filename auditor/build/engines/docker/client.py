@@ -26,57 +26,57 @@ from auditor.build.process import DeadlineError
 from auditor.core.errors import EngineError
 
 T = TypeVar("T")
-# The library's 60 seconds are too few for a daemon that is busy with large images.
-_SECONDS_OF_SILENCE = 1800
-_SECONDS_TO_HANG_UP = 30
-_SECONDS_TO_PING = 5
-_SECONDS_TO_TIDY = 300
-_FAILURES = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
-_SECONDS_TO_ANSWER = 20
+# The library's default of 60 seconds is too short for a daemon that is busy with large images.
+_READ_TIMEOUT = 1800
+_ABORT_TIMEOUT = 30
+_PING_TIMEOUT = 5
+_CLEAN_UP_TIMEOUT = 300
+_API_ERRORS = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
+_QUERY_TIMEOUT = 20
 
 
-class _HungUpError(Exception):
+class _AbortedError(Exception):
     pass
 
 
 class Client(APIClient):  # type: ignore[misc]
-    """One call's connection, which another thread can cut."""
+    """The connection for one call, which another thread can abort."""
 
     def __init__(self, address: str, tls: Any, version: str | None) -> None:
-        self._is_hung_up = False
+        self._is_aborted = False
         self._responses: list[requests.Response] = []
-        super().__init__(address, version, _SECONDS_OF_SILENCE, tls, use_ssh_client=True)
-        self.hooks["response"].append(self._watch)
+        super().__init__(address, version, _READ_TIMEOUT, tls, use_ssh_client=True)
+        self.hooks["response"].append(self._track_response)
 
     def merge_environment_settings(
         self, url: Any, proxies: Any, stream: Any, verify: Any, cert: Any
     ) -> Any:
-        """A site's REQUESTS_CA_BUNDLE would replace the daemon's own ca.pem."""
+        """Keep a site's REQUESTS_CA_BUNDLE from replacing the daemon's ca.pem."""
         return super().merge_environment_settings(url, proxies, stream, verify or self.verify, cert)
 
     def send(self, request: Any, **options: Any) -> Any:
-        if self._is_hung_up:
-            raise _HungUpError
+        if self._is_aborted:
+            raise _AbortedError
         return super().send(request, **options)
 
-    def hang_up(self) -> None:
-        self._is_hung_up = True
+    def abort(self) -> None:
+        self._is_aborted = True
         for response in self._responses:
-            # Most have ended, each in its own way.
+            # Most responses have already ended, and closing them raises various errors.
             with suppress(Exception):
                 CancellableStream(None, response).close()
 
-    def sending(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    def abortable(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
-            if self._is_hung_up:
-                raise _HungUpError
+            if self._is_aborted:
+                raise _AbortedError
             yield chunk
 
-    def _watch(self, response: requests.Response, **_: object) -> None:
+    def _track_response(self, response: requests.Response, **_: object) -> None:
         self._responses.append(response)
-        if self._is_hung_up:
-            self.hang_up()
-            raise _HungUpError
+        if self._is_aborted:
+            self.abort()
+            raise _AbortedError
 
 
 @dataclass(frozen=True)
@@ -85,77 +85,77 @@ class Daemon:
     tls: Any = False
     api_version: str | None = None
 
-    def ask(self, question: Callable[[Client], T], seconds: float) -> T:
-        """A call that creates nothing, so that it need not be waited for."""
+    def query(self, work: Callable[[Client], T], timeout: float) -> T:
+        """Make a call that creates nothing, and so can be abandoned as soon as it times out."""
         try:
-            return self.call(question, time.monotonic() + seconds, patience=0)
+            return self.call(work, time.monotonic() + timeout, abort_timeout=0)
         except DeadlineError:
-            raise EngineError(f"{self.address} gave no answer in {seconds} s") from None
+            raise EngineError(f"{self.address} gave no answer in {timeout} s") from None
 
-    def tidy(self, work: Callable[[Client], None]) -> None:
-        """Signals are ignored meanwhile, so a daemon that is frozen must be found out quickly."""
-        self.ask(Client.ping, _SECONDS_TO_PING)
-        self.ask(work, _SECONDS_TO_TIDY)
+    def clean_up(self, work: Callable[[Client], None]) -> None:
+        """Ping first to detect a frozen daemon quickly, since clean-up ignores signals."""
+        self.query(Client.ping, _PING_TIMEOUT)
+        self.query(work, _CLEAN_UP_TIMEOUT)
 
     def call(
         self,
         work: Callable[[Client], T],
         deadline: float | None = None,
-        patience: float = _SECONDS_TO_HANG_UP,
+        abort_timeout: float = _ABORT_TIMEOUT,
     ) -> T:
-        """In a thread, since the library's streams have no timeout and would wait forever."""
+        """Run `work` in a thread, since the library's streams have no timeout."""
         outcome, clients = Future[T](), list[Client]()
         is_abandoned = threading.Event()
 
-        def attend() -> None:
+        def run_work() -> None:
             try:
                 with closing(self._connect()) as client:
                     clients.append(client)
                     if is_abandoned.is_set():
-                        raise _HungUpError
+                        raise _AbortedError
                     outcome.set_result(work(client))
             except BaseException as error:
                 outcome.set_exception(error)
 
         try:
-            threading.Thread(target=attend, daemon=True).start()
+            threading.Thread(target=run_work, daemon=True).start()
             if not wait([outcome], None if deadline is None else deadline - time.monotonic()).done:
                 raise DeadlineError
         except BaseException:
             is_abandoned.set()
             for client in clients:
-                client.hang_up()
-                # What the engine is creating just now must exist before it can be removed.
-                wait([outcome], patience)
+                client.abort()
+                # Let the daemon finish what it is creating, so that clean-up can remove it.
+                wait([outcome], abort_timeout)
             raise
         try:
             return outcome.result()
-        except (*_FAILURES, ConnectionError) as error:
+        except (*_API_ERRORS, ConnectionError) as error:
             raise EngineError(f"{self.address}: {explain(error)}") from error
 
     def _connect(self) -> Client:
         try:
             return Client(self.address, self.tls, self.api_version)
-        except _FAILURES:
+        except _API_ERRORS:
             raise
         except Exception as error:
-            # The library lets all kinds of error out of a bad address or ~/.docker/config.json.
+            # The library raises arbitrary errors for a bad address or ~/.docker/config.json.
             reason = f"the address or Docker's config.json is wrong: {error}"
             raise EngineError(f"{self.address}: {reason}") from None
 
 
 def explain(error: BaseException) -> str:
-    """The engine's own words or the system's, without the layers that wrap them."""
+    """Return the daemon's or the system's message, without the exceptions that wrap it."""
     if isinstance(error, APIError):
         return str(error.explanation or error).strip()
     if "paramiko" in str(error):
         return "an ssh:// address needs `pip install paramiko`"
-    return getattr(cause := first_cause(error), "strerror", None) or str(cause)
+    return getattr(cause := _root_cause(error), "strerror", None) or str(cause)
 
 
-def first_cause(error: BaseException) -> BaseException:
-    while earlier := error.__cause__ or error.__context__:
-        error = earlier
+def _root_cause(error: BaseException) -> BaseException:
+    while cause := error.__cause__ or error.__context__:
+        error = cause
     return error
 
 
@@ -175,11 +175,11 @@ class Server:
 
 
 def query_server(daemon: Daemon) -> Server:
-    def ask(client: Client) -> Server:
+    def read_info(client: Client) -> Server:
         version, info = client.version(), client.info()
         is_podman = any("Podman" in part["Name"] for part in version.get("Components") or [])
         is_rootless = bool(info.get("Rootless")) or "rootless" in str(info.get("SecurityOptions"))
-        # There Podman claims the limits, and then ignores them.
+        # Rootless Podman without cgroup v2 accepts limits, and then ignores them.
         has_cgroups = not (is_rootless and info.get("CgroupVersion") != "2")
         return Server(
             replace(daemon, api_version=client.api_version),
@@ -191,24 +191,24 @@ def query_server(daemon: Daemon) -> Server:
             limits_memory=has_cgroups and bool(info.get("MemoryLimit") or is_podman),
         )
 
-    return daemon.ask(ask, _SECONDS_TO_ANSWER)
+    return daemon.query(read_info, _QUERY_TIMEOUT)
 
 
 def docker_daemon() -> Daemon:
-    """As Docker's own client finds it: DOCKER_HOST, then the current context."""
+    """Find the daemon as Docker's client does: DOCKER_HOST first, then the current context."""
     try:
-        found = kwargs_from_env()
-        if "base_url" not in found:
-            found = _of_context() | found
+        settings = kwargs_from_env()
+        if "base_url" not in settings:
+            settings = _context_settings() | settings
     # The library raises a bare Exception for a damaged context.
     except Exception as error:
         raise HostError(f"its settings are wrong: {error}") from None
-    address = found.get("base_url", DOCKER_SOCKET).replace("http+unix://", "unix://")
-    return Daemon(address, found.get("tls", False))
+    address = settings.get("base_url", DOCKER_SOCKET).replace("http+unix://", "unix://")
+    return Daemon(address, settings.get("tls", False))
 
 
-def _of_context() -> dict[str, Any]:
-    """For one that does not exist, the library would build on the default daemon unasked."""
+def _context_settings() -> dict[str, Any]:
+    """Refuse a missing context, for which the library would silently use the default daemon."""
     name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
     if not ContextAPI.get_context(name):
         raise ValueError(f"there is no context {name!r}")
@@ -218,19 +218,19 @@ def _of_context() -> dict[str, Any]:
 def podman_daemons() -> list[Daemon]:
     if address := os.environ.get("CONTAINER_HOST"):
         return [Daemon(address)]
-    named = [docker_daemon()] if os.environ.get("DOCKER_HOST") else []
-    return [*named, Daemon(podman_socket())]
+    from_docker_host = [docker_daemon()] if os.environ.get("DOCKER_HOST") else []
+    return [*from_docker_host, Daemon(podman_socket())]
 
 
 def docker_fix(daemon: Daemon, error: Exception) -> str | None:
     if not daemon.address.startswith("unix://"):
         return None
-    if isinstance(first_cause(error), PermissionError):
+    if isinstance(_root_cause(error), PermissionError):
         return f"sudo usermod -aG docker {user_name()} && newgrp docker"
     if daemon.address != DOCKER_SOCKET:
-        return (
-            "unset DOCKER_HOST" if os.environ.get("DOCKER_HOST") else "docker context use default"
-        )
+        if os.environ.get("DOCKER_HOST"):
+            return "unset DOCKER_HOST"
+        return "docker context use default"
     is_installed = shutil.which("dockerd", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
     return "sudo systemctl start docker" if is_installed else install_command("docker.io")
 
@@ -238,7 +238,7 @@ def docker_fix(daemon: Daemon, error: Exception) -> str | None:
 def podman_fix(daemon: Daemon, error: Exception) -> str | None:
     if not daemon.address.startswith("unix://"):
         return None
-    if isinstance(first_cause(error), PermissionError):
+    if isinstance(_root_cause(error), PermissionError):
         return "unset CONTAINER_HOST" if os.environ.get("CONTAINER_HOST") else None
     if not shutil.which("podman"):
         return install_command("podman")

@@ -1,4 +1,4 @@
-"""Docker and Podman as engines."""
+"""The Docker and Podman engines."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -9,15 +9,7 @@ from typing import Any
 
 from auditor.build.cache import cache_entry
 from auditor.build.engines.base import Container, Image, ToolchainOrigin
-from auditor.build.engines.docker import images
-from auditor.build.engines.docker.client import (
-    Server,
-    docker_daemon,
-    docker_fix,
-    podman_daemons,
-    podman_fix,
-    query_server,
-)
+from auditor.build.engines.docker import client, images
 from auditor.build.engines.docker.containers import Volumes
 from auditor.build.engines.docker.labels import (
     BASE_BYTES_LABEL,
@@ -28,7 +20,7 @@ from auditor.build.engines.docker.labels import (
     DaemonResources,
 )
 from auditor.build.engines.docker.session import open_session
-from auditor.build.engines.image_engine import ImageEngine, failed_pull, inspect_image, load, save
+from auditor.build.engines.image_engine import ImageEngine, inspect_image, pull_error
 from auditor.build.host import HostError
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS
@@ -43,26 +35,24 @@ class Docker(ImageEngine):
     name = "docker"
 
     def probe(self) -> str:
-        server = self._server
-        if (self.options.cpus and not server.limits_cpus) or (
-            self.options.memory and not server.limits_memory
-        ):
-            raise HostError(f"{server} cannot limit CPUs or memory; rootless, that needs cgroup v2")
+        server, cpus, memory = self._server, self.options.cpus, self.options.memory
+        if (cpus and not server.limits_cpus) or (memory and not server.limits_memory):
+            raise HostError(f"{server} cannot limit CPUs or memory; rootless mode needs cgroup v2")
         return str(server)
 
     @cached_property
-    def _server(self) -> Server:
-        server = self._find()
-        # DOCKER_HOST may lead to Podman, and the provenance should say what ran.
+    def _server(self) -> client.Server:
+        server = self._find_server()
+        # DOCKER_HOST may point to Podman, and the provenance must record what really ran.
         self.name = server.product.lower()
         return server
 
-    def _find(self) -> Server:
-        daemon = docker_daemon()
+    def _find_server(self) -> client.Server:
+        daemon = client.docker_daemon()
         try:
-            return query_server(daemon)
+            return client.query_server(daemon)
         except EngineError as error:
-            raise HostError(str(error), docker_fix(daemon, error)) from None
+            raise HostError(str(error), client.docker_fix(daemon, error)) from None
 
     def cores(self) -> int:
         return self._server.cores
@@ -70,8 +60,8 @@ class Docker(ImageEngine):
     def definition(self, toolchain: Toolchain) -> str:
         return containerfile(toolchain, self.options.mirrors)
 
-    def holds(self, toolchain: Toolchain, origin: ToolchainOrigin) -> bool:
-        name = f"{REPOSITORY}:{_tag(toolchain, origin)}"
+    def is_cached(self, toolchain: Toolchain, origin: ToolchainOrigin) -> bool:
+        name = f"{REPOSITORY}:{_image_tag(toolchain, origin)}"
         return images.find(self._server.daemon, name) is not None
 
     def from_image(
@@ -81,34 +71,34 @@ class Docker(ImageEngine):
 
         def build(tag: str, labels: dict[str, str]) -> None:
             log.progress.note(f"making {toolchain.name} from {reference}")
-            # On a closed site the image may have come by `docker load`.
+            # On an offline site, the image may have been added with `docker load`.
             base = images.find(daemon, reference, log.deadline)
-            refusal = images.pull(daemon, reference, log) if refresh or not base else None
+            failure = images.pull(daemon, reference, log) if refresh or not base else None
             if not (base := images.find(daemon, reference, log.deadline)):
-                raise failed_pull(log, toolchain, refusal or "the engine does not have it")
-            if refusal:
-                log.progress.note(f"using the engine's own copy, since the pull failed: {refusal}")
+                raise pull_error(log, toolchain, failure or "the engine does not have it")
+            if failure:
+                log.progress.note(f"using the engine's copy, since the pull failed: {failure}")
             labels[ORIGIN_LABEL] = f"{reference} ({base['Id']})"
             labels[BASE_BYTES_LABEL] = str(base["Size"])
             script = "\n".join(install_script(toolchain, self.options.mirrors))
             images.install(daemon, base, script, tag, labels, self.options.image_network, log)
 
-        return self._kept(toolchain, "image", build, log, refresh)
+        return self._cached_image(toolchain, "image", build, log, refresh)
 
     def from_root(
         self, toolchain: Toolchain, log: BuildLog, refresh: bool
     ) -> AbstractContextManager[Image]:
-        def send(tag: str, labels: dict[str, str]) -> None:
-            with rootfs.bootstrapped(toolchain, self.options.mirrors, log, refresh) as made:
-                rootfs.check_intact(Path(made.reference))
+        def import_root(tag: str, labels: dict[str, str]) -> None:
+            with rootfs.open_root(toolchain, self.options.mirrors, log, refresh) as root:
+                rootfs.check_intact(Path(root.reference))
                 log.progress.note(f"importing {toolchain.name} into {self._server.product}")
-                labels[ORIGIN_LABEL] = made.origin
-                images.import_root(self._server.daemon, Path(made.reference), tag, labels, log)
+                labels[ORIGIN_LABEL] = root.origin
+                images.import_root(self._server.daemon, Path(root.reference), tag, labels, log)
 
-        return self._kept(toolchain, "bootstrap", send, log, refresh)
+        return self._cached_image(toolchain, "bootstrap", import_root, log, refresh)
 
     @contextmanager
-    def _kept(
+    def _cached_image(
         self,
         toolchain: Toolchain,
         origin: ToolchainOrigin,
@@ -116,79 +106,78 @@ class Docker(ImageEngine):
         log: BuildLog,
         refresh: bool,
     ) -> Iterator[Image]:
-        """The daemon has the image, under a tag that says what is in it; the cache has its lock."""
-        daemon, tag = self._server.daemon, _tag(toolchain, origin)
-        name, resources = f"{REPOSITORY}:{tag}", DaemonResources.at(daemon, IMAGE_LABEL, tag)
+        """Yield an image that the daemon stores under a content tag, and that the cache locks."""
+        daemon, tag = self._server.daemon, _image_tag(toolchain, origin)
+        name, resources = f"{REPOSITORY}:{tag}", DaemonResources.for_label(daemon, IMAGE_LABEL, tag)
 
         def make(directory: Path) -> None:
-            resources.note_in(directory)
-            found = earlier = images.find(daemon, name, log.deadline)
-            # An earlier image keeps the tag until the new one has been seen to run.
-            draft = f"{tag}-new-{os.urandom(4).hex()}"
+            resources.save(directory)
+            info = previous = images.find(daemon, name, log.deadline)
+            # The previous image keeps the tag until the new one has run successfully.
+            temporary_tag = f"{tag}-new-{os.urandom(4).hex()}"
             try:
-                if refresh or not found:
-                    create(draft, {OWNER_LABEL: "true", IMAGE_LABEL: tag})
-                    found = images.find(daemon, f"{REPOSITORY}:{draft}", log.deadline)
-                if not found:
+                if refresh or not info:
+                    create(temporary_tag, {OWNER_LABEL: "true", IMAGE_LABEL: tag})
+                    info = images.find(daemon, f"{REPOSITORY}:{temporary_tag}", log.deadline)
+                if not info:
                     raise EngineError(f"{daemon.address} lost the image that it had just made")
-                image = self._inspected(found, log)
-                daemon.call(lambda client: client.tag(image.reference, REPOSITORY, tag))
+                image = self._inspect(info, log)
+                daemon.call(lambda api: api.tag(image.reference, REPOSITORY, tag))
             finally:
-                images.drop(daemon, f"{REPOSITORY}:{draft}")
-            if earlier and earlier["Id"] != found["Id"] and len(earlier["RepoTags"]) == 1:
-                images.drop(daemon, earlier["Id"])
-            save(image, directory)
-            # What was pulled stays in the engine, so pruning does not free it.
-            pulled = int(_labels(found).get(BASE_BYTES_LABEL, 0))
-            resources.model_copy(update={"bytes": max(found["Size"] - pulled, 0)}).note_in(
-                directory
-            )
+                images.remove_if_unused(daemon, f"{REPOSITORY}:{temporary_tag}")
+            if previous and previous["Id"] != info["Id"] and len(previous["RepoTags"]) == 1:
+                images.remove_if_unused(daemon, previous["Id"])
+            image.save(directory)
+            # Pruning leaves the base image in the engine, so its size does not count.
+            base_bytes = int(_labels(info).get(BASE_BYTES_LABEL, 0))
+            size = max(info["Size"] - base_bytes, 0)
+            resources.model_copy(update={"bytes": size}).save(directory)
 
-        def is_in_daemon(entry: Path) -> bool:
-            return images.find(daemon, load(entry).reference, log.deadline) is not None
+        def exists(entry: Path) -> bool:
+            return images.find(daemon, Image.load(entry).reference, log.deadline) is not None
 
         key = f"{self.name}-{value_digest(resources.model_dump())[:16]}"
-        told = f"{toolchain.name}: {name} at {daemon.address}"
+        title = f"{toolchain.name}: {name} at {daemon.address}"
         with (
             cache_entry(
-                "toolchains", key, make, log, renew=refresh, description=told, is_valid=is_in_daemon
+                "toolchains", key, make, log, renew=refresh, description=title, is_valid=exists
             ) as entry,
-            open_session(daemon) as run,
+            open_session(daemon) as session,
         ):
-            image = load(entry)
-            run.hold(image.reference, log.deadline)
+            image = Image.load(entry)
+            session.pin_image(image.reference, log.deadline)
             yield image
 
-    def _inspected(self, found: Mapping[str, Any], log: BuildLog) -> Image:
-        environment = dict(each.partition("=")[::2] for each in found["Config"].get("Env") or [])
-        origin = _labels(found).get(ORIGIN_LABEL, found["Id"])
-        return inspect_image(self, found["Id"], origin, environment, log)
+    def _inspect(self, info: Mapping[str, Any], log: BuildLog) -> Image:
+        environment = dict(item.partition("=")[::2] for item in info["Config"].get("Env") or [])
+        origin = _labels(info).get(ORIGIN_LABEL, info["Id"])
+        return inspect_image(self, info["Id"], origin, environment, log)
 
     @contextmanager
     def container(self, image: Image, directories: Mapping[str, Path]) -> Iterator[Container]:
-        with open_session(self._server.daemon) as run:
-            yield Volumes(run, image, directories, self.options)
+        with open_session(self._server.daemon) as session:
+            yield Volumes(session, image, directories, self.options)
 
 
 class Podman(Docker):
     name = "podman"
 
-    def _find(self) -> Server:
-        for daemon in podman_daemons():
+    def _find_server(self) -> client.Server:
+        for daemon in client.podman_daemons():
             try:
-                if (server := query_server(daemon)).product == "Podman":
+                if (server := client.query_server(daemon)).product == "Podman":
                     return server
-                obstacle = HostError(f"{daemon.address} is Docker's")
+                last_error = HostError(f"{daemon.address} is Docker, not Podman")
             except EngineError as error:
-                obstacle = HostError(str(error), podman_fix(daemon, error))
-        raise obstacle
+                last_error = HostError(str(error), client.podman_fix(daemon, error))
+        raise last_error
 
 
 def _labels(image: Mapping[str, Any]) -> dict[str, str]:
     return image["Config"].get("Labels") or {}
 
 
-def _tag(toolchain: Toolchain, origin: ToolchainOrigin) -> str:
+def _image_tag(toolchain: Toolchain, origin: ToolchainOrigin) -> str:
     if origin == "bootstrap":
         return rootfs.key(toolchain)
     return f"image-{value_digest(containerfile(toolchain, NO_MIRRORS))[:16]}"

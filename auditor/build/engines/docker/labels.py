@@ -1,4 +1,4 @@
-"""What we make in a daemon: labelled there, and noted in the cache, so that it can be removed."""
+"""Label what mpiaudit creates in a daemon, and record it in the cache for later removal."""
 
 import socket
 from contextlib import suppress
@@ -14,31 +14,31 @@ if TYPE_CHECKING:
 
 REPOSITORY = "localhost/mpiaudit"
 OWNER_LABEL = "org.mpiaudit"
-RUN_LABEL, IMAGE_LABEL, ORIGIN_LABEL = (
-    f"{OWNER_LABEL}.{name}" for name in ("run", "image", "origin")
-)
+RUN_LABEL = f"{OWNER_LABEL}.run"
+IMAGE_LABEL = f"{OWNER_LABEL}.image"
+ORIGIN_LABEL = f"{OWNER_LABEL}.origin"
 BASE_BYTES_LABEL = f"{OWNER_LABEL}.base-bytes"
-NOTE = "daemon.json"
+RECORD_FILE = "daemon.json"
 
 
 class DaemonResources(BaseModel):
     address: str
     host: str | None
-    """For a socket, which means another daemon on each machine that shares the cache."""
+    """Set for a Unix socket, whose path means a different daemon on each host sharing the cache."""
     label: str
     bytes: int = 0
 
     @classmethod
-    def at(cls, daemon: "Daemon", label: str, value: str) -> Self:
+    def for_label(cls, daemon: "Daemon", label: str, value: str) -> Self:
         host = socket.gethostname() if daemon.address.startswith("unix:") else None
         return cls(address=daemon.address, host=host, label=f"{label}={value}")
 
     @classmethod
-    def noted_in(cls, directory: Path) -> Self | None:
-        """None too for a note that is damaged."""
+    def load(cls, directory: Path) -> Self | None:
+        """Return the directory's record, or None if it is missing or damaged."""
         with suppress(FileNotFoundError, ValueError):
-            return cls.model_validate_json((directory / NOTE).read_bytes())
+            return cls.model_validate_json((directory / RECORD_FILE).read_bytes())
         return None
 
-    def note_in(self, directory: Path) -> None:
-        write_text(directory / NOTE, self.model_dump_json(indent=1))
+    def save(self, directory: Path) -> None:
+        write_text(directory / RECORD_FILE, self.model_dump_json(indent=1))

@@ -1,4 +1,4 @@
-"""Where daemons usually listen. Known without the `docker` package, which is slow to import."""
+"""Locate the default daemon sockets without the `docker` package, which is slow to import."""
 
 import os
 from pathlib import Path
@@ -13,7 +13,7 @@ def podman_socket() -> str:
 
 
 def may_have_a_daemon() -> bool:
-    """False only where it is certain that neither Docker nor Podman would be found."""
+    """Return False only if it is certain that neither Docker nor Podman would be found."""
     docker, podman = (os.environ.get(name) for name in ("DOCKER_HOST", "CONTAINER_HOST"))
     settings = os.environ.get("DOCKER_CONFIG") or os.path.expanduser("~/.docker")
     if not docker and os.path.lexists(f"{settings}/contexts"):
