@@ -83,8 +83,6 @@ def workplace(site, small_root):
         address = site.address(name, account)
         env = {"MPIAUDIT_CACHE": str(directory / "cache"), "MPIAUDIT_ENGINE": name}
         env |= {"MPIAUDIT_IMAGE_NETWORK": "none", "TMPDIR": str(directory / "tmp")}
-        # No registry has the image that small.yaml names.
-        env |= {"MPIAUDIT_TOOLCHAIN_FROM": "bootstrap"}
         env |= {engines.ADDRESS_VARIABLES[name]: address} if address else {}
         return Workplace(name, account, address, directory, env)
 

@@ -78,7 +78,6 @@ def test_other_users_of_the_daemon_cannot_remove_an_image_in_use(here, sleeper):
 
 def test_a_refresh_replaces_the_image_and_a_lost_one_is_made_again(here, vendors_image):
     here.write("small.yaml", f"image: {vendors_image}\npackages: [make]\ncompilers: {{gcc: 12}}")
-    del here.env["MPIAUDIT_TOOLCHAIN_FROM"]
     others = labelled_images(here)
     here.build()
     (first,) = labelled_images(here) - others

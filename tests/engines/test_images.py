@@ -14,7 +14,6 @@ with_every_engine = pytest.mark.parametrize("engine", PULLERS)
 def use_image(here, image, packages, more=""):
     text = f"image: {image}\npackages: [make, {packages}]\ncompilers: {{gcc: 12.2}}\n{more}"
     here.write("small.yaml", text)
-    here.env["MPIAUDIT_TOOLCHAIN_FROM"] = "auto"
 
 
 @pytest.mark.parametrize("engine", PULLERS)
@@ -82,18 +81,19 @@ def test_an_interrupted_install_leaves_nothing(here, vendors_image):
 @with_every_engine
 def test_an_image_that_cannot_be_pulled_is_named(here, site):
     here.write("site.yaml", f"extends: small.yaml\nimage: {site.registry}/misspelt:1\n")
-    outcome = here.build("--set=toolchain=site.yaml", "--toolchain-from=auto")
+    outcome = here.build("--set=toolchain=site.yaml")
     assert outcome.code == 3
     assert f"cannot pull {site.registry}/misspelt:1" in outcome.err
     assert "bootstrap" not in outcome.err
 
 
 @with_every_engine
-def test_without_a_registry_the_error_suggests_a_root(here, site):
-    outcome = here.build("--toolchain-from=auto")
-    assert outcome.code == 3
+def test_without_a_registry_the_root_is_bootstrapped(here, site):
+    here.write("site.yaml", "extends: small.yaml\npackages: [file]\n")
+    outcome = here.build("--set=toolchain=site.yaml", f"--debian-mirror=http://{site.registry}")
     assert f"cannot pull {site.registry}/absent:1" in outcome.err
-    assert "pass --toolchain-from bootstrap" in outcome.err
+    assert "bootstrapping site" in outcome.err
+    assert f"http://{site.registry} bookworm" in outcome.err
 
 
 def test_a_sif_file_is_used_in_place_or_extended(workplace, vendors_image):

@@ -1,12 +1,13 @@
 """The base class of engines that can start from an image as well as from a bootstrapped root."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
 from auditor.build.engines.base import Engine, Image, ToolchainOrigin, is_proxy_setting
+from auditor.build.host import HostError
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.steps import Command
 from auditor.build.toolchains import rootfs
@@ -22,10 +23,7 @@ fi
 
 
 def pull_error(log: BuildLog, toolchain: Toolchain, reason: str) -> PhaseError:
-    message = f"cannot pull {toolchain.image}: {reason}"
-    if toolchain.bootstrap and toolchain.bootstrap.matches_image:
-        message += "\nTo build without a registry, pass --toolchain-from bootstrap."
-    return PhaseError(log.phase, message)
+    return PhaseError(log.phase, f"cannot pull {toolchain.image}: {reason}", "download")
 
 
 class ImageEngine(Engine):
@@ -51,8 +49,8 @@ class ImageEngine(Engine):
     def check_toolchain(self, toolchain: Toolchain) -> None:
         if self._origin(toolchain) == "image":
             self.definition(toolchain)
-        elif not self.is_cached(toolchain, "bootstrap"):
-            rootfs.check_available(toolchain)
+        else:
+            self._check_root(toolchain)
 
     def readiness(self, toolchain: Toolchain) -> str:
         origin = self._origin(toolchain)
@@ -65,15 +63,37 @@ class ImageEngine(Engine):
             return rootfs.describe(toolchain, self.options.mirrors)
         return f"\n{self.definition(toolchain).rstrip()}"
 
+    @contextmanager
     def image(
         self, toolchain: Toolchain, log: BuildLog, *, refresh: bool = False
-    ) -> AbstractContextManager[Image]:
-        if self._origin(toolchain) == "bootstrap":
-            return self.from_root(toolchain, log, refresh)
-        return self.from_image(toolchain, log, refresh)
+    ) -> Iterator[Image]:
+        origin = self._origin(toolchain)
+        make = self.from_root if origin == "bootstrap" else self.from_image
+        with ExitStack() as stack:
+            try:
+                image = stack.enter_context(make(toolchain, log, refresh))
+            except PhaseError as error:
+                if origin == "bootstrap" or not self._may_use_root(toolchain):
+                    raise
+                try:
+                    self._check_root(toolchain)
+                except HostError as problem:
+                    reason = f"{error.reason}\nA root cannot be bootstrapped either: {problem}"
+                    raise PhaseError(log.phase, reason, error.transient) from None
+                log.progress.note(f"{error.reason}\nUsing a bootstrapped root instead")
+                image = stack.enter_context(self.from_root(toolchain, log, refresh))
+            yield image
+
+    def _check_root(self, toolchain: Toolchain) -> None:
+        if not self.is_cached(toolchain, "bootstrap"):
+            rootfs.check_available(toolchain)
+
+    def _may_use_root(self, toolchain: Toolchain) -> bool:
+        matches_image = toolchain.bootstrap is not None and toolchain.bootstrap.matches_image
+        return matches_image and self.options.toolchain_from == "auto"
 
     def _origin(self, toolchain: Toolchain) -> ToolchainOrigin:
-        """Resolve `auto` from the options and the toolchain alone, so that all machines agree."""
+        """Return what to try first. The cache plays no part, so that all machines agree."""
         if self.options.toolchain_from != "auto":
             return self.options.toolchain_from
         bootstrap, mirrors = toolchain.bootstrap, self.options.mirrors
