@@ -1,8 +1,8 @@
-// Shows, hides and copies what the page already holds. It makes no markup and fetches nothing.
+// Shows, hides and copies content that is already on the page. It creates no markup and fetches nothing.
 "use strict";
 document.documentElement.classList.add("scripted");
 
-const all = (scope, selector) => [...scope.querySelectorAll(selector)];
+const findAll = (scope, selector) => [...scope.querySelectorAll(selector)];
 
 function zoom(trigger) {
   const map = trigger.closest(".map");
@@ -10,18 +10,18 @@ function zoom(trigger) {
   const to = map.querySelector(`[data-view="${trigger.dataset.zoom}"]`);
   from.hidden = true;
   to.hidden = false;
-  // Going up, the keyboard lands on the tile that it came from.
+  // When zooming out, focus the tile that was just left.
   const origin = to.querySelector(`.tile[data-zoom="${from.dataset.view}"] > button`);
   (origin ?? to.querySelector("[aria-pressed=true]") ?? to).focus({ preventScroll: true });
 }
 
-// A row's own words, and those that the lists around it say once for all their rows.
-function wordsOf(row) {
-  let words = row.textContent;
+// Returns a row's text, plus the headings, messages and fixes that it shares with other rows.
+function searchText(row) {
+  let text = row.textContent;
   for (let list = row; (list = list.parentElement.closest("[data-list]")); ) {
-    for (const part of all(list, ":scope > [data-words], :scope > .remedy > span")) words += ` ${part.textContent}`;
+    for (const part of findAll(list, ":scope > [data-search-text], :scope > .remedy > span")) text += ` ${part.textContent}`;
   }
-  return words.toLowerCase();
+  return text.toLowerCase();
 }
 
 function filter(form) {
@@ -30,17 +30,17 @@ function filter(form) {
   const terms = text.toLowerCase().split(/\s+/).filter(Boolean);
   const choices = Object.entries(chosen).filter(([, value]) => value);
   const isActive = terms.length + choices.length > 0;
-  const rows = all(section, "[data-row]");
+  const rows = findAll(section, "[data-row]");
   for (const row of rows) {
     const card = row.closest(".finding").dataset;
-    const words = terms.length ? wordsOf(row) : "";
+    const rowText = terms.length ? searchText(row) : "";
     const isChosen = choices.every(([key, value]) => card[key] === value);
-    row.hidden = !(isChosen && terms.every((term) => words.includes(term)));
+    row.hidden = !(isChosen && terms.every((term) => rowText.includes(term)));
   }
-  for (const list of all(section, "[data-list]")) {
+  for (const list of findAll(section, "[data-list]")) {
     list.hidden = !list.querySelector("[data-row]:not([hidden])");
   }
-  for (const fold of all(section, "details")) fold.open = isActive;
+  for (const details of findAll(section, "details")) details.open = isActive;
   const matching = rows.filter((row) => !row.hidden).length;
   section.querySelector(".matching").textContent = matching.toLocaleString("en");
   section.querySelector(".empty").hidden = matching > 0;
@@ -58,13 +58,13 @@ async function copy(button) {
   try {
     await navigator.clipboard.writeText(source.textContent);
   } catch {
-    // A page that is served over plain HTTP has no clipboard API.
+    // Over plain HTTP, browsers offer no clipboard API.
     getSelection().selectAllChildren(source);
     isCopied = document.execCommand("copy");
   }
   button.textContent = isCopied ? "Copied" : "Selected";
-  clearTimeout(button.restoring);
-  button.restoring = setTimeout(() => (button.textContent = "Copy"), 2500);
+  clearTimeout(button.resetTimer);
+  button.resetTimer = setTimeout(() => (button.textContent = "Copy"), 2500);
 }
 
 addEventListener("click", ({ target }) => {
@@ -73,7 +73,7 @@ addEventListener("click", ({ target }) => {
   if (target.matches(".copy")) copy(target);
   if (target.matches(".clear")) clear(target.form);
   // A link must not lead to a finding that the filter hides.
-  if (target.closest(".blockers a")) all(document, ".filtered form").forEach(clear);
+  if (target.closest(".blockers a")) findAll(document, ".filtered form").forEach(clear);
 });
 addEventListener("keydown", ({ key, target }) => {
   const parent = target.closest(".view")?.querySelector(".crumbs button:last-of-type");

@@ -1,1 +1,1 @@
-"""A saved audit to something to read. Knows no rule."""
+"""Render saved documents as reports. This package does not run rules."""

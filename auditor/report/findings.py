@@ -1,4 +1,4 @@
-"""Findings in groups, and which of them a report has room for."""
+"""Group and describe findings, and choose the ones that a report has space for."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,13 +11,14 @@ from auditor.core.model.findings import Finding, failing_findings, sort_by_sever
 from auditor.core.names import Severity
 from auditor.core.units import plural
 
+_Item = TypeVar("_Item")
 _Key = TypeVar("_Key", bound=Hashable)
-_NEXT_SENTENCE = re.compile(r"(?<=\.) (?=[A-Z])")
+_SENTENCE_BREAK = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 @dataclass(frozen=True)
 class FindingGroup:
-    """One rule's findings that are equally grave."""
+    """The findings of one rule that have the same severity."""
 
     is_waived: bool
     severity: Severity
@@ -26,7 +27,7 @@ class FindingGroup:
     shown: list[Finding]
 
     @property
-    def left_out(self) -> int:
+    def omitted(self) -> int:
         return len(self.findings) - len(self.shown)
 
     @property
@@ -34,52 +35,52 @@ class FindingGroup:
         return f"waived {self.severity}" if self.is_waived else self.severity
 
     @property
-    def see_remedies(self) -> bool:
-        return all(each.see_remedies and not waiver_line(each) for each in self.findings)
+    def is_fixed_by_plan(self) -> bool:
+        return all(finding.see_remedies and not waiver_line(finding) for finding in self.findings)
 
 
-def groups(findings: Iterable[Finding], *, each: int = 1, room: int = 0) -> list[FindingGroup]:
-    """Gravest first. Every group shows `each`, and the gravest share `room` for more."""
-    alike = _by(sort_by_severity(findings), lambda one: (one.waived, one.severity, one.rule))
-    shares = {}
-    for _, equally_grave in groupby(alike, key=lambda key: key[:2]):
-        fewest_first = sorted(equally_grave, key=lambda key: len(alike[key]))
-        for served, key in enumerate(fewest_first):
-            more = min(max(len(alike[key]) - each, 0), room // (len(fewest_first) - served))
-            shares[key], room = each + more, room - more
-    return [FindingGroup(*key, found, _largest(found, shares[key])) for key, found in alike.items()]
+def group_by(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
 
 
-def _largest(findings: list[Finding], most: int) -> list[Finding]:
-    return sorted(findings, key=lambda each: -(each.bytes or 0))[:most]
+def group_findings(
+    findings: Iterable[Finding], *, per_group: int = 1, extra: int = 0
+) -> list[FindingGroup]:
+    """Each group shows `per_group` findings. `extra` more are shared out, most severe first."""
+    groups = group_by(sort_by_severity(findings), lambda f: (f.waived, f.severity, f.rule))
+    shown = {}
+    for _, same_severity in groupby(groups, key=lambda key: key[:2]):
+        # The smallest groups go first, so that larger ones get the space that they leave unused.
+        keys = sorted(same_severity, key=lambda key: len(groups[key]))
+        for index, key in enumerate(keys):
+            share = min(max(len(groups[key]) - per_group, 0), extra // (len(keys) - index))
+            extra -= share
+            shown[key] = sorted(groups[key], key=lambda f: -(f.bytes or 0))[: per_group + share]
+    return [FindingGroup(*key, members, shown[key]) for key, members in groups.items()]
 
 
-def blocking(findings: Iterable[Finding], fail_on: Severity) -> list[FindingGroup]:
-    return groups(failing_findings(findings, fail_on))
+def group_failing(findings: Iterable[Finding], fail_on: Severity) -> list[FindingGroup]:
+    return group_findings(failing_findings(findings, fail_on))
 
 
-def by_remedy(findings: Iterable[Finding]) -> dict[tuple[str, str | None], list[Finding]]:
-    """What to do about them, and the waiver that puts it off."""
-    return _by(findings, lambda each: (each.remedy, waiver_line(each) if each.waived else None))
+def group_by_remedy(findings: Iterable[Finding]) -> dict[tuple[str, str | None], list[Finding]]:
+    """Group findings by their remedy and, if they are waived, by their waiver line."""
+    return group_by(findings, lambda f: (f.remedy, waiver_line(f) if f.waived else None))
 
 
-def by_message(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
-    return _by(findings, lambda each: " ".join(filter(None, [each.message, each.not_waived])))
+def group_by_message(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
+    return group_by(findings, lambda f: " ".join(filter(None, [f.message, f.not_waived])))
 
 
-def _by(findings: Iterable[Finding], key: Callable[[Finding], _Key]) -> dict[_Key, list[Finding]]:
-    grouped = defaultdict(list)
-    for each in findings:
-        grouped[key(each)].append(each)
-    return grouped
-
-
-def place(finding: Finding) -> str:
+def location(finding: Finding) -> str:
     return f"{finding.path}:{finding.line}" if finding.line else finding.path
 
 
-def places(findings: Sequence[Finding]) -> str:
-    first, others = place(findings[0]), len({each.path for each in findings}) - 1
+def locations(findings: Sequence[Finding]) -> str:
+    first, others = location(findings[0]), len({finding.path for finding in findings}) - 1
     return f"{first} and {plural(others, 'other file')}" if others else first
 
 
@@ -89,21 +90,20 @@ def waiver_line(finding: Finding) -> str | None:
     return finding.not_waived
 
 
-def in_words(findings: Sequence[Finding]) -> list[str]:
-    """A line for each, with its subject where nothing else tells it from another."""
+def describe_findings(findings: Sequence[Finding]) -> list[str]:
+    """Return one line per finding. Lines that would be identical also show their subject."""
     lines = [
-        " ".join(filter(None, [f"{place(each)}: {each.message}", waiver_line(each)]))
-        for each in findings
+        " ".join(filter(None, [f"{location(f)}: {f.message}", waiver_line(f)])) for f in findings
     ]
-    times = Counter(lines)
+    counts = Counter(lines)
     pairs = zip(lines, findings, strict=True)
-    return [f"{line} ({each.subject})" if times[line] > 1 else line for line, each in pairs]
+    return [f"{line} ({finding.subject})" if counts[line] > 1 else line for line, finding in pairs]
 
 
-def first_step(finding: Finding) -> str:
-    """A remedy opens with what to do, and goes on to the alternatives."""
-    return _NEXT_SENTENCE.split(finding.remedy, maxsplit=1)[0]
+def short_remedy(finding: Finding) -> str:
+    """Return the remedy's first sentence, which is the main fix. The rest gives alternatives."""
+    return _SENTENCE_BREAK.split(finding.remedy, maxsplit=1)[0]
 
 
-def remainder(number: int, noun: str = "finding") -> str:
-    return f"And {plural(number, f'more {noun}')}, which the JSON has."
+def omitted_line(count: int, noun: str = "finding") -> str:
+    return f"And {plural(count, f'more {noun}')} in the JSON report."

@@ -17,16 +17,16 @@ FORMATS: dict[type[Document], dict[str, Callable[[Any], str]]] = {
     Audit: {
         "json": Audit.as_json,
         "html": html.render_html,
-        "markdown": markdown.of_audit,
-        "junit": junit.of_audit,
-        "sarif": sarif.of_audit,
+        "markdown": markdown.render_audit,
+        "junit": junit.render_audit,
+        "sarif": sarif.render_audit,
     },
     Signoff: {
         "json": Signoff.as_json,
         "html": signoff.render_html,
-        "markdown": markdown.of_signoff,
-        "junit": junit.of_signoff,
-        "sarif": sarif.of_signoff,
+        "markdown": markdown.render_signoff,
+        "junit": junit.render_signoff,
+        "sarif": sarif.render_signoff,
     },
     Diff: {"json": Diff.as_json, "html": diff.render_html},
     Evidence: {"json": Evidence.as_json, "html": evidence.render_html},
@@ -39,4 +39,4 @@ SUMMARIES: dict[type[Document], Callable[[Any], RenderableType]] = {
     Evidence: evidence.render_terminal,
     Forecast: forecast.render_terminal,
 }
-"""What the terminal shows."""
+"""The terminal summary of each kind of document."""

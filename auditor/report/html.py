@@ -1,4 +1,4 @@
-"""An audit as one page that needs no network."""
+"""Render an audit as one self-contained HTML page."""
 
 from collections import Counter
 
@@ -6,46 +6,40 @@ import yaml
 from markupsafe import Markup
 
 from auditor.core.model.audit import Audit
-from auditor.core.model.provenance import Provenance
 from auditor.report import summary
 from auditor.report.templating import PageLimits, template
-from auditor.report.treemap import install_node, views
+from auditor.report.treemap import build_tree, build_views
 
-_INSTALLS_IN_FULL = 20
+_MAX_DETAILED_INSTALLS = 20
 
 
 def render_html(audit: Audit) -> str:
     if not audit.installs:
-        return _rendered("audit.html.j2", audit, PageLimits())
-    in_full = summary.worst_installs(audit, _INSTALLS_IN_FULL)
-    room = PageLimits().shared_by(len(in_full))
+        return _render("audit.html.j2", audit, PageLimits())
+    detailed = summary.worst_installs(audit)[:_MAX_DETAILED_INSTALLS]
+    limits = PageLimits().divide(len(detailed))
     sections = [
-        Markup(_rendered("install.html.j2", each, room, f"install{number}-"))
-        for number, each in enumerate(in_full, 1)
+        Markup(_render("install.html.j2", install, limits, f"install{number}-"))
+        for number, install in enumerate(detailed, 1)
     ]
-    return template("installs.html.j2").render(
-        audit=audit, title=summary.title(audit), sections=sections
-    )
+    page = template("installs.html.j2")
+    return page.render(document=audit, title=summary.title(audit), sections=sections)
 
 
-def _rendered(name: str, audit: Audit, room: PageLimits, anchor: str = "") -> str:
-    """`anchor` keeps apart the ids of audits that share a page."""
+def _render(name: str, audit: Audit, limits: PageLimits, id_prefix: str = "") -> str:
+    """`id_prefix` keeps element ids unique when several audits share a page."""
+    phase_seconds: Counter[str] = Counter()
+    for step in audit.provenance.steps if audit.provenance else ():
+        phase_seconds[step.phase] += round(step.seconds)
     return template(name).render(
-        audit=audit,
-        anchor=anchor,
-        room=room,
+        document=audit,
+        id_prefix=id_prefix,
+        limits=limits,
         title=summary.title(audit),
         verb="is",
-        main=summary.main_file(audit),
-        files=summary.largest_first(audit),
-        views=views(install_node(audit.files), room.tiles),
-        phases=_seconds_by_phase(audit.provenance) if audit.provenance else {},
+        main_file=summary.main_file(audit),
+        files=sorted(audit.files, key=lambda file: -file.bytes),
+        views=build_views(build_tree(audit.files), limits.tiles),
+        phase_seconds=phase_seconds,
         variant_yaml=yaml.safe_dump(audit.variant, sort_keys=False, allow_unicode=True),
     )
-
-
-def _seconds_by_phase(provenance: Provenance) -> dict[str, int]:
-    seconds: Counter[str] = Counter()
-    for step in provenance.steps:
-        seconds[step.phase] += round(step.seconds)
-    return seconds

@@ -1,10 +1,9 @@
-"""A night on the screen, and the words that its pages share."""
+"""Render a night for the terminal, and format the text that the matrix's pages share with it."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from rich.console import Group as Stack
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -21,51 +20,48 @@ WORDS: dict[CellOutcome, str] = {
     "pass": "passed",
     "skipped": "skipped",
 }
-SIGNS: dict[CellOutcome, str] = dict(zip(WORDS, "!✗?·✓-", strict=True))
-_LINES_OF_A_REASON = 12
+_MAX_REASON_LINES = 12
 
 
-def tally(night: NightReport) -> str:
-    verdicts = Counter(each.verdict for each in night.cells)
-    told = ", ".join(f"{verdicts[key]} {word}" for key, word in WORDS.items() if verdicts[key])
-    return f"{plural(len(night.cells), 'cell')}: {told}"
+def count_cells(night: NightReport) -> str:
+    counts = Counter(result.verdict for result in night.cells)
+    outcomes = ", ".join(f"{counts[key]} {label}" for key, label in WORDS.items() if counts[key])
+    return f"{plural(len(night.cells), 'cell')}: {outcomes}"
 
 
-def build_time(result: CellResult) -> str:
-    if not (measures := result.measures):
-        return ""
-    return "cached" if measures.cached else format_duration(measures.build_seconds)
-
-
-def change(result: CellResult) -> str:
-    """Of the install, since its baseline."""
+def cell_figures(result: CellResult) -> list[str]:
+    """Format the library size, install size, install change since the baseline, and build time."""
+    if not (metrics := result.measures):
+        return [""] * 4
     delta = result.baseline.delta_bytes if result.baseline else None
-    return format_change(delta) if delta else ""
+    return [
+        format_size(metrics.library_bytes),
+        format_size(metrics.install_bytes),
+        format_change(delta) if delta else "",
+        "cached" if metrics.cached else format_duration(metrics.build_seconds),
+    ]
 
 
-def render_terminal(night: NightReport, news: Mapping[str, list[str]]) -> RenderableType:
+def render_terminal(night: NightReport, changes: Mapping[str, list[str]]) -> RenderableType:
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("Cell", overflow="fold")
     table.add_column("Verdict", no_wrap=True)
     for label in ("Library", "Install", "Change", "Build"):
         table.add_column(label, justify="right", no_wrap=True)
-    for each in night.cells:
-        sizes = (each.measures.library_bytes, each.measures.install_bytes) if each.measures else ()
-        figures = [*map(format_size, sizes), change(each), build_time(each)] if sizes else []
-        table.add_row(text(each.cell), verdict_badge(each.verdict), *figures)
-    title = text(f" {night.matrix}, {night.night}: {tally(night)}", "bold")
-    return Stack(Text.assemble(verdict_badge(night.verdict), title), "", table, *_told(night, news))
+    for result in night.cells:
+        table.add_row(text(result.cell), verdict_badge(result.verdict), *cell_figures(result))
+    title = text(f" {night.matrix}, {night.night}: {count_cells(night)}", "bold")
+    headline = Text.assemble(verdict_badge(night.verdict), title)
+    return Group(headline, "", table, *_cell_notes(night, changes))
 
 
-def _told(night: NightReport, news: Mapping[str, list[str]]) -> Iterator[RenderableType]:
-    large = outliers(night.cells)
-    for each in night.cells:
-        sentences = [*explain_result(each), *news.get(each.cell, [])]
-        if each.cell in large:
-            sentences.append(
-                f"Its library is {large[each.cell]:.0f} times the median of the cells."
-            )
-        if sentences:
-            yield heading(each.cell)
-        for sentence in dict.fromkeys(sentences):
-            yield from (indented(text(line)) for line in sentence.split("\n")[:_LINES_OF_A_REASON])
+def _cell_notes(night: NightReport, changes: Mapping[str, list[str]]) -> Iterator[RenderableType]:
+    factors = outliers(night.cells)
+    for result in night.cells:
+        notes = [*explain_result(result), *changes.get(result.cell, [])]
+        if factor := factors.get(result.cell):
+            notes.append(f"Its library is {factor:.0f} times the median of the cells.")
+        if notes:
+            yield heading(result.cell)
+        for note in dict.fromkeys(notes):
+            yield from (indented(text(line)) for line in note.split("\n")[:_MAX_REASON_LINES])

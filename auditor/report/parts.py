@@ -1,9 +1,9 @@
-"""A file's bytes in the few parts that a person can take in."""
+"""Divide a file's bytes into a few parts, such as CPU code, data and each GPU architecture."""
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from auditor.core.model.install import DEBUG_SECTION, File
 
@@ -15,7 +15,7 @@ CATEGORIES = {
     "debug": "Debug information",
     "other": "Other",
 }
-_SECTIONS = {
+_PATTERNS = {
     "debug": DEBUG_SECTION,
     "symbols": re.compile(r"\.(symtab|strtab|dynsym|dynstr|rela?\.|gnu\.(hash|version)|hash)"),
     "code": re.compile(r"\.(text|plt|init$|fini$|eh_frame|gcc_except_table)"),
@@ -23,23 +23,19 @@ _SECTIONS = {
 }
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     label: str
     category: str
     bytes: int
 
 
 def parts(file: File) -> list[Part]:
-    """Largest first; they add up to the file's size."""
-    found = (
-        Part(label, category, sections.total())
-        for (label, category), sections in sections_by_part(file).items()
-    )
-    return sorted((part for part in found if part.bytes), key=lambda part: -part.bytes)
+    """List a file's parts, largest first. Their sizes add up to the file's size."""
+    all_parts = (Part(*key, sections.total()) for key, sections in sections_by_part(file).items())
+    return sorted((part for part in all_parts if part.bytes), key=lambda part: -part.bytes)
 
 
-def by_category(file: File) -> Counter[str]:
+def sizes_by_category(file: File) -> Counter[str]:
     sizes: Counter[str] = Counter()
     for part in parts(file):
         sizes[part.category] += part.bytes
@@ -47,23 +43,24 @@ def by_category(file: File) -> Counter[str]:
 
 
 def sections_by_part(file: File) -> dict[tuple[str, str], Counter[str]]:
-    """By label and category. Each GPU architecture is a part."""
+    """Map each part's label and category to the sizes of its sections."""
     grouped: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     sections = Counter(file.sections or {"": file.bytes})
     for code in file.gpu:
         grouped[code.arch, "gpu"][code.section] += code.bytes
         sections[code.section] -= code.bytes
-    for name, size in (+sections).items():
-        grouped[CATEGORIES[_category(name)], _category(name)][name] = size
+    for name, size in sections.items():
+        if size > 0:
+            grouped[CATEGORIES[_category(name)], _category(name)][name] = size
     return grouped
 
 
 @lru_cache(maxsize=1024)
 def _category(section: str) -> str:
-    return next((kind for kind, known in _SECTIONS.items() if known.match(section)), "other")
+    return next((name for name, pattern in _PATTERNS.items() if pattern.match(section)), "other")
 
 
 def member_sizes(archive: File) -> list[tuple[str, int]]:
-    rows = [(each.name, each.bytes) for each in archive.members]
+    rows = [(member.name, member.bytes) for member in archive.members]
     rows.append(("[index and headers]", archive.bytes - sum(size for _, size in rows)))
     return sorted(rows, key=lambda row: -row[1])

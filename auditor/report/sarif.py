@@ -1,4 +1,4 @@
-"""Findings as SARIF 2.1.0, for code-scanning dashboards."""
+"""Render findings as SARIF 2.1.0, for code-scanning dashboards."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from auditor.core.model.audit import Audit
 from auditor.core.model.findings import Check, Finding, unmet_checks
 from auditor.core.model.signoff import Item, Signoff
 from auditor.report.findings import waiver_line
-from auditor.report.signoff import once
+from auditor.report.signoff import distinct_findings
 from auditor.report.summary import main_file
 from auditor.report.untrusted import printable, shorten
 from auditor.rules.registry import RULES
@@ -20,81 +20,82 @@ from auditor.rules.registry import RULES
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
-_ITEM, _GITHUBS = "checklist-item", "primaryLocationLineHash"
-# With the backslashes before it, which would otherwise undo its own.
+_GITHUB_KEY = "primaryLocationLineHash"
+# Backslashes before a bracket must be doubled, or they would cancel the one that escapes it.
 _BRACKET = re.compile(r"(?<!\\)(\\*)([\[\]])")
 _Json = dict[str, Any]
 
 
-def of_audit(audit: Audit) -> str:
-    unknown = [f"{c.rule} is unknown: {c.reason}." for c in audit.checks if c.status == "unknown"]
-    unknown += [f"Not audited: {each.spec} {each.reason}" for each in audit.unaudited]
-    unknown += [_waived(finding) for finding in audit.findings if finding.waived]
-    results = [_result(finding) for finding in audit.findings if not finding.waived]
-    results += [_unchecked(check, audit) for check in unmet_checks(audit.checks)]
-    return _log(audit, [check.rule for check in audit.checks], results, unknown)
+def render_audit(audit: Audit) -> str:
+    notes = [f"{c.rule} is unknown: {c.reason}." for c in audit.checks if c.status == "unknown"]
+    notes += [f"Not audited: {install.spec} {install.reason}" for install in audit.unaudited]
+    notes += [_waiver_note(finding) for finding in audit.findings if finding.waived]
+    results = [_finding_result(finding) for finding in audit.findings if not finding.waived]
+    results += [_check_result(check, audit) for check in unmet_checks(audit.checks)]
+    return _serialize(audit, [check.rule for check in audit.checks], results, notes)
 
 
-def of_signoff(signoff: Signoff) -> str:
+def render_signoff(signoff: Signoff) -> str:
     results, notes = [], list(signoff.notices)
-    for item, findings in once(signoff):
-        results += [] if item.is_met else [_unmet(item, signoff)]
-        results += [_result(finding, item.variant) for finding in findings if not finding.waived]
-        notes += [_waived(finding) for finding in findings if finding.waived]
-    return _log(signoff, [result["ruleId"] for result in results], results, notes)
+    for item, findings in distinct_findings(signoff):
+        if not item.is_met:
+            results.append(_item_result(item, signoff))
+        results += [
+            _finding_result(finding, item.variant) for finding in findings if not finding.waived
+        ]
+        notes += [_waiver_note(finding) for finding in findings if finding.waived]
+    return _serialize(signoff, [result["ruleId"] for result in results], results, notes)
 
 
-def _waived(finding: Finding) -> str:
-    """Not a result, since GitHub ignores suppressions and would show it as an open alert."""
-    return (
-        f"{finding.rule} in {finding.path}: {finding.message} {waiver_line(finding) or 'Waived.'}"
-    )
+def _waiver_note(finding: Finding) -> str:
+    """A waived finding is only a note. GitHub would show a suppressed result as an open alert."""
+    waiver = waiver_line(finding) or "Waived."
+    return f"{finding.rule} in {finding.path}: {finding.message} {waiver}"
 
 
-def _unchecked(check: Check, audit: Audit) -> _Json:
+def _check_result(check: Check, audit: Audit) -> _Json:
     return {
         "ruleId": check.rule,
         "level": "error",
-        "message": _text(check.why_unmet),
-        "locations": _location(main_file(audit).path),
+        "message": _message(check.why_unmet),
+        "locations": _locations(main_file(audit).path),
         "partialFingerprints": _fingerprints(value_digest([check.rule, "unchecked"])[:16]),
     }
 
 
-def _fingerprints(mark: str) -> _Json:
-    """GitHub reads only the second."""
-    return {"mpiaudit/v1": mark, _GITHUBS: mark}
+def _fingerprints(digest: str) -> _Json:
+    return {"mpiaudit/v1": digest, _GITHUB_KEY: digest}  # GitHub ignores our key.
 
 
-def _log(
-    judged: Audit | Signoff, rules: Iterable[str], results: list[_Json], notes: Sequence[str]
+def _serialize(
+    document: Audit | Signoff, rules: Iterable[str], results: list[_Json], notes: Sequence[str]
 ) -> str:
-    seen: Counter[str] = Counter()
-    for marks in (result["partialFingerprints"] for result in results):
-        # Two versions of one library have the same fingerprint, and are two alerts.
-        seen[marks[_GITHUBS]] += 1
-        marks[_GITHUBS] += f":{seen[marks[_GITHUBS]]}"
-    described = list(map(_rule, sorted(set(rules))))
-    driver = {"name": "mpiaudit", "version": judged.tool_version, "rules": described}
-    told = [{"level": "note", "message": _text(note)} for note in notes]
+    occurrences: Counter[str] = Counter()
+    for fingerprints in (result["partialFingerprints"] for result in results):
+        # Two versions of one library have the same fingerprint, but must be separate alerts.
+        occurrences[fingerprints[_GITHUB_KEY]] += 1
+        fingerprints[_GITHUB_KEY] += f":{occurrences[fingerprints[_GITHUB_KEY]]}"
+    descriptors = [_describe_rule(rule) for rule in sorted(set(rules))]
+    driver = {"name": "mpiaudit", "version": document.tool_version, "rules": descriptors}
+    notices = [{"level": "note", "message": _message(note)} for note in notes]
     run = {
         "tool": {"driver": driver},
-        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": told}],
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notices}],
         "results": results,
-        "properties": {"verdict": judged.verdict},
+        "properties": {"verdict": document.verdict},
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=1) + "\n"
 
 
-def _text(words: str) -> _Json:
-    """In a message, braces are placeholders and brackets are links."""
-    unlinked = _BRACKET.sub(r"\1\1\\\2", shorten(words))
-    return {"text": unlinked.replace("{", "{{").replace("}", "}}")}
+def _message(text: str) -> _Json:
+    """Escape braces and brackets, which SARIF would read as placeholders and links."""
+    escaped = _BRACKET.sub(r"\1\1\\\2", shorten(text))
+    return {"text": escaped.replace("{", "{{").replace("}", "}}")}
 
 
-def _rule(rule_id: str) -> _Json:
+def _describe_rule(rule_id: str) -> _Json:
     if not (rule := RULES.get(rule_id)):
-        return {"id": rule_id, "shortDescription": {"text": "An item of the checklist is not met."}}
+        return {"id": rule_id, "shortDescription": {"text": "A checklist item is not met."}}
     return {
         "id": rule.id,
         "shortDescription": {"text": rule.summary},
@@ -104,33 +105,33 @@ def _rule(rule_id: str) -> _Json:
     }
 
 
-def _location(path: str, line: int | None = None) -> list[_Json]:
+def _locations(path: str, line: int | None = None) -> list[_Json]:
     uri = quote(path, errors="backslashreplace")
-    place = {"artifactLocation": {"uri": uri}, "region": {"startLine": line or 1}}
-    return [{"physicalLocation": place}]
+    location = {"artifactLocation": {"uri": uri}, "region": {"startLine": line or 1}}
+    return [{"physicalLocation": location}]
 
 
-def _result(finding: Finding, variant: str | None = None) -> _Json:
-    told = [finding.message, finding.not_waived, f"Fix: {finding.remedy}"]
-    mark = value_digest([variant, finding.fingerprint])[:16] if variant else finding.fingerprint
+def _finding_result(finding: Finding, variant: str | None = None) -> _Json:
+    sentences = [finding.message, finding.not_waived, f"Fix: {finding.remedy}"]
+    path, digest = finding.path, finding.fingerprint
+    if variant:
+        path, digest = f"{variant}/{path}", value_digest([variant, digest])[:16]
     return {
         "ruleId": finding.rule,
         "level": finding.severity,
-        "message": _text(" ".join(filter(None, told))),
-        "locations": _location(
-            f"{variant}/{finding.path}" if variant else finding.path, finding.line
-        ),
-        "partialFingerprints": _fingerprints(mark),
+        "message": _message(" ".join(filter(None, sentences))),
+        "locations": _locations(path, finding.line),
+        "partialFingerprints": _fingerprints(digest),
         "properties": {"subject": printable(finding.subject, keep="")},
     }
 
 
-def _unmet(item: Item, signoff: Signoff) -> _Json:
+def _item_result(item: Item, signoff: Signoff) -> _Json:
     file = next(iter(signoff.inputs), signoff.checklist).rpartition("/")[2]
     return {
-        "ruleId": _ITEM,
+        "ruleId": "checklist-item",
         "level": "warning" if item.status == "pending" else "error",
-        "message": _text(f"{item.name} is {item.status}. {item.detail}".strip()),
-        "locations": _location(file),
+        "message": _message(f"{item.name} is {item.status}. {item.detail}".strip()),
+        "locations": _locations(file),
         "partialFingerprints": _fingerprints(value_digest(item.name)[:16]),
     }

@@ -1,86 +1,79 @@
-"""A checklist on the screen and as a page to print."""
+"""Render a sign-off checklist for the terminal and as a printable HTML page."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from rich.console import Group as Stack
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from auditor.core.model.findings import Finding
 from auditor.core.model.signoff import Item, Signoff
-from auditor.report.findings import groups, in_words, remainder
+from auditor.report.findings import describe_findings, group_by, group_findings, omitted_line
+from auditor.report.summary import count_statuses
 from auditor.report.templating import template
-from auditor.report.widgets import fix, indented, text, verdict_badge
+from auditor.report.widgets import fix_line, indented, text, verdict_badge
 
-MARKS = {"passed": "✓", "waived": "✓*", "failed": "✗", "unknown": "?", "pending": "☐"}
 _STYLES = {"passed": "green", "waived": "green", "failed": "bold red"}
-_FINDINGS, _FINDINGS_ON_THE_PAGE = 3, 300
+_MAX_FINDINGS_PER_ITEM, _MAX_HTML_FINDINGS = 3, 300
 
 
-def sections(signoff: Signoff) -> dict[str, list[Item]]:
-    grouped = defaultdict(list)
-    for item in signoff.items:
-        grouped[item.section].append(item)
-    return grouped
+def items_by_section(signoff: Signoff) -> dict[str, list[Item]]:
+    return group_by(signoff.items, lambda item: item.section)
 
 
-def tally(items: list[Item]) -> str:
-    found: Counter[str] = Counter(item.status for item in items)
+def count_items(items: list[Item]) -> str:
     order = ("failed", "unknown", "pending", "waived", "passed")
-    return ", ".join(f"{found[status]} {status}" for status in order if found[status])
+    return count_statuses((item.status for item in items), order)
 
 
 def conclusion(signoff: Signoff) -> str:
     if approval := signoff.approval:
-        by = f"{approval.by} on {approval.at:%Y-%m-%d at %H:%M UTC}"
+        who_and_when = f"{approval.by} on {approval.at:%Y-%m-%d at %H:%M UTC}"
         if signoff.verdict != "pass":
-            return f"Do not ship: this is not what was approved by {by}."
-        return f"Approved by {by}{'' if approval.signed else ', not signed'}."
+            return f"Do not ship: this is not what was approved by {who_and_when}."
+        return f"Approved by {who_and_when}{'' if approval.signed else ', not signed'}."
     return {
         "pass": "Ready for approval.",
-        "incomplete": "Ready once the items by hand are confirmed.",
+        "incomplete": "Ready once the manual items are confirmed.",
         "fail": "Do not ship.",
     }[signoff.verdict]
 
 
-def once(signoff: Signoff) -> Iterator[tuple[Item, list[Finding]]]:
-    """Each item with the findings that no earlier one has shown, the unmet items first."""
+def distinct_findings(signoff: Signoff) -> Iterator[tuple[Item, list[Finding]]]:
+    """Pair each item with the findings that no earlier item has. Unmet items come first."""
     seen = set()
-    for item in sorted(signoff.items, key=lambda each: each.is_met):
+    for item in sorted(signoff.items, key=lambda item: item.is_met):
         keys = [(item.variant, f.rule, f.path, f.subject, f.message) for f in item.findings]
         yield item, [f for f, key in zip(item.findings, keys, strict=True) if key not in seen]
         seen.update(keys)
 
 
 def render_html(signoff: Signoff) -> str:
-    shown = list(once(signoff))
-    room = _FINDINGS_ON_THE_PAGE // max(sum(bool(findings) for _, findings in shown), 1)
+    pairs = list(distinct_findings(signoff))
+    per_item = _MAX_HTML_FINDINGS // max(sum(bool(findings) for _, findings in pairs), 1)
     return template("signoff.html.j2").render(
-        audit=signoff,
+        document=signoff,
         title=signoff.checklist,
         conclusion=conclusion(signoff),
-        tally=tally,
-        sections=sections(signoff),
-        shown=[(item, groups(findings, room=room)) for item, findings in shown],
-        marks=MARKS,
+        count_items=count_items,
+        sections=items_by_section(signoff),
+        item_groups=[(item, group_findings(findings, extra=per_item)) for item, findings in pairs],
     )
 
 
 def render_terminal(signoff: Signoff) -> RenderableType:
-    heading = text(f" {signoff.checklist}: {conclusion(signoff)}", "bold")
+    title = text(f" {signoff.checklist}: {conclusion(signoff)}", "bold")
     grid = Table.grid(padding=(0, 2))
-    for name, items in sections(signoff).items():
-        grid.add_row(text(name, "bold"), tally(items))
+    for name, items in items_by_section(signoff).items():
+        grid.add_row(text(name, "bold"), count_items(items))
     notices = (text(notice, "bold yellow") for notice in signoff.notices)
-    headline = Text.assemble(verdict_badge(signoff.verdict), heading)
-    return Stack(headline, *notices, grid, *_details(signoff))
+    headline = Text.assemble(verdict_badge(signoff.verdict), title)
+    return Group(headline, *notices, grid, *_item_details(signoff))
 
 
-def _details(signoff: Signoff) -> Iterator[RenderableType]:
+def _item_details(signoff: Signoff) -> Iterator[RenderableType]:
     is_verification = signoff.approval and not signoff.digest
-    for item, findings in once(signoff):
+    for item, findings in distinct_findings(signoff):
         if item.status == "passed" and not findings and not is_verification:
             continue
         style = _STYLES.get(item.status, "bold yellow")
@@ -88,15 +81,15 @@ def _details(signoff: Signoff) -> Iterator[RenderableType]:
         yield Text.assemble(gap, (item.status, style), text(f" {item.name}", "bold"))
         if item.detail:
             yield indented(text(item.detail))
-        yield from map(indented, _findings(findings))
+        yield from map(indented, _finding_lines(findings))
 
 
-def _findings(findings: list[Finding]) -> Iterator[Text]:
-    rules = len(groups(findings))
-    found = groups(findings, room=max(_FINDINGS - rules, 0))[:_FINDINGS]
-    lines = [f"{group.rule} in {line}" for group in found for line in in_words(group.shown)]
+def _finding_lines(findings: list[Finding]) -> Iterator[Text]:
+    extra = max(_MAX_FINDINGS_PER_ITEM - len(group_findings(findings)), 0)
+    groups = group_findings(findings, extra=extra)[:_MAX_FINDINGS_PER_ITEM]
+    lines = [f"{g.rule} in {line}" for g in groups for line in describe_findings(g.shown)]
     yield from map(text, lines)
-    if rest := len(findings) - len(lines):
-        yield text(remainder(rest), "dim")
-    if found and not found[0].is_waived:
-        yield fix(found[0].shown[0].remedy)
+    if omitted := len(findings) - len(lines):
+        yield text(omitted_line(omitted), "dim")
+    if groups and not groups[0].is_waived:
+        yield fix_line(groups[0].shown[0].remedy)

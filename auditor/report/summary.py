@@ -1,12 +1,11 @@
-"""What the terminal and the HTML report both say about an audit."""
+"""The facts and sentences about an audit that several report formats share."""
 
 import math
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -18,17 +17,17 @@ from auditor.core.model.remedies import Edit
 from auditor.core.names import SEVERITIES
 from auditor.core.rule_ids import WAIVER_RULES
 from auditor.core.units import abbreviated_list, format_size, plural
+from auditor.report.findings import group_by
 
 _IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}
-GPU_OUTCOMES = {"yes": "Runs on", "compiled-at-start": "Compiles PTX for", "no": "Fails on"}
 _PROFILE_SOURCES = {
     "option": "from --profile",
     "policy": "from the policy",
     "input": "chosen from the input",
     "default": "by default",
 }
-_VERDICTS = ("fail", "incomplete", "pass")
-_MIN_WASTE = 0.001
+_WORST_FIRST = ("fail", "incomplete", "pass")
+_MIN_WASTE_SHARE = 0.001
 _IDENTITY_LABELS = {
     "implementation": "Implementation",
     "derivative": "Derivative",
@@ -43,8 +42,7 @@ _IDENTITY_LABELS = {
 }
 
 
-@dataclass(frozen=True)
-class Architecture:
+class Architecture(NamedTuple):
     name: str
     kinds: str
     images: int
@@ -53,34 +51,28 @@ class Architecture:
 
 
 def architectures(codes: Iterable[GpuCode]) -> list[Architecture]:
-    alike = defaultdict(list)
-    for code in codes:
-        alike[code.arch].append(code)
     return [
         Architecture(
             name,
-            kinds=", ".join(dict.fromkeys(code.kind for code in own)),
-            images=sum(code.images for code in own),
-            bytes=sum(code.bytes for code in own),
-            unpacked_bytes=sum(code.unpacked_bytes for code in own),
+            kinds=", ".join(dict.fromkeys(code.kind for code in group)),
+            images=sum(code.images for code in group),
+            bytes=sum(code.bytes for code in group),
+            unpacked_bytes=sum(code.unpacked_bytes for code in group),
         )
-        for name, own in alike.items()
+        for name, group in group_by(codes, lambda code: code.arch).items()
     ]
 
 
-def holders(files: Iterable[File]) -> list[File]:
-    """The files that have GPU code, those with the most first."""
-    own = (file for file in files if file.gpu and not file.hard_link_to)
-    return sorted(own, key=lambda file: -file.gpu_bytes)
+def gpu_files(files: Iterable[File]) -> list[File]:
+    """List the files that contain GPU code, starting with the one that contains the most."""
+    matches = (file for file in files if file.gpu and not file.hard_link_to)
+    return sorted(matches, key=lambda file: -file.gpu_bytes)
 
 
-def architectures_in(files: Iterable[File]) -> list[Architecture]:
-    return architectures(code for file in holders(files) for code in file.gpu)
-
-
-def working_archs(files: Iterable[File]) -> list[str]:
-    """Without those of helper kernels, which say nothing of the GPUs that are served."""
-    return list(dict.fromkeys(code.arch for file in holders(files) for code in main_gpu_code(file)))
+def main_archs(files: Iterable[File]) -> list[str]:
+    """List GPU architectures, ignoring helper kernels, which do not show which GPUs will work."""
+    codes = (code for file in gpu_files(files) for code in main_gpu_code(file))
+    return list(dict.fromkeys(code.arch for code in codes))
 
 
 def title(audit: Audit) -> str:
@@ -90,47 +82,46 @@ def title(audit: Audit) -> str:
 
 
 def spack_label(audit: Audit) -> str:
-    """As `spack find --long` would tell it from the others."""
+    """Name an install by its version and short hash, as `spack find --long` does."""
     package = audit.packages[0]
     if not package.name or not package.hash:
         return package.label
     return f"{package.name}@{package.version} /{package.hash[:7]}"
 
 
-def tally(audit: CheckedDocument) -> str:
-    found = Counter(finding.severity for finding in audit.findings if not finding.waived)
-    counts = [plural(found[severity], severity) for severity in SEVERITIES if found[severity]]
-    if waived := sum(finding.waived for finding in audit.findings):
-        counts.append(f"{waived:,} waived")
-    return ", ".join(counts) or "no findings"
+def count_findings(result: CheckedDocument, with_unknown: bool = False) -> str:
+    counts = Counter(finding.severity for finding in result.findings if not finding.waived)
+    phrases = [plural(counts[severity], severity) for severity in SEVERITIES if counts[severity]]
+    if waived := sum(finding.waived for finding in result.findings):
+        phrases.append(f"{waived:,} waived")
+    line = ", ".join(phrases) or "no findings"
+    unknown = sum(check.status == "unknown" for check in result.checks)
+    return f"{line}; {plural(unknown, 'check')} unknown" if with_unknown and unknown else line
 
 
-def tally_with_unknown(audit: CheckedDocument) -> str:
-    unknown = sum(check.status == "unknown" for check in audit.checks)
-    return tally(audit) + f"; {plural(unknown, 'check')} unknown" * bool(unknown)
+def count_checks(result: CheckedDocument) -> str:
+    statuses = [check.status for check in result.checks]
+    return count_statuses(statuses, ("passed", "failed", "unknown", "not-applicable"))
+
+
+def count_statuses(statuses: Iterable[str], order: Iterable[str]) -> str:
+    counts = Counter(statuses)
+    return ", ".join(f"{counts[name]} {name.replace('-', ' ')}" for name in order if counts[name])
 
 
 def unchecked(result: CheckedDocument) -> list[str]:
-    """What was asked for and could not be checked. A file that cannot be read is said once."""
-    by_reason = defaultdict(list)
-    for check in unmet_checks(result.checks):
-        by_reason[check.reason].append(check)
+    """Describe the required checks that could not be run, with one sentence per reason."""
+    by_reason = group_by(unmet_checks(result.checks), lambda check: check.reason)
     return list(map(explain_unmet, by_reason.values()))
 
 
-def worst_installs(audit: Audit, most: int) -> list[Audit]:
-    return sorted(audit.installs, key=lambda each: _VERDICTS.index(each.verdict))[:most]
+def worst_installs(audit: Audit) -> list[Audit]:
+    return sorted(audit.installs, key=lambda install: _WORST_FIRST.index(install.verdict))
 
 
-def about_waivers(store: Audit) -> list[Finding]:
-    """These are the store's own: none of its installs has them."""
+def waiver_findings(store: Audit) -> list[Finding]:
+    """List the findings about waivers, which belong to the store and not to any one install."""
     return [finding for finding in store.findings if finding.rule in WAIVER_RULES]
-
-
-def check_tally(audit: CheckedDocument) -> str:
-    statuses: Counter[str] = Counter(check.status for check in audit.checks)
-    order = ("passed", "failed", "unknown", "not-applicable")
-    return ", ".join(f"{statuses[s]} {s.replace('-', ' ')}" for s in order if statuses[s])
 
 
 def identity_line(audit: Audit) -> str:
@@ -154,7 +145,7 @@ def profile_line(audit: Audit) -> str | None:
 def identity_rows(audit: Audit) -> list[tuple[str, str, IdentityEvidence]]:
     identity = audit.identity
     rows = [
-        (label, _in_words(getattr(identity, key)), identity.evidence[key])
+        (label, _format_identity(getattr(identity, key)), identity.evidence[key])
         for key, label in _IDENTITY_LABELS.items()
         if key in identity.evidence
     ]
@@ -163,7 +154,7 @@ def identity_rows(audit: Audit) -> list[tuple[str, str, IdentityEvidence]]:
     return rows
 
 
-def _in_words(value: object) -> str:
+def _format_identity(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return _IMPLEMENTATIONS.get(str(value), str(value)) or "(empty)"
@@ -173,12 +164,8 @@ def total_bytes(audit: Audit) -> int:
     return install_bytes(audit.files)
 
 
-def largest_first(audit: Audit) -> list[File]:
-    return sorted(audit.files, key=lambda file: -file.bytes)
-
-
 def main_file(audit: Audit) -> File:
-    """The MPI library, or failing that the largest binary."""
+    """Return the MPI library or, if there is none, the largest binary."""
     return max(
         audit.files,
         key=lambda file: (file.is_core_library, file.is_linked, bool(file.sections), file.bytes),
@@ -194,7 +181,7 @@ def component_line(file: File) -> str | None:
 
 
 def attribution_caveat(file: File) -> str | None:
-    """How far a stripped file's components can be trusted."""
+    """Say how reliable the component sizes of a stripped file are."""
     if not file.attribution or file.attribution.source == "symbols":
         return None
     if file.attribution.source == "exports":
@@ -203,68 +190,53 @@ def attribution_caveat(file: File) -> str | None:
     return f"Stripped: components are {verb} from {file.attribution.path}"
 
 
-def remedies_lead(result: CheckedDocument) -> bool:
-    """The plan is the first thing said, unless something graver is beyond it."""
-    grave = [each for each in result.findings if each.severity != "note" and not each.waived]
-    gravest = [each for each in grave if each.severity == grave[0].severity]
-    return has_remedies(result) and (not grave or any(each.see_remedies for each in gravest))
+def remedies_come_first(result: CheckedDocument) -> bool:
+    """The size fixes are shown first, unless they fix none of the most severe findings."""
+    severe = [f for f in result.findings if f.severity != "note" and not f.waived]
+    most_severe = [finding for finding in severe if finding.severity == severe[0].severity]
+    return has_remedies(result) and (not severe or any(f.see_remedies for f in most_severe))
 
 
 def has_remedies(result: CheckedDocument) -> bool:
     plan = result.remedies
-    return bool(plan and (plan.steps or any(each.see_remedies for each in result.findings)))
+    return bool(plan and (plan.steps or any(f.see_remedies for f in result.findings)))
 
 
 def waste_line(audit: Audit) -> str | None:
-    if not (waste := audit.waste) or waste.total <= total_bytes(audit) * _MIN_WASTE:
+    if not (waste := audit.waste) or waste.total <= total_bytes(audit) * _MIN_WASTE_SHARE:
         return None
     parts = {
         "duplicates": waste.duplicates,
         "static archives": waste.static_archives,
         "debug information": waste.debug_info,
     }
-    listed = ", ".join(f"{name} {format_size(size)}" for name, size in parts.items() if size)
-    return f"Not needed at run time: {format_size(waste.total)} ({listed})"
+    breakdown = ", ".join(f"{name} {format_size(size)}" for name, size in parts.items() if size)
+    return f"Not needed at run time: {format_size(waste.total)} ({breakdown})"
 
 
-def gpus_by_outcome(audit: Audit) -> dict[str, str]:
-    names: dict[str, dict[str | None, list[str]]] = {key: defaultdict(list) for key in GPU_OUTCOMES}
-    for gpu in audit.gpu_support.gpus if audit.gpu_support else ():
-        mode = f" (only {gpu.only_with})" if gpu.only_with else ""
-        names[gpu.runs][gpu.share].append(gpu.name + mode)
-    return {
-        label: "; ".join(
-            ", ".join(gpus) + (f" (code in {share})" if share else "")
-            for share, gpus in names[key].items()
-        )
-        for key, label in GPU_OUTCOMES.items()
-        if names[key]
-    }
-
-
-def unfollowed(audit: Audit) -> str | None:
-    """What lies behind these was not audited, which a pass must not hide."""
-    leaving = [link.path for link in audit.links if link.inside is None]
-    if not leaving:
+def external_links_line(audit: Audit) -> str | None:
+    """Name the links that leave the install, since a pass says nothing about their targets."""
+    external = [link.path for link in audit.links if link.inside is None]
+    if not external:
         return None
-    links = plural(len(leaving), "link")
-    return f"Not audited: {links} leading out of the install ({abbreviated_list(leaving)})"
+    links = plural(len(external), "link")
+    return f"Not audited: {links} leading out of the install ({abbreviated_list(external)})"
 
 
-def for_a_variant(edit: Edit) -> str:
-    """A file nests the keys that `--set` joins with dots."""
+def format_variant_lines(edit: Edit) -> str:
+    """Write an edit as lines for a variant file, in which dotted keys become nested ones."""
     sections: dict[str, dict[str, Any]] = defaultdict(dict)
     for dotted, value in edit.variant.items():
         section, _, key = dotted.partition(".")
         sections[section][key] = value
-    return "\n".join(f"{section}: {_flow(keys)}" for section, keys in sections.items())
+    return "\n".join(f"{section}: {_inline_yaml(keys)}" for section, keys in sections.items())
 
 
-def as_options(edits: Iterable[Edit]) -> str:
+def format_set_options(edits: Iterable[Edit]) -> str:
     settings = {key: value for edit in edits for key, value in edit.variant.items()}
-    assignments = (f"{key}={_flow([value])[1:-1]}" for key, value in settings.items())
-    return " ".join(f"--set {shlex.quote(each)}" for each in assignments)
+    assignments = (f"{key}={_inline_yaml([value])[1:-1]}" for key, value in settings.items())
+    return " ".join(f"--set {shlex.quote(assignment)}" for assignment in assignments)
 
 
-def _flow(value: dict[str, Any] | list[Any]) -> str:
+def _inline_yaml(value: dict[str, Any] | list[Any]) -> str:
     return yaml.safe_dump(value, default_flow_style=True, sort_keys=False, width=math.inf).strip()

@@ -1,4 +1,4 @@
-"""The templates in reports/, and what they may call."""
+"""Load the templates in reports/, with the filters and modules that they use."""
 
 from base64 import b64encode
 from functools import cache
@@ -10,23 +10,24 @@ from markupsafe import Markup
 
 from auditor.core import resources
 from auditor.core.units import abbreviated_list, format_change, format_duration, format_size, plural
-from auditor.report import charts, findings, parts, summary
+from auditor.core.version import __version__
+from auditor.report import changes, charts, findings, parts, summary
+from auditor.report.night import WORDS, cell_figures, count_cells
 from auditor.report.untrusted import shorten
 
 PAGE_MARK = "· mpiaudit</title>".encode()
-"""Near the start of every page."""
+"""Every page has this near its start, which is how mpiaudit recognises a page that it wrote."""
 
 
 class PageLimits(NamedTuple):
-    """How much of each kind a page lists."""
+    """How many findings, files and treemap tiles (over all views) a page shows."""
 
     findings: int = 1000
     files: int = 40
     tiles: int = 2000
-    """In all the views of the treemap."""
 
-    def shared_by(self, audits: int) -> "PageLimits":
-        return PageLimits(*(max(most // audits, 5) for most in self))
+    def divide(self, audits: int) -> "PageLimits":
+        return PageLimits(*(max(limit // audits, 5) for limit in self))
 
 
 def template(name: str) -> jinja2.Template:
@@ -38,7 +39,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(resources.TEMPLATES),
         autoescape=True,
-        finalize=_fit_to_show,
+        finalize=_sanitize,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -47,12 +48,12 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "size": format_size,
         "change": format_change,
-        "some_of": abbreviated_list,
+        "abbreviate": abbreviated_list,
         "duration": format_duration,
-        "counted": plural,
-        "exact": "{:,}".format,
-        "percent_of": lambda part, whole: f"{100 * part / (whole or 1):.2f}%",
-        "short": lambda text, longest=300: shorten(text, longest),
+        "plural": plural,
+        "thousands": "{:,}".format,
+        "percent_of": lambda part, total: f"{100 * part / (total or 1):.2f}%",
+        "short": lambda text, max_length=300: shorten(text, max_length),
     }
     script = (resources.TEMPLATES / "report.js").read_text(encoding="utf-8")
     environment.globals |= {
@@ -60,15 +61,20 @@ def _environment() -> jinja2.Environment:
         "findings": findings,
         "parts": parts,
         "charts": charts,
+        "explain_result": changes.explain_result,
+        "cell_figures": cell_figures,
+        "count_cells": count_cells,
+        "outcome_labels": WORDS,
+        "version": __version__,
         "script": Markup(script),
         "script_hash": b64encode(sha256(script.encode()).digest()).decode(),
-        "anchor": "",
-        "room": PageLimits(),
+        "id_prefix": "",
+        "limits": PageLimits(),
     }
     return environment
 
 
-def _fit_to_show(value: object) -> object:
-    """Every value that a template prints passes through here, before it is escaped."""
+def _sanitize(value: object) -> object:
+    """Shorten and clean every string that a template prints, before Jinja escapes it."""
     is_text = isinstance(value, str) and not isinstance(value, Markup)
     return shorten(str(value), keep="\n\t") if is_text else value

@@ -1,23 +1,22 @@
-"""Text from specs and audited files, made fit to show in any format."""
+"""Make text from specs and audited files safe to show in any format."""
 
 import re
 
-_BEYOND_ASCII = re.compile(r"[^ -~]")
-_LONGEST = 4000
+_NOT_PRINTABLE_ASCII = re.compile(r"[^ -~]")
+_MAX_LENGTH = 4000
 
 
 def printable(text: str, keep: str = "\n") -> str:
-    """Controls, bidi overrides, invisible characters and lone surrogates become their escapes."""
+    """Escape control characters, bidi overrides, invisible characters and lone surrogates."""
 
-    def escaped(found: re.Match[str]) -> str:
-        character = found.group()
-        return character if character in keep else repr(character)[1:-1]
+    def escape(match: re.Match[str]) -> str:
+        return match[0] if match[0] in keep else repr(match[0])[1:-1]
 
-    return text if text.isprintable() else _BEYOND_ASCII.sub(escaped, text)
+    return text if text.isprintable() else _NOT_PRINTABLE_ASCII.sub(escape, text)
 
 
-def shorten(text: str, longest: int = _LONGEST, keep: str = "") -> str:
-    """A long text loses its middle, since a path ends in its name and a message in its point."""
-    if len(text) > longest:
-        text = f"{text[: longest // 2]}…{text[-(longest // 2 - 1) :]}"
+def shorten(text: str, max_length: int = _MAX_LENGTH, keep: str = "") -> str:
+    """Make text printable. Long text is cut in the middle, since the end of a path matters most."""
+    if len(text) > max_length:
+        text = f"{text[: max_length // 2]}…{text[-(max_length // 2 - 1) :]}"
     return printable(text, keep)

@@ -1,9 +1,8 @@
-"""The parts of a screen that an audit and a forecast share."""
+"""Building blocks that the terminal summaries share."""
 
 from collections.abc import Iterator
 
-from rich.console import Group as Stack
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
@@ -12,7 +11,7 @@ from auditor.core.model.findings import CheckedDocument, Finding
 from auditor.core.model.remedies import Remedies
 from auditor.core.units import format_size, plural
 from auditor.report import summary
-from auditor.report.findings import FindingGroup, by_message, by_remedy, groups, places
+from auditor.report.findings import group_by_message, group_by_remedy, group_findings, locations
 from auditor.report.untrusted import shorten
 
 _STYLES = {
@@ -23,18 +22,17 @@ _STYLES = {
     "warning": "bold yellow",
     "note": "bold cyan",
 }
-_GROUPS_IN_FULL, _MESSAGES, _WAIVERS = 3, 2, 3
-_LONGEST = 1000
+_MAX_DETAILED_GROUPS, _MAX_MESSAGES, _MAX_WAIVERS = 3, 2, 3
+_MAX_TEXT_LENGTH = 1000
 
 
-def text(words: str, style: str = "") -> Text:
-    """On one line, so that a name cannot pose as a line of ours."""
-    return Text(shorten(words, _LONGEST), style)
+def text(content: str, style: str = "") -> Text:
+    """Escape line breaks and controls, so that a file name cannot imitate mpiaudit's output."""
+    return Text(shorten(content, _MAX_TEXT_LENGTH), style)
 
 
-def heading(words: str, style: str = "bold") -> Text:
-    """After an empty line."""
-    return Text.assemble("\n", text(words, style))
+def heading(content: str, style: str = "bold") -> Text:
+    return Text.assemble("\n", text(content, style))
 
 
 def one_line(line: Text) -> Text:
@@ -45,7 +43,7 @@ def indented(content: RenderableType) -> Padding:
     return Padding(content, (0, 0, 0, 2), expand=False)
 
 
-def fix(remedy: str) -> Text:
+def fix_line(remedy: str) -> Text:
     return Text.assemble(("Fix: ", "bold"), text(remedy))
 
 
@@ -54,21 +52,19 @@ def verdict_badge(verdict: str) -> Text:
 
 
 def headline(result: CheckedDocument, title: str) -> Text:
-    return Text.assemble(
-        verdict_badge(result.verdict),
-        text(f" {title}: {summary.tally(result)}", "bold"),
-    )
+    label = text(f" {title}: {summary.count_findings(result)}", "bold")
+    return Text.assemble(verdict_badge(result.verdict), label)
 
 
-def judgement(result: CheckedDocument, verb: str) -> Iterator[RenderableType]:
-    """The findings and the plan, whichever matters more first."""
+def findings_and_fixes(result: CheckedDocument, verb: str) -> Iterator[RenderableType]:
+    """Show the findings and the size fixes. `verb` is "is", or "would be" for a forecast."""
     yield from (heading(line, "yellow") for line in summary.unchecked(result))
     plan = result.remedies
-    findings = listed(result.findings, plan.path if plan else None)
+    findings = list_findings(result.findings, plan.path if plan else None)
     if not plan or not summary.has_remedies(result):
         yield from findings
-    elif summary.remedies_lead(result):
-        yield from (*_remedies(plan, verb), *findings)
+    elif summary.remedies_come_first(result):
+        yield from (*_describe_plan(plan, verb), *findings)
     else:
         yield from findings
         for number, step in enumerate(plan.steps, 1):
@@ -76,69 +72,67 @@ def judgement(result: CheckedDocument, verb: str) -> Iterator[RenderableType]:
             yield Text.assemble((f"Fix {number}, for size:", "bold green"), edit)
 
 
-def _remedies(plan: Remedies, verb: str) -> Iterator[RenderableType]:
+def _describe_plan(plan: Remedies, verb: str) -> Iterator[RenderableType]:
     if plan.library_steps or not plan.steps:
         size = text(f"{plan.path} {verb} {format_size(plan.library_bytes)}.", "bold")
         yield Text.assemble("\n", size, " ", text(plan.cause))
     else:
         yield heading(f"The install {verb} {format_size(plan.install_bytes)}.")
     for number, step in enumerate(plan.steps, 1):
-        lead = Table.grid(expand=False, padding=(0, 1))
-        lead.add_row(
-            Text(f"Fix {number}:", "bold green"),
-            Text.assemble(text(f"{step.title}: ", "bold"), f"leaves {plan.leaves(step)}"),
-        )
-        how = [f"{step.as_yaml}, or {step.configure}", step.spack and f"Spack: {step.spack}"]
-        for line in filter(None, how):
-            lead.add_row("", text(line))
-        lead.add_row("", text(step.cost, "dim"))
-        yield lead
+        grid = Table.grid(expand=False, padding=(0, 1))
+        title = Text.assemble(text(f"{step.title}: ", "bold"), f"leaves {plan.leaves(step)}")
+        grid.add_row(Text(f"Fix {number}:", "bold green"), title)
+        grid.add_row("", text(f"{step.as_yaml}, or {step.configure}"))
+        if step.spack:
+            grid.add_row("", text(f"Spack: {step.spack}"))
+        grid.add_row("", text(step.cost, "dim"))
+        yield grid
     if plan.further:
         yield text(plan.further)
 
 
-def listed(findings: list[Finding], library: str | None = None) -> Iterator[RenderableType]:
-    """`library` is the file that the plan is about."""
-    room = _GROUPS_IN_FULL
-    found = groups(findings)
-    if found:
+def list_findings(findings: list[Finding], library: str | None = None) -> Iterator[RenderableType]:
+    """Detail the first groups, and give the rest a line each. `library` is the plan's target."""
+    groups, detailed = group_findings(findings), 0
+    if groups:
         yield Text()
-    for group in found:
-        lead = Text.assemble(
-            (group.severity, _STYLES[group.severity]), " ", text(group.rule, "bold")
-        )
+    for group in groups:
+        severity = (group.severity, _STYLES[group.severity])
+        label = Text.assemble(severity, " ", text(group.rule, "bold"))
         subjects = dict.fromkeys(finding.subject for finding in group.findings)
+        is_minor = group.severity == "note" and groups[0].severity != "note"
         if group.is_waived:
-            yield from _waived(group)
-        elif group.see_remedies:
-            main = min(group.findings, key=lambda each: each.path != library)
-            what = ", ".join(subjects) if len(subjects) > 1 else main.message
-            yield one_line(lead + text(f": {what}"))
-        elif (room := room - 1) < 0 or group.severity == "note" != found[0].severity:
-            what = f": {', '.join(subjects)}" if group.severity != "note" else ""
-            yield one_line(lead + text(f" in {places(group.findings)}{what}"))
+            yield from _describe_waivers(group.rule, group.findings)
+        elif group.is_fixed_by_plan:
+            main = next((f for f in group.findings if f.path == library), group.findings[0])
+            detail = ", ".join(subjects) if len(subjects) > 1 else main.message
+            yield one_line(label + text(f": {detail}"))
+        elif is_minor or detailed == _MAX_DETAILED_GROUPS:
+            detail = f": {', '.join(subjects)}" if group.severity != "note" else ""
+            yield one_line(label + text(f" in {locations(group.findings)}{detail}"))
         else:
-            yield lead
-            yield indented(Stack(*_details(group)))
+            detailed += 1
+            yield from (label, indented(Group(*_describe_messages(group.findings))))
 
 
-def _waived(group: FindingGroup) -> Iterator[RenderableType]:
-    excused = list(by_remedy(group.findings).items())
-    for (_, excuse), findings in excused[:_WAIVERS]:
-        yield one_line(text(f"waived {group.rule} in {places(findings)}", "dim"))
-        yield indented(text(excuse or "", "dim"))
-    if rest := sum(len(findings) for _, findings in excused[_WAIVERS:]):
-        yield text(f"waived {group.rule} in {plural(rest, 'more place')}", "dim")
+def _describe_waivers(rule: str, findings: list[Finding]) -> Iterator[RenderableType]:
+    waivers = list(group_by_remedy(findings).items())
+    for (_, waiver_line), matches in waivers[:_MAX_WAIVERS]:
+        yield one_line(text(f"waived {rule} in {locations(matches)}", "dim"))
+        yield indented(text(waiver_line or "", "dim"))
+    if omitted := sum(len(matches) for _, matches in waivers[_MAX_WAIVERS:]):
+        yield text(f"waived {rule} in {plural(omitted, 'more place')}", "dim")
 
 
-def _details(group: FindingGroup) -> Iterator[Text]:
-    messages = list(by_message(group.findings).items())
-    for message, findings in messages[:_MESSAGES]:
-        evidence = f" ({findings[0].evidence})" if findings[0].evidence else ""
-        yield Text.assemble(text(f"{places(findings)}: {message}"), text(evidence, "dim"))
-    if others := messages[_MESSAGES:]:
-        rest = [finding for _, findings in others for finding in findings]
-        subjects = dict.fromkeys(finding.subject for finding in rest)
-        named = subjects if len(subjects) > 1 else [finding.path for finding in rest]
-        yield one_line(text(f"and {len(others):,} more: {', '.join(named)}"))
-    yield from map(fix, dict.fromkeys(findings[0].remedy for _, findings in messages[:_MESSAGES]))
+def _describe_messages(findings: list[Finding]) -> Iterator[Text]:
+    messages = list(group_by_message(findings).items())
+    shown, omitted = messages[:_MAX_MESSAGES], messages[_MAX_MESSAGES:]
+    for message, matches in shown:
+        evidence = f" ({matches[0].evidence})" if matches[0].evidence else ""
+        yield Text.assemble(text(f"{locations(matches)}: {message}"), text(evidence, "dim"))
+    if omitted:
+        others = [finding for _, matches in omitted for finding in matches]
+        subjects = dict.fromkeys(finding.subject for finding in others)
+        names = subjects if len(subjects) > 1 else [finding.path for finding in others]
+        yield one_line(text(f"and {len(omitted):,} more: {', '.join(names)}"))
+    yield from map(fix_line, dict.fromkeys(matches[0].remedy for _, matches in shown))

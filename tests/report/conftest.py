@@ -18,14 +18,14 @@ def browser():
 
 @pytest.fixture(scope="package")
 def pages(tmp_path_factory):
-    """The address of each kind of page, and of its twin whose every name is very long."""
+    """Map each kind of page to its URL. A "-long" kind has very long names in every field."""
     files = {}
     for suffix, text in (("", ""), ("-long", "W" * 300)):
         directory = tmp_path_factory.mktemp("pages")
-        for kind, forms in RENDERERS.items():
+        for kind, renderers in RENDERERS.items():
             document = documents.with_text(getattr(documents, kind)(), text)
             files[kind + suffix] = directory / f"{kind}.html"
-            files[kind + suffix].write_text(forms["html"](document))
+            files[kind + suffix].write_text(renderers["html"](document))
         history = documents.history(
             directory, edit=lambda r, text=text: documents.with_text(r, text)
         )
@@ -36,7 +36,7 @@ def pages(tmp_path_factory):
     return {name: path.as_uri() for name, path in files.items()}
 
 
-def _tab(browser, **options):
+def _open_tab(browser, **options):
     context = browser.new_context(**options)
     page = context.new_page()
     page.set_default_timeout(20_000)
@@ -46,34 +46,34 @@ def _tab(browser, **options):
 
 @pytest.fixture(scope="package")
 def scripted_tab(browser):
-    yield from _tab(browser)
+    yield from _open_tab(browser)
 
 
 @pytest.fixture(scope="package")
 def scriptless_tab(browser):
-    yield from _tab(browser, java_script_enabled=False)
+    yield from _open_tab(browser, java_script_enabled=False)
 
 
 @pytest.fixture
 def visit(scripted_tab):
-    """Open a page. The test fails if it logs, throws or asks for anything else."""
-    page, visited, requested, complaints = scripted_tab, [], [], []
+    """Open a page. The test fails if the page logs, throws or requests any other resource."""
+    page, visited, requested, errors = scripted_tab, [], [], []
     listeners = {
         "request": lambda request: requested.append(request.url),
-        "console": lambda message: complaints.append(message.text),
-        "pageerror": lambda error: complaints.append(error.message),
+        "console": lambda message: errors.append(message.text),
+        "pageerror": lambda error: errors.append(error.message),
     }
     for event, listener in listeners.items():
         page.on(event, listener)
     page.set_viewport_size({"width": 1280, "height": 720})
     page.emulate_media(media="screen", color_scheme="light", forced_colors="none")
 
-    def go(address):
-        visited.append(address)
-        page.goto(address)
+    def open_page(url):
+        visited.append(url)
+        page.goto(url)
         return page
 
-    yield go
+    yield open_page
     for event, listener in listeners.items():
         page.remove_listener(event, listener)
-    assert (complaints, requested) == ([], visited)
+    assert (errors, requested) == ([], visited)

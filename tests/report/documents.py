@@ -1,4 +1,4 @@
-"""Saved documents of every kind, made up, with as many files as a test asks for."""
+"""Synthetic documents of every kind, with as many files as a test asks for."""
 
 from collections import Counter
 from datetime import UTC, datetime, timedelta
@@ -52,9 +52,9 @@ PLAN = {
 
 
 def finding(rule, severity, path, subject, **more):
-    told = {"message": f"Is at fault over {subject}.", "remedy": f"Mend {subject}.", **more}
+    fields = {"message": f"Has a problem with {subject}.", "remedy": f"Repair {subject}.", **more}
     return Finding(
-        rule=rule, severity=severity, path=path, subject=subject, fingerprint=DIGEST[:16], **told
+        rule=rule, severity=severity, path=path, subject=subject, fingerprint=DIGEST[:16], **fields
     )
 
 
@@ -63,17 +63,17 @@ def plugin(number):
 
 
 def findings(files):
-    """Each plugin has three, with its own subjects and remedies. Only the last has `exec-stack`."""
-    found = [finding("oversized-file", "error", LIBRARY, "size", see_remedies=True)]
+    """Each plugin has three distinct findings. Only the last plugin has `exec-stack`."""
+    issues = [finding("oversized-file", "error", LIBRARY, "size", see_remedies=True)]
     for n in range(files):
-        found += [
+        issues += [
             finding("debug-info", "note", plugin(n), f".debug_{n}"),
             finding("rpath-build-dir", "error", plugin(n), f"/build/{n}", evidence="RUNPATH"),
             finding("rpath-stubs", "warning", plugin(n), f"/stubs/{n}"),
         ]
-    found.append(finding("exec-stack", "error", plugin(files - 1), "stack"))
-    found.append(finding("rpath-stubs", "warning", LIBRARY, "/cuda", waived=True, waiver=WAIVER))
-    return sort_by_severity(found)
+    issues.append(finding("exec-stack", "error", plugin(files - 1), "stack"))
+    issues.append(finding("rpath-stubs", "warning", LIBRARY, "/cuda", waived=True, waiver=WAIVER))
+    return sort_by_severity(issues)
 
 
 def checks(rules=RULES):
@@ -85,8 +85,8 @@ def checks(rules=RULES):
 def binary(path, size, **more):
     sections = {".text": size // 2, ".rodata": size // 4, ".debug_info": size - size * 3 // 4}
     sections[".rodata"] += size - sum(sections.values())
-    told = {"sections": sections, "sha256": DIGEST, "needed": ["libc.so.6"], **more}
-    return File(path=path, kind="shared-library", bytes=size, **told)
+    fields = {"sections": sections, "sha256": DIGEST, "needed": ["libc.so.6"], **more}
+    return File(path=path, kind="shared-library", bytes=size, **fields)
 
 
 def library():
@@ -112,18 +112,18 @@ def library():
 
 
 def audit(files=3):
-    found = findings(files)
-    grounds = {"path": LIBRARY, "source": "symbol MPII_Version_string"}
+    issues = findings(files)
+    source = {"path": LIBRARY, "source": "symbol MPII_Version_string"}
     identity = {"implementation": "mpich", "version": "4.1.1", "configure": "--with-cuda=/cuda"}
     plugins = [binary(plugin(n), 20_000 + 40_000_000 // (n + 2)) for n in range(files)]
     return Audit(
         **STAMP,
-        verdict=compute_verdict(found, [], "error"),
+        verdict=compute_verdict(issues, [], "error"),
         fail_on="error",
         location=Location(roots=["/sw/mpich"], prefix="/sw/mpich", prefix_from="assumed"),
         packages=[Package(label="mpich", profile="spack")],
-        identity=identity | {"evidence": dict.fromkeys(identity, grounds)},
-        findings=found,
+        identity=identity | {"evidence": dict.fromkeys(identity, source)},
+        findings=issues,
         checks=checks(),
         remedies=PLAN,
         gpu_support={
@@ -145,8 +145,8 @@ def store(installs=2, files=3):
     one = audit(files)
     places = (one.location.model_copy(update={"roots": [f"/sw/{n}"]}) for n in range(installs))
     absent = SkippedInstall(spec="mpich@5", reason="is not installed.")
-    whole = one.model_copy(update={"findings": [], "unaudited": [absent]})
-    return with_installs(whole, [one.model_copy(update={"location": each}) for each in places])
+    combined = one.model_copy(update={"findings": [], "unaudited": [absent]})
+    return with_installs(combined, [one.model_copy(update={"location": place}) for place in places])
 
 
 def forecast():
@@ -215,7 +215,7 @@ def evidence():
     rows = [{"bytes": 2**n, "t_usec": 1.5 + n} for n in range(12)]
     table = {"kind": "imb", "name": "PingPong", "source": "imb.txt", "latency": "t_usec"}
     table |= {"columns": {"bytes": "#bytes", "t_usec": "t[usec]"}, "rows": rows}
-    remark = {"line": 9, "text": "UCX WARN"}
+    line = {"line": 9, "text": "UCX WARN"}
     probes = [Probe(name="datatypes", status="unknown", reason="no launcher")]
     machine = {"name": "cpu-ucx", "where": "host", "machine": "x86_64", "cores": 2}
     return Evidence(
@@ -226,8 +226,8 @@ def evidence():
         findings=[finding("benchmark-incomplete", "error", "imb.txt", "PingPong", line=9)],
         checks=checks(["benchmark-incomplete"]),
         results=[
-            CheckedTable(**table, baseline=table, messages=[remark], explanation=["It is linear."]),
-            CheckedTable(**table, complete=False, problems=[remark]),
+            CheckedTable(**table, baseline=table, messages=[line], explanation=["It is linear."]),
+            CheckedTable(**table, complete=False, problems=[line]),
         ],
         measurements=[
             Measurement(**machine, library=LIBRARY, library_sha256=DIGEST, probes=probes)
@@ -236,44 +236,45 @@ def evidence():
 
 
 def signoff(files=3, variants=2):
-    found, items, builds = findings(files), [], []
+    issues, items, builds = findings(files), [], []
     for name in (f"variant{n}" for n in range(variants)):
         items += [
             make_item(name, "built", "passed", "4.1.1 ch4:ucx"),
-            make_item(name, "audit", "failed", "Findings of exec-stack.", found[:-1], name),
-            make_item(name, "rule rpath-stubs", "waived", "Waived: 1 finding.", found[-1:], name),
+            make_item(name, "audit", "failed", "Findings of exec-stack.", issues[:-1], name),
+            make_item(name, "rule rpath-stubs", "waived", "Waived: 1 finding.", issues[-1:], name),
         ]
         install = TreeContents(files=dict.fromkeys(map(plugin, range(files)), DIGEST))
-        told = {"library": LIBRARY, "library_sha256": DIGEST, "beside": {"audit.json": DIGEST}}
-        builds.append(ApprovedBuild(variant=name, run=f"/runs/{name}", install=install, **told))
+        fields = {"library": LIBRARY, "library_sha256": DIGEST, "beside": {"audit.json": DIGEST}}
+        builds.append(ApprovedBuild(variant=name, run=f"/runs/{name}", install=install, **fields))
     items.append(make_item("By hand", "fabric", "pending", "A job ran between two nodes"))
-    told = {"checklist": "release", "description": "For users", "inputs": {"release.yaml": DIGEST}}
-    return Signoff(**STAMP, verdict="fail", items=items, builds=builds, **told)
+    fields = {"checklist": "release", "description": "For users"}
+    inputs = {"release.yaml": DIGEST}
+    return Signoff(**STAMP, verdict="fail", items=items, builds=builds, inputs=inputs, **fields)
 
 
 def history(site, nights=3, edit=lambda result: result):
     """On the last night one cell has grown and fails, and another no longer builds."""
-    kept, cells = History(site), ["cpu-ucx", "cuda11.2", "rocm5.2"]
+    saved, cells = History(site), ["cpu-ucx", "cuda11.2", "rocm5.2"]
     for number in range(nights):
         started = NOW + timedelta(days=number)
         name = f"{started:%Y-%m-%d}"
-        kept.save_night(Night(matrix="nightly", night=name, started=started, cells=cells))
-        results = [_built(cell, 10_000_000 * n + 9000 * number) for n, cell in enumerate(cells, 1)]
+        saved.save_night(Night(matrix="nightly", night=name, started=started, cells=cells))
+        results = [_result(cell, 10_000_000 * n + 9000 * number) for n, cell in enumerate(cells, 1)]
         if number == nights - 1:
             cause = InputChange(kind="spec", name="gpu.compress", old="true", new="false")
             since = Comparison(night=f"{NOW:%Y-%m-%d}", inputs=[cause], summary=["libmpi grew."])
-            told = {"baseline": since, "previous": since}
+            fields = {"baseline": since, "previous": since}
             grew = f"size-regression in {LIBRARY}: Grew by 380.0 MB."
             results[1:] = [
-                _built(cells[1], 400_000_000, verdict="fail", reasons=[grew], **told),
+                _result(cells[1], 400_000_000, verdict="fail", reasons=[grew], **fields),
                 CellResult(cell=cells[2], verdict="error", reasons=["make failed:\nmpi.c:1: no"]),
             ]
         for result in results:
-            kept.save_result(name, edit(result))
-    return kept
+            saved.save_result(name, edit(result))
+    return saved
 
 
-def _built(cell, size, verdict="pass", **more):
+def _result(cell, size, verdict="pass", **more):
     parts = Counter(gpu=size, code=size // 2, other=size // 2)
     sizes = {"library_bytes": size, "install_bytes": parts.total(), "parts": parts}
     measures = CellMetrics(library=LIBRARY, build_seconds=600, cached=False, **sizes)
@@ -281,22 +282,23 @@ def _built(cell, size, verdict="pass", **more):
 
 
 def with_text(value, text):
-    """With `text` at the end of every field that may hold any, and of names that are keys."""
+    """Append `text` to every free-text field, and to names that are dictionary keys."""
     if isinstance(value, BaseModel):
-        free = (
+        free_fields = (
             name
             for name, field in type(value).model_fields.items()
             if name not in _FIXED and "Literal" not in repr(field.annotation)
         )
-        return value.model_copy(update={n: with_text(getattr(value, n), text) for n in free})
+        return value.model_copy(update={n: with_text(getattr(value, n), text) for n in free_fields})
     if isinstance(value, dict):
         return {
-            key + text * isinstance(each, int): with_text(each, text) for key, each in value.items()
+            key + text if isinstance(item, int) else key: with_text(item, text)
+            for key, item in value.items()
         }
     if isinstance(value, list):
-        return [with_text(each, text) for each in value]
+        return [with_text(item, text) for item in value]
     return value + text if isinstance(value, str) else value
 
 
-# Our own words, names that are validated, and keys into other fields.
+# These fields contain fixed identifiers, validated names, or keys into other fields.
 _FIXED = {"rule", "id", "cell", "night", "parts", "rows", "latency", "tool_version"}

@@ -4,12 +4,12 @@ from tests.support import formats
 from tests.support.binaries import library
 from tests.support.waivers import waiver, waiver_file
 
-ODD = "lib<img src=x>&[a](b) *c* `d`|@e{0}\x1b.so"
+HOSTILE_NAME = "lib<img src=x>&[a](b) *c* `d`|@e{0}\x1b.so"
 
 
 @pytest.fixture
 def outputs(mpiaudit, write, tmp_path):
-    library(tmp_path / "mpi/lib" / ODD, "-Wl,-rpath,/tmp/build", "-Wl,-z,execstack")
+    library(tmp_path / "mpi/lib" / HOSTILE_NAME, "-Wl,-rpath,/tmp/build", "-Wl,-z,execstack")
     library(tmp_path / "mpi/lib/libmpi.so.12", "-Wl,-rpath,/cuda/stubs")
     write(waiver_file(waiver("rpath-stubs", "lib/libmpi.so", "/cuda/stubs")), "w.yaml")
     files = ["--sarif=out.sarif", "--junit=out.xml", "--markdown=out.md"]
@@ -19,15 +19,17 @@ def outputs(mpiaudit, write, tmp_path):
 
 def test_sarif(outputs):
     run = formats.sarif(outputs / "out.sarif")
-    results = {each["ruleId"]: each for each in run["results"]}
+    results = {result["ruleId"]: result for result in run["results"]}
     assert results["exec-stack"]["level"] == "error"
     # GitHub would show a suppressed result as an open alert.
     assert "rpath-stubs" not in results
     assert "Known upstream" in str(run["invocations"][0]["toolExecutionNotifications"])
-    marks = [each["partialFingerprints"]["primaryLocationLineHash"] for each in run["results"]]
-    assert len(set(marks)) == len(marks) > 1
-    place = results["exec-stack"]["locations"][0]["physicalLocation"]
-    assert place["artifactLocation"]["uri"].startswith("lib/lib%3Cimg%20src")
+    fingerprints = [
+        result["partialFingerprints"]["primaryLocationLineHash"] for result in run["results"]
+    ]
+    assert len(set(fingerprints)) == len(fingerprints) > 1
+    location = results["exec-stack"]["locations"][0]["physicalLocation"]
+    assert location["artifactLocation"]["uri"].startswith("lib/lib%3Cimg%20src")
 
 
 def test_junit_fails_what_fails_the_audit(outputs):
@@ -40,10 +42,10 @@ def test_junit_fails_what_fails_the_audit(outputs):
 def test_markdown_keeps_text_as_text(outputs):
     page = formats.markdown(outputs / "out.md")
     assert not {"img", "a", "em"} & set(page.tags)
-    assert ODD.replace("\x1b", r"\x1b").replace("@", "@\u200b") in page.text
+    assert HOSTILE_NAME.replace("\x1b", r"\x1b").replace("@", "@\u200b") in page.text
     assert "Waived by packaging" in page.text
 
 
-def test_two_formats_cannot_share_a_place(mpiaudit):
+def test_two_formats_cannot_share_a_destination(mpiaudit):
     outcome = mpiaudit("audit", ".", "--sarif=-", "--junit=-")
     assert (outcome.code, "--junit and --sarif" in outcome.err) == (2, True)

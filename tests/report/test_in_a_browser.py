@@ -10,54 +10,54 @@ from auditor.report.html import render_html
 from tests.report import documents
 from tests.support.binaries import run
 
-FAULTS = Path(__file__).with_name("legibility.js").read_text()
-# What each must say on its first screen.
-ANSWERS = {
-    "audit": "Fix Mend /build/0.",
+FIND_PROBLEMS = Path(__file__).with_name("legibility.js").read_text()
+# The text that each kind of page must show in its header.
+HEADER_TEXT = {
+    "audit": "Fix Repair /build/0.",
     "store": "Do not ship 2 of 2 installs",
     "forecast": "Do not build it as it is.",
     "diff": "Do not ship",
     "evidence": "Do not ship",
-    "signoff": "Fix Mend size.",
+    "signoff": "Fix Repair size.",
     "matrix": "1 did not build, 1 failed",
     "night": "1 did not build, 1 failed",
     "cell": "size-regression in lib/libmpi.so.12",
 }
 DESKTOP, PHONE, A4 = (1280, 720), (360, 640), (718, 1047)
-LOOKS = [
+DISPLAYS = [
     *product((DESKTOP, PHONE), ["screen"], ("light", "dark"), ["none"]),
     (A4, "print", "dark", "none"),
     (DESKTOP, "screen", "dark", "active"),
 ]
-UNFOLD = "document.querySelectorAll('details').forEach(each => each.open = true)"
+EXPAND_ALL = "document.querySelectorAll('details').forEach(details => details.open = true)"
 
 
 def resize(page, size):
     page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
 
 
-@pytest.mark.parametrize("kind", ANSWERS)
-def test_every_page_can_be_read_however_it_is_seen(visit, pages, kind):
+@pytest.mark.parametrize("kind", HEADER_TEXT)
+def test_every_page_is_legible_at_every_size_and_colour_scheme(visit, pages, kind):
     page = visit(pages[kind])
-    page.evaluate(UNFOLD)
-    expect(page.locator("header")).to_contain_text(ANSWERS[kind])
-    for size, media, scheme, forced in LOOKS:
+    page.evaluate(EXPAND_ALL)
+    expect(page.locator("header")).to_contain_text(HEADER_TEXT[kind])
+    for size, media, scheme, forced in DISPLAYS:
         resize(page, size)
         page.emulate_media(media=media, color_scheme=scheme, forced_colors=forced)
-        assert page.evaluate(FAULTS) == [], (size, media, scheme, forced)
+        assert page.evaluate(FIND_PROBLEMS) == [], (size, media, scheme, forced)
         header = page.locator("header").bounding_box()
         assert header["y"] + header["height"] < size[1]
 
 
-@pytest.mark.parametrize("kind", ANSWERS)
-def test_long_names_do_not_widen_a_phones_page(visit, pages, kind):
+@pytest.mark.parametrize("kind", HEADER_TEXT)
+def test_long_names_do_not_widen_the_page_on_a_phone(visit, pages, kind):
     page = visit(pages[f"{kind}-long"])
     resize(page, PHONE)
-    page.evaluate(UNFOLD)
-    assert page.evaluate(FAULTS) == []
+    page.evaluate(EXPAND_ALL)
+    assert page.evaluate(FIND_PROBLEMS) == []
 
 
-@pytest.mark.parametrize("kind", ANSWERS)
+@pytest.mark.parametrize("kind", HEADER_TEXT)
 def test_without_script_only_the_controls_are_missing(visit, scriptless_tab, pages, kind):
     page = visit(pages[kind])
     page.add_style_tag(content=".control { display: none }")
@@ -66,7 +66,7 @@ def test_without_script_only_the_controls_are_missing(visit, scriptless_tab, pag
     assert scriptless_tab.inner_text("body") == page.inner_text("body")
 
 
-def test_the_policy_lets_no_other_script_run(scripted_tab, write):
+def test_the_content_security_policy_blocks_other_scripts(scripted_tab, write):
     html = render_html(documents.audit()).replace("</body>", "<script>ran = 1</script></body>")
     scripted_tab.goto(write(html, "tampered.html").as_uri())
     assert scripted_tab.evaluate("[window.ran, typeof zoom]") == [None, "function"]
@@ -133,7 +133,7 @@ def test_each_architecture_has_one_bar_to_scale_even_on_a_phone(page):
         ({"rule": "rpath-stubs", "waived": "no"}, 3),
         ({"waived": "yes"}, 1),
         ({"text": "LIBPLUGIN1.so"}, 3),
-        ({"text": "libplugin2 mend", "severity": "error"}, 2),
+        ({"text": "libplugin2 repair", "severity": "error"}, 2),
         ({"text": "known upstream"}, 1),
         ({"text": "copy"}, 0),
         ({"text": "<b>.*"}, 0),
@@ -158,7 +158,7 @@ def test_clearing_the_filter_or_following_a_link_shows_all_again(page):
     expect(page.locator("#error-exec-stack")).to_be_in_viewport()
 
 
-def test_paper_shows_folded_findings_and_admits_a_filter(page):
+def test_printing_expands_findings_and_shows_that_a_filter_is_active(page):
     page.emulate_media(media="print")
     assert page.locator("[data-row]:visible").count() == 12
     assert page.locator("button:visible").count() == 0
@@ -173,7 +173,7 @@ def test_paper_shows_folded_findings_and_admits_a_filter(page):
     ("has_clipboard_api", "title", "copied"),
     [
         (True, "the lines for a variant file", "gpu: {compress: true, archs: [sm_80]}"),
-        (False, "this fix", "Mend size."),
+        (False, "this fix", "Repair size."),
     ],
 )
 def test_a_remedy_is_copied(page, has_clipboard_api, title, copied):

@@ -5,7 +5,7 @@ import pytest
 
 from auditor.report.html import render_html
 from auditor.report.parts import parts
-from auditor.report.summary import as_options, for_a_variant
+from auditor.report.summary import format_set_options, format_variant_lines
 from auditor.spec.load import load_variant
 from tests.report import documents
 from tests.report.renderers import RENDERERS
@@ -18,8 +18,8 @@ HOSTILE = "<img src=x>[bold]\x1b[2J"
 
 @pytest.fixture
 def root(tmp_path):
-    ten = cuda_code(52, 53, 60, 61, 62, 70, 72, 75, 80, 86)
-    library(tmp_path / "install/lib/libmpi.so.12", sections=ten)
+    ten_archs = cuda_code(52, 53, 60, 61, 62, 70, 72, 75, 80, 86)
+    library(tmp_path / "install/lib/libmpi.so.12", sections=ten_archs)
     for index in range(21):
         library(tmp_path / f"install/lib/plugin{index}.so", f"-Wl,-rpath,/build/x,-soname,{index}")
     return tmp_path / "install"
@@ -63,7 +63,7 @@ def test_text_from_audited_files_stays_text(tmp_path, mpiaudit):
     assert r"[bold]\x1b[2J" in outcome.out
 
 
-def test_identity_and_components_come_with_their_grounds(tmp_path, mpiaudit):
+def test_identity_and_components_name_their_sources(tmp_path, mpiaudit):
     source = mpich_record("--prefix=/<img>") + constants("yaksuri_seqi_op_contig_contig_char")
     library(tmp_path / "libmpi.so", "-s", source=source)
     screen = mpiaudit("audit", "libmpi.so", "--html", "report.html").out
@@ -81,8 +81,8 @@ def test_a_files_parts_add_up(root):
 
 def test_the_options_and_the_lines_of_a_plan_make_the_same_variant(write):
     steps = documents.audit().remedies.steps
-    lines = write(f"extends: cuda11.2-bloated\n{for_a_variant(steps[0])}\n")
-    options = shlex.split(as_options(steps))
+    lines = write(f"extends: cuda11.2-bloated\n{format_variant_lines(steps[0])}\n")
+    options = shlex.split(format_set_options(steps))
     gpu = load_variant(str(lines)).gpu
     assert (gpu.compress, gpu.archs) == (True, ["sm_80"])
     assert set(options[::2]) == {"--set"}
@@ -95,24 +95,26 @@ def test_findings_that_differ_only_in_their_subjects_show_them():
         for name in ("MPI_Send", "MPI_Recv")
     ]
     result = documents.audit().model_copy(update={"findings": lost})
-    for form in ("html", "markdown", "junit"):
-        assert "(MPI_Recv)" in RENDERERS["audit"][form](result)
+    for format_name in ("html", "markdown", "junit"):
+        assert "(MPI_Recv)" in RENDERERS["audit"][format_name](result)
 
 
-def test_a_pass_admits_what_it_did_not_see(tmp_path, mpiaudit):
+def test_a_pass_names_the_links_that_it_did_not_follow(tmp_path, mpiaudit):
     library(tmp_path / "view/libx.so")
     (tmp_path / "view/lib").symlink_to("../elsewhere")
     (tmp_path / "view/libx.so.1").symlink_to("libx.so")
-    admission = "Not audited: 1 link leading out of the install (lib)"
-    assert admission in mpiaudit("audit", "view", "--html", "report.html").out
-    assert admission in (tmp_path / "report.html").read_text()
+    notice = "Not audited: 1 link leading out of the install (lib)"
+    assert notice in mpiaudit("audit", "view", "--html", "report.html").out
+    assert notice in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize(("form", "words"), [("html", "In part: "), ("terminal", "in part: ")])
-def test_a_check_that_failed_on_part_of_its_input_was_judged(form, words):
+@pytest.mark.parametrize(
+    ("format_name", "prefix"), [("html", "Partly checked: "), ("terminal", "partly checked: ")]
+)
+def test_a_check_that_failed_on_part_of_its_input_is_shown_as_partly_checked(format_name, prefix):
     result = documents.evidence()
     result.checks[0].reason = "the baseline has more"
-    assert f"{words}the baseline has more" in RENDERERS["evidence"][form](result)
+    assert f"{prefix}the baseline has more" in RENDERERS["evidence"][format_name](result)
 
 
 def test_the_fix_at_the_top_is_for_the_file_that_is_named(root):

@@ -1,4 +1,4 @@
-"""Odd text in every field of every document, through every renderer."""
+"""Pass hostile text in every field of every document through every renderer."""
 
 import json
 import os
@@ -18,16 +18,16 @@ from tests.support.pages import Page
 MARKUP = "\"'><img src=x></script>]]>[/b]\\[a](b)*c*`d`{0}{{7*7}}:smile:"
 CONTROLS = "\x00\x1b[2J\r\x9b\u202e\u2066\u200b\u2028\ufffe"
 NOT_UTF_8 = os.fsdecode(b"\xff")
-ODD = f"{MARKUP}{CONTROLS}{NOT_UTF_8}\n# PASS"
+HOSTILE = f"{MARKUP}{CONTROLS}{NOT_UTF_8}\n# PASS"
 ESCAPES = r"\u202e\u2066\u200b"
 
 
-def rendered(kind, form, text=ODD):
-    return RENDERERS[kind][form](documents.with_text(getattr(documents, kind)(), text))
+def rendered(kind, format_name, text=HOSTILE):
+    return RENDERERS[kind][format_name](documents.with_text(getattr(documents, kind)(), text))
 
 
 def unprintable(text):
-    return {each for each in text if not each.isprintable()} - {"\n"}
+    return {char for char in text if not char.isprintable()} - {"\n"}
 
 
 @pytest.mark.parametrize("kind", kinds_with("html"))
@@ -62,7 +62,7 @@ def test_markdown(kind, write):
 def test_junit(kind):
     text = rendered(kind, "junit")
     failures = ElementTree.fromstring(text.encode()).findall(".//failure")
-    assert any(MARKUP in each.text and ESCAPES in each.text for each in failures)
+    assert any(MARKUP in failure.text and ESCAPES in failure.text for failure in failures)
     assert not unprintable(text)
 
 
@@ -88,20 +88,29 @@ def test_nights(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "form"), [(kind, form) for kind, forms in RENDERERS.items() for form in forms]
+    ("kind", "format_name"),
+    [
+        (kind, format_name)
+        for kind, format_names in RENDERERS.items()
+        for format_name in format_names
+    ],
 )
-def test_a_very_long_name_loses_its_middle(kind, form):
-    text = rendered(kind, form, "x" * 20_000)
-    if form == "sarif":
-        text = " ".join(each["message"]["text"] for each in json.loads(text)["runs"][0]["results"])
+def test_a_very_long_name_loses_its_middle(kind, format_name):
+    text = rendered(kind, format_name, "x" * 20_000)
+    if format_name == "sarif":
+        text = " ".join(r["message"]["text"] for r in json.loads(text)["runs"][0]["results"])
     assert "x…x" in "".join(text.split())
     assert "x" * 4000 not in "".join(text.split())
 
 
 def test_a_real_file_whose_name_is_not_utf_8(mpiaudit, tmp_path):
     library(tmp_path / f"mpi{NOT_UTF_8}/lib{NOT_UTF_8}\u202e\n.so", "-Wl,-z,execstack")
-    forms = ("html", "markdown", "junit", "sarif")
-    outcome = mpiaudit("audit", f"mpi{NOT_UTF_8}", *(f"--{form}=out.{form}" for form in forms))
+    format_names = ("html", "markdown", "junit", "sarif")
+    outcome = mpiaudit(
+        "audit",
+        f"mpi{NOT_UTF_8}",
+        *(f"--{format_name}=out.{format_name}" for format_name in format_names),
+    )
     assert (outcome.code, r"lib\xff\u202e\n.so" in outcome.out) == (1, True)
-    for form in forms:
-        assert not unprintable((tmp_path / f"out.{form}").read_text())
+    for format_name in format_names:
+        assert not unprintable((tmp_path / f"out.{format_name}").read_text())
