@@ -1,4 +1,4 @@
-"""Picture a report's verdict and some of its sections, for the README."""
+"""Take a screenshot of a report's verdict and some of its sections, for the README."""
 
 import argparse
 import io
@@ -12,13 +12,13 @@ WIDTH, SCALE, COLOURS = 1000, 1.5, 256
 
 
 def screenshot(report: Path, sections: list[str], chromium: str) -> Image.Image:
-    kept = ", ".join(f"#{name}" for name in sections)
-    hidden = f"main > :not({kept}), footer, #bytes > .map ~ *, .hint {{ display: none }}"
+    selectors = ", ".join(f"#{name}" for name in sections)
+    css = f"main > :not({selectors}), footer, #bytes > .map ~ *, .hint {{ display: none }}"
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": WIDTH, "height": 1}, device_scale_factor=SCALE)
         page.goto(report.resolve().as_uri())
-        page.add_style_tag(content=hidden)
+        page.add_style_tag(content=css)
         return Image.open(io.BytesIO(page.screenshot(full_page=True)))
 
 
@@ -27,13 +27,13 @@ def main() -> None:
     parser.add_argument("report", type=Path)
     parser.add_argument("png", type=Path)
     parser.add_argument("--sections", nargs="+", default=["remedies", "bytes"], metavar="ID")
-    asked = parser.parse_args()
-    if not asked.report.is_file():
-        parser.error(f"{asked.report} is not a file")
+    args = parser.parse_args()
+    if not args.report.is_file():
+        parser.error(f"{args.report} is not a file")
     if not (chromium := shutil.which("chromium")):
         parser.error("chromium is not on PATH")
-    picture = screenshot(asked.report, asked.sections, chromium).convert("RGB")
-    picture.quantize(COLOURS).save(asked.png, optimize=True)
+    picture = screenshot(args.report, args.sections, chromium).convert("RGB")
+    picture.quantize(COLOURS).save(args.png, optimize=True)
 
 
 if __name__ == "__main__":

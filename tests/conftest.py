@@ -16,16 +16,16 @@ TINY = Path(__file__).parent / "data/tiny"
 
 
 def pytest_addoption(parser):
-    parser.addoption("--engine", default="bwrap", help="The engine of the real builds.")
+    parser.addoption("--engine", default="bwrap", help="Container engine for the real builds.")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _no_engine_of_the_machines(tmp_path_factory):
-    """No test may find a daemon that it did not start, or follow the user's own settings."""
-    nowhere = f"unix://{tmp_path_factory.getbasetemp()}/absent.sock"
+def _isolate_from_host_engines(tmp_path_factory):
+    """Keep tests from reaching a daemon that they did not start, or using the user's settings."""
+    absent_socket = f"unix://{tmp_path_factory.getbasetemp()}/absent.sock"
     with pytest.MonkeyPatch.context() as patch:
         for name in engines.ADDRESS_VARIABLES.values():
-            patch.setenv(name, nowhere)
+            patch.setenv(name, absent_socket)
         for name in ("DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH", "MPIAUDIT_TOOLCHAIN_FROM"):
             patch.delenv(name, raising=False)
         patch.setenv("MPIAUDIT_ENGINE", "bwrap")
@@ -36,28 +36,28 @@ def _no_engine_of_the_machines(tmp_path_factory):
 def site():
     if os.geteuid():
         pytest.skip("starting private engines needs root")
-    # Not under pytest's directory, which only its owner may enter and is too deep for sockets.
+    # pytest's own directory is closed to other users, and its path is too long for sockets.
     directory = Path(tempfile.mkdtemp(prefix="site-", dir="/tmp"))
     directory.chmod(0o755)
     try:
-        with engines.site(directory) as opened:
-            yield opened
+        with engines.site(directory) as test_site:
+            yield test_site
     finally:
         shutil.rmtree(directory)
 
 
 @pytest.fixture
 def mpiaudit(monkeypatch, capsys, tmp_path):
-    """Run the command in this process, from the test's own directory. Its JSON must fit its schema."""
+    """Run mpiaudit in this process from tmp_path, and validate any JSON that it prints."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setattr(signal, "signal", lambda *_: None)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["mpiaudit", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
+        with pytest.raises(SystemExit) as exit_info:
             main()
-        outcome = Outcome(stop.value.code, *capsys.readouterr())
+        outcome = Outcome(exit_info.value.code, *capsys.readouterr())
         if "--json=-" in sys.argv and "--dry-run" not in sys.argv and outcome.out:
             schemas.check_output_of(sys.argv[1], outcome.json)
         return outcome
@@ -78,7 +78,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    """An empty cache, but for the user's toolchains, which take minutes to make."""
+    """Provide an empty cache that shares the user's toolchains, which take minutes to build."""
     toolchains = cache_directory() / "toolchains"
     toolchains.mkdir(parents=True, exist_ok=True)
     directory = tmp_path / "cache"

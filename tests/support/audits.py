@@ -16,7 +16,7 @@ def findings(result, rule):
 
 
 def grave(result):
-    """The rules that gave an error or a warning."""
+    """Return the rules that reported an error or a warning."""
     return {finding.rule for finding in result.findings if finding.severity != "note"}
 
 

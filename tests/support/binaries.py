@@ -21,7 +21,7 @@ def run(*argv, **options):
 
 
 def compile_c(path, *flags, source=FUNCTION, sections=None):
-    """`sections` maps a section's name to the bytes that it is to hold."""
+    """`sections` maps a section's name to its content."""
     path.parent.mkdir(parents=True, exist_ok=True)
     for name, content in (sections or {}).items():
         values = ",".join(map(str, content))
@@ -37,7 +37,7 @@ def library(path, *flags, **options):
 
 
 def named_library(path, *flags, **options):
-    """Its SONAME is its name."""
+    """Build a library whose SONAME is its file name."""
     return library(path, f"-Wl,-soname,{path.name}", *flags, **options)
 
 
@@ -62,7 +62,7 @@ def constants(*strings):
 
 
 def mpich_record(configure="", version="4.1.1", device="ch4:ucx", **compilers):
-    """In the order of MPICH's own source."""
+    """Return C source for MPICH's version strings, in the order in which MPICH defines them."""
     record = {"string": version, "date": "Thu Apr  7 12:34:45 CDT 2022", "ABI": "15:0:3"}
     record |= {"configure": configure, "device": device}
     record |= {"CC": "gcc -O2", "CXX": "g++ -O2", "F77": "gfortran", "FC": "gfortran -g"}
@@ -78,7 +78,7 @@ def fatbin_entry(sm, size=64, kind=CUBIN, flags=0, unpacked=0, header=64):
 
 
 def fatbin_image(sm, code, codec=None):
-    """An entry that holds `code`, padded as nvcc pads it."""
+    """Return a fatbin entry that contains `code`, padded as nvcc pads it."""
     flags, pack = {
         None: (0, bytes),
         "lz4": (0x2000, partial(lz4.block.compress, store_size=False)),
@@ -131,12 +131,12 @@ def offload_binary(*entries, version=1):
     key = struct.Struct("<QQ" if version == 1 else "<QQ8x")
     start, table, body = 32 + 40 * len(entries), b"", b""
     for triple, arch, kind, image in entries:
-        places = []
+        offsets = []
         for text in ("triple", triple, "arch", arch):
-            places.append(start + len(body))
+            offsets.append(start + len(body))
             body += text.encode() + b"\0"
         keys_at = start + len(body)
-        body += key.pack(*places[:2]) + key.pack(*places[2:])
+        body += key.pack(*offsets[:2]) + key.pack(*offsets[2:])
         table += struct.pack("<HHIQQQQ", kind, 1, 0, keys_at, 2, start + len(body), len(image))
         body += image
     body += bytes(-len(body) % 8)

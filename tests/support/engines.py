@@ -15,7 +15,7 @@ from pathlib import Path
 from auditor.build.cache import cache_directory
 from tests.support.binaries import run
 
-# scripts/test-engines puts them there.
+# scripts/test-engines unpacks the engines into this directory.
 _UNPACKED = Path(sys.prefix, "engines")
 PATH = f"{_UNPACKED}/bin:{os.environ['PATH']}:/usr/sbin:/sbin:{_UNPACKED}/apptainer/bin"
 ADDRESS_VARIABLES = {"docker": "DOCKER_HOST", "podman": "CONTAINER_HOST"}
@@ -56,7 +56,7 @@ class Account:
     uid: int
     home: Path
     enter: tuple[str, ...]
-    """Put before a command, to run it on the site as this account."""
+    """The prefix that runs a command on the site as this account."""
 
     @property
     def env(self):
@@ -68,7 +68,7 @@ class Account:
 
 @dataclass
 class Site:
-    """Starts each daemon when it is first asked for."""
+    """An isolated test machine, which starts each daemon on first use."""
 
     directory: Path
     root: Account
@@ -90,14 +90,14 @@ class Site:
         self._daemons.pop((engine, account.name))[0].close()
 
     def close(self):
-        with ExitStack() as every:
+        with ExitStack() as cleanup:
             for stack, _ in self._daemons.values():
-                every.push(stack)
+                cleanup.push(stack)
 
 
 @contextmanager
 def site(directory):
-    """Root and a user, on a machine whose network has a registry and nothing else."""
+    """Yield a Site with root and one user, whose network has a registry and nothing else."""
     uid = max(entry.pw_uid for entry in pwd.getpwall() if entry.pw_uid < 60000) + 4000
     additions = {
         "passwd": f"packager:x:{uid}:{uid}::{directory}/packager:/bin/sh",
@@ -109,7 +109,7 @@ def site(directory):
     for name, line in additions.items():
         (directory / name).write_text(f"{Path('/etc', name).read_text()}{line}\n")
         script.append(f"mount --bind {directory / name} /etc/{name}")
-    script += [*_opened_to_all(directory), f"touch {directory}/ready", "exec sleep infinity"]
+    script += [*_expose_to_user(directory), f"touch {directory}/ready", "exec sleep infinity"]
     argv = ["unshare", "--net", "--mount", "sh", "-ec", "\n".join(script)]
     with running(argv, (directory / "ready").exists, directory / "site.log") as holder:
         enter = ("nsenter", f"--target={holder.pid}", "--net", "--mount")
@@ -119,16 +119,16 @@ def site(directory):
         for account in (root, user):
             (account.home / "run").mkdir(parents=True, mode=0o700)
             account.own(account.home)
-        with _registry(root), closing(Site(directory, root, user)) as opened:
-            yield opened
+        with _registry(root), closing(Site(directory, root, user)) as test_site:
+            yield test_site
 
 
-def _opened_to_all(scratch):
-    """Mounts that keep Python, this checkout and the cache in reach, when root's home has them."""
-    ours = {Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[2], cache_directory()}
-    needed = sorted(filter(Path.exists, ours))
-    closed = {path: [p for p in path.parents if not p.stat().st_mode & 0o001] for path in needed}
-    for number, cover in enumerate({parents[-1] for parents in closed.values() if parents}):
+def _expose_to_user(scratch):
+    """Yield mount commands that let the user reach Python, this checkout and the cache."""
+    paths = {Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[2], cache_directory()}
+    needed = sorted(filter(Path.exists, paths))
+    private = {path: [p for p in path.parents if not p.stat().st_mode & 0o001] for path in needed}
+    for number, cover in enumerate({parents[-1] for parents in private.values() if parents}):
         saved = scratch / f"covered-{number}"
         yield f"mkdir {saved}; mount --rbind {cover} {saved}; mount --make-rprivate {saved}"
         yield f"mount --make-private /; mount -t tmpfs -o mode=755 none {cover}"
@@ -168,7 +168,7 @@ def remote_docker(site):
     run("openssl", "req", "-x509", "-nodes", "-keyout", key, "-out", cert, *subject)
     (directory / "ca.pem").symlink_to(cert)
     site.user.own(key)
-    blind = [
+    hide_home = [
         "unshare",
         "--mount",
         "sh",
@@ -176,7 +176,7 @@ def remote_docker(site):
         f'mount -t tmpfs - {site.user.home}; exec "$@"',
         "-",
     ]
-    argv = [*site.root.enter, *blind, *_dockerd(directory), "--host=tcp://127.0.0.1:2376"]
+    argv = [*site.root.enter, *hide_home, *_dockerd(directory), "--host=tcp://127.0.0.1:2376"]
     argv += ["--tlsverify", f"--tlscacert={cert}", f"--tlscert={cert}", f"--tlskey={key}"]
     log = directory / "log"
     with running(argv, lambda: "API listen on" in log.read_text(), log, site.root.env):
@@ -190,10 +190,10 @@ def remote_docker(site):
 
 @contextmanager
 def _podman(account):
-    """Yield the address of the account's own service, which knows no network."""
+    """Yield the address of the account's own service, which has no network."""
     directory = account.home / "podman"
     (directory / "networks").mkdir(parents=True, exist_ok=True)
-    # Podman's own limits are higher than a root that is itself confined may set.
+    # Podman's default limits are higher than root may set inside a container.
     ulimits = 'default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]'
     (directory / "containers.conf").write_text(
         f'[containers]\nnetns = "none"\n{ulimits}\n'
@@ -216,12 +216,12 @@ def _podman(account):
     argv += ["system", "service", "--time=0", address]
     is_listening = partial(listens, directory / "podman.sock")
     try:
-        with running(["setsid", *argv], is_listening, directory / "log", env) as first:
+        with running(["setsid", *argv], is_listening, directory / "log", env) as service:
             try:
                 yield address
             finally:
                 # Rootless, the service is a child that the first process does not stop.
-                os.killpg(first.pid, signal.SIGTERM)
+                os.killpg(service.pid, signal.SIGTERM)
     finally:
         # Rootless Podman leaves a process behind, to hold its user namespace.
         for pause in [

@@ -1,4 +1,4 @@
-"""The real command in a process of its own, with a fault at a chosen moment, and small disks."""
+"""Run mpiaudit in a subprocess, with a fault injected at a chosen moment or on a small disk."""
 
 import ctypes
 import multiprocessing
@@ -34,8 +34,8 @@ class Command:
         pending = [fault]
 
         def watch(event, details):
-            is_of_files = event == "open" or event.startswith(("os.", "shutil."))
-            if pending and is_of_files and re.search(at, " ".join(map(str, [event, *details]))):
+            is_file_event = event == "open" or event.startswith(("os.", "shutil."))
+            if pending and is_file_event and re.search(at, " ".join(map(str, [event, *details]))):
                 pending.pop()()
 
         if disk:
@@ -49,10 +49,10 @@ class Command:
 
     @property
     def err(self):
-        return _text_of(self._err)
+        return _read_text(self._err)
 
-    def until(self, is_so):
-        until(lambda: is_so() or not self._process.is_alive())
+    def until(self, condition):
+        until(lambda: condition() or not self._process.is_alive())
         assert self._process.is_alive(), self.err
 
     def send(self, number):
@@ -60,7 +60,7 @@ class Command:
 
     def wait(self):
         self._process.join(120)
-        outcome = Outcome(self._process.exitcode, _text_of(self._out), self.err)
+        outcome = Outcome(self._process.exitcode, _read_text(self._out), self.err)
         assert "Traceback" not in outcome.err, outcome.err
         return outcome
 
@@ -71,13 +71,13 @@ class Command:
         self._err.close()
 
 
-def _text_of(file):
+def _read_text(file):
     return os.pread(file.fileno(), 1 << 24, 0).decode()
 
 
 @contextmanager
 def commands():
-    """Yield what starts them. None outlives the block."""
+    """Yield a function that starts a Command. All are killed when the block ends."""
     started = []
 
     def start(*arguments, **options):
@@ -91,12 +91,12 @@ def commands():
             command.close()
 
 
-def ending_as(death):
-    return -death if death == signal.SIGKILL else 130
+def ending_as(signal_number):
+    return -signal_number if signal_number == signal.SIGKILL else 130
 
 
 class Gate:
-    """A line of shell that waits until the test lets it go on."""
+    """A shell command that blocks until the test opens the gate."""
 
     def __init__(self):
         self._marker = f"600.{time.time_ns()}"
@@ -113,14 +113,14 @@ class Disk:
     def __init__(self, directory, holder):
         self.directory, self._holder = directory, Path(f"/proc/{holder}")
         self.view = self._holder / "root" / directory.relative_to("/")
-        """The directory, as the test can reach it."""
+        """The path at which the test sees the directory from outside its namespace."""
 
     def enter(self):
-        here = Path.cwd()
+        cwd = Path.cwd()
         for kind in ("user", "mnt"):
             with (self._holder / "ns" / kind).open() as namespace:
                 assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
-        os.chdir(here)
+        os.chdir(cwd)
 
     def fill(self):
         with suppress(OSError), (self.view / "filler").open("ab", buffering=0) as filler:
@@ -133,7 +133,7 @@ class Disk:
 
 @contextmanager
 def small_disk(directory):
-    """A tmpfs that only commands which enter its namespaces see, so that it needs no root."""
+    """Yield a small tmpfs in private namespaces, so that mounting it does not need root."""
     directory.mkdir(exist_ok=True)
     script = 'mount -t tmpfs -o size=8m small "$0" && echo mounted && read _'
     argv = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, directory]

@@ -1,4 +1,4 @@
-"""Read SARIF, JUnit and Markdown back with others' code."""
+"""Read SARIF, JUnit and Markdown back with third-party parsers."""
 
 import json
 import sys
@@ -15,7 +15,7 @@ SARIF_SCHEMA = Path(sys.prefix, "sarif-schema.json")
 
 
 def sarif(path):
-    """Its one run, once it is valid."""
+    """Validate a SARIF file, and return its only run."""
     if not SARIF_SCHEMA.exists():
         pytest.skip("`scripts/sarif-schema .venv` gets SARIF's schema")
     log = json.loads(path.read_text())

@@ -12,7 +12,7 @@ from tests.support.binaries import run
 
 SLOW_INSTALL = f"599.{os.getpid()}"
 _POSTINST = {"slow": f"sleep {SLOW_INSTALL}", "broken": "echo 'E: broken as asked'; exit 1"}
-_UNUSED = [
+_EXCLUDED = [
     "./etc/apt/sources.list",
     "*/doc/*",
     "*/locale/*",
@@ -32,15 +32,15 @@ _SETTINGS = [
 
 def push_vendors_image(root, address, reference, scratch):
     tarball = scratch / "image.tar"
-    run("tar", "-cf", tarball, "-C", root, *(f"--exclude={each}" for each in _UNUSED), ".")
+    run("tar", "-cf", tarball, "-C", root, *(f"--exclude={pattern}" for pattern in _EXCLUDED), ".")
     files = {
         "opt/vendor/bin/vendor-tool": b"#!/bin/sh\necho vendor-tool ran\n",
         "opt/mpich/stale": b"not part of any build\n",
         "etc/apt/sources.list": b"deb file:///srv/own bookworm main\n",
         "etc/apt/apt.conf.d/unsigned": b'Acquire::AllowInsecureRepositories "true";\n'
         b'APT::Get::AllowUnauthenticated "true";\n',
-        **_archive("srv/own", ["own", "slow", "broken"], scratch),
-        **_archive("srv/mirror", ["mirrored"], scratch),
+        **_apt_archive("srv/own", ["own", "slow", "broken"], scratch),
+        **_apt_archive("srv/mirror", ["mirrored"], scratch),
     }
     with tarfile.open(tarball, "a") as tar:
         for name, content in files.items():
@@ -53,18 +53,18 @@ def push_vendors_image(root, address, reference, scratch):
     client.remove_image(reference)
 
 
-def _archive(directory, names, scratch):
+def _apt_archive(directory, names, scratch):
     files, index = {}, ""
     for name in names:
         control = f"Package: {name}-tool\nVersion: 1.0\nArchitecture: all\nDescription: test\n"
-        content = files[f"{directory}/{name}.deb"] = _package(name, control, scratch / name)
+        content = files[f"{directory}/{name}.deb"] = _build_deb(name, control, scratch / name)
         digest = hashlib.sha256(content).hexdigest()
         index += f"{control}Filename: {name}.deb\nSize: {len(content)}\nSHA256: {digest}\n\n"
     arch = run("dpkg", "--print-architecture").strip()
     return {**files, f"{directory}/dists/bookworm/main/binary-{arch}/Packages": index.encode()}
 
 
-def _package(name, control, directory):
+def _build_deb(name, control, directory):
     scripts = {f"usr/bin/{name}-tool": f"echo {name}-tool ran"}
     scripts["DEBIAN/postinst"] = _POSTINST.get(name, "true")
     for path, script in scripts.items():

@@ -1,4 +1,4 @@
-"""A directory as each kind of package: made by dpkg-deb, rpmbuild and tar, or by their layouts."""
+"""Turn a directory into each kind of package, with the format's own tool or by writing it here."""
 
 import hashlib
 import io
@@ -79,7 +79,7 @@ def wheel(root, tag="linux_x86_64", name="mpi"):
 
 
 def tar_bytes(members, root=None, mode="w"):
-    """A member is a text, or a tar type and a link's target."""
+    """`members` maps a name to its text, or to a pair of tar type and link target."""
     stream = io.BytesIO()
     with tarfile.open(fileobj=stream, mode=mode) as tar:
         for name, content in members.items():
@@ -94,7 +94,7 @@ def tar_bytes(members, root=None, mode="w"):
 
 
 def with_numbered_members(path):
-    """An uncompressed RPM, with its payload as RPM 6 writes it: no names, only numbers."""
+    """Rewrite an uncompressed RPM's payload as RPM 6 does, with numbers in place of names."""
     content = path.read_bytes()
     head, payload = content[: (start := content.index(b"070701"))], content[start:]
     names = run("rpm", "-qp", "--qf", "[.%{FILENAMES}\n]", path).encode().splitlines()
@@ -108,6 +108,6 @@ def with_numbered_members(path):
         at = data_at + size + -size % 4
         rewritten += b"07070X%08x\0\0" % names.index(name) + payload[data_at:at]
     rewritten += payload[at:]
-    old, new = (hashlib.sha256(each).hexdigest().encode() for each in (payload, rewritten))
+    old, new = (hashlib.sha256(data).hexdigest().encode() for data in (payload, rewritten))
     path.write_bytes(head.replace(old, new) + rewritten)
     return path

@@ -18,13 +18,13 @@ class Page(HTMLParser):
 
 
 def reached_from(start):
-    """Every file that links lead to. One that leads nowhere raises."""
-    seen, waiting = set(), [start.resolve()]
-    while waiting:
-        if (path := waiting.pop()) not in seen:
+    """Return every file that is reachable by links. A broken link raises an error."""
+    seen, pending = set(), [start.resolve()]
+    while pending:
+        if (path := pending.pop()) not in seen:
             seen.add(path)
             text = path.read_text()
             links = Page(text).links if path.suffix == ".html" else []
             targets = (link for link in links if not link.startswith(("#", "data:")))
-            waiting += [(path.parent / unquote(link)).resolve() for link in targets]
+            pending += [(path.parent / unquote(link)).resolve() for link in targets]
     return seen

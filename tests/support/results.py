@@ -1,4 +1,4 @@
-"""What benchmarks print: with made-up figures, or as it was recorded."""
+"""Benchmark output, either synthetic or recorded from real runs."""
 
 from pathlib import Path
 

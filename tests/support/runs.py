@@ -1,4 +1,4 @@
-"""An install with its audit beside it, which stands for a run and needs no container."""
+"""Imitate a run directory without a container: a small install with its audit beside it."""
 
 from pathlib import Path
 

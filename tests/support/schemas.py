@@ -5,7 +5,7 @@ import jsonschema
 
 from auditor.spec.schemas import schema_text
 
-_WRITES = {"build": "audit", "history": "matrix"}
+_SCHEMA_OF_COMMAND = {"build": "audit", "history": "matrix"}
 
 
 @cache
@@ -14,4 +14,4 @@ def validator(name):
 
 
 def check_output_of(command, document):
-    validator(_WRITES.get(command, command)).validate(document)
+    validator(_SCHEMA_OF_COMMAND.get(command, command)).validate(document)

@@ -34,7 +34,7 @@ PartitionName=closed Nodes=node State=DOWN
 
 @contextmanager
 def slurm(site):
-    """Yield the settings with which the site's accounts reach it."""
+    """Yield the settings with which the site's accounts reach Slurm."""
     directory, enter = site.directory / "slurm", site.root.enter
     for name in ("state", "spool"):
         (directory / name).mkdir(parents=True)
@@ -43,15 +43,15 @@ def slurm(site):
     key.write_bytes(os.urandom(128))
     host = os.uname().nodename.partition(".")[0]
     settings.write_text(_CONFIGURATION.format(directory=directory, host=host))
-    # Slurm resolves no address on a host whose only one is 127.0.0.1.
+    # Slurm cannot resolve addresses on a host whose only address is 127.0.0.1.
     run(*enter, "ip", "address", "replace", "127.0.0.2/8", "dev", "lo")
     env = {"SLURM_CONF": str(settings)}
     munged = ["munged", "--foreground", "--force", f"--key-file={key}", f"--socket={socket}"]
     munged += [f"--{name}-file={directory}/munge.{name}" for name in ("pid", "seed", "log")]
 
     def is_idle():
-        asked = [*enter, "sinfo", "--noheader", "--format=%t"]
-        return b"idle" in subprocess.run(asked, env=os.environ | env, capture_output=True).stdout
+        sinfo = [*enter, "sinfo", "--noheader", "--format=%t"]
+        return b"idle" in subprocess.run(sinfo, env=os.environ | env, capture_output=True).stdout
 
     with (
         running([*enter, *munged], lambda: listens(socket), directory / "munged.out"),

@@ -1,4 +1,4 @@
-"""Spack's files, in each of their formats, and stores that hold real libraries."""
+"""Spack's files, in each of their formats, and stores that contain real libraries."""
 
 import base64
 import hashlib
@@ -19,14 +19,14 @@ def node(name, version, *dependencies, **parameters):
 
 
 def mpich(*dependencies, version="4.1.1", **parameters):
-    usual = {"device": "ch4", "netmod": "ucx", "cuda": False, "rocm": False, "cflags": []}
-    return node("mpich", version, *dependencies, **usual | parameters)
+    defaults = {"device": "ch4", "netmod": "ucx", "cuda": False, "rocm": False, "cflags": []}
+    return node("mpich", version, *dependencies, **defaults | parameters)
 
 
 def _closure(*roots):
     nodes = list(roots)
-    for each in nodes:
-        nodes += [other for other in each["needs"] if other not in nodes]
+    for spec in nodes:
+        nodes += [other for other in spec["needs"] if other not in nodes]
     return nodes
 
 
@@ -34,35 +34,37 @@ _GCC = node("gcc", "12.2.0")
 _MAKE = node("gmake", "4.3")
 
 
-def _key(each, form):
-    """In two of the formats, nodes are found by a second hash."""
-    return each["hash"][::-1] if form == 2 else each["hash"]
+def _key(spec, form):
+    """Spec format 2 refers to nodes by a separate build hash."""
+    return spec["hash"][::-1] if form == 2 else spec["hash"]
 
 
-def _entry(each, form):
-    edges = [(other, ["build", "link"], []) for other in each["needs"]]
-    if each["name"] == "mpich":
-        edges += [(_MAKE, ["build"], []), *[(_GCC, ["build"], ["c", "cxx"])] * (form >= 5)]
-    entry = {key: each[key] for key in ("version", "hash", "parameters", "external") if key in each}
+def _entry(spec, form):
+    edges = [(other, ["build", "link"], []) for other in spec["needs"]]
+    if spec["name"] == "mpich":
+        edges.append((_MAKE, ["build"], []))
+        if form >= 5:
+            edges.append((_GCC, ["build"], ["c", "cxx"]))
+    entry = {key: spec[key] for key in ("version", "hash", "parameters", "external") if key in spec}
     target = "x86_64" if form == 1 else {"name": "x86_64", "vendor": "generic"}
     entry["arch"] = {"platform": "linux", "platform_os": "debian12", "target": target}
     if form < 5:
         entry["compiler"] = {"name": "gcc", "version": "12.2.0"}
     if form == 1:
-        listed = {other["name"]: {"hash": other["hash"], "type": how} for other, how, _ in edges}
-        return {each["name"]: entry | {"dependencies": listed}}
+        deps = {other["name"]: {"hash": other["hash"], "type": types} for other, types, _ in edges}
+        return {spec["name"]: entry | {"dependencies": deps}}
     hash_name = "build_hash" if form == 2 else "hash"
-    entry |= {"name": each["name"], hash_name: _key(each, form)}
+    entry |= {"name": spec["name"], hash_name: _key(spec, form)}
     entry["dependencies"] = [
         {"name": other["name"], hash_name: _key(other, form)}
-        | ({"type": how} if form < 4 else {"parameters": {"deptypes": how, "virtuals": virtuals}})
-        for other, how, virtuals in edges
+        | ({"type": types} if form < 4 else {"parameters": {"deptypes": types, "virtuals": names}})
+        for other, types, names in edges
     ]
     return entry
 
 
 def spec_file(root, form=4):
-    entries = [_entry(each, form) for each in _closure(root, _MAKE, _GCC)]
+    entries = [_entry(spec, form) for spec in _closure(root, _MAKE, _GCC)]
     return {"spec": entries if form == 1 else {"_meta": {"version": form}, "nodes": entries}}
 
 
@@ -70,7 +72,7 @@ def lockfile(*roots, version=5):
     form = {1: 1, 2: 1, 3: 2, 4: 3, 5: 4}.get(version, 5)
     return {
         "_meta": {"file-type": "spack-lockfile", "lockfile-version": version},
-        "roots": [{"hash": _key(each, form), "spec": each["name"]} for each in roots],
+        "roots": [{"hash": _key(spec, form), "spec": spec["name"]} for spec in roots],
         "concrete_specs": {_key(n, form): _entry(n, form) for n in _closure(*roots, _MAKE, _GCC)},
     }
 
@@ -87,14 +89,16 @@ class Store:
         return directory
 
     def library(self, spec, name, *flags, **options):
-        """Linked as Spack links: with an RPATH to itself and to each dependency."""
-        directories = ":".join(str(self.prefix(each) / "lib") for each in _closure(spec))
+        """Link a library as Spack does, with an RPATH to its own prefix and to every dependency."""
+        directories = ":".join(str(self.prefix(item) / "lib") for item in _closure(spec))
         path = self.prefix(spec) / "lib" / name
         named_library(path, f"-Wl,--disable-new-dtags,-rpath,{directories}", *flags, **options)
         path.symlink_to(path.rename(path.with_name(f"{name}.0.0")).name)
         return path
 
     def mpich(self, spec, *libraries, **record):
-        text = mpich_record(f"--prefix={self.prefix(spec)}", **record) + CALLER * bool(libraries)
+        text = mpich_record(f"--prefix={self.prefix(spec)}", **record)
+        if libraries:
+            text += CALLER
         self.library(spec, "libmpi.so.12", "-Wl,--no-as-needed", *libraries, source=text)
         return self.prefix(spec)

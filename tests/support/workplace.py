@@ -1,4 +1,4 @@
-"""One account, one engine and one directory, in which the real command is run."""
+"""Run the installed mpiaudit command as one account, with one engine, in one directory."""
 
 import json
 import os
@@ -46,9 +46,9 @@ class Workplace:
 
     def start(self, *argv):
         # A shell's background jobs inherit SIGINT as ignored.
-        there = ["env", "--default-signal", f"--chdir={self.directory}"]
+        env_prefix = ["env", "--default-signal", f"--chdir={self.directory}"]
         return subprocess.Popen(
-            [*self.account.enter, *there, *argv],
+            [*self.account.enter, *env_prefix, *argv],
             env=os.environ | self.account.env | self.env,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -79,7 +79,7 @@ class Workplace:
                 process.terminate()
 
     def leftovers(self):
-        """In the engine, whether or not they have our labels."""
+        """List the engine's containers, volumes and untagged images, whoever created them."""
         if not self.address:
             return []
         images = [i for i in self.client.images() if not i["RepoTags"] or "<none>" in str(i)]
@@ -92,17 +92,17 @@ def _build_arguments(arguments, before):
     return ["build", "--variant=tiny.yaml", "--out=out", "--json=-", *script, *arguments]
 
 
-def until(is_so):
+def until(condition):
     deadline = time.monotonic() + 120
-    while not is_so():
+    while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
 
 
 def sleeping(marker):
-    found = []
+    pids = []
     for command_line in Path("/proc").glob("[0-9]*/cmdline"):
         with suppress(OSError):
             if command_line.read_bytes().startswith(f"sleep\0{marker}".encode()):
-                found.append(command_line.parent.name)
-    return found
+                pids.append(command_line.parent.name)
+    return pids

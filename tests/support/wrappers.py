@@ -1,5 +1,5 @@
 def wrapper(root, name="mpicc", compiler="gcc", cflags="", ldflags="", extra=""):
-    """Shaped as MPICH's are. `final_cflags` is on line 6, and `final_ldflags` on 7."""
+    """Write a wrapper like MPICH's, with `final_cflags` on line 6 and `final_ldflags` on line 7."""
     path = root / "bin" / name
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(f"""\

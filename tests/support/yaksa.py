@@ -13,7 +13,7 @@ def routine_names(stem, depth):
 
 
 def functions(names, size):
-    """Each takes `size` bytes, a few of them its own, so that they compress as kernels do."""
+    """Return C functions of `size` bytes that differ slightly, so they compress like kernels."""
     body = 'void {0}(void) {{ __asm__(".ascii \\"{0}\\"; .fill {1}, 1, 0x90"); }}\n'
     return "".join(body.format(name, size - len(name)) for name in names)
 
