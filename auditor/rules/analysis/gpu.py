@@ -1,9 +1,9 @@
-"""Which stored code a GPU can run, by its vendor's rules."""
+"""Determine which of a file's GPU code a given GPU can run, by its vendor's rules."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from auditor.core.model.gpu import GpuCode, GpuContainers, GpuModel, GpuSupport, GpuTarget
 from auditor.core.model.install import File, Install, main_containers
@@ -30,52 +30,52 @@ _Code = TypeVar("_Code", GpuCode, GpuTarget)
 
 @dataclass(frozen=True)
 class Coverage:
-    """How the containers that do a file's work serve one GPU."""
+    """How many of a file's main GPU code containers have code for one GPU."""
 
     served: int
     containers: int
     lacking: int
-    """Those that it would need. One for a single GPU or family is an optional fast path."""
+    """Required containers that lack it. Containers for one GPU or family are optional."""
     runs: bool
     is_compiled_at_start: bool
     code: list[GpuTarget]
 
 
 def coverage(file: File, arch: str) -> Coverage:
-    """Any datatype may need any of yaksa's containers. Other libraries choose among theirs."""
+    """yaksa needs every container, since a datatype may use any. Other libraries need most."""
     groups = main_containers(file, "cuda" if _NVIDIA.fullmatch(arch) else "rocm")
     is_yaksa = any(group.component == "yaksa" for group in groups)
-    needed = groups if is_yaksa else list(filter(_is_general, groups)) or groups
+    needed = groups if is_yaksa else list(filter(_is_general_purpose, groups)) or groups
     usable = {
         id(g): best_code_for(arch, [t for t in g.targets if not t.is_damaged]) for g in groups
     }
     lacking = sum(group.containers for group in needed if not usable[id(group)])
-    has_most = 2 * lacking < sum(group.containers for group in needed)
-    ready = {
+    is_mostly_covered = 2 * lacking < sum(group.containers for group in needed)
+    precompiled = {
         key: [t for t in code if t.kind not in COMPILED_AT_START] for key, code in usable.items()
     }
     return Coverage(
         served=sum(group.containers for group in groups if usable[id(group)]),
         containers=sum(group.containers for group in groups),
         lacking=lacking,
-        runs=has_most and not (is_yaksa and lacking),
-        is_compiled_at_start=any(usable[id(group)] and not ready[id(group)] for group in needed),
-        code=[target for key, code in usable.items() for target in ready[key] or code],
+        runs=is_mostly_covered and not (is_yaksa and lacking),
+        is_compiled_at_start=any(usable[id(g)] and not precompiled[id(g)] for g in needed),
+        code=[target for key, code in usable.items() for target in precompiled[key] or code],
     )
 
 
-def _is_general(group: GpuContainers) -> bool:
+def _is_general_purpose(group: GpuContainers) -> bool:
     return not all(re.fullmatch(r"[a-z]+_\d+[af]", target.arch) for target in group.targets)
 
 
-def best_code_for(asked: str, stored: Sequence[_Code]) -> list[_Code]:
-    """The code that a GPU would pick: the nearest of each kind that it can run."""
-    distances = [(code, _distance(asked, code)) for code in stored]
+def best_code_for(gpu_arch: str, stored: Sequence[_Code]) -> list[_Code]:
+    """Return the code that the GPU would load: the closest match of each kind that it can run."""
+    distances = [(code, _distance(gpu_arch, code)) for code in stored]
     usable = [(code, distance) for code, distance in distances if distance is not None]
     return [
         code
         for code, distance in usable
-        if distance == min(other for rival, other in usable if rival.kind == code.kind)
+        if distance == min(d for other, d in usable if other.kind == code.kind)
     ]
 
 
@@ -83,78 +83,79 @@ def cubin_runs_on(target: str, gpu: str) -> bool:
     return _nvidia_distance(gpu, target, "cubin") is not None
 
 
-def _distance(asked: str, code: GpuCode | GpuTarget) -> int | None:
-    """0 for code made for this GPU, more the further off it is, and None if it cannot run."""
+def _distance(gpu_arch: str, code: GpuCode | GpuTarget) -> int | None:
+    """Return 0 for code built for this GPU, more for a looser match, and None if it cannot run."""
     if code.kind == "spirv":
-        return None if _NVIDIA.fullmatch(asked) else 0
+        return None if _NVIDIA.fullmatch(gpu_arch) else 0
     if code.kind == "amdgpu":
-        return _amd_distance(asked, code.arch)
-    return _nvidia_distance(asked, code.arch, code.kind)
+        return _amd_distance(gpu_arch, code.arch)
+    return _nvidia_distance(gpu_arch, code.arch, code.kind)
 
 
-def _nvidia_distance(asked: str, target: str, kind: str) -> int | None:
-    wanted, held = _NVIDIA.fullmatch(asked), _NVIDIA.fullmatch(target)
-    if not wanted or not held or kind not in ("cubin", "ptx"):
+def _nvidia_distance(gpu_arch: str, target: str, kind: str) -> int | None:
+    gpu, code = _NVIDIA.fullmatch(gpu_arch), _NVIDIA.fullmatch(target)
+    if not gpu or not code or kind not in ("cubin", "ptx"):
         return None
-    gap = int(wanted[1] + wanted[2]) - int(held[1] + held[2])
+    gpu_major, gpu_minor, gpu_suffix = gpu.groups()
+    major, minor, suffix = code.groups()
+    gap = int(gpu_major + gpu_minor) - int(major + minor)
     # Plain PTX compiles for any later GPU. A cubin, or `f` PTX, stays within its major version.
-    crosses_majors = kind == "ptx" and not held[3]
-    is_tegra = any(f"sm_{each[1]}{each[2]}" in TEGRA for each in (wanted, held))
-    is_bound = held[3] == "a" or (is_tegra and not crosses_majors)
-    if gap < 0 or (is_bound and gap) or (wanted[1] != held[1] and not crosses_majors):
+    crosses_majors = kind == "ptx" and not suffix
+    is_tegra = f"sm_{gpu_major}{gpu_minor}" in TEGRA or f"sm_{major}{minor}" in TEGRA
+    needs_exact_match = suffix == "a" or (is_tegra and not crosses_majors)
+    if gap < 0 or (needs_exact_match and gap) or (gpu_major != major and not crosses_majors):
         return None
-    return 2 * gap + (wanted[3] != held[3])
+    return 2 * gap + int(gpu_suffix != suffix)
 
 
-def _amd_distance(asked: str, target: str) -> int | None:
-    wanted, *wanted_features = asked.split(":")
-    held, *held_features = target.split(":")
-    settings = {feature[:-1]: feature for feature in held_features}
-    if any(settings.get(feature[:-1], feature) != feature for feature in wanted_features):
+def _amd_distance(gpu_arch: str, target: str) -> int | None:
+    gpu, *gpu_features = gpu_arch.split(":")
+    code, *code_features = target.split(":")
+    settings = {feature[:-1]: feature for feature in code_features}
+    if any(settings.get(feature[:-1], feature) != feature for feature in gpu_features):
         return None
-    if held == wanted:
+    if code == gpu:
         return 0
-    return 1 if held in _GENERIC_TARGETS and re.fullmatch(_GENERIC_TARGETS[held], wanted) else None
+    return 1 if code in _GENERIC_TARGETS and re.fullmatch(_GENERIC_TARGETS[code], gpu) else None
 
 
 def gpu_support(install: Install) -> GpuSupport | None:
-    """For the MPI library, or failing that the file with the most GPU code."""
-    holders = [file for file in install.files if file.gpu and not _leaves_it_to_libyaksa(file)]
-    if not holders:
+    """List the GPUs supported by the MPI library, or else by the file with the most GPU code."""
+    candidates = [file for file in install.files if file.gpu and not _uses_external_yaksa(file)]
+    if not candidates:
         return None
-    file = max(holders, key=lambda file: (file.is_mpi_library, file.is_linked, file.gpu_bytes))
+    file = max(candidates, key=lambda file: (file.is_mpi_library, file.is_linked, file.gpu_bytes))
     backends = dict.fromkeys(code.backend for code in file.gpu)
     models = load_data("gpu_models")
-    gpus = [_gpu(name, arch, file) for each in backends for arch, name in models[each].items()]
+    gpus = [_gpu_model(name, arch, file) for key in backends for arch, name in models[key].items()]
     return GpuSupport(path=file.path, gpus=gpus)
 
 
-def _leaves_it_to_libyaksa(file: File) -> bool:
+def _uses_external_yaksa(file: File) -> bool:
     return any(name.startswith("libyaksa") for name in file.needed) and not main_containers(file)
 
 
-def _gpu(name: str, arch: str, file: File) -> GpuModel:
-    found = coverage(file, arch)
-    code = found.code if found.runs else []
+def _gpu_model(name: str, arch: str, file: File) -> GpuModel:
+    covered = coverage(file, arch)
+    code = covered.code if covered.runs else []
+    how: Literal["compiled-at-start", "yes"]
+    how = "compiled-at-start" if covered.is_compiled_at_start else "yes"
     return GpuModel(
         name=name,
         arch=arch,
-        runs="no"
-        if not found.runs
-        else "compiled-at-start"
-        if found.is_compiled_at_start
-        else "yes",
-        code=list(dict.fromkeys(each.arch for each in code)),
-        only_with=_demands(arch, code, file),
-        containers=found.served,
-        of_containers=found.containers,
+        runs=how if covered.runs else "no",
+        code=list(dict.fromkeys(target.arch for target in code)),
+        only_with=_required_features(arch, code, file),
+        containers=covered.served,
+        of_containers=covered.containers,
     )
 
 
-def _demands(arch: str, code: list[GpuTarget], file: File) -> str | None:
-    stated = {feature for each in code for feature in each.arch.split(":")[1:]}
-    opposites = {each: each[:-1] + ("-" if each.endswith("+") else "+") for each in stated}
-    needed = [
-        each for each in sorted(stated) if not coverage(file, f"{arch}:{opposites[each]}").runs
-    ]
-    return ":".join(needed) or None
+def _required_features(arch: str, code: list[GpuTarget], file: File) -> str | None:
+    """Return the AMD features, such as xnack-, whose opposite setting has no usable code."""
+    required = []
+    for feature in sorted({feature for target in code for feature in target.arch.split(":")[1:]}):
+        opposite = feature[:-1] + ("-" if feature.endswith("+") else "+")
+        if not coverage(file, f"{arch}:{opposite}").runs:
+            required.append(feature)
+    return ":".join(required) or None

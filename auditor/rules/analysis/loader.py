@@ -14,29 +14,31 @@ from auditor.core.model.install import File, Install
 from auditor.core.model.prefix import normalize_path
 from auditor.rules.analysis.paths import (
     is_build_directory,
-    is_for_python,
     is_known_plugin,
+    is_python_extension,
     is_searched_by_default,
     is_system_directory,
     library_stem,
     looks_like_a_plugin,
 )
 
-# Copies that are shipped to be linked against or chosen by hand, and not to be found.
-_SET_ASIDE = {"stubs", "compat", "sysroot"}
+# Libraries in these directories are for linking or manual use; the loader should not find them.
+_NOT_FOR_LOADING = {"stubs", "compat", "sysroot"}
 _PATH = attrgetter("path")
 _MAX_LINKS = 40
-_FOR_NEWER_CPUS = "/glibc-hwcaps/"
+_HWCAPS = "/glibc-hwcaps/"
 _LIB = re.compile(r"\$(LIB\b|\{LIB\})")
 _PLATFORM = re.compile(r"\$(PLATFORM\b|\{PLATFORM\})")
 
 
 def target_of(file: File) -> tuple[object, ...]:
-    """The loader passes over a library for any other."""
+    """The loader skips a library whose target differs from that of the file that needs it."""
     return file.machine, file.bits, file.byte_order
 
 
 class InstallRoot:
+    """The audited files and links, at the paths that they will have once installed."""
+
     def __init__(self, install: Install) -> None:
         self._mapping = install.mapping
         self.files = {self._mapping.home(file.path): file for file in install.files}
@@ -45,17 +47,17 @@ class InstallRoot:
         for path in (*self.files, *self.links):
             while (path := posixpath.dirname(path)) not in self.directories:
                 self.directories.add(path)
-        self._for_newer_cpus = defaultdict(list)
+        self._hwcaps_directories = defaultdict(list)
         for directory in sorted(self.directories):
-            if _FOR_NEWER_CPUS in directory:
-                self._for_newer_cpus[directory.partition(_FOR_NEWER_CPUS)[0]].append(directory)
+            if _HWCAPS in directory:
+                self._hwcaps_directories[directory.partition(_HWCAPS)[0]].append(directory)
         self._roots = [PurePosixPath(normalize_path(root)) for root in install.location.roots]
         self._resolved: dict[str, str] = {}
 
     def resolve(self, path: str) -> str:
-        """With every link followed. Where the install lies is another name for where it lives."""
+        """Follow every link. A path into the audited tree is mapped to its installed path."""
         if path not in self._resolved:
-            self._resolved[path] = self._followed(path)
+            self._resolved[path] = self._follow_links(path)
         return self._resolved[path]
 
     def file_at(self, path: str) -> File | None:
@@ -64,92 +66,94 @@ class InstallRoot:
     def exists(self, path: str) -> bool:
         return self.resolve(path) in self.files or self.resolve(path) in self.directories
 
-    def places(self, directory: str, name: str) -> Iterator[str]:
-        """Where the loader looks in a directory; first where it does on the oldest processor."""
-        yield f"{directory}/{name}"
-        if self._for_newer_cpus and posixpath.isabs(directory):
-            yield from (f"{each}/{name}" for each in self._for_newer_cpus[self.resolve(directory)])
+    def candidate_paths(self, directories: Iterable[str], name: str) -> Iterator[str]:
+        """Yield the paths to try. In each directory, the one for the oldest CPU comes first."""
+        for directory in directories:
+            yield f"{directory}/{name}"
+            if self._hwcaps_directories and posixpath.isabs(directory):
+                for subdirectory in self._hwcaps_directories[self.resolve(directory)]:
+                    yield f"{subdirectory}/{name}"
 
-    def _followed(self, path: str) -> str:
-        here, ahead, followed = "/", self._at_home(path).split("/"), 0
-        while ahead:
-            here = normalize_path(posixpath.join(here, ahead.pop(0)))
-            if here in self.links and (followed := followed + 1) <= _MAX_LINKS:
-                target = posixpath.join(posixpath.dirname(here), self.links[here])
-                here, ahead = "/", self._at_home(target).split("/") + ahead
-        return here
+    def _follow_links(self, path: str) -> str:
+        current, remaining, followed = "/", self._to_installed_path(path).split("/"), 0
+        while remaining:
+            current = normalize_path(posixpath.join(current, remaining.pop(0)))
+            if current in self.links and (followed := followed + 1) <= _MAX_LINKS:
+                target = posixpath.join(posixpath.dirname(current), self.links[current])
+                current, remaining = "/", self._to_installed_path(target).split("/") + remaining
+        return current
 
-    def _at_home(self, path: str) -> str:
-        place = PurePosixPath(normalize_path(path))
-        if str(place.parent) not in self.directories or str(place.parent) == "/":
-            for root in filter(place.is_relative_to, self._roots):
-                return self._mapping.home(str(place.relative_to(root)))
+    def _to_installed_path(self, path: str) -> str:
+        normalized = PurePosixPath(normalize_path(path))
+        if str(normalized.parent) not in self.directories or str(normalized.parent) == "/":
+            for root in filter(normalized.is_relative_to, self._roots):
+                return self._mapping.home(str(normalized.relative_to(root)))
         return path
 
 
 class LibraryIndex:
-    def __init__(self, linked: Iterable[File], namespace: InstallRoot) -> None:
+    def __init__(self, linked: Iterable[File], root: InstallRoot) -> None:
         named = [(name, file) for file in linked for name in {file.name, file.soname or file.name}]
-        for link in namespace.links:
-            if target := namespace.file_at(link):
+        for link in root.links:
+            if target := root.file_at(link):
                 named.append((posixpath.basename(link), target))
-        self._first: dict[str, File] = {}
-        self._usable: dict[tuple[object, ...], list[File]] = defaultdict(list)
+        self._by_name: dict[str, File] = {}
+        self._by_target: dict[tuple[object, ...], list[File]] = defaultdict(list)
         for name, file in named:
-            if file.kind == "shared-library" and _SET_ASIDE.isdisjoint(file.path.split("/")):
-                self._first.setdefault(name, file)
-                self._usable[name, name == file.name, target_of(file)].append(file)
-        for files in self._usable.values():
+            if file.kind == "shared-library" and _NOT_FOR_LOADING.isdisjoint(file.path.split("/")):
+                self._by_name.setdefault(name, file)
+                self._by_target[name, name == file.name, target_of(file)].append(file)
+        for files in self._by_target.values():
             files.sort(key=_PATH)
         self._by_stem: dict[str, list[File]] = defaultdict(list)
-        for name, file in self._first.items():
+        for name, file in self._by_name.items():
             if name == (file.soname or file.name):
                 self._by_stem[library_stem(name)].append(file)
 
     def named(self, name: str) -> File | None:
-        """For any machine."""
-        return self._first.get(name)
+        """Return the first library with this name, whatever its target."""
+        return self._by_name.get(name)
 
     def versions_of(self, name: str) -> list[File]:
-        """One library for each SONAME that differs from this in its version alone."""
+        """Return one library for each SONAME that differs from `name` only in its version."""
         return self._by_stem.get(library_stem(name), [])
 
     def nearest(self, file: File, needed: str) -> File | None:
-        """An install may have several, as one for each compiler."""
+        """Return the match closest to `file`, since an install may have one per compiler."""
 
-        def shared(other: File) -> str:
+        def common_prefix(other: File) -> str:
             return posixpath.commonprefix([other.path, file.path])
 
         name, best = posixpath.basename(needed), []
-        for is_own_name in (True, False):
-            if usable := self._usable.get((name, is_own_name, target_of(file))):
-                # In sorted paths, the one that shares most with another is its neighbour.
-                at = bisect_left(usable, file.path, key=_PATH)
-                start = max(map(shared, usable[max(at - 1, 0) : at + 1]), key=len)
+        for is_file_name in (True, False):
+            if usable := self._by_target.get((name, is_file_name, target_of(file))):
+                # In a sorted list, the path with the longest common prefix is a neighbour.
+                index = bisect_left(usable, file.path, key=_PATH)
+                start = max(map(common_prefix, usable[max(index - 1, 0) : index + 1]), key=len)
                 best.append(usable[bisect_left(usable, start, key=_PATH)])
-        return max(best, key=lambda other: len(shared(other)), default=None)
+        return max(best, key=lambda other: len(common_prefix(other)), default=None)
 
 
 class SearchList:
-    """Directories in order, of which a site's module files give thousands."""
+    """A search path indexed by file name, since module files can list thousands of directories."""
 
-    def __init__(self, namespace: InstallRoot, directories: Iterable[str]) -> None:
+    def __init__(self, root: InstallRoot, directories: Iterable[str]) -> None:
         names = defaultdict(list)
-        for path in (*namespace.files, *namespace.links):
+        for path in (*root.files, *root.links):
             directory, name = posixpath.split(path)
-            names[directory.partition(_FOR_NEWER_CPUS)[0]].append(name)
-        self._holding: dict[str, list[str]] = defaultdict(list)
+            names[directory.partition(_HWCAPS)[0]].append(name)
+        self._directories_by_name: dict[str, list[str]] = defaultdict(list)
         for directory in directories:
-            for name in names.pop(namespace.resolve(directory), ()):
-                self._holding[name].append(directory)
+            for name in names.pop(root.resolve(directory), ()):
+                self._directories_by_name[name].append(directory)
 
-    def holding(self, name: str) -> list[str]:
-        return self._holding.get(name, [])
+    def directories_with(self, name: str) -> list[str]:
+        return self._directories_by_name.get(name, [])
 
 
 @dataclass(frozen=True)
 class UnresolvedLibrary:
-    """The loader does not get to `held`, or stops at it since it is no library."""
+    """`held` is the install's copy of `needed`: either out of reach, or not a library."""
 
     file: File
     needed: str
@@ -158,17 +162,22 @@ class UnresolvedLibrary:
 
 
 @dataclass(frozen=True)
-class _Loaded:
+class _LoadedFile:
     file: File
     origin: str
     inherited: tuple[str, ...] = ()
-    """The RPATH directories of those that loaded it."""
+    """The RPATH directories of the files that caused this one to be loaded."""
 
 
 def search_entries(file: File, tag: str | None = None) -> list[str]:
-    """A RUNPATH turns the file's RPATH off."""
+    """Return the run path entries in effect. A RUNPATH disables the file's RPATH."""
     used = "RUNPATH" if file.has_runpath else "RPATH"
     return [path.entry for path in file.search_paths if path.tag == used and tag in (None, used)]
+
+
+def _is_loose(file: File) -> bool:
+    """A file that was audited on its own has no known install directory."""
+    return "/" not in file.path and not file.package
 
 
 class Loader:
@@ -176,150 +185,142 @@ class Loader:
         self._install, self.namespace = install, InstallRoot(install)
         linked = [file for file in install.files if file.is_linked]
         self.index = LibraryIndex(linked, self.namespace)
-        self._askers: dict[str, list[File]] = defaultdict(list)
+        self._dependents: dict[str, list[File]] = defaultdict(list)
         for file in linked:
             for name in file.needed:
-                self._askers[posixpath.basename(name)].append(file)
-        in_prefix = (posixpath.join(install.location.prefix, each) for each in library_path)
+                self._dependents[posixpath.basename(name)].append(file)
+        in_prefix = (posixpath.join(install.location.prefix, path) for path in library_path)
         self._library_path = SearchList(self.namespace, [*install.library_path, *in_prefix])
+        from_ldconfig = map(self.namespace.resolve, install.ldconfig_directories)
         self._defaults = [
-            *filter(
-                self.namespace.exists, map(self.namespace.resolve, install.ldconfig_directories)
-            ),
+            *filter(self.namespace.exists, from_ldconfig),
             *sorted(filter(is_searched_by_default, self.namespace.directories)),
         ]
-        self._is_vague = install.location.prefix_from == "assumed" or any(
-            "/" not in file.path and not file.package for file in linked
-        )
+        is_prefix_assumed = install.location.prefix_from == "assumed"
+        self._is_prefix_uncertain = is_prefix_assumed or any(map(_is_loose, linked))
         self.misses: dict[tuple[str, str], UnresolvedLibrary] = {}
         self.assumed: str | None = None
-        """A run path that was taken to mean an audited directory, for want of a prefix."""
+        """A run path that was assumed to mean an audited directory, because no prefix is known."""
         self._guesses: dict[tuple[str, str], str] = {}
-        self._judged: set[str] = set()
-        self._found: dict[tuple[str, str], File] = {}
-        self._hosted: set[str] = set()
+        self._visited: set[str] = set()
+        self._loaded: dict[tuple[str, str], File] = {}
+        self._loaded_by_hosts: set[str] = set()
         for file in sorted(linked, key=lambda f: (self.is_plugin(f), bool(self.askers(f)))):
-            if file.path not in self._judged:
-                self._start(file)
+            if file.path not in self._visited:
+                self._simulate_process(file)
 
     def is_plugin(self, file: File) -> bool:
-        # The name of a file that is audited by itself says little.
+        # The name alone is too little evidence for a file that is audited by itself.
         is_alone = len(self._install.files) == 1 and "/" not in file.path
         is_unlinked = looks_like_a_plugin(file) and not (is_alone or self.askers(file))
-        return is_unlinked or is_known_plugin(file) or is_for_python(file)
+        return is_unlinked or is_known_plugin(file) or is_python_extension(file)
 
     def askers(self, file: File) -> list[File]:
-        return self._askers.get(file.soname or file.name) or self._askers.get(file.name, [])
+        return self._dependents.get(file.soname or file.name) or self._dependents.get(file.name, [])
 
     def library(self, file: File, needed: str) -> File | None:
-        """The one that it gets, or else the one that it is meant to. None if that is not here."""
-        return self._found.get((file.path, needed)) or self.index.nearest(file, needed)
+        """Return the audited library that `file` loads, or else the one that it should load."""
+        return self._loaded.get((file.path, needed)) or self.index.nearest(file, needed)
 
     def closure(self, file: File) -> tuple[list[File], set[str]]:
-        """The file with all that it needs from here, and the names that it needs from elsewhere."""
-        files, outside = {file.path: file}, set()
-        waiting = [file]
-        for each in waiting:
-            for needed in each.needed:
-                if not (library := self.library(each, needed)):
-                    outside.add(needed)
-                elif library.path not in files:
-                    files[library.path] = library
-                    waiting.append(library)
-        return waiting, outside
+        """Return the file and all its audited dependencies, and the names of the external ones."""
+        files, seen, external = [file], {file.path}, set()
+        for dependent in files:
+            for needed in dependent.needed:
+                if not (library := self.library(dependent, needed)):
+                    external.add(needed)
+                elif library.path not in seen:
+                    seen.add(library.path)
+                    files.append(library)
+        return files, external
 
-    def _start(self, first: File) -> None:
+    def _simulate_process(self, first: File) -> None:
         origin = posixpath.dirname(self._install.mapping.home(first.path))
-        waiting, process = deque([_Loaded(first, origin)]), {first.path}
+        waiting, process = deque([_LoadedFile(first, origin)]), {first.path}
         names: dict[str, File | None] = {first.soname or "": first}
         while waiting:
-            each = waiting.popleft()
-            for needed in each.file.needed:
+            dependent = waiting.popleft()
+            for needed in dependent.file.needed:
                 if needed not in names:
-                    loaded = self._load(each, needed, first)
+                    loaded = self._load(dependent, needed, first)
                     names[needed] = loaded.file if loaded else None
                     if loaded and loaded.file.path not in process:
                         names.setdefault(loaded.file.soname or needed, loaded.file)
                         process.add(loaded.file.path)
                         waiting.append(loaded)
                 if library := names[needed]:
-                    self._found.setdefault((each.file.path, needed), library)
-        self._judged |= process
+                    self._loaded.setdefault((dependent.file.path, needed), library)
+        self._visited |= process
         if not self.is_plugin(first):
-            self._hosted |= process - {first.path}
+            self._loaded_by_hosts |= process - {first.path}
 
-    def _load(self, asker: _Loaded, needed: str, first: File) -> _Loaded | None:
-        file = asker.file
-        own_rpath = tuple(self._directories(asker, "RPATH"))
-        runpath = list(self._directories(asker, "RUNPATH"))
-        rpath = [] if file.has_runpath else [*own_rpath, *asker.inherited]
-        # Files that were named one by one may be bound for anywhere.
-        own = [asker.origin] if "/" not in file.path and not file.package else []
-        directories = chain(
-            rpath, self._library_path.holding(needed), runpath, self._defaults_of(file), own
-        )
-        places: Iterator[str] = (
-            place for each in directories for place in self.namespace.places(each, needed)
-        )
+    def _load(self, dependent: _LoadedFile, needed: str, first: File) -> _LoadedFile | None:
+        file = dependent.file
+        own_rpath = tuple(self._run_path_directories(dependent, "RPATH"))
+        runpath = list(self._run_path_directories(dependent, "RUNPATH"))
+        rpath = [] if file.has_runpath else [*own_rpath, *dependent.inherited]
+        # Loose files may end up anywhere, so assume that they can find each other.
+        beside = [dependent.origin] if _is_loose(file) else []
+        library_path = self._library_path.directories_with(needed)
+        directories = chain(rpath, library_path, runpath, self._default_directories(file), beside)
+        paths: Iterable[str] = self.namespace.candidate_paths(directories, needed)
         if "/" in needed:
-            places = iter([self._install.mapping.expanded(needed, file.path, asker.origin)])
-        for place in filter(posixpath.isabs, places):
-            if not (library := self.namespace.file_at(place)):
+            paths = [self._install.mapping.expanded(needed, file.path, dependent.origin)]
+        for path in filter(posixpath.isabs, paths):
+            if not (library := self.namespace.file_at(path)):
                 continue
             if not library.is_linked:
                 if not library.error:
-                    self.misses.setdefault(
-                        (file.path, needed), UnresolvedLibrary(file, needed, library, first)
-                    )
+                    self._record_miss(UnresolvedLibrary(file, needed, library, first))
                 return None
             if target_of(library) == target_of(file):
-                self.assumed = self._guesses.get(
-                    (file.path, posixpath.dirname(place)), self.assumed
-                )
-                return _Loaded(library, posixpath.dirname(place), (*own_rpath, *asker.inherited))
-        held = self.index.nearest(file, needed)
-        if held and not self._is_found_anyway(held, file, first):
-            self.misses.setdefault(
-                (file.path, needed), UnresolvedLibrary(file, needed, held, first)
-            )
+                directory = posixpath.dirname(path)
+                self.assumed = self._guesses.get((file.path, directory), self.assumed)
+                return _LoadedFile(library, directory, (*own_rpath, *dependent.inherited))
+        library = self.index.nearest(file, needed)
+        if library and not self._is_found_anyway(library, file, first):
+            self._record_miss(UnresolvedLibrary(file, needed, library, first))
         return None
 
-    def _defaults_of(self, file: File) -> list[str]:
+    def _record_miss(self, miss: UnresolvedLibrary) -> None:
+        self.misses.setdefault((miss.file.path, miss.needed), miss)
+
+    def _default_directories(self, file: File) -> list[str]:
         if file.has_nodefaultlib:
             return [directory for directory in self._defaults if not is_system_directory(directory)]
         return self._defaults
 
-    def _directories(self, asker: _Loaded, tag: str) -> Iterator[str]:
-        file, install = asker.file, self._install
+    def _run_path_directories(self, dependent: _LoadedFile, tag: str) -> Iterator[str]:
+        file, install = dependent.file, self._install
         for entry in search_entries(file, tag):
-            directory = install.mapping.expanded(entry, file.path, asker.origin)
+            directory = install.mapping.expanded(entry, file.path, dependent.origin)
             libs = ("lib", "lib64", f"lib/{file.machine}-linux-gnu")
             yield from dict.fromkeys(
                 _PLATFORM.sub(platform, _LIB.sub(lib, directory))
                 for lib, platform in product(libs, (file.machine or "", "haswell"))
             )
             is_elsewhere = entry.startswith("/") and not self.namespace.exists(entry)
-            may_be_here = self._is_vague and is_elsewhere and not is_system_directory(entry)
-            if may_be_here and not is_build_directory(install, None, entry, file.path):
-                for guess in self._perhaps_meant(entry):
+            if not (self._is_prefix_uncertain and is_elsewhere) or is_system_directory(entry):
+                continue
+            if not is_build_directory(install, None, entry, file.path):
+                for guess in self._guess_directories(entry):
                     self._guesses[file.path, guess] = entry
                     yield guess
 
-    def _perhaps_meant(self, entry: str) -> Iterator[str]:
-        """With no prefix to go by, /sw/x/lib may be the audited lib."""
+    def _guess_directories(self, entry: str) -> Iterator[str]:
+        """Without a known prefix, /sw/x/lib may mean the audited lib directory."""
         parts = normalize_path(entry).split("/")
-        return (self._install.mapping.home("/".join(parts[at:])) for at in range(1, len(parts) + 1))
+        return (self._install.mapping.home("/".join(parts[n:])) for n in range(1, len(parts) + 1))
 
-    def _is_found_anyway(self, held: File, file: File, first: File) -> bool:
-        directory = posixpath.dirname(self._install.mapping.home(held.path))
-        # ldconfig makes the link, and a loose file may have lost it.
-        if directory in self._defaults_of(file) or not (
-            "/" in held.path + file.path or file.package
-        ):
+    def _is_found_anyway(self, library: File, file: File, first: File) -> bool:
+        directory = posixpath.dirname(self._install.mapping.home(library.path))
+        # ldconfig creates a missing SONAME link, and loose files may have been copied without it.
+        are_both_loose = _is_loose(file) and "/" not in library.path
+        if directory in self._default_directories(file) or are_both_loose:
             return True
-        if not self.is_plugin(first) or self.is_plugin(held) or is_for_python(first):
+        if not self.is_plugin(first) or self.is_plugin(library) or is_python_extension(first):
             return False
-        is_above = posixpath.dirname(first.path).startswith(f"{posixpath.dirname(held.path)}/")
-        # One that has a run path means to find its libraries by itself.
+        is_above = posixpath.dirname(first.path).startswith(f"{posixpath.dirname(library.path)}/")
+        # A plugin that has a run path is meant to find its libraries by itself.
         is_host = is_above and not first.search_paths
-        return is_known_plugin(first) or is_host or held.path in self._hosted
+        return is_known_plugin(first) or is_host or library.path in self._loaded_by_hosts

@@ -15,7 +15,7 @@ _BUILD_DIRECTORY = re.compile(
 )
 # Conda rewrites its padded prefix when it installs a package. Spack's padding is a real directory.
 _CONDA_PLACEHOLDER = re.compile("(?<!__spack_path)_placehold")
-# UCX's, UCC's, Open MPI's, PMIx's, hwloc's, libfabric's and NCCL's.
+# The plugins of UCX, UCC, Open MPI, PMIx, hwloc, libfabric and NCCL.
 _KNOWN_PLUGIN = re.compile(
     r"lib(uc[cmst]|ucx_perftest)_|(lib)?(pmix_|prte_)?mca_|hwloc_|.*-fi\.so|libnccl-(net|tuner)"
 )
@@ -24,13 +24,13 @@ GLIBC = re.compile(
     r"(lib(c|m|mvec|dl|rt|pthread|util|resolv|anl)|ld(64|-linux[\w-]*)?)\.so\.[\d.]+"
 )
 _COMPILER_RUNTIME = re.compile(r"lib(gcc_s|stdc\+\+|gfortran|quadmath|gomp|atomic)\.so\.\d+")
-_MATHS = r"a?(sin|cos|tan)[h2]?|exp(2|m1)?|log(2|10|1p)?|pow|sqrt|cbrt|ceil|floor|fmod|l*round"
-# Before glibc 2.34, librt brings libpthread.
-_NAMES_IN_RUNTIME = {
+_LIBM = r"a?(sin|cos|tan)[h2]?|exp(2|m1)?|log(2|10|1p)?|pow|sqrt|cbrt|ceil|floor|fmod|l*round"
+# Before glibc 2.34, librt loads libpthread.
+_RUNTIME_SYMBOLS = {
     "libpthread": rb"(pthread|sem)_",
     "librt": rb"(pthread|sem|clock|shm|timer|aio|mq)_",
     "libdl": rb"dl(open|close|v?sym|error|addr)$",
-    "libm": rf"({_MATHS})[fl]?$".encode(),
+    "libm": rf"({_LIBM})[fl]?$".encode(),
     "libstdc++": rb"_Z(n[wa]|d[la]|N?K?S|T[VIS]N?(S|10__cxx))|__(cxa|gxx|dynamic_cast)",
     "libgcc_s": rb"_Unwind_",
     "libgfortran": rb"_gfortran_",
@@ -44,7 +44,7 @@ def is_system_directory(path: str) -> bool:
 
 
 def has_lost_origin(entry: str) -> bool:
-    """A shell took $ORIGIN/../lib for a variable that was not set."""
+    """Detect $ORIGIN/../lib after a shell has expanded $ORIGIN as an unset variable."""
     return entry.split("/")[:2] == ["", ".."]
 
 
@@ -61,7 +61,7 @@ def is_stubs_directory(path: str) -> bool:
 
 
 def is_build_directory(install: Install, build_dir: str | None, entry: str, file: str) -> bool:
-    """`entry` is a path that `file` holds."""
+    """Return whether `entry`, a path recorded in `file`, points into a build tree."""
     directory = PurePosixPath(normalize_path(install.mapping.installed(entry, file)))
     if starts_at_origin(entry):
         return install.mapping.inside(entry, file) is None and _has_build_name(directory.parts[1:])
@@ -71,12 +71,10 @@ def is_build_directory(install: Install, build_dir: str | None, entry: str, file
     is_undeclared = location.prefix_from == "package" and _CONDA_PLACEHOLDER.search(str(directory))
     if ".libs" in directory.parts or is_undeclared or _is_staging_directory(location, directory):
         return True
-    # What the path shares with the install's home says nothing: a Spack store may lie in /tmp.
-    home = _home(location)
-    shared = next(
-        parent for parent in (directory, *directory.parents) if home.is_relative_to(parent)
-    )
-    if location.prefix_from == "assumed" and shared != home:
+    # Ignore the part that the path shares with the prefix: a Spack store may be under /tmp.
+    prefix = _effective_prefix(location)
+    shared = next(filter(prefix.is_relative_to, (directory, *directory.parents)))
+    if location.prefix_from == "assumed" and shared != prefix:
         shared = _ROOT
     scratch = [*_SCRATCH_ROOTS, *([PurePosixPath(build_dir)] if build_dir else [])]
     return _has_build_name(directory.relative_to(shared).parts) or any(
@@ -85,35 +83,35 @@ def is_build_directory(install: Install, build_dir: str | None, entry: str, file
 
 
 def is_source_directory(install: Install, entry: str, file: str) -> bool:
-    """Libraries that are installed in someone's home lie in a `lib`; those just built do not."""
+    """Detect a path in a home directory that has no `lib` part, as installed libraries would."""
     parts = PurePosixPath(normalize_path(entry)).parts[1:] if entry.startswith("/") else ()
-    is_at_home = parts[:1] in (("home",), ("root",)) and not _CONDA_PLACEHOLDER.search(entry)
+    is_in_home = parts[:1] in (("home",), ("root",)) and not _CONDA_PLACEHOLDER.search(entry)
     is_installed = any("lib" in part for part in parts) or install.mapping.inside(entry, file)
-    return is_at_home and not is_installed
+    return is_in_home and not is_installed
 
 
 def _is_staging_directory(location: Location, directory: PurePosixPath) -> bool:
-    """Whether it leads to where the install lies, although that is bound for somewhere else."""
+    """Detect a path into the audited tree, when that tree will be installed somewhere else."""
     prefix = PurePosixPath(location.prefix)
     # A recorded prefix may be out of date, as after a move; then only a DESTDIR tree is proof.
-    is_stated = location.prefix_from in ("option", "variant")
+    is_explicit = location.prefix_from in ("option", "variant")
     return not directory.is_relative_to(prefix) and any(
-        directory.is_relative_to(root if is_stated else f"{root}{prefix}")
+        directory.is_relative_to(root if is_explicit else f"{root}{prefix}")
         for root in location.roots
         if not prefix.is_relative_to(root)
     )
 
 
-def _home(location: Location) -> PurePosixPath:
-    """The prefix, unless that is itself a build directory which the files have left, as in a wheel."""
+def _effective_prefix(location: Location) -> PurePosixPath:
+    """Return the prefix, or / if it is a build directory that the files left, as in a wheel."""
     prefix = PurePosixPath(location.prefix)
-    is_left_behind = (
+    is_stale = (
         location.prefix_from in ("configure", "pkg-config")
         and _has_build_name(prefix.parts)
         and not _CONDA_PLACEHOLDER.search(location.prefix)
         and not any(PurePosixPath(root).is_relative_to(prefix) for root in location.roots)
     )
-    return _ROOT if is_left_behind else prefix
+    return _ROOT if is_stale else prefix
 
 
 def _has_build_name(parts: tuple[str, ...]) -> bool:
@@ -121,34 +119,35 @@ def _has_build_name(parts: tuple[str, ...]) -> bool:
 
 
 def is_known_plugin(file: File) -> bool:
-    """Its host has loaded its own libraries first, and goes on without one that does not load."""
+    """A known plugin can use its host's loaded libraries, and is skipped if it fails to load."""
     return file.kind == "shared-library" and bool(_KNOWN_PLUGIN.match(file.name))
 
 
-def is_for_python(file: File) -> bool:
-    """The interpreter loads nothing for it."""
+def is_python_extension(file: File) -> bool:
+    """A Python extension must find all of its libraries itself; the interpreter loads none."""
     return file.kind == "shared-library" and bool(re.search(r"\.(cpython-|abi3\.|pypy)", file.name))
 
 
 def looks_like_a_plugin(file: File) -> bool:
-    """The linker would not find it: by its name, or below the libraries and with no version."""
+    """Detect a library with no `lib` prefix, or an unversioned one in a subdirectory of `lib`."""
     *_, parent, _ = ["lib", *file.path.split("/")]
-    is_below = any(map(LIBRARY_DIRECTORY.fullmatch, file.path.split("/")[:-2]))
-    is_tucked_away = is_below and not LIBRARY_DIRECTORY.fullmatch(parent)
-    is_odd = not file.name.startswith("lib") or (is_tucked_away and ".so." not in file.name)
-    return file.kind == "shared-library" and not file.is_mpi_library and is_odd
+    is_under_lib = any(map(LIBRARY_DIRECTORY.fullmatch, file.path.split("/")[:-2]))
+    is_in_subdirectory = is_under_lib and not LIBRARY_DIRECTORY.fullmatch(parent)
+    is_unlinkable = not file.name.startswith("lib") or (
+        is_in_subdirectory and ".so." not in file.name
+    )
+    return file.kind == "shared-library" and not file.is_mpi_library and is_unlinkable
 
 
 def is_runtime(name: str) -> bool:
-    """glibc's and gcc's own, in which every symbol has a version."""
+    """Detect the libraries of glibc and gcc, in which every symbol has a version."""
     return bool(GLIBC.fullmatch(name) or _COMPILER_RUNTIME.fullmatch(name))
 
 
 def runtime_defines(name: str, symbol: bytes) -> bool:
-    """For a file that gets this runtime library through another, and so names no version."""
-    return library_stem(name) in _NAMES_IN_RUNTIME and bool(
-        re.match(_NAMES_IN_RUNTIME[library_stem(name)], symbol)
-    )
+    """Guess from the symbol's name, which has no version if the runtime is linked indirectly."""
+    pattern = _RUNTIME_SYMBOLS.get(library_stem(name))
+    return bool(pattern and re.match(pattern, symbol))
 
 
 def library_stem(name: str) -> str:

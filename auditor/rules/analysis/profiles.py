@@ -38,7 +38,7 @@ def choose_profile(install: Install, policy: Policy, option: ProfileName | None)
     ]
     chosen_by, name = next((source, name) for source, name in candidates if name)
     profiles = load_data("profiles")
-    told = profiles["generic"] | profiles[name] | {"name": name, "chosen_by": chosen_by}
-    return Profile.model_validate(
-        told | ({"rpath_style": policy.rpath_style} if policy.rpath_style else {})
-    )
+    fields = profiles["generic"] | profiles[name] | {"name": name, "chosen_by": chosen_by}
+    if policy.rpath_style:
+        fields["rpath_style"] = policy.rpath_style
+    return Profile.model_validate(fields)

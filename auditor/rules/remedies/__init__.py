@@ -1,1 +1,1 @@
-"""Why an MPI library is as large as it is, and the edits that would shrink it."""
+"""Explain an MPI library's size, and plan the build changes that would shrink it."""

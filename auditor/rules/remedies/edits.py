@@ -1,7 +1,7 @@
-"""The edits that can work on this library, in the terms of its own MPICH release."""
+"""Propose build changes that shrink a library, with the options of its MPICH release."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,18 +15,18 @@ from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
 
 SLOWDOWN = {2: 3.3, 16: 1.0}
-"""Time to pack a type nested 3 deep at depth 2, over that at depth 3, by its innermost blocks.
+"""How many times longer yaksa at depth 2 takes than at depth 3 to pack a type nested 3 deep.
 
-benchmarks/depth.py holds these against real builds.
+The key is the block count of the innermost level. benchmarks/depth.py checks these figures.
 """
 
 PlannedEdit = tuple[Edit, dict[str, Any]]
-"""An edit, and the `Choices` that it sets."""
+"""An edit, and the fields of `BuildChoices` that it sets."""
 
 
 @dataclass(frozen=True)
 class RemedyTarget:
-    """The library that holds yaksa, and what is known of how it was built."""
+    """The library that contains yaksa, and what is known about its build."""
 
     file: File
     install: Install
@@ -39,7 +39,7 @@ class RemedyTarget:
 
     @property
     def series(self) -> tuple[int, int] | None:
-        """Of the next build, which is the variant's if that states one."""
+        """The MPICH release series of the next build. The variant's version takes precedence."""
         version = None if self.identity.derivative else self.identity.version
         if self.variant and self.variant.states("mpich", "version"):
             version = self.variant.mpich.version
@@ -47,10 +47,10 @@ class RemedyTarget:
 
     @property
     def backend(self) -> str | None:
-        """None unless the file has one vendor's code, and the next build will have it too."""
+        """The file's GPU backend, if it has exactly one and the next build will keep it."""
         backends = {code.backend for code in main_gpu_code(self.file)}
-        asked = self.variant.asked_backend if self.variant else None
-        return backends.pop() if len(backends) == 1 and asked in (None, *backends) else None
+        requested = self.variant.asked_backend if self.variant else None
+        return backends.pop() if len(backends) == 1 and requested in (None, *backends) else None
 
     @property
     def depth(self) -> int | None:
@@ -64,7 +64,7 @@ class RemedyTarget:
 
     @property
     def next_archs(self) -> list[str]:
-        """Those that it holds, and those that any rebuild must add."""
+        """The architectures that the file has, plus those that any rebuild must add."""
         missing = [arch for arch in self.asked_archs if not coverage(self.file, arch).runs]
         return list(dict.fromkeys([*compiled_archs(self.file), *missing]))
 
@@ -76,15 +76,15 @@ class RemedyTarget:
         return f"{text} (for yaksa's own configure)" if self.is_external else text
 
 
-def standard_edits(subject: RemedyTarget) -> Iterator[PlannedEdit]:
-    if subject.backend:
-        yield from _fewer_archs(subject, subject.backend)
-        yield from _compression(subject, subject.backend)
-    asked = subject.variant.mpich.yaksa_depth if subject.variant else None
-    yield from lower_depth(subject, min(asked or 2, 2))
+def standard_edits(target: RemedyTarget) -> Iterator[PlannedEdit]:
+    if target.backend:
+        yield from _drop_archs(target, target.backend)
+        yield from _compress_kernels(target, target.backend)
+    requested = target.variant.mpich.yaksa_depth if target.variant else None
+    yield from lower_depth(target, min(requested or 2, 2))
 
 
-def no_static() -> PlannedEdit:
+def disable_static() -> PlannedEdit:
     edit = Edit(
         id="no-static",
         title="Build no static libraries",
@@ -96,78 +96,77 @@ def no_static() -> PlannedEdit:
 
 
 def can_compress(install: Install, backend: str, toolchain: Toolchain | None) -> bool:
-    """False only where the compiler that built it is known to be too old."""
+    """Return False only if the install's compiler is known to be too old to compress."""
     if backend == "cuda":
         return True
     if toolchain and toolchain.rocm:
         return release_series(toolchain.rocm.version) >= FIRST_ROCM_THAT_COMPRESSES
     needed = {name for file in install.files for name in file.needed}
     runtimes = (re.match(r"libamdhip64\.so\.(\d+)", name) for name in needed)
-    return all(int(each[1]) >= FIRST_ROCM_THAT_COMPRESSES[0] for each in runtimes if each)
+    return all(int(match[1]) >= FIRST_ROCM_THAT_COMPRESSES[0] for match in runtimes if match)
 
 
-def _fewer_archs(subject: RemedyTarget, backend: str) -> Iterator[PlannedEdit]:
-    if not (held := compiled_archs(subject.file)):
+def _drop_archs(target: RemedyTarget, backend: str) -> Iterator[PlannedEdit]:
+    if not (current := compiled_archs(target.file)):
         return
-    wanted = subject.asked_archs or held
-    boards = [arch for arch in wanted if arch in TEGRA and subject.file.machine != "aarch64"]
-    boards = boards if boards != wanted and subject.file.machine else []
-    wanted = [arch for arch in wanted if arch not in boards]
-    kept = [a for a in wanted if not _has_elder(a, [each for each in wanted if each != a])]
-    if set(kept) == set(subject.next_archs):
+    wanted = target.asked_archs or current
+    tegra_archs = [arch for arch in wanted if arch in TEGRA and target.file.machine != "aarch64"]
+    if tegra_archs == wanted or not target.file.machine:
+        tegra_archs = []
+    wanted = [arch for arch in wanted if arch not in tegra_archs]
+    kept = [arch for arch in wanted if not _is_covered_by(arch, set(wanted) - {arch})]
+    if set(kept) == set(target.next_archs):
         return
-    costs = [
-        f"{', '.join(boards)}: only Arm boards have these, and this is not built for Arm."
-    ] * bool(boards)
+    costs = []
+    if tegra_archs:
+        costs.append(f"Drops {', '.join(tegra_archs)}, which only Arm boards have.")
     if covered := [arch for arch in wanted if arch not in kept]:
-        costs.append(f"An earlier minor version's code then serves {', '.join(covered)}.")
-    used = {
-        code.arch for arch in wanted for code in best_code_for(arch, main_gpu_code(subject.file))
-    }
-    if lost := [
-        arch for arch in held if arch not in (*used, *boards) and not _has_elder(arch, kept)
-    ]:
+        costs.append(f"{', '.join(covered)} will run the code of an earlier minor version.")
+    gpu_code = main_gpu_code(target.file)
+    used = {code.arch for arch in wanted for code in best_code_for(arch, gpu_code)}
+    unused = [arch for arch in current if arch not in used and arch not in tegra_archs]
+    if lost := [arch for arch in unused if not _is_covered_by(arch, kept)]:
         costs.append(f"Leaves out {', '.join(lost)}, which the variant does not ask for.")
-    fewer = f"{plural(len(kept), 'architecture')}, not {len(held)}"
+    fewer = f"{plural(len(kept), 'architecture')}, not {len(current)}"
     edit = Edit(
         id="fewer-archs",
-        title=f"Build for {fewer if len(kept) < len(held) else 'only what the variant needs'}",
+        title=f"Build for {fewer if len(kept) < len(current) else 'only what the variant needs'}",
         variant={"gpu.archs": kept},
-        configure=subject.option(archs_option(backend, kept)),
-        spack=_spack_archs(subject, backend, kept),
+        configure=target.option(archs_option(backend, kept)),
+        spack=_spack_spec(target, backend, kept),
         cost=" ".join(costs) or "Every GPU that works now still does.",
     )
     yield edit, {"archs": tuple(kept)}
 
 
-def _has_elder(arch: str, others: list[str]) -> bool:
-    """A suffix or a feature was asked for on purpose, so only plain cubins stand in."""
+def _is_covered_by(arch: str, others: Iterable[str]) -> bool:
+    """Only plain cubins can replace each other, since a suffix or feature is deliberate."""
     return bool(re.fullmatch(r"sm_\d+", arch)) and any(
         re.fullmatch(r"sm_\d+", other) and cubin_runs_on(other, arch) for other in others
     )
 
 
-def _spack_archs(subject: RemedyTarget, backend: str, archs: list[str]) -> str | None:
+def _spack_spec(target: RemedyTarget, backend: str, archs: list[str]) -> str | None:
     """Only Spack's yaksa passes architectures on, and MPICH 5 no longer uses that package."""
     oldest = (4, 0) if backend == "cuda" else (4, 1)
-    if not subject.series or not oldest <= subject.series < (5, 0):
+    if not target.series or not oldest <= target.series < (5, 0):
         return None
     key = "cuda_arch" if backend == "cuda" else "amdgpu_target"
     targets = f"{key}={','.join(arch.removeprefix('sm_') for arch in archs)}"
-    return "mpich@{}.{} ".format(*subject.series) + f"+{backend} {targets} ^yaksa {targets}"
+    return "mpich@{}.{} ".format(*target.series) + f"+{backend} {targets} ^yaksa {targets}"
 
 
-def _compression(subject: RemedyTarget, backend: str) -> Iterator[PlannedEdit]:
-    is_plain = any(code.uncompressed_bytes for code in main_gpu_code(subject.file))
-    if not is_plain or not can_compress(subject.install, backend, subject.toolchain):
+def _compress_kernels(target: RemedyTarget, backend: str) -> Iterator[PlannedEdit]:
+    is_uncompressed = any(code.uncompressed_bytes for code in main_gpu_code(target.file))
+    if not is_uncompressed or not can_compress(target.install, backend, target.toolchain):
         return
     cost = "The GPU's runtime unpacks the kernels when it loads them."
     if backend == "rocm":
         configure = "HIPCC_COMPILE_FLAGS_APPEND=--offload-compress in make's environment"
         cost += " Needs ROCm 6.2 or later."
     else:
-        configure = subject.option('NVCC_FLAGS="-Xfatbin -compress-all"')
-        if subject.series and subject.series >= (4, 2):
+        configure = target.option('NVCC_FLAGS="-Xfatbin -compress-all"')
+        if target.series and target.series >= (4, 2):
             configure += ", with NVCC unset"
     edit = Edit(
         id="compress",
@@ -179,26 +178,26 @@ def _compression(subject: RemedyTarget, backend: str) -> Iterator[PlannedEdit]:
     yield edit, {"compress": True}
 
 
-def lower_depth(subject: RemedyTarget, depth: int) -> Iterator[PlannedEdit]:
-    has_option = subject.series is not None and subject.series >= (4, 1)
+def lower_depth(target: RemedyTarget, depth: int) -> Iterator[PlannedEdit]:
+    has_option = target.series is not None and target.series >= (4, 1)
     # Depth 1 does not compile before 4.1.
-    if not subject.depth or subject.depth <= depth or (depth == 1 and not has_option):
+    if not target.depth or target.depth <= depth or (depth == 1 and not has_option):
         return
-    if has_option and not subject.is_external:
+    if has_option and not target.is_external:
         command = f"./autogen.sh -yaksa-depth={depth} before configure"
     else:
-        directory = "yaksa's source" if subject.is_external else "modules/yaksa"
+        directory = "yaksa's source" if target.is_external else "modules/yaksa"
         command = f"./autogen.sh --pup-max-nesting={depth} in {directory}"
     cost = f"Datatypes nested deeper than {depth} are packed more slowly."
     if depth == 2:
         cost += (
-            f" Measured on a CPU, one nested 3 deep takes {SLOWDOWN[2]:.1f} times as long with 2"
+            f" On a CPU, a datatype nested 3 deep took {SLOWDOWN[2]:.1f} times as long with 2"
             f" blocks in its innermost level, and {SLOWDOWN[16]:.1f} times with 16."
             " Depth 2 is the default from MPICH 4.3."
         )
     edit = Edit(
         id=f"depth-{depth}",
-        title=f"Generate yaksa's code to depth {depth}, not {subject.depth}",
+        title=f"Generate yaksa's code to depth {depth}, not {target.depth}",
         variant={"mpich.yaksa_depth": depth},
         configure=command,
         cost=cost,

@@ -1,7 +1,8 @@
-"""The edits in order of what each saves once those before it are made."""
+"""Order the edits by how much each saves after the earlier ones, and explain the size."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from math import inf
 
 from auditor.core.model.install import File, Install, install_bytes, main_gpu_code
 from auditor.core.model.remedies import Remedies, Remedy
@@ -14,96 +15,96 @@ from auditor.spec.gpus import archs_option_name
 from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
 
-_MIN_WORTH_A_REBUILD = 0.01
-_ALIKE = 1.2
+_MIN_SAVING = 0.01
+_MAX_SIMILAR_RATIO = 1.2
 
 
 def plan_remedies(
     install: Install, variant: Variant | None, toolchain: Toolchain | None
 ) -> Remedies | None:
-    """None for an install that MPICH's options do not shape."""
-    shaped = [file for file in install.files if _holds_engine(file) and not file.hard_link_to]
-    if not shaped or install.identity.implementation == "openmpi":
+    """Return None if MPICH's build options do not affect the install's size."""
+    affected = [f for f in install.files if _has_datatype_engine(f) and not f.hard_link_to]
+    if not affected or install.identity.implementation == "openmpi":
         return None
-    library = max(shaped, key=lambda file: (file.is_linked, file.bytes))
-    subject = edits.RemedyTarget(library, install, variant, toolchain)
-    twins = [file for file in static_twins(install) if file.is_mpi_library]
-    planner = _Planner(subject, shaped, twins, install_bytes(install.files))
-    if subject.next_archs != compiled_archs(library):
-        planner.choices = BuildChoices(archs=tuple(subject.next_archs))
-    steps = list(planner.take(edits.standard_edits(subject)))
-    # Depth 1 costs the most, so it waits until the rest is known to be too little.
+    library = max(affected, key=lambda file: (file.is_linked, file.bytes))
+    target = RemedyTarget(library, install, variant, toolchain)
+    static_archives = [file for file in static_twins(install) if file.is_mpi_library]
+    planner = _Planner(target, affected, static_archives, install_bytes(install.files))
+    if target.next_archs != compiled_archs(library):
+        planner.choices = BuildChoices(archs=tuple(target.next_archs))
+    steps = list(planner.apply(edits.standard_edits(target)))
+    # Depth 1 slows packing the most, so it is proposed only if the other edits are not enough.
     if shows_host_code(library) and planner.is_over_budget():
-        steps += planner.take(edits.lower_depth(subject, 1))
-    steps += planner.take([edits.no_static()])
+        steps += planner.apply(edits.lower_depth(target, 1))
+    steps += planner.apply([edits.disable_static()])
     return Remedies(
         path=library.path,
         library_bytes=library.bytes,
-        install_bytes=planner.whole,
-        cause=cause(subject),
+        install_bytes=planner.current_install_bytes,
+        cause=_explain_size(target),
         steps=steps,
-        further=planner.further(),
+        further=planner.single_arch_advice(),
     )
 
 
-def _holds_engine(file: File) -> bool:
-    is_named_so = file.is_core_library or (file.is_mpi_library and "yaksa" in file.name)
+def _has_datatype_engine(file: File) -> bool:
+    has_known_name = file.is_core_library or (file.is_mpi_library and "yaksa" in file.name)
     has_routines = file.kind != "program" and bool(file.yaksa_levels)
-    return file.contains_code and not file.is_thin_archive and (is_named_so or has_routines)
+    return file.contains_code and not file.is_thin_archive and (has_known_name or has_routines)
 
 
 @dataclass
 class _Planner:
-    subject: edits.RemedyTarget
-    shaped: list[File]
-    twins: list[File]
-    whole: int
+    target: RemedyTarget
+    affected: list[File]
+    static_archives: list[File]
+    current_install_bytes: int
     choices: BuildChoices = field(default_factory=BuildChoices)
 
     def library_bytes(self, choices: BuildChoices) -> int:
-        return size_after(self.subject.file, choices)
+        return size_after(self.target.file, choices)
 
     def install_bytes(self, choices: BuildChoices) -> int:
-        sizes = {file.path: (file.bytes, size_after(file, choices)) for file in self.shaped}
+        sizes = {file.path: (file.bytes, size_after(file, choices)) for file in self.affected}
         if not choices.static:
-            sizes |= {file.path: (file.bytes, 0) for file in self.twins}
-        return self.whole - sum(before - after for before, after in sizes.values())
+            sizes |= {file.path: (file.bytes, 0) for file in self.static_archives}
+        return self.current_install_bytes - sum(before - after for before, after in sizes.values())
 
     def is_over_budget(self) -> bool:
-        file, variant = self.subject.file, self.subject.variant
-        left = self.library_bytes(self.choices)
-        of_yaksa = file.components.get("yaksa", 0) - (file.bytes - left)
-        limit = SizeLimits(self.subject.install, variant).of(file)
-        for_yaksa = (policy_of(variant).max_component_size or {}).get("yaksa")
-        return left > (limit or left) or of_yaksa > (for_yaksa or of_yaksa)
+        file, variant = self.target.file, self.target.variant
+        size = self.library_bytes(self.choices)
+        yaksa_size = file.components.get("yaksa", 0) - (file.bytes - size)
+        limit = SizeLimits(self.target.install, variant).of(file)
+        yaksa_limit = (policy_of(variant).max_component_size or {}).get("yaksa")
+        return size > (limit or inf) or yaksa_size > (yaksa_limit or inf)
 
-    def take(self, changes: Iterable[edits.PlannedEdit]) -> Iterator[Remedy]:
-        """Make the changes that are worth it, the best first."""
-        left = list(changes)
-        while left:
-            left.sort(key=lambda change: self.library_bytes(replace(self.choices, **change[1])))
-            edit, chosen = left.pop(0)
-            after = replace(self.choices, **chosen)
-            is_unseen = after.depth is not None and not shows_host_code(self.subject.file)
-            if self._is_worth_it(after) or (is_unseen and "depth" in chosen):
+    def apply(self, changes: Iterable[edits.PlannedEdit]) -> Iterator[Remedy]:
+        """Apply the edits that are worth a rebuild, largest saving first."""
+        pending = list(changes)
+        while pending:
+            pending.sort(key=lambda change: self.library_bytes(replace(self.choices, **change[1])))
+            edit, fields = pending.pop(0)
+            after = replace(self.choices, **fields)
+            is_unmeasured = after.depth is not None and not shows_host_code(self.target.file)
+            if self._is_worth_rebuilding(after) or (is_unmeasured and "depth" in fields):
                 self.choices = after
                 yield Remedy(
                     **dict(edit),
                     library_bytes=self.library_bytes(after),
                     install_bytes=self.install_bytes(after),
-                    at_most=is_unseen,
+                    at_most=is_unmeasured,
                 )
 
-    def _is_worth_it(self, after: BuildChoices) -> bool:
+    def _is_worth_rebuilding(self, after: BuildChoices) -> bool:
         return any(
-            size(after) < size(self.choices) * (1 - _MIN_WORTH_A_REBUILD)
+            size(after) < size(self.choices) * (1 - _MIN_SAVING)
             for size in (self.library_bytes, self.install_bytes)
         )
 
-    def further(self) -> str | None:
-        backend = self.subject.backend
-        archs = self.choices.archs or compiled_archs(self.subject.file)
-        if not backend or len(archs) < 2 or self.subject.asked_archs:
+    def single_arch_advice(self) -> str | None:
+        backend = self.target.backend
+        archs = self.choices.archs or compiled_archs(self.target.file)
+        if not backend or len(archs) < 2 or self.target.asked_archs:
             return None
         alone = format_size(self.library_bytes(replace(self.choices, archs=(archs[-1],))))
         return (
@@ -112,21 +113,21 @@ class _Planner:
         )
 
 
-def cause(subject: RemedyTarget) -> str:
-    file = subject.file
-    nesting = f"for datatypes nested to depth {subject.depth}" if subject.depth else ""
+def _explain_size(target: RemedyTarget) -> str:
+    file = target.file
+    nesting = f"for datatypes nested to depth {target.depth}" if target.depth else ""
     on_host = file.components.get("yaksa", 0) - file.gpu_components.get("yaksa", 0)
-    parts = [(file.gpu_bytes, _gpu_code(subject, nesting))] if file.gpu else []
+    parts = [(file.gpu_bytes, _describe_gpu_code(target, nesting))] if file.gpu else []
     if shows_host_code(file):
         parts.append((on_host, f"yaksa's generated packing code {nesting}".rstrip() + "."))
     parts.append((file.debug_bytes, "debug information."))
-    size, what = max(parts)
+    size, description = max(parts)
     if size > file.bytes / 4:
-        return f"{format_size(size)} of it ({size / file.bytes:.0%}) is {what}"
+        return f"{format_size(size)} of it ({size / file.bytes:.0%}) is {description}"
     if nesting and not shows_host_code(file):
         return (
-            f"It holds yaksa's generated packing code {nesting}. How much that is shows only "
-            "beside its archive or debug file."
+            f"It contains yaksa's generated packing code {nesting}. To measure that code, "
+            "audit the library with its static archive or debug file."
         )
     return largest_section(file)
 
@@ -136,30 +137,32 @@ def largest_section(file: File) -> str:
     return f"Its largest section is {name}, {format_size(size)}."
 
 
-def _gpu_code(subject: RemedyTarget, nesting: str) -> str:
-    file = subject.file
+def _describe_gpu_code(target: RemedyTarget, nesting: str) -> str:
+    file = target.file
     is_yaksa = file.gpu_components.get("yaksa", 0) > file.gpu_bytes / 2
     rows = main_gpu_code(file) or file.gpu
     archs = compiled_archs(file) or list(dict.fromkeys(code.arch for code in rows))
     copies = archs[0]
     if len(archs) > 1:
         sizes = sorted(sum(code.bytes for code in rows if code.arch == arch) for arch in archs)
-        each = format_size(sum(sizes) // len(sizes))
-        if sizes[-1] > sizes[0] * _ALIKE:
-            each = f"{format_size(sizes[0])} to {format_size(sizes[-1])}"
-        copies = f"{plural(len(archs), 'architecture')} at {each} each"
-    is_plain = sum(code.uncompressed_bytes or 0 for code in file.gpu) > file.gpu_bytes / 2
-    traits = [copies, "not compressed" if is_plain else "compressed", is_yaksa and nesting]
+        per_arch = format_size(sum(sizes) // len(sizes))
+        if sizes[-1] > sizes[0] * _MAX_SIMILAR_RATIO:
+            per_arch = f"{format_size(sizes[0])} to {format_size(sizes[-1])}"
+        copies = f"{plural(len(archs), 'architecture')} at {per_arch} each"
+    is_uncompressed = sum(code.uncompressed_bytes or 0 for code in file.gpu) > file.gpu_bytes / 2
+    traits = [copies, "not compressed" if is_uncompressed else "compressed"]
+    if is_yaksa and nesting:
+        traits.append(nesting)
     owner = "yaksa's GPU kernels" if is_yaksa else "GPU code"
-    return f"{owner}: {', '.join(trait for trait in traits if trait)}.{_who_chose(subject, archs)}"
+    return f"{owner}: {', '.join(traits)}.{_explain_arch_choice(target, archs)}"
 
 
-def _who_chose(subject: RemedyTarget, archs: list[str]) -> str:
-    if subject.asked_archs:
-        is_as_asked = set(archs) == set(subject.asked_archs)
-        return "" if is_as_asked else f" The variant asks for {', '.join(subject.asked_archs)}."
-    option = archs_option_name(subject.file.gpu[0].backend)
-    configure = subject.identity.configure
-    if len(archs) > 1 and configure and option not in configure and not subject.is_external:
+def _explain_arch_choice(target: RemedyTarget, archs: list[str]) -> str:
+    if target.asked_archs:
+        matches_variant = set(archs) == set(target.asked_archs)
+        return "" if matches_variant else f" The variant asks for {', '.join(target.asked_archs)}."
+    option = archs_option_name(target.file.gpu[0].backend)
+    configure = target.identity.configure
+    if len(archs) > 1 and configure and option not in configure and not target.is_external:
         return f" Configure had no {option}, so MPICH chose them."
     return ""

@@ -1,6 +1,6 @@
-"""The size that a file would have, built another way.
+"""Estimate the size that a file would have with other build options.
 
-Each size comes from the whole set of choices, so savings that overlap are not taken twice.
+Each estimate applies all the choices together, so that overlapping savings are counted once.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from auditor.rules.analysis.gpu import COMPILED_AT_START, best_code_for
 
 @dataclass(frozen=True)
 class BuildChoices:
-    """By default, nothing changes."""
+    """Changes to a build. The defaults leave it as it is."""
 
     archs: tuple[str, ...] | None = None
     compress: bool = False
@@ -46,12 +46,12 @@ def _gpu_bytes(file: File, choices: BuildChoices) -> float:
     rows = main_gpu_code(file)
     if choices.archs is None:
         return total(rows)
-    held = {arch: total([c for c in rows if c.arch == arch]) for arch in compiled_archs(file)}
-    serves = [code for arch in choices.archs for code in best_code_for(arch, rows)]
-    portable = [code for code in rows if code.kind in COMPILED_AT_START and code in serves]
-    # One that is not built yet will be about as large as the others.
-    usual = fmean(held.values() or [0])
-    return sum(held.get(arch, usual) for arch in choices.archs) + total(portable)
+    sizes = {arch: total([c for c in rows if c.arch == arch]) for arch in compiled_archs(file)}
+    used = [code for arch in choices.archs for code in best_code_for(arch, rows)]
+    portable = [code for code in rows if code.kind in COMPILED_AT_START and code in used]
+    # A new architecture will be about as large as the others.
+    average = fmean(sizes.values() or [0])
+    return sum(sizes.get(arch, average) for arch in choices.archs) + total(portable)
 
 
 def _row_bytes(file: File, code: GpuCode, choices: BuildChoices) -> float:
@@ -59,9 +59,9 @@ def _row_bytes(file: File, code: GpuCode, choices: BuildChoices) -> float:
     if choices.compress and code.sample.packed_share is not None:
         size -= (code.uncompressed_bytes or 0) * (1 - code.sample.packed_share)
     dropped = sum(part for depth, part in code.sample.depth_shares.items() if choices.drops(depth))
-    neighbours = [each for each in file.gpu if each.section == code.section]
-    headers = max(file.sections.get(code.section, 0) - sum(each.bytes for each in neighbours), 0)
-    return size * (1 - dropped) + headers * code.images / sum(each.images for each in neighbours)
+    same_section = [row for row in file.gpu if row.section == code.section]
+    headers = max(file.sections.get(code.section, 0) - sum(row.bytes for row in same_section), 0)
+    return size * (1 - dropped) + headers * code.images / sum(row.images for row in same_section)
 
 
 def _host_saving(file: File, choices: BuildChoices) -> float:
@@ -69,11 +69,9 @@ def _host_saving(file: File, choices: BuildChoices) -> float:
     code = sum(level.bytes for level in dropped)
     if not (code and file.symbol_count and shows_host_code(file)):
         return code
-    # A routine takes its name, its strings, its relocations and its unwind and debug data along.
-    around_gpu_code = _gpu_bytes(file, BuildChoices()) - sum(
-        code.bytes for code in main_gpu_code(file)
-    )
-    unowned_gpu_code = file.gpu_components.get(UNATTRIBUTED, 0)
+    # Dropping a routine also drops its name, strings, relocations, and unwind and debug data.
+    gpu_headers = _gpu_bytes(file, BuildChoices()) - sum(row.bytes for row in main_gpu_code(file))
+    unattributed_gpu_code = file.gpu_components.get(UNATTRIBUTED, 0)
     fixed = sum(file.sections.get(name, 0) for name in (HEADERS, PADDING))
-    tables = file.components.get(UNATTRIBUTED, 0) - around_gpu_code - unowned_gpu_code - fixed
+    tables = file.components.get(UNATTRIBUTED, 0) - gpu_headers - unattributed_gpu_code - fixed
     return code + max(tables, 0) * sum(level.symbols for level in dropped) / file.symbol_count
