@@ -1,4 +1,4 @@
-"""Run the command as a user does, and hold what it gives against a target."""
+"""Helpers that run mpiaudit as a user would, and check its results against targets."""
 
 import compileall
 import json
@@ -23,23 +23,23 @@ MPIAUDIT = Path(sys.executable).with_name("mpiaudit")
 
 
 def mpiaudit(*arguments: object) -> dict[str, Any]:
-    """Its JSON, whether the verdict is pass or fail."""
+    """Run the command and return its JSON, whether the verdict is pass or fail."""
     argv = [MPIAUDIT, *map(str, arguments), "--json", "-"]
-    done = subprocess.run(argv, capture_output=True, text=True)
-    if done.returncode > 1:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout)
+    process = subprocess.run(argv, capture_output=True, text=True)
+    if process.returncode > 1:
+        sys.exit(process.stderr)
+    return json.loads(process.stdout)
 
 
-def timed(*argv: object) -> tuple[float, int]:
-    """Seconds and peak resident bytes."""
-    began = time.monotonic()
+def time_command(*argv: object) -> tuple[float, int]:
+    """Return the command's run time in seconds, and its peak resident memory in bytes."""
+    start = time.monotonic()
     child = subprocess.Popen(list(map(str, argv)), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode not in (0, 1):
         sys.exit(f"{argv[0]} failed")
-    return time.monotonic() - began, usage.ru_maxrss * 1024
+    return time.monotonic() - start, usage.ru_maxrss * 1024
 
 
 def compile_bytecode() -> None:
@@ -47,14 +47,14 @@ def compile_bytecode() -> None:
     compileall.compile_dir(Path(__file__).parents[1] / "auditor", quiet=1)
 
 
-def built(variant: object) -> dict[str, Any]:
-    """The audit of a real build, which comes from the cache after the first time."""
+def build(variant: object) -> dict[str, Any]:
+    """Return the audit of a real build. The build is cached after the first time."""
     return mpiaudit("build", "--variant", variant, "--out", WORK)
 
 
 @contextmanager
-def toolchain_of(variant: str) -> Iterator[tuple[Plan, Engine, Image, BuildLog]]:
-    """It is made if need be, so that no figure includes that."""
+def open_toolchain(variant: str) -> Iterator[tuple[Plan, Engine, Image, BuildLog]]:
+    """Create the variant's toolchain if necessary, so that no timing includes that work."""
     plan = plan_for(load_variant(variant))
     engine = choose_engine(os.environ.get("MPIAUDIT_ENGINE", "auto"), plan.toolchain)
     WORK.mkdir(parents=True, exist_ok=True)
@@ -73,18 +73,19 @@ class Targets:
     def __init__(self) -> None:
         self.missed = 0
 
-    def hold(self, what: str, found: str, is_met: bool | None) -> None:
-        """None for a figure that has no target."""
-        self.missed += is_met is False
+    def check(self, label: str, actual: str, is_met: bool | None) -> None:
+        """Print a result. `is_met` is None for a figure that has no target."""
+        if is_met is False:
+            self.missed += 1
         mark = {True: "ok", False: "MISSED", None: ""}[is_met]
-        sys.stdout.write(f"{mark:7}{what}: {found}\n")
+        sys.stdout.write(f"{mark:7}{label}: {actual}\n")
         sys.stdout.flush()
 
-    def equal(self, what: str, found: object, expected: object) -> None:
-        told = f"{found}" if found == expected else f"{found}, not {expected}"
-        self.hold(what, told, found == expected)
+    def equal(self, label: str, actual: object, expected: object) -> None:
+        text = f"{actual}" if actual == expected else f"{actual}, not {expected}"
+        self.check(label, text, actual == expected)
 
-    def near(self, what: str, found: float, real: float, tolerance: float | None) -> None:
-        error = found / real - 1
+    def near(self, label: str, actual: float, real: float, tolerance: float | None) -> None:
+        error = actual / real - 1
         is_met = None if tolerance is None else abs(error) <= tolerance
-        self.hold(what, f"{found:,.0f} against {real:,.0f} ({error:+.1%})", is_met)
+        self.check(label, f"{actual:,.0f} against {real:,.0f} ({error:+.1%})", is_met)

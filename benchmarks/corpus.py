@@ -1,4 +1,4 @@
-"""Audits of real packages against figures that were read with readelf, nm and cuobjdump."""
+"""Check audits of real packages against figures from readelf, nm and cuobjdump."""
 
 import sys
 from typing import Any
@@ -31,69 +31,69 @@ ROCRAND = {
 targets = Targets()
 
 
-def identity(name: str, audit: dict[str, Any], *expected: object) -> None:
+def check_identity(name: str, audit: dict[str, Any], *expected: object) -> None:
     keys = ("version", "device", "max_vcis", "datatype_engine", "yaksa_depth")
     targets.equal(f"{name}, identity", tuple(audit["identity"][key] for key in keys), expected)
 
 
-def library(name: str, file: dict[str, Any], size: int, yaksa: int) -> None:
+def check_library(name: str, file: dict[str, Any], size: int, yaksa: int) -> None:
     totals = {file["bytes"], *(sum(file[rows].values()) for rows in ("sections", "components"))}
     targets.equal(f"{name}, bytes and the sums of its rows", totals, {size})
     targets.near(f"{name}, yaksa", file["components"]["yaksa"], yaksa, COMPONENT_TOLERANCE)
 
 
-def routines(file: dict[str, Any]) -> int:
+def count_routines(file: dict[str, Any]) -> int:
     return sum(level["symbols"] for level in file["yaksa_levels"])
 
 
 def conda() -> None:
     old = mpiaudit("audit", packages.conda("mpich", "4.2.3", "h1a8bee6_104"))
     new = mpiaudit("audit", packages.conda("mpich", "5.0.2", "h76636b3_0"))
-    identity("conda 4.2.3", old, "4.2.3", "ch4:ofi ucx", 64, "yaksa", 3)
-    identity("conda 5.0.2", new, "5.0.2", "ch4:ucx ofi", 64, "yaksa", 2)
+    check_identity("conda 4.2.3", old, "4.2.3", "ch4:ofi ucx", 64, "yaksa", 3)
+    check_identity("conda 5.0.2", new, "5.0.2", "ch4:ucx ofi", 64, "yaksa", 2)
     before, after = file_named(old, "libmpi.so"), file_named(new, "libmpi.so")
-    library("conda 4.2.3", before, 49_392_280, 39_643_081)
-    library("conda 5.0.2", after, 13_927_960, 6_756_838)
-    targets.equal("conda 4.2.3, generated routines", routines(before), 16_952)
-    targets.equal("conda 5.0.2, generated routines", routines(after), 3_302)
-    again = file_named(new, "libmpi_abi.so")["components"]["yaksa"]
-    targets.near("conda 5.0.2, yaksa again in libmpi_abi", again, 6_756_838, COMPONENT_TOLERANCE)
+    check_library("conda 4.2.3", before, 49_392_280, 39_643_081)
+    check_library("conda 5.0.2", after, 13_927_960, 6_756_838)
+    targets.equal("conda 4.2.3, generated routines", count_routines(before), 16_952)
+    targets.equal("conda 5.0.2, generated routines", count_routines(after), 3_302)
+    in_abi = file_named(new, "libmpi_abi.so")["components"]["yaksa"]
+    targets.near("conda 5.0.2, yaksa again in libmpi_abi", in_abi, 6_756_838, COMPONENT_TOLERANCE)
     targets.equal("conda 5.0.2, .bss in the file", after["sections"].get(".bss", 0), 0)
     saved = before["components"]["yaksa"] - after["components"]["yaksa"]
-    targets.near("conda, what yaksa explains of the fall", saved, 32_886_243, COMPONENT_TOLERANCE)
+    targets.near("conda, size reduction due to yaksa", saved, 32_886_243, COMPONENT_TOLERANCE)
 
 
 def conda_diff() -> None:
     releases = (("4.2.3", "h1a8bee6_104"), ("5.0.2", "h76636b3_0"))
     diff = mpiaudit("diff", *(packages.conda("mpich", *release) for release in releases))
     targets.equal("conda, the library's change", diff["files"][0]["delta_bytes"], -35_464_320)
-    for said in (
+    for phrase in (
         "shrank by 35,464,320 bytes",
         "yaksa explains 32.9 MB: yaksa's depth fell from 3 to 2",
         "libmpi_abi.so.1.0.0 is new",
         "mpicc, mpicxx and mpifort lost the rpath",
     ):
-        targets.hold("conda, the diff says", said, said in " ".join(diff["summary"]))
+        targets.check("conda, the diff says", phrase, phrase in " ".join(diff["summary"]))
 
 
 def debian() -> None:
     audit = mpiaudit("audit", *packages.debian("libmpich12", "libmpich-dev"))
-    identity("Debian", audit, "4.0.2", "ch4:ucx", 1, "yaksa", 3)
-    library("Debian, stripped", file_named(audit, "libmpich.so"), 41_555_056, 34_079_588)
+    check_identity("Debian", audit, "4.0.2", "ch4:ucx", 1, "yaksa", 3)
+    check_library("Debian, stripped", file_named(audit, "libmpich.so"), 41_555_056, 34_079_588)
     archive = file_named(audit, "libmpich.a")
-    library("Debian, archive", archive, 56_914_954, 34_079_588)
+    check_library("Debian, archive", archive, 56_914_954, 34_079_588)
     members = archive["members"]
     targets.equal("Debian, members", len(members), 1_440)
     targets.equal("Debian, members over 1 MiB", sum(m["bytes"] > 1 << 20 for m in members), 0)
-    named = [member["loaded_bytes"] for member in members if "yaks" in member["name"]]
-    targets.equal("Debian, members named for yaksa", (len(named), sum(named)), (482, 36_610_516))
+    sizes = [member["loaded_bytes"] for member in members if "yaks" in member["name"]]
+    targets.equal("Debian, members named for yaksa", (len(sizes), sum(sizes)), (482, 36_610_516))
     open_mpi = mpiaudit("audit", *packages.debian("libopenmpi3"))["identity"]
     targets.equal("Debian's Open MPI, heterogeneous", open_mpi["heterogeneous"], False)
 
 
 def wheels() -> None:
     audit = mpiaudit("audit", packages.wheel("mpich", "5.0.2"))
-    identity("wheel", audit, "5.0.2", "ch4:ucx ofi", 64, "yaksa", 2)
+    check_identity("wheel", audit, "5.0.2", "ch4:ucx ofi", 64, "yaksa", 2)
     evidence = audit["identity"]["evidence"]["max_vcis"]
     targets.equal("wheel, max VCIs is marked as inferred", evidence["inferred"], True)
     ucx = mpiaudit("audit", packages.wheel("libucx-cu12", "1.22.0"))
@@ -109,8 +109,8 @@ def gpu_code() -> None:
     rows = sorted(nccl["gpu"], key=lambda row: row["section"])
     targets.equal("NCCL, rows", len(rows), sum(map(len, NCCL.values())))
     for arch, expected in NCCL.items():
-        found = [(row["bytes"], row["images"]) for row in rows if row["arch"] == arch]
-        targets.equal(f"NCCL, {arch}", found, expected)
+        actual = [(row["bytes"], row["images"]) for row in rows if row["arch"] == arch]
+        targets.equal(f"NCCL, {arch}", actual, expected)
     rocrand = file_named(mpiaudit("audit", *packages.debian("librocrand1")), "librocrand.so")
     targets.equal("rocRAND, section", rocrand["sections"][".hip_fatbin"], 12_317_225)
     targets.equal(
@@ -119,6 +119,6 @@ def gpu_code() -> None:
 
 
 if __name__ == "__main__":
-    for part in (conda, conda_diff, debian, wheels, gpu_code):
-        part()
+    for benchmark in (conda, conda_diff, debian, wheels, gpu_code):
+        benchmark()
     sys.exit(bool(targets.missed))

@@ -1,9 +1,10 @@
-"""yaksa's GPU kernels, compiled twice as upstream has it, and once as our recipe does."""
+"""Time yaksa's GPU kernels compiled twice, as upstream does, and once, as mpiaudit does."""
 
 import sys
+from functools import partial
 from itertools import takewhile
 
-from common import Targets, toolchain_of
+from common import Targets, open_toolchain
 
 from auditor.build.cache import scratch_directory
 from auditor.build.process import usable_cores
@@ -13,40 +14,41 @@ from auditor.build.workspace import place_sources, run_step
 from auditor.workflows.forecast.makefiles import libmpi_compile_units
 
 
-def seconds_both_ways(variant: str) -> tuple[int, float, float]:
+def time_kernel_builds(variant: str) -> tuple[int, float, float]:
     with (
-        toolchain_of(variant) as (plan, engine, image, log),
+        open_toolchain(variant) as (plan, engine, image, log),
         scratch_directory("forecasts", f"kernels of {variant}") as scratch,
     ):
         static = plan.variant.mpich.model_copy(update={"static": True})
-        upstreams = recipe_for(plan.variant.model_copy(update={"mpich": static}), plan.toolchain)
+        upstream = recipe_for(plan.variant.model_copy(update={"mpich": static}), plan.toolchain)
         steps = list(takewhile(lambda step: step.phase != "make", plan.recipe.steps))
-        (skip,) = (s for s in steps if s.phase == "generate" and s not in upstreams.steps)
+        (skip_static,) = (s for s in steps if s.phase == "generate" and s not in upstream.steps)
         work, install = scratch / "work", scratch / "install"
         work.mkdir()
         install.mkdir()
         place_sources(plan, work, log)
-        with engine.container(image, {BUILD_DIR: work, plan.recipe.install_dir: install}) as inside:
+        mounts = {BUILD_DIR: work, plan.recipe.install_dir: install}
+        with engine.container(image, mounts) as sandbox:
 
             def run(step: Step) -> float:
-                return run_step(inside, step, usable_cores(), log).seconds
+                return run_step(sandbox, step, usable_cores(), log).seconds
 
-            for step in (step for step in steps if step != skip):
+            for step in (step for step in steps if step != skip_static):
                 run(step)
-            pieces = libmpi_compile_units(
-                lambda ask: log.output("", lambda say: inside.run(ask, say))
+            units = libmpi_compile_units(
+                lambda command: log.output("", partial(sandbox.run, command))
             )
-            kernels = [piece for piece in pieces if piece.source.endswith((".cu", ".hip"))]
-            targets, directory = [piece.target for piece in kernels], kernels[0].directory
+            kernels = [unit for unit in units if unit.source.endswith((".cu", ".hip"))]
+            targets, directory = [unit.target for unit in kernels], kernels[0].directory
             make = Step("make", Command(("make", *targets), directory, steps[-1].command.env))
             twice = run(make)
             run(Step("make", Command(("rm", *targets), directory)))
-            run(skip)
+            run(skip_static)
             return len(kernels), twice, run(make)
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or ["cuda11.2", "rocm5.2"]:
-        files, twice, once = seconds_both_ways(name)
-        found = f"{once:.0f} s against {twice:.0f} s, {once / twice:.2f}"
-        Targets().hold(f"{name}, {files} kernel files", found, None)
+        files, twice, once = time_kernel_builds(name)
+        text = f"{once:.0f} s against {twice:.0f} s, {once / twice:.2f}"
+        Targets().check(f"{name}, {files} kernel files", text, None)

@@ -1,4 +1,4 @@
-"""Real packages that others built, as they ship. Needs Debian 12's apt, pip and micromamba."""
+"""Download real third-party packages. Needs Debian 12's apt, pip and micromamba."""
 
 import os
 import subprocess
@@ -12,8 +12,8 @@ from common import WORK
 DIRECTORY = WORK / "downloads"
 
 
-def _downloaded(pattern: str, *argv: str) -> Path:
-    """The command runs in a scratch directory, and leaves the file somewhere below it."""
+def _download(pattern: str, *argv: str) -> Path:
+    """Return the file that matches `pattern`, running `argv` to fetch it the first time."""
     if not any(DIRECTORY.glob(pattern)):
         DIRECTORY.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=DIRECTORY) as scratch:
@@ -28,21 +28,21 @@ def _downloaded(pattern: str, *argv: str) -> Path:
 
 def debian(*names: str) -> list[Path]:
     download = ("apt-get", "download", "-qq", "-o", "APT::Sandbox::User=")
-    return [_downloaded(f"{name}_*.deb", *download, name) for name in names]
+    return [_download(f"{name}_*.deb", *download, name) for name in names]
 
 
 def wheel(name: str, version: str) -> Path:
     download = (sys.executable, "-m", "pip", "download", "-qq", "--no-deps", "--only-binary=:all:")
-    return _downloaded(f"{name.replace('-', '_')}-{version}-*.whl", *download, f"{name}=={version}")
+    return _download(f"{name.replace('-', '_')}-{version}-*.whl", *download, f"{name}=={version}")
 
 
 def conda(name: str, version: str, build: str) -> Path:
     create = ("micromamba", "create", "-qy", "--no-deps", "-c", "conda-forge", "--prefix", "./env")
-    return _downloaded(f"{name}-{version}-{build}.conda", *create, f"{name}={version}={build}")
+    return _download(f"{name}-{version}-{build}.conda", *create, f"{name}={version}={build}")
 
 
 def nccl() -> Path:
-    """The library alone, which is what other tools take."""
+    """Extract NCCL's library from its wheel, so that other tools can read it too."""
     library = DIRECTORY / "nvidia/nccl/lib/libnccl.so.2"
     if not library.exists():
         with zipfile.ZipFile(wheel("nvidia-nccl-cu12", "2.32.7")) as packed:

@@ -1,4 +1,4 @@
-"""Trees of 2,000 and 20,000 ELF files: time, memory and the report's size. And `--help`."""
+"""Measure time, memory and report size for 2,000 and 20,000 ELF files, and time `--help`."""
 
 import os
 import shutil
@@ -9,12 +9,12 @@ import time
 from pathlib import Path
 from statistics import median
 
-from common import MPIAUDIT, WORK, Targets, compile_bytecode, timed
+from common import MPIAUDIT, WORK, Targets, compile_bytecode, time_command
 
 FEW, MANY, RUNS = 2_000, 20_000, 3
 MAX_RATIO, MAX_MEMORY, MAX_REPORT, MAX_START = 12, 1e9, 5e6, 0.3
 EXPORTS = 100
-# Each package has these five, and every name in them is its own.
+# Each package has these five files. NNNNN is replaced, to make its names unique.
 MAKE_PACKAGE = """
 mkdir -p bin lib/plugins
 gcc -g -O2 -fPIC -c core.c
@@ -27,24 +27,24 @@ gcc $link -s -o bin/strayNNNNN
 """
 
 
-def package() -> dict[str, bytes]:
+def build_package() -> dict[str, bytes]:
     names = [f"coreNNNNN_function_{number}" for number in range(EXPORTS)]
     with tempfile.TemporaryDirectory() as directory:
         top = Path(directory)
-        bodies = (f"int {name}(int x) {{ return x + {at}; }}\n" for at, name in enumerate(names))
+        bodies = (f"int {name}(int x) {{ return x + {n}; }}\n" for n, name in enumerate(names))
         (top / "core.c").write_text("".join(bodies))
         calls = "".join(f"int {name}(int); x = {name}(x);\n" for name in names[::4])
         (top / "user.c").write_text(f"int main(int x, char **_) {{ {calls} return x; }}")
         subprocess.run(["sh", "-ec", MAKE_PACKAGE], cwd=top, check=True)
-        made = filter(Path.is_file, top.glob("*/**/*"))
-        return {str(path.relative_to(top)): path.read_bytes() for path in made}
+        paths = filter(Path.is_file, top.glob("*/**/*"))
+        return {str(path.relative_to(top)): path.read_bytes() for path in paths}
 
 
-def tree_of(files: int) -> Path:
-    """A site's software: many packages with a directory each, and faults in four files of five."""
-    root, template = WORK / f"tree-{files}", package()
+def make_tree(files: int) -> Path:
+    """Imitate a site's software: one directory per package, with faults in four of five files."""
+    root, template = WORK / f"tree-{files}", build_package()
     shutil.rmtree(root, ignore_errors=True)
-    for number in (f"{each:05}" for each in range(files // len(template))):
+    for number in (f"{index:05}" for index in range(files // len(template))):
         for name, content in template.items():
             path = root / f"package{number}" / name.replace("NNNNN", number)
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -53,13 +53,13 @@ def tree_of(files: int) -> Path:
     return root
 
 
-def audit(tree: Path, *launcher: str) -> list[str]:
+def audit_argv(tree: Path, *launcher: str) -> list[str]:
     outputs = ["--json", f"{tree}.json", "--html", f"{tree}.html"]
     return [*launcher, str(MPIAUDIT), "audit", str(tree), *outputs]
 
 
 def peak_with_workers(argv: list[str]) -> int:
-    """Sampled, since the kernel keeps a peak only for each process."""
+    """Sample the total memory, because the kernel records a peak only per process."""
     peak = 0
     with subprocess.Popen(argv, stdout=subprocess.DEVNULL) as child:
         while child.poll() is None:
@@ -73,20 +73,21 @@ def peak_with_workers(argv: list[str]) -> int:
 if __name__ == "__main__":
     compile_bytecode()
     targets = Targets()
-    start = median(timed(MPIAUDIT, "--help")[0] for _ in range(11))
-    bare = median(timed(sys.executable, "-c", "pass")[0] for _ in range(11))
-    targets.hold("--help", f"{start:.2f} s; Python alone, {bare:.2f} s", start <= MAX_START)
+    startup = median(time_command(MPIAUDIT, "--help")[0] for _ in range(11))
+    bare = median(time_command(sys.executable, "-c", "pass")[0] for _ in range(11))
+    targets.check("--help", f"{startup:.2f} s; Python alone, {bare:.2f} s", startup <= MAX_START)
 
-    small, large = tree_of(FEW), tree_of(MANY)
+    small, large = make_tree(FEW), make_tree(MANY)
     cores = os.sched_getaffinity(0)
-    commands = [audit(small), audit(large), audit(small, "taskset", "-c", str(min(cores)))]
-    rounds = [[timed(*argv) for argv in commands] for _ in range(RUNS)]
-    few, many, alone = (median(each[at][0] for each in rounds) for at in range(len(commands)))
-    told = f"{many:.1f} s, {many / few:.1f} times the {few:.1f} s of {FEW:,}"
-    targets.hold(f"{MANY:,} files", told, many <= few * MAX_RATIO)
-    targets.hold(f"{FEW:,} files on one core of {len(cores)}", f"{alone:.1f} s", None)
-    peak = max(peak_with_workers(audit(large)), *(each[1][1] for each in rounds))
-    targets.hold("peak memory", f"{peak / 1e6:.0f} MB", peak < MAX_MEMORY)
+    pinned = audit_argv(small, "taskset", "-c", str(min(cores)))
+    commands = [audit_argv(small), audit_argv(large), pinned]
+    rounds = [[time_command(*argv) for argv in commands] for _ in range(RUNS)]
+    few, many, one_core = (median(row[n][0] for row in rounds) for n in range(len(commands)))
+    text = f"{many:.1f} s, {many / few:.1f} times the {few:.1f} s of {FEW:,}"
+    targets.check(f"{MANY:,} files", text, many <= few * MAX_RATIO)
+    targets.check(f"{FEW:,} files on one core of {len(cores)}", f"{one_core:.1f} s", None)
+    peak = max(peak_with_workers(audit_argv(large)), *(row[1][1] for row in rounds))
+    targets.check("peak memory", f"{peak / 1e6:.0f} MB", peak < MAX_MEMORY)
     report = Path(f"{large}.html").stat().st_size
-    targets.hold("report", f"{report / 1e6:.2f} MB", report < MAX_REPORT)
+    targets.check("report", f"{report / 1e6:.2f} MB", report < MAX_REPORT)
     sys.exit(bool(targets.missed))

@@ -1,4 +1,4 @@
-"""A full audit's time against other tools in the same run, and its peak memory."""
+"""Compare a full audit's time with other tools in the same run, and check its peak memory."""
 
 import shutil
 import subprocess
@@ -9,35 +9,35 @@ from pathlib import Path
 from statistics import median
 
 import packages
-from common import MPIAUDIT, VARIANTS, WORK, Targets, built, compile_bytecode, timed
+from common import MPIAUDIT, VARIANTS, WORK, Targets, build, compile_bytecode, time_command
 
 RUNS = 5
 HUGE_BYTES = 1.7e9
 MAX_MEMORY = 300e6
 
 
-def race(targets: Targets, library: Path, rival: list[object], most: float) -> None:
+def compare_with(targets: Targets, library: Path, tool: list[str], max_ratio: float) -> None:
     outputs = ("--json", WORK / "speed.json", "--html", WORK / "speed.html")
-    # In turns, and the first round only fills the page cache.
+    # The tools alternate. The first round only fills the page cache, and is discarded.
     rounds = [
-        (timed(MPIAUDIT, "audit", library, *outputs), timed(*rival, library))
+        (time_command(MPIAUDIT, "audit", library, *outputs), time_command(*tool, library))
         for _ in range(RUNS + 1)
     ][1:]
-    ours, theirs = (median(each[side][0] for each in rounds) for side in (0, 1))
+    audit_s, tool_s = (median(row[side][0] for row in rounds) for side in (0, 1))
     name = f"{library.name} of {library.stat().st_size:,} bytes"
-    found = f"{ours:.2f} s, {ours / theirs:.2f} times {Path(str(rival[0])).name}'s {theirs:.2f} s"
-    targets.hold(f"{name}, time", found, ours <= theirs * most)
-    peak = max(each[0][1] for each in rounds)
-    targets.hold(f"{name}, peak memory", f"{peak / 1e6:.0f} MB", peak <= MAX_MEMORY)
+    text = f"{audit_s:.2f} s, {audit_s / tool_s:.2f} times {Path(tool[0]).name}'s {tool_s:.2f} s"
+    targets.check(f"{name}, time", text, audit_s <= tool_s * max_ratio)
+    peak = max(row[0][1] for row in rounds)
+    targets.check(f"{name}, peak memory", f"{peak / 1e6:.0f} MB", peak <= MAX_MEMORY)
 
 
 def huge_library() -> Path:
-    """A real libmpi's yaksa, with its CUDA objects again and again under new names."""
+    """Link a real libmpi's yaksa with many renamed copies of its CUDA objects."""
     library = WORK / "huge/libmpi.so.12"
     if library.exists():
         return library
     library.parent.mkdir(parents=True, exist_ok=True)
-    archive = Path(built(VARIANTS / "cuda11.2-wide.yaml")["location"]["roots"][0], "lib/libmpi.a")
+    archive = Path(build(VARIANTS / "cuda11.2-wide.yaml")["location"]["roots"][0], "lib/libmpi.a")
     with tempfile.TemporaryDirectory(dir=library.parent) as directory:
 
         def run(*argv: object) -> list[str]:
@@ -57,10 +57,10 @@ def huge_library() -> Path:
         for copy in copies:
             Path(directory, "names").write_text("".join(f"{n} {n}.{copy}\n" for n in names))
             run("objcopy", "--redefine-syms=names", "kernels.o", copy)
-        # An archive's objects are compiled for a program, and take all data to be their own.
+        # An archive's objects are compiled for a program, and assume that all data is local.
         Path(directory, "local").write_text("{ local: *; };")
-        own_data = ("--version-script=local", "--defsym=stderr=_DYNAMIC")
-        run("ld", "-shared", "-z", "muldefs", *own_data, *on_cpu, *copies, "-o", "linked")
+        local_data = ("--version-script=local", "--defsym=stderr=_DYNAMIC")
+        run("ld", "-shared", "-z", "muldefs", *local_data, *on_cpu, *copies, "-o", "linked")
         Path(directory, "linked").rename(library)
     return library
 
@@ -71,6 +71,6 @@ if __name__ == "__main__":
         sys.exit("cubloaty is missing. Run: pip install -e '.[benchmarks]'")
     compile_bytecode()
     targets = Targets()
-    race(targets, packages.nccl(), [cubloaty], 1 / 3)
-    race(targets, huge_library(), ["openssl", "dgst", "-sha256"], 2)
+    compare_with(targets, packages.nccl(), [cubloaty], 1 / 3)
+    compare_with(targets, huge_library(), ["openssl", "dgst", "-sha256"], 2)
     sys.exit(bool(targets.missed))
