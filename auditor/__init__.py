@@ -1,4 +1,4 @@
-"""Build MPICH variants in containers, and audit what came out.
+"""Build MPICH variants in containers, and audit MPI installs.
 
 The names in `__all__` are the Python interface. Every module under this package is private.
 """
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from auditor.spec.problems import SpecError
     from auditor.spec.variant import Variant
 else:
-    # They are loaded on first use, since every command imports this package.
+    # The names are loaded on first use, because even `mpiaudit --help` imports this package.
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

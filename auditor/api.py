@@ -1,8 +1,9 @@
-"""What scripts call, and the commands too. Nothing here prints or exits."""
+"""The Python interface, which the commands also use. Nothing here prints or exits."""
 
 import json
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -42,7 +43,7 @@ Format = Literal["html", "json", "markdown", "junit", "sarif"]
 def load_variant(
     variant: StrPath | None, overrides: Mapping[str, object] | Iterable[str] = ()
 ) -> Variant:
-    """A shipped variant or a file. `overrides` maps keys to values, or lists `KEY=VALUE`."""
+    """Load a shipped variant or a file. `overrides` maps keys to values, or lists `KEY=VALUE`."""
     if isinstance(overrides, Mapping):
         as_yaml = json.JSONEncoder(ensure_ascii=False, default=str).encode
         overrides = [f"{key}={as_yaml(value)}" for key, value in overrides.items()]
@@ -51,7 +52,7 @@ def load_variant(
 
 
 def load_audit(path: StrPath) -> Audit:
-    """A saved audit, or the one in a run's directory."""
+    """Load a saved audit from a file or a run directory."""
     return read_audit_in(Path(path)) if Path(path).is_dir() else read_audit(Path(path))
 
 
@@ -71,18 +72,18 @@ def audit(
     spack_store: StrPath | None = None,
     jobs: int | None = None,
 ) -> Audit:
-    """As `mpiaudit audit`. A fault of the install is a finding, and never an exception."""
+    """Audit an install, as `mpiaudit audit` does. Its faults become findings, not exceptions."""
     if not (inputs := as_paths(paths)):
         raise UsageError("no path was given")
     _check_choice("fail_on", fail_on, (*get_args(Severity), None))
     _check_choice("profile", profile, (*get_args(ProfileName), None))
-    home = None if prefix is None else os.fspath(prefix)
-    if home is not None and not home.startswith("/"):
-        raise UsageError(f"--prefix takes an absolute path, not {home!r}")
-    excuses = load_waivers(*as_paths(waivers))
-    asked, logs = _variant(variant), as_paths(build_logs)
+    prefix = None if prefix is None else os.fspath(prefix)
+    if prefix is not None and not prefix.startswith("/"):
+        raise UsageError(f"--prefix takes an absolute path, not {prefix!r}")
+    loaded_waivers = load_waivers(*as_paths(waivers))
+    expected, logs = _as_variant(variant), as_paths(build_logs)
     if run := RunInputs.among(inputs):
-        asked, logs, home = asked or run.variant, [*run.logs, *logs], home or run.prefix
+        expected, logs, prefix = expected or run.variant, [*run.logs, *logs], prefix or run.prefix
         fail_on = fail_on or (run.audit.fail_on if run.audit else None)
     earlier: Baseline | None
     if isinstance(baseline, Baseline):
@@ -91,11 +92,11 @@ def audit(
         earlier = Baseline(baseline, ", ".join(baseline.location.roots))
     else:
         earlier = load_baseline(as_paths(baseline), max_unpacked)
-    others = load_peers(as_paths(peers), max_unpacked)
+    peer_audits = load_peers(as_paths(peers), max_unpacked)
     result = audit_install(
         [path / INSTALL if is_audited_run(path) else path for path in inputs],
-        asked,
-        prefix=home,
+        expected,
+        prefix=prefix,
         fail_on=fail_on or "error",
         provenance=run.provenance if run else None,
         kernels=kernels,
@@ -109,9 +110,9 @@ def audit(
         result = run.with_earlier_results(result)
     if earlier:
         result = with_baseline(result, *earlier)
-    if others:
-        result = with_peers(result, others)
-    return with_waivers(result, excuses) if excuses or run else result
+    if peer_audits:
+        result = with_peers(result, peer_audits)
+    return with_waivers(result, loaded_waivers) if loaded_waivers or run else result
 
 
 def diff(
@@ -122,18 +123,18 @@ def diff(
     fail_on: Severity | None = None,
     max_unpacked: int | None = None,
 ) -> Diff:
-    """As `mpiaudit diff`. A side is an audit, a saved one, or whatever `audit` takes."""
+    """Compare two installs. Each is an `Audit`, a saved audit, or paths that `audit` accepts."""
     _check_choice("fail_on", fail_on, (*get_args(Severity), None))
-    asked = _variant(variant)
+    expected = _as_variant(variant)
 
-    def side(given: Audit | Paths) -> tuple[Audit, str]:
-        if isinstance(given, Audit):
-            return single_install(given), given.location.roots[0]
-        paths = as_paths(given)
-        found = read_or_audit(paths, lambda each: audit(each, asked, max_unpacked=max_unpacked))
-        return found, as_text(paths[0])
+    def load_side(side: Audit | Paths) -> tuple[Audit, str]:
+        if isinstance(side, Audit):
+            return single_install(side), side.location.roots[0]
+        paths = as_paths(side)
+        result = read_or_audit(paths, partial(audit, variant=expected, max_unpacked=max_unpacked))
+        return result, as_text(paths[0])
 
-    (before, old_label), (after, new_label) = side(old), side(new)
+    (before, old_label), (after, new_label) = load_side(old), load_side(new)
     if not before.installs and not after.installs:
         after = with_baseline(after, before, old_label)
     names = Path(old_label).name, Path(new_label).name
@@ -142,16 +143,16 @@ def diff(
 
 
 def render(result: Audit | Diff, format: Format = "html") -> str:
-    """What the option of that name writes. A diff has only `html` and `json`."""
+    """Return the report that the option `--FORMAT` writes. A diff has only `html` and `json`."""
     formats = FORMATS[type(result)]
     _check_choice("format", format, tuple(formats))
     return formats[format](result)
 
 
-def _variant(given: Variant | StrPath | None) -> Variant | None:
-    return given if given is None or isinstance(given, Variant) else load_variant(given)
+def _as_variant(variant: Variant | StrPath | None) -> Variant | None:
+    return variant if variant is None or isinstance(variant, Variant) else load_variant(variant)
 
 
 def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     if value not in choices:
-        raise UsageError(f"{name} is one of {', '.join(map(repr, choices))}, not {value!r}")
+        raise UsageError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

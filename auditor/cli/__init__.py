@@ -1,1 +1,1 @@
-"""One module for each command; the only place that prints or exits."""
+"""The command line, with one module per command. No other package prints or exits."""

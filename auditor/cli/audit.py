@@ -1,19 +1,14 @@
+"""`mpiaudit audit`: check an existing install."""
+
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
+from auditor.cli import options
 from auditor.cli.option_groups import CiReports, with_option_groups
-from auditor.cli.options import (
-    BaselinePaths,
-    MaxUnpacked,
-    Overrides,
-    SuggestFile,
-    WaiverFiles,
-    optional_variant,
-    text_option,
-    variant_option,
-)
+from auditor.cli.options import FAIL_ON_HELP, jobs_option, text_option, variant_option
+from auditor.core.names import ProfileName, Severity
 from auditor.core.paths import as_paths
 
 
@@ -21,86 +16,84 @@ from auditor.core.paths import as_paths
 def audit(
     paths: Annotated[
         list[str],
-        typer.Argument(
+        Argument(
             metavar="PATH...",
-            help="A prefix, a file or a package; several are one install. "
-            "Or a Spack store or environment.",
+            help="A prefix, file, package, Spack store or Spack environment. "
+            "Several paths are audited together as one install.",
         ),
     ],
-    variant: Annotated[str | None, variant_option("What the install is meant to be.")] = None,
-    overrides: Overrides = None,
+    variant: Annotated[str | None, variant_option("Variant that the install must match.")] = None,
+    overrides: options.Overrides = None,
     prefix: Annotated[
-        str | None,
-        typer.Option(
-            parser=text_option, metavar="DIR", help="Where it will live, if the files do not tell."
-        ),
+        str | None, text_option("DIR", "Final install prefix. [default: detected from the files]")
     ] = None,
     profile: Annotated[
-        Literal["generic", "spack", "conda", "wheel", "debian", "rpm"] | None,
-        typer.Option(help="What is normal. [default: chosen from the input]"),
+        ProfileName | None,
+        Option(help="Packaging conventions to check against. [default: chosen from the input]"),
     ] = None,
     build_log: Annotated[
         list[Path] | None,
-        typer.Option(metavar="PATH", help="A build log, a config.log or a directory of them."),
+        Option(metavar="PATH", help="Also check a build log, a config.log or a directory of logs."),
     ] = None,
-    max_unpacked: MaxUnpacked = None,
+    max_unpacked: options.MaxUnpacked = None,
     spack_store: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             metavar="DIR",
             exists=True,
             file_okay=False,
-            help="Where a Spack environment is installed, if it does not tell.",
+            help="Install tree of a Spack environment, if it cannot be detected.",
         ),
     ] = None,
     kernels: Annotated[
-        bool, typer.Option("--kernels", help="Unpack all GPU code, and list its kernel families.")
+        bool, Option("--kernels", help="Unpack all GPU code, and list the kernel families by size.")
     ] = False,
-    jobs: Annotated[
-        int | None,
-        typer.Option("--jobs", "-j", min=1, help="Files read at once. [default: all cores]"),
-    ] = None,
-    baseline: BaselinePaths = None,
+    jobs: Annotated[int | None, jobs_option("Number of files to read in parallel.")] = None,
+    baseline: options.BaselinePaths = None,
     peer: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATH", help="An install or saved audit that runs in the same job."),
+        Option(metavar="PATH", help="Install or audit of another MPI that runs in the same job."),
     ] = None,
-    waivers: WaiverFiles = None,
-    suggest: SuggestFile = None,
+    waivers: options.WaiverFiles = None,
+    suggest: options.SuggestFile = None,
     fail_on: Annotated[
-        Literal["error", "warning", "note"] | None,
-        typer.Option(help="The least severity that fails. [default: error, or a run's own]"),
+        Severity | None, Option(help=f"{FAIL_ON_HELP} [default: error, or what the run used]")
     ] = None,
     *,
     reports: CiReports,
 ) -> None:
-    """Audit an install that exists. Nothing in it is run."""
+    """Audit an existing install, without running anything in it."""
     from auditor import api
     from auditor.cli.destinations import Baselines, check_destinations, with_saved_audits
-    from auditor.cli.output import deliver
+    from auditor.cli.output import report_and_exit
     from auditor.pipeline.load import RunInputs, is_audited_run, load_baseline
     from auditor.pipeline.suggest import suggest_from_audit
     from auditor.spec.load import validate_variant, variant_files
     from auditor.spec.variant import Variant
 
     run = RunInputs.among(as_paths(paths)) if variant is None else None
+    expected: Variant | None
     if run and overrides and (layer := run.variant_layer):
-        asked: Variant | None = validate_variant(layer, overrides, for_build=False, is_built=True)
+        expected = validate_variant(layer, overrides, for_build=False, is_built=True)
+    elif run and not overrides:
+        expected = run.variant
     else:
-        asked = optional_variant(variant, overrides) or (run.variant if run else None)
-    files = [*variant_files(variant, asked), *(build_log or []), *(waivers or [])]
+        expected = options.load_optional_variant(variant, overrides)
+    files = [*variant_files(variant, expected), *(build_log or []), *(waivers or [])]
     baselines = Baselines(baseline, reports)
     runs = [path for path in as_paths(paths) if is_audited_run(path)]
     saved = with_saved_audits([*runs, *(peer or [])])
     check_destinations(reports, [*paths, *saved, *files, *baselines.inputs], suggest=suggest)
     earlier = load_baseline(as_paths(baseline or []), max_unpacked)
+    if earlier and baselines.is_renewed:
+        earlier = earlier.renewed()
     result = api.audit(
         paths,
-        asked,
+        expected,
         prefix=prefix,
         profile=profile,
         build_logs=build_log or (),
-        baseline=(earlier.renewed() if baselines.is_renewed else earlier) if earlier else (),
+        baseline=earlier or (),
         peers=peer or (),
         waivers=waivers or (),
         fail_on=fail_on,
@@ -109,6 +102,6 @@ def audit(
         spack_store=spack_store,
         jobs=jobs,
     )
-    kept = {"Slimmed variant": suggest, **baselines.kept(result.verdict)}
-    suggestion = (suggest, lambda: suggest_from_audit(result, asked))
-    deliver(result, baselines.reports(result.verdict), kept, suggestion)
+    labelled_paths = {"Slimmed variant": suggest, **baselines.notice(result.verdict)}
+    suggestion = (suggest, lambda: suggest_from_audit(result, expected))
+    report_and_exit(result, baselines.reports_to_write(result.verdict), labelled_paths, suggestion)

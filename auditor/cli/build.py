@@ -1,22 +1,11 @@
-from pathlib import Path
+"""`mpiaudit build`: build a variant in a container, and audit the result."""
+
 from typing import Annotated
 
-import typer
+from typer import Option
 
+from auditor.cli import options
 from auditor.cli.option_groups import CiReports, EngineChoice, with_option_groups
-from auditor.cli.options import (
-    BaselinePaths,
-    CcacheFlag,
-    Cpus,
-    FailOn,
-    Jobs,
-    MeasureFlag,
-    Memory,
-    Overrides,
-    Timeout,
-    WaiverFiles,
-    variant_option,
-)
 from auditor.core.errors import UsageError
 from auditor.core.paths import as_paths
 from auditor.core.resources import DEFAULT_OUT
@@ -24,36 +13,32 @@ from auditor.core.resources import DEFAULT_OUT
 
 @with_option_groups
 def build(
-    variant: Annotated[str | None, variant_option("A shipped variant or a file.")] = None,
+    variant: Annotated[str | None, options.variant_option(options.VARIANT_HELP)] = None,
     spec: Annotated[
         str | None,
-        typer.Option("--spec", metavar="SPEC|FILE", help="A Spack spec, in place of a variant."),
+        Option("--spec", metavar="SPEC|FILE", help="Build this Spack spec instead of a variant."),
     ] = None,
-    overrides: Overrides = None,
-    jobs: Jobs = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where runs are kept.")] = DEFAULT_OUT,
-    timeout: Timeout = None,
+    overrides: options.Overrides = None,
+    jobs: options.Jobs = None,
+    out: options.OutDirectory = DEFAULT_OUT,
+    timeout: options.Timeout = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the toolchain and the commands; run nothing.")
+        bool, Option("--dry-run", help="Only print the toolchain and the build commands.")
     ] = False,
-    rebuild: Annotated[
-        bool, typer.Option("--rebuild", help="Compile it all, whatever the caches hold.")
-    ] = False,
+    rebuild: options.RebuildFlag = False,
     refresh_toolchain: Annotated[
-        bool, typer.Option("--refresh-toolchain", help="Make the toolchain again.")
+        bool, Option("--refresh-toolchain", help="Recreate the toolchain, even if it is cached.")
     ] = False,
-    tarball: Annotated[
-        bool, typer.Option("--tarball", help="Also pack the install for deployment.")
-    ] = False,
-    fail_on: FailOn = "error",
-    cpus: Cpus = None,
-    memory: Memory = None,
-    ccache: CcacheFlag = True,
-    baseline: BaselinePaths = None,
-    waivers: WaiverFiles = None,
-    measure: MeasureFlag = False,
+    tarball: Annotated[bool, Option("--tarball", help="Also write a deployable tarball.")] = False,
+    fail_on: options.FailOn = "error",
+    cpus: options.Cpus = None,
+    memory: options.Memory = None,
+    ccache: options.CcacheFlag = True,
+    baseline: options.BaselinePaths = None,
+    waivers: options.WaiverFiles = None,
+    measure: options.MeasureFlag = False,
     *,
-    engine: EngineChoice,
+    engine_choice: EngineChoice,
     reports: CiReports,
 ) -> None:
     """Build a variant in a container, audit it and write a report."""
@@ -62,7 +47,7 @@ def build(
     from auditor.build.plan import plan_for
     from auditor.build.process import usable_cores
     from auditor.cli.destinations import Baselines, check_destinations
-    from auditor.cli.output import deliver, print_notes
+    from auditor.cli.output import print_notes, report_and_exit
     from auditor.cli.progress import ConsoleProgress
     from auditor.core.run_directory import REPORT
     from auditor.pipeline.load import baseline_from_runs, load_baseline
@@ -79,29 +64,27 @@ def build(
         (converted,) = from_spack(spec, overrides or [], for_build=True)
         print_notes(converted.notes.lines)
         plan = plan_for(converted.variant)
-    settings = engine.options(cpus, memory)
+    engine_options = engine_choice.options(cpus, memory)
     if dry_run:
         if reports != CiReports():
-            raise UsageError(
-                "--dry-run makes no audit, so it cannot write --json, --html or other reports"
-            )
-        shown = engine_to_describe(engine.engine, plan.toolchain, settings)
-        print(plan.describe(shown, jobs or settings.jobs_on(usable_cores())))
+            raise UsageError("--dry-run makes no audit, so it cannot write --json or other reports")
+        described = engine_to_describe(engine_choice.engine, plan.toolchain, engine_options)
+        print(plan.describe(described, jobs or engine_options.jobs_on(usable_cores())))
         return
     baselines = Baselines(baseline, reports)
-    reads = [spec, *variant_files(variant, plan.variant), *(waivers or []), *baselines.inputs]
-    check_destinations(reports, reads)
-    named = as_paths(baseline or [])
-    earlier = baseline_from_runs(out / plan.variant.name, named) or load_baseline(named)
-    earlier = earlier.renewed() if earlier and baselines.is_renewed else earlier
+    inputs = [spec, *variant_files(variant, plan.variant), *(waivers or []), *baselines.inputs]
+    check_destinations(reports, inputs)
+    baseline_paths, runs = as_paths(baseline or []), out / plan.variant.name
+    earlier = baseline_from_runs(runs, baseline_paths) or load_baseline(baseline_paths)
+    if earlier and baselines.is_renewed:
+        earlier = earlier.renewed()
     audit_options = AuditOptions(fail_on, earlier, load_waivers(*waivers or []), measure)
-    chosen = choose_engine(engine.engine, plan.toolchain, settings)
-    options = BuildOptions(
-        jobs or settings.jobs_on(chosen.cores()), timeout, rebuild, refresh_toolchain, ccache
-    )
+    engine = choose_engine(engine_choice.engine, plan.toolchain, engine_options)
+    jobs = jobs or engine_options.jobs_on(engine.cores())
+    build_options = BuildOptions(jobs, timeout, rebuild, refresh_toolchain, ccache)
     with ConsoleProgress() as progress:
-        progress.note(f"building {plan.variant.name} with {chosen.name}: {chosen.probe()}")
-        run = run_build(plan, chosen, options, out, progress, audit_options, tarball=tarball)
+        progress.note(f"building {plan.variant.name} with {engine.name}: {engine.probe()}")
+        run = run_build(plan, engine, build_options, out, progress, audit_options, tarball=tarball)
     verdict = run.audit.verdict
-    kept = {"Tarball": run.tarball, "Report": run.directory / REPORT, **baselines.kept(verdict)}
-    deliver(run.audit, baselines.reports(verdict), kept)
+    paths = {"Tarball": run.tarball, "Report": run.directory / REPORT, **baselines.notice(verdict)}
+    report_and_exit(run.audit, baselines.reports_to_write(verdict), paths)

@@ -1,29 +1,32 @@
-from typing import Annotated, Literal
+"""`mpiaudit diff`: compare two installs."""
 
-import typer
+from typing import Annotated
+
+from typer import Argument, Option
 
 from auditor.cli.option_groups import Reports, with_option_groups
-from auditor.cli.options import MaxUnpacked, Overrides, optional_variant, variant_option
+from auditor.cli.options import MaxUnpacked, Overrides, load_optional_variant, variant_option
+from auditor.core.names import Severity
 
-_SIDE = "Whatever `audit` takes, a saved audit, or a run's directory."
+_SIDE_HELP = "A saved audit, a run directory, or any path that `audit` accepts."
 
 
 @with_option_groups
 def diff(
-    old: Annotated[str, typer.Argument(metavar="OLD", help=_SIDE)],
-    new: Annotated[str, typer.Argument(metavar="NEW", help=_SIDE)],
+    old: Annotated[str, Argument(metavar="OLD", help=_SIDE_HELP)],
+    new: Annotated[str, Argument(metavar="NEW", help=_SIDE_HELP)],
     more_old: Annotated[
-        list[str] | None, typer.Option("--old", metavar="PATH", help="Another package of OLD.")
+        list[str] | None, Option("--old", metavar="PATH", help="Add another package to OLD.")
     ] = None,
     more_new: Annotated[
-        list[str] | None, typer.Option("--new", metavar="PATH", help="Another package of NEW.")
+        list[str] | None, Option("--new", metavar="PATH", help="Add another package to NEW.")
     ] = None,
-    variant: Annotated[str | None, variant_option("For the sides that are audited now.")] = None,
+    variant: Annotated[str | None, variant_option("Variant for a side with no audit yet.")] = None,
     overrides: Overrides = None,
     max_unpacked: MaxUnpacked = None,
     fail_on: Annotated[
-        Literal["error", "warning", "note"] | None,
-        typer.Option(help="Fail on a new finding this grave. [default: only explain]"),
+        Severity | None,
+        Option(help="Fail on new findings of this severity or higher. [default: only report them]"),
     ] = None,
     *,
     reports: Reports,
@@ -31,12 +34,12 @@ def diff(
     """Explain what changed between two installs."""
     from auditor import api
     from auditor.cli.destinations import check_destinations, with_saved_audits
-    from auditor.cli.output import deliver
+    from auditor.cli.output import report_and_exit
     from auditor.spec.load import variant_files
 
     before, after = [old, *(more_old or [])], [new, *(more_new or [])]
-    asked = optional_variant(variant, overrides)
-    reads = [*with_saved_audits([*before, *after]), *variant_files(variant, asked)]
-    check_destinations(reports, reads)
-    result = api.diff(before, after, asked, fail_on=fail_on, max_unpacked=max_unpacked)
-    deliver(result, reports)
+    expected = load_optional_variant(variant, overrides)
+    inputs = [*with_saved_audits([*before, *after]), *variant_files(variant, expected)]
+    check_destinations(reports, inputs)
+    result = api.diff(before, after, expected, fail_on=fail_on, max_unpacked=max_unpacked)
+    report_and_exit(result, reports)

@@ -1,3 +1,5 @@
+"""`mpiaudit doctor`: check that this machine can build."""
+
 from itertools import groupby
 from typing import Annotated
 
@@ -11,21 +13,21 @@ from auditor.core.errors import BuildError
 
 @with_option_groups
 def doctor(
-    variant: Annotated[str | None, variant_option("Ask about this variant's toolchain.")] = None,
+    variant: Annotated[str | None, variant_option("Check only this variant's toolchain.")] = None,
     cpus: Cpus = None,
     memory: Memory = None,
     json_file: JsonFile = None,
     *,
     engine: EngineChoice,
 ) -> None:
-    """Say what can build on this machine, and the command that mends what cannot."""
+    """Check this machine's build prerequisites, and suggest fixes."""
     from rich.console import Group
     from rich.text import Text
 
     from auditor.build.doctor import check_host
     from auditor.build.plan import plan_for
     from auditor.cli.destinations import check_destinations
-    from auditor.cli.output import show
+    from auditor.cli.output import write_and_print
     from auditor.report.untrusted import printable
     from auditor.spec import shipped
     from auditor.spec.load import load_variant, variant_files
@@ -47,15 +49,14 @@ def doctor(
             mark = ("  ok  ", "green") if check.works else ("  no  ", "red")
             lines.append(Text.assemble(mark, printable(f"{check.name:{width}}  {check.detail}")))
             if check.mend:
-                lines.append(
-                    Text.assemble(" " * (width + 8), "$ ", (printable(check.mend), "bold"))
-                )
+                indent = " " * (width + 8)
+                lines.append(Text.assemble(indent, "$ ", (printable(check.mend), "bold")))
         lines.append(Text())
     if result.can_build:
         lines.append(Text("This machine can build."))
     else:
-        lines.append(Text("This machine cannot build yet. `audit` needs none of this."))
-    document = (json_file, lambda: result.model_dump_json(indent=2, by_alias=True) + "\n")
-    # Unwrapped, so that a command can be copied.
-    show(Group(*lines), [document], soft_wrap=True)
+        lines.append(Text("This machine cannot build yet. `audit` works without any of this."))
+    json_output = (json_file, lambda: result.model_dump_json(indent=2, by_alias=True) + "\n")
+    # Lines are not wrapped, so that the suggested commands can be copied.
+    write_and_print(Group(*lines), [json_output], soft_wrap=True)
     raise typer.Exit(0 if result.can_build else BuildError.exit_code)

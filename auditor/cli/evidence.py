@@ -1,18 +1,12 @@
+"""`mpiaudit evidence`: check the output of benchmarks and profilers."""
+
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
+from auditor.cli import options
 from auditor.cli.option_groups import Reports, with_option_groups
-from auditor.cli.options import (
-    FailOn,
-    Overrides,
-    ResultBaseline,
-    Tolerance,
-    WaiverFiles,
-    optional_variant,
-    variant_option,
-)
 from auditor.core.paths import as_paths
 
 
@@ -20,48 +14,50 @@ from auditor.core.paths import as_paths
 def evidence(
     files: Annotated[
         list[str],
-        typer.Argument(
+        Argument(
             metavar="FILE...",
-            help="IMB's or OSU's output, Caliper's mpi-report, a table of memory against nodes, "
-            "or a saved measurement.",
+            help="IMB or OSU benchmark output, a Caliper mpi-report, a table of memory use by "
+            "node count, or results saved by `measure`.",
         ),
     ],
-    baseline: ResultBaseline = None,
-    tolerance: Tolerance = None,
+    baseline: options.ResultBaseline = None,
+    tolerance: options.Tolerance = None,
     binary: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="The benchmark's program, to see how it was compiled."),
+        Option(metavar="FILE", help="The benchmark's executable, to check how it was compiled."),
     ] = None,
     nodes: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Project memory to this many nodes.")
+        int | None, Option(min=1, metavar="N", help="Extrapolate memory use to this many nodes.")
     ] = None,
-    variant: Annotated[str | None, variant_option("For its scale and its policy.")] = None,
-    overrides: Overrides = None,
-    waivers: WaiverFiles = None,
-    fail_on: FailOn = "error",
+    variant: Annotated[
+        str | None, options.variant_option("Variant whose `scale` and `policy` apply.")
+    ] = None,
+    overrides: options.Overrides = None,
+    waivers: options.WaiverFiles = None,
+    fail_on: options.FailOn = "error",
     *,
     reports: Reports,
 ) -> None:
-    """Read benchmarks, profiles and tables of memory, and judge them."""
+    """Check benchmark results, profiles and memory measurements."""
     from auditor.cli.destinations import check_destinations
-    from auditor.cli.output import deliver
+    from auditor.cli.output import report_and_exit
     from auditor.pipeline.evidence import check_evidence, read_evidence, waive_evidence
     from auditor.spec.load import variant_files
     from auditor.spec.waivers import load_waivers
 
-    paths, earlier = as_paths(files), as_paths(baseline or [])
-    asked = optional_variant(variant, overrides)
-    reads = [*paths, *earlier, *(binary or []), *variant_files(variant, asked), *(waivers or [])]
-    check_destinations(reports, reads)
+    paths, baseline_paths = as_paths(files), as_paths(baseline or [])
+    expected = options.load_optional_variant(variant, overrides)
+    other_inputs = [*(binary or []), *variant_files(variant, expected), *(waivers or [])]
+    check_destinations(reports, [*paths, *baseline_paths, *other_inputs])
     result = check_evidence(
         read_evidence(paths),
-        read_evidence(earlier),
+        read_evidence(baseline_paths),
         tolerance=tolerance,
-        variant=asked,
+        variant=expected,
         nodes=nodes,
         binaries=binary or (),
         fail_on=fail_on,
     )
     if waivers:
-        result = waive_evidence(result, load_waivers(*waivers), asked)
-    deliver(result, reports)
+        result = waive_evidence(result, load_waivers(*waivers), expected)
+    report_and_exit(result, reports)

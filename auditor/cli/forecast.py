@@ -1,60 +1,49 @@
-from pathlib import Path
+"""`mpiaudit forecast`: predict the result of a build by compiling a sample of its files."""
+
 from typing import Annotated
 
-import typer
+from typer import Option
 
+from auditor.cli import options
 from auditor.cli.option_groups import EngineChoice, Reports, with_option_groups
-from auditor.cli.options import (
-    Cpus,
-    FailOn,
-    Jobs,
-    Memory,
-    Overrides,
-    SuggestFile,
-    Timeout,
-    VariantToBuild,
-)
 from auditor.core.resources import DEFAULT_OUT
 
 
 @with_option_groups
 def forecast(
-    variant: VariantToBuild,
-    overrides: Overrides = None,
-    jobs: Jobs = None,
+    variant: Annotated[str, options.variant_option(options.VARIANT_HELP)],
+    overrides: options.Overrides = None,
+    jobs: options.Jobs = None,
     sample: Annotated[
-        int,
-        typer.Option(
-            min=2, max=40, metavar="N", help="Files of GPU kernels to compile; other groups scale."
-        ),
+        int, Option(min=2, max=40, metavar="N", help="Files to compile per kind of generated code.")
     ] = 8,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the log is kept.")] = DEFAULT_OUT,
-    timeout: Timeout = None,
-    suggest: SuggestFile = None,
-    fail_on: FailOn = "error",
-    cpus: Cpus = None,
-    memory: Memory = None,
+    out: options.OutDirectory = DEFAULT_OUT,
+    timeout: options.Timeout = None,
+    suggest: options.SuggestFile = None,
+    fail_on: options.FailOn = "error",
+    cpus: options.Cpus = None,
+    memory: options.Memory = None,
     *,
-    engine: EngineChoice,
+    engine_choice: EngineChoice,
     reports: Reports,
 ) -> None:
-    """Predict a variant's library size and compile time, by compiling a sample of it."""
+    """Predict a variant's library size and compile time. Only a sample of files is compiled."""
     from auditor.build.engines import choose_engine
     from auditor.build.plan import plan_for
     from auditor.cli.destinations import check_destinations
-    from auditor.cli.output import deliver
+    from auditor.cli.output import report_and_exit
     from auditor.cli.progress import ConsoleProgress
     from auditor.pipeline.suggest import suggest_variant
     from auditor.spec.load import load_variant, variant_files
     from auditor.workflows.forecast.predict import run_forecast
 
     plan = plan_for(load_variant(variant, overrides or [], for_build=True))
-    settings = engine.options(cpus, memory)
+    engine_options = engine_choice.options(cpus, memory)
     check_destinations(reports, variant_files(variant, plan.variant), suggest=suggest)
-    chosen = choose_engine(engine.engine, plan.toolchain, settings)
+    engine = choose_engine(engine_choice.engine, plan.toolchain, engine_options)
     with ConsoleProgress() as progress:
         result = run_forecast(
-            plan, chosen, out, progress, jobs=jobs, timeout=timeout, sample=sample, fail_on=fail_on
+            plan, engine, out, progress, jobs=jobs, timeout=timeout, sample=sample, fail_on=fail_on
         )
     suggestion = (suggest, lambda: suggest_variant(result.remedies, plan.variant, {}))
-    deliver(result, reports, {"Slimmed variant": suggest}, suggestion)
+    report_and_exit(result, reports, {"Slimmed variant": suggest}, suggestion)

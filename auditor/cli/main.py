@@ -1,4 +1,4 @@
-"""The `mpiaudit` command. Commands import their work late, so that `--help` stays quick."""
+"""The `mpiaudit` entry point. Commands import heavy modules lazily, to keep `--help` fast."""
 
 import atexit
 import gc
@@ -31,11 +31,11 @@ from auditor.core.credentials import mask_credentials
 from auditor.core.errors import MpiauditError, UsageError
 from auditor.core.version import __version__
 
-_INTERRUPTED = 130
+_EXIT_INTERRUPTED = 130
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-class _Commands(TyperGroup):
+class _CredentialMaskingGroup(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
@@ -47,7 +47,10 @@ class _Commands(TyperGroup):
 
 
 app = typer.Typer(
-    cls=_Commands, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    cls=_CredentialMaskingGroup,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 app.command()(build.build)
 app.command()(audit.audit)
@@ -67,38 +70,41 @@ app.command()(doctor.doctor)
 app.add_typer(cache.app, name="cache")
 
 
-def _print_version(is_asked: bool) -> None:
-    if is_asked:
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
         print(f"mpiaudit {__version__}")
         raise typer.Exit
 
 
 @app.callback()
-def _options(
+def _global_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Build MPICH variants in containers, and audit what came out."""
+    """Build MPICH variants in containers, and audit MPI installs.
+
+    A variant is a YAML file that describes one build: its MPICH release, options and toolchain.
+    """
 
 
 class _Interrupt(BaseException):
-    """Unwinds through every `finally`, which is what stops processes and removes scratch."""
+    """Raised on a stop signal, so that `finally` blocks end processes and remove scratch files."""
 
 
-def _interrupt(_number: int, _frame: object) -> None:
-    # A second Ctrl-C must not cut the clean-up short.
+def _raise_interrupt(_number: int, _frame: object) -> None:
+    # A second Ctrl-C must not interrupt the cleanup.
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     raise _Interrupt
 
 
 def _tune_interpreter() -> None:
-    # An audit makes a tuple for each symbol, and scanning collects its own cycles, so other
-    # collections only cost time, and so does the last one before exit.
+    # An audit allocates a tuple per symbol, and the scanner collects its own reference cycles.
+    # Automatic garbage collection, including the final one at exit, would only cost time.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
-    # The thread that hashes a file waits this long for its turn, twice for each buffer.
+    # The thread that hashes a file waits this long for the GIL, twice per buffer.
     sys.setswitchinterval(0.0002)
 
 
@@ -109,12 +115,12 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     for number in _STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _interrupt)
+            signal.signal(number, _raise_interrupt)
     try:
         app()
     except _Interrupt:
         print("mpiaudit: interrupted", file=sys.stderr)
-        sys.exit(_INTERRUPTED)
+        sys.exit(_EXIT_INTERRUPTED)
     except (MpiauditError, OSError) as error:
         from auditor.cli.output import print_error
 

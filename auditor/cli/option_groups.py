@@ -1,4 +1,4 @@
-"""Groups of options that a command takes as one argument."""
+"""Groups of options that a command receives as one argument."""
 
 import inspect
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import typer
+from typer import Option
 
 from auditor.cli.options import JsonFile
 
@@ -16,50 +16,46 @@ if TYPE_CHECKING:
 
 
 class OptionGroup:
-    """A dataclass whose fields are options."""
+    """Base class of the dataclasses whose fields are command-line options."""
 
 
 @dataclass(frozen=True)
 class Reports(OptionGroup):
-    """Where to write each format. The fields are named as in `report.formats.FORMATS`."""
+    """Where to write each report. The field names are the formats in `report.formats.FORMATS`."""
 
     json: JsonFile = None
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML report.")] = None
+    html: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None
 
 
 @dataclass(frozen=True)
 class CiReports(Reports):
-    markdown: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write Markdown, for a pull request.")
-    ] = None
-    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None
-    sarif: Annotated[Path | None, typer.Option(metavar="FILE", help="Write SARIF 2.1.0.")] = None
+    markdown: Annotated[Path | None, Option(metavar="FILE", help="Write a Markdown report.")] = None
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")] = None
+    sarif: Annotated[Path | None, Option(metavar="FILE", help="Write SARIF 2.1.0.")] = None
 
 
 @dataclass(frozen=True)
 class EngineChoice(OptionGroup):
     engine: Annotated[
         Literal["auto", "docker", "podman", "apptainer", "bwrap"],
-        typer.Option(envvar="MPIAUDIT_ENGINE", help="Container engine; auto picks one that works."),
+        Option(envvar="MPIAUDIT_ENGINE", help="Container engine; auto picks one that works."),
     ] = "auto"
     toolchain_from: Annotated[
         Literal["auto", "image", "bootstrap"],
-        typer.Option(
+        Option(
             envvar="MPIAUDIT_TOOLCHAIN_FROM",
-            help="Start the toolchain from its image, or bootstrap it from a Debian mirror.",
+            help="Create the toolchain from a container image, or bootstrap it from Debian.",
         ),
     ] = "auto"
     debian_mirror: Annotated[
         list[str] | None,
-        typer.Option(
-            envvar="MPIAUDIT_DEBIAN_MIRROR",
-            metavar="[SUITE=]URL",
-            help="Mirror to take Debian packages from.",
+        Option(
+            envvar="MPIAUDIT_DEBIAN_MIRROR", metavar="[SUITE=]URL", help="Debian mirror to use."
         ),
     ] = None
     source_mirror: Annotated[
         str | None,
-        typer.Option(
+        Option(
             envvar="MPIAUDIT_SOURCE_MIRROR",
             metavar="URL|DIR",
             help="Where to look for source archives first.",
@@ -67,10 +63,10 @@ class EngineChoice(OptionGroup):
     ] = None
     image_network: Annotated[
         str | None,
-        typer.Option(
+        Option(
             envvar="MPIAUDIT_IMAGE_NETWORK",
             metavar="NAME",
-            help="Network in which Docker or Podman installs packages.",
+            help="Network that Docker or Podman uses to install packages.",
         ),
     ] = None
 
@@ -83,22 +79,24 @@ class EngineChoice(OptionGroup):
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer each group's fields as options, and pass the command the groups."""
+    """Give typer each group's fields as separate options, and pass the command the groups."""
     parameters, groups = list[inspect.Parameter](), {}
     for name, parameter in inspect.signature(command).parameters.items():
-        kind = parameter.annotation
-        if isinstance(kind, type) and issubclass(kind, OptionGroup):
-            groups[name] = kind, (fields := inspect.signature(kind).parameters)
-            parameters += (field.replace(kind=field.KEYWORD_ONLY) for field in fields.values())
+        group = parameter.annotation
+        if isinstance(group, type) and issubclass(group, OptionGroup):
+            groups[name] = group, (fields := inspect.signature(group).parameters)
+            parameters += fields.values()
         else:
             parameters.append(parameter)
+    # Keyword-only parameters may come in any order, with or without defaults.
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
 
     @wraps(command)
-    def expanded(**values: Any) -> None:
-        for name, (kind, fields) in groups.items():
-            values[name] = kind(**{field: values.pop(field) for field in fields})
+    def wrapper(**values: Any) -> None:
+        for name, (group, fields) in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields})
         command(**values)
 
-    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return expanded
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper

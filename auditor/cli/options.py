@@ -1,144 +1,144 @@
-"""Options that several commands share, and their shell completion."""
+"""Options that several commands share, with their parsers and shell completion."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_args
 
-import typer
+from typer import BadParameter, Option
 
 from auditor.core import resources
+from auditor.core.names import Severity
 from auditor.core.units import MIN_MEMORY, parse_duration, parse_percent, parse_size
 
 if TYPE_CHECKING:
     from auditor.spec.variant import Variant
-Cpus = Annotated[
-    float | None,
-    typer.Option(min=0.01, max=1e6, metavar="N", help="The most CPUs that it may use."),
-]
-CcacheFlag = Annotated[
-    bool,
-    typer.Option(envvar="MPIAUDIT_CCACHE", help="Keep compiled objects for the next build."),
-]
-BaselinePaths = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="PATH", help="An earlier install or saved audit; repeat it for several packages."
-    ),
-]
-Jobs = Annotated[
-    int | None,
-    typer.Option("--jobs", "-j", min=1, help="Compilers at once. [default: all cores]"),
-]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the variant; VALUE is YAML."),
-]
-JsonFile = Annotated[
-    Path | None,
-    typer.Option("--json", metavar="FILE", help="Write JSON here; - for standard output."),
-]
-WaiverFiles = Annotated[
-    list[Path] | None, typer.Option(metavar="FILE", help="Findings that are accepted for now.")
-]
-ResultBaseline = Annotated[
-    list[str] | None, typer.Option(metavar="FILE", help="Earlier results to compare with.")
-]
-MeasureFlag = Annotated[bool, typer.Option("--measure", help="Also run the probe of `measure`.")]
-SuggestFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write the variant with every remedy made.")
-]
-FailOn = Annotated[
-    Literal["error", "warning", "note"], typer.Option(help="The least severity that fails.")
-]
+
+_Value = TypeVar("_Value")
+FAIL_ON_HELP = "Fail on findings of this severity or higher."
+VARIANT_HELP = "Name of a shipped variant, or a variant file."
 
 
-def variant_names(incomplete: str) -> list[str]:
+def complete_variant(incomplete: str) -> list[str]:
     from auditor.spec import shipped
 
     return [name for name in shipped.names(resources.VARIANTS) if name.startswith(incomplete)]
 
 
-def rule_ids(incomplete: str) -> list[str]:
+def complete_rule(incomplete: str) -> list[str]:
     from auditor.core.rule_ids import RuleId
 
     return [rule for rule in get_args(RuleId) if rule.startswith(incomplete)]
 
 
-def duration_option(text: str) -> float:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-
-
-def size_option(text: str) -> int:
-    try:
-        return parse_size(text)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-
-
-def _percent_in(text: str) -> float:
-    try:
-        return parse_percent(text)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
-
-
-def optional_variant(variant: str | None, overrides: list[str] | None) -> "Variant | None":
-    """For the commands in which `--set` works without `--variant`."""
+def load_optional_variant(variant: str | None, overrides: list[str] | None) -> "Variant | None":
+    """Load the variant for a command in which `--set` also works without `--variant`."""
     from auditor.spec.load import load_variant
 
     return load_variant(variant, overrides or []) if variant is not None or overrides else None
 
 
-def memory_option(text: str) -> int:
-    if (size := size_option(text)) < MIN_MEMORY:
-        raise typer.BadParameter(f"{text!r} is too little for a container; write it like 16GB")
+def _as_option_parser(parse: Callable[[str], _Value]) -> Callable[[str], _Value]:
+    """Show the message of a parser's ValueError, which typer would otherwise drop."""
+
+    def parser(text: str) -> _Value:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise BadParameter(str(error)) from None
+
+    return parser
+
+
+def _parse_memory(text: str) -> int:
+    if (size := parse_size(text)) < MIN_MEMORY:
+        raise ValueError(f"{text!r} is too little memory for a container; write it like 16GB")
     return size
 
 
-def text_option(text: str) -> str:
-    """For what is saved as it was typed."""
+def _parse_night(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", text, re.ASCII):
+        raise BadParameter(f"{text!r} is not a name; use letters, digits and . _ + -")
+    return text
+
+
+def _require_utf8(text: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError:
-        raise typer.BadParameter(f"{text!a} is not UTF-8") from None
+        raise BadParameter(f"{text!a} is not UTF-8") from None
     return text
 
 
-def _night(text: str) -> str:
-    if not re.fullmatch(r"\w[\w.+-]{0,99}", text, re.ASCII):
-        raise typer.BadParameter(f"{text!r} is not a name; use letters, digits and . _ + -")
-    return text
+def duration_option(help: str) -> Any:
+    return Option(parser=_as_option_parser(parse_duration), metavar="TIME", help=help)
 
 
+def size_option(help: str) -> Any:
+    return Option(parser=_as_option_parser(parse_size), metavar="SIZE", help=help)
+
+
+def memory_option(help: str) -> Any:
+    return Option(parser=_as_option_parser(_parse_memory), metavar="SIZE", help=help)
+
+
+def text_option(metavar: str, help: str) -> Any:
+    """Declare an option whose text is saved in a document, and so must be UTF-8."""
+    return Option(parser=_require_utf8, metavar=metavar, help=help)
+
+
+def variant_option(help: str) -> Any:
+    return Option(metavar="NAME|FILE", autocompletion=complete_variant, help=help)
+
+
+def jobs_option(help: str) -> Any:
+    return Option("--jobs", "-j", min=1, metavar="N", help=f"{help} [default: all cores]")
+
+
+BaselinePaths = Annotated[
+    list[str] | None,
+    Option(metavar="PATH", help="Earlier install or audit to compare with. Repeat per package."),
+]
+CcacheFlag = Annotated[
+    bool, Option(envvar="MPIAUDIT_CCACHE", help="Keep compiled objects for the next build.")
+]
+Cpus = Annotated[
+    float | None, Option(min=0.01, max=1e6, metavar="N", help="CPU limit for the container.")
+]
+DryRunRemoval = Annotated[bool, Option("--dry-run", help="Only show what would be removed.")]
+FailOn = Annotated[Severity, Option(help=FAIL_ON_HELP)]
+Jobs = Annotated[int | None, jobs_option("Number of files to compile in parallel.")]
+JsonFile = Annotated[
+    Path | None, Option("--json", metavar="FILE", help="Write JSON; use - for standard output.")
+]
+MaxUnpacked = Annotated[int | None, size_option("Limit on a package's unpacked size, e.g. 50GB.")]
+MeasureFlag = Annotated[bool, Option("--measure", help="Also run `measure` on the built MPI.")]
+Memory = Annotated[int | None, memory_option("Memory limit for the container, e.g. 16GB.")]
 NightName = Annotated[
     str | None,
-    typer.Option(parser=_night, metavar="NAME", help="Which night, as in 2026-03-01 or run-41."),
+    Option(parser=_parse_night, metavar="NAME", help="Night (run of a matrix), e.g. 2026-03-01."),
 ]
-MaxUnpacked = Annotated[
-    int | None,
-    typer.Option(parser=size_option, metavar="SIZE", help="The most that a package may unpack to."),
+OutDirectory = Annotated[Path, Option(metavar="DIR", help="Directory for results and logs.")]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a key of the variant; VALUE is YAML."),
 ]
-
-
-def variant_option(meaning: str) -> Any:
-    return typer.Option(metavar="NAME|FILE", autocompletion=variant_names, help=meaning)
-
-
-VariantToBuild = Annotated[str, variant_option("A shipped variant or a file.")]
-Memory = Annotated[
-    int | None,
-    typer.Option(
-        parser=memory_option, metavar="SIZE", help="The most memory that it may use: 16GB."
-    ),
+RebuildFlag = Annotated[bool, Option("--rebuild", help="Ignore cached builds and objects.")]
+ResultBaseline = Annotated[
+    list[str] | None, Option(metavar="FILE", help="Earlier results to compare with.")
 ]
-Timeout = Annotated[
-    float | None,
-    typer.Option(parser=duration_option, metavar="TIME", help="Give up after this long: 90m, 2h."),
+SuggestFile = Annotated[
+    Path | None, Option(metavar="FILE", help="Write a variant that applies every size fix.")
 ]
+Timeout = Annotated[float | None, duration_option("Stop after this long, e.g. 90m or 2h.")]
 Tolerance = Annotated[
     float | None,
-    typer.Option(parser=_percent_in, metavar="N%", help="How much slower may pass. [default: 10%]"),
+    Option(
+        parser=_as_option_parser(parse_percent),
+        metavar="N%",
+        help="Allowed slowdown compared with the baseline. [default: 10%]",
+    ),
+]
+WaiverFiles = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="File of waivers (accepted findings).")
 ]

@@ -1,4 +1,4 @@
-"""Hand a result to the user: files, the terminal and the exit code."""
+"""Write a command's reports, print its summary and set its exit code."""
 
 import os
 import sys
@@ -30,15 +30,15 @@ from auditor.spec.problems import SpecError
 _EXIT_CODES = {"pass": 0, "fail": 1, "error": 3, "incomplete": 4}
 
 Output = tuple[Path | None, Callable[[], str]]
-"""Where a text goes, if it was asked for, and what makes it."""
+"""A destination (None if the user named none), and the function that renders its text."""
 
 
-def console(*, stderr: bool = False) -> Console:
+def make_console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 def plain_table(*headings: str) -> Table:
-    """Only the last column wraps."""
+    """Return a borderless table in which only the last column wraps."""
     table = Table(box=None, pad_edge=False)
     for heading in headings:
         table.add_column(heading, no_wrap=heading != headings[-1])
@@ -46,9 +46,9 @@ def plain_table(*headings: str) -> Table:
 
 
 def print_error(error: Exception) -> None:
-    # A spec's problems start with file and line, as editors expect.
-    lead = "" if isinstance(error, SpecError) else "mpiaudit: "
-    print(printable(mask_credentials(f"{lead}{error}")), file=sys.stderr)
+    # Errors in YAML files must start with the file and line, which editors look for.
+    prefix = "" if isinstance(error, SpecError) else "mpiaudit: "
+    print(printable(mask_credentials(f"{prefix}{error}")), file=sys.stderr)
 
 
 def print_notes(lines: Iterable[str]) -> None:
@@ -56,71 +56,70 @@ def print_notes(lines: Iterable[str]) -> None:
         print(printable(line), file=sys.stderr)
 
 
-def deliver(
+def report_and_exit(
     result: Audit | Diff | Evidence | Forecast | Signoff,
     reports: Reports,
-    kept: Mapping[str, Path | None] | None = None,
-    *others: Output,
+    labelled_paths: Mapping[str, Path | None] | None = None,
+    *extra_outputs: Output,
     staged: AbstractContextManager[object] | None = None,
 ) -> NoReturn:
-    """Write the reports, show the summary and the paths in `kept`, and exit by the verdict."""
+    """Write the reports, print the summary and the paths, and exit with the verdict's code."""
     formats = FORMATS[type(result)]
     outputs = [(path, partial(formats[name], result)) for name, path in asdict(reports).items()]
-    summary, kept = SUMMARIES[type(result)](result), dict(kept or {})
-    kept.setdefault("Report", reports.html)
-    finish(result.verdict, summary, [*outputs, *others], kept, staged)
+    summary, paths = SUMMARIES[type(result)](result), dict(labelled_paths or {})
+    paths.setdefault("Report", reports.html)
+    write_and_exit(result.verdict, summary, [*outputs, *extra_outputs], paths, staged)
 
 
-def finish(
+def write_and_exit(
     verdict: str,
     summary: RenderableType,
     outputs: Sequence[Output],
-    kept: Mapping[str, Path | None],
+    labelled_paths: Mapping[str, Path | None],
     staged: AbstractContextManager[object] | None = None,
 ) -> NoReturn:
-    """`staged` publishes a file of its own, and only if every output could be written."""
-    with staged or nullcontext():
-        _write_all(outputs)
-    screen = _show_summary(summary, outputs)
-    for label, path in kept.items():
+    """`staged` publishes one more file on leaving its block, if every output was written."""
+    screen = write_and_print(summary, outputs, staged=staged)
+    for label, path in labelled_paths.items():
         if path and path != STANDARD_OUTPUT:
             _print(printable(f"{label}: {path}\n"), screen.file)
     raise typer.Exit(_EXIT_CODES[verdict])
 
 
-def show(summary: RenderableType, outputs: Sequence[Output], *, soft_wrap: bool = False) -> None:
-    _write_all(outputs)
-    _show_summary(summary, outputs, soft_wrap=soft_wrap)
-
-
-def _show_summary(
-    summary: RenderableType, outputs: Sequence[Output], *, soft_wrap: bool = False
+def write_and_print(
+    summary: RenderableType,
+    outputs: Sequence[Output] = (),
+    *,
+    staged: AbstractContextManager[object] | None = None,
+    soft_wrap: bool = False,
 ) -> Console:
-    """Return where it went, which is not where a document did."""
-    screen = console(stderr=any(destination == STANDARD_OUTPUT for destination, _ in outputs))
+    """Return the console that shows the summary: stderr if a report went to stdout."""
+    with staged or nullcontext():
+        _write_all(outputs)
+    screen = make_console(stderr=any(destination == STANDARD_OUTPUT for destination, _ in outputs))
     with screen.capture() as padded:
         screen.print(summary, soft_wrap=soft_wrap)
-    # rich fills rows with spaces, which would follow them into logs and pastes.
+    # rich pads rows with spaces, which would end up in logs and pasted text.
     lines = padded.get().split("\n")
     _print("\n".join(line.rstrip(" ") for line in lines), screen.file)
     return screen
 
 
 def _print(text: str, stream: IO[str]) -> None:
-    """A reader that leaves early, as `head` does, changes neither the files nor the exit code."""
+    """Ignore a closed pipe, as from `head`, so that the files and exit code are unaffected."""
     try:
         print(text, end="", file=stream, flush=True)
     except BrokenPipeError:
-        # What is still buffered would fail again at exit.
+        # Otherwise, flushing the buffer at exit would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _write_all(outputs: Sequence[Output]) -> None:
-    """Files get their names last, so that an output that fails leaves every old file as it was."""
+    """Rename the files into place last, so that a failed output leaves all old files intact."""
     texts = [(path, render()) for path, render in outputs if path]
     with ExitStack() as files:
         for path, text in sorted(texts, key=lambda output: is_stream(output[0])):
-            files.enter_context(_writing(path))
+            files.enter_context(_explain_write_errors(path))
             if path == STANDARD_OUTPUT:
                 _print(text, sys.stdout)
             elif is_stream(path):
@@ -131,7 +130,7 @@ def _write_all(outputs: Sequence[Output]) -> None:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def _explain_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from auditor.build.log import Progress
-from auditor.cli.output import console
+from auditor.cli.output import make_console
 from auditor.core.model.history import CellResult
 from auditor.core.units import format_duration, plural
 from auditor.report.night import WORDS
@@ -17,14 +17,14 @@ from auditor.report.untrusted import printable
 from auditor.workflows.matrix.run import NightProgress
 from auditor.workflows.matrix.spool import CellStatus
 
-SECONDS_BETWEEN_PLAIN_LINES = 60
+_SECONDS_BETWEEN_LOG_LINES = 60
 _SECONDS_BETWEEN_FRAMES = 0.25
 
 
 class ConsoleProgress(Progress):
     def __init__(self) -> None:
-        self._console = console(stderr=True)
-        self._began = self._phase_began = self._last_said = time.monotonic()
+        self._console = make_console(stderr=True)
+        self._start = self._phase_start = self._last_printed = time.monotonic()
         self._phase, self._files = "", 0
         self._live = Live(console=self._console, transient=True, get_renderable=self._live_line)
 
@@ -33,26 +33,26 @@ class ConsoleProgress(Progress):
             self._live.start()
         return self
 
-    def __exit__(self, kind: object, _error: object, _trace: object) -> None:
+    def __exit__(self, error_type: object, _error: object, _trace: object) -> None:
         self._live.stop()
-        if kind is None:
+        if error_type is None:
             self._end_phase()
 
     def phase(self, name: str) -> None:
         self._end_phase()
-        self._phase, self._files, self._phase_began = name, 0, time.monotonic()
+        self._phase, self._files, self._phase_start = name, 0, time.monotonic()
         if not self._console.is_interactive:
             self.note(name)
 
     def compiled(self, files: int) -> None:
         self._files = files
-        is_due = time.monotonic() - self._last_said > SECONDS_BETWEEN_PLAIN_LINES
+        is_due = time.monotonic() - self._last_printed > _SECONDS_BETWEEN_LOG_LINES
         if is_due and not self._console.is_interactive:
             self.note(self._status())
 
     def note(self, message: str) -> None:
-        self._last_said = time.monotonic()
-        self._console.print(stamped(message, self._began), soft_wrap=True)
+        self._last_printed = time.monotonic()
+        self._console.print(_with_elapsed_time(message, self._start), soft_wrap=True)
 
     def _end_phase(self) -> None:
         if self._phase and (self._console.is_interactive or self._files):
@@ -60,25 +60,25 @@ class ConsoleProgress(Progress):
 
     def _status(self) -> str:
         files = f"{plural(self._files, 'file')} compiled, " if self._files else ""
-        return f"{self._phase}: {files}{format_duration(time.monotonic() - self._phase_began)}"
+        return f"{self._phase}: {files}{format_duration(time.monotonic() - self._phase_start)}"
 
     def _live_line(self) -> Text:
-        return stamped(f"{self._status()} ...", self._began)
+        return _with_elapsed_time(f"{self._status()} ...", self._start)
 
 
-def stamped(message: str, began: float) -> Text:
-    minutes, seconds = divmod(int(time.monotonic() - began), 60)
+def _with_elapsed_time(message: str, start: float) -> Text:
+    minutes, seconds = divmod(int(time.monotonic() - start), 60)
     return Text.assemble((f"[{minutes:02}:{seconds:02}] ", "dim"), printable(message))
 
 
 class ConsoleNightProgress(NightProgress):
     def __init__(self, total: int, update_site: Callable[[], object]) -> None:
         super().__init__(total, update_site)
-        self._console, self._done = console(stderr=True), 0
-        self._began = self._drawn = self._site_updated = time.monotonic()
-        self._started: dict[str, float] = {}
-        self._said: dict[str, tuple[str, float]] = {}
-        # No thread of its own, which would take the signals that a submission holds back.
+        self._console, self._done = make_console(stderr=True), 0
+        self._start = self._last_drawn = self._site_updated = time.monotonic()
+        self._cell_starts: dict[str, float] = {}
+        self._last_logged: dict[str, tuple[str, float]] = {}
+        # A refresh thread would receive the signals that are blocked while a job is submitted.
         self._live = Live(console=self._console, transient=True, auto_refresh=False)
 
     def __enter__(self) -> Self:
@@ -90,15 +90,15 @@ class ConsoleNightProgress(NightProgress):
         self._live.stop()
 
     def note(self, message: str) -> None:
-        self._console.print(stamped(message, self._began), soft_wrap=True)
+        self._console.print(_with_elapsed_time(message, self._start), soft_wrap=True)
 
     def finished(self, result: CellResult) -> None:
         self._done += 1
         cached = ", from the cache" if result.measures and result.measures.cached else ""
         reason = f": {result.reasons[0].splitlines()[0]}" if result.reasons else ""
-        told = f"{WORDS[result.verdict]}{cached}{reason}"
-        self.note(f"{result.cell}: {told} ({self._done} of {self._total})")
-        if time.monotonic() - self._site_updated > SECONDS_BETWEEN_PLAIN_LINES:
+        outcome = f"{WORDS[result.verdict]}{cached}{reason}"
+        self.note(f"{result.cell}: {outcome} ({self._done} of {self._total})")
+        if time.monotonic() - self._site_updated > _SECONDS_BETWEEN_LOG_LINES:
             self._update_site()
             self._site_updated = time.monotonic()
 
@@ -106,27 +106,29 @@ class ConsoleNightProgress(NightProgress):
         now = time.monotonic()
         for cell, status in statuses.items():
             if status:
-                self._started.setdefault(cell, now)
+                self._cell_starts.setdefault(cell, now)
             if status and not self._console.is_interactive:
-                phase, when = self._said.get(cell, ("", now))
-                if phase != status.phase or now - when > SECONDS_BETWEEN_PLAIN_LINES:
-                    self._said[cell] = status.phase, now
-                    self.note(f"{cell}: {_doing(status)}")
-        if self._console.is_interactive and now - self._drawn > _SECONDS_BETWEEN_FRAMES:
-            self._drawn = now
+                phase, logged_at = self._last_logged.get(cell, ("", now))
+                if phase != status.phase or now - logged_at > _SECONDS_BETWEEN_LOG_LINES:
+                    self._last_logged[cell] = status.phase, now
+                    self.note(f"{cell}: {_describe_status(status)}")
+        if self._console.is_interactive and now - self._last_drawn > _SECONDS_BETWEEN_FRAMES:
+            self._last_drawn = now
             self._live.update(self._table(statuses, waiting), refresh=True)
 
     def _table(self, statuses: dict[str, CellStatus | None], waiting: int) -> Table:
         table = Table.grid(padding=(0, 2))
         for cell, status in statuses.items():
-            seconds = time.monotonic() - self._started.get(cell, 0)
-            table.add_row(cell, _doing(status), format_duration(seconds) if status else "")
+            seconds = time.monotonic() - self._cell_starts.get(cell, 0)
+            table.add_row(
+                cell, _describe_status(status), format_duration(seconds) if status else ""
+            )
         tally = f"{self._done} of {self._total} done, {waiting} waiting"
-        table.add_row(stamped("", self._began), Text(tally, "dim"), "")
+        table.add_row(_with_elapsed_time("", self._start), Text(tally, "dim"), "")
         return table
 
 
-def _doing(status: CellStatus | None) -> str:
+def _describe_status(status: CellStatus | None) -> str:
     if status is None:
-        return "not begun"
+        return "not started"
     return status.phase + (f", {plural(status.files, 'file')} compiled" if status.files else "")

@@ -1,6 +1,8 @@
+"""`mpiaudit schema`: print the JSON Schema of a document."""
+
 from typing import Annotated, Literal
 
-import typer
+from typer import Argument
 
 Described = Literal[
     "variant", "audit", "diff", "forecast", "matrix", "measure", "evidence", "signoff"
@@ -8,11 +10,9 @@ Described = Literal[
 
 
 def schema(
-    name: Annotated[
-        Described, typer.Argument(help="A variant, or what a command's --json writes.")
-    ],
+    name: Annotated[Described, Argument(help="`variant`, or the command that writes the JSON.")],
 ) -> None:
-    """Print a JSON Schema."""
+    """Print the JSON Schema of variant files or of --json output."""
     from auditor.spec.schemas import schema_text
 
     print(schema_text(name), end="")

@@ -1,9 +1,12 @@
+"""`mpiaudit signoff`: check a release against a checklist, approve it and verify it later."""
+
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option, Typer
 
-from auditor.cli.option_groups import CiReports, Reports, with_option_groups
+from auditor.cli.option_groups import CiReports, OptionGroup, Reports, with_option_groups
 from auditor.cli.options import NightName, WaiverFiles, text_option
 from auditor.core.errors import UsageError
 from auditor.core.paths import as_paths
@@ -11,179 +14,157 @@ from auditor.core.paths import as_paths
 if TYPE_CHECKING:
     from auditor.core.model.signoff import Signoff
 
-app = typer.Typer(
-    help="Judge a release against a checklist, and record its approval.",
+app = Typer(
+    help="Check a release against a checklist, and record its approval.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
-Runs = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="RUNS...", help="The directory of a matrix or of `build`, or single runs."
-    ),
-]
-ChecklistFile = Annotated[str, typer.Option(metavar="FILE", help="A checklist, or `release`.")]
-BaselineRuns = Annotated[
-    list[str] | None,
-    typer.Option(metavar="RUNS", help="The last release's, in place of the checklist's."),
-]
-Confirmed = Annotated[
-    list[str] | None,
-    typer.Option("--confirm", metavar="ITEM", help="A manual item that has been done."),
-]
+_DEFAULT_RECORD = Path("signoff.json")
+
+
+@dataclass(frozen=True)
+class ReleaseOptions(OptionGroup):
+    runs: Annotated[
+        list[str],
+        Argument(metavar="RUNS...", help="Output directory of `matrix` or `build`, or a run."),
+    ]
+    checklist: Annotated[str, Option(metavar="FILE", help="A checklist, or the shipped `release`.")]
+    night: NightName = None
+    baseline: Annotated[
+        list[str] | None,
+        Option(metavar="RUNS", help="Runs of the last release. [default: from the checklist]"),
+    ] = None
+    waivers: WaiverFiles = None
+    confirm: Annotated[
+        list[str] | None, Option(metavar="ITEM", help="Confirm that this manual item is done.")
+    ] = None
 
 
 @app.command()
 @with_option_groups
-def check(
-    runs: Runs,
-    checklist: ChecklistFile,
-    night: NightName = None,
-    baseline: BaselineRuns = None,
-    waivers: WaiverFiles = None,
-    confirmed: Confirmed = None,
-    *,
-    reports: CiReports,
-) -> None:
-    """Say whether the release meets its checklist."""
+def check(release: ReleaseOptions, reports: CiReports) -> None:
+    """Check whether a release meets its checklist."""
     from auditor.cli.destinations import check_destinations
-    from auditor.cli.output import deliver
+    from auditor.cli.output import report_and_exit
     from auditor.spec.checklist import find_checklist
 
-    check_destinations(reports, [find_checklist(checklist), *(waivers or [])])
-    deliver(_checked(runs, checklist, night, baseline, waivers, confirmed, reports), reports)
+    check_destinations(reports, [find_checklist(release.checklist), *(release.waivers or [])])
+    report_and_exit(_run_checklist(release, reports), reports)
 
 
 @app.command()
 @with_option_groups
 def approve(
-    runs: Runs,
-    checklist: ChecklistFile,
+    release: ReleaseOptions,
     by: Annotated[
-        str,
-        typer.Option(
-            parser=text_option,
-            metavar="NAME",
-            help="Who approves; with --key, as allowed signers has it.",
-        ),
+        str, text_option("NAME", "The approver. With --key, use their allowed-signers identity.")
     ],
-    record: Annotated[Path, typer.Option(metavar="FILE", help="Write the approval here.")] = Path(
-        "signoff.json"
-    ),
+    record: Annotated[
+        Path, Option(metavar="FILE", help="Where to write the sign-off record.")
+    ] = _DEFAULT_RECORD,
     key: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", exists=True, dir_okay=False, help="Sign with this SSH key."),
+        Option(metavar="FILE", exists=True, dir_okay=False, help="Sign with this SSH key."),
     ] = None,
-    comment: Annotated[
-        str | None, typer.Option(parser=text_option, metavar="TEXT", help="For the record.")
-    ] = None,
-    night: NightName = None,
-    baseline: BaselineRuns = None,
-    waivers: WaiverFiles = None,
-    confirmed: Confirmed = None,
+    comment: Annotated[str | None, text_option("TEXT", "Comment to save in the record.")] = None,
     *,
     reports: CiReports,
 ) -> None:
-    """Check the release and, if it passes, record who approved which bytes."""
+    """Check a release and, if it passes, record its approval.
+
+    The record names the approver, and contains the hash of every approved file.
+    """
     from auditor.cli.destinations import check_destinations
-    from auditor.cli.output import deliver, print_notes
+    from auditor.cli.output import print_notes, report_and_exit
     from auditor.spec.checklist import find_checklist
     from auditor.workflows.signoff import record as records
-    from auditor.workflows.signoff.record import signature_of
 
-    reads = [find_checklist(checklist), *(waivers or []), key]
-    check_destinations(reports, reads)
+    inputs = [find_checklist(release.checklist), *(release.waivers or []), key]
+    check_destinations(reports, inputs)
     if not record.is_dir():
         records.check_is_free(record)
-    check_destinations(
-        reports, reads, record=record, key=signature_of(record) if record.name else None
-    )
+    signature = records.signature_of(record) if record.name else None
+    check_destinations(reports, inputs, record=record, key=signature)
     if not by.strip():
-        raise UsageError("--by is empty, as from a variable that is not set")
-    result = _checked(runs, checklist, night, baseline, waivers, confirmed, reports, record=record)
+        raise UsageError("--by is empty; if it comes from a variable, check that it is set")
+    result = _run_checklist(release, reports, record)
     if result.verdict != "pass":
-        pending = [f"--confirm {each.label}" for each in result.items if each.status == "pending"]
+        pending = [f"--confirm {item.label}" for item in result.items if item.status == "pending"]
         hint = f" Once they are done, add {' '.join(pending)}." if result.verdict != "fail" else ""
-        print_notes([f"Nothing was approved, since not every item is met.{hint}"])
-        deliver(result, reports)
+        print_notes([f"Nothing was approved, because some items are not met.{hint}"])
+        report_and_exit(result, reports)
     result = records.with_approval(result, record, by.strip(), comment, is_signed=key is not None)
-    deliver(result, reports, {"Record": record}, staged=records.publish_record(result, record, key))
+    staged_record = records.publish_record(result, record, key)
+    report_and_exit(result, reports, {"Record": record}, staged=staged_record)
 
 
 @app.command()
 @with_option_groups
 def verify(
-    record: Annotated[Path, typer.Argument(metavar="[RECORD]")] = Path("signoff.json"),
+    record: Annotated[
+        Path, Argument(metavar="[RECORD]", help="The record that `approve` wrote.")
+    ] = _DEFAULT_RECORD,
     allowed_signers: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", exists=True, dir_okay=False, help="Require a signature by one of these."
+        Option(
+            metavar="FILE",
+            exists=True,
+            dir_okay=False,
+            help="Require a signature by a key in this SSH allowed-signers file.",
         ),
     ] = None,
     install: Annotated[
         list[str] | None,
-        typer.Option(metavar="VARIANT=DIR", help="Verify this copy, in place of the runs."),
+        Option(metavar="VARIANT=DIR", help="Verify this deployed copy instead of the runs."),
     ] = None,
     artifacts_only: Annotated[
-        bool, typer.Option("--artifacts-only", help="Let the checklist and evidence have changed.")
+        bool, Option("--artifacts-only", help="Ignore changes to checklist, waivers and evidence.")
     ] = False,
     *,
     reports: CiReports,
 ) -> None:
-    """Hash the artifacts again, and say whether they are those that were approved."""
+    """Verify that the approved files have not changed."""
     from auditor.cli.destinations import check_destinations
-    from auditor.cli.output import deliver
+    from auditor.cli.output import report_and_exit
     from auditor.workflows.signoff import record as records
-    from auditor.workflows.signoff.record import signature_of
 
-    check_destinations(
-        reports, [record, signature_of(record) if record.name else None, allowed_signers]
-    )
+    signature = records.signature_of(record) if record.name else None
+    check_destinations(reports, [record, signature, allowed_signers])
     copies = [text.partition("=") for text in install or []]
     if not all(name and directory for name, _, directory in copies):
-        raise UsageError("--install takes VARIANT=DIR, as cpu-ucx=/opt/mpich")
+        raise UsageError("--install takes VARIANT=DIR, such as cpu-ucx=/opt/mpich")
     installs = {name: Path(directory) for name, _, directory in copies}
     if len(installs) < len(copies):
         raise UsageError("--install names a variant twice; verify one copy of it at a time")
     result = records.verify(record, allowed_signers, installs, artifacts_only=artifacts_only)
-    home = record.resolve().parent
-    inputs = (home / name for name in result.inputs)
-    check_destinations(reports, [*inputs, *installs.values(), *_files_of(result, home)])
-    deliver(result, reports)
+    base = record.resolve().parent
+    inputs = (base / name for name in result.inputs)
+    check_destinations(reports, [*inputs, *installs.values(), *_release_files(result, base)])
+    report_and_exit(result, reports)
 
 
-def _checked(
-    runs: list[str],
-    checklist: str,
-    night: str | None,
-    baseline: list[str] | None,
-    waivers: list[Path] | None,
-    confirmed: list[str] | None,
-    reports: Reports,
-    **others: Path,
+def _run_checklist(
+    release: ReleaseOptions, reports: Reports, record: Path | None = None
 ) -> "Signoff":
     from auditor.cli.destinations import check_destinations
     from auditor.spec.checklist import find_checklist
     from auditor.spec.fields import split_names
-    from auditor.workflows.signoff.check import SignoffRequest
-    from auditor.workflows.signoff.check import check_release as judge
+    from auditor.workflows.signoff.check import SignoffRequest, check_release
 
-    names, earlier = split_names(" ".join(confirmed or [])), as_paths(baseline or [])
-    result = judge(
-        SignoffRequest(
-            as_paths(runs), find_checklist(checklist), night, earlier, waivers or [], names
-        )
-    )
-    # Only now is it known what the checklist names.
-    check_destinations(
-        reports, [*runs, *earlier, *result.inputs, *_files_of(result, Path())], **others
-    )
+    confirmed = split_names(" ".join(release.confirm or []))
+    baseline, runs = as_paths(release.baseline or []), as_paths(release.runs)
+    checklist, waivers = find_checklist(release.checklist), release.waivers or []
+    request = SignoffRequest(runs, checklist, release.night, baseline, waivers, confirmed)
+    result = check_release(request)
+    # The files that the checklist refers to are known only after the check.
+    files = _release_files(result, Path())
+    check_destinations(reports, [*release.runs, *baseline, *result.inputs, *files], record=record)
     return result
 
 
-def _files_of(signoff: "Signoff", home: Path) -> list[Path]:
+def _release_files(signoff: "Signoff", base: Path) -> list[Path]:
     return [
-        home / build.run / name
+        base / build.run / name
         for build in signoff.builds
         for name in (*build.beside, *(f"install/{path}" for path in build.install.files))
     ]

@@ -1,49 +1,51 @@
+"""`mpiaudit variants`: inspect variants, and convert them to and from Spack specs."""
+
 import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option, Typer
 
-from auditor.cli.options import Overrides, variant_names
+from auditor.cli.options import VARIANT_HELP, Overrides, complete_variant
 from auditor.cli.schema import schema as print_schema
 from auditor.core import resources
 from auditor.core.errors import UsageError
 
-app = typer.Typer(no_args_is_help=True, help="List, show, check and convert variants.")
+app = Typer(no_args_is_help=True, help="List, show, validate and convert variants.")
+Variants = Annotated[
+    list[str], Argument(metavar="NAME|FILE...", autocompletion=complete_variant, help=VARIANT_HELP)
+]
 
 
 @app.command("list")
 def list_variants() -> None:
-    """List the shipped variants."""
-    from auditor.cli import output
+    """List the variants that ship with mpiaudit."""
+    from auditor.cli.output import plain_table, write_and_print
     from auditor.spec import shipped
     from auditor.spec.load import load_variant
 
-    table = output.plain_table("Variant", "Toolchain", "MPICH", "For")
+    table = plain_table("Variant", "Toolchain", "MPICH", "Description")
     for variant in map(load_variant, shipped.names(resources.VARIANTS)):
         table.add_row(variant.name, variant.toolchain, variant.mpich.version, variant.description)
-    output.show(table, [])
+    write_and_print(table)
 
 
 @app.command()
 def show(
-    variant: Annotated[str, typer.Argument(metavar="NAME|FILE", autocompletion=variant_names)],
+    variant: Annotated[
+        str, Argument(metavar="NAME|FILE", autocompletion=complete_variant, help=VARIANT_HELP)
+    ],
     overrides: Overrides = None,
 ) -> None:
-    """Print a variant as YAML, with `extends` and defaults filled in."""
+    """Print a variant as YAML, with inherited and default values."""
     from auditor.spec.load import load_variant
 
     print(load_variant(variant, overrides or []).as_yaml(), end="")
 
 
 @app.command()
-def validate(
-    variants: Annotated[
-        list[str], typer.Argument(metavar="NAME|FILE...", autocompletion=variant_names)
-    ],
-    overrides: Overrides = None,
-) -> None:
-    """Report every mistake in these variants."""
+def validate(variants: Variants, overrides: Overrides = None) -> None:
+    """Check variants, and report every error in them."""
     from auditor.spec.load import load_variant
     from auditor.spec.problems import SpecError
 
@@ -61,7 +63,7 @@ def validate(
 
 @app.command()
 def schema() -> None:
-    """Print the JSON Schema of a variant, for editors."""
+    """Print the JSON Schema of variant files, for editors."""
     print_schema("variant")
 
 
@@ -69,52 +71,47 @@ def schema() -> None:
 def from_spack(
     source: Annotated[
         list[str],
-        typer.Argument(
+        Argument(
             metavar="SPEC|PATH",
-            help="A spec; a spack.yaml, spack.lock or spec.json; an environment or a prefix.",
+            help="A Spack spec, spack.yaml, spack.lock, spec.json, environment or install prefix.",
         ),
     ],
     overrides: Overrides = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write a file for each variant here.")
+        Path | None, Option(metavar="DIR", help="Write one file per variant to this directory.")
     ] = None,
 ) -> None:
-    """Print each MPICH of a Spack spec as a variant, and name what cannot be carried over."""
+    """Convert each MPICH in a Spack spec to a variant. Notes list what cannot be converted."""
     from auditor.cli.output import print_notes
     from auditor.core.files import write_text
     from auditor.spec.spack import syntax, to_variant
 
-    converted = to_variant.from_spack(syntax.join_specs(source), overrides or [])
+    results = to_variant.from_spack(syntax.join_specs(source), overrides or [])
     if out is None:
-        print("---\n".join(each.as_yaml() for each in converted), end="")
+        print("---\n".join(result.as_yaml() for result in results), end="")
         if not sys.stdout.isatty():
-            print_notes(dict.fromkeys(line for each in converted for line in each.notes.lines))
+            print_notes(dict.fromkeys(line for result in results for line in result.notes.lines))
         return
-    files = {out / f"{each.variant.name}.yaml": each for each in converted}
-    if len(files) < len(converted):
-        raise UsageError("--set name would give several variants one file")
-    for path, each in files.items():
-        if path.exists() and path.read_bytes() != each.as_yaml().encode():
+    files = {out / f"{result.variant.name}.yaml": result for result in results}
+    if len(files) < len(results):
+        raise UsageError("--set name would write several variants to the same file")
+    for path, result in files.items():
+        if path.exists() and path.read_bytes() != result.as_yaml().encode():
             raise UsageError(f"{path} exists, and differs; remove it, or name another --out")
-    for path, each in files.items():
-        write_text(path, each.as_yaml())
+    for path, result in files.items():
+        write_text(path, result.as_yaml())
         print(path, flush=True)
-        print_notes(f"    {line}" for line in each.notes.lines)
+        print_notes(f"    {line}" for line in result.notes.lines)
 
 
 @app.command("to-spack")
-def to_spack(
-    variants: Annotated[
-        list[str], typer.Argument(metavar="NAME|FILE...", autocompletion=variant_names)
-    ],
-    overrides: Overrides = None,
-) -> None:
-    """Print a spack.yaml for these variants, and name what cannot be carried over."""
+def to_spack(variants: Variants, overrides: Overrides = None) -> None:
+    """Convert variants to a spack.yaml. Notes list what cannot be converted."""
     from auditor.cli.output import print_notes
     from auditor.spec.load import load_variant
     from auditor.spec.spack import from_variant
 
-    text, notes = from_variant.to_spack([load_variant(each, overrides or []) for each in variants])
+    text, notes = from_variant.to_spack([load_variant(name, overrides or []) for name in variants])
     print(text, end="")
     if not sys.stdout.isatty():
         print_notes(notes.lines)
