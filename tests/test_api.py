@@ -17,27 +17,28 @@ def root(tmp_path):
     return tmp_path / "root"
 
 
-@pytest.mark.parametrize("given", [str, Path, lambda path: [path], lambda path: iter([str(path)])])
-def test_it_gives_what_the_command_does(given, root, mpiaudit, capsys):
-    result = auditor.audit(given(root), "cpu-ucx", fail_on="warning")
+@pytest.mark.parametrize(
+    "as_input", [str, Path, lambda path: [path], lambda path: iter([str(path)])]
+)
+def test_the_function_and_the_command_give_the_same_audit(as_input, root, mpiaudit, capsys):
+    result = auditor.audit(as_input(root), "cpu-ucx", fail_on="warning")
     assert capsys.readouterr() == ("", "")
-    told = mpiaudit("audit", root, "--variant=cpu-ucx", "--fail-on=warning", "--json=-").json
-    assert json.loads(auditor.render(result, "json")) | {"created": 0} == told | {"created": 0}
+    printed = mpiaudit("audit", root, "--variant=cpu-ucx", "--fail-on=warning", "--json=-").json
+    assert json.loads(auditor.render(result, "json")) | {"created": 0} == printed | {"created": 0}
     assert isinstance(result.findings[0], auditor.Finding)
 
 
 def test_waivers_and_a_baseline_in_memory(root, write):
     before = auditor.audit(root)
-    (found,) = (each for each in before.findings if each.severity == "error")
-    excuse = write(waiver_file(waiver(found.rule, found.path, found.subject)))
-    assert auditor.audit(root, waivers=excuse, baseline=before).verdict == "pass"
+    (error,) = (finding for finding in before.findings if finding.severity == "error")
+    waivers = write(waiver_file(waiver(error.rule, error.path, error.subject)))
+    assert auditor.audit(root, waivers=waivers, baseline=before).verdict == "pass"
     (root / "data").write_bytes(bytes(2_000_000))
     (root / "lib/libmpi.so.12").write_bytes((root / "lib/libmpi.so.12").read_bytes() * 200)
-    after = auditor.audit(root, waivers=excuse, baseline=before)
-    assert {each.rule for each in after.findings if not each.waived} >= {"size-regression"}
-    assert {each.new: each.delta_bytes for each in auditor.diff(before, root).files}[
-        "data"
-    ] == 2_000_000
+    after = auditor.audit(root, waivers=waivers, baseline=before)
+    assert {f.rule for f in after.findings if not f.waived} >= {"size-regression"}
+    deltas = {change.new: change.delta_bytes for change in auditor.diff(before, root).files}
+    assert deltas["data"] == 2_000_000
 
 
 def test_a_saved_audit_opens_as_a_file_or_a_directory(root, write, tmp_path):
@@ -76,14 +77,14 @@ def test_mistakes_name_their_cause(call, error, cause, root):
         call(root)
 
 
-def test_it_works_in_a_worker_of_the_callers_pool(root):
+def test_an_audit_works_in_a_worker_of_the_callers_pool(root):
     for number in range(70):
         (root / f"{number}.txt").touch()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert len(pool.apply(auditor.audit, [root], {"jobs": 2}).files) == 71
 
 
-def test_every_public_name_is_there_and_documented():
+def test_every_public_name_exists_and_is_documented():
     page = (Path(__file__).parents[1] / "docs/python.md").read_text()
     for name in auditor.__all__:
         assert getattr(auditor, name).__name__ == name

@@ -52,7 +52,7 @@ def test_the_audit_document(mpiaudit, libmpi):
     assert "PASS" in outcome.err
 
 
-def test_one_file_goes_by_its_name(mpiaudit, libmpi):
+def test_a_single_file_is_listed_by_its_name(mpiaudit, libmpi):
     assert mpiaudit("audit", libmpi, "--json", "-").json["files"][0]["path"] == "libmpi.so.12"
 
 
@@ -61,7 +61,7 @@ def test_exit_codes(mpiaudit, libmpi, write):
         return mpiaudit("audit", "install", *arguments).code
 
     assert code("--set", "gpu.archs=sm_70,sm_80") == 0
-    # The library does not say which MPICH it is.
+    # The library does not record its MPICH version.
     assert code("--variant", "cuda11.2") == 4
     assert code("--variant", "cuda11.8") == 1
     assert code("--set", "gpu.archs=sm_80", "--fail-on", "warning") == 1
@@ -124,7 +124,7 @@ def test_variants_list_show_and_schema_agree(mpiaudit):
         jsonschema.validate({"gpu": {"backend": "metal"}}, schema)
 
 
-def test_validate_goes_through_every_file(mpiaudit, write):
+def test_validate_checks_every_file(mpiaudit, write):
     write("name: a\ngpus: {}\n", "a.yaml")
     write("scale: {nodes: 0}\n", "b.yaml")
     outcome = mpiaudit("variants", "validate", "a.yaml", "cpu-ucx", "b.yaml")
@@ -132,6 +132,13 @@ def test_validate_goes_through_every_file(mpiaudit, write):
     assert outcome.err.startswith(
         "a.yaml:2: gpus: is not a known key\n    Did you mean gpu?\nb.yaml:1: "
     )
+
+
+def test_no_command_summary_is_truncated(mpiaudit):
+    for group in ([], ["cache"], ["history"], ["signoff"], ["variants"], ["waivers"]):
+        summaries = mpiaudit(*group, "--help").out.partition("Commands:")[2]
+        assert summaries
+        assert "..." not in summaries
 
 
 def test_every_rule_explains_itself(mpiaudit):

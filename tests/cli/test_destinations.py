@@ -1,4 +1,4 @@
-"""Where results may go, and that none is lost on the way."""
+"""Check which output paths are refused, and that no report is lost."""
 
 import os
 import shlex
@@ -66,12 +66,12 @@ def test_a_link_to_itself_is_bad_usage(option, mpiaudit, libx, tmp_path):
     assert (outcome.code, "symbolic links" in outcome.err) == (2, True)
 
 
-@pytest.mark.parametrize("more", [[], ["--json", "-"]])
-def test_a_reader_that_leaves_costs_no_report_and_no_verdict(more, libx, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--json", "-"]])
+def test_a_closed_pipe_affects_neither_the_report_nor_the_exit_code(options, libx, tmp_path):
     page = tmp_path / "report.html"
     reading, writing = os.pipe()
     os.close(reading)
     with os.fdopen(writing, "w") as pipe:
-        command = [sys.executable, "-m", "auditor", "audit", libx, "--html", page, *more]
+        command = [sys.executable, "-m", "auditor", "audit", libx, "--html", page, *options]
         outcome = subprocess.run(command, stdout=pipe, check=False)
     assert (outcome.returncode, page.exists()) == (0, True)

@@ -8,7 +8,7 @@ def checks(outcome):
     return {check["name"]: check for check in outcome.json["checks"]}
 
 
-def test_it_says_what_can_be_built_and_with_what(mpiaudit):
+def test_doctor_shows_the_engine_for_each_toolchain(mpiaudit):
     outcome = mpiaudit("doctor", "--json", "-")
     assert (outcome.code, outcome.json["engine"]) == (0, "bwrap")
     assert checks(outcome)["cpu"]["detail"].startswith("with bwrap, ")
@@ -16,7 +16,7 @@ def test_it_says_what_can_be_built_and_with_what(mpiaudit):
     assert mpiaudit("doctor", "--variant", "rocm5.4.3").code == 3
 
 
-def test_each_missing_program_has_its_command(mpiaudit, monkeypatch, tmp_path):
+def test_each_missing_program_has_an_install_command(mpiaudit, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     outcome = mpiaudit("doctor", "--engine", "auto")
     assert outcome.code == 3
@@ -32,11 +32,11 @@ def test_a_cache_that_cannot_be_written_stops_builds(mpiaudit, monkeypatch, writ
     assert checks(outcome)["cache"]["mend"].startswith("export MPIAUDIT_CACHE=")
 
 
-def test_mirrors_are_asked_for_each_suite(mpiaudit, write, tmp_path):
+def test_mirrors_are_checked_for_each_suite(mpiaudit, write, tmp_path):
     write("", "debian/dists/bookworm/Release")
     mirrors = ("--debian-mirror", "debian", "--source-mirror", tmp_path)
-    found = checks(mpiaudit("doctor", *mirrors, "--json", "-"))
-    works = [found[f"{name} mirror"]["works"] for name in ("bookworm", "bullseye", "source")]
+    by_name = checks(mpiaudit("doctor", *mirrors, "--json", "-"))
+    works = [by_name[f"{name} mirror"]["works"] for name in ("bookworm", "bullseye", "source")]
     assert works == [True, False, True]
 
 
@@ -48,7 +48,7 @@ def test_mirrors_are_asked_for_each_suite(mpiaudit, write, tmp_path):
         (None, "no answer in"),
     ],
 )
-def test_an_address_that_leads_nowhere_is_named(address, words, mpiaudit, monkeypatch):
+def test_an_unusable_docker_address_is_reported(address, words, mpiaudit, monkeypatch):
     monkeypatch.setattr("auditor.build.engines.docker.client._SECONDS_TO_ANSWER", 0.2)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as silent:

@@ -1,4 +1,4 @@
-"""What a command writes never costs the user a file."""
+"""Check that no command destroys a user's file, even when it fails."""
 
 import json
 import os
@@ -79,7 +79,7 @@ def test_no_command_writes_over_a_runs_files(name, mpiaudit, variant, tmp_path):
     assert contents(tmp_path / "out") == before
 
 
-def test_a_latest_that_is_the_users_stays(mpiaudit, variant, write):
+def test_a_users_file_named_latest_is_kept(mpiaudit, variant, write):
     notes = write("mine", "out/tiny/latest")
     assert mpiaudit("build", "--variant", variant, "--out=out").code == 2
     assert notes.read_text() == "mine"
@@ -98,11 +98,11 @@ def test_a_failing_audit_keeps_its_baseline(spelling, mpiaudit, tmp_path):
     assert (tmp_path / "last.json").read_bytes() == good
 
 
-def test_small_steps_add_up_against_a_baseline_that_is_renewed(mpiaudit):
+def test_small_increases_add_up_against_a_renewed_baseline(mpiaudit):
     codes = []
     for step, size in enumerate((20_000_000, 21_800_000, 23_700_000)):
         small_mpi("mpi", source=BLOAT % size)
-        baseline = ["--baseline=last.json"] * bool(step)
+        baseline = ["--baseline=last.json"] if step else []
         codes.append(mpiaudit("audit", "mpi", *baseline, "--json=last.json").code)
     assert codes == [0, 0, 1]
     assert mpiaudit("audit", "mpi", "--baseline=last.json").code == 0
@@ -165,7 +165,7 @@ def test_concurrent_writers_of_waivers_lose_nothing(mpiaudit, tmp_path):
     for number in range(4):
         library(tmp_path / f"{number}/lib{number}.so", "-Wl,-z,execstack")
     options = ["--owner=me", "--reason=known", f"--to={tmp_path}/w.yaml"]
-    # Each has read the file before any of them has written it, unless they take turns.
+    # Without a lock, the delay would make every writer read the file before any writes it.
     slow = (
         "import time, auditor.pipeline.waivers as a; add = a._append;"
         "a._append = lambda *args: (time.sleep(0.5), add(*args));"
@@ -176,22 +176,22 @@ def test_concurrent_writers_of_waivers_lose_nothing(mpiaudit, tmp_path):
         for number in range(4)
     ]
     assert [writer.wait() for writer in writers] == [0] * 4
-    waived = {each.path for each in load_waivers(tmp_path / "w.yaml")}
+    waived = {waiver.path for waiver in load_waivers(tmp_path / "w.yaml")}
     assert waived == {f"lib{number}.so" for number in range(4)}
     assert not list(tmp_path.glob(".*"))
 
 
-def test_more_findings_than_one_waiver_holds_are_split(mpiaudit, tmp_path):
+def test_findings_are_split_over_waivers_when_there_are_too_many(mpiaudit, tmp_path):
     small_mpi("mpi", "-Wl,-z,execstack")
     saved = mpiaudit("audit", "mpi", "--json=-").json
-    (finding,) = (each for each in saved["findings"] if each["rule"] == "exec-stack")
+    (finding,) = (f for f in saved["findings"] if f["rule"] == "exec-stack")
     saved["findings"] = [finding | {"subject": f"s{number}"} for number in range(10_002)]
     (tmp_path / "a.json").write_text(json.dumps(saved))
     assert mpiaudit("waivers", "write", "a.json", "--owner=me", "--reason=known").code == 0
     assert len(load_waivers(tmp_path / "waivers.yaml")) == 10_002
 
 
-def test_a_build_that_regressed_is_not_the_next_ones_baseline(mpiaudit, variant):
+def test_a_build_that_regressed_does_not_become_the_baseline(mpiaudit, variant):
     def code(*options):
         return mpiaudit("build", "--variant", variant, "--out=out", *options).code
 

@@ -30,19 +30,19 @@ def test_bash_completes(line, offered):
         _mpiaudit_completion mpiaudit && echo "${{COMPREPLY[@]}}"
     """
     env = os.environ | {"PATH": f"{MPIAUDIT.parent}:{os.environ['PATH']}"}
-    told = subprocess.check_output(["bash", "-c", script], env=env, text=True)
-    assert sorted(told.split()) == offered
+    printed = subprocess.check_output(["bash", "-c", script], env=env, text=True)
+    assert sorted(printed.split()) == offered
 
 
-def on_a_terminal(*arguments, **env):
-    ours, theirs = pty.openpty()
+def run_on_terminal(*arguments, **env):
+    reader, writer = pty.openpty()
     plain = {name: value for name, value in os.environ.items() if "COLOR" not in name}
     env = plain | {"TERM": "xterm-256color"} | env
     shown = b""
-    with subprocess.Popen([MPIAUDIT, *arguments], stdout=theirs, stderr=theirs, env=env):
-        os.close(theirs)
-        # A terminal ends with an error.
-        with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as screen:
+    with subprocess.Popen([MPIAUDIT, *arguments], stdout=writer, stderr=writer, env=env):
+        os.close(writer)
+        # Reading a terminal raises EIO once the command has closed it.
+        with suppress(OSError), os.fdopen(reader, "rb", buffering=0) as screen:
             while part := screen.read(4096):
                 shown += part
     return shown.decode()
@@ -50,8 +50,8 @@ def on_a_terminal(*arguments, **env):
 
 def test_no_color(tmp_path):
     faulty = library(tmp_path / "libf.so", "-Wl,-z,execstack")
-    assert COLOUR.search(on_a_terminal("audit", faulty))
-    shown = on_a_terminal("audit", faulty, NO_COLOR="1")
+    assert COLOUR.search(run_on_terminal("audit", faulty))
+    shown = run_on_terminal("audit", faulty, NO_COLOR="1")
     assert "FAIL" in shown
     assert not COLOUR.search(shown)
 
@@ -64,4 +64,4 @@ def test_no_line_ends_in_spaces(line, mpiaudit, tmp_path):
     library(tmp_path / "libf.so", "-Wl,-z,execstack")
     lines = mpiaudit(*line.split()).out.splitlines()
     assert len(lines) > 3
-    assert [each for each in lines if each.endswith(" ")] == []
+    assert [text for text in lines if text.endswith(" ")] == []
