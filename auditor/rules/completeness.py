@@ -1,4 +1,4 @@
-"""Rules that check that the whole install is there and can be read."""
+"""Rules that check that the install is complete and readable."""
 
 import posixpath
 import re
@@ -10,9 +10,9 @@ from auditor.core.units import abbreviated_list, plural
 from auditor.rules.context import RuleContext
 from auditor.rules.registry import NotApplicableError, UnknownError, Violation, rule
 
-_ABI, _EMPTY_ARCHIVE = "_abi", "!<arch>\n"
-# Any one of these may be a package of its own, but two kinds together are an MPI.
-_PARTS_OF_AN_MPI = [
+_EMPTY_ARCHIVE = "!<arch>\n"
+# Any one of these parts may be packaged separately, but two together indicate an MPI install.
+_MPI_PARTS = [
     re.compile(r"mpi\.h"),
     re.compile(r"mpi(cc|cxx|c\+\+|fort|f77|f90)|(mpich|ompi)\.pc|opal_wrapper"),
     re.compile(r"mpi(exec|run)(\.hydra)?|hydra_pmi_proxy"),
@@ -24,68 +24,62 @@ _PARTS_OF_AN_MPI = [
 @rule(
     UNREADABLE,
     "error",
-    remedy="Restore the file from its package or build, or mend its permissions, and audit again.",
+    remedy="Restore the file from its package or build, or fix its permissions, and audit again.",
     waivable=False,
 )
 def unreadable_file(context: RuleContext) -> Iterator[Violation]:
     """A file, package or log is damaged or cannot be opened.
 
-    The other rules did not see it, so the audit cannot pass. When nothing else fails, the
+    The other rules could not check it, so the audit cannot pass. If nothing else fails, the
     verdict is `incomplete` and the exit code is 4.
     """
     for file in context.install.files:
         if file.error:
             yield Violation(file.path, "file", f"Could not be read: {file.error}.")
         elif damaged := file.damaged_gpu_code:
-            images = plural(sum(each.images for each in damaged), "GPU image")
-            archs = abbreviated_list(list(dict.fromkeys(each.arch for each in damaged)))
+            images = plural(sum(code.images for code in damaged), "GPU image")
+            archs = abbreviated_list(list(dict.fromkeys(code.arch for code in damaged)))
             yield Violation(file.path, "GPU code", f"{images} for {archs} could not be decoded.")
 
 
 @rule(
     "mpi-library-missing",
     "error",
-    remedy="Install or unpack it again, with its links. If another package has the library, audit "
-    "both together.",
+    remedy="Reinstall or unpack the install again, keeping its links. If the library is in another "
+    "package, audit both together.",
 )
 def mpi_library_missing(context: RuleContext) -> Iterator[Violation]:
     """An MPI install has no MPI library that can be loaded.
 
-    libmpi is deleted, is a link that leads nowhere or out of the install, or is a file of text, so
-    no MPI program starts. A package for `/usr` may leave the library to another package.
+    libmpi is missing, is a text file, or is a link that dangles or points outside the install, so
+    no MPI program can start. A package for `/usr` may leave the library to another package.
     """
-    install, namespace = context.install, context.loader.namespace
-    names = set(map(posixpath.basename, _paths(context)))
+    install, names = context.install, context.basenames
     needed = [name for file in install.files for name in file.needed if is_core_library_name(name)]
     libraries = list(filter(_is_loadable_mpi, install.files))
-    if libraries and all(_ABI in file.name for file in libraries):
-        # MPICH 5's second library does not stand in for the first.
-        for name in sorted({name for name in needed if _ABI not in name} - names):
+    if libraries and all("_abi" in file.name for file in libraries):
+        # MPICH 5's libmpi_abi cannot replace libmpi.
+        for name in sorted({name for name in needed if "_abi" not in name} - names):
             yield Violation(".", name, f"The install has no {name}, which its own files need.")
-    sonames = {file.soname for file in libraries}
-    # The package with the header also has the linker's libmpi.so.
-    is_split = install.location.prefix == "/usr" and (
+    # A split package that has the header also has the linker's libmpi.so.
+    is_split_package = install.location.prefix == "/usr" and (
         "mpi.h" not in names or any(map(is_core_library_name, names))
     )
+    is_complete_mpi = _looks_like_mpi(context) and not is_split_package
+    # These names exclude libmpi.so, which is only for the linker and may be a script.
+    run_time_names = {*needed, *(file.soname for file in libraries)}
     broken = []
-    for path in _paths(context):
-        name = posixpath.basename(path)
-        if not is_core_library_name(name) or name.endswith(".a"):
-            continue
-        found = namespace.file_at(install.mapping.home(path))
-        if found and (_is_loadable_mpi(found) or found.error):
-            continue
-        # libmpi.so is only for the linker, and may be a script.
-        if (
-            name in (*sonames, *needed)
-            if libraries
-            else not (is_split and _is_in_dependency(name, found))
-        ):
-            broken.append(Violation(path, name, _why_not(context, path, found)))
+    for path, name, target in _unloadable_libraries(context):
+        is_development_link = name.endswith(".so") and (target is None or target.kind == "other")
+        is_in_other_package = is_split_package and is_development_link
+        is_required = (name in run_time_names) if libraries else not is_in_other_package
+        if is_required:
+            message = f"{_why_unloadable(context, path, target)}, so no MPI program can load it."
+            broken.append(Violation(path, name, message))
     yield from broken
-    for file in libraries if _is_an_mpi(context) and not is_split else ():
-        if file.is_core_library and file.soname and file.soname not in names:
-            message = f"Nothing has its SONAME, {file.soname}, so no MPI program can load it."
+    for file in libraries:
+        if is_complete_mpi and file.is_core_library and file.soname and file.soname not in names:
+            message = f"No file is named {file.soname}, its SONAME, so no MPI program can load it."
             yield Violation(file.path, file.soname, message)
     if libraries or broken:
         return
@@ -94,44 +88,40 @@ def mpi_library_missing(context: RuleContext) -> Iterator[Violation]:
     archives = [file for file in install.files if file.is_core_library and file.kind == "archive"]
     if any(file.bytes > len(_EMPTY_ARCHIVE) for file in archives) and not needed:
         return
-    if is_split or not _is_an_mpi(context):
-        raise NotApplicableError("these files are not a whole MPI")
+    if not is_complete_mpi:
+        raise NotApplicableError("these files are not a complete MPI install")
     yield Violation(".", next(iter(needed), "libmpi.so"), "The install has no MPI library.")
 
 
-def _paths(context: RuleContext) -> list[str]:
-    return [file.path for file in context.install.files] + [
-        link.path for link in context.install.links
-    ]
-
-
 def _is_loadable_mpi(file: File) -> bool:
-    """Vendors give it other names, such as libmpi_gnu_123.so."""
+    """Also look for PMPI_Init, because vendors use other names, such as libmpi_gnu_123.so."""
     exports = file.dynamic_symbols.exports if file.dynamic_symbols else ()
-    is_named_so = file.is_core_library and (file.soname or "libmp").startswith("libmp")
-    return file.kind == "shared-library" and (is_named_so or b"PMPI_Init" in exports)
+    has_mpi_name = file.is_core_library and (file.soname or "libmp").startswith("libmp")
+    return file.kind == "shared-library" and (has_mpi_name or b"PMPI_Init" in exports)
 
 
-def _is_in_dependency(name: str, found: File | None) -> bool:
-    """A development package's link, whose target comes with the library's package."""
-    return name.endswith(".so") and (found is None or found.kind == "other")
+def _unloadable_libraries(context: RuleContext) -> Iterator[tuple[str, str, File | None]]:
+    """Yield the path, name and target of whatever is named like a shared libmpi but is not one."""
+    for path in context.paths:
+        name = posixpath.basename(path)
+        if is_core_library_name(name) and not name.endswith(".a"):
+            target = context.loader.namespace.file_at(context.install.mapping.home(path))
+            if not (target and (_is_loadable_mpi(target) or target.error)):
+                yield path, name, target
 
 
-def _why_not(context: RuleContext, path: str, found: File | None) -> str:
+def _why_unloadable(context: RuleContext, path: str, target: File | None) -> str:
+    if target:
+        return "Contains a non-MPI library" if target.is_linked else "Not a shared library"
     mapping = context.install.mapping
-    if found:
-        what = "is another library" if found.is_linked else "is no shared library"
-    elif mapping.inside(context.loader.namespace.resolve(mapping.home(path)), path) is None:
-        what = "leads out of the install"
-    else:
-        what = "leads to nothing"
-    return f"Should be the MPI library, but it {what}, so no MPI program can load it."
+    if mapping.inside(context.loader.namespace.resolve(mapping.home(path)), path) is None:
+        return "Points outside the install"
+    return "Points to a missing file"
 
 
-def _is_an_mpi(context: RuleContext) -> bool:
-    install, variant = context.install, context.variant
-    names = set(map(posixpath.basename, _paths(context)))
-    kinds = sum(any(map(part.fullmatch, names)) for part in _PARTS_OF_AN_MPI)
-    is_described = bool(variant and (variant.toolchain or variant.mpich.model_fields_set))
-    is_a_part = len(names) == 1 and install.files and "/" not in install.files[0].path
-    return kinds >= 2 or (bool(kinds) and is_described and not is_a_part) or context.is_built_here
+def _looks_like_mpi(context: RuleContext) -> bool:
+    files, variant, names = context.install.files, context.variant, context.basenames
+    parts = sum(any(map(part.fullmatch, names)) for part in _MPI_PARTS)
+    expects_mpi = bool(variant and (variant.toolchain or variant.mpich.model_fields_set))
+    is_single_file = len(names) == 1 and files and "/" not in files[0].path
+    return context.is_built_here or parts >= 2 or (parts > 0 and expects_mpi and not is_single_file)

@@ -1,138 +1,127 @@
-"""The rule about configure options that did nothing."""
+"""The rule about configure options that had no effect."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from auditor.core.model.install import File, Install, series_of
+from auditor.core.model.install import Install, series_of
 from auditor.core.names import Severity
 from auditor.rules.analysis.profiles import load_data
 from auditor.rules.context import RuleContext
 from auditor.rules.registry import NotApplicableError, UnknownError, Violation, rule
 
-# Packaging tools give these to every configure.
+# Packaging tools pass these options to every configure script.
 _BOILERPLATE = re.compile(
     r"--(en|dis)able-(silent-rules|maintainer-mode|dependency-tracking|option-checking"
     r"|fast-install|static|shared)"
 )
-# Any other name is taken for a package only when it is given a directory.
-_PACKAGES = re.compile(
+# Any other --with-NAME counts as a package only if its value is a directory.
+_KNOWN_PACKAGES = re.compile(
     r"cuda|hip|rocm|[nr]ccl|gdrcopy|ucc|fabric|psm2?|verbs|rdmacm|hcoll|xpmem|knem|pmix?|slurm"
     r"|hwloc|numa|lustre|gpfs|daos|hdf5"
 )
-_YAKSAS_OPTION = re.compile(r"--(with|enable|disable)-(cuda|hip|ze)-(sm|p2p|native|revision-id)")
+_YAKSA_OPTION = re.compile(r"--(with|enable|disable)-(cuda|hip|ze)-(sm|p2p|native|revision-id)")
 _GPU_RUNTIMES = {"hip": ("rocm", "libamdhip64"), "cuda": ("cuda", "libcuda")}
 
 
-class _Given(NamedTuple):
-    option: str
+class _Option(NamedTuple):
+    text: str
     path: str
     line: int | None
     evidence: str
-    may_be_a_modules: bool = False
-    """MPICH's own script warns of the options that it hands on to yaksa, Hydra and the rest."""
+    may_be_forwarded: bool = False
+    """MPICH's configure warns even about options that it forwards to yaksa, Hydra and others."""
 
     @property
     def name(self) -> str:
-        return self.option.partition("=")[0]
+        return self.text.partition("=")[0]
 
     @property
     def value(self) -> str:
-        return self.option.partition("=")[2]
+        return self.text.partition("=")[2]
+
+    def violation(self, problem: str, remedy: str | None, *, is_missing: bool) -> Violation:
+        outcome = "The requested feature is missing." if is_missing else "It had no effect."
+        message = f"{self.name} {problem}. {outcome}"
+        severity: Severity | None = None if is_missing else "note"
+        return Violation(
+            self.path, self.name, message, remedy, severity, line=self.line, evidence=self.evidence
+        )
 
 
 @rule(
     "configure-option-ignored",
     "error",
-    remedy="Look the option up in ./configure --help, and mend its spelling or leave it out.",
+    remedy="Look up the option in ./configure --help, and correct its spelling or remove it.",
 )
 def configure_option_ignored(context: RuleContext) -> Iterator[Violation]:
-    """A configure option did nothing.
+    """A configure option had no effect.
 
-    MPICH hands options on to its modules' scripts, so its log does not tell. `build` holds the
-    variant's `configure_args` against every configure script that ran. `audit` knows the usual
-    traps, such as `--with-rocm`, and reads other projects' "unrecognized options". It is an error
-    when what the option asked for is absent from the bytes, and otherwise a note.
+    MPICH forwards options to its modules, so its log does not show which were ignored. `build`
+    checks the variant's `configure_args` against every configure script that ran. `audit` knows
+    common mistakes, such as `--with-rocm`, and reads other projects' "unrecognized options". The
+    finding is an error if the binaries lack the requested feature, and otherwise a note.
     """
     install, reported = context.install, set()
-    for given in _mpich_options(install):
-        trap = load_data("configure_traps").get(given.name)
-        if trap and given.value != "no" and given.name not in reported:
-            reported.add(given.name)
-            is_absent = _is_absent(install, trap.get("feature", ""), given.value)
-            yield _fault(given, trap["why"], trap["remedy"], is_absent=is_absent)
-    for given in _unknown_options(context):
-        is_absent = given.value != "no" and _lacks_package(install, given)
-        is_new = given.name not in reported and not _BOILERPLATE.fullmatch(given.name)
-        if is_new and (is_absent or not given.may_be_a_modules):
-            reported.add(given.name)
-            yield _fault(
-                given, "is known to no configure script that ran", None, is_absent=is_absent
-            )
+    for option in _mpich_options(install):
+        trap = load_data("configure_traps").get(option.name)
+        if trap and option.value != "no" and option.name not in reported:
+            reported.add(option.name)
+            is_missing = _lacks_feature(install, trap.get("feature", ""), option.value)
+            yield option.violation(trap["why"], trap["remedy"], is_missing=is_missing)
+    for option in _unrecognised_options(context):
+        is_missing = option.value != "no" and _lacks_package(install, option)
+        is_new = option.name not in reported and not _BOILERPLATE.fullmatch(option.name)
+        if is_new and (is_missing or not option.may_be_forwarded):
+            reported.add(option.name)
+            problem = "was not recognised by any configure script"
+            yield option.violation(problem, None, is_missing=is_missing)
     if not install.identity.configure and not any(log.configures for log in install.logs):
         if install.identity.implementation == "mpich" or install.logs:
-            raise UnknownError("neither the library nor a log has the configure line")
-        raise NotApplicableError("there is no MPICH here, and no build log")
+            raise UnknownError("neither the library nor a log records the configure line")
+        raise NotApplicableError("there is no MPICH and no build log")
 
 
-def _fault(given: _Given, why: str, remedy: str | None, *, is_absent: bool) -> Violation:
-    outcome = "What it asked for is not in this build." if is_absent else "It had no effect."
-    message = f"{given.name} {why}. {outcome}"
-    severity: Severity | None = None if is_absent else "note"
-    return Violation(
-        given.path, given.name, message, remedy, severity, line=given.line, evidence=given.evidence
-    )
-
-
-def _mpich_options(install: Install) -> Iterator[_Given]:
+def _mpich_options(install: Install) -> Iterator[_Option]:
     identity = install.identity
     series = series_of(identity.version)
-    is_old = series is not None and series < (4, 0)
-    if identity.implementation == "openmpi" or identity.derivative or is_old:
+    if identity.implementation == "openmpi" or identity.derivative or (series and series < (4, 0)):
         return
     for word in (identity.configure or "").replace("'", " ").split():
-        evidence = f"{word} in its record of its build"
-        yield _Given(word, identity.evidence["configure"].path, None, evidence)
-    lines = [(log, each) for log in install.logs for each in log.configures]
-    is_mpi = any(file.is_core_library for file in install.files)
-    unnamed = [pair for pair in lines if is_mpi and not pair[1].project]
-    for log, configure in [pair for pair in lines if pair[1].project == "mpich"] or unnamed[-1:]:
-        for word in configure.arguments:
-            yield _Given(word, log.path, configure.line, f"{word} on the configure line")
+        evidence = f"{word} in the library's build record"
+        yield _Option(word, identity.evidence["configure"].path, None, evidence)
+    runs = [(log, run) for log in install.logs for run in log.configures]
+    mpich_runs = [(log, run) for log, run in runs if run.project == "mpich"]
+    if not mpich_runs and any(file.is_core_library for file in install.files):
+        mpich_runs = [(log, run) for log, run in runs if not run.project][-1:]
+    for log, run in mpich_runs:
+        for word in run.arguments:
+            yield _Option(word, log.path, run.line, f"{word} on the configure line")
 
 
-def _unknown_options(context: RuleContext) -> Iterator[_Given]:
+def _unrecognised_options(context: RuleContext) -> Iterator[_Option]:
     install, variant = context.install, context.variant
-    own = [*variant.mpich.configure_args, *variant.ucx.configure_args] if variant else []
-    for option in filter(own.__contains__, context.unknown_options):
-        lines = (
-            (log.path, c.line)
-            for log in install.logs
-            for c in log.configures
-            if option in c.arguments
-        )
-        path, line = next(lines, (".", None))
-        yield _Given(option, path, line, f"{option} in configure_args")
-    # For our own build, every script that ran has been read.
-    for log in install.logs if not context.is_built_here else ():
-        projects = {each.project for each in log.configures}
+    user_args = [*variant.mpich.configure_args, *variant.ucx.configure_args] if variant else []
+    runs = [(log, run) for log in install.logs for run in log.configures]
+    for option in (option for option in context.unknown_options if option in user_args):
+        places = ((log.path, run.line) for log, run in runs if option in run.arguments)
+        path, line = next(places, (".", None))
+        yield _Option(option, path, line, f"{option} in configure_args")
+    if context.is_built_here:
+        return  # The build has already checked the options against every script that ran.
+    for log in install.logs:
+        projects = {run.project for run in log.configures}
         is_mpich = "mpich" in projects or install.identity.implementation == "mpich"
-        written = {
-            word.partition("=")[0]: word for each in log.configures for word in each.arguments
-        }
+        by_name = {arg.partition("=")[0]: arg for run in log.configures for arg in run.arguments}
         for name, line in log.unrecognized.items():
-            if not _YAKSAS_OPTION.fullmatch(name):
+            if not _YAKSA_OPTION.fullmatch(name):
                 evidence = "configure: unrecognized options"
-                yield _Given(written.get(name, name), log.path, line, evidence, is_mpich)
+                yield _Option(by_name.get(name, name), log.path, line, evidence, is_mpich)
 
 
-def _mpi_libraries(install: Install) -> list[File]:
-    code = [file for file in install.files if file.contains_code]
-    return [file for file in code if file.is_mpi_library] or code
-
-
-def _is_absent(install: Install, feature: str, value: str) -> bool:
-    files = _mpi_libraries(install)
+def _lacks_feature(install: Install, feature: str, value: str) -> bool:
+    compiled = [file for file in install.files if file.contains_code]
+    files = [file for file in compiled if file.is_mpi_library] or compiled
     needed = [name for file in files for name in file.needed]
     if feature in _GPU_RUNTIMES:
         backend, runtime = _GPU_RUNTIMES[feature]
@@ -146,12 +135,11 @@ def _is_absent(install: Install, feature: str, value: str) -> bool:
     return feature == "heterogeneous"
 
 
-def _lacks_package(install: Install, given: _Given) -> bool:
-    """Only --with-PACKAGE says what to look for: a library, a file or a component of that name."""
-    match = re.match(r"--with-(?!sysroot|.*dir$)(?:lib)?([a-z0-9]+)", given.name)
-    if not match or not (given.value.startswith("/") or _PACKAGES.fullmatch(match[1])):
+def _lacks_package(install: Install, option: _Option) -> bool:
+    """Whether the option is --with-PACKAGE, and no library, file or component has that name."""
+    match = re.match(r"--with-(?!sysroot|.*dir$)(?:lib)?([a-z0-9]+)", option.name)
+    if not match or not (option.value.startswith("/") or _KNOWN_PACKAGES.fullmatch(match[1])):
         return False
     names = [name for f in install.files for name in (f.name, *f.needed, *f.components)]
-    return any(f.contains_code for f in install.files) and not any(
-        match[1] in name.lower() for name in names
-    )
+    has_package = any(match[1] in name.lower() for name in names)
+    return not has_package and any(file.contains_code for file in install.files)

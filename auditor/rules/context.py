@@ -1,15 +1,16 @@
-"""Everything that a rule about an install may look at."""
+"""The input of every rule that checks an install."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from auditor.core.model.install import Install, SizeReference
+from auditor.core.model.install import File, Install, SizeReference
 from auditor.core.model.remedies import Remedies
 from auditor.core.names import ProfileName
 from auditor.rules.analysis.loader import Loader, search_entries
-from auditor.rules.analysis.paths import GLIBC
+from auditor.rules.analysis.paths import GLIBC, is_build_directory
 from auditor.rules.analysis.profiles import Profile, choose_profile
 from auditor.rules.analysis.size import policy_of
 from auditor.spec.policy import Policy
@@ -19,8 +20,6 @@ from auditor.spec.variant import Variant
 
 @dataclass(frozen=True)
 class RuleContext:
-    """Everything that a rule may look at."""
-
     install: Install
     variant: Variant | None = None
     build_dir: str | None = None
@@ -28,13 +27,13 @@ class RuleContext:
     remedies: Remedies | None = None
     asked_profile: ProfileName | None = None
     unknown_options: tuple[str, ...] = ()
-    """Those that no configure script of the build knew."""
+    """Options that none of the build's configure scripts recognised."""
     baseline: Install | None = None
     reference: SizeReference | None = None
     is_built_here: bool = False
-    """mpiaudit built it, so its commands are on record."""
+    """Whether mpiaudit built the install, and therefore recorded its build commands."""
     peers: Mapping[str, Install] = field(default_factory=dict)
-    """By label: the installs that are to run in one job with this one."""
+    """The installs that will run in one job with this one, by label."""
     budgets_key: str = "policy"
     """The YAML key under which the user wrote the size budgets."""
 
@@ -51,24 +50,50 @@ class RuleContext:
         return Loader(self.install, self.policy.library_path or ())
 
     @cached_property
+    def paths(self) -> list[str]:
+        """The paths of all files and symbolic links."""
+        install = self.install
+        return [file.path for file in install.files] + [link.path for link in install.links]
+
+    @cached_property
+    def basenames(self) -> set[str]:
+        return set(map(posixpath.basename, self.paths))
+
+    @cached_property
     def wanted_from(self) -> dict[str, set[str]]:
-        """By run path: what its files need and the install lacks. LDFLAGS gives it to them all."""
-        wanted = defaultdict[str, set[str]](set)
+        """Map each run path to the external libraries that the files with that run path need."""
+        # Files are pooled because LDFLAGS gives all of them a run path that only some need.
+        by_entry = defaultdict[str, set[str]](set)
         for file in (file for file in self.install.files if file.search_paths):
-            lacking = {name for name in self.loader.closure(file)[1] if not GLIBC.fullmatch(name)}
+            external = {name for name in self.loader.closure(file)[1] if not GLIBC.fullmatch(name)}
             for entry in search_entries(file):
-                wanted[entry] |= lacking
-        return wanted
+                by_entry[entry] |= external
+        return by_entry
 
     @cached_property
     def prefix_in_root(self) -> str:
-        """What the paths of the prefix's files start with, as in a tarball or a DESTDIR tree."""
+        """The leading directories of the prefix's files, as in a tarball or a DESTDIR tree."""
         inside = self.install.mapping.inside(self.install.location.prefix, "")
         start = f"{inside}/" if inside not in (None, ".") else self.install.mapping.top
         return start if any(f.path.startswith(start) for f in self.install.files) else ""
 
     def is_mpich(self, path: str) -> bool:
-        """Whether MPICH's configure options, and so a variant's keys, shape this file."""
+        """Whether MPICH's configure options, and therefore a variant's keys, affect this file."""
         implementation = self.install.identity.implementation
-        is_named_so = path.rpartition("/")[2].startswith(("libmpi", "mpi", "libyaksa"))
-        return implementation == "mpich" or (implementation is None and is_named_so)
+        has_mpich_name = posixpath.basename(path).startswith(("libmpi", "mpi", "libyaksa"))
+        return implementation == "mpich" or (implementation is None and has_mpich_name)
+
+    def is_build_path(self, path: str, named_in: File) -> bool:
+        return is_build_directory(self.install, self.build_dir, path, named_in.path)
+
+    def size_plan(self, file: File) -> Remedies | None:
+        """Return the size-reduction plan if it is for this file, or another build of its code."""
+        plan = self.remedies
+        if not plan or not (plan.library_steps or plan.further):
+            return None
+        has_same_code = file.is_core_library and bool(file.yaksa_levels or file.gpu)
+        return plan if file.path == plan.path or has_same_code else None
+
+    def size_plan_has(self, file: File, step: str) -> bool:
+        plan = self.size_plan(file)
+        return bool(plan and plan.has(step))

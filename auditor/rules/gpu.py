@@ -1,4 +1,4 @@
-"""Rules that hold the GPU code in the bytes against what was asked for."""
+"""Rules that compare the GPU support in the binaries with what was requested."""
 
 import re
 from collections import Counter
@@ -17,7 +17,6 @@ from auditor.rules.registry import (
     Violation,
     code_files,
     linked_files,
-    plan_for,
     rule,
 )
 from auditor.spec.gpus import MPICH_NAMES, VENDOR_NAMES, archs_option
@@ -33,34 +32,37 @@ _GPU_PLUGIN = {
     "cuda": re.compile(r"(accelerator|common|coll|uct)_cuda|smcuda"),
     "rocm": re.compile(r"(accelerator|uct)_rocm"),
 }
-_OF_OPEN_MPI, _OF_UCX = re.compile(r"libmpi|libopen-pal|(lib)?mca_"), re.compile(r"libuc[mpstx]")
+_OPEN_MPI_FILE, _UCX_FILE = (
+    re.compile(r"libmpi|libopen-pal|(lib)?mca_"),
+    re.compile(r"libuc[mpstx]"),
+)
 _DRIVER = re.compile(r"lib(cuda|nvidia-ml)\.so")
-_UCX_TRANSPORTS = re.compile(r"libuct(-[0-9a-f]{8})?\.so")
+_LIBUCT = re.compile(r"libuct(-[0-9a-f]{8})?\.so")
 
 
-def asked_backend(context: RuleContext) -> str:
-    """From the variant, or else from the library's own configure line."""
+def _requested_backend(context: RuleContext) -> str:
+    """Return the GPU backend from the variant, or else from the library's configure line."""
     backend: str | None = context.variant.asked_backend if context.variant else None
     configure = context.install.identity.configure or ""
     for name, option in MPICH_NAMES.items():
         if backend is None and _is_configured_with(configure, option):
             backend = name
     is_open_mpi = context.install.identity.implementation == "openmpi"
-    is_bare = any(file.is_core_library and not file.gpu for file in context.install.files)
-    if backend is None and not configure and is_bare and not is_open_mpi:
-        raise UnknownError("neither a variant nor the library says whether a GPU was asked for")
+    lacks_gpu_code = any(file.is_core_library and not file.gpu for file in context.install.files)
+    if backend is None and not configure and lacks_gpu_code and not is_open_mpi:
+        raise UnknownError("neither a variant nor the library says whether a GPU was requested")
     if backend in (None, "none"):
-        raise NotApplicableError("no GPU was asked for")
+        raise NotApplicableError("no GPU was requested")
     return str(backend)
 
 
 def _is_configured_with(configure: str, package: str) -> bool | None:
-    """None if the line does not name the package."""
+    """Return None if the configure line does not mention the package."""
     uses = re.findall(rf"--(with|without)-{package}(?:=['\"]?([^\s'\"]*))?(?![\w-])", configure)
     return (uses[-1][0] == "with" and uses[-1][1] != "no") if uses else None
 
 
-def _asks_for_a_gpu(context: RuleContext) -> str | None:
+def _gpu_key(context: RuleContext) -> str | None:
     variant = context.variant
     if not variant or variant.asked_backend in (None, "none"):
         return None
@@ -68,47 +70,44 @@ def _asks_for_a_gpu(context: RuleContext) -> str | None:
 
 
 def _needs_no_device_code(context: RuleContext) -> bool:
-    """Open MPI and UCX use a GPU through its runtime's own functions."""
+    """Open MPI and UCX only call the GPU's runtime, and have no kernels."""
     files = context.install.files
     has_ucx = any(file.name.startswith("libucp") for file in files)
-    is_ucx_alone = has_ucx and not any(file.is_core_library for file in files)
-    return context.install.identity.implementation == "openmpi" or is_ucx_alone
+    is_only_ucx = has_ucx and not any(file.is_core_library for file in files)
+    return context.install.identity.implementation == "openmpi" or is_only_ucx
 
 
-def _gpu_support_missing(context: RuleContext, backend: str) -> Iterator[Violation]:
-    """For Open MPI or UCX, by its plugins, the libraries that it needs and its configure line."""
+def _check_runtime_support(context: RuleContext, backend: str) -> Iterator[Violation]:
+    """Check the plugins, needed libraries and configure line of Open MPI or UCX."""
     install, vendor = context.install, VENDOR_NAMES[backend]
-    linked = [file for file in install.files if file.is_linked]
     is_open_mpi = install.identity.implementation == "openmpi"
-    own = [file for file in linked if (_OF_OPEN_MPI if is_open_mpi else _OF_UCX).match(file.name)]
+    project, pattern = ("Open MPI", _OPEN_MPI_FILE) if is_open_mpi else ("UCX", _UCX_FILE)
+    linked = [file for file in install.files if file.is_linked]
+    files = [file for file in linked if pattern.match(file.name)]
     has_support = any(
         _GPU_PLUGIN[backend].search(file.name) or any(map(_GPU_RUNTIME[backend].match, file.needed))
-        for file in own
+        for file in files
     )
     is_configured = _is_configured_with(install.identity.configure or "", backend)
-    if has_support and is_configured is not False:
-        return
-    project = "Open MPI" if is_open_mpi else "UCX"
-    has_plugins = any(map(is_known_plugin, own))
     if is_configured is False:
-        why = f"was configured without {vendor}"
-    elif has_plugins or (install.identity.configure and not is_configured):
-        why = f"has no {vendor} plugin, and links no {vendor} library"
+        problem = f"was configured without {vendor}"
+    elif has_support:
+        return
+    elif any(map(is_known_plugin, files)) or (install.identity.configure and not is_configured):
+        problem = f"has no {vendor} plugin, and links no {vendor} library"
     else:
-        raise UnknownError(
-            f"{project} holds no device code, and its plugins are not among these files"
-        )
-    main = max(own or linked or install.files, key=lambda file: (file.is_core_library, file.bytes))
-    message = f"{vendor} was asked for, but this {project} {why}."
+        raise UnknownError(f"{project} has no device code, and its plugins were not audited")
+    main = max(files or linked or install.files, key=lambda f: (f.is_core_library, f.bytes))
+    message = f"{vendor} was requested, but this {project} {problem}."
     yield Violation(main.path, backend, message, f"Configure {project} with --with-{backend}=PATH.")
 
 
-def _holders(context: RuleContext, backend: str) -> list[File]:
-    """The libraries that should hold the kernels."""
+def _kernel_libraries(context: RuleContext, backend: str) -> list[File]:
+    """Return the libraries that should contain the kernels."""
     files = context.install.files
-    cores = [file for file in files if file.is_core_library]
-    if not cores:
-        # A library of another name may stand in for libmpi; a launcher or a binding may not.
+    libmpis = [file for file in files if file.is_core_library]
+    if not libmpis:
+        # A library with another name may take libmpi's place, but a launcher or binding may not.
         others = [
             file
             for file in code_files(context)
@@ -118,83 +117,73 @@ def _holders(context: RuleContext, backend: str) -> list[File]:
             raise UnknownError("libmpi is not among these files")
         return [max(others, key=lambda f: (bool(main_containers(f, backend)), f.bytes))]
     yaksas = [file for file in files if file.is_mpi_library and file.name.startswith("libyaksa")]
-    holders: list[File] = []
-    for core in cores:
-        needs_yaksa = any(name.startswith("libyaksa") for name in core.needed)
-        engines = [core]
+    by_path = {}
+    for libmpi in libmpis:
+        needs_yaksa = any(name.startswith("libyaksa") for name in libmpi.needed)
         if needs_yaksa and not yaksas:
             raise UnknownError("the kernels would be in libyaksa, which is not among these files")
-        if needs_yaksa or (core.kind == "archive" and yaksas and not main_containers(core)):
-            engines = yaksas
-        holders += filter(_shows_sections, engines)
-    if not holders:
+        may_need_yaksa = libmpi.kind == "archive" and yaksas and not main_containers(libmpi)
+        for file in yaksas if needs_yaksa or may_need_yaksa else [libmpi]:
+            if not file.error and set(file.sections) - {HEADERS, UNCLAIMED}:
+                by_path[file.path] = file
+    if not by_path:
         raise UnknownError("the sections of the MPI library could not be read")
-    return list({holder.path: holder for holder in holders}.values())
+    return list(by_path.values())
 
 
-def _other_libraries(context: RuleContext, backend: str) -> list[File]:
-    """A lesser plugin may be for a few GPUs on purpose, as UCC's for NVLink SHARP is."""
+def _other_gpu_libraries(context: RuleContext, backend: str) -> list[File]:
+    """Skip smaller plugins, which may support few GPUs on purpose, like UCC's for NVLink SHARP."""
     shared = (file for file in context.install.files if file.kind == "shared-library")
-    found = [f for f in shared if main_containers(f, backend) and not _OF_UCX.match(f.name)]
-    largest = max(found, key=lambda file: file.bytes, default=None)
-    return [file for file in found if file is largest or not is_known_plugin(file)]
+    with_code = [f for f in shared if main_containers(f, backend) and not _UCX_FILE.match(f.name)]
+    largest = max(with_code, key=lambda file: file.bytes, default=None)
+    return [file for file in with_code if file is largest or not is_known_plugin(file)]
 
 
-def _shows_sections(file: File) -> bool:
-    return not file.error and not set(file.sections) <= {HEADERS, UNCLAIMED}
-
-
-def _asked_archs(context: RuleContext) -> tuple[list[str], list[File], str]:
-    """The architectures, the libraries that have GPU code at all, and the backend."""
+def _arch_check_inputs(context: RuleContext) -> tuple[list[str], list[File], str]:
+    """Return the requested architectures, the libraries with GPU code, and the backend."""
     if not context.variant or not context.variant.gpu.archs:
-        raise NotApplicableError("no architectures were asked for")
-    backend = asked_backend(context)
-    has_libmpi = any(file.is_core_library for file in context.install.files)
-    holders = [] if _needs_no_device_code(context) else _holders(context, backend)
-    if _needs_no_device_code(context) or not has_libmpi:
-        holders += (file for file in _other_libraries(context, backend) if file not in holders)
-    holders = [file for file in holders if main_containers(file, backend)]
-    if not holders and _needs_no_device_code(context):
+        raise NotApplicableError("no architectures were requested")
+    backend, needs_no_code = _requested_backend(context), _needs_no_device_code(context)
+    files = [] if needs_no_code else _kernel_libraries(context, backend)
+    if needs_no_code or not any(file.is_core_library for file in context.install.files):
+        files += (file for file in _other_gpu_libraries(context, backend) if file not in files)
+    if files := [file for file in files if main_containers(file, backend)]:
+        return context.variant.gpu.archs, files, backend
+    if needs_no_code:
         raise NotNeededError("Open MPI and UCX use a GPU without device code of their own")
-    if not holders:
-        raise NotNeededError("there is no GPU code at all")
-    return context.variant.gpu.archs, holders, backend
+    raise NotNeededError("there is no GPU code at all")
 
 
 @rule(
     "gpu-code-missing",
     "error",
-    remedy="Build it with the GPU turned on: for MPICH, --with-cuda=PATH or --with-hip=PATH.",
-    asked_by=_asks_for_a_gpu,
+    remedy="Build with GPU support: for MPICH, --with-cuda=PATH or --with-hip=PATH.",
+    asked_by=_gpu_key,
 )
 def gpu_code_missing(context: RuleContext) -> Iterator[Violation]:
-    """A GPU build holds no device code.
+    """A GPU build contains no device code.
 
-    MPICH's probe for HIP can fail without a word, and `--with-rocm` is UCX's option, not MPICH's.
-    The result is a small library that cannot pack GPU buffers; MPL's two helper kernels do not
-    count. Open MPI and UCX need no device code, but must have been built with the GPU's support.
-    The variant says which GPU was asked for; without one, the library's own configure line does.
+    MPICH's check for HIP can fail silently, and `--with-rocm` is UCX's option, not MPICH's. The
+    result is a small library that cannot pack GPU buffers. MPL's two helper kernels do not count.
+    Open MPI and UCX need no device code, but must be built with support for the GPU. The requested
+    GPU comes from the variant, or else from the configure line that the library records.
     """
-    backend = asked_backend(context)
+    backend = _requested_backend(context)
     if _needs_no_device_code(context):
-        yield from _gpu_support_missing(context, backend)
+        yield from _check_runtime_support(context, backend)
         return
     vendor, option = VENDOR_NAMES[backend], MPICH_NAMES[backend]
-    trap = " (--with-rocm is UCX's option)" if backend == "rocm" else ""
-    for_mpich = (
-        f"Configure MPICH with --with-{option}=PATH{trap} and the yaksa datatype engine, as "
-        f"gpu.backend: {backend} does. If it was, yaksa's config.log says why the probe failed."
+    hint = " (--with-rocm is UCX's option)" if backend == "rocm" else ""
+    mpich_remedy = (
+        f"Configure MPICH with --with-{option}=PATH{hint} and the yaksa datatype engine, as "
+        f"gpu.backend: {backend} does. If you did, yaksa's config.log shows why detection failed."
     )
-    for file in _holders(context, backend):
+    for file in _kernel_libraries(context, backend):
         if not main_containers(file, backend):
             has_helpers = any(code.backend == backend for code in file.gpu)
-            what = "only MPL's helper kernels" if has_helpers else f"no {vendor} device code"
-            message = (
-                f"{vendor} was asked for, but there {'are' if has_helpers else 'is'} {what} in it."
-            )
-            remedy = (
-                for_mpich if context.is_mpich(file.path) else f"Build it with {vendor} turned on."
-            )
+            contents = "only MPL's helper kernels" if has_helpers else f"no {vendor} device code"
+            message = f"Contains {contents}, although {vendor} was requested."
+            remedy = mpich_remedy if context.is_mpich(file.path) else f"Build it with {vendor}."
             yield Violation(file.path, backend, message, remedy)
 
 
@@ -205,61 +194,58 @@ def gpu_code_missing(context: RuleContext) -> Iterator[Violation]:
     asked_by=lambda context: "gpu.archs" if context.variant and context.variant.gpu.archs else None,
 )
 def gpu_arch_missing(context: RuleContext) -> Iterator[Violation]:
-    """A GPU that was asked for has no code that it can run.
+    """A requested GPU has no code that it can run.
 
-    A kernel launch fails. Each source file's kernels are in a container of their own, and every
-    one of yaksa's must have an image for the GPU. A cubin also runs on later minor versions of its
-    major (sm_80 on sm_86), and PTX on any later GPU. On AMD, the processor and any stated `xnack`
-    or `sramecc` setting must match.
+    Kernel launches fail on that GPU. Each source file's kernels are in a separate container, and
+    every yaksa container must have an image for the GPU. A cubin also runs on later minor versions
+    (sm_80 on sm_86), and PTX runs on any later GPU. On AMD, the processor must match, and so must
+    any `xnack` or `sramecc` setting.
     """
-    archs, holders, backend = _asked_archs(context)
+    archs, files, backend = _arch_check_inputs(context)
     doubts = []
-    for file in holders:
-        targets = [each for group in main_containers(file, backend) for each in group.targets]
-        held = ", ".join(dict.fromkeys(each.arch for each in targets if not each.is_damaged))
+    for file in files:
+        targets = [target for group in main_containers(file, backend) for target in group.targets]
+        present = ", ".join(dict.fromkeys(t.arch for t in targets if not t.is_damaged))
         for arch in archs:
-            found = coverage(file, arch)
-            share = f"in only {found.served:,} of its {found.containers:,} containers"
-            if found.runs:
-                if found.lacking:
+            support = coverage(file, arch)
+            share = f"in only {support.served:,} of its {support.containers:,} containers"
+            if support.runs:
+                if support.lacking:
                     doubts.append(f"{file.name} has code for {arch} {share}, and may need the rest")
-                if any(target.is_too_large for target in found.code):
+                if any(target.is_too_large for target in support.code):
                     doubts.append(f"an image for {arch} in {file.name} is too large to decode")
                 continue
-            message = f"Has no code that {arch} can run; it holds {held or 'none that decodes'}."
-            if found.served:
+            message = f"Has no code that {arch} can run; it has {present or 'only damaged code'}."
+            if support.served:
                 message = f"Has code that {arch} can run {share}."
-            yield Violation(file.path, arch, message, _rebuild_for(context, file, backend, archs))
+            yield Violation(file.path, arch, message, _archs_remedy(context, file, backend, archs))
     if doubts:
         raise UnknownError(doubts[0])
 
 
 @rule("gpu-arch-surplus", "warning", remedy="Rebuild with only the architectures in gpu.archs.")
 def gpu_arch_surplus(context: RuleContext) -> Iterator[Violation]:
-    """There is code for a GPU that was not asked for.
+    """A library has code for a GPU that was not requested.
 
-    Each architecture is one more copy of every kernel. Unless it is given a list, MPICH 4.0 and
-    4.1 build ten, and later releases choose by the build host.
+    Each architecture adds a copy of every kernel. Without a list of architectures, MPICH 4.0 and
+    4.1 build for ten, and later releases choose according to the build host.
     """
-    archs, holders, backend = _asked_archs(context)
-    for file in holders:
-        unused: Counter[str] = Counter()
+    archs, files, backend = _arch_check_inputs(context)
+    for file in files:
+        sizes: Counter[str] = Counter()
         used = {arch.replace("sm_", "lto_") for arch in archs}
         for group in main_containers(file, backend):
             used |= {target.arch for arch in archs for target in best_code_for(arch, group.targets)}
             for target in group.targets:
-                unused[target.arch] += target.bytes
-        for arch in (arch for arch in unused if arch not in used):
-            message = (
-                f"Holds {format_size(unused[arch])} of code for {arch}, which was not asked for."
-            )
-            plan = plan_for(context, file)
-            is_planned = bool(plan and plan.has("fewer-archs"))
-            remedy = _rebuild_for(context, file, backend, archs)
+                sizes[target.arch] += target.bytes
+        for arch in (arch for arch in sizes if arch not in used):
+            message = f"Has {format_size(sizes[arch])} of code for {arch}, which was not requested."
+            remedy = _archs_remedy(context, file, backend, archs)
+            is_planned = context.size_plan_has(file, "fewer-archs")
             yield Violation(file.path, arch, message, remedy, see_remedies=is_planned)
 
 
-def _rebuild_for(context: RuleContext, file: File, backend: str, archs: list[str]) -> str:
+def _archs_remedy(context: RuleContext, file: File, backend: str, archs: list[str]) -> str:
     if context.is_mpich(file.path):
         option = archs_option(backend, archs)
         return f"Rebuild with {option}, as gpu.archs: [{', '.join(archs)}] does."
@@ -272,23 +258,23 @@ def _rebuild_for(context: RuleContext, file: File, backend: str, archs: list[str
 @rule(
     "gpu-in-cpu-variant",
     "error",
-    remedy="Build it and its dependencies without GPU support. If the GPU is wanted, set "
+    remedy="Build it and its dependencies without GPU support. If you want GPU support, set "
     "gpu.backend.",
-    for_mpich="Configure MPICH with --without-cuda --without-hip --without-ze, and use a UCX and "
-    "an hwloc that know no GPU.",
+    for_mpich="Configure MPICH with --without-cuda --without-hip --without-ze, and use builds of "
+    "UCX and hwloc without GPU support.",
 )
 def gpu_in_cpu_variant(context: RuleContext) -> Iterator[Violation]:
-    """A CPU variant holds device code or needs a GPU library.
+    """A CPU variant contains device code or needs a GPU library.
 
-    Configure picks up a GPU toolkit that happens to be on the build host. The result is larger,
+    Configure picks up any GPU toolkit that happens to be on the build host. The result is larger,
     and does not start on nodes without the GPU's driver.
     """
     if not context.variant or context.variant.asked_backend != "none":
-        raise NotApplicableError("no variant says gpu.backend: none")
+        raise NotApplicableError("no variant sets gpu.backend: none")
     for file in code_files(context):
         for backend in dict.fromkeys(code.backend for code in file.gpu):
             size = format_size(sum(code.bytes for code in file.gpu if code.backend == backend))
-            message = f"Holds {size} of {VENDOR_NAMES[backend]} device code in a CPU variant."
+            message = f"Contains {size} of {VENDOR_NAMES[backend]} device code in a CPU variant."
             yield Violation(file.path, backend, message)
         for library in filter(_GPU_LIBRARY.match, file.needed):
             yield Violation(file.path, library, f"Needs {library}, which CPU nodes do not have.")
@@ -303,39 +289,38 @@ def gpu_in_cpu_variant(context: RuleContext) -> Iterator[Violation]:
 def gpu_transport_missing(context: RuleContext) -> Iterator[Violation]:
     """A GPU build's UCX has no module for that GPU.
 
-    UCX then takes a device buffer for host memory, and cannot move it directly. Its configure
-    only warns when it drops a GPU. Name UCX's prefix too if it is not part of the install.
+    UCX then mistakes device buffers for host memory, and cannot move them directly. Its configure
+    only warns when it disables a GPU. If UCX is installed separately, audit its prefix too.
     """
-    backend, install = asked_backend(context), context.install
+    backend, install = _requested_backend(context), context.install
     device = install.identity.device
     if device and "ucx" not in device:
         raise NotApplicableError(f"{device} does not use UCX")
-    hosts = [file for file in install.files if file.is_linked and _UCX_TRANSPORTS.match(file.name)]
     module = f"libuct_{backend}"
     if any(file.is_linked and file.name.startswith(module) for file in install.files):
         return
-    if not hosts:
+    libucts = [file for file in install.files if file.is_linked and _LIBUCT.match(file.name)]
+    if not libucts:
         raise UnknownError("UCX is not among these files")
-    if install.files == hosts:
-        raise UnknownError("UCX's modules would be in files beside this one")
-    message = f"{VENDOR_NAMES[backend]} was asked for, but this UCX has no {module}.so."
-    remedy = f"Build UCX with --with-{backend}=PATH."
-    yield Violation(hosts[0].path, backend, message, remedy)
+    if install.files == libucts:
+        raise UnknownError("UCX's modules are separate files, which were not audited")
+    message = f"{VENDOR_NAMES[backend]} was requested, but this UCX has no {module}.so."
+    yield Violation(libucts[0].path, backend, message, f"Build UCX with --with-{backend}=PATH.")
 
 
 @rule(
     "gpu-driver-dependency",
     "note",
-    remedy="Give nodes without a GPU a build for CPUs. To link there, put the toolkit's stubs "
-    "directory on LIBRARY_PATH, and never in a run path.",
-    for_mpich="A variant for CPUs has gpu.backend: none.",
+    remedy="Use a CPU build on nodes without a GPU. To link programs on such nodes, put the "
+    "toolkit's stubs directory on LIBRARY_PATH, never in a run path.",
+    for_mpich="A CPU variant sets gpu.backend: none.",
 )
 def gpu_driver_dependency(context: RuleContext) -> Iterator[Violation]:
     """A library or program does not load without NVIDIA's driver.
 
-    It needs `libcuda.so.1` or `libnvidia-ml.so.1`, which come with the driver and not with the
-    toolkit, so it fails on login nodes and CPU nodes. Every CUDA build of MPICH does. Plugins are
-    not reported.
+    The file needs `libcuda.so.1` or `libnvidia-ml.so.1`. These come with the driver, not the
+    toolkit, so the file fails on login nodes and CPU nodes. This is true of every CUDA build of
+    MPICH. Plugins are not reported.
     """
     for file in linked_files(context):
         if not is_known_plugin(file):

@@ -1,7 +1,7 @@
-"""Rules that only a site's policy turns on."""
+"""Rules that run only when a site's policy forbids or requires flags or libraries."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import partial
 
@@ -14,7 +14,7 @@ from auditor.rules.analysis.flags import (
     why_logs_are_incomplete,
 )
 from auditor.rules.analysis.paths import library_stem
-from auditor.rules.build_log import seen_at
+from auditor.rules.build_log import log_violation
 from auditor.rules.context import RuleContext
 from auditor.rules.registry import (
     NotApplicableError,
@@ -24,172 +24,168 @@ from auditor.rules.registry import (
     policy_key,
     rule,
 )
-from auditor.rules.wrappers import fault_at
+from auditor.rules.wrappers import wrapper_violation
 
-# Compilers leave warnings, macros and linker flags out of what they record.
-_RECORDED = ("-O", "-f", "-m", "-g", "-std")
-_FOR_EVERY_LANGUAGE = re.compile(r"-(D|O|m(?!axrreg)|g(?!encode)|f(stack-|cf-|PIC|pic|lto))")
-_FOR_THE_LINKER = ("-Wl,", "-l", "-L", "--")
-
-
-def _stated(values: Sequence[str] | None, key: str) -> Sequence[str]:
-    if not values:
-        raise NotApplicableError(f"no policy has {key}")
-    return values
+# Compilers record these flags in binaries, but not warnings, macros or linker flags.
+_RECORDED_PREFIXES = ("-O", "-f", "-m", "-g", "-std")
+_LINKER_PREFIXES = ("-Wl,", "-l", "-L", "--")
+_ANY_LANGUAGE_FLAG = re.compile(r"-(D|O|m(?!axrreg)|g(?!encode)|f(stack-|cf-|PIC|pic|lto))")
 
 
-def _flag_patterns(values: Sequence[str] | None, key: str) -> list[str]:
-    return canonical_flags(word for value in _stated(values, key) for word in value.split())
+def _policy_values(context: RuleContext, key: str) -> list[str]:
+    if not (values := getattr(context.policy, key)):
+        raise NotApplicableError(f"policy.{key} is not set")
+    return list(values)
 
 
-def _matching(patterns: Sequence[str], flags: Sequence[str]) -> list[str]:
-    """A linker's long option may be written without its -Wl."""
-    patterns = [*patterns, *(f"-Wl,{each}" for each in patterns if each.startswith("--"))]
+def _flag_patterns(context: RuleContext, key: str) -> list[str]:
+    return canonical_flags(" ".join(_policy_values(context, key)).split())
+
+
+def _matching_flags(patterns: Sequence[str], flags: Iterable[str]) -> list[str]:
+    # A policy may write a linker's long option without -Wl.
+    patterns = [*patterns, *(f"-Wl,{option}" for option in patterns if option.startswith("--"))]
     return [flag for flag in flags if any(fnmatchcase(flag, pattern) for pattern in patterns)]
 
 
-def _used(pattern: str, compilation: Compilation) -> str | None:
+def _find_flag(pattern: str, compilation: Compilation) -> str | None:
     flags = [*native_flags(compilation.flags), *effective_flags(compilation.flags)]
-    return next(iter(_matching([pattern], flags)), None)
+    return next(iter(_matching_flags([pattern], flags)), None)
 
 
-def _lacking(pattern: str, compilation: Compilation) -> str | None:
-    return None if _used(pattern, compilation) else f"no {pattern}"
+def _missing_flag(pattern: str, compilation: Compilation) -> str | None:
+    return None if _find_flag(pattern, compilation) else f"no {pattern}"
 
 
-def _why_logs_miss(context: RuleContext, pattern: str) -> str | None:
-    return why_logs_are_incomplete(context, for_linker=pattern.startswith(_FOR_THE_LINKER))
-
-
-def _absence_from_logs(context: RuleContext, pattern: str) -> str | None:
-    """The commands that should have the flag and lack it."""
+def _describe_gap_in_logs(context: RuleContext, pattern: str) -> str | None:
+    """Describe the logged commands that should have the flag but do not."""
     logs = context.install.logs
     builds = [log for log in logs if not log.is_config_log and not log.is_cut_short]
-    is_for_linker = pattern.startswith(_FOR_THE_LINKER)
+    is_for_linker = pattern.startswith(_LINKER_PREFIXES)
     if not any(log.links if is_for_linker else log.compiles for log in builds):
         return None
-    if not any(_matching([pattern], list(log.flags)) for log in logs):
+    if not any(_matching_flags([pattern], log.flags) for log in logs):
         return "in no command"
-    if _FOR_EVERY_LANGUAGE.match(pattern):
+    if _ANY_LANGUAGE_FLAG.match(pattern):
         common = max(builds, key=lambda log: log.compiles).common_flags
-        return None if _matching([pattern], list(common)) else "in few of the compile commands"
-    links = [list(log.libmpi_flags) for log in builds if log.libmpi_flags is not None]
-    if pattern.startswith(("-Wl,", "--")) and links and not _matching([pattern], links[-1]):
+        return None if _matching_flags([pattern], common) else "in too few compile commands"
+    links = [log.libmpi_flags for log in builds if log.libmpi_flags is not None]
+    if pattern.startswith(("-Wl,", "--")) and links and not _matching_flags([pattern], links[-1]):
         return "not in the command that links libmpi"
     return None
+
+
+def _raise_if_unverifiable(context: RuleContext, patterns: Sequence[str]) -> None:
+    """End the rule if neither the logs nor the binaries can show whether a flag was used."""
+    reasons = {
+        pattern: why_logs_are_incomplete(context, for_linker=pattern.startswith(_LINKER_PREFIXES))
+        for pattern in patterns
+    }
+    unlogged = [pattern for pattern in patterns if reasons[pattern]]
+    if unrecorded := [flag for flag in unlogged if not flag.startswith(_RECORDED_PREFIXES)]:
+        detail = f", and {reasons[unrecorded[0]]}" if context.install.logs else ""
+        raise UnknownError(f"only a build log shows {', '.join(unrecorded)}{detail}")
+    if unlogged:
+        raise_if_flags_unknown(context, is_asked=True)
 
 
 @rule(
     "forbidden-flag",
     "error",
-    remedy="Build without it, or take it out of policy.forbid_flags.",
+    remedy="Build without the flag, or remove it from policy.forbid_flags.",
     asked_by=policy_key("forbid_flags"),
 )
 def forbidden_flag(context: RuleContext) -> Iterator[Violation]:
     """The build used a flag that the policy forbids.
 
-    `policy.forbid_flags` is held against the flags in effect in the code, the wrappers and the
+    `policy.forbid_flags` is checked against the effective flags of the code, the wrappers and the
     build log. Compilers do not record macros, warnings or linker flags, so those need the log.
     """
-    patterns = _flag_patterns(context.policy.forbid_flags, "forbid_flags")
+    patterns = _flag_patterns(context, "forbid_flags")
     for file in context.install.files:
         for pattern in patterns:
-            for found in flag_shares(context, file, partial(_used, pattern)):
-                message = f"Is compiled with {found.flag}, which the policy forbids."
-                yield Violation(file.path, found.flag, message, evidence=found.evidence)
+            for part in flag_shares(context, file, partial(_find_flag, pattern)):
+                message = f"Compiled with {part.flag}, which the policy forbids."
+                yield Violation(file.path, part.flag, message, evidence=part.evidence)
         for flag in file.wrapper_flags:
-            if _matching(patterns, [flag.text]):
-                yield fault_at(
-                    file, flag, flag.text, f"Passes on {flag.text}, which the policy forbids."
-                )
+            if _matching_flags(patterns, [flag.text]):
+                message = f"Passes on {flag.text}, which the policy forbids."
+                yield wrapper_violation(file, flag, flag.text, message)
     for log in context.install.logs:
-        for text in _matching(patterns, list(log.flags)):
-            yield seen_at(
-                log, log.flags[text], text, f"Builds with {text}, which the policy forbids."
-            )
-    _say_what_is_unseen(context, patterns)
+        for text in _matching_flags(patterns, log.flags):
+            message = f"Builds with {text}, which the policy forbids."
+            yield log_violation(log, log.flags[text], text, message)
+    _raise_if_unverifiable(context, patterns)
 
 
 @rule(
     "required-flag-missing",
     "error",
-    remedy="Add it to the build, or take it out of policy.require_flags.",
+    remedy="Add the flag to the build, or remove it from policy.require_flags.",
     asked_by=policy_key("require_flags"),
 )
 def required_flag_missing(context: RuleContext) -> Iterator[Violation]:
     """The build lacks a flag that the policy requires.
 
-    Each of `policy.require_flags` must be in effect in the build log, and in two thirds of the
+    Each flag in `policy.require_flags` must be in effect in the build log, and in two thirds of the
     code of each file that records its flags. In the log, a linker option must be on libmpi's link
-    command, and a flag that suits every language, such as `-D` or `-fstack-protector`, on a third
-    of the main language's compile commands. Any other may be on any command.
+    command. A flag for any language, such as `-D` or `-fstack-protector`, must be on a third of the
+    main language's compile commands. Other flags may be on any command.
     """
-    patterns = _flag_patterns(context.policy.require_flags, "require_flags")
-    logs = context.install.logs
+    patterns = _flag_patterns(context, "require_flags")
     for pattern in patterns:
-        message = f"Is built without {pattern}, which the policy requires."
-        for file in context.install.files if pattern.startswith(_RECORDED) else ():
-            for found in flag_shares(context, file, partial(_lacking, pattern)):
-                if found.share >= SIGNIFICANT_SHARE:
-                    yield Violation(file.path, pattern, message, evidence=found.evidence)
-        if absence := _absence_from_logs(context, pattern):
-            yield Violation(logs[0].path, pattern, message, evidence=absence)
-    _say_what_is_unseen(context, patterns)
+        message = f"Built without {pattern}, which the policy requires."
+        if pattern.startswith(_RECORDED_PREFIXES):
+            for file in context.install.files:
+                for part in flag_shares(context, file, partial(_missing_flag, pattern)):
+                    if part.share >= SIGNIFICANT_SHARE:
+                        yield Violation(file.path, pattern, message, evidence=part.evidence)
+        if gap := _describe_gap_in_logs(context, pattern):
+            yield Violation(context.install.logs[0].path, pattern, message, evidence=gap)
+    _raise_if_unverifiable(context, patterns)
 
 
-def _say_what_is_unseen(context: RuleContext, patterns: Sequence[str]) -> None:
-    unseen = [pattern for pattern in patterns if _why_logs_miss(context, pattern)]
-    if unrecorded := [pattern for pattern in unseen if not pattern.startswith(_RECORDED)]:
-        why = f", and {_why_logs_miss(context, unrecorded[0])}" if context.install.logs else ""
-        raise UnknownError(f"only a build log shows {', '.join(unrecorded)}{why}")
-    if unseen:
-        raise_if_flags_unknown(context, is_asked=True)
-
-
-def _is_named(pattern: str, needed: str) -> bool:
-    """`cuda`, `-lcuda`, `libcuda`, `libcuda.so` and `libcuda.so.1` all name libcuda.so.1."""
+def _matches_library(pattern: str, needed: str) -> bool:
+    """`cuda`, `-lcuda`, `libcuda`, `libcuda.so` and `libcuda.so.1` all match libcuda.so.1."""
     name = needed.rpartition("/")[2]
-    base, pattern = library_stem(name), pattern.removeprefix("-l")
-    return any(
-        fnmatchcase(each, pattern) for each in (name, base, f"{base}.so", base.removeprefix("lib"))
-    )
+    stem = library_stem(name)
+    spellings = (name, stem, f"{stem}.so", stem.removeprefix("lib"))
+    return any(fnmatchcase(spelling, pattern.removeprefix("-l")) for spelling in spellings)
 
 
 @rule(
     "forbidden-library",
     "error",
-    remedy="Turn off the feature that brings it in, or take it out of policy.forbid_libraries.",
+    remedy="Turn off the feature that links it, or remove it from policy.forbid_libraries.",
     asked_by=policy_key("forbid_libraries"),
 )
 def forbidden_library(context: RuleContext) -> Iterator[Violation]:
     """A file needs a library that the policy forbids.
 
-    `policy.forbid_libraries` is held against every NEEDED entry, those of plugins too.
+    `policy.forbid_libraries` is checked against every NEEDED entry, including those of plugins.
     """
-    patterns = _stated(context.policy.forbid_libraries, "forbid_libraries")
+    patterns = _policy_values(context, "forbid_libraries")
     for file in linked_files(context):
         for needed in file.needed:
-            if any(_is_named(pattern, needed) for pattern in patterns):
+            if any(_matches_library(pattern, needed) for pattern in patterns):
                 yield Violation(file.path, needed, f"Needs {needed}, which the policy forbids.")
 
 
 @rule(
     "required-library-missing",
     "error",
-    remedy="Turn on the feature that links it, or take it out of policy.require_libraries.",
+    remedy="Turn on the feature that links it, or remove it from policy.require_libraries.",
     asked_by=policy_key("require_libraries"),
 )
 def required_library_missing(context: RuleContext) -> Iterator[Violation]:
-    """Nothing needs a library that the policy requires.
+    """No file links a library that the policy requires.
 
-    Some file of the install must link each of `policy.require_libraries`. When none does, configure
-    usually did not find it, and went on without the feature.
+    Each library in `policy.require_libraries` must be linked by some file. If one is not, configure
+    usually failed to find it and continued without the feature.
     """
-    patterns = _stated(context.policy.require_libraries, "require_libraries")
+    patterns = _policy_values(context, "require_libraries")
     files = linked_files(context)
-    main = next((file.path for file in files if file.is_core_library), ".")
+    path = next((file.path for file in files if file.is_core_library), ".")
     for pattern in patterns:
-        if not any(_is_named(pattern, needed) for file in files for needed in file.needed):
-            yield Violation(
-                main, pattern, f"Nothing here links {pattern}, which the policy requires."
-            )
+        if not any(_matches_library(pattern, needed) for file in files for needed in file.needed):
+            yield Violation(path, pattern, f"No file links {pattern}, which the policy requires.")

@@ -1,23 +1,19 @@
-"""One decorator declares a rule; the audit, `mpiaudit rules` and the docs all come from it."""
+"""The `@rule` decorator, the registry that it fills, and helpers that rules share.
+
+Audits, `mpiaudit rules` and docs/rules.md all read the registry.
+"""
 
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from auditor.core.model.flags import LogFacts
 from auditor.core.model.install import File
-from auditor.core.model.remedies import Remedies
 from auditor.core.model.symbols import DynamicSymbols
 from auditor.core.names import Severity
 from auditor.core.units import plural
 from auditor.rules.context import RuleContext
 from auditor.spec.policy import Policy
-
-Scope = Literal["install", "waivers", "probes", "evidence"]
-"""What a rule is given. For an install that is a Case."""
-AskedBy = Callable[[Any], str | None]
-"""Given what the rule is given: the key or option with which the user asked for the check."""
 
 
 @dataclass(frozen=True)
@@ -25,35 +21,36 @@ class Violation:
     path: str
     subject: str
     message: str
+    """Reports print this after the path, so the file is its implied subject."""
     remedy: str | None = None
-    """When it can be more exact than the rule's own."""
+    """A more specific fix than the rule's default."""
     severity: Severity | None = None
-    """A note, where nothing can be done about it."""
+    """A lower severity than the rule's default."""
     see_remedies: bool = False
-    """The case's plan mends it."""
+    """Whether the audit's size-reduction plan fixes this."""
     line: int | None = None
     evidence: str | None = None
-    """What differs from place to place, so that the message can be the same in all."""
+    """Details that vary between files. Reports group findings that share a message."""
     bytes: int | None = None
     """The size at fault, which a waiver may cap."""
     value: str | None = None
-    """What was found, where the subject does not say. A waiver excuses only that value."""
+    """What was found, if the subject does not say. A waiver covers only this value."""
 
 
 class NotCheckedError(Exception):
-    """Raised by a rule, with the reason, in place of passing. The faults that it yielded stand."""
+    """A rule raises this to explain what it did not check. Earlier violations still count."""
 
     status: Literal["passed", "not-applicable", "unknown"]
 
 
 class NotApplicableError(NotCheckedError):
-    """There is nothing to check. If the user asked for the check, it is unknown."""
+    """There is nothing to check. If the user asked for the check, its status becomes unknown."""
 
     status = "not-applicable"
 
 
 class NotNeededError(NotApplicableError):
-    """The fault cannot occur here, which also settles a check that the user asked for."""
+    """The fault cannot occur here, which satisfies even a check that the user asked for."""
 
 
 class UnknownError(NotCheckedError):
@@ -64,18 +61,14 @@ class PassedInPartError(NotCheckedError):
     status = "passed"
 
 
-def raise_if_unchecked(unjudged: int, files: int, reason: str) -> None:
-    """Ends a rule that could not judge every file."""
-    if unjudged == files > 0:
-        raise UnknownError(reason)
-    if unjudged:
-        raise PassedInPartError(f"in {plural(unjudged, 'file')}, {reason}")
-
-
+Scope = Literal["install", "waivers", "probes", "evidence"]
+"""The kind of argument that a rule takes. An install rule takes a RuleContext."""
+AskedBy = Callable[[Any], str | None]
+"""Takes the rule's argument, and returns the key or option that asks for the check, if any."""
 OptionalInput = Literal["baseline", "peer", "log", "evidence"]
-"""An optional input. A rule that lacks it is not applicable, which says nothing of the install."""
+"""A rule that lacks such an input is not applicable, which proves nothing about the install."""
 CheckFunction = Callable[[Any], Iterator[Violation]]
-_Declared = TypeVar("_Declared", bound=CheckFunction)
+_Check = TypeVar("_Check", bound=CheckFunction)
 
 
 @dataclass(frozen=True)
@@ -87,7 +80,7 @@ class Rule:
     check: CheckFunction
     remedy: str
     for_mpich: str
-    """More of the fix, which applies only to builds of MPICH."""
+    """Text that is added to the fix for builds of MPICH."""
     scope: Scope
     asked_by: AskedBy
     severity_if_asked: Severity | None
@@ -95,7 +88,7 @@ class Rule:
     limit: int | None
     """The default size threshold, which `policy.limits` can replace."""
     sized: bool
-    """Its findings have a size, which a waiver can cap with `max_size`."""
+    """Whether findings have a size, which a waiver can cap with `max_size`."""
     waivable: bool
 
     @property
@@ -119,10 +112,10 @@ def rule(
     limit: int | None = None,
     sized: bool = False,
     waivable: bool = True,
-) -> Callable[[_Declared], _Declared]:
-    """Register a rule. Its docstring's first line is the summary, and the rest the explanation."""
+) -> Callable[[_Check], _Check]:
+    """Register a rule. Its docstring's first line is the summary; the rest is the explanation."""
 
-    def register(check: _Declared) -> _Declared:
+    def register(check: _Check) -> _Check:
         if rule_id in RULES:
             raise ValueError(f"rule {rule_id} is declared twice")
         summary, _, explanation = inspect.cleandoc(check.__doc__ or "").partition("\n\n")
@@ -161,60 +154,41 @@ def size_limit(rule_id: str, policy: Policy) -> int:
 
 
 def policy_key(*keys: str) -> AskedBy:
-    """For `asked_by`: the user asks for the check by setting one of these policy keys."""
+    """Return an `asked_by` for a check that the user asks for by setting one of these keys."""
     return lambda context: next(
         (f"policy.{key}" for key in keys if getattr(context.policy, key)), None
     )
 
 
+def raise_if_unchecked(unchecked: int, total: int, reason: str) -> None:
+    """End a rule as unknown if it checked no file, or as a partial pass if it skipped some."""
+    if unchecked == total > 0:
+        raise UnknownError(reason)
+    if unchecked:
+        raise PassedInPartError(f"in {plural(unchecked, 'file')}, {reason}")
+
+
+def require_files(context: RuleContext, wanted: Callable[[File], object], noun: str) -> list[File]:
+    """Return the files that `wanted` selects, or end the rule if there are none."""
+    if files := list(filter(wanted, context.install.files)):
+        return files
+    if any(file.error for file in context.install.files):
+        raise UnknownError(f"no {noun} could be read")
+    raise NotApplicableError(f"the install has no {noun}")
+
+
 def linked_files(context: RuleContext) -> list[File]:
-    return require_files(
-        context, [file for file in context.install.files if file.is_linked], "linked file"
-    )
+    return require_files(context, lambda file: file.is_linked, "linked file")
 
 
 def code_files(context: RuleContext) -> list[File]:
-    return require_files(
-        context, [file for file in context.install.files if file.contains_code], "compiled code"
-    )
+    return require_files(context, lambda file: file.contains_code, "compiled code")
 
 
 def dynamic_files(context: RuleContext) -> list[tuple[File, DynamicSymbols]]:
     files = linked_files(context)
-    if found := [(file, file.dynamic_symbols) for file in files if file.dynamic_symbols]:
-        return found
+    if with_symbols := [(file, file.dynamic_symbols) for file in files if file.dynamic_symbols]:
+        return with_symbols
     if any(file.needed or file.kind == "shared-library" for file in files):
-        raise UnknownError("no file has section headers, which lead to its symbols")
+        raise UnknownError("no file has section headers, so symbols cannot be read")
     raise NotApplicableError("everything is linked statically")
-
-
-def wrapper_files(context: RuleContext) -> list[File]:
-    files = require_files(
-        context, [f for f in context.install.files if f.wrapper], "wrapper, .pc or .la file"
-    )
-    if not any(file.wrapper_flags or file.wrapper != "wrapper" for file in files):
-        raise UnknownError(f"the command that {files[0].name} runs could not be told")
-    return files
-
-
-def build_logs(context: RuleContext) -> list[LogFacts]:
-    if not context.install.logs:
-        raise NotApplicableError("there is no build log")
-    return context.install.logs
-
-
-def plan_for(context: RuleContext, file: File) -> Remedies | None:
-    """The plan, if it shrinks this file too: a twin or a second build of the library's code."""
-    plan = context.remedies
-    if not plan or not (plan.library_steps or plan.further):
-        return None
-    is_alike = file.is_core_library and bool(file.yaksa_levels or file.gpu)
-    return plan if file.path == plan.path or is_alike else None
-
-
-def require_files(context: RuleContext, files: list[File], what: str) -> list[File]:
-    if files:
-        return files
-    if any(file.error for file in context.install.files):
-        raise UnknownError(f"no {what} could be read")
-    raise NotApplicableError(f"the install has no {what}")

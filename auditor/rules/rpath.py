@@ -1,8 +1,9 @@
-"""Rules about RPATH and RUNPATH, in a file or in what a wrapper gives users' programs."""
+"""Rules about RPATH and RUNPATH, both in files and in the flags that wrappers pass on."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import PurePosixPath
 
 from auditor.core.model.install import File
@@ -27,23 +28,14 @@ from auditor.rules.registry import (
     require_files,
     rule,
 )
-from auditor.rules.wrappers import fault_at
+from auditor.rules.wrappers import wrapper_violation
 
-_OTHER_TAG = {
-    "RPATH": (
-        "RUNPATH",
-        "--enable-new-dtags",
-        "LD_LIBRARY_PATH overrules it, and its libraries do not inherit it",
-        "Link with -Wl,--disable-new-dtags.",
-    ),
-    "RUNPATH": (
-        "RPATH",
-        "--disable-new-dtags",
-        "users cannot overrule it with LD_LIBRARY_PATH",
-        "Link with -Wl,--enable-new-dtags.",
-    ),
+_TAG_FLAGS = {"RPATH": "-Wl,--disable-new-dtags", "RUNPATH": "-Wl,--enable-new-dtags"}
+_TAG_DRAWBACKS = {
+    "RPATH": "users cannot override it with LD_LIBRARY_PATH",
+    "RUNPATH": "LD_LIBRARY_PATH overrides it, and dependencies do not inherit it",
 }
-_FOR_MPICHS_WRAPPERS = "Configure MPICH with --with-wrapper-dl-type=rpath."
+_MPICH_WRAPPER_REMEDY = "Configure MPICH with --with-wrapper-dl-type=rpath."
 _PRIVATE_DIRECTORY = re.compile(r"(/usr)?/lib(32|64|exec)?/.+|/opt/.+")
 # Every node has these in a system directory, or gets them from its driver.
 _ON_EVERY_NODE = re.compile(r"lib(cuda|nvidia-ml|crypt|nsl)\.so")
@@ -51,24 +43,25 @@ _ON_EVERY_NODE = re.compile(r"lib(cuda|nvidia-ml|crypt|nsl)\.so")
 
 @dataclass(frozen=True)
 class _Entry:
+    """One directory of a run path. Only a wrapper's entries have a line number."""
+
     file: File
     text: str
     line: int | None = None
 
-    def fault(self, searches: str) -> Violation:
-        """`searches` goes on from that verb."""
-        message = f"{'Makes programs search' if self.line else 'Searches'} {searches}."
+    def violation(self, description: str) -> Violation:
+        message = f"{'Makes programs search' if self.line else 'Searches'} {description}."
         tags = {path.tag for path in self.file.search_paths if path.entry == self.text}
         evidence = f"in {' and '.join(sorted(tags)) or '-Wl,-rpath'}"
         return Violation(self.file.path, self.text, message, line=self.line, evidence=evidence)
 
 
-def _own_entries(file: File) -> list[_Entry]:
+def _elf_entries(file: File) -> list[_Entry]:
     return [_Entry(file, path.entry) for path in file.search_paths]
 
 
-def _handed_on(file: File) -> list[_Entry]:
-    """But for those with a variable or a command's output in them, which cannot be told."""
+def _wrapper_entries(file: File) -> list[_Entry]:
+    """Skip entries that contain a variable or a command's output, whose value is unknown."""
     return [
         _Entry(file, entry, flag.line)
         for flag in file.wrapper_flags
@@ -78,101 +71,90 @@ def _handed_on(file: File) -> list[_Entry]:
 
 
 def _entries_by_file(context: RuleContext) -> list[list[_Entry]]:
-    files = [file for file in context.install.files if file.is_linked or _handed_on(file)]
-    return [
-        _own_entries(file) + _handed_on(file)
-        for file in require_files(context, files, "linked file")
-    ]
-
-
-def _entries(context: RuleContext) -> Iterator[_Entry]:
-    return (entry for entries in _entries_by_file(context) for entry in entries)
+    files = require_files(context, lambda f: f.is_linked or _wrapper_entries(f), "linked file")
+    return [_elf_entries(file) + _wrapper_entries(file) for file in files]
 
 
 @rule(
     "rpath-build-dir",
     "error",
     remedy="Link with the final prefix or $ORIGIN, and install with make install (and DESTDIR), "
-    "not by copying. For a finished file, use patchelf --set-rpath.",
+    "not by copying. To fix an existing file, use patchelf --set-rpath.",
 )
 def rpath_build_dir(context: RuleContext) -> Iterator[Violation]:
-    """A search path leads to a build or scratch directory.
+    """A search path points to a build or scratch directory.
 
-    On users' machines the directory is missing, or whoever creates it decides which libraries get
-    loaded. The install's own prefix is no build directory, wherever it is. The exception is a
-    prefix that only the files name, that looks like a build directory, and that they have left, as in
-    a wheel; `--prefix` overrules that. Any other directory must be accounted for: by the configure
-    line or `policy.library_path`, as part of a software tree such as `/opt`, as the prefix of one
-    of MPI's dependencies, or by a library that the install needs and lacks. That last does not
-    hold in a home directory, unless the prefix is in one too.
+    On users' machines the directory is missing, or whoever creates it controls which libraries
+    load. The install's prefix is allowed, unless only the files record it, it looks like a build
+    directory, and the files have been moved out of it, as in a wheel; `--prefix` overrides that.
+    Any other directory needs a reason: it is on the configure line or in `policy.library_path`, is
+    in a software tree such as `/opt`, is the prefix of an MPI dependency, or could supply a library
+    that the install lacks. The last reason covers a home directory only if the prefix is in one.
     """
     for file in linked_files(context):
-        for entry in _own_entries(file):
+        for entry in _elf_entries(file):
             if why := why_stray(context, file, entry.text):
-                yield entry.fault(f"{entry.text}, {why}")
+                yield entry.violation(f"{entry.text}, {why}")
 
 
 @rule(
     "rpath-stubs",
     "error",
-    remedy="Give the stubs directory to the linker with -L or -Wl,-rpath-link, never with -rpath.",
+    remedy="Pass the stubs directory to the linker with -L or -Wl,-rpath-link, never with -rpath.",
 )
 def rpath_stubs(context: RuleContext) -> Iterator[Violation]:
-    """A search path leads to a directory of stub libraries.
+    """A search path points to a directory of stub libraries.
 
-    CUDA's `stubs` directory holds a libcuda that exists only to be linked against. Loaded in place
-    of the driver, it makes every CUDA call fail.
+    CUDA's `stubs` directory contains a libcuda that exists only for linking. If it loads instead of
+    the driver, every CUDA call fails.
     """
-    for entry in _entries(context):
-        if is_stubs_directory(entry.text) and not _is_own(context, entry):
-            yield entry.fault(f"{entry.text}, so a stub can load in place of the driver")
-
-
-def _is_own(context: RuleContext, entry: _Entry) -> bool:
-    """The prefix itself may be called `stubs`."""
-    inside = context.install.mapping.inside(entry.text, entry.file.path)
-    return inside is not None and "stubs" not in PurePosixPath(inside).parts
+    for entry in chain.from_iterable(_entries_by_file(context)):
+        if is_stubs_directory(entry.text):
+            # The prefix itself may be called `stubs`, so look only at the part below it.
+            inside = context.install.mapping.inside(entry.text, entry.file.path)
+            if inside is None or "stubs" in PurePosixPath(inside).parts:
+                yield entry.violation(f"{entry.text}, so a stub can load instead of the driver")
 
 
 @rule(
     "rpath-insecure",
     "error",
     remedy="Remove the entry, or start it with $ORIGIN (written $$ORIGIN in a makefile). "
-    "An empty one usually comes from an unset variable.",
+    "An empty entry usually comes from an unset variable.",
 )
 def rpath_insecure(context: RuleContext) -> Iterator[Violation]:
     """A search path is empty or relative.
 
-    The loader takes it from the current directory, so a library that someone left where a job
-    starts is loaded in place of the real one. `/../lib` is reported too: it is what a shell leaves
-    of an unquoted `$ORIGIN/../lib`.
+    The loader resolves it against the current directory, so a library that someone left where a job
+    starts can replace the real one. `/../lib` is reported too, because a shell turns an unquoted
+    `$ORIGIN/../lib` into that.
     """
-    for entry in _entries(context):
+    for entry in chain.from_iterable(_entries_by_file(context)):
         if has_lost_origin(entry.text):
-            yield entry.fault(f"{entry.text}, which has lost its $ORIGIN and means the host's")
+            yield entry.violation(f"{entry.text}, which has lost its $ORIGIN and is a host path")
         elif is_unanchored(entry.text):
-            what = f"the relative entry {entry.text}" if entry.text else "an empty entry"
-            yield entry.fault(f"{what}, so libraries load from wherever a job starts")
+            name = f"the relative entry {entry.text}" if entry.text else "an empty entry"
+            yield entry.violation(f"{name}, so libraries load from wherever a job starts")
 
 
 @rule(
     "rpath-system-first",
     "warning",
     remedy="Leave system directories out of the run path. They come from options such as "
-    "--with-hwloc=/usr, for which a bare --with-hwloc will do.",
+    "--with-hwloc=/usr, where a plain --with-hwloc is enough.",
 )
 def rpath_system_first(context: RuleContext) -> Iterator[Violation]:
     """A system directory comes before a private one in a search path.
 
-    The host's copy of a library then wins over the one that the file was built with, as an old
-    libstdc++ over the compiler's own.
+    The host's copy of a library then wins over the one that the file was built with. For example,
+    an old system libstdc++ replaces the compiler's.
     """
     for entries in _entries_by_file(context):
         used = [e for e in entries if e.line or e.text in search_entries(e.file)]
-        for at, entry in enumerate(used):
-            later = [e.text for e in used[at:] if e.text and not is_system_directory(e.text)]
+        for index, entry in enumerate(used):
+            later = [e.text for e in used[index:] if e.text and not is_system_directory(e.text)]
             if is_system_directory(entry.text) and later:
-                yield entry.fault(f"{entry.text} before {later[0]}, so the host's libraries win")
+                yield entry.violation(f"{entry.text} before {later[0]}, so host libraries win")
 
 
 @rule(
@@ -182,25 +164,25 @@ def rpath_system_first(context: RuleContext) -> Iterator[Violation]:
     asked_by=policy_key("rpath_style"),
 )
 def rpath_style(context: RuleContext) -> Iterator[Violation]:
-    """A file has RUNPATH where the profile wants RPATH, or the reverse.
+    """A file has RUNPATH where the profile expects RPATH, or the reverse.
 
-    Spack relies on RPATH, which a module's LD_LIBRARY_PATH cannot overrule. Debian wants RUNPATH,
-    which it can. A wrapper that gives users' programs RUNPATH under Spack is reported too.
+    Spack relies on RPATH, which a module's LD_LIBRARY_PATH cannot override. Debian expects RUNPATH,
+    which it can. Under Spack, a wrapper that gives users' programs RUNPATH is reported too.
     """
-    wanted = context.profile.rpath_style
-    if wanted == "any":
-        raise NotNeededError(f"the {context.profile.name} profile takes either tag")
-    other, linker_flag, effect, remedy = _OTHER_TAG[wanted]
+    expected = context.profile.rpath_style
+    if expected == "any":
+        raise NotNeededError(f"the {context.profile.name} profile allows either tag")
+    wrong = "RUNPATH" if expected == "RPATH" else "RPATH"
+    problem = f"{wrong} instead of {expected}: {_TAG_DRAWBACKS[wrong]}."
+    remedy = f"Link with {_TAG_FLAGS[expected]}."
     for file in context.install.files:
-        if entries := search_entries(file, other):
-            message = f"Has {other} and not {wanted}: {effect}."
-            yield Violation(file.path, other, message, remedy, evidence=":".join(entries))
+        if entries := search_entries(file, wrong):
+            yield Violation(file.path, wrong, f"Has {problem}", remedy, evidence=":".join(entries))
         for flag in file.wrapper_flags:
-            if flag.text == f"-Wl,{linker_flag}" and wanted == "RPATH":
-                message = f"Gives users' programs {other} and not {wanted}: {effect}."
-                fix = _FOR_MPICHS_WRAPPERS if context.is_mpich(file.path) else remedy
-                yield fault_at(file, flag, flag.text, message, fix)
-    # With no linked file this raises, so that a clean wrapper alone is no pass.
+            if flag.text == _TAG_FLAGS[wrong] and expected == "RPATH":
+                fix = _MPICH_WRAPPER_REMEDY if context.is_mpich(file.path) else remedy
+                yield wrapper_violation(file, flag, flag.text, f"Gives programs {problem}", fix)
+    # This raises if there is no linked file, so that a clean wrapper alone does not pass.
     linked_files(context)
 
 
@@ -210,66 +192,61 @@ def rpath_style(context: RuleContext) -> Iterator[Violation]:
     remedy="Remove the entry with patchelf or chrpath, or link without it (--disable-rpath).",
 )
 def rpath_forbidden(context: RuleContext) -> Iterator[Violation]:
-    """A search path is of a kind that the profile does not allow.
+    """A file has a search path that the profile does not allow.
 
-    Debian, where it is an error, and RPM distributions allow only a private directory under `/usr/lib`
-    or `/opt`. A conda package or a wheel may search only its own environment, or it mixes in the
-    host's libraries. An entry that another rule reports is not reported again.
+    Debian and RPM distributions allow only a private directory under `/usr/lib` or `/opt`; for
+    Debian the finding is an error. A conda package or a wheel may search only its own environment,
+    so that no host libraries are mixed in. Entries that another rule reports are not repeated.
     """
     allowed = context.profile.run_paths
     if allowed == "any":
         raise NotApplicableError(f"the {context.profile.name} profile allows any run path")
+    why_forbidden = _why_not_private if allowed == "private" else _why_outside_environment
     for file in linked_files(context):
         for entry in search_entries(file):
-            is_reported = (
-                is_unanchored(entry) or is_stubs_directory(entry) or why_stray(context, file, entry)
-            )
-            why = (
-                _not_private(context, file, entry)
-                if allowed == "private"
-                else _not_own(context, file, entry)
-            )
-            if why and not is_reported:
+            if is_unanchored(entry) or is_stubs_directory(entry) or why_stray(context, file, entry):
+                continue  # Another rule reports it.
+            if why := why_forbidden(context, file, entry):
                 yield Violation(file.path, entry, f"Searches {entry}, {why}.")
 
 
-def _not_private(context: RuleContext, file: File, entry: str) -> str | None:
+def _why_not_private(context: RuleContext, file: File, entry: str) -> str | None:
     if is_system_directory(entry):
-        return "which the loader does anyway, and so overrules the site's ld.so.conf"
-    is_own = starts_at_origin(entry) or context.loader.namespace.exists(entry)
-    if is_own or _PRIVATE_DIRECTORY.fullmatch(normalize_path(entry)):
+        return "a default directory, which then takes priority over the site's ld.so.conf"
+    is_in_package = starts_at_origin(entry) or context.loader.namespace.exists(entry)
+    if is_in_package or _PRIVATE_DIRECTORY.fullmatch(normalize_path(entry)):
         return None
-    return "where no package puts libraries, so that anything found there is loaded"
+    return "where no package installs libraries, and loads whatever it finds there"
 
 
-def _not_own(context: RuleContext, file: File, entry: str) -> str | None:
-    is_unplaced = starts_at_origin(entry) and context.install.location.prefix_from == "assumed"
-    if is_unplaced or context.install.mapping.inside(entry, file.path) is not None:
+def _why_outside_environment(context: RuleContext, file: File, entry: str) -> str | None:
+    may_be_inside = starts_at_origin(entry) and context.install.location.prefix_from == "assumed"
+    if may_be_inside or context.install.mapping.inside(entry, file.path) is not None:
         return None
-    return "which is outside its environment, so that the host's libraries get mixed in"
+    return "which is outside its environment, so host libraries get mixed in"
 
 
 @rule(
     "rpath-missing",
     "warning",
-    remedy="Link through Spack's compiler wrapper, or give -Wl,-rpath for each dependency. With "
+    remedy="Link through Spack's compiler wrapper, or pass -Wl,-rpath for each dependency. With "
     "hipcc, look for empty items among the run paths.",
 )
 def rpath_missing(context: RuleContext) -> Iterator[Violation]:
-    """A file has no search path, where the profile finds dependencies by nothing else.
+    """A file has no search path, but the profile relies on search paths.
 
-    Under Spack it then loads the host's copy of each library, or none. Plugins are not reported,
-    nor is a file that needs only glibc, gcc's runtime and the GPU's driver.
+    Under Spack, the file then loads the host's copy of each library, or fails. Plugins are not
+    reported, nor are files that need only glibc, gcc's runtime and the GPU's driver.
     """
     if not context.profile.needs_run_path:
         raise NotApplicableError(f"the {context.profile.name} profile needs no run path")
     for file in linked_files(context):
-        elsewhere = [
+        external = [
             name
             for name in file.needed
             if not (is_runtime(name) or _ON_EVERY_NODE.match(name) or "/" in name)
             and not context.loader.library(file, name)
         ]
-        if elsewhere and not file.search_paths and not context.loader.is_plugin(file):
+        if external and not file.search_paths and not context.loader.is_plugin(file):
             message = "Has no search path, so it loads the host's libraries or fails."
-            yield Violation(file.path, "RPATH", message, evidence=f"needs {', '.join(elsewhere)}")
+            yield Violation(file.path, "RPATH", message, evidence=f"needs {', '.join(external)}")

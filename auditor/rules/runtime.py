@@ -20,14 +20,14 @@ from auditor.rules.registry import (
 )
 from auditor.spec.policy import Policy
 
-BENCHMARKS = ("imb", "osu", "probe")
 DEFAULT_TOLERANCE = 10.0
-# Before version 7, OSU sent the same and did not say so.
-_USUAL_DATATYPE = "Datatype: MPI_CHAR"
-# IMB and OSU print two decimals, so a difference of one in the last means nothing.
-_LAST_DIGIT = 0.0101
+_BENCHMARK_KINDS = ("imb", "osu", "probe")
+# Before version 7, OSU used this datatype without printing it.
+_DEFAULT_DATATYPE = "Datatype: MPI_CHAR"
+# IMB and OSU print two decimals, so a difference of 0.01 may be only rounding.
+_ROUNDING_ERROR = 0.0101
 _MIN_WAITING_PERCENT = 10
-_POOR_FIT = 0.1
+_MAX_FIT_ERROR = 0.1
 
 
 @dataclass(frozen=True)
@@ -35,96 +35,93 @@ class EvidenceContext:
     tables: Sequence[Table]
     baseline: Sequence[Table] = ()
     tolerance: float = DEFAULT_TOLERANCE
-    """In percent."""
+    """The allowed slowdown, in percent."""
     nodes: int | None = None
-    """What memory is projected to."""
+    """The number of nodes to project memory use to."""
     policy: Policy = field(default_factory=Policy)
     saved_pairs: Sequence[tuple[Table, Table]] = ()
-    """Tables that were saved with a counterpart, which they keep."""
+    """Tables that were saved with a baseline table, and stay paired with it."""
     asked: Collection[str] = ()
-    """The options that ask for a check: `--tolerance`, `--nodes`."""
+    """The options that the user passed to ask for a check: `--tolerance`, `--nodes`."""
 
-    def of_kind(self, what: str, *kinds: str) -> list[Table]:
+    def require_tables(self, noun: str, *kinds: str) -> list[Table]:
         if not (tables := [table for table in self.tables if table.kind in kinds]):
-            raise NotApplicableError(f"there is no {what}")
+            raise NotApplicableError(f"there is no {noun}")
         return tables
 
     def earlier(self, table: Table) -> Table | None:
-        """Its counterpart in the baseline: the second for the second of one title, and so on."""
-        return self._counterparts.get(id(table))
+        """Return the matching baseline table. Repeats of one table are paired in order."""
+        return self._baseline_by_id.get(id(table))
 
     @cached_property
-    def _counterparts(self) -> dict[int, Table]:
-        alike = defaultdict(list)
+    def _baseline_by_id(self) -> dict[int, Table]:
+        by_key = defaultdict(list)
         for table in self.baseline:
-            alike[_pairing_key(table)].append(table)
-        seen, found = Counter[object](), {}
+            by_key[_pairing_key(table)].append(table)
+        repeats, by_id = Counter[object](), {}
         for table in self.tables:
-            if candidates := alike.get(key := _pairing_key(table)):
-                found[id(table)] = candidates[min(seen[key], len(candidates) - 1)]
-                seen[key] += 1
-        return found | {id(table): before for table, before in self.saved_pairs}
+            if candidates := by_key.get(key := _pairing_key(table)):
+                by_id[id(table)] = candidates[min(repeats[key], len(candidates) - 1)]
+                repeats[key] += 1
+        return by_id | {id(table): before for table, before in self.saved_pairs}
 
 
 def _pairing_key(table: Table) -> tuple[object, ...]:
     setting = table.setting if table.kind != "memory" else None
-    parts = frozenset(filter(None, (setting or "").split("; "))) - {_USUAL_DATATYPE}
+    parts = frozenset(filter(None, (setting or "").split("; "))) - {_DEFAULT_DATATYPE}
     return table.kind, table.name, table.processes, table.groups, parts
 
 
 @rule(
     "benchmark-incomplete",
     "error",
-    remedy="Find why it ended in the job's whole output, mend that, and run it again. If its nodes "
-    "differ, try `mpiaudit audit --peer`.",
+    remedy="Find the cause in the job's full output, fix it, and run the benchmark again. If the "
+    "job's nodes differ, try `mpiaudit audit --peer`.",
     scope="evidence",
     waivable=False,
 )
 def benchmark_incomplete(results: EvidenceContext) -> Iterator[Violation]:
     """A benchmark was cut short, skipped a size, or found wrong data.
 
-    The rows that it did print look like any others, and must not be taken for a result. IMB has
-    finished only if it reaches MPI_Finalize. OSU prints no last line: it has failed if a row is cut
-    or missing, an error follows the rows, or the baseline has larger sizes, and with no baseline
-    it is unknown unless it reaches the default largest size.
+    The rows that it printed look normal, but are not a valid result. IMB is complete only if it
+    reaches MPI_Finalize. OSU prints no closing line, so it fails if a row is truncated or missing,
+    an error follows the rows, or the baseline has larger sizes. Without a baseline, an OSU run that
+    stops before the default largest size is unknown.
     """
-    tables = results.of_kind("benchmark or profile", *BENCHMARKS, "caliper")
+    tables = results.require_tables("benchmark or profile", *_BENCHMARK_KINDS, "caliper")
     for table in tables:
         if not table.complete:
-            told = " ".join(each.text for each in table.problems[:3])
+            problems = " ".join(problem.text for problem in table.problems[:3])
             last = table.messages[-1].text if table.messages else ""
-            evidence = f"last message: {last}" if last not in told else None
+            evidence = f"last message: {last}" if last not in problems else None
             line = table.problems[0].line if table.problems else table.line
-            yield Violation(
-                table.source, table.title, f"{table.title}: {told}", line=line, evidence=evidence
-            )
+            message = f"{table.title}: {problems}"
+            yield Violation(table.source, table.title, message, line=line, evidence=evidence)
     for table in tables:
-        if table.complete and (doubt := _doubt_about_the_end(table)) and not results.earlier(table):
+        if table.complete and (why := _why_maybe_truncated(table)) and not results.earlier(table):
             raise UnknownError(
-                f"{table.title} stops at {table.largest_size:,} bytes, {doubt}, and only a "
-                "baseline can show whether it was meant to"
+                f"{table.title} stops at {table.largest_size:,} bytes, {why}, and only a "
+                "baseline can show whether that was intended"
             )
 
 
-def _doubt_about_the_end(table: Table) -> str | None:
+def _why_maybe_truncated(table: Table) -> str | None:
     if table.largest_size < (table.default_largest_size or 0):
         return f"not OSU's default of {table.default_largest_size:,}"
     return "without the empty line that ends IMB-MT's output" if table.may_be_cut else None
 
 
 def mark_shorter(results: EvidenceContext) -> None:
-    """Only a baseline can show that a run with no last line was killed without a word."""
+    """Fail tables that stop before their baseline does, the only sign of a silently killed run."""
     for table in results.tables:
-        has_no_last_line = table.kind == "osu" or table.may_be_cut
-        if has_no_last_line and table.complete and (earlier := results.earlier(table)):
-            now, before = table.largest_size, earlier.largest_size
-            if now < before:
-                table.fail(
-                    table.line, f"It stops at {now:,} bytes, and the baseline at {before:,}."
-                )
+        has_no_closing_line = table.kind == "osu" or table.may_be_cut
+        if has_no_closing_line and table.complete and (earlier := results.earlier(table)):
+            new, old = table.largest_size, earlier.largest_size
+            if new < old:
+                table.fail(table.line, f"It stops at {new:,} bytes, and the baseline at {old:,}.")
 
 
-def _asks_for_a_comparison(results: EvidenceContext) -> str | None:
+def _asked_by_comparison(results: EvidenceContext) -> str | None:
     if results.baseline:
         return "the baseline"
     return "the tolerance" if "--tolerance" in results.asked else None
@@ -133,93 +130,92 @@ def _asks_for_a_comparison(results: EvidenceContext) -> str | None:
 @rule(
     "benchmark-regression",
     "error",
-    remedy="Repeat both runs on the same quiet nodes. If it holds, `mpiaudit diff` shows what "
-    "changed in the build.",
+    remedy="Repeat both runs on the same idle nodes. If the slowdown remains, `mpiaudit diff` "
+    "shows what changed in the build.",
     scope="evidence",
-    asked_by=_asks_for_a_comparison,
+    asked_by=_asked_by_comparison,
     needs="evidence",
 )
 def benchmark_regression(results: EvidenceContext) -> Iterator[Violation]:
     """A benchmark is slower than its baseline.
 
     Tables are matched by name, ranks and setting, and rows by size. The mean latency is compared,
-    or else the bandwidth. It speaks past the tolerance, which is 10% unless stated. Each
-    of the baseline's tables must be matched, in at least half of its rows and of the run's.
+    or else the bandwidth. The default tolerance is 10%. Every baseline table must have a match, and
+    at least half of the rows of both tables must be compared.
     """
-    tables = results.of_kind("benchmark", *BENCHMARKS)
+    tables = results.require_tables("benchmark", *_BENCHMARK_KINDS)
     if not results.baseline:
         raise NotApplicableError("there is no baseline")
-    alone, sparse, compared = [], [], Counter[int]()
+    unmatched, gaps, compared_rows = [], [], Counter[int]()
     for table in tables:
         earlier = results.earlier(table)
-        pairs = list(_pairs(table, earlier)) if earlier else []
-        compared[id(earlier)] = max(compared[id(earlier)], len(pairs))
-        if not pairs and _figures(table):
-            alone.append(table.title)
-        elif 2 * len(pairs) < (whole := len(_figures(table))):
-            sparse.append(
-                f"the baseline has only {len(pairs)} of the {whole} rows of {table.title}"
-            )
-        for place, before, now in pairs:
-            yield from _if_worse(table, place, before, now, results.tolerance)
-    if not any(compared.values()):
-        titles = [table.title for table in tables]
-        raise UnknownError(
-            f"the baseline has no rows like those of {abbreviated_list(alone or titles)}"
-        )
-    # A baseline may hold more repeats of a table than the run does.
-    titles = [table.title for table in results.baseline if compared[id(table)]]
-    _check_is_compared([t for t in results.baseline if t.kind in BENCHMARKS], set(titles), compared)
-    if sparse:
-        raise UnknownError(sparse[0])
-    if alone:
-        raise PassedInPartError(f"the baseline lacks {plural(len(alone), 'table')}")
+        pairs = list(_pair_rows(table, earlier)) if earlier else []
+        compared_rows[id(earlier)] = max(compared_rows[id(earlier)], len(pairs))
+        total = len(_comparable_rows(table))
+        if total and not pairs:
+            unmatched.append(table.title)
+        elif 2 * len(pairs) < total:
+            gaps.append(f"the baseline has only {len(pairs)} of the {total} rows of {table.title}")
+        for label, old, new in pairs:
+            yield from _check_row(table, label, old, new, results.tolerance)
+    if not any(compared_rows.values()):
+        titles = abbreviated_list(unmatched or [table.title for table in tables])
+        raise UnknownError(f"the baseline has no rows like those of {titles}")
+    _raise_if_baseline_unmatched(results.baseline, compared_rows)
+    if gaps:
+        raise UnknownError(gaps[0])
+    if unmatched:
+        raise PassedInPartError(f"the baseline lacks {plural(len(unmatched), 'table')}")
 
 
-def _check_is_compared(baseline: list[Table], titles: set[str], compared: Counter[int]) -> None:
-    if lost := [f"`{t.title}`" for t in baseline if _figures(t) and t.title not in titles]:
-        raise UnknownError(f"the baseline also has {abbreviated_list(lost)}")
-    for table in baseline:
-        if 0 < 2 * (rows := compared[id(table)]) < (whole := len(_figures(table))):
-            raise UnknownError(f"only {rows} of the baseline's {whole} rows of {table.title} match")
+def _raise_if_baseline_unmatched(baseline: Sequence[Table], compared_rows: Counter[int]) -> None:
+    # Go by title, because a baseline may have more repeats of a table than the run does.
+    titles = {table.title for table in baseline if compared_rows[id(table)]}
+    tables = [table for table in baseline if table.kind in _BENCHMARK_KINDS]
+    if unmatched := [
+        f"`{t.title}`" for t in tables if _comparable_rows(t) and t.title not in titles
+    ]:
+        raise UnknownError(f"the baseline also has {abbreviated_list(unmatched)}")
+    for table in tables:
+        rows, total = compared_rows[id(table)], len(_comparable_rows(table))
+        if 0 < 2 * rows < total:
+            raise UnknownError(f"only {rows} of the baseline's {total} rows of {table.title} match")
 
 
-def _figures(table: Table) -> dict[str, float]:
-    """A figure of 0 cannot be compared with."""
+def _comparable_rows(table: Table) -> dict[str, float]:
+    """Map each row's label to its figure. Zeros are dropped, since they give no ratio."""
     figures = table.figures(table.latency or table.bandwidth or "")
-    return {_place(row): figure for row, figure in figures if figure > 0}
+    return {_row_label(row): figure for row, figure in figures if figure > 0}
 
 
-def _pairs(table: Table, earlier: Table) -> Iterator[tuple[str, float, float]]:
-    before = _figures(earlier) if bool(table.latency) == bool(earlier.latency) else {}
-    for row, now in table.figures(table.latency or table.bandwidth or ""):
-        if (place := _place(row)) in before:
-            yield place, before[place], now
+def _pair_rows(table: Table, earlier: Table) -> Iterator[tuple[str, float, float]]:
+    old = _comparable_rows(earlier) if bool(table.latency) == bool(earlier.latency) else {}
+    for row, new in table.figures(table.latency or table.bandwidth or ""):
+        if (label := _row_label(row)) in old:
+            yield label, old[label], new
 
 
-def _place(row: Row) -> str:
+def _row_label(row: Row) -> str:
     size = f" at {row[BYTES]:,} bytes" if row.get(BYTES) is not None else ""
     return size + "".join(f", {key} {row[key]}" for key in PLACE[1:] if key in row)
 
 
-def _if_worse(
-    table: Table, place: str, before: float, now: float, limit: float
+def _check_row(
+    table: Table, label: str, old: float, new: float, tolerance: float
 ) -> Iterator[Violation]:
-    what, unit = ("latency", "µs") if table.latency else ("bandwidth", "MB/s")
-    loss = now - before if table.latency else before - now
-    if loss > max(before * limit / 100, _LAST_DIGIT):
-        change = f"from {before:,.2f} to {now:,.2f} {unit} ({now / before - 1:+,.1%})"
-        message = f"{table.title}: {what}{place} went {change}; the tolerance is {limit:g}%."
-        value = f"{ceil(round(100 * loss / before, 6))}%"
-        yield Violation(
-            table.source, f"{table.title}{place}", message, line=table.line, value=value
-        )
+    metric, unit = ("latency", "µs") if table.latency else ("bandwidth", "MB/s")
+    loss = new - old if table.latency else old - new
+    if loss > max(old * tolerance / 100, _ROUNDING_ERROR):
+        change = f"from {old:,.2f} to {new:,.2f} {unit} ({new / old - 1:+,.1%})"
+        message = f"{table.title}: {metric}{label} went {change}; the tolerance is {tolerance:g}%."
+        value = f"{ceil(round(100 * loss / old, 6))}%"
+        yield Violation(table.source, table.title + label, message, line=table.line, value=value)
 
 
 @rule(
     "probe-failed",
     "error",
-    remedy="Do not ship it. The measurement's log has each command and all that it printed.",
+    remedy="Do not ship this build. The measurement's log has each command and its output.",
     scope="probes",
     asked_by=lambda probes: "the measurement" if probes else None,
     waivable=False,
@@ -227,79 +223,76 @@ def _if_worse(
 def probe_failed(probes: Sequence[Probe]) -> Iterator[Violation]:
     """A small MPI program did not compile, did not finish, or got wrong data.
 
-    `mpiaudit measure` and `build --measure` run it. A part that could not be tried, as device
-    buffers with no GPU, is unknown; a checklist can require it by name.
+    `mpiaudit measure` and `build --measure` run the program. A probe that cannot run, such as
+    device buffers without a GPU, is unknown; a checklist can require it by name.
     """
     if not probes:
         raise NotApplicableError("nothing was run")
     for probe in probes:
         if probe.status == "failed":
             yield Violation(".", probe.name, f"{probe.name}: {probe.reason}")
-    if untried := [probe for probe in probes if probe.status == "unknown"]:
-        why = f"{', '.join(each.name for each in untried)} unknown, as {untried[0].reason}"
-        has_run = any(each.status == "passed" and each.name != "compile" for each in probes)
-        raise (PassedInPartError if has_run else UnknownError)(why)
+    if unknown := [probe for probe in probes if probe.status == "unknown"]:
+        reason = f"{', '.join(probe.name for probe in unknown)} unknown, as {unknown[0].reason}"
+        has_run = any(probe.status == "passed" and probe.name != "compile" for probe in probes)
+        raise PassedInPartError(reason) if has_run else UnknownError(reason)
 
 
-def _profile_figures(row: Row) -> tuple[float, float, float, float]:
-    least, most, mean, share = (
-        float(row[key] or 0) for key in ("time_min", "time_max", "time_avg", "time_percent")
-    )
-    return least, most, mean, share
+def _profile_figures(row: Row) -> list[float]:
+    return [float(row[key] or 0) for key in ("time_min", "time_max", "time_avg", "time_percent")]
 
 
-def _seconds(value: float) -> str:
+def _format_seconds(value: float) -> str:
     return f"{value:,.0f} s" if value >= 100 else f"{value:.3g} s"
 
 
 def describe_profile(table: Table) -> list[str]:
-    told = [
+    notes = [
         "Percentages are shares of all ranks' summed time, not of the run's length or of the "
-        "slowest rank's. Times are seconds, as the least, most and mean of a rank."
+        "slowest rank's time. Times are the minimum, maximum and mean per rank, in seconds."
     ]
-    outside = next((row for row in table.rows if not row["function"]), None)
-    if outside is None:
-        return [*told, "An unnamed row would be the time outside MPI; this table lacks it."]
-    _, most, mean, share = _profile_figures(outside)
-    told.append(f"The unnamed row is time outside MPI: {share:.3g}%. Its counts mean nothing.")
-    if most > 2 * mean > 0:
-        told.append(
-            f"One rank spent {_seconds(most)} there, against a mean of {_seconds(mean)}, so "
-            "the others may be waiting for it."
+    outside_mpi = next((row for row in table.rows if not row["function"]), None)
+    if outside_mpi is None:
+        return [*notes, "This table lacks the unnamed row that shows the time outside MPI."]
+    _, max_time, mean, percent = _profile_figures(outside_mpi)
+    notes.append(f"The unnamed row is time outside MPI: {percent:.3g}%. Ignore its call counts.")
+    if max_time > 2 * mean > 0:
+        notes.append(
+            f"One rank spent {_format_seconds(max_time)} there, against a mean of "
+            f"{_format_seconds(mean)}, so the others may be waiting for it."
         )
-    return told
+    return notes
 
 
 @rule(
     "load-imbalance",
     "warning",
-    remedy="Find what the last rank to arrive was doing, such as reading input alone, and share "
-    "that work out. A faster MPI would not help.",
+    remedy="Find what the last rank to arrive was doing, such as reading input alone, and spread "
+    "that work across the ranks. A faster MPI would not help.",
     scope="evidence",
     needs="evidence",
 )
 def load_imbalance(results: EvidenceContext) -> Iterator[Violation]:
-    """Ranks spend their time in an MPI call waiting for others.
+    """Ranks spend their time in an MPI call waiting for other ranks.
 
-    The rank that comes last needs only the call's own cost, which is its least time. The rule
-    speaks when that is under half of the mean, and the rest is over 10% of all ranks' time.
+    The last rank to arrive does not wait, so the minimum time is the call's real cost. A call is
+    reported if its minimum is under half of its mean, and the wait is over 10% of all ranks' time.
     """
-    for table in results.of_kind("profile", "caliper"):
+    for table in results.require_tables("profile", "caliper"):
         for row in table.rows:
-            least, most, mean, share = _profile_figures(row)
-            if not row["function"] or least >= mean / 2:
+            min_time, max_time, mean, percent = _profile_figures(row)
+            if not row["function"] or min_time >= mean / 2:
                 continue
-            if share * (1 - least / mean) > _MIN_WAITING_PERCENT:
+            if percent * (1 - min_time / mean) > _MIN_WAITING_PERCENT:
                 message = (
-                    f"{row['function']} is {share:.2f}% of all ranks' time, and that is waiting: "
-                    f"the quickest rank spent {_seconds(least)} in it, the mean "
-                    f"{_seconds(mean)} and the slowest {_seconds(most)}."
+                    f"{row['function']} is {percent:.2f}% of all ranks' time, mostly waiting: "
+                    f"the quickest rank spent {_format_seconds(min_time)} in it, the mean "
+                    f"{_format_seconds(mean)} and the slowest {_format_seconds(max_time)}."
                 )
                 yield Violation(table.source, str(row["function"]), message, line=table.line)
 
 
 def fit_of(table: Table, nodes: int | None) -> LinearFit:
-    """By least squares. With no count to project to, it is twice the largest that was run."""
+    """Fit a least-squares line, and project it to `nodes`, or to twice the largest run."""
     points = memory_points(table)
     slope, base = linear_regression([x for x, _ in points], [y for _, y in points])
     nodes = nodes or 2 * points[-1][0]
@@ -312,29 +305,30 @@ def fit_of(table: Table, nodes: int | None) -> LinearFit:
     )
 
 
-def _signed(size: int) -> str:
-    return "-" * (size < 0) + format_size(abs(size))
+def _format_signed_size(size: int) -> str:
+    return f"-{format_size(-size)}" if size < 0 else format_size(size)
 
 
 def describe_memory_growth(table: Table, fit: LinearFit) -> list[str]:
-    per = f" {table.setting}" if table.setting else ""
-    told = [
-        f"A straight line gives {_signed(fit.base_bytes)}{per}, and {_signed(fit.bytes_per_node)} "
-        f"more for each node; no point is over {format_size(fit.largest_error)} from it.",
-        f"At {plural(fit.nodes, 'node')} that is {format_size(fit.projected_bytes)}{per}.",
+    setting = f" {table.setting}" if table.setting else ""
+    base, slope = _format_signed_size(fit.base_bytes), _format_signed_size(fit.bytes_per_node)
+    notes = [
+        f"A straight line gives {base}{setting}, and {slope} more for each node; no point is "
+        f"over {format_size(fit.largest_error)} from it.",
+        f"At {plural(fit.nodes, 'node')} that is {format_size(fit.projected_bytes)}{setting}.",
     ]
     sizes = [size for _, size in memory_points(table)]
     if len(sizes) == 2:
-        told.append("Two points cannot show that the growth is straight.")
-    elif fit.largest_error > _POOR_FIT * (max(sizes) - min(sizes)) > 0:
-        told.append("The points do not lie on a line, so the projection is weak.")
-    return told
+        notes.append("Two points cannot show that the growth is linear.")
+    elif fit.largest_error > _MAX_FIT_ERROR * (max(sizes) - min(sizes)) > 0:
+        notes.append("The points do not lie on a line, so the projection is unreliable.")
+    return notes
 
 
 @rule(
     "memory-growth",
     "warning",
-    remedy="`mpiaudit audit --set scale.nodes=N --set scale.ranks_per_node=N` gives the part that "
+    remedy="`mpiaudit audit --set scale.nodes=N --set scale.ranks_per_node=N` shows how much of it "
     "is MPICH's address table. libfabric also keeps a table for each NIC: try "
     "MPIR_CVAR_CH4_OFI_MAX_NICS=1.",
     scope="evidence",
@@ -343,13 +337,13 @@ def describe_memory_growth(table: Table, fit: LinearFit) -> list[str]:
     limit=1_000_000_000,
 )
 def memory_growth(results: EvidenceContext) -> Iterator[Violation]:
-    """Memory grows with the number of nodes.
+    """Memory use grows with the number of nodes.
 
-    A straight line is fitted to the table. The rule speaks when the part that grows is over 1 GB
-    (`policy.limits`) at the stated scale, or else at the largest that was run.
+    A straight line is fitted to the table. Growth is reported when it exceeds 1 GB
+    (`policy.limits`) at the requested scale, or else at the largest scale that was run.
     """
     limit = size_limit("memory-growth", results.policy)
-    for table in results.of_kind("table of memory", "memory"):
+    for table in results.require_tables("table of memory use", "memory"):
         fit = fit_of(table, results.nodes or memory_points(table)[-1][0])
         if (growth := fit.bytes_per_node * fit.nodes) > limit:
             message = (

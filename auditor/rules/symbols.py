@@ -1,7 +1,6 @@
-"""Rules about the symbols that a file takes and offers."""
+"""Rules about the symbols that a file imports and exports."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from auditor.core.model.install import File
@@ -20,19 +19,12 @@ from auditor.rules.registry import (
     rule,
 )
 
-_MAX_NAMED = 20
+_MAX_REPORTED = 20
 # Python, a sanitizer's runtime or a debugger defines these in the program.
-_FROM_THE_PROGRAM = re.compile(rb"_?Py|__(a|t|m|l|ub|hwa)san_|__sanitizer_|ps_p")
-_FROM_THE_LINKER = {
-    b"_init",
-    b"_fini",
-    b"_end",
-    b"_edata",
-    b"__bss_start",
-    b"__end__",
-    b"_bss_end__",
-}
-_EMBEDDED = {
+_PROGRAM_SYMBOL = re.compile(rb"_?Py|__(a|t|m|l|ub|hwa)san_|__sanitizer_|ps_p")
+_LINKER_SYMBOLS = set(b"_init _fini _end _edata __bss_start __end__ _bss_end__".split())
+# Maps a finding's subject to patterns for a project's symbols and for its own libraries' names.
+_EMBEDDED_PROJECTS = {
     "hwloc_*": (rb"hwloc_", r"hwloc|netloc"),
     "json_*": (rb"json_", r"json|jansson"),
     "event_*": (rb"event_base_(new|loop)$", r"event"),
@@ -43,108 +35,106 @@ _EMBEDDED = {
 }
 
 
-def _shown(name: bytes) -> str:
+def _decode(name: bytes) -> str:
     return name.decode(errors="backslashreplace")
 
 
 @rule(
     "symbol-undefined",
     "warning",
-    remedy="Link the library that defines it, and have the linker check: -Wl,--no-undefined.",
+    remedy="Link the library that defines it. -Wl,--no-undefined makes the linker check this.",
 )
 def symbol_undefined(context: RuleContext) -> Iterator[Violation]:
     """A file uses a symbol that none of its libraries defines.
 
-    Users must then guess what else to link, or the program stops at the first call. Versions count:
-    `f@V2` is not met by `f@V1`. Plugins and PMPI tools take symbols from their host, and are not
-    reported. Where a file needs a library that is neither here nor glibc's or gcc's, only its
-    versioned symbols can be judged. The first 20 in each file are listed.
+    Users must then guess what else to link, or the program aborts at the first call. Versions must
+    match: `f@V1` does not satisfy `f@V2`. Plugins and PMPI tools get symbols from their host, and
+    are not reported. If a file needs a library outside the audit, other than glibc's or gcc's, only
+    its versioned symbols are checked. The first 20 symbols in each file are listed.
     """
-    files = [pair for pair in dynamic_files(context) if not _has_a_host(context, *pair)]
+    files = [pair for pair in dynamic_files(context) if not _is_plugin_or_profiler(context, *pair)]
     if not files:
         raise NotApplicableError("the install has only plugins")
-    in_part, is_supplied = 0, _supplied_by_users(context)
+    partly_checked, is_callback = 0, _make_callback_test(context)
     for file, symbols in files:
-        held, outside = context.loader.closure(file)
-        is_whole = all(map(is_runtime, outside)) and all(f.dynamic_symbols for f in held)
-        in_part += not is_whole
-        missing = sorted(
-            _undefined(context, symbols, held, outside if is_whole else None, is_supplied)
-        )
-        for name in missing[:_MAX_NAMED]:
-            message = (
-                "Uses symbols that none of its libraries defines, so it fails to link or to run."
-            )
+        loaded, external = context.loader.closure(file)
+        all_known = all(map(is_runtime, external)) and all(f.dynamic_symbols for f in loaded)
+        partly_checked += not all_known
+        runtimes = external if all_known else None
+        missing = sorted(_undefined_symbols(context, symbols, loaded, runtimes, is_callback))
+        message = "Uses symbols that none of its libraries defines, so it fails to link or to run."
+        for name in missing[:_MAX_REPORTED]:
             evidence = name if len(missing) == 1 else f"{name}, one of {len(missing):,}"
             yield Violation(file.path, name, message, evidence=evidence)
-    raise_if_unchecked(
-        in_part, len(files), "libraries that are needed are not among the audited files"
-    )
+    reason = "some needed libraries are not among the audited files"
+    raise_if_unchecked(partly_checked, len(files), reason)
 
 
-def _undefined(
+def _undefined_symbols(
     context: RuleContext,
     symbols: DynamicSymbols,
-    held: list[File],
+    loaded: list[File],
     runtimes: set[str] | None,
-    is_supplied: Callable[[File, bytes], bool],
+    is_callback: Callable[[File, bytes], bool],
 ) -> Iterator[str]:
-    """`runtimes` is None if some other library is not here, since that may define anything."""
-    file, offers = held[0], [each.dynamic_symbols for each in held if each.dynamic_symbols]
+    """`runtimes` is None if an unknown library is loaded, because that could define anything."""
+    file, providers = loaded[0], [f.dynamic_symbols for f in loaded if f.dynamic_symbols]
     for name, version in symbols.imports.items():
         if version:
             library = context.loader.library(file, version.library)
-            offer = library and library.dynamic_symbols
-            if offer and not _has_version(name, version, offer, offers):
-                yield f"{_shown(name)}@{version.name}"
+            expected = library and library.dynamic_symbols
+            if expected and not _has_version(name, version, expected, providers):
+                yield f"{_decode(name)}@{version.name}"
         elif runtimes is not None and not (
-            any(name in offer.exports for offer in offers)
-            or any(runtime_defines(each, name) for each in runtimes)
-            or _FROM_THE_PROGRAM.match(name)
-            or is_supplied(file, name)
+            any(name in provider.exports for provider in providers)
+            or any(runtime_defines(runtime, name) for runtime in runtimes)
+            or _PROGRAM_SYMBOL.match(name)
+            or is_callback(file, name)
         ):
-            yield _shown(name)
+            yield _decode(name)
 
 
 def _has_version(
-    name: bytes, version: SymbolVersion, named: DynamicSymbols, offers: Sequence[DynamicSymbols]
+    name: bytes, version: SymbolVersion, expected: DynamicSymbols, loaded: Sequence[DynamicSymbols]
 ) -> bool:
-    """The library that it names must know the version, but any may hold the symbol."""
-    if named.defined_versions and version.name not in named.defined_versions:
+    """The expected library must define the version, but any loaded one may define the symbol."""
+    if expected.defined_versions and version.name not in expected.defined_versions:
         return False
-    # glibc only warns of a library that defines no versions, but aborts if it has none at all.
-    if not named.defined_versions and not named.needed_versions:
+    # glibc only warns if the library defines no versions, but aborts if it has no version data.
+    if not expected.defined_versions and not expected.needed_versions:
         return False
     return any(
-        (name, version.name) in offer.versioned_exports
-        or (
-            name in offer.exports
-            and all((name, v) not in offer.versioned_exports for v in offer.defined_versions)
-        )
-        for offer in offers
+        (name, version.name) in library.versioned_exports or _exports_unversioned(library, name)
+        for library in loaded
     )
 
 
-def _supplied_by_users(context: RuleContext) -> Callable[[File, bytes], bool]:
-    """A private library may call back into those that load it. Users link MPI's by themselves."""
-    loader, answers = context.loader, dict[tuple[str, bytes], bool]()
-
-    def is_loaded_with(user: File, name: bytes) -> bool:
-        offers = (each.dynamic_symbols for each in loader.closure(user)[0])
-        return any(offer and name in offer.exports for offer in offers)
-
-    def is_supplied(file: File, name: bytes) -> bool:
-        if (key := (file.soname or file.name, name)) not in answers:
-            askers = [] if file.is_mpi_library else loader.askers(file)
-            users = [user for user in askers if not loader.is_plugin(user)]
-            answers[key] = bool(users) and all(is_loaded_with(user, name) for user in users)
-        return answers[key]
-
-    return is_supplied
+def _exports_unversioned(library: DynamicSymbols, name: bytes) -> bool:
+    versioned = ((name, v) in library.versioned_exports for v in library.defined_versions)
+    return name in library.exports and not any(versioned)
 
 
-def _has_a_host(context: RuleContext, file: File, symbols: DynamicSymbols) -> bool:
-    """A profiler is put in front of whichever MPI the program has."""
+def _make_callback_test(context: RuleContext) -> Callable[[File, bytes], bool]:
+    """Return a cached test of whether all the files that load a private library supply a symbol."""
+    loader, cache = context.loader, dict[tuple[str, bytes], bool]()
+
+    def supplies(user: File, name: bytes) -> bool:
+        providers = (file.dynamic_symbols for file in loader.closure(user)[0])
+        return any(provider and name in provider.exports for provider in providers)
+
+    def is_callback(file: File, name: bytes) -> bool:
+        if (key := (file.soname or file.name, name)) not in cache:
+            # MPI libraries are not private: applications link them directly.
+            dependents = [] if file.is_mpi_library else loader.askers(file)
+            users = [user for user in dependents if not loader.is_plugin(user)]
+            cache[key] = bool(users) and all(supplies(user, name) for user in users)
+        return cache[key]
+
+    return is_callback
+
+
+def _is_plugin_or_profiler(context: RuleContext, file: File, symbols: DynamicSymbols) -> bool:
+    """A profiler wraps PMPI calls, which it gets from whichever MPI the program links."""
     wraps = (name[1:] in symbols.exports for name in symbols.imports if name.startswith(b"PMPI_"))
     return context.loader.is_plugin(file) or (not file.is_mpi_library and any(wraps))
 
@@ -166,31 +156,31 @@ def leaked_symbols(context: RuleContext) -> Iterator[Violation]:
     for file, symbols in dynamic_files(context):
         if file.kind != "shared-library" or is_known_plugin(file):
             continue
-        for subject, (pattern, owner) in _EMBEDDED.items():
-            if re.search(owner, file.name, re.IGNORECASE):
+        for subject, (symbol_pattern, library_pattern) in _EMBEDDED_PROJECTS.items():
+            if re.search(library_pattern, file.name, re.IGNORECASE):
                 continue
-            if names := sorted(filter(re.compile(pattern).match, symbols.exports)):
+            if names := sorted(filter(re.compile(symbol_pattern).match, symbols.exports)):
                 message = f"Exports {subject}, which clash with a user's own copy of that library."
-                evidence = f"{plural(len(names), 'symbol')}, such as {_shown(names[0])}"
+                evidence = f"{plural(len(names), 'symbol')}, such as {_decode(names[0])}"
                 yield Violation(file.path, subject, message, evidence=evidence)
 
 
 @rule(
     "empty-library",
     "warning",
-    remedy="Look for a link line that lost its objects, an archive linked without "
+    remedy="Look for a link command that lost its objects, an archive linked without "
     "-Wl,--whole-archive, or a version script that hides everything.",
 )
 def empty_library(context: RuleContext) -> Iterator[Violation]:
     """A shared library exports nothing.
 
-    Whatever links it fails with undefined references. Plugins, and libraries that only run a
+    Linking against it fails with undefined references. Plugins, and libraries that only run a
     constructor, are not reported.
     """
     for file, symbols in dynamic_files(context):
         is_library = file.kind == "shared-library" and not context.loader.is_plugin(file)
-        if is_library and symbols.exports <= _FROM_THE_LINKER and not file.has_constructors:
-            message = "Exports nothing, so whatever links it gets undefined references."
+        if is_library and symbols.exports <= _LINKER_SYMBOLS and not file.has_constructors:
+            message = "Exports nothing, so linking against it gives undefined references."
             yield Violation(file.path, "exports", message, evidence="no definition in .dynsym")
 
 
@@ -198,42 +188,45 @@ def empty_library(context: RuleContext) -> Iterator[Violation]:
     "glibc-too-new",
     "error",
     remedy="Build in a container or with a sysroot as old as the oldest target, or raise the "
-    "baseline (policy.glibc, the wheel's tag, or the package's dependency).",
+    "minimum glibc (policy.glibc, the wheel's tag, or the package's dependency).",
     asked_by=policy_key("glibc"),
 )
 def glibc_too_new(context: RuleContext) -> Iterator[Violation]:
     """A file needs a newer glibc than it is meant to run on.
 
-    There it stops with "version GLIBC_x.y not found". The baseline is `policy.glibc`, or else what
-    the file's package promises: its oldest manylinux tag, conda's `__glibc`, or Debian's `libc6`.
+    On the older glibc it fails with "version GLIBC_x.y not found". The minimum is `policy.glibc`,
+    or else what the package declares: its oldest manylinux tag, conda's `__glibc`, or Debian's
+    `libc6`.
     """
-    promised = {package.label: package.glibc for package in context.install.packages}
-    baselines = {
-        f.path: context.policy.glibc or promised.get(f.package or "") for f in linked_files(context)
-    }
-    if not any(baselines.values()):
-        raise NotApplicableError("neither a policy nor a package says how old a glibc may be")
-    for file in linked_files(context):
-        baseline = baselines[file.path]
-        if baseline and file.glibc and release_series(file.glibc) > release_series(baseline):
-            source = "the policy asks for" if context.policy.glibc else "its package promises"
-            message = f"Needs glibc {file.glibc}, but {source} {baseline}, where it does not load."
-            yield Violation(
-                file.path, f"GLIBC_{file.glibc}", message, evidence=_newest_symbols(file)
-            )
-    for file in (file for file in linked_files(context) if baselines[file.path]):
+    declared = {package.label: package.glibc for package in context.install.packages}
+    minimums = [
+        (file, minimum)
+        for file in linked_files(context)
+        if (minimum := context.policy.glibc or declared.get(file.package or ""))
+    ]
+    if not minimums:
+        raise NotApplicableError("neither a policy nor a package sets a minimum glibc")
+    source = "the policy requires" if context.policy.glibc else "its package declares"
+    for file, minimum in minimums:
+        if file.glibc and release_series(file.glibc) > release_series(minimum):
+            message = f"Needs glibc {file.glibc}, but {source} support for {minimum}."
+            evidence = _list_newest_glibc_symbols(file)
+            yield Violation(file.path, f"GLIBC_{file.glibc}", message, evidence=evidence)
+    for file, _ in minimums:
         if unknown := file.unknown_glibc_versions:
             raise UnknownError(f"{file.path} needs {unknown[0]}, whose glibc release is not known")
         if file.needed and not file.dynamic_symbols:
-            raise UnknownError(f"{file.path} has no section headers, which lead to its versions")
+            raise UnknownError(f"{file.path} has no section headers, so its versions are unknown")
 
 
-def _newest_symbols(file: File) -> str | None:
-    by_release = defaultdict(list)
-    for name, version in file.dynamic_symbols.imports.items() if file.dynamic_symbols else ():
-        if version:
-            by_release[glibc_release(version.name)].append(f"{_shown(name)}@{version.name}")
-    versions = file.dynamic_symbols.needed_versions if file.dynamic_symbols else ()
-    # Some versions mark a feature of the loader, and no symbol has them.
-    markers = [each.name for each in versions if glibc_release(each.name) == file.glibc]
-    return ", ".join(sorted(by_release[file.glibc] or markers)[:3]) or None
+def _list_newest_glibc_symbols(file: File) -> str | None:
+    if not (symbols := file.dynamic_symbols):
+        return None
+    names = [
+        f"{_decode(name)}@{version.name}"
+        for name, version in symbols.imports.items()
+        if version and glibc_release(version.name) == file.glibc
+    ]
+    # Some versions mark a feature of the loader, and have no symbols.
+    markers = [v.name for v in symbols.needed_versions if glibc_release(v.name) == file.glibc]
+    return ", ".join(sorted(names or markers)[:3]) or None

@@ -1,4 +1,4 @@
-"""Which waiver excuses which finding, and the rules about waivers themselves."""
+"""Rules about the waivers themselves."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,63 +10,58 @@ from auditor.rules.registry import NotApplicableError, Violation, rule
 
 @dataclass
 class WaiverUsage:
-    """What became of each waiver."""
-
     today: date
     considered: dict[Waiver, None] = field(default_factory=dict)
     judged: set[Waiver] = field(default_factory=set)
-    """Their rules were judged, so they had the chance to match."""
+    """Waivers whose rule was checked, so that they could have matched a finding."""
     matched: set[Waiver] = field(default_factory=set)
 
     def has_expired(self, waiver: Waiver) -> bool:
         return waiver.expires < self.today
 
 
-def _waivers(usage: WaiverUsage) -> list[Waiver]:
+def _require_waivers(usage: WaiverUsage) -> list[Waiver]:
     if not usage.considered:
         raise NotApplicableError("there are no waivers")
     return list(usage.considered)
 
 
-def _fault(waiver: Waiver, told: str) -> Violation:
-    message = f"The waiver of {waiver.rule} for {waiver.subject} in {waiver.path} {told}"
-    subject = f"{waiver.rule} {waiver.path} {waiver.subject}"
-    return Violation(
-        waiver.file, subject, message, line=waiver.line, evidence=f"owner: {waiver.owner}"
-    )
+def _violation(waiver: Waiver, problem: str) -> Violation:
+    message = f"The waiver of {waiver.rule} for {waiver.subject} in {waiver.path} {problem}"
+    subject, evidence = f"{waiver.rule} {waiver.path} {waiver.subject}", f"owner: {waiver.owner}"
+    return Violation(waiver.file, subject, message, line=waiver.line, evidence=evidence)
 
 
 @rule(
     "waiver-expired",
     "error",
-    remedy="Mend the finding and remove the waiver, or have its owner set a new date.",
+    remedy="Fix the finding and remove the waiver, or ask its owner to set a new date.",
     scope="waivers",
     waivable=False,
 )
 def waiver_expired(usage: WaiverUsage) -> Iterator[Violation]:
-    """A waiver is past its date.
+    """A waiver has expired.
 
-    It holds to the end of that day in UTC, and then excuses nothing.
+    A waiver applies until the end of its expiry date in UTC. After that it waives nothing.
     """
-    for waiver in filter(usage.has_expired, _waivers(usage)):
-        yield _fault(waiver, f"expired on {waiver.expires}.")
+    for waiver in filter(usage.has_expired, _require_waivers(usage)):
+        yield _violation(waiver, f"expired on {waiver.expires}.")
 
 
 @rule(
     "waiver-unused",
     "warning",
-    remedy="Remove it. If it is for other builds, name them in its `variants`.",
+    remedy="Remove the waiver. If it is meant for other builds, list them in its `variants`.",
     scope="waivers",
     waivable=False,
 )
 def waiver_unused(usage: WaiverUsage) -> Iterator[Violation]:
     """A waiver matches no finding.
 
-    The fault is gone, and the waiver would let it come back unseen. A waiver is not called unused
-    when its rule is unknown, or lacks the baseline, peer, log or evidence that it reads.
+    The fault is gone, and the waiver would hide it if it came back. A waiver is not reported when
+    its rule's result is unknown, or the rule lacks the baseline, peer, log or evidence it needs.
     """
-    for waiver in _waivers(usage):
-        if waiver in usage.judged and waiver not in usage.matched:
-            hint = " Waivers take no globs." if "*" in waiver.path + waiver.subject else ""
-            if not usage.has_expired(waiver):
-                yield _fault(waiver, f"matches no finding.{hint}")
+    for waiver in _require_waivers(usage):
+        if waiver in usage.judged and waiver not in usage.matched and not usage.has_expired(waiver):
+            hint = " Waivers do not support globs." if "*" in waiver.path + waiver.subject else ""
+            yield _violation(waiver, f"matches no finding.{hint}")

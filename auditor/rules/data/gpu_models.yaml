@@ -1,4 +1,4 @@
-# The GPUs that a report names, oldest first, by the architecture that compilers know them as.
+# The GPU models that reports list, oldest first, keyed by the compilers' architecture names.
 cuda:
   sm_37: K80
   sm_52: M40

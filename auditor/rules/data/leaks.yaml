@@ -1,4 +1,4 @@
-# What a flag does to users who inherit it, and the regular expressions that match such a flag.
+# Each key is the effect of a flag on users who inherit it. Its value lists patterns for such flags.
 sets the optimisation level of users' code: ['-O(\d*|[gsz]|fast)']
 adds debug information to users' code: ['-g(\d|gdb\d?|dwarf\S*)?']
 forces link-time optimisation on users: ['-flto\S*', -ffat-lto-objects, -fuse-linker-plugin]
@@ -8,14 +8,14 @@ hides users' mistakes, and breaks any compiler but gfortran: [-fallow-(argument-
 picks the language standard of users' code: ['-std=.*']
 changes the warnings for users' code: ['-W(?![lap],).*', -w, '-pedantic\S*']
 changes the checks in users' code: [-DNDEBUG, '(-Wp,)?-D_(FORTIFY_SOURCE|GLIBCXX_ASSERTIONS).*']
-changes the code that users get:
+changes how users' code is generated:
   ['-f(sanitize|stack-(clash-)?protect|cf-protection|visibility|no-plt|profile-).*', --coverage, -pg]
 needs a file that only the builder's distribution has: ['-specs=.*']
 changes which libraries users' programs keep: ['-Wl,--(no-)?as-needed']
 drops sections from users' programs: ['-Wl,--gc-sections']
-lets no LD_LIBRARY_PATH overrule the run path of users' programs: ['-Wl,--disable-new-dtags']
+stops LD_LIBRARY_PATH from overriding users' run paths: ['-Wl,--disable-new-dtags']
 hides users' link errors:
   ['-Wl,--allow-(shlib-undefined|multiple-definition)', '-Wl,--unresolved-symbols=ignore.*', '-Wl,-z,muldefs']
-takes a protection from users' programs: ['-Wl,-z,(execstack|notext)']
-breaks interposing in users' libraries: ['-Wl,-Bsymbolic\S*']
+removes a protection from users' programs: ['-Wl,-z,(execstack|notext)']
+breaks symbol interposition in users' libraries: ['-Wl,-Bsymbolic\S*']
 strips users' programs: [-s, '-Wl,(-s|--strip-all)']

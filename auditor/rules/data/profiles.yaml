@@ -1,12 +1,11 @@
-# What is normal for each way of shipping. A profile takes what it does not say from `generic`.
-#   rpath_style     the tag that its users rely on, or `any`
-#   run_paths       which are allowed: `any`; `private`, to a directory of the package's own under
+# The conventions of each packaging system. A profile inherits unset keys from `generic`.
+#   rpath_style     the tag that users rely on: RPATH, RUNPATH or `any`
+#   run_paths       the allowed run paths: `any`; `private`, the package's own directory under
 #                   /usr/lib or /opt; or `relative`, from $ORIGIN and inside the environment
-#   needs_run_path  whether dependencies are found by run path alone
-#   hardening       what hardening-missing looks for: pie, relro, now
-#   cpus            for each family, the oldest processor that it runs on. A family that is left
-#                   out is the package's own choice
-#   severity        in place of a rule's own
+#   needs_run_path  whether dependencies are found only through run paths
+#   hardening       the protections that hardening-missing checks: pie, relro, now
+#   cpus            the oldest supported processor of each family; the package decides for others
+#   severity        overrides of the rules' default severities
 generic:
   rpath_style: any
   run_paths: any
