@@ -17,7 +17,11 @@ from auditor.rules.registry import (
 
 # Maps each protection to the subject, message and fix of its finding.
 _PROTECTIONS = {
-    "pie": ("PIE", "Not a PIE, so its address is not randomised.", "Compile with -fPIE and link with -pie."),
+    "pie": (
+        "PIE",
+        "Not a PIE, so its address is not randomised.",
+        "Compile with -fPIE and link with -pie.",
+    ),
     "relro": ("RELRO", "Has no RELRO, so its GOT stays writable.", "Link with -Wl,-z,relro."),
     "now": (
         "BIND_NOW",

@@ -42,7 +42,9 @@ def needed_unresolved(context: RuleContext) -> Iterator[Violation]:
         for needed in dict.fromkeys(file.needed):
             miss = context.loader.misses.get((file.path, needed))
             if miss and not miss.held.is_linked:
-                message = "Cannot load, because the file found for a needed library is not a library."
+                message = (
+                    "Cannot load, because the file found for a needed library is not a library."
+                )
                 remedy = "Replace that file with the library or a link to it, or link by SONAME."
                 yield Violation(file.path, needed, message, remedy, evidence=_describe_miss(miss))
             elif miss:

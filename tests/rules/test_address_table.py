@@ -11,7 +11,7 @@ ONE = "--with-ch4-max-vcis=1"
 
 @pytest.fixture
 def mpich(tmp_path):
-    return lambda **told: library(tmp_path / "libmpi.so.12", source=mpich_record(**told))
+    return lambda **record: library(tmp_path / "libmpi.so.12", source=mpich_record(**record))
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_the_remedy_is_the_most_vcis_that_fit(mpich):
     assert status(audit(mpich(configure="--with-ch4-max-vcis=5"), SCALE), RULE) == "failed"
 
 
-def test_the_limit_is_the_policys(mpich):
+def test_the_policy_sets_the_limit(mpich):
     assert status(audit(mpich(), SCALE, "policy.limits.address-table=300GB"), RULE) == "passed"
     (finding,) = findings(
         audit(mpich(configure=ONE), SCALE, "policy.limits.address-table=1MB"), RULE
@@ -56,7 +56,7 @@ def test_the_limit_is_the_policys(mpich):
     assert "Fewer VCIs would not" in finding.remedy
 
 
-def test_what_is_not_known_is_not_passed(mpich, tmp_path):
+def test_an_unknown_table_never_passes(mpich, tmp_path):
     assert status(audit(mpich()), RULE) == "not-applicable"
     assert status(audit(mpich(), "scale.nodes=4"), RULE) == "unknown"
     assert status(audit(mpich(device="ch3:sock"), SCALE), RULE) == "not-applicable"

@@ -12,7 +12,7 @@ def libmpi(path, *names, soname="libmpi.so.12", padding=1):
 
 
 @pytest.fixture
-def judged(tmp_path):
+def compare(tmp_path):
     return lambda *settings: with_baseline(
         audit(tmp_path / "new", *settings), audit(tmp_path / "old"), ""
     )
@@ -29,48 +29,50 @@ def judged(tmp_path):
         (20_000_000, 21_500_000, ["policy.max_growth=5%"], True),
     ],
 )
-def test_growth_must_be_large_in_share_and_in_bytes(tmp_path, judged, old, new, settings, fires):
+def test_growth_must_be_large_in_share_and_in_bytes(tmp_path, compare, old, new, settings, fires):
     libmpi(tmp_path / "old/lib/libmpi.so.12.1.0", padding=old)
     libmpi(tmp_path / "new/lib/libmpi.so.12.2.0", padding=new)
-    result = judged(*settings)
-    assert [f.path for f in findings(result, "size-regression")] == ["lib/libmpi.so.12.2.0"] * fires
+    result = compare(*settings)
+    assert [f.path for f in findings(result, "size-regression")] == (
+        ["lib/libmpi.so.12.2.0"] if fires else []
+    )
     assert result.verdict == ("fail" if fires else "pass")
 
 
-def test_a_new_file_grows_the_install(tmp_path, judged, write):
+def test_a_new_file_grows_the_install(tmp_path, compare, write):
     for side in ("old", "new"):
         libmpi(tmp_path / side / "lib/libmpi.so.12")
         write("", f"{side}/include/mpi.h")
     write(bytes(2_000_000), "new/share/samples")
-    (finding,) = findings(judged(), "size-regression")
+    (finding,) = findings(compare(), "size-regression")
     assert (finding.path, "New: share/samples (2.0 MB)" in finding.message) == (".", True)
 
 
-def test_lost_exports_are_graded_by_who_calls_them(tmp_path, judged):
+def test_lost_exports_are_graded_by_who_calls_them(tmp_path, compare):
     lost = ["MPI_Send", "MPIX_Grequest_start", "MPI_RECV", "MPIR_internal"]
     libmpi(tmp_path / "old/lib/libmpi.so.12.1", "mpi_recv_", *lost)
     libmpi(tmp_path / "new/lib/libmpi.so.12.2", "mpi_recv_", "MPI_Added")
-    assert {each.subject: each.severity for each in findings(judged(), "abi-break")} == {
+    assert {finding.subject: finding.severity for finding in findings(compare(), "abi-break")} == {
         "MPI_Send": "error",
         "MPIX_Grequest_start": "warning",
         "MPI_RECV": "warning",
     }
 
 
-def test_a_new_soname_may_lose_what_it_likes(tmp_path, judged):
+def test_a_new_soname_may_drop_exports(tmp_path, compare):
     libmpi(tmp_path / "old/lib/libmpi.so.12", "MPI_Send")
     libmpi(tmp_path / "new/lib/libmpi.so.13", soname="libmpi.so.13")
-    assert status(judged(), "abi-break") == "not-applicable"
+    assert status(compare(), "abi-break") == "not-applicable"
     for side in ("old", "new"):
         libmpi(tmp_path / side / "lib/libmpi_abi.so.1", soname="libmpi_abi.so.1")
-    assert status(judged(), "abi-break") == "passed"
+    assert status(compare(), "abi-break") == "passed"
 
 
-def test_an_install_with_only_archives_left_breaks_it(tmp_path, judged, write):
+def test_keeping_only_archives_breaks_the_abi(tmp_path, compare, write):
     libmpi(tmp_path / "old/lib/libmpi.so.12")
     archive(tmp_path / "new/lib/libmpi.a")
     write("", "new/include/mpi.h")
-    assert subjects(judged(), "abi-break") == ["libmpi.so.12"]
+    assert subjects(compare(), "abi-break") == ["libmpi.so.12"]
 
 
 def test_a_second_regression_is_new(tmp_path, mpiaudit):
@@ -80,13 +82,13 @@ def test_a_second_regression_is_new(tmp_path, mpiaudit):
     assert mpiaudit("diff", "second.json", "third", "--fail-on=error").code == 1
 
 
-def test_bindings_that_are_gone_break_it_too(tmp_path, judged, write):
+def test_removing_bindings_breaks_the_abi(tmp_path, compare, write):
     for side in ("old", "new"):
         libmpi(tmp_path / side / "lib/libmpi.so.12")
         write("", f"{side}/include/mpi.h")
-    assert status(judged(), "abi-break") == "passed"
+    assert status(compare(), "abi-break") == "passed"
     libmpi(tmp_path / "old/lib/libmpifort.so.12", "mpi_send_", soname="libmpifort.so.12")
-    assert subjects(judged(), "abi-break") == ["libmpifort.so.12"]
+    assert subjects(compare(), "abi-break") == ["libmpifort.so.12"]
 
 
 def test_the_baseline_may_be_an_install_or_its_saved_audit(tmp_path, mpiaudit):
@@ -97,4 +99,4 @@ def test_the_baseline_may_be_an_install_or_its_saved_audit(tmp_path, mpiaudit):
     for baseline in ("old", "old.json"):
         outcome = mpiaudit("audit", "new", "--baseline", baseline, "--json=-")
         assert (outcome.code, outcome.json["baseline"]) == (1, baseline)
-        assert [each["subject"] for each in outcome.json["findings"]] == ["MPI_Send"]
+        assert [finding["subject"] for finding in outcome.json["findings"]] == ["MPI_Send"]

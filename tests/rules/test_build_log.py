@@ -15,10 +15,10 @@ def libmpi(tmp_path):
 
 @pytest.fixture
 def logged(libmpi, write):
-    def judge(text, *settings):
+    def audit_with_log(text, *settings):
         return audit(libmpi, *settings, build_logs=[write(text, "build.log")])
 
-    return judge
+    return audit_with_log
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_a_suspicious_link_flag_in_any_spelling(written, flag, logged):
         "ld: note: link with -z execstack",
     ],
 )
-def test_what_is_no_suspicious_link(line, logged):
+def test_harmless_link_commands_pass(line, logged):
     assert status(logged(f"{line}\ngcc -o b b.o\n"), LINK) == "passed"
 
 
@@ -83,7 +83,7 @@ def test_a_silent_build_is_unknown(logged, libmpi):
 
 
 @pytest.mark.parametrize(("rule", "found"), [("$(CFLAGS) -O0", ["-O3 -O0"]), ("-O0 $(CFLAGS)", [])])
-def test_a_makefile_that_overrides_its_user(rule, found, logged, write, tmp_path):
+def test_a_makefile_that_overrides_the_users_flag(rule, found, logged, write, tmp_path):
     write("int main(void) {}", "imb.c")
     write(f"imb: imb.c\n\tgcc {rule} -c imb.c\n", "Makefile")
     assert subjects(logged(run("make", "CFLAGS=-O3", cwd=tmp_path)), OVERRIDDEN) == found
@@ -119,15 +119,19 @@ def test_a_makefile_that_overrides_its_user(rule, found, logged, write, tmp_path
         ),
     ],
 )
-def test_whose_flag_was_overridden(given, commands, severity, logged):
+def test_only_overrides_of_the_users_flags_are_reported(given, commands, severity, logged):
     result = logged("\n".join([given, *(f"cc {flags} -c a.c" for flags in commands)]))
-    assert [each.severity for each in findings(result, OVERRIDDEN)] == [severity] * bool(severity)
+    assert [finding.severity for finding in findings(result, OVERRIDDEN)] == (
+        [severity] if severity else []
+    )
 
 
 def test_libtools_commands_count_once(logged):
     asked = "/bin/sh ./libtool --tag CC --mode=compile gcc -O3 -O0 -c a.c\n"
     for text in (asked, asked + "libtool: compile:  gcc -O3 -O0 -c a.c -fPIC\n"):
-        assert [each.evidence for each in findings(logged(text), OVERRIDDEN)] == ["in 1 command"]
+        assert [finding.evidence for finding in findings(logged(text), OVERRIDDEN)] == [
+            "in 1 command"
+        ]
 
 
 def test_a_config_log(logged):
@@ -137,7 +141,7 @@ def test_a_config_log(logged):
         "configure:12: gcc -o conftest -Wl,-z,execstack conftest.c >&5\n| gcc -o x -z execstack\n"
         "LDFLAGS='-Wl,-z,muldefs'\nCFLAGS=' -O2'\n"
     )
-    found = [(each.subject, each.line, each.severity) for each in result.findings]
+    found = [(finding.subject, finding.line, finding.severity) for finding in result.findings]
     assert found == [("--with-rocm", 3, "error"), ("-Wl,-z,muldefs", 6, "warning")]
 
 
@@ -152,7 +156,7 @@ def test_spacks_own_log_is_read_from_its_prefix(libmpi, write, tmp_path):
 def test_with_rocm_is_an_error_only_without_hip(tmp_path):
     def severities(configure, **options):
         path = library(tmp_path / "libmpi.so", source=mpich_record(configure), **options)
-        return [each.severity for each in findings(audit(path), IGNORED)]
+        return [finding.severity for finding in findings(audit(path), IGNORED)]
 
     assert severities("--with-rocm=/opt/rocm") == ["error"]
     assert severities("'--with-rocm=/opt/rocm'", sections=rocm_code("gfx90a")) == ["note"]
@@ -166,11 +170,11 @@ def test_with_rocm_is_right_for_ucx(logged):
     assert status(logged("./configure --with-rocm=/usr\n"), IGNORED) == "failed"
 
 
-def test_options_that_another_configure_did_not_know(logged, libmpi, tmp_path):
+def test_options_that_another_configure_did_not_recognise(logged, libmpi, tmp_path):
     library(libmpi, "-Wl,--no-as-needed", named_library(tmp_path / "libpmix.so.2"))
     options = "--with-xpmem, --with-pmix, --with-pic, --disable-silent-rules"
     found = findings(logged(f"configure: WARNING: unrecognized options: {options}\n"), IGNORED)
-    assert {each.subject: each.severity for each in found} == {
+    assert {finding.subject: finding.severity for finding in found} == {
         "--with-xpmem": "error",
         "--with-pmix": "note",
         "--with-pic": "note",

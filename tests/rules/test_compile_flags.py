@@ -43,24 +43,31 @@ def test_the_last_level_wins(recording, levels, expected, path):
 
 
 @pytest.mark.parametrize("flags", ["-O0", "-g -gno-record-gcc-switches -O0"])
-def test_with_no_evidence_it_is_unknown(flags, path):
+def test_flag_rules_are_unknown_without_recorded_flags(flags, path):
     result = audit(library(path, "-march=native", *flags.split()))
     assert {status(result, rule) for rule in ("unoptimized", "host-specific-isa", "fast-math")} == {
         "unknown"
     }
 
 
-def test_a_little_code_with_flags_of_its_own(path, tmp_path):
-    def odd(name, *flags):
+def test_a_small_part_with_different_flags(path, tmp_path):
+    def small_object(name, *flags):
         return compile_c(
             tmp_path / name, "-c", "-fPIC", "-g", *flags, source=f"int {name}(void) {{ return 1; }}"
         )
 
-    library(path, "-g", "-O2", odd("slow", "-O0"), odd("wide", "-O2", "-mavx2"), source=BULK)
+    library(
+        path,
+        "-g",
+        "-O2",
+        small_object("slow", "-O0"),
+        small_object("wide", "-O2", "-mavx2"),
+        source=BULK,
+    )
     result = audit(path)
-    assert [each.severity for each in findings(result, "unoptimized")] == ["note"]
+    assert [finding.severity for finding in findings(result, "unoptimized")] == ["note"]
     assert grave(result) == set()
-    library(path, "-O0", odd("fast", "-O2"), source=BULK)
+    library(path, "-O0", small_object("fast", "-O2"), source=BULK)
     assert status(audit(path), "unoptimized") == "unknown"
 
 
@@ -69,22 +76,22 @@ def test_an_mpis_launcher_may_be_slow_but_not_its_benchmark(path, tmp_path):
     compile_c(tmp_path / "root/bin/mpiexec", "-g", source="int main(void) {}")
     program(tmp_path / "root/bin/latency", "-g", path)
     found = findings(audit(tmp_path / "root"), "unoptimized")
-    assert {each.path: each.severity for each in found} == {
+    assert {finding.path: finding.severity for finding in found} == {
         "bin/latency": "warning",
         "bin/mpiexec": "note",
     }
 
 
-def test_an_archives_members_tell(tmp_path):
+def test_flags_are_read_from_archive_members(tmp_path):
     (found,) = findings(audit(archive(tmp_path / "liba.a", "-g", "-O3", "-O0")), "unoptimized")
     assert found.evidence == "-O3 -O0 in DW_AT_producer of member.o"
 
 
-def test_a_detached_debug_file_tells(path):
+def test_flags_are_read_from_a_detached_debug_file(path):
     library(path, "-g", "-Wl,--build-id")
     run("objcopy", "--only-keep-debug", path, path.with_name("x.debug"))
     run("strip", path)
-    assert [each.path for each in findings(audit(path.parent), "unoptimized")] == [path.name]
+    assert [finding.path for finding in findings(audit(path.parent), "unoptimized")] == [path.name]
 
 
 @pytest.mark.parametrize(
@@ -100,7 +107,7 @@ def test_a_detached_debug_file_tells(path):
         ),
     ],
 )
-def test_the_librarys_own_record_tells(record, rules, path):
+def test_flags_are_read_from_the_build_record(record, rules, path):
     assert grave(audit(library(path, "-s", source=mpich_record(**record)))) == rules
 
 
@@ -120,7 +127,7 @@ def test_the_librarys_own_record_tells(record, rules, path):
         ("-g -march=x86-64-v2", "x86_64", ["-march=x86-64-v2"]),
     ],
 )
-def test_the_processor_that_it_needs(flags, cpu, found, path):
+def test_flags_that_need_a_newer_processor(flags, cpu, found, path):
     result = audit(library(path, "-O2", *flags.split()), *([f"policy.cpu={cpu}"] if cpu else []))
     assert subjects(result, "host-specific-isa") == found
 
@@ -168,7 +175,7 @@ def test_a_sanitizer_shows_without_debug_information(kind, path):
     ]
 
 
-def test_asking_whether_a_sanitizer_is_there(path):
+def test_a_weak_reference_to_a_sanitizer_passes(path):
     source = "void __asan_init(void) __attribute__((weak)); int f(void) { return !!__asan_init; }"
     assert status(audit(library(path, source=source)), "sanitizer") == "passed"
 

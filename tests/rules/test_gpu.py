@@ -44,7 +44,7 @@ def test_another_librarys_kernels_do_not_count(root):
     assert status(audit(root, CUDA), "gpu-code-missing") == "failed"
 
 
-def test_a_lone_file_of_any_name_is_held_to_the_variant(root):
+def test_a_single_file_of_any_name_is_checked_against_the_variant(root):
     assert status(audit(library(root / "libf.so"), CUDA), "gpu-code-missing") == "failed"
 
 
@@ -57,7 +57,7 @@ def test_a_lone_file_of_any_name_is_held_to_the_variant(root):
         ("--with-cuda=/usr --without-cuda", "not-applicable"),
     ],
 )
-def test_without_a_variant_the_configure_line_says_what_was_asked(configure, expected, root):
+def test_without_a_variant_the_configure_line_names_the_gpu(configure, expected, root):
     library(root / "libmpi.so.12", source=mpich_record(configure))
     assert status(audit(root), "gpu-code-missing") == expected
 
@@ -66,11 +66,13 @@ def test_kernels_in_an_external_yaksa(root, tmp_path):
     library(root / "libmpi.so.12", *needing("libyaksa.so.0", tmp_path))
     assert status(audit(root, CUDA), "gpu-code-missing") == "unknown"
     library(root / "libyaksa.so.0", sections=cuda_code(70, 80))
-    (finding,) = (each for each in audit(root, CUDA).findings if each.rule.startswith("gpu"))
+    (finding,) = (
+        finding for finding in audit(root, CUDA).findings if finding.rule.startswith("gpu")
+    )
     assert (finding.rule, finding.path) == ("gpu-arch-surplus", "libyaksa.so.0")
 
 
-def test_what_cannot_be_told_is_unknown(root):
+def test_undetermined_gpu_support_is_unknown(root):
     path = library(root / "libmpi.so.40", source="int ompi_mpi_comm_world;")
     assert status(audit(root, CUDA), "gpu-code-missing") == "unknown"
     path.write_bytes(path.read_bytes()[:500])

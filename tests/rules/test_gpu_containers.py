@@ -35,7 +35,7 @@ HELPER = fatbin(fatbin_image(52, b"\x7fELF MPL_gpu_kernel_trigger"), fatbin_entr
 
 
 @pytest.fixture
-def holding(tmp_path):
+def audit_containers(tmp_path):
     def make(*containers, archs=None, name="libmpi.so.12", section=".nv_fatbin", flags=()):
         source = mpich_record(version="4.2.1") if name.startswith("libmpi") else ""
         path = library(
@@ -50,90 +50,94 @@ def runs(result):
     return {gpu.arch: gpu.runs for gpu in result.gpu_support.gpus if gpu.runs != "no"}
 
 
-def test_mpls_helper_kernels_serve_no_gpu_and_are_no_surplus(holding):
-    own = holding(HELPER, yaksa(90), yaksa(90), archs="sm_90")
-    assert (own.verdict, grave(own), runs(own)) == ("pass", set(), {"sm_90": "yes"})
-    other = holding(HELPER, yaksa(90), yaksa(90), archs="sm_80,sm_90,sm_100")
+def test_mpls_helper_kernels_are_neither_support_nor_surplus(audit_containers):
+    matching = audit_containers(HELPER, yaksa(90), yaksa(90), archs="sm_90")
+    assert (matching.verdict, grave(matching), runs(matching)) == ("pass", set(), {"sm_90": "yes"})
+    other = audit_containers(HELPER, yaksa(90), yaksa(90), archs="sm_80,sm_90,sm_100")
     assert subjects(other, "gpu-arch-missing") == ["sm_80", "sm_100"]
 
 
-def test_helper_kernels_alone_are_no_gpu_code(holding):
-    result = holding(HELPER, archs="sm_80")
+def test_helper_kernels_alone_do_not_count_as_gpu_code(audit_containers):
+    result = audit_containers(HELPER, archs="sm_80")
     assert (grave(result), runs(result)) == ({"gpu-code-missing"}, {})
 
 
-def test_helper_kernels_say_nothing_of_an_external_yaksa(holding, tmp_path):
+def test_helper_kernels_do_not_stand_in_for_an_external_yaksa(audit_containers, tmp_path):
     libyaksa = named_library(tmp_path / "elsewhere/libyaksa.so.0")
-    result = holding(HELPER, archs="sm_80", flags=["-Wl,--no-as-needed", libyaksa])
+    result = audit_containers(HELPER, archs="sm_80", flags=["-Wl,--no-as-needed", libyaksa])
     assert (result.verdict, result.gpu_support) == ("incomplete", None)
 
 
-def test_every_one_of_yaksas_containers_must_serve_the_gpu(holding):
-    result = holding(*[yaksa(80, 90)] * 9, yaksa(90), archs="sm_80")
+def test_every_one_of_yaksas_containers_must_serve_the_gpu(audit_containers):
+    result = audit_containers(*[yaksa(80, 90)] * 9, yaksa(90), archs="sm_80")
     (finding,) = findings(result, "gpu-arch-missing")
     (a100,) = (gpu for gpu in result.gpu_support.gpus if gpu.arch == "sm_80")
     assert (a100.runs, a100.containers, a100.of_containers) == ("no", 9, 10)
     assert "only 9 of its 10 containers" in finding.message
 
 
-def test_a_container_for_one_family_is_an_optional_fast_path(holding):
+def test_a_container_for_one_family_is_an_optional_fast_path(audit_containers):
     special = fatbin(fatbin_entry(100, 8, flags=FAMILY)[:64] + b"\x7fELFcode")
     general = container(b"ncclDevKernel", 80, 100)
-    result = holding(general, special, special, archs="sm_80", name="libnccl.so.2")
+    result = audit_containers(general, special, special, archs="sm_80", name="libnccl.so.2")
     (a100,) = (gpu for gpu in result.gpu_support.gpus if gpu.arch == "sm_80")
     assert (result.verdict, a100.runs, a100.share) == ("pass", "yes", "1 of 3 containers")
 
 
-@pytest.mark.parametrize(("with_it", "verdict"), [(3, "pass"), (2, "incomplete"), (1, "fail")])
-def test_another_library_may_or_may_not_need_the_rest(holding, with_it, verdict):
-    containers = [container(b"gemm", 80, 90)] * with_it + [container(b"gemm", 90)] * (3 - with_it)
-    assert holding(*containers, archs="sm_80", name="libmagma.so.2").verdict == verdict
+@pytest.mark.parametrize(("supporting", "verdict"), [(3, "pass"), (2, "incomplete"), (1, "fail")])
+def test_another_library_may_or_may_not_need_the_rest(audit_containers, supporting, verdict):
+    containers = [container(b"gemm", 80, 90)] * supporting + [container(b"gemm", 90)] * (
+        3 - supporting
+    )
+    assert audit_containers(*containers, archs="sm_80", name="libmagma.so.2").verdict == verdict
 
 
 @pytest.mark.parametrize("codec", [None, "lz4", "zstd"])
-def test_an_image_that_cannot_be_decoded_serves_no_gpu(holding, codec):
+def test_an_image_that_cannot_be_decoded_serves_no_gpu(audit_containers, codec):
     code = b"\x7fELF yaksuri_cudai_kernel_pack_SUM_hvector_int" * 9
     good, bad = fatbin_image(80, code, codec), fatbin_image(90, code + b"more", codec)
     damaged = fatbin(good, bad[:64].ljust(len(bad), b"\xff"))
     containers = [*[yaksa(80, 90, codec=codec, size=900)] * 20, damaged]
-    result = holding(*containers, archs="sm_90")
+    result = audit_containers(*containers, archs="sm_90")
     assert (result.verdict, "sm_90" in runs(result), runs(result)["sm_80"]) == (
         "fail",
         False,
         "yes",
     )
-    assert holding(*containers).verdict == "incomplete"
+    assert audit_containers(*containers).verdict == "incomplete"
 
 
-def test_each_target_of_an_openmp_object_is_no_container_of_its_own(holding):
+def test_the_targets_of_an_openmp_object_share_one_container(audit_containers):
     parts = [
         offload_binary(("amdgcn-amd-amdhsa", arch, 1, b"code")) for arch in ("gfx90a", "gfx942")
     ]
-    result = holding(*parts, archs="gfx90a,gfx942", name="libx.so", section=".llvm.offloading")
+    result = audit_containers(
+        *parts, archs="gfx90a,gfx942", name="libx.so", section=".llvm.offloading"
+    )
     assert result.verdict == "pass"
 
 
-def test_the_cause_gives_each_architectures_real_size(holding):
-    one = holding(HELPER, *[yaksa(90, size=9000)] * 3).remedies.cause
+def test_the_cause_gives_each_architectures_real_size(audit_containers):
+    one = audit_containers(HELPER, *[yaksa(90, size=9000)] * 3).remedies.cause
     assert "yaksa's GPU kernels: sm_90, not compressed" in one
-    uneven = holding(*[yaksa(80, size=2000), yaksa(90, size=8000)] * 3).remedies.cause
+    uneven = audit_containers(*[yaksa(80, size=2000), yaksa(90, size=8000)] * 3).remedies.cause
     assert "2 architectures at 6.0 kB to 24.0 kB each" in uneven
 
 
-def test_another_projects_library_is_not_given_mpichs_options(holding):
+def test_another_projects_library_is_not_given_mpichs_options(audit_containers):
     code = container(b"ncclDevKernel", 70, 90)
     for result in (
-        holding(code, archs="sm_80", name="libnccl.so.2", flags=["-Wl,-z,execstack"]),
-        holding(code, archs="gfx90a", name="libnccl.so.2"),
+        audit_containers(code, archs="sm_80", name="libnccl.so.2", flags=["-Wl,-z,execstack"]),
+        audit_containers(code, archs="gfx90a", name="libnccl.so.2"),
     ):
-        advice = " ".join(each.remedy for each in result.findings)
+        advice = " ".join(finding.remedy for finding in result.findings)
         assert result.verdict == "fail"
         assert not any(word in advice for word in ("MPICH", "mpich.", "--with-", "yaksa"))
 
 
-def test_amds_spirv_is_compiled_at_start(holding):
+def test_amds_spirv_is_compiled_at_start(audit_containers):
     content = bundle({"amdgcnspirv": 64}).replace(b"hipv4-amdgcn-amd", b"hip-spirv64--amd")
-    result = holding(content, archs="gfx942", section=".hip_fatbin")
+    result = audit_containers(content, archs="gfx942", section=".hip_fatbin")
     assert [(code.arch, code.kind) for code in result.files[0].gpu] == [("amdgcnspirv", "spirv")]
     assert (result.verdict, set(runs(result).values())) == ("pass", {"compiled-at-start"})
 
@@ -163,9 +167,11 @@ def test_the_vendors_families(code, gpu, does_run):
     )
 
 
-def test_a_generic_target_can_be_asked_for(holding):
+def test_a_generic_target_can_be_asked_for(audit_containers):
     content = bundle({"gfx9-4-generic": 64})
-    assert holding(content, archs="gfx9-4-generic", section=".hip_fatbin").verdict == "pass"
+    assert (
+        audit_containers(content, archs="gfx9-4-generic", section=".hip_fatbin").verdict == "pass"
+    )
 
 
 @pytest.mark.parametrize(
@@ -191,11 +197,11 @@ def test_open_mpi_must_have_been_built_for_the_gpu(tmp_path, configure, plugin, 
     assert audit(tmp_path, "gpu={backend: cuda, archs: [sm_80]}").verdict == verdict
 
 
-def test_helper_kernels_make_no_other_container_yaksas(holding):
-    assert holding(HELPER, container(b"other", 80), archs="sm_80").verdict == "fail"
+def test_other_kernels_beside_the_helpers_do_not_count_as_yaksas(audit_containers):
+    assert audit_containers(HELPER, container(b"other", 80), archs="sm_80").verdict == "fail"
 
 
-def test_what_nvlink_was_given_serves_no_gpu(tmp_path):
+def test_nvlinks_input_does_not_count_as_gpu_support(tmp_path):
     sections = {".nv_fatbin": container(b"gemm", 90), "__nv_relfatbin": container(b"gemm", 80) * 3}
     path = library(tmp_path / "libnccl.so.2", sections=sections)
     assert subjects(audit(path, "gpu.archs=sm_80,sm_90"), "gpu-arch-missing") == ["sm_80"]
@@ -205,4 +211,4 @@ def test_each_library_of_a_package_without_mpich_must_serve_the_gpu(tmp_path):
     for name, sm, size in (("libmagma.so.2", 80, 9000), ("libmagma_sparse.so.2", 90, 400)):
         named_library(tmp_path / name, sections={".nv_fatbin": container(b"gemm", sm, size=size)})
     found = findings(audit(tmp_path, "gpu.archs=sm_80"), "gpu-arch-missing")
-    assert [each.path for each in found] == ["libmagma_sparse.so.2"]
+    assert [finding.path for finding in found] == ["libmagma_sparse.so.2"]

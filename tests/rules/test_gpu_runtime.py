@@ -22,7 +22,7 @@ def test_ucx_needs_a_module_for_the_gpu(tmp_path, device, others, expected):
     assert status(audit(tmp_path), "gpu-transport-missing") == expected
 
 
-def test_one_file_of_ucx_does_not_tell_which_modules_it_has(tmp_path):
+def test_one_ucx_file_does_not_show_its_modules(tmp_path):
     result = audit(library(tmp_path / "libuct.so.0"), "gpu.backend=cuda")
     assert status(result, "gpu-transport-missing") == "unknown"
 

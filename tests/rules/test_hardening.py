@@ -9,7 +9,7 @@ def test_exec_stack(flag, expected, tmp_path):
     assert status(audit(library(tmp_path / "libx.so", f"-Wl,-z,{flag}")), "exec-stack") == expected
 
 
-def test_a_library_that_does_not_say_gets_an_executable_stack(write, tmp_path):
+def test_a_library_without_gnu_stack_gets_an_executable_stack(write, tmp_path):
     run("gcc", "-shared", "-nostdlib", write(".text\nnop\n", "bare.s"), "-o", tmp_path / "libx.so")
     assert "GNU_STACK" not in run("readelf", "-l", tmp_path / "libx.so")
     assert status(audit(tmp_path / "libx.so"), "exec-stack") == "failed"

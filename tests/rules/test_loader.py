@@ -1,4 +1,4 @@
-"""Where a program can be run, glibc's own loader says what is right."""
+"""Library resolution, checked against glibc's loader wherever the program can be run."""
 
 import os
 import struct
@@ -20,12 +20,12 @@ def root(tmp_path):
     return tmp_path / "root"
 
 
-def chain(root, of_program, of_library):
+def chain(root, program_flags, library_flags):
     """bin/app needs lib/libg.so, which needs lib/deep/libf.so."""
     f = named_library(root / "lib/deep/libf.so")
-    g = named_library(root / "lib/libg.so", f, *of_library.split(), source=CALLER)
+    g = named_library(root / "lib/libg.so", f, *library_flags.split(), source=CALLER)
     return program(
-        root / "bin/app", g, f"-Wl,-rpath-link,{f.parent}", *of_program.split(), calls="g"
+        root / "bin/app", g, f"-Wl,-rpath-link,{f.parent}", *program_flags.split(), calls="g"
     )
 
 
@@ -34,7 +34,7 @@ def starts(app):
 
 
 @pytest.mark.parametrize(
-    ("of_program", "of_library", "missed"),
+    ("program_flags", "library_flags", "missed"),
     [
         (f"{RPATH}$ORIGIN/../lib:$ORIGIN/../lib/deep", "", None),
         (f"{RUNPATH}$ORIGIN/../lib:$ORIGIN/../lib/deep", "", "libf.so"),
@@ -54,8 +54,10 @@ def starts(app):
         ),
     ],
 )
-def test_a_library_is_found_when_glibc_finds_it(of_program, of_library, missed, root):
-    app = chain(root, *(flags.replace("ROOT", str(root)) for flags in (of_program, of_library)))
+def test_a_library_is_found_when_glibc_finds_it(program_flags, library_flags, missed, root):
+    app = chain(
+        root, *(flags.replace("ROOT", str(root)) for flags in (program_flags, library_flags))
+    )
     (root / "lib64").symlink_to("lib")
     (root / "links").mkdir()
     (root / "links/libg.so").symlink_to("../lib/libg.so")
@@ -63,7 +65,7 @@ def test_a_library_is_found_when_glibc_finds_it(of_program, of_library, missed, 
     assert subjects(audit(root), RULE) == ([missed] if missed else [])
 
 
-def test_a_library_for_another_machine_is_passed_over(root):
+def test_a_library_for_another_machine_is_skipped(root):
     f = named_library(root / "right/libf.so")
     foreign = bytearray(f.read_bytes())
     struct.pack_into("<H", foreign, 18, 183)
@@ -72,7 +74,7 @@ def test_a_library_for_another_machine_is_passed_over(root):
     assert starts(program(root / "bin/app", f, f"{RPATH}$ORIGIN/../lib:$ORIGIN/../right"))
     assert subjects(audit(root), RULE) == []
     assert not starts(program(root / "bin/app", f, f"{RPATH}$ORIGIN/../lib"))
-    assert [each.severity for each in findings(audit(root), RULE)] == ["error"]
+    assert [finding.severity for finding in findings(audit(root), RULE)] == ["error"]
     f.unlink()
     (found,) = findings(audit(root), RULE)
     assert (found.severity, found.evidence) == ("warning", "lib/libf.so is for 64-bit aarch64")
@@ -88,14 +90,14 @@ def test_a_link_that_became_text_ends_the_search(root, write):
 
 
 @pytest.mark.parametrize("settings", [[], ["policy.library_path=lib"]])
-def test_a_library_for_newer_processors_is_found_and_meant_to_be(settings, root):
+def test_a_glibc_hwcaps_library_is_found_and_not_reported(settings, root):
     f = named_library(root / "lib/glibc-hwcaps/x86-64-v2/libf.so", "-g", "-O2", "-march=x86-64-v2")
     app = program(root / "bin/app", f, *([] if settings else [f"{RPATH}$ORIGIN/../lib"]))
     assert settings or starts(app)
     assert grave(audit(root, "policy.cpu=x86_64", *settings)) == set()
 
 
-def test_the_soname_needs_its_link_but_in_a_system_directory(root):
+def test_the_soname_needs_a_link_except_in_a_system_directory(root):
     f = library(root / "lib/libf.so.1.2", "-Wl,-soname,libf.so.1")
     assert not starts(program(root / "bin/app", f, f"{RPATH}$ORIGIN/../lib"))
     assert subjects(audit(root), RULE) == ["libf.so.1"]
@@ -120,7 +122,7 @@ def test_the_prefix_is_followed_into_a_tarball(top, root):
     assert found.path.endswith("bin/bad")
 
 
-def test_with_no_prefix_to_go_by_an_absolute_path_may_be_right(root):
+def test_an_absolute_path_may_be_right_if_the_prefix_is_unknown(root):
     program(root / "bin/app", named_library(root / "lib/libf.so"), f"{RUNPATH}/sw/x/lib")
     assert subjects(audit(root), RULE) == []
     assert subjects(audit(root, prefix="/sw/y"), RULE) == ["libf.so"]
@@ -161,9 +163,9 @@ def test_a_package_may_set_the_library_path(path, content, root, write):
 def test_runpath_is_after_the_library_path_and_before_ld_so_conf(
     path, content, missing, root, write
 ):
-    own = named_library(root / "usr/lib64/own/libf.so")
+    private = named_library(root / "usr/lib64/own/libf.so")
     named_library(root / "usr/lib64/other/libf.so", source="int other;")
-    program(root / "usr/bin/app", own, f"{RUNPATH}/usr/lib64/own")
+    program(root / "usr/bin/app", private, f"{RUNPATH}/usr/lib64/own")
     write(content, f"root/{path}")
     assert subjects(audit(root), "symbol-undefined") == missing
 
@@ -200,7 +202,7 @@ def test_python_loads_nothing_for_an_extension(root):
     ("path", "flags"),
     [("lib/sub/_x.abi3.so", []), ("lib/g.so", []), ("lib/torch/libg.so", [f"{RPATH}$ORIGIN"])],
 )
-def test_what_has_no_host_must_find_its_own(path, flags, root):
+def test_a_library_without_a_host_must_find_its_dependencies(path, flags, root):
     library(root / path, named_library(root / "lib/libf.so.1"), *flags, source=CALLER)
     assert subjects(audit(root), RULE) == ["libf.so.1"]
 
@@ -211,13 +213,13 @@ def test_the_platforms_directory(root):
     assert grave(audit(root)) == set()
 
 
-def test_a_library_that_is_named_by_its_place_in_the_build(root, tmp_path):
+def test_a_library_that_is_needed_by_its_build_path(root, tmp_path):
     f = library(tmp_path / "build/libf.so")
     program(root / "bin/app", f)
     assert subjects(audit(root), RULE) == [str(f)]
 
 
-def test_a_directory_called_usr_is_the_systems(root):
+def test_a_directory_called_usr_is_a_system_prefix(root):
     program(root / "usr/bin/app", named_library(root / "usr/lib/x86_64-linux-gnu/libf.so.1"))
     assert grave(audit(root / "usr")) == set()
 
@@ -238,7 +240,7 @@ def test_a_stub_is_not_the_library(root):
     assert grave(audit(root)) == set()
 
 
-def test_links_to_nothing(root):
+def test_dangling_links(root):
     named_library(root / "usr/lib/libf.so.1")
     targets = {"a": "libf.so.1", "b": "/usr/lib/a", "c": "libf.so.2", "d": "d", "e": "../lib"}
     for name, target in (targets | {"f": "/etc/alternatives/mpi"}).items():
@@ -246,32 +248,32 @@ def test_links_to_nothing(root):
     assert subjects(audit(root), "dangling-symlink") == ["libf.so.2", "d"]
 
 
-def test_what_the_host_has_changes_nothing(root, tmp_path, monkeypatch):
+def test_the_hosts_libraries_do_not_affect_the_result(root, tmp_path, monkeypatch):
     host = tmp_path / "host"
     f = named_library(host / "libf.so.1")
     named_library(root / "lib/libg.so", f, "-lm", f"{RPATH}{host}", source=CALLER)
     (root / "lib/libf.so").symlink_to(f)
 
-    def answer():
+    def dump_audit():
         return audit(root, prefix=str(tmp_path / "home")).model_dump(exclude={"created"})
 
     monkeypatch.setenv("LD_LIBRARY_PATH", str(host))
-    with_it = answer()
+    expected = dump_audit()
     named_library(f, source="int other;")
-    assert answer() == with_it
+    assert dump_audit() == expected
     f.unlink()
     monkeypatch.setenv("PATH", os.devnull)
-    assert answer() == with_it
+    assert dump_audit() == expected
 
 
 @pytest.mark.parametrize(("flags", "verdict"), [([], "pass"), (["-Wl,-z,nodefaultlib"], "fail")])
-def test_a_file_may_shun_the_systems_directories(tmp_path, flags, verdict):
+def test_nodefaultlib_skips_system_directories(tmp_path, flags, verdict):
     needed = named_library(tmp_path / "usr/lib/libf.so.1")
     library(tmp_path / "usr/lib/libg.so.1", needed, *flags, source=CALLER)
     assert audit(tmp_path, prefix="/usr").verdict == verdict
 
 
-def test_a_run_path_that_is_only_assumed_to_fit_is_said_to_be(tmp_path):
+def test_an_assumption_about_a_run_path_is_reported(tmp_path):
     needed = named_library(tmp_path / "lib/libf.so.1")
     library(tmp_path / "lib/libg.so.1", needed, "-Wl,-rpath,/sw/x/lib", source=CALLER)
     reasons = [
@@ -280,4 +282,4 @@ def test_a_run_path_that_is_only_assumed_to_fit_is_said_to_be(tmp_path):
         )
         for prefix in (None, "/sw/x")
     ]
-    assert reasons == ["/sw/x/lib was taken to lead into this install; give --prefix", None]
+    assert reasons == ["/sw/x/lib was assumed to point into this install; pass --prefix", None]

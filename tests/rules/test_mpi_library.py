@@ -18,9 +18,9 @@ def libmpi(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        (lambda path: None, "leads to nothing"),
-        (lambda path: path.symlink_to("/usr/lib/libmpi.so.12"), "leads out of the install"),
-        (lambda path: path.write_text("version https://git-lfs.example.org\n"), "is no shared"),
+        (lambda path: None, "Points to a missing file"),
+        (lambda path: path.symlink_to("/usr/lib/libmpi.so.12"), "Points outside the install"),
+        (lambda path: path.write_text("version https://git-lfs.example.org\n"), "Not a shared"),
     ],
 )
 def test_an_install_whose_library_cannot_be_loaded_fails(libmpi, damage, words, has_a_program):
@@ -87,7 +87,7 @@ def test_the_abi_library_does_not_stand_in_for_libmpi(libmpi):
     assert subjects(audit(root), RULE) == ["libmpi.so.12"]
 
 
-def test_another_library_under_libmpis_name_is_no_mpi(libmpi):
+def test_another_library_named_libmpi_fails(libmpi):
     library(libmpi, "-Wl,-soname,libz.so.1")
     assert audit(libmpi.parents[1]).verdict == "fail"
 

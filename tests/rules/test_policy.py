@@ -35,17 +35,21 @@ def test_a_policy_can_name_every_rule_and_profile():
 def test_which_run_paths_a_profile_allows(entry, refused_by, libmpi, tmp_path):
     library(libmpi, f"-Wl,-rpath,{entry}")
     results = {p: audit(tmp_path / "root", profile=p, prefix="/env") for p in get_args(ProfileName)}
-    assert [p for p, each in results.items() if subjects(each, "rpath-forbidden")] == refused_by
+    assert [p for p, result in results.items() if subjects(result, "rpath-forbidden")] == refused_by
     assert (results["debian"].verdict == "fail") == ("debian" in refused_by)
 
 
-def test_the_option_beats_the_policy_and_that_the_input(libmpi, tmp_path, mpiaudit):
+def test_the_profile_comes_from_option_then_policy_then_input(libmpi, tmp_path, mpiaudit):
     library(libmpi, "-Wl,--disable-new-dtags,-rpath,/usr/lib/mpi")
     deb = packages.deb(tmp_path / "root")
 
     def chosen(*arguments):
-        told = mpiaudit("audit", deb, "--json", "-", *arguments).json
-        return told["profile"], told["profile_from"], [each["rule"] for each in told["findings"]]
+        document = mpiaudit("audit", deb, "--json", "-", *arguments).json
+        return (
+            document["profile"],
+            document["profile_from"],
+            [finding["rule"] for finding in document["findings"]],
+        )
 
     assert chosen() == ("debian", "input", ["rpath-style"])
     assert chosen("--set", "policy.rpath_style=any") == ("debian", "input", [])
@@ -64,8 +68,8 @@ def test_severities_and_limits(libmpi, write, mpiaudit):
     site = write(
         "policy:\n  severity: {exec-stack: off, rpath-build-dir: note, debug-info: error}\n"
     )
-    told = mpiaudit("audit", libmpi, "--variant", site, "--json", "-").json
-    assert [(f["rule"], f["severity"]) for f in told["findings"]] == [
+    document = mpiaudit("audit", libmpi, "--variant", site, "--json", "-").json
+    assert [(f["rule"], f["severity"]) for f in document["findings"]] == [
         ("debug-info", "error"),
         ("rpath-build-dir", "note"),
     ]
@@ -97,7 +101,7 @@ def test_forbidden_flags(libmpi, tmp_path, write):
     logs = [write("gcc -DDEBUG=1 -c a.c\ngcc -o a a.o\n", "build.log")]
     policy = "policy.forbid_flags=-funroll-* -ftrapv -z lazy -DDEBUG*"
     found = findings(audit(tmp_path / "root", policy, build_logs=logs), "forbidden-flag")
-    assert {each.subject for each in found} == {"-funroll-loops", "-Wl,-z,lazy", "-DDEBUG=1"}
+    assert {finding.subject for finding in found} == {"-funroll-loops", "-Wl,-z,lazy", "-DDEBUG=1"}
     assert status(audit(libmpi, "policy.forbid_flags=-ftrapv"), "forbidden-flag") == "passed"
     assert status(audit(libmpi, "policy.forbid_flags=-DDEBUG"), "forbidden-flag") == "unknown"
 
@@ -144,7 +148,9 @@ def test_required_flags(libmpi, write):
 )
 def test_a_required_flag_must_reach_the_library(libmpi, write, flag, command, verdict):
     commands = [*["-c a.c"] * 4, "-c b.c", "-c x.cpp", "-o libmpi.so.12", "-o mpiexec"]
-    log = write("".join(f"gcc {each} {flag * (each == command)}\n" for each in commands), "b.log")
+    log = write(
+        "".join(f"gcc {line} {flag if line == command else ''}\n" for line in commands), "b.log"
+    )
     result = audit(library(libmpi), f"policy.require_flags={flag}", build_logs=[log])
     assert result.verdict == verdict
 

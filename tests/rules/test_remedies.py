@@ -26,16 +26,16 @@ def test_each_step_leaves_what_a_rebuild_with_all_steps_so_far_does(bloated, tmp
     plan = audit(bloated).remedies
     assert [step.id for step in plan.steps] == ["compress", "depth-2", "fewer-archs", "no-static"]
     choices = [{"codec": "lz4"}, {"depth": 2}, {"sms": (52, 60, 70, 80)}, {}]
-    made = {"sms": TEN}
+    options = {"sms": TEN}
     for step, choice in zip(plan.steps, choices, strict=True):
-        made |= choice
-        rebuilt = libmpi(tmp_path / step.id / "libmpi.so.12", **made)
+        options |= choice
+        rebuilt = libmpi(tmp_path / step.id / "libmpi.so.12", **options)
         assert step.library_bytes == pytest.approx(rebuilt.stat().st_size, rel=0.15), step.id
     assert plan.steps[-1].install_bytes == plan.steps[-1].library_bytes
     assert plan.steps[-2].install_bytes > 1.5 * plan.steps[-1].install_bytes
 
 
-def test_the_cause_joins_the_bytes_with_what_was_asked(bloated):
+def test_the_cause_relates_the_size_to_the_configuration(bloated):
     cause = audit(bloated).remedies.cause
     assert re.search(r"\(9\d%\) is yaksa's GPU kernels: 10 architectures .* not compressed", cause)
     assert cause.endswith("depth 3. Configure had no --with-cuda-sm, so MPICH chose them.")
@@ -49,7 +49,7 @@ def test_without_a_variant_no_gpu_is_lost(bloated):
     assert "sm_80 alone leaves" in audit(bloated).remedies.further
 
 
-def test_an_architecture_that_is_asked_for_but_missing_is_paid_for(bloated):
+def test_a_requested_but_missing_architecture_adds_to_the_estimate(bloated):
     one, two = (steps(bloated, f"gpu.archs={archs}") for archs in ("sm_80", "sm_80,sm_90"))
     assert two["fewer-archs"].variant == {"gpu.archs": ["sm_80", "sm_90"]}
     assert "Leaves out sm_52" in two["fewer-archs"].cost
@@ -97,12 +97,12 @@ def test_an_external_yaksa_is_configured_by_itself(tmp_path):
 
 
 @pytest.mark.parametrize(("runtime", "is_offered"), [(5, False), (7, True)])
-def test_only_a_rocm_that_can_compress_is_told_to(tmp_path, runtime, is_offered):
+def test_compression_is_advised_only_if_rocm_supports_it(tmp_path, runtime, is_offered):
     hip = library(tmp_path / "hip.so", f"-Wl,-soname,libamdhip64.so.{runtime}")
     blob = (".hip_fatbin", bundle({"gfx90a": 1_100_000}, kernel=bytes(1_100_000)))
     path = libmpi(tmp_path / "lib/libmpi.so", "-Wl,--no-as-needed", hip, depth=2, blob=blob)
     result = audit(path)
-    (finding,) = (each for each in result.findings if each.rule == "gpu-code-uncompressed")
+    (finding,) = (finding for finding in result.findings if finding.rule == "gpu-code-uncompressed")
     assert result.remedies.has("compress") == is_offered
     assert finding.severity == ("warning" if is_offered else "note")
 
@@ -112,7 +112,7 @@ def test_a_slim_library_has_no_steps_and_another_project_no_plan(tmp_path):
     assert audit(library(tmp_path / "libnccl.so.2")).remedies is None
 
 
-def test_a_stripped_library_admits_what_it_hides(tmp_path):
+def test_a_stripped_library_gives_an_upper_bound(tmp_path):
     path = libmpi(tmp_path / "lib/libmpi.so", "-s", "-fvisibility=hidden", sms=(80,), codec="lz4")
     alone = steps(path)["depth-2"]
     libmpi(tmp_path / "lib/libmpi.a", sms=(80,), codec="lz4")
@@ -131,7 +131,7 @@ def test_the_answer_is_the_first_thing_on_the_screen_and_the_page(bloated, mpiau
     assert re.search("<h2>(.*)</h2>", (tmp_path / "page.html").read_text())[1].startswith("Why")
 
 
-def test_a_graver_fault_comes_before_the_plan(bloated, mpiaudit):
+def test_a_more_severe_finding_comes_before_the_plan(bloated, mpiaudit):
     screen = mpiaudit("audit", bloated, "--set", "gpu.backend=rocm").out
     assert screen.index("gpu-code-missing") < screen.index("Fix 1")
 
@@ -146,13 +146,13 @@ def test_the_plan_starts_from_what_the_variant_asks(bloated):
     assert "depth-2" not in steps(bloated, "mpich.yaksa_depth=1")
     assert list(steps(bloated, "gpu.backend=none")) == ["depth-2", "no-static"]
     ten = ",".join(f"sm_{sm}" for sm in TEN)
-    held, more = (steps(bloated, f"gpu.archs={ten}{added}") for added in ("", ",sm_90"))
+    same, more = (steps(bloated, f"gpu.archs={ten}{added}") for added in ("", ",sm_90"))
     assert more["compress"].library_bytes == pytest.approx(
-        held["compress"].library_bytes * 1.05, 0.03
+        same["compress"].library_bytes * 1.05, 0.03
     )
 
 
-def test_a_rocm_5_archive_is_judged_like_its_shared_twin(tmp_path):
+def test_a_rocm_5_archive_is_treated_like_its_shared_library(tmp_path):
     hip = library(tmp_path / "hip.so", "-Wl,-soname,libamdhip64.so.5")
     blob = (".hip_fatbin", bundle({"gfx90a": 1_100_000}))
     libmpi(tmp_path / "lib/libmpi.so", "-Wl,--no-as-needed", hip, depth=1, blob=blob)

@@ -34,11 +34,11 @@ def libmpi(root, *flags, **options):
 
 
 def outside(root, *names):
-    """Flags that link libraries which are no part of the install."""
+    """Flags that link libraries which are not part of the install."""
     return ["-Wl,--no-as-needed", *(named_library(root.parent / name) for name in names)]
 
 
-def text(root, path, content):
+def write_file(root, path, content):
     (root / path).parent.mkdir(parents=True, exist_ok=True)
     (root / path).write_text(content)
 
@@ -93,7 +93,9 @@ def gfortran_flag_in_the_wrapper(root, bad):
 @fault("wrapper-placeholder", "@{libdir}")
 def placeholder_in_a_pc_file(root, bad):
     sign = "@" if bad else "$"
-    text(root, "lib/pkgconfig/ompi.pc", f"libdir=/opt/ompi/lib\nLibs: -L{sign}{{libdir}} -lmpi\n")
+    write_file(
+        root, "lib/pkgconfig/ompi.pc", f"libdir=/opt/ompi/lib\nLibs: -L{sign}{{libdir}} -lmpi\n"
+    )
 
 
 @fault("wrapper-build-path", "/opt/spack/lib/spack/env/gcc/gcc")
@@ -104,14 +106,16 @@ def build_time_compiler(root, bad):
 @fault("wrapper-build-path", "/tmp/mpich/src/mpl")
 def la_file_into_the_build_tree(root, bad):
     directory = "/tmp/mpich/src/mpl" if bad else "/opt/mpich/lib"
-    text(root, "lib/libmpi.la", f"dlname='libmpi.so.12'\ndependency_libs=' -L{directory} -lmpl'\n")
+    write_file(
+        root, "lib/libmpi.la", f"dlname='libmpi.so.12'\ndependency_libs=' -L{directory} -lmpl'\n"
+    )
 
 
 @fault("libtool-archive", ".la")
 def any_la_file(root, bad):
     libmpi(root)
     if bad:
-        text(root, "lib/libmpi.la", "dlname='libmpi.so.12'\ndependency_libs=' -lhwloc'\n")
+        write_file(root, "lib/libmpi.la", "dlname='libmpi.so.12'\ndependency_libs=' -lhwloc'\n")
 
 
 @fault("rpath-forbidden", "/home/me/ucx/lib", profile="rpm")
@@ -145,7 +149,7 @@ def wheel_misses_its_dependency(root, bad):
 
 @fault("exec-stack", "GNU_STACK")
 def assembly_without_a_stack_note(root, bad):
-    text(root.parent, "z.s", ".text\n" if bad else '.section .note.GNU-stack,"",@progbits\n')
+    write_file(root.parent, "z.s", ".text\n" if bad else '.section .note.GNU-stack,"",@progbits\n')
     libmpi(root, root.parent / "z.s")
 
 
@@ -215,7 +219,9 @@ def forced_o0(root, bad):
 
 
 @pytest.mark.parametrize(("make", "rule", "subject", "settings", "options"), FAULTS)
-def test_it_is_found_and_its_twin_is_quiet(make, rule, subject, settings, options, tmp_path):
+def test_the_fault_is_found_and_the_clean_build_passes(
+    make, rule, subject, settings, options, tmp_path
+):
     def audited(bad):
         root = tmp_path / str(bad) / "root"
         root.mkdir(parents=True)
@@ -243,7 +249,7 @@ def test_the_linker_agrees_about_archives(flags, severities, tmp_path):
     path = archive(tmp_path / "liba.a", *flags.split(), source=source)
     link = f"gcc -shared -o {tmp_path}/a.so -Wl,--whole-archive {path} -Wl,--no-whole-archive"
     assert ("with -fPIC" in run("sh", "-c", f"{link} 2>&1 || true")) == bool(severities)
-    assert [each.severity for each in findings(audit(path), "archive-not-pic")] == severities
+    assert [finding.severity for finding in findings(audit(path), "archive-not-pic")] == severities
 
 
 def test_split_dwarf_has_no_stack(tmp_path):

@@ -59,11 +59,11 @@ def test_a_bad_entry_fires_its_rule_alone(rule, entry, tags, tmp_path):
         ("/opt/stubs", "/opt/stubs/lib"),
     ],
 )
-def test_normal_entries_are_quiet(prefix, entries, tmp_path):
+def test_normal_entries_are_not_reported(prefix, entries, tmp_path):
     assert fired(audit(with_rpath(tmp_path, entries), prefix=prefix)) == {}
 
 
-def test_where_an_install_lies_is_fine_only_if_it_lives_there(tmp_path):
+def test_the_audited_directory_is_allowed_only_if_it_is_the_prefix(tmp_path):
     root = tmp_path / "build/stage"
     with_rpath(root, f"{root}/lib")
     assert fired(audit(root)) == {}
@@ -73,7 +73,7 @@ def test_where_an_install_lies_is_fine_only_if_it_lives_there(tmp_path):
     assert fired(audit(root)) == {"rpath-build-dir": [f"{root}/lib"]}
 
 
-def test_an_assumed_prefix_does_not_shelter_a_build_directory_in_it(tmp_path):
+def test_a_build_directory_inside_an_assumed_prefix_is_reported(tmp_path):
     with_rpath(tmp_path, f"{tmp_path}/build/lib")
     assert fired(audit(tmp_path)) == {"rpath-build-dir": [f"{tmp_path}/build/lib"]}
 
@@ -87,7 +87,7 @@ def test_a_recorded_prefix_that_is_itself_a_build_directory(prefix, is_fault, tm
     assert bool(fired(audit(tmp_path))) == is_fault
 
 
-def test_a_fingerprint_outlasts_a_version_bump_and_a_move(tmp_path):
+def test_a_fingerprint_survives_a_version_bump_and_a_move(tmp_path):
     def fingerprint(version, prefix, directory="stubs"):
         path = library(
             tmp_path / version / f"libmpi.so.{version}", f"-Wl,-rpath,{prefix}/{directory}"
@@ -110,8 +110,8 @@ def test_a_fingerprint_outlasts_a_version_bump_and_a_move(tmp_path):
 def test_a_staging_directory_of_any_name(prefix_from, entry, is_fault, tmp_path):
     install = scan_install([with_rpath(tmp_path, entry)], None, None)
     location = Location(roots=["/mnt/dest"], prefix="/opt/mpich", prefix_from=prefix_from)
-    case = RuleContext(install.model_copy(update={"location": location}))
-    assert bool(list(rpath_build_dir(case))) == is_fault
+    context = RuleContext(install.model_copy(update={"location": location}))
+    assert bool(list(rpath_build_dir(context))) == is_fault
 
 
 def test_a_library_still_in_its_build_tree(tmp_path):
@@ -119,8 +119,8 @@ def test_a_library_still_in_its_build_tree(tmp_path):
     assert fired(audit(path)) == {"rpath-build-dir": [f"{tmp_path}/.libs"]}
 
 
-def test_an_origin_that_the_shell_ate_is_one_fault(tmp_path):
+def test_an_origin_lost_to_the_shell_triggers_one_rule(tmp_path):
     path = library(tmp_path / "lib/libf.so", "-Wl,-rpath,:/..:/../lib:/../lib/release")
     result = audit(path, "policy.profile=wheel")
-    assert [each.rule for each in result.findings] == ["rpath-insecure"] * 4
+    assert [finding.rule for finding in result.findings] == ["rpath-insecure"] * 4
     assert "lost its $ORIGIN" in result.findings[-1].message

@@ -65,7 +65,7 @@ def test_a_component_and_the_install_can_have_budgets(tmp_path):
     size, yaksa = path.stat().st_size, audit(path).files[0].components["yaksa"]
     for over, expected in ((0, []), (1, ["oversized-component", "oversized-install"])):
         budgets = (f"max_component_size.yaksa={yaksa - over}", f"max_install_size={size - over}")
-        result = audit(path, *(f"policy.{each}" for each in budgets))
+        result = audit(path, *(f"policy.{budget}" for budget in budgets))
         assert [finding.rule for finding in result.findings] == expected
     assert all("mpich.yaksa_depth: 2" in finding.remedy for finding in result.findings)
 
@@ -85,11 +85,13 @@ def test_every_component_can_have_a_budget_and_nothing_else(mpiaudit, write):
 def test_a_component_dominates_past_half_and_30_mb(tmp_path, yaksa, padded_to, expected):
     path = library(tmp_path / "libmpi.so", source=f"const char yaksa_table[{yaksa}] = {{1}};")
     os.truncate(path, max(padded_to, path.stat().st_size))
-    found = [each for each in audit(path).findings if each.rule == "dominant-component"]
-    assert [(each.subject, each.severity) for each in found] == [(e, "warning") for e in expected]
+    found = [finding for finding in audit(path).findings if finding.rule == "dominant-component"]
+    assert [(finding.subject, finding.severity) for finding in found] == [
+        (e, "warning") for e in expected
+    ]
 
 
-def test_a_large_stripped_library_does_not_pass_for_want_of_symbols(tmp_path):
+def test_a_large_stripped_library_is_unknown(tmp_path):
     path = library(tmp_path / "libmpi.so", "-s")
     assert status(audit(path), "dominant-component") == "passed"
     os.truncate(path, 40_000_000)
@@ -111,7 +113,7 @@ def test_a_budget_follows_links(tmp_path):
     assert finding.path == "lib/libmpich.so.12.2"
 
 
-def test_an_install_over_its_budget_is_told_of_its_debug_information(tmp_path):
+def test_the_fix_for_an_oversized_install_mentions_debug_information(tmp_path):
     path = libmpi(tmp_path / "lib/libmpi.so", "-g3", depth=2)
     (finding,) = (f for f in audit(path, "policy.max_install_size=1 kB").findings if f.path == ".")
     assert finding.remedy.startswith("Compile without -g")

@@ -51,7 +51,7 @@ def test_a_directory_of_any_name_fails_if_it_can_supply_nothing(tmp_path, entry)
         "/opt/rebuild/lib",
     ],
 )
-def test_a_sites_software_is_no_build_directory(tmp_path, entry):
+def test_site_software_is_not_a_build_directory(tmp_path, entry):
     assert not stray(tmp_path, entry)
 
 
@@ -64,7 +64,7 @@ def test_a_library_of_the_install_explains_no_other_directory(tmp_path):
     assert subjects(audit(tmp_path, prefix="/opt/mpich"), RULE) == ["/ci/7/lib"]
 
 
-def test_a_home_may_supply_an_install_that_is_in_one(tmp_path):
+def test_a_home_directory_is_allowed_if_the_build_uses_one(tmp_path):
     entry = "/home/user/local/lib"
     assert not stray(tmp_path, entry, needs="libsite.so.1", prefix="/home/user/mpich")
     assert not stray(tmp_path, entry, needs="libsite.so.1", configure=f"LDFLAGS=-L{entry}")

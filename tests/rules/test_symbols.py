@@ -49,12 +49,12 @@ def test_a_variable_that_a_program_copies_is_taken_from_its_library(script, miss
     assert subjects(audit(lib.parent), "symbol-undefined") == [missing]
 
 
-def test_a_library_that_is_not_here_may_define_anything(lib, tmp_path):
+def test_a_library_outside_the_audit_may_define_anything(lib, tmp_path):
     source = CALLER + "int h(void); int i(void) { return h(); }"
     named_library(lib / "libg.so", named_library(tmp_path / "libf.so"), source=source)
     assert status(audit(lib), "symbol-undefined") == "unknown"
     named_library(lib / "libother.so")
-    (check,) = (each for each in audit(lib).checks if each.rule == "symbol-undefined")
+    (check,) = (check for check in audit(lib).checks if check.rule == "symbol-undefined")
     assert (check.status, check.reason[:10]) == ("passed", "in 1 file,")
     named_library(lib / "libf.so")
     assert subjects(audit(lib), "symbol-undefined") == ["h"]
@@ -68,7 +68,7 @@ def test_a_library_that_is_not_here_may_define_anything(lib, tmp_path):
         "int PyLong_FromLong(long); int g(void) { return PyLong_FromLong(1); }",
     ],
 )
-def test_what_is_left_undefined_on_purpose(source, lib):
+def test_intentionally_undefined_symbols_pass(source, lib):
     assert grave(audit(named_library(lib / "libtool.so", source=source))) == set()
 
 
@@ -80,7 +80,7 @@ def test_only_a_private_library_may_call_back(name, missing, lib):
 
 
 @pytest.mark.parametrize(("path", "named"), [("g.so", "g.so"), ("lib/release/libg.so.1", ".")])
-def test_what_is_no_plugin(path, named, lib):
+def test_ordinary_libraries_are_not_treated_as_plugins(path, named, lib):
     library(lib / path, source=CALLER + "int hwloc_topology_init;")
     assert grave(audit(lib / named)) == {"symbol-undefined", "leaked-symbols"}
 
@@ -116,7 +116,7 @@ def test_two_mpis_are_reported_where_they_meet(lib, tmp_path):
 
     hdf5 = needing("libhdf5.so", named_library(tmp_path / "libmpi.so.40"))
     needing("libtop.so", needing("libapp.so", hdf5, named_library(tmp_path / "libmpich.so.12")))
-    assert [each.path for each in findings(audit(lib), "mixed-mpi")] == ["libapp.so"]
+    assert [finding.path for finding in findings(audit(lib), "mixed-mpi")] == ["libapp.so"]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_two_mpis_are_reported_where_they_meet(lib, tmp_path):
         ("libmpi.so.12", "int hwloc_get(void) __attribute__((weak)); void *f = hwloc_get;"),
     ],
 )
-def test_exports_that_are_no_leak(name, source, lib):
+def test_exports_that_are_not_leaks(name, source, lib):
     assert grave(audit(named_library(lib / name, source=source))) == set()
 
 
@@ -146,7 +146,7 @@ def test_an_empty_library(lib):
         lambda root, glibc: packages.wheel(root, f"manylinux_{glibc.replace('.', '_')}_x86_64"),
     ],
 )
-def test_a_package_is_held_to_its_own_promise(pack, lib):
+def test_a_package_is_checked_against_its_declared_glibc(pack, lib):
     library(lib / "liba.so", source=NEW_GLIBC)
     (found,) = findings(audit(pack(lib.parent, "2.8")), "glibc-too-new")
     assert found.evidence == "arc4random@GLIBC_2.36"
@@ -154,7 +154,7 @@ def test_a_package_is_held_to_its_own_promise(pack, lib):
     assert status(audit(lib), "glibc-too-new") == "not-applicable"
 
 
-def test_one_packages_promise_does_not_bind_another(tmp_path):
+def test_one_packages_glibc_does_not_apply_to_another(tmp_path):
     library(tmp_path / "old/old/liba.so")
     library(tmp_path / "new/new/libb.so", source=NEW_GLIBC)
     wheels = [

@@ -22,7 +22,7 @@ def libmpi(tmp_path):
         ("max_vcis", 64, 1),
     ],
 )
-def test_each_key_is_held_against_the_bytes(key, right, wrong, libmpi):
+def test_each_key_is_compared_with_the_binary(key, right, wrong, libmpi):
     assert status(audit(libmpi, f"mpich.{key}={right}"), RULE) == "passed"
     result = audit(libmpi, f"mpich.{key}={wrong}")
     assert (result.verdict, subjects(result, RULE)) == ("fail", [f"mpich.{key}"])
@@ -30,7 +30,7 @@ def test_each_key_is_held_against_the_bytes(key, right, wrong, libmpi):
 
 
 @pytest.mark.parametrize(
-    ("held", "asked", "expected"),
+    ("actual", "requested", "expected"),
     [
         ("ch4:ofi ucx", "ch4:ucx,ofi", "passed"),
         ("ch4:ofi ucx", "ch4:ucx", "failed"),
@@ -41,18 +41,18 @@ def test_each_key_is_held_against_the_bytes(key, right, wrong, libmpi):
         ("ch3:sock", "ch4", "failed"),
     ],
 )
-def test_devices_are_compared_by_meaning(held, asked, expected, tmp_path):
-    path = library(tmp_path / "libmpi.so", source=mpich_record(device=held))
-    assert status(audit(path, f"mpich.device='{asked}'"), RULE) == expected
+def test_devices_are_compared_by_meaning(actual, requested, expected, tmp_path):
+    path = library(tmp_path / "libmpi.so", source=mpich_record(device=actual))
+    assert status(audit(path, f"mpich.device='{requested}'"), RULE) == expected
 
 
 @pytest.mark.parametrize(
-    ("held", "asked", "expected"),
+    ("actual", "requested", "expected"),
     [("5.0.0", "5.0", "passed"), ("4.0", "4.0.0", "passed"), ("4.10", "4.1", "failed")],
 )
-def test_zeros_at_the_end_of_a_version_do_not_count(held, asked, expected, tmp_path):
-    path = library(tmp_path / "libmpi.so", source=mpich_record(version=held))
-    assert status(audit(path, f"mpich.version='{asked}'"), RULE) == expected
+def test_zeros_at_the_end_of_a_version_do_not_count(actual, requested, expected, tmp_path):
+    path = library(tmp_path / "libmpi.so", source=mpich_record(version=actual))
+    assert status(audit(path, f"mpich.version='{requested}'"), RULE) == expected
 
 
 def test_defaults_ask_for_something_only_with_a_toolchain(libmpi):
@@ -60,7 +60,7 @@ def test_defaults_ask_for_something_only_with_a_toolchain(libmpi):
     assert subjects(audit(libmpi, "toolchain=cpu"), RULE) == ["mpich.version"]
 
 
-def test_what_the_bytes_do_not_tell_is_unknown(tmp_path):
+def test_a_key_that_the_binary_does_not_show_is_unknown(tmp_path):
     path = library(tmp_path / "libmpi.so", source=mpich_record())
     assert status(audit(path, "mpich.version=4.1.1", "mpich.yaksa_depth=2"), RULE) == "unknown"
 
@@ -70,6 +70,6 @@ def test_a_depth_asks_for_yaksa(tmp_path):
     assert subjects(audit(path, "mpich.yaksa_depth=2"), RULE) == ["mpich.datatype_engine"]
 
 
-def test_another_mpi_is_no_mpich(tmp_path):
+def test_another_mpi_does_not_match_an_mpich_variant(tmp_path):
     path = library(tmp_path / "libmpi.so", source="int ompi_mpi_comm_world = 1;")
     assert "Open MPI" in audit(path, "mpich.version=4.1.4").findings[0].message

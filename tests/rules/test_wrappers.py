@@ -41,7 +41,7 @@ def test_the_flags_are_those_that_the_script_shows(extra, root):
 def test_a_leak_has_its_line(newline, root):
     script = wrapper(root, cflags="-O2 -ffile-prefix-map=/build/x=.", ldflags="-Wl,-O2,--as-needed")
     script.write_text(script.read_text(), newline=newline)
-    found = [(each.rule, each.subject, each.line) for each in audit(root).findings]
+    found = [(finding.rule, finding.subject, finding.line) for finding in audit(root).findings]
     assert found == [
         ("wrapper-build-path", "/build/x", 6),
         (LEAK, "-O2", 6),
@@ -49,7 +49,7 @@ def test_a_leak_has_its_line(newline, root):
     ]
 
 
-def test_what_is_normal_in_a_wrapper(root):
+def test_normal_wrapper_flags_pass(root):
     wrapper(root, cflags="-pthread -fPIC -m64 -I/opt/x@1/y", ldflags="-Wl,--enable-new-dtags -lrt")
     wrapper(root, "mpif77", cflags="-fallow-argument-mismatch")
     assert grave(audit(root)) == set()
@@ -84,14 +84,14 @@ def test_scripts_of_other_shapes(script, expected, write):
         ),
     ],
 )
-def test_faults_beside_the_flags(name, text, subject, write):
+def test_placeholders_and_bad_paths(name, text, subject, write):
     found = audit(write(text, name)).findings
-    assert [each.subject for each in found if each.severity != "note"] == [subject]
+    assert [finding.subject for finding in found if finding.severity != "note"] == [subject]
 
 
 def test_run_paths_that_users_inherit(root):
     wrapper(root, ldflags="-Wl,-rpath,/usr/lib64 -Xlinker -rpath -Xlinker /cuda/lib64/stubs")
-    found = {(each.rule, each.subject, each.line) for each in audit(root).findings}
+    found = {(finding.rule, finding.subject, finding.line) for finding in audit(root).findings}
     assert found == {
         ("rpath-system-first", "/usr/lib64", 7),
         ("rpath-stubs", "/cuda/lib64/stubs", 7),
@@ -122,5 +122,7 @@ def test_condas_prefix_is_fine_only_where_it_is_declared(suffix, root, write):
     for name in ("declared", "forgotten"):
         write(f"prefix={PADDED}\nLibs: -L${{prefix}}/lib -L{PADDED}/lib\n", f"root/lib/{name}.pc")
     result = audit(packages.conda(root, suffix, declared={"lib/declared.pc": PADDED}))
-    assert [each.path for each in findings(result, "wrapper-build-path")] == ["lib/forgotten.pc"]
+    assert [finding.path for finding in findings(result, "wrapper-build-path")] == [
+        "lib/forgotten.pc"
+    ]
     assert subjects(result, "wrapper-build-path") == [PADDED]
