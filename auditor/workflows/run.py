@@ -1,4 +1,4 @@
-"""One run of `build`: a directory with the install, its logs, its audit and its report."""
+"""Build, audit and measure a variant, and save the install, logs and reports in a run directory."""
 
 import tarfile
 from collections.abc import Iterator, Sequence
@@ -68,7 +68,7 @@ class AuditOptions:
     measure: bool = False
 
 
-_AS_USUAL = AuditOptions()
+_DEFAULT_AUDIT_OPTIONS = AuditOptions()
 
 
 def run_build(
@@ -77,7 +77,7 @@ def run_build(
     options: BuildOptions,
     out: Path,
     progress: Progress,
-    audit_options: AuditOptions = _AS_USUAL,
+    audit_options: AuditOptions = _DEFAULT_AUDIT_OPTIONS,
     *,
     tarball: bool = False,
 ) -> Run:
@@ -89,7 +89,7 @@ def run_build(
         provenance = build(plan, engine, options, run.partial, progress)
         write_text(run.partial / PROVENANCE, provenance.model_dump_json(indent=2))
         progress.phase("audit")
-        result = audit_install(
+        audit = audit_install(
             [run.partial / INSTALL],
             variant,
             fail_on=audit_options.fail_on,
@@ -98,34 +98,34 @@ def run_build(
             jobs=min(options.jobs, usable_cores()),
         )
         if audit_options.baseline:
-            result = with_baseline(result, *audit_options.baseline)
+            audit = with_baseline(audit, *audit_options.baseline)
         if audit_options.measure:
             evidence = measure_run(
                 run.partial, run.partial, variant, engine, MeasureOptions(), progress
             )
-            result = with_probes(result, evidence.measurements[0].probes)
-        result = with_waivers(result, audit_options.waivers)
+            audit = with_probes(audit, evidence.measurements[0].probes)
+        audit = with_waivers(audit, audit_options.waivers)
         roots = [str((run.final / INSTALL).absolute())]
-        result.location = result.location.model_copy(update={"roots": roots})
-        write_text(run.partial / AUDIT, result.as_json())
-        write_text(run.partial / REPORT, render_html(result))
+        audit.location = audit.location.model_copy(update={"roots": roots})
+        write_text(run.partial / AUDIT, audit.as_json())
+        write_text(run.partial / REPORT, render_html(audit))
         if tarball:
             progress.phase("tarball")
             pack(run.partial / INSTALL, variant.prefix, run.partial / archive)
         run.publish()
-    return Run(run.final, result, run.final / archive if tarball else None)
+    return Run(run.final, audit, run.final / archive if tarball else None)
 
 
 @contextmanager
 def _new_run(runs: Path) -> Iterator[RunDirectory]:
-    """A failure keeps the logs, if there is room for that, and becomes a message."""
+    """Create a run directory. On failure, keep its logs if there is room, and explain the error."""
     run = None
     try:
         with name_failed_writes(runs), new_run(runs) as run:
             try:
                 yield run
             except MpiauditError as error:
-                raise _kept(run, error) from error
+                raise _save_failure(run, error) from error
     except OSError as error:
         if run is None and not cause_of(error):
             raise UsageError(f"cannot write to {runs}: {error.strerror}") from None
@@ -133,7 +133,7 @@ def _new_run(runs: Path) -> Iterator[RunDirectory]:
         raise BuildError(message, cause_of(error)) from error
 
 
-def _kept(run: RunDirectory, error: MpiauditError) -> BuildError:
+def _save_failure(run: RunDirectory, error: MpiauditError) -> BuildError:
     reason, transient = str(error), error.transient
     with suppress(OSError):
         remove_tree(run.partial / INSTALL)
@@ -143,32 +143,30 @@ def _kept(run: RunDirectory, error: MpiauditError) -> BuildError:
     return BuildError(reason, transient)
 
 
-def variant_of(run: Path) -> Variant:
+def _variant_of_run(run: Path) -> Variant:
     if (run / INSTALL).is_dir():
         variant = Variant.model_validate(read_audit_in(run).variant or {})
         if variant.toolchain:
             return variant
-    raise UsageError(
-        f"{run} is no run's directory, as NAME/latest is; for an install, use --prefix"
-    )
+    raise UsageError(f"{run} is not a run directory like NAME/latest; for an install, use --prefix")
 
 
 def packed_mode(mode: int) -> int:
-    """Whatever the builder's umask was, every user must be able to run it."""
+    """Return a file's mode in the tarball: usable by everyone, whatever the builder's umask was."""
     return 0o755 if mode & 0o100 else 0o644
 
 
 def pack(install: Path, prefix: str, archive: Path) -> None:
-    """Laid out so that `tar -C / -xf` puts the install at its prefix."""
+    """Write a tarball from which `tar -C / -xf` puts the install at its prefix."""
 
-    def owned_by_root(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    def normalize(member: tarfile.TarInfo) -> tarfile.TarInfo:
         member.uid = member.gid = 0
         member.uname = member.gname = "root"
         member.mode = packed_mode(member.mode)
         return member
 
     with tarfile.open(archive, "w:gz", compresslevel=6) as tar:
-        tar.add(install, prefix.lstrip("/"), filter=owned_by_root)
+        tar.add(install, prefix.lstrip("/"), filter=normalize)
 
 
 def measure_build(
@@ -176,18 +174,17 @@ def measure_build(
     engine_name: str,
     engine_options: EngineOptions,
     out: Path,
-    asked: MeasureOptions,
+    options: MeasureOptions,
     baselines: Sequence[Path],
     progress: Progress,
 ) -> tuple[Path, Evidence]:
     """Measure a run, or build a plan first. Return where the measurement was saved."""
-    variant = build.variant if isinstance(build, Plan) else variant_of(build)
+    variant = build.variant if isinstance(build, Plan) else _variant_of_run(build)
     engine = choose_engine(engine_name, load_toolchain(variant.toolchain or ""), engine_options)
     if isinstance(build, Plan):
         build = run_build(build, engine, BuildOptions(engine.cores()), out, progress).directory
     # Never replace an approved measurement, or this measurement's own baseline.
-    is_baseline = (build / MEASUREMENT).resolve() in {
-        evidence_file(path).resolve() for path in baselines
-    }
+    baseline_files = {evidence_file(path).resolve() for path in baselines}
+    is_baseline = (build / MEASUREMENT).resolve() in baseline_files
     directory = new_measurement_directory(out) if is_signed_off(build) or is_baseline else build
-    return directory, measure_run(build, directory, variant, engine, asked, progress)
+    return directory, measure_run(build, directory, variant, engine, options, progress)

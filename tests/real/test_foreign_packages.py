@@ -1,4 +1,4 @@
-"""Debian's real MPI libraries for other machines, named as peers of x86-64's."""
+"""Debian's real MPI libraries for other architectures, audited as peers of the x86-64 ones."""
 
 import pytest
 
@@ -31,7 +31,7 @@ def package(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs", "architecture", "expected"),
+    ("name", "peer_name", "architecture", "expected"),
     [
         ("libmpich12", "libmpich12", "s390x", {"byte order": "error", "device": "error"}),
         ("libmpich12", "libmpich12", "i386", {"word size": "error", "device": "error"}),
@@ -40,10 +40,10 @@ def package(tmp_path_factory):
         ("libmpich12", "libopenmpi3", "amd64", {"MPI implementation": "error"}),
     ],
 )
-def test_foreign_packages(mpiaudit, package, ours, theirs, architecture, expected):
-    peer = package(theirs, architecture)
-    told = mpiaudit("audit", package(ours, "amd64"), "--peer", peer, "--json=-").json
-    found = (each for each in told["findings"] if each["rule"] == "heterogeneous")
-    assert {f["subject"].partition(" of ")[0]: f["severity"] for f in found} == expected
-    (check,) = (each for each in told["checks"] if each["rule"] == "heterogeneous")
+def test_foreign_packages(mpiaudit, package, name, peer_name, architecture, expected):
+    peer = package(peer_name, architecture)
+    audit = mpiaudit("audit", package(name, "amd64"), "--peer", peer, "--json=-").json
+    findings = (f for f in audit["findings"] if f["rule"] == "heterogeneous")
+    assert {f["subject"].partition(" of ")[0]: f["severity"] for f in findings} == expected
+    (check,) = (check for check in audit["checks"] if check["rule"] == "heterogeneous")
     assert check["status"] == ("failed" if expected else "passed")

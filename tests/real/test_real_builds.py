@@ -25,13 +25,13 @@ from tests.support import engines
 pytestmark = pytest.mark.real
 MPIAUDIT = Path(sys.executable).with_name("mpiaudit")
 DATA = Path(__file__).parents[1] / "data"
-# With no GPU and no network, UCX and MPICH must be told not to look for them.
+# With no GPU and no network, UCX and MPICH must be report not to look for them.
 ONE_NODE = {"UCX_TLS": "sm,self", "UCX_SOCKADDR_TLS_PRIORITY": "tcp", "MPIR_CVAR_ENABLE_GPU": "0"}
 
 
 @pytest.fixture(scope="module")
 def engine_name(request, tmp_path_factory):
-    """Another engine than bubblewrap gets an empty cache of builds, so that it has to build."""
+    """An engine other than bubblewrap gets an empty build cache, so that it has to build."""
     name = request.config.getoption("--engine")
     with pytest.MonkeyPatch.context() as patch:
         if name != "bwrap":
@@ -86,8 +86,8 @@ def inside(built, engine_name, tmp_path):
 
 
 def test_the_library_is_what_was_asked_for(built):
-    told = [built.audit["identity"][key] for key in ("version", "device", "yaksa_depth")]
-    assert told == [built.variant.mpich.version, "ch4:ucx", 2]
+    identity = [built.audit["identity"][key] for key in ("version", "device", "yaksa_depth")]
+    assert identity == [built.variant.mpich.version, "ch4:ucx", 2]
     assert [code["arch"] for code in built.libmpi["gpu"]] == built.variant.gpu.archs
     unknown = {check["rule"] for check in built.audit["checks"] if check["status"] == "unknown"}
     # With the toolchain's UCX and hwloc, every file needs a library that is not in the install.
@@ -97,32 +97,35 @@ def test_the_library_is_what_was_asked_for(built):
         assert all(code["bytes"] < code["unpacked_bytes"] for code in built.libmpi["gpu"])
 
 
-def test_yaksa_is_its_symbols_and_all_the_kernels(built, inside):
+def test_yaksas_size_is_its_symbols_plus_all_kernels(built, inside):
     listing = inside(f"nm -S --defined-only {built.variant.prefix}/lib/libmpi.so").splitlines()
     rows = [line.split() for line in listing]
-    # nvcc and hipcc add code to each of yaksa's objects that registers its kernels.
-    of_yaksa = r"yaks|_Z.*yaksuri_|_ZL\d+__(nv|sti|cuda|fat)|__hip_module_"
+    # nvcc and hipcc add code to family of yaksa's objects that registers its kernels.
+    yaksa_symbol = r"yaks|_Z.*yaksuri_|_ZL\d+__(nv|sti|cuda|fat)|__hip_module_"
     sizes = {
         row[0]: int(row[1], 16)
         for row in rows
-        if len(row) == 4 and row[2] not in "bB" and re.match(of_yaksa, row[3])
+        if len(row) == 4 and row[2] not in "bB" and re.match(yaksa_symbol, row[3])
     }
     kernels = sum(code["bytes"] for code in built.libmpi["gpu"])
     assert built.libmpi["gpu_components"].get("yaksa", 0) == kernels
     assert built.libmpi["components"]["yaksa"] - kernels == pytest.approx(sum(sizes.values()), 0.03)
 
 
-def test_the_forecast_comes_near(built, tmp_path):
+def test_the_forecast_is_within_ten_percent(built, tmp_path):
     command = [MPIAUDIT, "forecast", "--variant", built.variant.name, "--out", tmp_path]
-    told = json.loads(subprocess.check_output([*command, "--json", "-"]))
-    assert told["library_bytes"] == pytest.approx(built.libmpi["bytes"], rel=0.1)
+    report = json.loads(subprocess.check_output([*command, "--json", "-"]))
+    assert report["library_bytes"] == pytest.approx(built.libmpi["bytes"], rel=0.1)
 
 
-def test_every_kernel_is_in_a_family_of_yaksas(built):
+def test_every_kernel_is_in_a_yaksa_family(built):
     command = [MPIAUDIT, "audit", built.run / "install" / built.libmpi["path"], "--kernels"]
     (file,) = json.loads(subprocess.check_output([*command, "--json", "-"]))["files"]
     expected = 0 if built.variant.gpu.backend == "none" else 3_720
-    assert sum(each["kernels"] for each in file["kernels"] if "yaksa" in each["name"]) == expected
+    assert (
+        sum(family["kernels"] for family in file["kernels"] if "yaksa" in family["name"])
+        == expected
+    )
 
 
 def test_two_ranks_run(inside):
@@ -131,19 +134,19 @@ def test_two_ranks_run(inside):
 
 
 def test_the_probe_passes(built):
-    told = json.loads(subprocess.check_output([MPIAUDIT, "measure", built.run, "--json", "-"]))
-    (ran,) = told["measurements"]
-    statuses = {probe["name"]: probe["status"] for probe in ran["probes"]}
+    report = json.loads(subprocess.check_output([MPIAUDIT, "measure", built.run, "--json", "-"]))
+    (measurement,) = report["measurements"]
+    statuses = {probe["name"]: probe["status"] for probe in measurement["probes"]}
     untried = "not-applicable" if built.variant.gpu.backend == "none" else "unknown"
     assert (statuses.pop("device-buffers"), set(statuses.values())) == (untried, {"passed"})
-    assert ran["library_sha256"] == built.libmpi["sha256"]
+    assert measurement["library_sha256"] == built.libmpi["sha256"]
 
 
-def test_nothing_of_the_build_reaches_users(built, inside):
+def test_no_build_details_leak_into_the_install(built, inside):
     assert not re.search("/build|-fallow", inside("mpicc -show; mpicxx -show; mpifort -show"))
     exports = inside(f"nm -D --defined-only {built.variant.prefix}/lib/libmpi.so").splitlines()
     kinds = {line.split()[1] for line in exports if "yaks" in line}
-    # ROCm 5.2's clang exports a data symbol for each kernel, whatever visibility is asked for.
+    # ROCm 5.2's clang exports a data symbol for family kernel, whatever visibility is asked for.
     assert kinds <= ({"D"} if built.variant.gpu.backend == "rocm" else set())
 
 
@@ -185,5 +188,5 @@ def test_the_kernels_second_compile_is_skipped_and_counted(built):
     log = (built.run / "logs/build.log").read_text()
     kernels = set(re.findall(r" -c (\S+\.(?:cu|hip))\b", log))
     assert bool(kernels) == (built.variant.gpu.backend != "none")
-    ours = [path for path in kernels if "yaksuri_" in path]
-    assert built.audit["provenance"]["kernel_compiles_skipped"] == len(ours)
+    yaksa_kernels = [path for path in kernels if "yaksuri_" in path]
+    assert built.audit["provenance"]["kernel_compiles_skipped"] == len(yaksa_kernels)

@@ -35,8 +35,8 @@ def test_a_cell_is_compiled_through_slurm(request, tmp_path):
         outcome = here.mpiaudit("matrix", "real.yaml", "--scheduler=slurm", "--json=-")
         assert outcome.code == 0, outcome.err
         (cell,) = outcome.json["cells"]
-        told = here.run("scontrol", "show", "job", cell["job"]).out.split()
-    assert {"JobState=COMPLETED", "Partition=builds"} <= set(told)
+        job_fields = here.run("scontrol", "show", "job", cell["job"]).out.split()
+    assert {"JobState=COMPLETED", "Partition=builds"} <= set(job_fields)
     assert (cell["verdict"], cell["measures"]["cached"]) == ("pass", False)
     (library,) = (tmp_path / "mpiaudit-out/real" / cell["run"]).glob("install/lib/libmpi.so.*.*")
     assert mark.encode() in library.read_bytes()

@@ -1,4 +1,4 @@
-"""The shipped matrix, through the shipped checklist, to a record that is verified."""
+"""Build the shipped matrix, approve it with the shipped checklist, and verify the record."""
 
 import pytest
 

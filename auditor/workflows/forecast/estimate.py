@@ -1,8 +1,8 @@
-"""Estimate a whole library's size from the sample's object files."""
+"""Estimate the size and contents of libmpi from a sample of its object files."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,20 +19,26 @@ _MERGED_STRINGS = re.compile(r"\.rodata(\..*)?\.str\d|\.debug_(line_)?str$")
 # Addresses that are stored in data must be relocated again when the library is loaded.
 _KEPT_RELOCATIONS = re.compile(r"\.rela?\.(t?data|(init|fini)_array|[cd]tors|\w+FatBinSegment)")
 _SYMBOL_ENTRY, _UNWIND_INDEX_ENTRY, _HASH_AND_VERSION = 24, 8, 8
-LIBRARY, ARCHIVE = "lib/libmpi.so.12", "lib/libmpi.a"
+_LIBRARY, _ARCHIVE = "lib/libmpi.so.12", "lib/libmpi.a"
 
 
 @dataclass(frozen=True)
 class Footprint:
+    """The bytes that one object file adds to a linked library."""
+
     file: File
     loaded_bytes: int
     debug_bytes: int
     symbol_bytes: int
     strings: frozenset[tuple[str, bytes]]
-    """By section. The linker keeps one of each, however many objects have it."""
+    """(section, string) pairs. The linker keeps one copy, however many objects contain it."""
 
 
-def footprint(path: Path) -> Footprint:
+Sample = Sequence[tuple[float, Footprint]]
+"""Each sampled object's weight (the number of objects that it represents) and footprint."""
+
+
+def read_footprint(path: Path) -> Footprint:
     loaded = debug = symbol_bytes = 0
     strings = set()
     with opened(path) as region:
@@ -40,8 +46,8 @@ def footprint(path: Path) -> Footprint:
         for section in binary.sections:
             name, size = section.name, section.data.size
             if _MERGED_STRINGS.match(name):
-                home = ".rodata" if section.is_loaded else name
-                strings |= {(home, each) for each in section.data.peek(0, size).split(b"\0")}
+                merged_into = ".rodata" if section.is_loaded else name
+                strings |= {(merged_into, text) for text in section.data.peek(0, size).split(b"\0")}
             elif section.is_loaded or _KEPT_RELOCATIONS.match(name):
                 loaded += size
             elif name.startswith(".debug"):
@@ -49,88 +55,79 @@ def footprint(path: Path) -> Footprint:
         for symbol in definitions(binary):
             symbol_bytes += _SYMBOL_ENTRY
             strings.add((".strtab", symbol.name))
-            loaded += _UNWIND_INDEX_ENTRY * symbol.is_function
+            loaded += _UNWIND_INDEX_ENTRY if symbol.is_function else 0
             if symbol.is_exported:
                 loaded += _SYMBOL_ENTRY + _HASH_AND_VERSION + len(symbol.name) + 1
     return Footprint(scan_file(path, path.name), loaded, debug, symbol_bytes, frozenset(strings))
 
 
-@dataclass(frozen=True)
-class Measured:
-    weight: float
-    footprint: Footprint
-
-
 def linked_bytes(footprints: Mapping[CompileUnit, Footprint]) -> tuple[dict[CompileUnit, int], int]:
-    """What is each object's own, and the strings that several share, which are not multiplied."""
-    uses = Counter(string for each in footprints.values() for string in each.strings)
-    own = {
-        piece: each.loaded_bytes
-        + each.debug_bytes
-        + each.symbol_bytes
-        + sum(len(string[1]) + 1 for string in each.strings if uses[string] == 1)
-        for piece, each in footprints.items()
-    }
-    return own, sum(len(string) + 1 for (_, string), users in uses.items() if users > 1)
+    """Return the bytes unique to each object, and the bytes of shared strings, which count once."""
+    uses = Counter(string for obj in footprints.values() for string in obj.strings)
+    unique = {}
+    for unit, obj in footprints.items():
+        strings = sum(len(text) + 1 for section, text in obj.strings if uses[section, text] == 1)
+        unique[unit] = obj.loaded_bytes + obj.debug_bytes + obj.symbol_bytes + strings
+    return unique, sum(len(text) + 1 for (_, text), count in uses.items() if count > 1)
 
 
-def library_like(sample: Sequence[Measured], size: int) -> File:
-    unloaded = _total(sample, lambda each: each.debug_bytes + each.symbol_bytes)
-    debug = _total(sample, lambda each: each.debug_bytes)
-    library = _file_like(sample, LIBRARY, size, debug)
+def estimate_library(sample: Sample, size: int) -> File:
+    unloaded = _weighted_sum(sample, lambda obj: obj.debug_bytes + obj.symbol_bytes)
+    debug = _weighted_sum(sample, lambda obj: obj.debug_bytes)
+    library = _estimate_file(sample, _LIBRARY, size, debug)
     return library.model_copy(update={"kind": "shared-library", "loaded_span": size - unloaded})
 
 
-def archive_like(sample: Sequence[Measured]) -> File:
-    size = _total(sample, lambda each: each.file.bytes)
-    archive = _file_like(sample, ARCHIVE, size, _total(sample, lambda each: each.file.debug_bytes))
-    return archive.model_copy(update={"kind": "archive"})
+def estimate_archive(sample: Sample) -> File:
+    size = _weighted_sum(sample, lambda obj: obj.file.bytes)
+    debug = _weighted_sum(sample, lambda obj: obj.file.debug_bytes)
+    return _estimate_file(sample, _ARCHIVE, size, debug).model_copy(update={"kind": "archive"})
 
 
-def _file_like(sample: Sequence[Measured], path: str, size: int, debug: int) -> File:
-    every_section = _rows(sample, lambda file: file.sections)
-    sections = Counter({name: every_section[name] for name in (*IMAGE_READERS, ".text")})
+def _estimate_file(sample: Sample, path: str, size: int, debug: int) -> File:
+    all_sections = _sum_rows(sample, lambda file: file.sections)
+    sections = Counter({name: all_sections[name] for name in (*IMAGE_READERS, ".text")})
     sections[".debug"] = debug
     sections["[the rest]"] = size - sections.total()
-    level_bytes = _rows(sample, lambda f: {str(each.depth): each.bytes for each in f.yaksa_levels})
-    symbols = _rows(sample, lambda f: {str(each.depth): each.symbols for each in f.yaksa_levels})
+    level_bytes = _sum_rows(sample, lambda f: {str(row.depth): row.bytes for row in f.yaksa_levels})
+    symbols = _sum_rows(sample, lambda f: {str(row.depth): row.symbols for row in f.yaksa_levels})
     return File(
         path=path,
         bytes=size,
         sections=dict(+sections),
-        components=component_rows(_rows(sample, lambda file: file.components), size),
-        gpu_components=dict(_rows(sample, lambda file: file.gpu_components)),
+        components=component_rows(_sum_rows(sample, lambda file: file.components), size),
+        gpu_components=dict(_sum_rows(sample, lambda file: file.gpu_components)),
         attribution=Attribution(source="symbols"),
-        symbol_count=_total(sample, lambda each: each.file.symbol_count or 0),
+        symbol_count=_weighted_sum(sample, lambda obj: obj.file.symbol_count or 0),
         yaksa_levels=[
             YaksaLevel(depth=int(depth), symbols=symbols[depth], bytes=level_bytes[depth])
             for depth in sorted(level_bytes)
         ],
-        gpu=_gpu_code(sample),
+        gpu=_estimate_gpu_code(sample),
     )
 
 
-def _total(sample: Iterable[Measured], value: Callable[[Footprint], int]) -> int:
-    return round(sum(each.weight * value(each.footprint) for each in sample))
+def _weighted_sum(sample: Sample, value: Callable[[Footprint], int]) -> int:
+    return round(sum(weight * value(obj) for weight, obj in sample))
 
 
-def _rows(sample: Iterable[Measured], rows: Callable[[File], Mapping[str, int]]) -> Counter[str]:
+def _sum_rows(sample: Sample, rows: Callable[[File], Mapping[str, int]]) -> Counter[str]:
     sums: Counter[str] = Counter()
-    for each in sample:
-        for name, size in rows(each.footprint.file).items():
-            sums[name] += round(each.weight * size)
+    for weight, obj in sample:
+        for name, size in rows(obj.file).items():
+            sums[name] += round(weight * size)
     return sums
 
 
-def _gpu_code(sample: Iterable[Measured]) -> list[GpuCode]:
-    alike = defaultdict(list)
-    for each in sample:
-        for code in each.footprint.file.gpu:
-            alike[code.section, code.kind, code.arch].append((each.weight, code))
-    return [_merged(rows) for rows in alike.values()]
+def _estimate_gpu_code(sample: Sample) -> list[GpuCode]:
+    by_target = defaultdict(list)
+    for weight, obj in sample:
+        for code in obj.file.gpu:
+            by_target[code.section, code.kind, code.arch].append((weight, code))
+    return [_merge_gpu_code(rows) for rows in by_target.values()]
 
 
-def _merged(rows: list[tuple[float, GpuCode]]) -> GpuCode:
+def _merge_gpu_code(rows: list[tuple[float, GpuCode]]) -> GpuCode:
     def total(value: Callable[[GpuCode], float | None]) -> int:
         return round(sum(weight * (value(code) or 0) for weight, code in rows))
 

@@ -1,4 +1,4 @@
-"""A trial to a forecast, judged by the rules that would judge the library."""
+"""Turn a compiled sample into a forecast, and check it with the rules for a real library."""
 
 import re
 from math import hypot
@@ -26,7 +26,7 @@ from auditor.workflows.forecast.sample import CompiledSample, compile_sample
 
 _BUDGET_RULES = ("near-2gib-limit", "oversized-component", "oversized-file")
 _STANDARD_ERRORS = 2
-# For what the linker does that `footprint` leaves out: alignment, stubs and shared suffixes.
+# Allows for linker effects that a Footprint ignores: alignment, stubs and shared suffixes.
 _MODEL_ERROR = 0.03
 
 
@@ -49,49 +49,47 @@ def run_forecast(
     progress.note(f"forecasting {plan.variant.name} with {engine.name}: {engine.probe()}")
     try:
         with BuildLog(log_file, progress, timeout) as log:
-            trial = compile_sample(plan, engine, options, sample, log)
+            compiled = compile_sample(plan, engine, options, sample, log)
     except MpiauditError as error:
         raise BuildError(f"{error}\nFull log: {log_file}") from error
-    return predict(trial, plan.variant, min(options.jobs, cores), fail_on)
+    return predict(compiled, plan.variant, min(options.jobs, cores), fail_on)
 
 
 def predict(
-    trial: CompiledSample, variant: Variant, jobs: int, fail_on: Severity = "error"
+    compiled: CompiledSample, variant: Variant, jobs: int, fail_on: Severity = "error"
 ) -> Forecast:
-    own_bytes, shared_bytes = estimate.linked_bytes(trial.footprints)
+    unique_bytes, shared_bytes = estimate.linked_bytes(compiled.footprints)
     # libtool and yaksa compile each file again for a static library.
     passes = 2 if variant.mpich.static else 1
     groups, errors, sample = [], [], []
-    for group in trial.groups:
-        picked = [(group.pieces[at], weight) for at, weight in group.picks.items()]
-        sample += [estimate.Measured(weight, trial.footprints[piece]) for piece, weight in picked]
-        sizes = {at: own_bytes[group.pieces[at]] for at in group.picks}
+    for group in compiled.groups:
+        picked = [(group.units[index], weight) for index, weight in group.picks.items()]
+        sample += [(weight, compiled.footprints[unit]) for unit, weight in picked]
+        sizes = {index: unique_bytes[group.units[index]] for index in group.picks}
         errors.append(standard_error(group.picks, sizes))
-        seconds = sum(weight * trial.cpu_seconds[piece] for piece, weight in picked)
+        seconds = sum(weight * compiled.cpu_seconds[unit] for unit, weight in picked)
         groups.append(
             GroupForecast(
                 name=group.name,
-                files=len(group.pieces),
+                files=len(group.units),
                 sampled=len(picked),
-                bytes=round(sum(weight * own_bytes[piece] for piece, weight in picked)),
+                bytes=round(sum(weight * unique_bytes[unit] for unit, weight in picked)),
                 cpu_seconds=round(seconds * passes, 1),
             )
         )
     size = sum(group.bytes for group in groups) + shared_bytes
     margin = round(_STANDARD_ERRORS * hypot(*errors) + _MODEL_ERROR * size)
-    library = estimate.library_like(sample, size)
-    archives = [estimate.archive_like(sample)] if variant.mpich.static else []
-    context = _context([library, *archives], variant)
+    library = estimate.estimate_library(sample, size)
+    archives = [estimate.estimate_archive(sample)] if variant.mpich.static else []
+    context = _forecast_context([library, *archives], variant)
     assert context.remedies is not None
     checks, findings = run_rules(context, _BUDGET_RULES)
     if variant.policy.max_install_size:
-        (check,), found = run_rules(context, ["oversized-install"])
-        if not found:
-            check.status, check.reason = (
-                "unknown",
-                "a forecast covers libmpi, not the whole install",
-            )
-        checks, findings = [*checks, check], sort_by_severity([*findings, *found])
+        (check,), oversized = run_rules(context, ["oversized-install"])
+        if not oversized:
+            check.status = "unknown"
+            check.reason = "a forecast covers only libmpi, not the complete install"
+        checks, findings = [*checks, check], sort_by_severity([*findings, *oversized])
     cpu_seconds = sum(group.cpu_seconds for group in groups)
     return Forecast(
         tool_version=__version__,
@@ -106,7 +104,7 @@ def predict(
         compile_seconds=round(cpu_seconds / jobs, 1),
         cpu_seconds=round(cpu_seconds, 1),
         jobs=jobs,
-        seconds=round(trial.seconds, 1),
+        seconds=round(compiled.seconds, 1),
         groups=groups,
         gpu=library.gpu,
         findings=findings,
@@ -116,19 +114,19 @@ def predict(
     )
 
 
-def _context(files: list[File], variant: Variant) -> RuleContext:
+def _forecast_context(files: list[File], variant: Variant) -> RuleContext:
     install = Install(
         location=Location(roots=[], prefix=variant.prefix, prefix_from="variant"),
         identity=Identity(implementation="mpich", version=variant.mpich.version),
         files=files,
         links=[],
     )
-    # The budgets of other files are not in doubt merely because only libmpi is forecast.
-    ours: dict[str, int] = {}
+    # Only libmpi is forecast. Drop the budgets of other files, or they would be reported unknown.
+    budgets: dict[str, int] = {}
     for pattern, size in (variant.policy.max_size_of or {}).items():
         for file in files:
-            # The numbers after the SONAME are not known before the link.
+            # The version numbers after the SONAME are not known until the library is linked.
             if is_named_by(re.sub(r"(?<=\.so\.12)\..*", "", pattern), file.path):
-                ours[file.path] = min(size, ours.get(file.path, size))
-    policy = variant.policy.model_copy(update={"max_size_of": ours})
+                budgets[file.path] = min(size, budgets.get(file.path, size))
+    policy = variant.policy.model_copy(update={"max_size_of": budgets})
     return make_context(install, variant.model_copy(update={"policy": policy}))

@@ -22,81 +22,73 @@ from auditor.build.workspace import place_sources, run_step
 from auditor.core.sampling import sample_by_size
 from auditor.formats.region import FormatError
 from auditor.spec.toolchain import ucx_provider
-from auditor.workflows.forecast.estimate import Footprint, footprint
+from auditor.workflows.forecast.estimate import Footprint, read_footprint
 from auditor.workflows.forecast.makefiles import CompileUnit, libmpi_compile_units
 
 GPU_KERNELS, CPU_ROUTINES, CORE = "GPU kernels", "yaksa's CPU routines", "MPICH's core"
-_TOOK = re.compile(r"mpiaudit: piece (\d+) took ([\d.]+) \+ ([\d.]+) s")
+_TIMING = re.compile(r"mpiaudit: piece (\d+) took ([\d.]+) \+ ([\d.]+) s")
 
 
-class _Design(NamedTuple):
-    """`drawn` and `largest` are multiples of the sample's size."""
+class _SamplingRule(NamedTuple):
+    """`drawn` and `largest` are multiples of the sample size."""
 
     drawn: int
     largest: int
-    """Taken for certain: a few of the core's longest files hold a fifth of its bytes."""
+    """The largest files are always compiled: a few of the core's contain a fifth of its bytes."""
     headers: int
-    """The bytes of source that a file's headers and fixed tables are worth."""
+    """A file's headers and fixed tables count as this many bytes of source."""
 
 
-# The core's files are quick to compile, and less alike than generated ones.
-_DESIGNS = {
-    GPU_KERNELS: _Design(drawn=1, largest=0, headers=5_000),
-    CPU_ROUTINES: _Design(drawn=1, largest=0, headers=5_000),
-    CORE: _Design(drawn=6, largest=2, headers=10_000),
+# The core gets a larger sample: its files compile quickly, and vary more than generated ones.
+_SAMPLING_RULES = {
+    GPU_KERNELS: _SamplingRule(drawn=1, largest=0, headers=5_000),
+    CPU_ROUTINES: _SamplingRule(drawn=1, largest=0, headers=5_000),
+    CORE: _SamplingRule(drawn=6, largest=2, headers=10_000),
 }
 
 
 @dataclass(frozen=True)
 class SampleGroup:
     name: str
-    pieces: list[CompileUnit]
+    units: list[CompileUnit]
     picks: dict[int, float]
-    """The positions of the pieces to compile, and how many pieces each stands for."""
+    """Maps the index of each unit to compile to the number of units that it represents."""
 
     @property
     def picked(self) -> list[CompileUnit]:
-        return [self.pieces[at] for at in self.picks]
+        return [self.units[index] for index in self.picks]
 
 
-def sampled_groups(pieces: Sequence[CompileUnit], size: int) -> list[SampleGroup]:
+def _choose_sample(units: Sequence[CompileUnit], size: int) -> list[SampleGroup]:
     members = defaultdict(list)
-    for piece in sorted(pieces, key=lambda piece: (piece.source_bytes, piece.object_path)):
-        members[_group_of(piece)].append(piece)
+    for unit in sorted(units, key=lambda unit: (unit.source_bytes, unit.object_path)):
+        members[_group_name(unit)].append(unit)
     groups = []
-    for name, design in _DESIGNS.items():
-        sizes = [piece.source_bytes + design.headers for piece in members[name]]
-        smaller = max(len(sizes) - size * design.largest, 0)
+    for name, rule in _SAMPLING_RULES.items():
+        sizes = [unit.source_bytes + rule.headers for unit in members[name]]
+        smaller = max(len(sizes) - size * rule.largest, 0)
         certain = dict.fromkeys(range(smaller, len(sizes)), 1.0)
-        if picks := sample_by_size(sizes[:smaller], size * design.drawn) | certain:
+        if picks := sample_by_size(sizes[:smaller], size * rule.drawn) | certain:
             groups.append(SampleGroup(name, members[name], picks))
     return groups
 
 
-def _group_of(piece: CompileUnit) -> str:
-    if piece.source.endswith((".cu", ".hip")):
+def _group_name(unit: CompileUnit) -> str:
+    if unit.source.endswith((".cu", ".hip")):
         return GPU_KERNELS
-    return (
-        CPU_ROUTINES
-        if re.search(r"/yaksa/.*/pup/yaksuri_\w+_(pup|populate)_", piece.source)
-        else CORE
-    )
+    is_generated = re.search(r"/yaksa/.*/pup/yaksuri_\w+_(pup|populate)_", unit.source)
+    return CPU_ROUTINES if is_generated else CORE
 
 
-def compile_command(pieces: Sequence[CompileUnit], jobs: int, env: dict[str, str]) -> Command:
-    """Each is timed in CPU seconds, which other work on the machine does not inflate."""
+def _compile_command(units: Sequence[CompileUnit], jobs: int, env: dict[str, str]) -> Command:
+    """Time each unit in CPU seconds, which other work on the machine does not inflate."""
     scripts = [
-        f"set -e; cd {shlex.quote(piece.directory)}; "
-        f"TIMEFORMAT='mpiaudit: piece {number} took %U + %S s'; time {{\n{piece.recipe}}}"
-        for number, piece in enumerate(pieces)
+        f"set -e; cd {shlex.quote(unit.directory)}; "
+        f"TIMEFORMAT='mpiaudit: piece {number} took %U + %S s'; time {{\n{unit.recipe}}}"
+        for number, unit in enumerate(units)
     ]
     in_parallel = f'printf "%s\\0" "$@" | xargs -0 -n 1 -P {jobs} bash -c'
     return Command(("sh", "-c", in_parallel, "sh", *scripts), env=env)
-
-
-def cpu_seconds(pieces: Sequence[CompileUnit], output: Sequence[str]) -> dict[CompileUnit, float]:
-    took = filter(None, map(_TOOK.search, output))
-    return {pieces[int(each[1])]: float(each[2]) + float(each[3]) for each in took}
 
 
 @dataclass(frozen=True)
@@ -110,43 +102,44 @@ class CompiledSample:
 def compile_sample(
     plan: Plan, engine: Engine, options: BuildOptions, sample_size: int, log: BuildLog
 ) -> CompiledSample:
-    steps = _preparation(plan)
+    steps = _steps_before_make(plan)
     log.enter("toolchain")
     sweep()
     with (
         engine.image(plan.toolchain, log) as image,
         scratch_directory("forecasts", f"forecast of {plan.variant.name}") as scratch,
     ):
-        began = time.monotonic()
+        started = time.monotonic()
         work, install = scratch / "work", scratch / "install"
         work.mkdir()
         install.mkdir()
         place_sources(plan, work, log, engine.options.mirrors)
-        with engine.container(image, {BUILD_DIR: work, plan.recipe.install_dir: install}) as inside:
+        mounts = {BUILD_DIR: work, plan.recipe.install_dir: install}
+        with engine.container(image, mounts) as container:
             for step in steps:
-                run_step(inside, step, options.jobs, log)
+                run_step(container, step, options.jobs, log)
             log.enter("sample")
-            pieces = libmpi_compile_units(
-                lambda command: _output(inside, command, log, str(command))
+            units = libmpi_compile_units(
+                lambda command: _run_logged(container, command, log, str(command))
             )
-            if not (groups := sampled_groups(pieces, sample_size)):
-                raise PhaseError(log.phase, "the makefiles name no object of lib/libmpi.la")
-            # The slowest first, so that the compilers finish together.
-            picked = [piece for group in groups for piece in reversed(group.picked)]
+            if not (groups := _choose_sample(units, sample_size)):
+                raise PhaseError(log.phase, "the makefiles list no objects for lib/libmpi.la")
+            # Start the slowest first, so that the compilers finish together.
+            picked = [unit for group in groups for unit in reversed(group.picked)]
             log.enter("compile")
-            command = compile_command(picked, options.jobs, dict(steps[-1].command.env))
-            output = _output(inside, command, log, f"{len(picked)} of {len(pieces)} files")
-            inside.collect(*(piece.object_path for piece in picked), deadline=log.deadline)
-        footprints = {piece: _footprint(piece, work, log) for piece in picked}
-        return CompiledSample(
-            groups, footprints, cpu_seconds(picked, output), time.monotonic() - began
-        )
+            command = _compile_command(picked, options.jobs, dict(steps[-1].command.env))
+            output = _run_logged(container, command, log, f"{len(picked)} of {len(units)} files")
+            container.collect(*(unit.object_path for unit in picked), deadline=log.deadline)
+        footprints = {unit: _read_object(unit, work, log) for unit in picked}
+        timings = filter(None, map(_TIMING.search, output))
+        cpu_seconds = {picked[int(t[1])]: float(t[2]) + float(t[3]) for t in timings}
+        return CompiledSample(groups, footprints, cpu_seconds, time.monotonic() - started)
 
 
-def _preparation(plan: Plan) -> list[Step]:
-    """The steps before `make`, without the work that leaves no mark on the shared library."""
+def _steps_before_make(plan: Plan) -> list[Step]:
+    """Return the steps before `make`, leaving out work that does not affect the shared library."""
     variant = plan.variant
-    # libmpi takes only headers from UCX, and MPICH's configure prepares its own copy's.
+    # libmpi takes only headers from UCX, and MPICH's configure prepares them in its embedded UCX.
     skips_ucx = ucx_provider(variant, plan.toolchain) == "embedded"
     arguments = [*variant.mpich.configure_args, "--with-pm=no"]
     arguments += ["--with-ucx=embedded"] if skips_ucx else []
@@ -156,7 +149,7 @@ def _preparation(plan: Plan) -> list[Step]:
     return [step for step in steps if not (skips_ucx and step.phase.startswith("ucx "))]
 
 
-def _output(container: Container, command: Command, log: BuildLog, title: str) -> list[str]:
+def _run_logged(container: Container, command: Command, log: BuildLog, title: str) -> list[str]:
     return log.output(
         title,
         lambda on_line: container.run(command, on_line, log.deadline),
@@ -164,12 +157,12 @@ def _output(container: Container, command: Command, log: BuildLog, title: str) -
     )
 
 
-def _footprint(piece: CompileUnit, work: Path, log: BuildLog) -> Footprint:
+def _read_object(unit: CompileUnit, work: Path, log: BuildLog) -> Footprint:
     try:
-        measured = footprint(work / PurePosixPath(piece.object_path).relative_to(BUILD_DIR))
+        footprint = read_footprint(work / PurePosixPath(unit.object_path).relative_to(BUILD_DIR))
     except FormatError as error:
-        reason = f"{piece.target} is not machine code, as with -flto ({error})"
+        reason = f"{unit.target} is not machine code, which can happen with -flto ({error})"
         raise PhaseError(log.phase, reason) from None
-    if any(name.startswith(".gnu.lto_") for name in measured.file.sections):
+    if any(name.startswith(".gnu.lto_") for name in footprint.file.sections):
         raise PhaseError(log.phase, "with -flto, objects do not show the size of the library")
-    return measured
+    return footprint

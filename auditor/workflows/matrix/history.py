@@ -1,6 +1,6 @@
-"""A matrix's nights as plain files. The directory that holds them is also the site.
+"""Store a matrix's nights as plain files, in a directory that is also its static site.
 
-A cell's directory appears by rename, so it is whole or absent, whoever writes it and wherever.
+A cell's directory is renamed into place, so readers on any node see it complete or not at all.
 """
 
 import os
@@ -32,7 +32,7 @@ SITE, RUNS, NIGHTS = "site", "runs", "nights"
 INDEX, NIGHT, RESULT = "index.html", "night.json", "result.json"
 CHANGES, INPUTS = "changes.html", "inputs.json"
 _CELL_FILES = (RESULT, AUDIT, f"{AUDIT}.gz", REPORT, CHANGES, INPUTS)
-_DIGITS = 20
+_DIGEST_DIGITS = 20
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,14 @@ class History:
 
     @classmethod
     def at(cls, path: Path) -> Self:
-        if history := cls.found_at(path):
+        if history := cls.find(path):
             return history
-        raise UsageError(
-            f"{path} holds no nights; name a matrix's directory, as mpiaudit-out/nightly"
-        )
+        advice = "give a matrix's directory, such as mpiaudit-out/nightly"
+        raise UsageError(f"{path} contains no nights; {advice}")
 
     @classmethod
-    def found_at(cls, path: Path) -> Self | None:
-        """A site that exists, or the matrix's directory around it."""
+    def find(cls, path: Path) -> Self | None:
+        """Return the history at `path`, which may be a site or the matrix directory around one."""
         sites = (site for site in (path / SITE, path) if any(site.glob(f"nights/*/{NIGHT}")))
         return next(map(cls, sites), None)
 
@@ -57,16 +56,16 @@ class History:
         return self.site / NIGHTS / night / cell
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        with try_lock(self.site / "history", exclusive=True) as is_held:
-            if not is_held:
-                raise UsageError(f"another mpiaudit is at work in {self.site}")
+    def lock(self) -> Iterator[None]:
+        with try_lock(self.site / "history", exclusive=True) as is_locked:
+            if not is_locked:
+                raise UsageError(f"another mpiaudit is running in {self.site}")
             yield
 
     def nights(self) -> list[Night]:
-        """The oldest first."""
+        """Return the nights, oldest first."""
         nights = map(_read_night, self.site.glob(f"nights/*/{NIGHT}"))
-        return sorted(nights, key=lambda each: (each.started, each.night))
+        return sorted(nights, key=lambda night: (night.started, night.night))
 
     def night(self, name: str) -> Night | None:
         path = self.directory(name) / NIGHT
@@ -81,7 +80,7 @@ class History:
         return night
 
     def result(self, night: str, cell: str) -> CellResult:
-        """A damaged one is shown as such, since it must not stop every later night."""
+        """Read a result. A damaged one reads as incomplete, so that it cannot stop later nights."""
         path = self.directory(night, cell) / RESULT
         try:
             return CellResult.model_validate_json(path.read_bytes())
@@ -99,17 +98,18 @@ class History:
         header = night.model_dump(exclude={"cells"})
         return NightReport(**header, verdict=worst_outcome(results), cells=results)
 
-    def before(self, night: str, cell: str) -> Iterator[tuple[str, CellResult]]:
-        """The latest first."""
-        names = [each.night for each in self.nights()]
+    def results_before(self, night: str, cell: str) -> Iterator[tuple[str, CellResult]]:
+        """Yield each earlier night's name and the cell's result on it, latest first."""
+        names = [saved.night for saved in self.nights()]
         for name in reversed(names[: names.index(night)]):
             yield name, self.result(name, cell)
 
     @contextmanager
-    def filling(self, night: str, cell: str) -> Iterator[Path]:
+    def replace_cell(self, night: str, cell: str) -> Iterator[Path]:
+        """Yield a scratch directory, whose files then replace the cell's."""
         directory = self.directory(night, cell)
-        for left_by_a_killed_run in directory.parent.glob(f".{cell}.{'?' * 8}.partial"):
-            remove_tree(left_by_a_killed_run)
+        for leftover in directory.parent.glob(f".{cell}.{'?' * 8}.partial"):
+            remove_tree(leftover)
         scratch, retired = (
             directory.with_name(f".{cell}.{os.urandom(4).hex()}.partial") for _ in range(2)
         )
@@ -129,7 +129,7 @@ class History:
         remove_tree(retired)
 
     def _replace_files(self, night: str, cell: str, source: Path) -> None:
-        """One by one, since someone has added files of their own. The result comes last."""
+        """Move files one by one, the result last, to keep any files that the user has added."""
         self.remove_result(night, cell)
         for path in sorted(source.iterdir(), key=lambda path: path.name == RESULT):
             path.rename(self.directory(night, cell) / path.name)
@@ -139,12 +139,12 @@ class History:
         for name in _CELL_FILES:
             (self.directory(night, cell) / name).unlink(missing_ok=True)
 
-    def keep_log(self, log: Path) -> str:
-        """By content: the nights that take a build from the cache all have its log."""
-        name = f"logs/{file_digest(log)[:_DIGITS]}.txt"
-        if not (kept := self.site / name).exists():
-            kept.parent.mkdir(exist_ok=True)
-            with atomic_replace(kept) as scratch:
+    def save_log(self, log: Path) -> str:
+        """Name the log by its digest, because all nights that reuse a cached build share it."""
+        name = f"logs/{file_digest(log)[:_DIGEST_DIGITS]}.txt"
+        if not (saved := self.site / name).exists():
+            saved.parent.mkdir(exist_ok=True)
+            with atomic_replace(saved) as scratch:
                 shutil.copyfile(log, scratch)
         return name
 
@@ -154,5 +154,5 @@ def _read_night(path: Path) -> Night:
         night = Night.model_validate_json(path.read_bytes())
     except ValidationError as error:
         reason = error.errors()[0]["msg"]
-        raise UsageError(f"{path} cannot be read: {reason}. Mend it, or remove it.") from None
+        raise UsageError(f"{path} cannot be read: {reason}. Fix it or remove it.") from None
     return night.model_copy(update={"night": path.parent.name})

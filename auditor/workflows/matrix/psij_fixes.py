@@ -1,6 +1,6 @@
-"""PSI/J's executors, mended where they would lose a job's options or never see it end.
+"""PSI/J's executors, fixed where they would lose a job's options or never see the job end.
 
-PSI/J takes a job that a status leaves out for ended, and reads its exit code from a file.
+PSI/J treats a job that is missing from a status as ended, and reads its exit code from a file.
 """
 
 import io
@@ -26,10 +26,10 @@ from psij.executors.batch.slurm import SlurmJobExecutor
 from auditor.core.errors import BuildError
 
 _SUBMITTERS = {"slurm": "sbatch", "pbs": "qsub", "lsf": "bsub", "flux": "flux"}
-_ENDS_IN_SLURM = {"CD": JobState.COMPLETED, "CA": JobState.CANCELED} | dict.fromkeys(
+_SLURM_FINAL_STATES = {"CD": JobState.COMPLETED, "CA": JobState.CANCELED} | dict.fromkeys(
     ("BF", "DL", "F", "NF", "OOM", "PR", "TO"), JobState.FAILED
 )
-_ENDS_IN_LSF = {"DONE": JobState.COMPLETED, "EXIT": JobState.FAILED}
+_LSF_FINAL_STATES = {"DONE": JobState.COMPLETED, "EXIT": JobState.FAILED}
 _GONE_FROM_PBS = re.compile(r"Unknown Job Id|Job has finished")
 
 
@@ -37,18 +37,18 @@ class Slurm(SlurmJobExecutor):
     _NAME_ = "slurm"
 
     def parse_status_output(self, exit_code: int, out: str) -> dict[str, JobStatus]:
-        """PSI/J gives up if any job of the user's has a reason with a space, or OutOfMemory."""
+        """PSI/J's parser fails if any job's reason contains a space or is OutOfMemory."""
         check_status_exit_code("squeue", exit_code, out)
         statuses = {}
         for job, state, *reason in filter(None, map(str.split, out.splitlines()[1:])):
-            ending = _ENDS_IN_SLURM.get(state, JobState.ACTIVE)
-            said = " ".join(reason) if ending == JobState.FAILED else None
-            statuses[job] = JobStatus(ending, message=said)
+            job_state = _SLURM_FINAL_STATES.get(state, JobState.ACTIVE)
+            message = " ".join(reason) if job_state == JobState.FAILED else None
+            statuses[job] = JobStatus(job_state, message=message)
         return statuses
 
 
 class Pbs(PBSJobExecutor):
-    """PSI/J needs the server to keep a history, and gives up if it has forgotten one job."""
+    """PSI/J's executor needs the server's job history, and fails if one job is missing from it."""
 
     _NAME_ = "pbs"
 
@@ -56,8 +56,8 @@ class Pbs(PBSJobExecutor):
         return ["qstat", "-f", *native_ids]
 
     def parse_status_output(self, exit_code: int, out: str) -> dict[str, JobStatus]:
-        complaints = re.findall(r"(?m)^qstat: .*", out)
-        if not (complaints and all(map(_GONE_FROM_PBS.search, complaints))):
+        errors = re.findall(r"(?m)^qstat: .*", out)
+        if not (errors and all(map(_GONE_FROM_PBS.search, errors))):
             check_status_exit_code("qstat", exit_code, out)
         return {job: JobStatus(JobState.ACTIVE) for job in re.findall(r"(?m)^Job Id: (\S+)", out)}
 
@@ -70,7 +70,7 @@ class Lsf(LsfJobExecutor):
     ) -> None:
         super().generate_submit_script(job, context, script := io.StringIO())
         head, start, rest = script.getvalue().partition("PSIJ_NODEFILE=")
-        # -nnodes is for clusters under IBM's CSM, which refuse the -n that comes with it.
+        # -nnodes is for clusters under IBM's CSM, and those reject the -n that PSI/J also writes.
         head = head.replace("#BSUB -nnodes 1", '#BSUB -R "span[hosts=1]"')
         # PSI/J writes each of the user's options twice.
         lines = dict.fromkeys(head.splitlines(keepends=True))
@@ -81,31 +81,30 @@ class Lsf(LsfJobExecutor):
         return ["/bin/sh", "-c", 'exec bsub <"$0"', str(submit_file_path.absolute())]
 
     def parse_status_output(self, exit_code: int, out: str) -> dict[str, JobStatus]:
-        """PSI/J fails on any job that has a reason for its end."""
-        # An id that LSF has forgotten is a record with an ERROR, whatever bjobs exits with.
+        """PSI/J's parser fails on any job that has an exit reason."""
+        # bjobs reports a forgotten job id as a record with an ERROR, whatever its exit code is.
         records = json.JSONDecoder().raw_decode(out.lstrip())[0]["RECORDS"]
         return {
-            each["JOBID"]: JobStatus(
-                _ENDS_IN_LSF.get(each["STAT"], JobState.ACTIVE),
-                message=each["EXIT_REASON"] or each["KILL_REASON"] or None,
+            record["JOBID"]: JobStatus(
+                _LSF_FINAL_STATES.get(record["STAT"], JobState.ACTIVE),
+                message=record["EXIT_REASON"] or record["KILL_REASON"] or None,
             )
-            for each in records
-            if "ERROR" not in each
+            for record in records
+            if "ERROR" not in record
         }
 
 
 def executor_for(scheduler: str, poll: float) -> JobExecutor:
     if not shutil.which(_SUBMITTERS[scheduler]):
-        raise BuildError(f"there is no {_SUBMITTERS[scheduler]} on PATH, so no {scheduler} here")
+        raise BuildError(f"cannot use {scheduler}: there is no {_SUBMITTERS[scheduler]} on PATH")
     logging.getLogger("psij").setLevel(logging.CRITICAL)
-    # By default, three answers that cannot be parsed fail every job, running or not.
+    # By default, PSI/J fails every job, even running ones, after three unparsable statuses.
     config = BatchSchedulerExecutorConfig(
-        queue_polling_interval=math.ceil(poll),
-        queue_polling_error_threshold=sys.maxsize,
+        queue_polling_interval=math.ceil(poll), queue_polling_error_threshold=sys.maxsize
     )
-    mended: dict[str, Any] = {"slurm": Slurm, "pbs": Pbs, "lsf": Lsf}
-    if scheduler in mended:
-        executor: JobExecutor = mended[scheduler](url=None, config=config)
+    fixed: dict[str, Any] = {"slurm": Slurm, "pbs": Pbs, "lsf": Lsf}
+    if scheduler in fixed:
+        executor: JobExecutor = fixed[scheduler](url=None, config=config)
         return executor
     try:
         return JobExecutor.get_instance(scheduler, config=config)

@@ -1,4 +1,4 @@
-"""One night: which it is, what it still lacks, and seeing that through."""
+"""Run one night of a matrix: start or resume it, and run the cells that have no result yet."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -25,18 +25,18 @@ from auditor.workflows.matrix.cells import Cell, Matrix
 from auditor.workflows.matrix.history import SITE, History
 from auditor.workflows.matrix.record import record_result
 from auditor.workflows.matrix.runners import Runner, runner_for
-from auditor.workflows.matrix.site import check_site_is_ours, update_site
+from auditor.workflows.matrix.site import check_site_is_replaceable, update_site
 from auditor.workflows.matrix.spool import BuildSettings, CellStatus, Request, Spool, result_for
 from auditor.workflows.signoff.approved_runs import signed_off_runs
 
-# Less than a day, so that a nightly run does not take last night's results for its own.
+# Less than a day, so that a nightly run does not reuse the previous night's results.
 RESUME_WINDOW = timedelta(hours=20)
-_SECONDS_BETWEEN_LOOKS = 0.1
-_LAST_LINES = 5
+_POLL_SECONDS = 0.1
+_QUOTED_LINES = 5
 
 
 class NightProgress:
-    """Is told nothing of use; the command line subclasses it."""
+    """Progress callbacks that do nothing; the CLI overrides them."""
 
     def __init__(self, total: int, update_site: Callable[[], object]) -> None:
         self._total, self._update_site = total, update_site
@@ -45,16 +45,16 @@ class NightProgress:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """The night has ended."""
+        """Called when the night ends."""
 
     def note(self, message: str) -> None:
-        """Something worth a line of its own."""
+        """Show a one-line message."""
 
     def running(self, statuses: dict[str, CellStatus | None], waiting: int) -> None:
-        """Called often. A cell with no status has not begun."""
+        """Called often. A cell whose status is None has not started."""
 
     def finished(self, result: CellResult) -> None:
-        """A cell has its result."""
+        """Called when a cell has its result."""
 
 
 @dataclass(frozen=True)
@@ -71,53 +71,48 @@ def run_night(
     matrix: Matrix,
     cells: list[Cell],
     out: Path,
-    tools: BuildSettings,
+    settings: BuildSettings,
     options: NightOptions,
-    watcher_type: type[NightProgress],
+    progress_type: type[NightProgress],
 ) -> tuple[History, list[NightReport], NightReport]:
     """Return the history, all its nights, and this night's report on `cells`."""
     matrix.check_has_work()
     for plan in filter(None, (cell.plan for cell in cells)):
         check_outside_sources(plan.trees, out)
-    root, mirrors = out / matrix.name, tools.engine_options.mirrors
+    root, mirrors = out / matrix.name, settings.engine_options.mirrors
     history = History(root / SITE)
-    check_site_is_ours(history)
-    with report_write_errors(root), history.held():
+    check_site_is_replaceable(history)
+    with _report_write_errors(root), history.lock():
         spool = Spool(root, options.name) if options.name else current_night(root, cells)
         spool.check_is_free()
-        left = pending_cells(spool, cells)
-        check_not_signed_off(spool, left)
-        with watcher_type(len(left), lambda: update_site(history)) as watcher:
+        pending = pending_cells(spool, cells)
+        _check_not_signed_off(spool, pending)
+        with progress_type(len(pending), lambda: update_site(history)) as progress:
+            note, scheduler = progress.note, options.scheduler
             runner = runner_for(
-                spool,
-                cells,
-                mirrors,
-                watcher.note,
-                options.scheduler,
-                options.cores,
-                options.memory,
+                spool, cells, mirrors, note, scheduler, options.cores, options.memory
             )
-            done = f"; {len(cells) - len(left)} done before" * (len(left) < len(cells))
-            watcher.note(f"{matrix.name}, {spool.night}: {len(left)} to run{done}")
+            done = f"; {len(cells) - len(pending)} done before" if len(pending) < len(cells) else ""
+            note(f"{matrix.name}, {spool.night}: {len(pending)} to run{done}")
             refresh = options.refresh_toolchain and not spool.is_open
             if options.refresh_toolchain and not refresh:
-                watcher.note("this night had begun, so it keeps its toolchains")
+                note("this night has already started, so its toolchains are not refreshed")
             # A Flux job inherits no environment, and so no credentials.
-            lacks_credentials = options.scheduler == "flux" and needs_credentials(left, mirrors)
+            lacks_credentials = scheduler == "flux" and _needs_credentials(pending, mirrors)
             if options.prepare or refresh or lacks_credentials:
-                left = prepare_cells(left, tools, root, watcher.note, refresh=refresh)
+                pending = _prepare_cells(pending, settings, root, note, refresh=refresh)
             night = history.open_night(matrix.name, spool.night, [c.name for c in matrix.cells])
             try:
-                run_cells(spool, left, tools, runner, watcher)
-                close_night(spool, matrix.cells)
+                _run_cells(spool, pending, settings, runner, progress)
+                _close_night(spool, matrix.cells)
             finally:
                 nights = update_site(history)
     return history, nights, history.report(night, [cell.name for cell in cells])
 
 
 @contextmanager
-def report_write_errors(root: Path) -> Iterator[None]:
-    """A night that cannot write stops, and stays open for the next run."""
+def _report_write_errors(root: Path) -> Iterator[None]:
+    """Stop the night if a write fails. It stays unfinished, so the next run resumes it."""
     try:
         with name_failed_writes(root):
             yield
@@ -126,27 +121,26 @@ def report_write_errors(root: Path) -> Iterator[None]:
 
 
 def current_night(root: Path, cells: Sequence[Cell]) -> Spool:
-    """An unfinished night goes on, and so does the latest if it lacks all of these cells."""
+    """Resume an unfinished night, or the latest if it ran none of `cells`; else start a new one."""
     history, names = History(root / SITE), [cell.name for cell in cells]
     nights = history.nights()
     for night in reversed(nights):
         spool = Spool(root, night.night)
-        is_lacking = night is nights[-1] and all(
+        ran_none = night is nights[-1] and all(
             result.verdict == "not-run" for result in history.report(night, names).cells
         )
-        has_jobs = not spool.outstanding().keys().isdisjoint(names)
-        if has_jobs or (_is_recent(night) and (spool.is_open or is_lacking)):
+        has_jobs = not spool.unfinished_jobs().keys().isdisjoint(names)
+        if has_jobs or (_is_recent(night) and (spool.is_open or ran_none)):
             return spool
     today = f"{datetime.now(UTC):%Y-%m-%d}"
-    free = (today if number == 1 else f"{today}.{number}" for number in count(1))
-    return next(filter(_is_unused, (Spool(root, name) for name in free)))
+    candidates = (today if number == 1 else f"{today}.{number}" for number in count(1))
+    return next(filter(_is_unused, (Spool(root, name) for name in candidates)))
 
 
 def _is_unused(spool: Spool) -> bool:
-    # A start that was killed, or met a full disk, leaves a directory with hidden files at most.
-    return not any(spool.history.directory(spool.night).glob("[!.]*")) and not any(
-        spool.directory.glob("*")
-    )
+    # A night that was killed, or hit a full disk, while starting leaves only hidden files.
+    saved = spool.history.directory(spool.night).glob("[!.]*")
+    return not any(saved) and not any(spool.directory.glob("*"))
 
 
 def _is_recent(night: Night | None) -> bool:
@@ -154,45 +148,45 @@ def _is_recent(night: Night | None) -> bool:
 
 
 def pending_cells(spool: Spool, cells: Sequence[Cell]) -> list[Cell]:
-    """An error is tried again if the night had finished, or the cell's job has been changed.
+    """Return the cells that have no result, or an error that is worth retrying.
 
-    So is one that came of a full disk, a download or a lost worker.
+    An error is retried if it is transient (a full disk or a failed download), if the cell's job
+    has changed, or if its request is gone (the night finished, or the worker was lost).
     """
 
-    def is_missing(cell: Cell) -> bool:
-        if not (answer := spool.answer(cell.name, cell.digest)):
+    def is_pending(cell: Cell) -> bool:
+        if not (result := spool.result(cell.name, cell.digest)):
             return True
-        asked = spool.request(cell.name)
-        return answer.verdict == "error" and (
-            answer.transient or not asked or asked.job != cell.job
-        )
+        request = spool.request(cell.name)
+        is_retried = result.transient or not request or request.job != cell.job
+        return result.verdict == "error" and is_retried
 
-    return list(filter(is_missing, cells))
+    return list(filter(is_pending, cells))
 
 
-def check_not_signed_off(spool: Spool, cells: Sequence[Cell]) -> None:
-    """Running a cell again replaces its result, which later nights are judged against."""
+def _check_not_signed_off(spool: Spool, cells: Sequence[Cell]) -> None:
+    """Refuse to rerun a signed-off cell, because later nights are compared with its result."""
     runs = {cell.name: spool.history.result(spool.night, cell.name).run for cell in cells}
     signed_off = signed_off_runs(spool.root) if any(runs.values()) else set()
     for name, run in runs.items():
         if run and (spool.root / run).resolve() in signed_off:
-            raise UsageError(f"{name} of {spool.night} was signed off; name another --night")
+            raise UsageError(f"{name} of {spool.night} was signed off; use another --night")
 
 
-def run_cells(
+def _run_cells(
     spool: Spool,
     cells: Sequence[Cell],
-    tools: BuildSettings,
+    settings: BuildSettings,
     runner: Runner,
-    watcher: NightProgress,
+    progress: NightProgress,
 ) -> None:
     spool.directory.mkdir(parents=True, exist_ok=True)
-    waiting, mirrors = [], tools.engine_options.mirrors
+    waiting, mirrors = [], settings.engine_options.mirrors
     for cell in cells:
         if cell.plan is None:
-            watcher.finished(_settle(spool, cell, cell.reasons))
+            progress.finished(_record_unbuilt(spool, cell, cell.reasons, log=None))
             continue
-        if (earlier := spool.answer(cell.name, cell.digest)) and earlier.verdict == "error":
+        if (earlier := spool.result(cell.name, cell.digest)) and earlier.verdict == "error":
             spool.history.remove_result(spool.night, cell.name)
             spool.file(cell.name, "ticket").unlink(missing_ok=True)
         request = Request(
@@ -202,95 +196,95 @@ def run_cells(
             variant=cell.plan.variant.as_data(),
             overrides=cell.plan.variant.overrides,
             job=cell.job,
-            timeout=runner.timeout_of(cell),
-            tools=tools.with_mirrors(mirrors.without_credentials()),
+            timeout=runner.timeout_for(cell),
+            tools=settings.with_mirrors(mirrors.without_credentials()),
             waivers=cell.waivers,
         )
-        spool.ask(request)
+        spool.save_request(request)
         waiting.append(cell)
     try:
-        _run(spool, waiting, runner, watcher)
+        _dispatch(spool, waiting, runner, progress)
     finally:
         runner.stop()
 
 
-def _run(spool: Spool, waiting: list[Cell], runner: Runner, watcher: NightProgress) -> None:
+def _dispatch(spool: Spool, waiting: list[Cell], runner: Runner, progress: NightProgress) -> None:
     running: dict[str, Cell] = {}
     while waiting or running:
         while waiting:
             cell = waiting[0]
             try:
-                if (how := runner.start(waiting)) is None:
+                if (message := runner.start(waiting)) is None:
                     break
                 running[cell.name] = cell
-                watcher.note(f"{cell.name}: {how}")
+                progress.note(f"{cell.name}: {message}")
             except BuildError as error:
-                watcher.finished(_settle(spool, cell, [str(error)]))
+                progress.finished(_record_unbuilt(spool, cell, [str(error)], log=None))
             waiting.pop(0)
-        watcher.running({name: spool.status(name) for name in running}, len(waiting))
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        progress.running({name: spool.status(name) for name in running}, len(waiting))
+        time.sleep(_POLL_SECONDS)
         for cell in list(running.values()):
             try:
-                ending = runner.ending(cell)
+                ending = runner.poll(cell)
             except BuildError as error:
                 ending = str(error)
             if ending is not None:
                 del running[cell.name]
-                watcher.finished(spool.answer(cell.name, cell.digest) or _lost(spool, cell, ending))
+                result = spool.result(cell.name, cell.digest)
+                progress.finished(result or _record_lost_worker(spool, cell, ending))
 
 
-def _lost(spool: Spool, cell: Cell, ending: str) -> CellResult:
-    """Its worker said nothing, so what it printed and logged is all that there is."""
+def _record_lost_worker(spool: Spool, cell: Cell, ending: str) -> CellResult:
+    """Record an error for a worker that left no result, using its output and its build log."""
     lines = []
     with suppress(FileNotFoundError):
         lines = spool.file(cell.name, "output").read_text(errors="replace").splitlines()
-    left = unfinished_runs(spool.runs / cell.name)
-    log = next(filter(Path.is_file, (each / LOGS / BUILD_LOG for each in left)), None)
+    logs = (run / LOGS / BUILD_LOG for run in unfinished_runs(spool.runs / cell.name))
+    log = next(filter(Path.is_file, logs), None)
     disk = describe_full_disk(spool.root)
-    reason = "\n".join([*([DISK_FULL, disk] if disk else []), ending, *lines[-_LAST_LINES:]])
-    result = _settle(spool, cell, [reason], log)
-    # As if never asked, so that a night which is continued tries it again.
+    reason = "\n".join([*([DISK_FULL, disk] if disk else []), ending, *lines[-_QUOTED_LINES:]])
+    result = _record_unbuilt(spool, cell, [reason], log)
+    # Without its request, the cell is retried when the night is resumed.
     spool.file(cell.name, "request").unlink(missing_ok=True)
     return result
 
 
-def _settle(spool: Spool, cell: Cell, reasons: list[str], log: Path | None = None) -> CellResult:
+def _record_unbuilt(spool: Spool, cell: Cell, reasons: list[str], log: Path | None) -> CellResult:
     result = result_for(cell.name, cell.axes, cell.digest, cell.verdict or "error", reasons)
     return record_result(spool.history, spool.night, result, log=log)
 
 
-def close_night(spool: Spool, every: Sequence[Cell]) -> None:
-    """Once nothing that was asked is missing. Nights that were given up go with it."""
-    if {cell.name for cell in every if cell.plan}.isdisjoint(spool.unanswered()):
+def _close_night(spool: Spool, cells: Sequence[Cell]) -> None:
+    """Clear this night's spool if every request has a result, and those of abandoned nights."""
+    if {cell.name for cell in cells if cell.plan}.isdisjoint(spool.unfinished_cells()):
         spool.clear()
     for other in Spool.all_in(spool.root):
-        if other != spool and not (
-            other.outstanding() or _is_recent(spool.history.night(other.night))
-        ):
+        is_active = other == spool or other.unfinished_jobs()
+        if not is_active and not _is_recent(spool.history.night(other.night)):
             other.clear()
 
 
-def needs_credentials(cells: Sequence[Cell], mirrors: Mirrors) -> bool:
+def _needs_credentials(cells: Sequence[Cell], mirrors: Mirrors) -> bool:
     has_private_source = any(cell.plan.variant.credentials for cell in cells if cell.plan)
     return has_private_source or mirrors != mirrors.without_credentials()
 
 
-def prepare_cells(
+def _prepare_cells(
     cells: Sequence[Cell],
-    tools: BuildSettings,
+    settings: BuildSettings,
     root: Path,
     note: Callable[[str], None],
     *,
     refresh: bool,
 ) -> list[Cell]:
-    """A failure breaks the cells that it hits, or a stale toolchain would pass unnoticed."""
+    """Fetch toolchains and sources. A failure fails its cells, so none uses a stale toolchain."""
     failures: dict[str | None, str | None] = {}
 
     def attempt(step: Callable[[BuildLog], None], name: str) -> str | None:
         log_file = root / "preparation" / f"{name}.log"
         log_file.parent.mkdir(exist_ok=True)
         if log_file.exists() and not is_build_log(log_file):
-            raise UsageError(f"{log_file} is not mpiaudit's; move it away, or name another --out")
+            raise UsageError(f"mpiaudit did not create {log_file}; move it, or change --out")
         try:
             with BuildLog(log_file, Progress(), None) as log:
                 step(log)
@@ -298,29 +292,29 @@ def prepare_cells(
             return f"{error}\nFull log: {log_file}"
         return None
 
-    def one(cell: Cell) -> Cell:
+    def prepare(cell: Cell) -> Cell:
         if not (plan := cell.plan):
             return cell
         if (key := plan.variant.toolchain) not in failures:
-            note(f"{'making' if refresh else 'preparing'} the toolchain {plan.toolchain.name}")
+            note(f"{'rebuilding' if refresh else 'preparing'} the toolchain {plan.toolchain.name}")
             name = f"{plan.toolchain.name}-toolchain"
-            failures[key] = attempt(lambda log: _toolchain(plan, tools, log, refresh), name)
-        failure = failures[key] or attempt(lambda log: _sources(plan, tools, log), cell.name)
+            failures[key] = attempt(lambda log: _get_toolchain(plan, settings, log, refresh), name)
+        failure = failures[key] or attempt(lambda log: _get_sources(plan, settings, log), cell.name)
         return replace(cell, plan=None, verdict="error", reasons=[failure]) if failure else cell
 
-    return list(map(one, cells))
+    return list(map(prepare, cells))
 
 
-def _toolchain(plan: Plan, tools: BuildSettings, log: BuildLog, refresh: bool) -> None:
+def _get_toolchain(plan: Plan, settings: BuildSettings, log: BuildLog, refresh: bool) -> None:
     log.enter("toolchain")
-    engine = choose_engine(tools.engine, plan.toolchain, tools.engine_options)
+    engine = choose_engine(settings.engine, plan.toolchain, settings.engine_options)
     with engine.image(plan.toolchain, log, refresh=refresh):
         pass
 
 
-def _sources(plan: Plan, tools: BuildSettings, log: BuildLog) -> None:
+def _get_sources(plan: Plan, settings: BuildSettings, log: BuildLog) -> None:
     log.enter("sources")
     for tree in plan.trees:
         if isinstance(tree.location, SourcePin):
-            with cached_download(tree, tree.location, log, tools.engine_options.mirrors):
+            with cached_download(tree, tree.location, log, settings.engine_options.mirrors):
                 pass

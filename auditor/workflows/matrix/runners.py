@@ -1,4 +1,4 @@
-"""Where cells run."""
+"""Choose where cells run, and run them locally within this machine's cores and memory."""
 
 import math
 import os
@@ -20,24 +20,24 @@ from auditor.workflows.matrix import worker
 from auditor.workflows.matrix.cells import Cell
 from auditor.workflows.matrix.spool import Spool
 
-BYTES_FOR_A_CORE = 1_000_000_000
+_BYTES_PER_CORE = 1_000_000_000
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
 class Runner(Protocol):
-    def timeout_of(self, cell: Cell) -> float | None: ...
+    def timeout_for(self, cell: Cell) -> float | None: ...
 
     def start(self, waiting: Sequence[Cell]) -> str | None:
-        """Start the first of them and say how, or return None if it has to wait.
+        """Start the first waiting cell and return a progress message, or None if it must wait.
 
-        Raise BuildError if it never can be started.
+        Raise BuildError if the cell can never be started.
         """
 
-    def ending(self, cell: Cell) -> str | None:
-        """None while it runs. Then how it ended, which matters if it left no result."""
+    def poll(self, cell: Cell) -> str | None:
+        """Return None while the cell runs, then how it ended (shown if it left no result)."""
 
     def stop(self) -> None:
-        """End all that still runs."""
+        """Stop every cell that is still running."""
 
 
 def runner_for(
@@ -49,15 +49,15 @@ def runner_for(
     cores: int | None = None,
     memory: int | None = None,
 ) -> Runner:
-    for cell, ticket in spool.outstanding().items():
-        if ticket.scheduler != scheduler:
+    for cell, job in spool.unfinished_jobs().items():
+        if job.scheduler != scheduler:
             raise UsageError(
-                f"{cell} of {spool.night} is with {ticket.scheduler}, as job {ticket.job}.\n"
-                f"    Give --scheduler {ticket.scheduler}. "
-                f"Or cancel the jobs, and remove {spool.directory}."
+                f"{cell} of {spool.night} was submitted to {job.scheduler} as job {job.job}.\n"
+                f"    Give --scheduler {job.scheduler}, "
+                f"or cancel the jobs and remove {spool.directory}."
             )
     if scheduler is None:
-        return LocalRunner(spool, ResourceShare.of_machine(cores, memory), mirrors)
+        return LocalRunner(spool, ResourceShare.available(cores, memory), mirrors)
     if not find_spec("psij"):
         raise UsageError("--scheduler needs PSI/J; install mpiaudit's `cluster` extra")
     from auditor.workflows.matrix.cluster import ClusterRunner
@@ -72,55 +72,54 @@ class ResourceShare:
     memory: int
 
     @classmethod
-    def of_machine(cls, cores: int | None = None, memory: int | None = None) -> Self:
-        """A container's limits count too, as a CI job often has them."""
-        quotas = (math.ceil(quota / period) for quota, period in _limits("cpu.max"))
-        (free,) = re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())
-        limits = (limit for (limit,) in _limits("memory.max"))
-        return cls(
-            cores or min([usable_cores(), *quotas]), memory or min([int(free) * 1024, *limits])
-        )
+    def available(cls, cores: int | None = None, memory: int | None = None) -> Self:
+        """Return the available resources, within the cgroup limits that CI jobs often have."""
+        quotas = (math.ceil(quota / period) for quota, period in _cgroup_limits("cpu.max"))
+        (free_kib,) = re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())
+        limits = (limit for (limit,) in _cgroup_limits("memory.max"))
+        cores = cores or min([usable_cores(), *quotas])
+        return cls(cores, memory or min([int(free_kib) * 1024, *limits]))
 
 
-def _limits(name: str) -> Iterator[list[int]]:
-    for own in re.findall(r"(?m)^0::/(.*)", Path("/proc/self/cgroup").read_text()):
-        for group in (Path(own), *Path(own).parents):
-            # The file is absent, or says `max`, where there is no limit.
+def _cgroup_limits(name: str) -> Iterator[list[int]]:
+    for path in re.findall(r"(?m)^0::/(.*)", Path("/proc/self/cgroup").read_text()):
+        for group in (Path(path), *Path(path).parents):
+            # The file is absent, or contains `max`, where there is no limit.
             with suppress(OSError, ValueError):
                 yield [int(word) for word in (_CGROUPS / group / name).read_text().split()]
 
 
 def share_for(
-    waiting: Sequence[Cell], taken: Sequence[ResourceShare], whole: ResourceShare
+    waiting: Sequence[Cell], taken: Sequence[ResourceShare], total: ResourceShare
 ) -> ResourceShare | None:
-    """For the first that waits; None if it does not fit yet. One too large for all runs alone.
+    """Return the first waiting cell's share, or None if it does not fit yet.
 
-    Side by side is quicker than one after another, since configure uses a single core.
+    Cells run side by side, because configure uses a single core. An oversized cell runs alone.
     """
-    asked = waiting[0].job.resources
-    free_cores = whole.cores - sum(each.cores for each in taken)
-    free_memory = whole.memory - sum(each.memory for each in taken)
-    fair = free_cores if asked.memory else min(free_cores, free_memory // BYTES_FOR_A_CORE)
-    # Cells that memory will keep waiting need no cores yet.
-    at_once = (
-        min(len(waiting), max(free_memory // asked.memory, 1)) if asked.memory else len(waiting)
-    )
-    cores = min(asked.cores or max(fair // at_once, 1), whole.cores)
-    share = ResourceShare(cores, asked.memory or cores * BYTES_FOR_A_CORE)
+    wanted = waiting[0].job.resources
+    free_cores = total.cores - sum(share.cores for share in taken)
+    free_memory = total.memory - sum(share.memory for share in taken)
+    if wanted.memory:
+        # Cells that must wait for memory need no cores yet.
+        usable, at_once = free_cores, min(len(waiting), max(free_memory // wanted.memory, 1))
+    else:
+        usable, at_once = min(free_cores, free_memory // _BYTES_PER_CORE), len(waiting)
+    cores = min(wanted.cores or max(usable // at_once, 1), total.cores)
+    share = ResourceShare(cores, wanted.memory or cores * _BYTES_PER_CORE)
     fits = share.cores <= free_cores and share.memory <= free_memory
     return share if fits or not taken else None
 
 
 class LocalRunner:
-    def __init__(self, spool: Spool, whole: ResourceShare, mirrors: Mirrors) -> None:
-        self._spool, self._whole, self._mirrors = spool, whole, mirrors
+    def __init__(self, spool: Spool, total: ResourceShare, mirrors: Mirrors) -> None:
+        self._spool, self._total, self._mirrors = spool, total, mirrors
         self._running: dict[str, tuple[subprocess.Popen[bytes], ResourceShare]] = {}
 
-    def timeout_of(self, cell: Cell) -> float | None:
+    def timeout_for(self, cell: Cell) -> float | None:
         return cell.job.timeout
 
     def start(self, waiting: Sequence[Cell]) -> str | None:
-        share = share_for(waiting, [share for _, share in self._running.values()], self._whole)
+        share = share_for(waiting, [share for _, share in self._running.values()], self._total)
         if share is None:
             return None
         name = waiting[0].name
@@ -136,14 +135,14 @@ class LocalRunner:
         self._running[name] = process, share
         return f"started on {plural(share.cores, 'core')}"
 
-    def ending(self, cell: Cell) -> str | None:
+    def poll(self, cell: Cell) -> str | None:
         process, _ = self._running[cell.name]
         if (status := process.poll()) is None:
             return None
         process.communicate()
         del self._running[cell.name]
         if status == -signal.SIGKILL:
-            return "its process was killed, as when memory runs out"
+            return "its process was killed, perhaps because memory ran out"
         return f"its process ended with status {status}"
 
     def stop(self) -> None:

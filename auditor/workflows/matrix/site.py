@@ -1,4 +1,4 @@
-"""A matrix's history as static pages: every link is relative, and nothing is fetched."""
+"""Render a matrix's history as static pages, with relative links and no remote resources."""
 
 import os
 from collections import defaultdict
@@ -11,58 +11,53 @@ from auditor.core.errors import UsageError
 from auditor.core.files import write_text
 from auditor.core.model.history import CellResult, NightReport
 from auditor.core.version import __version__
-from auditor.report import night as words
+from auditor.report import night as night_report
 from auditor.report.changes import explain_result, notable_changes, outliers
 from auditor.report.charts import trends
 from auditor.report.templating import PAGE_MARK, template
 from auditor.workflows.matrix.history import INDEX, History
 
-NIGHTS_IN_THE_GRID, NIGHTS_IN_A_TREND = 30, 90
+_GRID_NIGHTS, _TREND_NIGHTS = 30, 90
 
 
 def update_site(history: History) -> list[NightReport]:
-    """From the small results alone; no audit is opened. Return the nights, oldest first."""
+    """Write the pages from the results, without opening audits. Return the nights, oldest first."""
     nights = list(map(history.report, history.nights()))
     for number, night in enumerate(nights, 1):
         later = nights[number].night if number < len(nights) else None
         page = _night_page("night.html.j2", nights[:number], "../../", later=later)
-        _write(history.directory(night.night) / INDEX, page)
-    for cell, results in _by_cell(nights).items():
+        _write_page(history.directory(night.night) / INDEX, page)
+    for cell, results in _results_by_cell(nights).items():
         page = _page("cell.html.j2", nights[-1], "../", cell=cell, results=results)
-        _write(history.site / "cells" / f"{cell}.html", page)
-    _write(history.site / INDEX, _index(nights, ""))
+        _write_page(history.site / "cells" / f"{cell}.html", page)
+    _write_page(history.site / INDEX, _index_page(nights, ""))
     return nights
 
 
-def check_site_is_ours(history: History) -> None:
-    """Before a night's work, which would otherwise end in this error."""
+def check_site_is_replaceable(history: History) -> None:
+    """Refuse a site whose index is the user's own page, before a night's work is spent on it."""
     with suppress(FileNotFoundError, NotADirectoryError):
-        _check_is_ours(history.site / INDEX, (history.site / INDEX).read_bytes())
+        _check_is_replaceable(history.site / INDEX, (history.site / INDEX).read_bytes())
 
 
-def _check_is_ours(path: Path, page: bytes) -> None:
-    # One that a power cut emptied holds nothing to lose.
+def _check_is_replaceable(path: Path, page: bytes) -> None:
+    # A page that a power cut left empty or zeroed is safe to replace.
     if page.strip(b"\0") and PAGE_MARK not in page:
-        raise UsageError(f"{path} is not a page of mpiaudit's; move it, or name another directory")
+        raise UsageError(f"mpiaudit did not create {path}; move it, or use another directory")
 
 
 def render_index(nights: Sequence[NightReport], site: Path, destination: Path) -> str:
-    """For a file outside the site, which links into it."""
-    return _index(nights, quote(os.path.relpath(site, destination.parent)) + "/")
+    """Render the index for a file outside the site, with links into the site."""
+    return _index_page(nights, quote(os.path.relpath(site, destination.parent)) + "/")
 
 
-def _index(nights: Sequence[NightReport], root: str) -> str:
-    return _night_page(
-        "matrix.html.j2",
-        nights,
-        root,
-        nights=nights,
-        recent=nights[-NIGHTS_IN_THE_GRID:],
-        by_cell=_by_cell(nights[-NIGHTS_IN_A_TREND:]),
-    )
+def _index_page(nights: Sequence[NightReport], root: str) -> str:
+    recent, by_cell = nights[-_GRID_NIGHTS:], _results_by_cell(nights[-_TREND_NIGHTS:])
+    context = {"nights": nights, "recent": recent, "by_cell": by_cell}
+    return _night_page("matrix.html.j2", nights, root, **context)
 
 
-def _by_cell(nights: Sequence[NightReport]) -> dict[str, list[tuple[str, CellResult]]]:
+def _results_by_cell(nights: Sequence[NightReport]) -> dict[str, list[tuple[str, CellResult]]]:
     results = defaultdict(list)
     for night in nights:
         for result in night.cells:
@@ -70,7 +65,7 @@ def _by_cell(nights: Sequence[NightReport]) -> dict[str, list[tuple[str, CellRes
     return results
 
 
-def _night_page(name: str, nights: Sequence[NightReport], root: str, /, **more: object) -> str:
+def _night_page(name: str, nights: Sequence[NightReport], root: str, /, **context: object) -> str:
     return _page(
         name,
         nights[-1],
@@ -78,26 +73,26 @@ def _night_page(name: str, nights: Sequence[NightReport], root: str, /, **more: 
         earlier=nights[-2].night if len(nights) > 1 else None,
         news=notable_changes(nights),
         outliers=outliers(nights[-1].cells),
-        **more,
+        **context,
     )
 
 
-def _page(name: str, night: NightReport, root: str, **more: object) -> str:
+def _page(name: str, night: NightReport, root: str, **context: object) -> str:
     return template(name).render(
         night=night,
         root=root,
         audit={"verdict": night.verdict, "tool_version": __version__, "created": night.started},
-        words=words,
+        words=night_report,
         why=explain_result,
         trends=trends,
-        **more,
+        **context,
     )
 
 
-def _write(path: Path, page: str) -> None:
-    """A page that is the same keeps its time, so that rsync passes over it."""
+def _write_page(path: Path, page: str) -> None:
+    """Leave an unchanged page alone, so that it keeps its mtime and rsync skips it."""
     with suppress(FileNotFoundError):
         if (old := path.read_bytes()) == page.encode():
             return
-        _check_is_ours(path, old)
+        _check_is_replaceable(path, old)
     write_text(path, page)

@@ -1,6 +1,6 @@
-"""What an unfinished night leaves for its workers, and they for it.
+"""The spool: the directory through which an unfinished night and its workers communicate.
 
-It is all files, so that a worker may be on another node and the night may die and come back.
+Everything is a file, so a worker can run on another node, and a killed night can be resumed.
 """
 
 from contextlib import suppress
@@ -27,7 +27,7 @@ _Record = TypeVar("_Record", bound=BaseModel)
 
 
 class BuildSettings(BaseModel):
-    """What the command line says of every build."""
+    """The command-line settings that apply to every build."""
 
     engine: str = "auto"
     engine_options: EngineOptions = EngineOptions()
@@ -58,7 +58,7 @@ class CellStatus(BaseModel):
 
 
 class SubmittedJob(Document):
-    """Of a job that a scheduler has."""
+    """A scheduler's job, saved in CELL.ticket so that a resumed night can reattach to it."""
 
     scheduler: str
     job: str
@@ -92,35 +92,35 @@ class Spool:
 
     @property
     def is_open(self) -> bool:
-        """Whether the night is unfinished. A user's own files in its directory do not count."""
+        """Whether the night is unfinished. Files that the user put in the spool do not count."""
         is_empty = self.directory.is_dir() and not any(self.directory.iterdir())
-        return is_empty or bool(self._own_files())
+        return is_empty or bool(self._spool_files())
 
     def check_is_free(self) -> None:
         if not self.history.night(self.night) and any(self.directory.glob("*")):
-            raise UsageError(f"{self.directory} is not mpiaudit's; name another --night or --out")
+            raise UsageError(f"mpiaudit did not create {self.directory}; change --night or --out")
 
     def clear(self) -> None:
-        """Only what a night of this matrix wrote: `work/` may also be the user's."""
-        for path in self._own_files():
+        """Remove only the files that this night wrote: the user may keep files in `work/` too."""
+        for path in self._spool_files():
             path.unlink(missing_ok=True)
         if self.history.night(self.night):
             with suppress(OSError):
                 self.directory.rmdir()
 
-    def _own_files(self) -> list[Path]:
+    def _spool_files(self) -> list[Path]:
         if not (night := self.history.night(self.night)):
             return []
-        # A cell may have left the matrix since it was asked for.
-        requested = (
-            path.stem for path in self.directory.glob("*.request") if self.request(path.stem)
-        )
-        names = {
-            f"{cell}.{kind}" for cell in (*night.cells, *requested) for kind in get_args(_FileKind)
-        }
+        # A cell may have been removed from the matrix since it was requested.
+        requested = (cell for cell in self._requested_cells() if self.request(cell))
+        cells = (*night.cells, *requested)
+        names = {f"{cell}.{kind}" for cell in cells for kind in get_args(_FileKind)}
         return [path for path in self.directory.glob("*") if final_name(path) in names]
 
-    def ask(self, request: Request) -> None:
+    def _requested_cells(self) -> list[str]:
+        return sorted(path.stem for path in self.directory.glob("*.request"))
+
+    def save_request(self, request: Request) -> None:
         write_text(self.file(request.cell, "request"), request.as_json())
         self.file(request.cell, "status").unlink(missing_ok=True)
 
@@ -128,35 +128,35 @@ class Spool:
         return _read(Request, self.file(cell, "request"))
 
     def status(self, cell: str) -> CellStatus | None:
-        # It is replaced all the time, and NFS may say that the one we opened is stale.
+        # The file is replaced often, so NFS may report a stale handle.
         with suppress(OSError):
             return _read(CellStatus, self.file(cell, "status"))
         return None
 
-    def ticket(self, cell: str) -> SubmittedJob | None:
+    def submitted_job(self, cell: str) -> SubmittedJob | None:
         return _read(SubmittedJob, self.file(cell, "ticket"))
 
-    def answer(self, cell: str, digest: str) -> CellResult | None:
+    def result(self, cell: str, digest: str) -> CellResult | None:
+        """Return the cell's result, unless the cell has changed since it was saved."""
         result = self.history.result(self.night, cell)
         return result if result.digest == digest else None
 
-    def unanswered(self) -> list[str]:
-        cells = sorted(path.stem for path in self.directory.glob("*.request"))
-        return [cell for cell in cells if not self._is_answered(cell)]
+    def unfinished_cells(self) -> list[str]:
+        return [cell for cell in self._requested_cells() if not self._has_result(cell)]
 
-    def _is_answered(self, cell: str) -> bool:
-        if asked := self.request(cell):
-            return self.answer(cell, asked.digest) is not None
+    def _has_result(self, cell: str) -> bool:
+        if request := self.request(cell):
+            return self.result(cell, request.digest) is not None
         return self.history.result(self.night, cell).finished is not None
 
-    def outstanding(self) -> dict[str, SubmittedJob]:
-        return {cell: ticket for cell in self.unanswered() if (ticket := self.ticket(cell))}
+    def unfinished_jobs(self) -> dict[str, SubmittedJob]:
+        return {cell: job for cell in self.unfinished_cells() if (job := self.submitted_job(cell))}
 
 
-def _read(kind: type[_Record], path: Path) -> _Record | None:
-    """One that is damaged counts as absent, so that the night writes it again."""
+def _read(model: type[_Record], path: Path) -> _Record | None:
+    """Treat a damaged file as absent, so that the night writes it again."""
     with suppress(FileNotFoundError, ValidationError):
-        return kind.model_validate_json(path.read_bytes())
+        return model.model_validate_json(path.read_bytes())
     return None
 
 

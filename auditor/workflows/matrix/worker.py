@@ -1,4 +1,4 @@
-"""One cell, from its request to its result, in a process of its own."""
+"""The worker process: read one cell's request, build the cell, and record its result."""
 
 import fcntl
 import os
@@ -25,23 +25,22 @@ from auditor.workflows.matrix.record import EarlierResults, record_result
 from auditor.workflows.matrix.spool import CellStatus, Request, Spool, result_for
 from auditor.workflows.run import AuditOptions, RunError, run_build
 
-COMMAND = "matrix-cell"
-_SECONDS_BETWEEN_COUNTS = 1
+_STATUS_INTERVAL_SECONDS = 1
 
 
 def command(spool: Spool, cell: str, cores: int) -> list[str]:
-    """-P, since a directory named `auditor` where the user stands must not be taken for ours."""
-    start = [sys.executable, "-P", "-m", "auditor", COMMAND]
+    # Without -P, Python would import any `auditor` directory in the working directory.
+    start = [sys.executable, "-P", "-m", "auditor", "matrix-cell"]
     return [*start, str(spool.root.absolute()), spool.night, cell, str(cores)]
 
 
 def environment(cell: Cell, mirrors: Mirrors) -> dict[str, str]:
-    """What a worker needs and no file may hold."""
+    """Return the variables that carry credentials to a worker. They are never written to a file."""
     return mirrors.as_environment() | (cell.plan.variant.credentials if cell.plan else {})
 
 
 def stop_with_parent() -> None:
-    """It holds our standard input, which closes however it dies."""
+    """Terminate when standard input closes, which happens however the parent process dies."""
 
     def watch() -> None:
         os.read(0, 1)
@@ -52,46 +51,45 @@ def stop_with_parent() -> None:
 
 def run_cell(spool: Spool, cell: str, cores: int) -> None:
     with spool.file(cell, "lock").open("a") as lock:
-        # The worker of a killed night may still be clearing up.
+        # The worker of a killed night may still be cleaning up.
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (request := spool.request(cell)):
             raise BuildError(f"{spool.file(cell, 'request')} is missing or damaged")
-        if not spool.answer(cell, request.digest):
+        if not spool.result(cell, request.digest):
             _build(spool, request, cores)
 
 
 def _build(spool: Spool, request: Request, cores: int) -> None:
-    past, tools = (
-        EarlierResults.of(spool.history, spool.night, request.cell, request.overrides),
-        request.tools,
-    )
-    tools = tools.with_mirrors(mirrors_in_environment() or tools.engine_options.mirrors)
-    plan, directory, made, reasons, transient = None, None, None, [], None
+    earlier = EarlierResults.load(spool.history, spool.night, request.cell, request.overrides)
+    job, settings = request.job, request.tools
+    settings = settings.with_mirrors(mirrors_in_environment() or settings.engine_options.mirrors)
+    plan, directory, audit, reasons, transient = None, None, None, [], None
     try:
         plan = plan_for(Variant.model_validate(request.variant).with_overrides(request.overrides))
         run = run_build(
             plan,
-            choose_engine(tools.engine, plan.toolchain, tools.engine_options),
-            BuildOptions(cores, request.timeout, tools.rebuild, ccache=tools.ccache),
+            choose_engine(settings.engine, plan.toolchain, settings.engine_options),
+            BuildOptions(cores, request.timeout, settings.rebuild, ccache=settings.ccache),
             spool.runs,
             _StatusFile(spool.file(request.cell, "status")),
-            AuditOptions(request.job.fail_on, past.baseline, request.waivers, request.job.measure),
+            AuditOptions(job.fail_on, earlier.baseline, request.waivers, job.measure),
         )
-        directory, made = run.directory, run.audit
+        directory, audit = run.directory, run.audit
     except RunError as error:
         directory, reasons, transient = error.directory, [error.reason], error.transient
     except MpiauditError as error:
         reasons, transient = [str(error)], error.transient
+    # If there is an audit, record_result replaces this verdict with the audit's.
     result = result_for(request.cell, request.axes, request.digest, "error", reasons)
     result.transient = transient is not None
     result.run = str(directory.relative_to(spool.root)) if directory else None
-    result.job = ticket.job if (ticket := spool.ticket(request.cell)) else None
+    result.job = submitted.job if (submitted := spool.submitted_job(request.cell)) else None
     log = directory / LOGS / BUILD_LOG if directory else None
-    inputs = _inputs(plan, directory) if plan and directory and not made else None
-    record_result(spool.history, spool.night, result, made or inputs, log, past)
+    inputs = _failed_build_inputs(plan, directory) if plan and directory and not audit else None
+    record_result(spool.history, spool.night, result, audit or inputs, log, earlier)
 
 
-def _inputs(plan: Plan, directory: Path) -> BuildInputs | None:
+def _failed_build_inputs(plan: Plan, directory: Path) -> BuildInputs | None:
     try:
         sources = plan.sources
     except OSError:
@@ -107,18 +105,18 @@ def _inputs(plan: Plan, directory: Path) -> BuildInputs | None:
 
 class _StatusFile(Progress):
     def __init__(self, path: Path) -> None:
-        self._path, self._phase, self._written = path, "", 0.0
+        self._path, self._phase, self._written_at = path, "", 0.0
 
     def phase(self, name: str) -> None:
         self._phase = name
         self._write(0)
 
     def compiled(self, files: int) -> None:
-        if time.monotonic() - self._written > _SECONDS_BETWEEN_COUNTS:
+        if time.monotonic() - self._written_at > _STATUS_INTERVAL_SECONDS:
             self._write(files)
 
     def _write(self, files: int) -> None:
-        self._written = time.monotonic()
-        # It is only for show, and must not cost a build.
+        self._written_at = time.monotonic()
+        # The status is only for display, so a failed write must not fail the build.
         with suppress(OSError):
             write_text(self._path, CellStatus(phase=self._phase, files=files).model_dump_json())

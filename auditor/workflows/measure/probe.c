@@ -1,4 +1,4 @@
-/* mpiaudit's probe: `probe PART`. It reports on lines that start with "probe:". */
+/* mpiaudit's MPI test program: `probe PART RANKS`. Results are lines that start with "probe:". */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <limits.h>
@@ -9,153 +9,157 @@
 #include <string.h>
 
 #define WORLD MPI_COMM_WORLD
-enum { LARGEST = 1 << 20, DEEPEST = 4, ROUNDS = 7 };
+enum { MAX_SIZE = 1 << 20, MAX_DEPTH = 4, ROUNDS = 7 };
 
 static int rank, ranks;
 
-static void *room(size_t bytes) {
+static void *zeroed(size_t bytes) {
     void *buffer = calloc(bytes + 1, 1);
     if (!buffer) {
-        fprintf(stderr, "probe: wrong no memory for %zu bytes\n", bytes);
+        fprintf(stderr, "probe: wrong result from calloc: no memory for %zu bytes\n", bytes);
         MPI_Abort(WORLD, 1);
     }
     return buffer;
 }
 
-/* Stops at once, since a library that gives wrong data cannot be asked to gather the news. */
-static void expect(int is_right, const char *what, long detail) {
-    if (!is_right) {
+/* Aborts immediately, because a library that corrupts data cannot be trusted to gather failures. */
+static void expect(int is_correct, const char *what, long detail) {
+    if (!is_correct) {
         printf("probe: wrong %s (%ld) on rank %d\n", what, detail, rank);
         fflush(stdout);
         MPI_Abort(WORLD, 1);
     }
 }
 
-static double value(int of_rank, long at) { return of_rank * 1e7 + at + 0.25; }
+static double test_value(int sender, long i) { return sender * 1e7 + i + 0.25; }
 
-static double *filled(int of_rank, long count) {
-    double *buffer = room(count * sizeof(double));
-    for (long at = 0; at < count; at++)
-        buffer[at] = value(of_rank, at);
+static double *make_values(int sender, long count) {
+    double *buffer = zeroed(count * sizeof(double));
+    for (long i = 0; i < count; i++)
+        buffer[i] = test_value(sender, i);
     return buffer;
 }
 
-static void expect_values(const double *found, int of_rank, long count, const char *what) {
-    for (long at = 0; at < count; at++)
-        expect(found[at] == value(of_rank, at), what, count);
+static void expect_values(const double *result, int sender, long count, const char *what) {
+    for (long i = 0; i < count; i++)
+        expect(result[i] == test_value(sender, i), what, count);
 }
 
-/* Round a ring, from no data to sizes that take the rendezvous protocol. */
+/* Sends around a ring, from empty messages up to sizes that use the rendezvous protocol. */
 static void point_to_point(void) {
-    int next = (rank + 1) % ranks, last = (rank + ranks - 1) % ranks, received;
-    for (long count = 0; count <= LARGEST; count = count * 8 + 1) {
-        double *ours = filled(rank, count), *theirs = room(count * sizeof(double));
+    int next = (rank + 1) % ranks, previous = (rank + ranks - 1) % ranks, received;
+    for (long count = 0; count <= MAX_SIZE; count = count * 8 + 1) {
+        double *sendbuf = make_values(rank, count), *recvbuf = zeroed(count * sizeof(double));
         MPI_Request request;
         MPI_Status status;
-        MPI_Irecv(theirs, count, MPI_DOUBLE, MPI_ANY_SOURCE, count % 1000, WORLD, &request);
-        MPI_Send(ours, count, MPI_DOUBLE, next, count % 1000, WORLD);
+        MPI_Irecv(recvbuf, count, MPI_DOUBLE, MPI_ANY_SOURCE, count % 1000, WORLD, &request);
+        MPI_Send(sendbuf, count, MPI_DOUBLE, next, count % 1000, WORLD);
         MPI_Wait(&request, &status);
         MPI_Get_count(&status, MPI_DOUBLE, &received);
-        expect(status.MPI_SOURCE == last && received == count, "status of MPI_Irecv", count);
-        expect_values(theirs, last, count, "doubles from MPI_Send");
-        free(ours), free(theirs);
+        expect(status.MPI_SOURCE == previous && received == count, "status of MPI_Irecv", count);
+        expect_values(recvbuf, previous, count, "doubles from MPI_Send");
+        free(sendbuf), free(recvbuf);
     }
 }
 
 static void collectives(void) {
     for (long count = 1; count <= 1 << 16; count *= 256) {
         long all = count * ranks;
-        double *ours = filled(rank, all), *found = filled(rank, all);
-        MPI_Bcast(found, count, MPI_DOUBLE, ranks - 1, WORLD);
-        expect_values(found, ranks - 1, count, "doubles from MPI_Bcast");
-        MPI_Allreduce(ours, found, count, MPI_DOUBLE, MPI_SUM, WORLD);
-        for (long at = 0; at < count; at++)
-            expect(found[at] == (value(0, at) + value(ranks - 1, at)) / 2 * ranks,
+        double *sendbuf = make_values(rank, all), *result = make_values(rank, all);
+        MPI_Bcast(result, count, MPI_DOUBLE, ranks - 1, WORLD);
+        expect_values(result, ranks - 1, count, "doubles from MPI_Bcast");
+        MPI_Allreduce(sendbuf, result, count, MPI_DOUBLE, MPI_SUM, WORLD);
+        for (long i = 0; i < count; i++)
+            expect(result[i] == (test_value(0, i) + test_value(ranks - 1, i)) / 2 * ranks,
                    "sums from MPI_Allreduce", count);
-        MPI_Allgather(ours, count, MPI_DOUBLE, found, count, MPI_DOUBLE, WORLD);
+        MPI_Allgather(sendbuf, count, MPI_DOUBLE, result, count, MPI_DOUBLE, WORLD);
         for (int from = 0; from < ranks; from++)
-            expect_values(found + from * count, from, count, "doubles from MPI_Allgather");
-        MPI_Alltoall(ours, count, MPI_DOUBLE, found, count, MPI_DOUBLE, WORLD);
-        for (long at = 0; at < all; at++)
-            expect(found[at] == value(at / count, rank * count + at % count),
+            expect_values(result + from * count, from, count, "doubles from MPI_Allgather");
+        MPI_Alltoall(sendbuf, count, MPI_DOUBLE, result, count, MPI_DOUBLE, WORLD);
+        for (long i = 0; i < all; i++)
+            expect(result[i] == test_value(i / count, rank * count + i % count),
                    "doubles from MPI_Alltoall", count);
-        free(ours), free(found);
+        free(sendbuf), free(result);
     }
 }
 
-/* Vectors of vectors, with each element's place worked out apart from MPI. */
+/* A datatype of nested vectors, with each element's offset computed independently of MPI. */
 typedef struct {
     MPI_Datatype type;
-    long count, span, *places;
-} Nest;
+    long count, span, *offsets;
+} NestedType;
 
-/* Each level has `inner` blocks, but for the outermost, which has as many as are left. */
-static Nest nest(int depth, int inner) {
+/* Each level has `inner` blocks, except the outermost, which has enough to reach ELEMENTS. */
+static NestedType make_nested(int depth, int inner) {
     enum { ELEMENTS = 1 << 16 };
-    Nest made = {MPI_DOUBLE, 1, 1, room(ELEMENTS * sizeof(long))};
+    NestedType nested = {MPI_DOUBLE, 1, 1, zeroed(ELEMENTS * sizeof(long))};
     for (int level = 1; level <= depth; level++) {
-        long blocks = level < depth ? inner : ELEMENTS / made.count, stride = made.span + level;
-        MPI_Datatype part = made.type;
-        MPI_Type_create_hvector(blocks, 1, stride * sizeof(double), part, &made.type);
+        long blocks = level < depth ? inner : ELEMENTS / nested.count, stride = nested.span + level;
+        MPI_Datatype part = nested.type;
+        MPI_Type_create_hvector(blocks, 1, stride * sizeof(double), part, &nested.type);
         if (level > 1)
             MPI_Type_free(&part);
-        for (long at = made.count; at < blocks * made.count; at++)
-            made.places[at] = made.places[at % made.count] + at / made.count * stride;
-        made.count *= blocks, made.span = blocks * stride;
+        for (long i = nested.count; i < blocks * nested.count; i++)
+            nested.offsets[i] = nested.offsets[i % nested.count] + i / nested.count * stride;
+        nested.count *= blocks, nested.span = blocks * stride;
     }
-    MPI_Type_commit(&made.type);
-    return made;
+    MPI_Type_commit(&nested.type);
+    return nested;
 }
 
-static void forget(Nest *made) { MPI_Type_free(&made->type), free(made->places); }
+static void free_nested(NestedType *nested) { MPI_Type_free(&nested->type), free(nested->offsets); }
 
-/* The elements hold the sender's values, and the gaps are still zero. */
-static void expect_nested(double *found, const Nest *made, int from, const char *what, int depth) {
-    for (long at = 0; at < made->count; at++) {
-        expect(found[made->places[at]] == value(from, made->places[at]), what, depth);
-        found[made->places[at]] = 0;
+/* Checks that the elements contain the sender's values, and that the gaps are still zero. */
+static void expect_nested(double *result, const NestedType *nested, int from, const char *what,
+                          int depth) {
+    for (long i = 0; i < nested->count; i++) {
+        expect(result[nested->offsets[i]] == test_value(from, nested->offsets[i]), what, depth);
+        result[nested->offsets[i]] = 0;
     }
-    for (long at = 0; at < made->span; at++)
-        expect(found[at] == 0, what, depth);
+    for (long i = 0; i < nested->span; i++)
+        expect(result[i] == 0, what, depth);
 }
 
-static void pass_on(void *ours, void *theirs, MPI_Datatype sent, int count, MPI_Datatype received) {
-    MPI_Sendrecv(ours, 1, sent, (rank + 1) % ranks, 0, theirs, count, received,
+static void ring_shift(void *from, void *to, MPI_Datatype sent, int count, MPI_Datatype received) {
+    MPI_Sendrecv(from, 1, sent, (rank + 1) % ranks, 0, to, count, received,
                  (rank + ranks - 1) % ranks, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
 static void datatypes(void) {
-    int last = (rank + ranks - 1) % ranks;
-    for (int depth = 1; depth <= DEEPEST; depth++) {
-        Nest made = nest(depth, 8);
-        double *ours = filled(rank, made.span), *theirs = room(made.span * sizeof(double));
-        pass_on(ours, theirs, made.type, 1, made.type);
-        expect_nested(theirs, &made, last, "data in a datatype of depth", depth);
-        pass_on(ours, theirs, made.type, made.count, MPI_DOUBLE);
-        for (long at = 0; at < made.count; at++)
-            expect(theirs[at] == value(last, made.places[at]), "order in a datatype of depth", depth);
-        forget(&made), free(ours), free(theirs);
+    int previous = (rank + ranks - 1) % ranks;
+    for (int depth = 1; depth <= MAX_DEPTH; depth++) {
+        NestedType nested = make_nested(depth, 8);
+        double *sendbuf = make_values(rank, nested.span);
+        double *recvbuf = zeroed(nested.span * sizeof(double));
+        ring_shift(sendbuf, recvbuf, nested.type, 1, nested.type);
+        expect_nested(recvbuf, &nested, previous, "data in a datatype of depth", depth);
+        ring_shift(sendbuf, recvbuf, nested.type, nested.count, MPI_DOUBLE);
+        for (long i = 0; i < nested.count; i++)
+            expect(recvbuf[i] == test_value(previous, nested.offsets[i]),
+                   "order in a datatype of depth", depth);
+        free_nested(&nested), free(sendbuf), free(recvbuf);
     }
 }
 
-/* The GPU's runtime is the one that the library brought in, so no toolkit is needed here. */
-static void *of_the_gpu(const char *name) {
+/* Looks in the GPU runtime that the MPI library loaded, so the probe needs no GPU toolkit. */
+static void *gpu_function(const char *name) {
     char full[64];
     snprintf(full, sizeof full, "cuda%s", name);
-    void *found = dlsym(RTLD_DEFAULT, full);
+    void *function = dlsym(RTLD_DEFAULT, full);
     snprintf(full, sizeof full, "hip%s", name);
-    return found ? found : dlsym(RTLD_DEFAULT, full);
+    return function ? function : dlsym(RTLD_DEFAULT, full);
 }
 
 static void copy(void *to, const void *from, size_t bytes) {
-    enum { EITHER_WAY = 4 };
-    int (*run)(void *, const void *, size_t, int) = of_the_gpu("Memcpy");
-    int (*finish)(void) = of_the_gpu("DeviceSynchronize");
-    expect(!run(to, from, bytes, EITHER_WAY) && !finish(), "copy of bytes to or from the GPU", bytes);
+    enum { MEMCPY_DEFAULT = 4 };
+    int (*run)(void *, const void *, size_t, int) = gpu_function("Memcpy");
+    int (*finish)(void) = gpu_function("DeviceSynchronize");
+    expect(!run(to, from, bytes, MEMCPY_DEFAULT) && !finish(),
+           "copy of bytes to or from the GPU", bytes);
 }
 
-static void *on_the_gpu(const void *content, size_t bytes) {
-    int (*allocate)(void **, size_t) = of_the_gpu("Malloc");
+static void *copy_to_gpu(const void *content, size_t bytes) {
+    int (*allocate)(void **, size_t) = gpu_function("Malloc");
     void *buffer = NULL;
     expect(!allocate(&buffer, bytes), "allocation of bytes on the GPU", bytes);
     copy(buffer, content, bytes);
@@ -164,18 +168,18 @@ static void *on_the_gpu(const void *content, size_t bytes) {
 
 static void device_buffers(void) {
     for (int depth = 1; depth <= 3; depth++) {
-        Nest made = nest(depth, 8);
-        size_t bytes = made.span * sizeof(double);
-        double *ours = filled(rank, made.span), *found = room(bytes);
-        void *theirs = on_the_gpu(found, bytes);
-        pass_on(on_the_gpu(ours, bytes), theirs, made.type, 1, made.type);
-        copy(found, theirs, bytes);
-        expect_nested(found, &made, (rank + ranks - 1) % ranks, "GPU data of depth", depth);
-        forget(&made), free(ours), free(found);
+        NestedType nested = make_nested(depth, 8);
+        size_t bytes = nested.span * sizeof(double);
+        double *sendbuf = make_values(rank, nested.span), *result = zeroed(bytes);
+        void *recvbuf = copy_to_gpu(result, bytes);
+        ring_shift(copy_to_gpu(sendbuf, bytes), recvbuf, nested.type, 1, nested.type);
+        copy(result, recvbuf, bytes);
+        expect_nested(result, &nested, (rank + ranks - 1) % ranks, "GPU data of depth", depth);
+        free_nested(&nested), free(sendbuf), free(result);
     }
 }
 
-static int name_library(struct dl_phdr_info *library, size_t size, void *unused) {
+static int print_library(struct dl_phdr_info *library, size_t size, void *unused) {
     char path[PATH_MAX];
     (void)size, (void)unused;
     if (realpath(library->dlpi_name, path))
@@ -184,7 +188,7 @@ static int name_library(struct dl_phdr_info *library, size_t size, void *unused)
 }
 
 static void describe(void) {
-    int gpus = 0, (*count)(int *) = of_the_gpu("GetDeviceCount");
+    int gpus = 0, (*count)(int *) = gpu_function("GetDeviceCount");
     Dl_info library;
     if (dladdr(dlsym(RTLD_DEFAULT, "PMPI_Init"), &library))
         printf("probe: library %s\n", library.dli_fname);
@@ -203,24 +207,24 @@ static double median_microseconds(double seconds[ROUNDS]) {
     return seconds[ROUNDS / 2] * 1e6;
 }
 
-/* Half of a round trip. Two ranks on one core take turns slowly, so the first trips set the pace. */
+/* Times half a round trip. Two warm-up rounds set the trip count: ranks on one core are slow. */
 static void latency(void) {
-    char *buffer = room(LARGEST);
-    for (long bytes = 1; bytes <= LARGEST; bytes *= 4) {
-        double seconds[ROUNDS], each = 0;
+    char *buffer = zeroed(MAX_SIZE);
+    for (long bytes = 1; bytes <= MAX_SIZE; bytes *= 4) {
+        double seconds[ROUNDS], one_way = 0;
         int trips = 4;
         for (int round = -2; round < ROUNDS; round++) {
-            double began = MPI_Wtime();
+            double started = MPI_Wtime();
             for (int step = 0; step < 2 * trips; step++)
                 if (step % 2 == rank)
                     MPI_Send(buffer, bytes, MPI_BYTE, !rank, 0, WORLD);
                 else
                     MPI_Recv(buffer, bytes, MPI_BYTE, !rank, 0, WORLD, MPI_STATUS_IGNORE);
-            each = (MPI_Wtime() - began) / trips / 2;
+            one_way = (MPI_Wtime() - started) / trips / 2;
             if (round >= 0)
-                seconds[round] = each;
+                seconds[round] = one_way;
             else {
-                trips = 1 + 0.005 / (each + 1e-7);
+                trips = 1 + 0.005 / (one_way + 1e-7);
                 MPI_Bcast(&trips, 1, MPI_INT, 0, WORLD);
             }
         }
@@ -231,33 +235,33 @@ static void latency(void) {
 
 static void time_packing(int depth, int inner) {
     enum { REPEATS = 10 };
-    Nest made = nest(depth, inner);
+    NestedType nested = make_nested(depth, inner);
     int bytes;
-    MPI_Pack_size(1, made.type, WORLD, &bytes);
-    double *spread = filled(0, made.span), *packed = room(bytes), seconds[ROUNDS];
+    MPI_Pack_size(1, nested.type, WORLD, &bytes);
+    double *unpacked = make_values(0, nested.span), *packed = zeroed(bytes), seconds[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
-        double began = MPI_Wtime();
-        for (int repeat = 0; repeat < REPEATS; repeat++) {
+        double started = MPI_Wtime();
+        for (int repeat = 0; repeat < REPEATS; repei++) {
             int written = 0, read = 0;
-            MPI_Pack(spread, 1, made.type, packed, bytes, &written, WORLD);
-            MPI_Unpack(packed, bytes, &read, spread, 1, made.type, WORLD);
+            MPI_Pack(unpacked, 1, nested.type, packed, bytes, &written, WORLD);
+            MPI_Unpack(packed, bytes, &read, unpacked, 1, nested.type, WORLD);
         }
-        seconds[round] = (MPI_Wtime() - began) / REPEATS;
+        seconds[round] = (MPI_Wtime() - started) / REPEATS;
     }
-    expect_values(spread, 0, made.span, "doubles from MPI_Unpack");
-    printf("probe: row %d %d %ld %.3f\n", depth, inner, made.count * (long)sizeof(double),
+    expect_values(unpacked, 0, nested.span, "doubles from MPI_Unpack");
+    printf("probe: row %d %d %ld %.3f\n", depth, inner, nested.count * (long)sizeof(double),
            median_microseconds(seconds));
-    forget(&made), free(spread), free(packed);
+    free_nested(&nested), free(unpacked), free(packed);
 }
 
-/* The same bytes each time. Small inner parts are the worst case for a shallow engine. */
+/* Every case packs as many bytes. Small inner blocks are the worst case for a shallow engine. */
 static void packing(void) {
     for (int inner = 2; inner <= 16; inner *= 8)
-        for (int depth = 2; depth <= DEEPEST; depth++)
+        for (int depth = 2; depth <= MAX_DEPTH; depth++)
             time_packing(depth, inner);
 }
 
-static long bytes_of(const char *file, const char *format) {
+static long read_bytes(const char *file, const char *format) {
     char line[256];
     long kibibytes = 0;
     FILE *stream = fopen(file, "r");
@@ -267,18 +271,19 @@ static long bytes_of(const char *file, const char *format) {
     return kibibytes * 1024;
 }
 
-/* After each rank has spoken to every other, since connections are made when first used. */
+/* Measures after an all-to-all exchange, because MPI opens connections on first use. */
 static void memory(void) {
-    int *sent = room(ranks * sizeof(int)), *received = room(ranks * sizeof(int));
-    long ours[3], sums[3];
+    int *sent = zeroed(ranks * sizeof(int)), *received = zeroed(ranks * sizeof(int));
+    long usage[3], sums[3];
     MPI_Alltoall(sent, 1, MPI_INT, received, 1, MPI_INT, WORLD);
     MPI_Barrier(WORLD);
-    ours[0] = bytes_of("/proc/self/status", "VmRSS: %ld");
-    ours[1] = bytes_of("/proc/self/smaps_rollup", "Pss: %ld");
-    ours[2] = bytes_of("/proc/self/status", "VmSize: %ld");
-    MPI_Allreduce(ours, sums, 3, MPI_LONG, MPI_SUM, WORLD);
+    usage[0] = read_bytes("/proc/self/status", "VmRSS: %ld");
+    usage[1] = read_bytes("/proc/self/smaps_rollup", "Pss: %ld");
+    usage[2] = read_bytes("/proc/self/status", "VmSize: %ld");
+    MPI_Allreduce(usage, sums, 3, MPI_LONG, MPI_SUM, WORLD);
     if (!rank)
-        printf("probe: row %d %ld %ld %ld\n", ranks, sums[0] / ranks, sums[1] / ranks, sums[2] / ranks);
+        printf("probe: row %d %ld %ld %ld\n", ranks, sums[0] / ranks, sums[1] / ranks,
+               sums[2] / ranks);
 }
 
 int main(int argc, char **argv) {
@@ -293,19 +298,20 @@ int main(int argc, char **argv) {
         describe();
         return 0;
     }
-    const char *asked = argv[1];
+    const char *part = argv[1];
     int expected_ranks = atoi(argv[2]);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
-    /* Under another MPI's launcher, each process is a world of its own and all would seem well. */
-    expect(ranks == expected_ranks, "size of MPI_COMM_WORLD, as from another MPI's launcher", ranks);
-    for (size_t at = 0; at < sizeof parts / sizeof *parts; at++)
-        if (!strcmp(parts[at].name, asked))
-            parts[at].run();
-    /* Now, when MPI has loaded its plugins too. */
-    if (!rank && !strcmp(asked, "point-to-point"))
-        dl_iterate_phdr(name_library, NULL);
+    /* Under another MPI's launcher, each process would run alone and pass every check. */
+    expect(ranks == expected_ranks, "size of MPI_COMM_WORLD, perhaps from another MPI's launcher",
+           ranks);
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        if (!strcmp(parts[i].name, part))
+            parts[i].run();
+    /* List the libraries only now, when MPI has loaded its plugins too. */
+    if (!rank && !strcmp(part, "point-to-point"))
+        dl_iterate_phdr(print_library, NULL);
     MPI_Barrier(WORLD);
     MPI_Finalize();
     if (!rank)

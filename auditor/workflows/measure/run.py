@@ -35,11 +35,11 @@ from auditor.workflows.measure.probe import (
 )
 
 LOG = f"{LOGS}/measure.log"
-_OUTSIDE_RUNS = "measurements"
-# A container has no network, and UCX must be told not to look for one.
+_MEASUREMENTS = "measurements"
+# A container has no network, so UCX must not look for one.
 _ONE_NODE = {"UCX_TLS": "sm,self", "UCX_SOCKADDR_TLS_PRIORITY": "tcp"}
-# Open MPI starts no more ranks than there are cores, unless it is told to.
-_SHARING_CORES = {
+# By default, Open MPI refuses to start more ranks than there are cores.
+_OVERSUBSCRIBE = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
 }
@@ -48,12 +48,12 @@ _SECONDS_TO_STOP = 5
 
 @dataclass(frozen=True)
 class MeasureOptions:
-    options: ProbeOptions = field(default_factory=ProbeOptions)
+    probe: ProbeOptions = field(default_factory=ProbeOptions)
     baseline: EvidenceInputs | None = None
     tolerance: float | None = None
 
     def __post_init__(self) -> None:
-        # Now, since to refuse it afterwards would throw away the measurement.
+        # Rejecting a bad baseline after the probe had run would waste the measurement.
         if self.baseline:
             check_baseline(self.baseline)
 
@@ -63,40 +63,51 @@ def measure_run(
     directory: Path,
     variant: Variant,
     engine: Engine,
-    asked: MeasureOptions,
+    options: MeasureOptions,
     progress: Progress,
 ) -> Evidence:
-    """The results go into `directory`, which is usually the run."""
+    """Measure a run's install, and save the results in `directory` (usually the run itself)."""
     (directory / LOGS).mkdir(exist_ok=True)
     install, log = run / INSTALL, directory / LOG
-    found = in_container(install, variant, engine, asked.options, log, progress)
-    return _kept(directory, found, asked)
+    inputs = _measure_in_container(install, variant, engine, options.probe, log, progress)
+    return _check_and_save(directory, inputs, options)
 
 
 def measure_prefix(
-    prefix: Path, out: Path, asked: MeasureOptions, progress: Progress
+    prefix: Path, out: Path, options: MeasureOptions, progress: Progress
 ) -> tuple[Path, Evidence]:
-    compiler_in(prefix)
+    """Measure an install on this host. Return the directory of the results, and the results."""
+    bin_dir = prefix.absolute() / "bin"
+    if not (mpicc := shutil.which("mpicc", path=bin_dir)):
+        raise UsageError(f"{prefix} has no executable bin/mpicc; give the prefix of an MPI install")
     directory = new_measurement_directory(out)
-    found = on_host(prefix, asked.options, directory / LOG, progress)
-    return directory, _kept(directory, found, asked)
+    mpiexec = shutil.which("mpiexec", path=bin_dir) or shutil.which("mpirun", path=bin_dir)
+    launcher = options.probe.launcher or ([mpiexec] if mpiexec else [])
+    env = {name: os.environ.get(name, value) for name, value in _OVERSUBSCRIBE.items()}
+    env["PATH"] = os.pathsep.join([str(bin_dir), *os.get_exec_path()])
+    header = _new_measurement(as_text(prefix), "host", platform.machine(), process.usable_cores())
+    # Work next to the log, because other nodes cannot see this node's /tmp.
+    with _work_directory(directory / LOGS) as work:
+        target = ProbeEnvironment(_Host(), str(work.absolute()), mpicc, launcher, env)
+        inputs = _run_probes(target, options.probe, directory / LOG, progress, Path, header)
+    return directory, _check_and_save(directory, inputs, options)
 
 
 def new_measurement_directory(out: Path) -> Path:
-    """For a measurement that does not go into a run."""
-    (out / _OUTSIDE_RUNS).mkdir(parents=True, exist_ok=True)
+    """Create a directory for a measurement that is not saved in a run."""
+    (out / _MEASUREMENTS).mkdir(parents=True, exist_ok=True)
     stamp = f"{datetime.now(UTC):%Y-%m-%dT%H%M%SZ}-"
-    directory = Path(tempfile.mkdtemp(prefix=stamp, dir=out / _OUTSIDE_RUNS))
+    directory = Path(tempfile.mkdtemp(prefix=stamp, dir=out / _MEASUREMENTS))
     directory.chmod(directory.parent.stat().st_mode)
     (directory / LOGS).mkdir()
     return directory
 
 
-def _kept(directory: Path, found: EvidenceInputs, asked: MeasureOptions) -> Evidence:
-    result = check_evidence(found, asked.baseline, tolerance=asked.tolerance)
-    write_text(directory / MEASUREMENT_PAGE, render_html(result))
-    write_text(directory / MEASUREMENT, result.as_json())
-    return result
+def _check_and_save(directory: Path, inputs: EvidenceInputs, options: MeasureOptions) -> Evidence:
+    evidence = check_evidence(inputs, options.baseline, tolerance=options.tolerance)
+    write_text(directory / MEASUREMENT_PAGE, render_html(evidence))
+    write_text(directory / MEASUREMENT, evidence.as_json())
+    return evidence
 
 
 class _Host:
@@ -105,10 +116,10 @@ class _Host:
         return process.run(argv, on_line, deadline, command.env, seconds_to_stop=_SECONDS_TO_STOP)
 
     def collect(self, *paths: str, deadline: float | None = None) -> None:
-        """Everything is here already."""
+        """Do nothing: the files are already on this host."""
 
 
-def in_container(
+def _measure_in_container(
     install: Path,
     variant: Variant,
     engine: Engine,
@@ -117,45 +128,30 @@ def in_container(
     progress: Progress,
 ) -> EvidenceInputs:
     prefix, toolchain = variant.prefix, load_toolchain(variant.toolchain or "")
-    launcher = options.launcher or [f"{prefix}/bin/mpiexec"] * (install / "bin/mpiexec").exists()
+    mpiexec = [f"{prefix}/bin/mpiexec"] if (install / "bin/mpiexec").exists() else []
+    launcher = options.launcher or mpiexec
 
-    def outside(path: Path) -> Path | None:
+    def to_host_path(path: Path) -> Path | None:
         return install / path.relative_to(prefix) if path.is_relative_to(prefix) else None
 
     with _work_directory() as work, BuildLog(log, progress, None) as toolchain_log:
         toolchain_log.enter("measure")
         with engine.image(toolchain, toolchain_log) as image:
-            blank = _blank(variant.name, "container", image.machine, engine.cores())
+            header = _new_measurement(variant.name, "container", image.machine, engine.cores())
             if toolchain.is_hidden_by(prefix):
-                why = f"an install at {prefix} would hide the container's compilers"
-                blank.probes = skipped_probes(f"{why}; deploy it, and use `measure --prefix`")
-                return EvidenceInputs([blank.name], measurements=[blank])
-            env = _ONE_NODE | {"PATH": f"{prefix}/bin:{image.path}"}
+                reason = f"an install at {prefix} would hide the container's compilers"
+                header.probes = skipped_probes(f"{reason}; deploy it, and use `measure --prefix`")
+                return EvidenceInputs([header.name], measurements=[header])
+            mpicc, env = f"{prefix}/bin/mpicc", _ONE_NODE | {"PATH": f"{prefix}/bin:{image.path}"}
             with engine.container(image, {BUILD_DIR: work, prefix: install.resolve()}) as container:
-                bench = ProbeEnvironment(container, BUILD_DIR, f"{prefix}/bin/mpicc", launcher, env)
-                return _probed(bench, options, log, progress, outside, blank)
+                target = ProbeEnvironment(container, BUILD_DIR, mpicc, launcher, env)
+                return _run_probes(target, options, log, progress, to_host_path, header)
 
 
-def compiler_in(prefix: Path) -> str:
-    if not (mpicc := shutil.which("mpicc", path=prefix.absolute() / "bin")):
-        raise UsageError(f"{prefix} has no bin/mpicc that can be run; name an MPI's prefix")
-    return mpicc
-
-
-def on_host(prefix: Path, options: ProbeOptions, log: Path, progress: Progress) -> EvidenceInputs:
-    programs, mpicc = prefix.absolute() / "bin", compiler_in(prefix)
-    mpiexec = shutil.which("mpiexec", path=programs) or shutil.which("mpirun", path=programs)
-    launcher = options.launcher or ([mpiexec] if mpiexec else [])
-    env = {name: os.environ.get(name, value) for name, value in _SHARING_CORES.items()}
-    env["PATH"] = os.pathsep.join([str(programs), *os.get_exec_path()])
-    blank = _blank(as_text(prefix), "host", platform.machine(), process.usable_cores())
-    # Beside the log, since other nodes do not see this one's /tmp.
-    with _work_directory(log.parent) as work:
-        bench = ProbeEnvironment(_Host(), str(work.absolute()), mpicc, launcher, env)
-        return _probed(bench, options, log, progress, Path, blank)
-
-
-def _blank(name: str, where: Literal["container", "host"], machine: str, cores: int) -> Measurement:
+def _new_measurement(
+    name: str, where: Literal["container", "host"], machine: str, cores: int
+) -> Measurement:
+    """Return a measurement that records only when and where it was made, with no results yet."""
     return Measurement(
         name=name,
         where=where,
@@ -175,33 +171,32 @@ def _work_directory(parent: Path | None = None) -> Iterator[Path]:
         yield Path(directory)
 
 
-def _probed(
-    bench: ProbeEnvironment,
+def _run_probes(
+    target: ProbeEnvironment,
     options: ProbeOptions,
     log: Path,
     progress: Progress,
-    outside: Callable[[Path], Path | None],
-    blank: Measurement,
+    to_host_path: Callable[[Path], Path | None],
+    header: Measurement,
 ) -> EvidenceInputs:
     with log.open("a", encoding="utf-8", errors="backslashreplace") as stream:
-        probing = ProbeRunner(bench, options, stream, progress)
-        probes = probing.run()
-    library = outside(Path(probing.library)) if probing.library else None
+        runner = ProbeRunner(target, options, stream, progress)
+        measurement = header.model_copy(update={"probes": runner.run()})
+    library = to_host_path(Path(runner.library)) if runner.library else None
     digest = file_digest(library) if library and library.is_file() else None
-    facts = {"library": probing.library, "library_sha256": digest, "probes": probes}
-    loaded = filter(None, map(outside, map(Path, probing.loaded)))
-    libraries = _digests(library, loaded) if library and digest else None
-    measurement = blank.model_copy(update=facts | {"libraries": libraries})
-    for table in probing.tables:
+    loaded = filter(None, map(to_host_path, map(Path, runner.loaded)))
+    measurement.library, measurement.library_sha256 = runner.library, digest
+    measurement.libraries = _hash_libraries(library, loaded) if library and digest else None
+    for table in runner.tables:
         table.source = measurement.name
-    return EvidenceInputs([measurement.name], probing.tables, [measurement])
+    return EvidenceInputs([measurement.name], runner.tables, [measurement])
 
 
-def _digests(library: Path, loaded: Iterable[Path]) -> dict[str, str]:
-    """By the path from the MPI library's directory, or the whole path if it lies elsewhere."""
+def _hash_libraries(library: Path, loaded: Iterable[Path]) -> dict[str, str]:
+    """Hash the loaded libraries by absolute path, and `library`'s neighbours by relative path."""
     directory, digests = real_path(library).parent, {}
-    beside = (path for path in walk(directory).files.values() if ".so" in path.name)
-    for path in sorted({*beside, *map(real_path, loaded)}):
+    neighbours = (path for path in walk(directory).files.values() if ".so" in path.name)
+    for path in sorted({*neighbours, *map(real_path, loaded)}):
         with suppress(OSError):
             name = path.relative_to(directory) if path.is_relative_to(directory) else path
             digests[as_text(name)] = file_digest(path)

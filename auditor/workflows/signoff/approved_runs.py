@@ -1,4 +1,4 @@
-"""Which runs have been signed off, so that nothing changes or removes them."""
+"""Find the runs that have been signed off, so that nothing changes or removes them."""
 
 import os
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ def is_signed_off(run: Path) -> bool:
 
 
 def signed_off_runs(root: Path) -> set[Path]:
-    """Of a matrix's directory or an `--out`: those marked as approved, or named by a record.
+    """Return the runs under a matrix or `--out` directory that a mark or a record approves.
 
     A run has no mark if it was read-only when it was approved, or if the record predates marks.
     """

@@ -1,4 +1,4 @@
-"""The bytes that a sign-off is bound to, and whether they are still those."""
+"""Record the files that a sign-off covers, and detect later changes to them."""
 
 import hashlib
 import os
@@ -24,20 +24,20 @@ from auditor.spec.validation import validate
 from auditor.spec.variant import Variant
 from auditor.workflows.run import packed_mode
 
-_TOP = "."
+_PREFIX_DIR = "."
 _OPEN_TO_ALL = stat.S_IROTH | stat.S_IXOTH
-UNREADABLE_TARBALL = (OSError, tarfile.TarError, *DECOMPRESSION_ERRORS)
-_NAME = re.compile(r".*\.(tar(\.(gz|bz2|xz|zstd?|lz\w*|Z))?|t[gx]z|tbz2?|tzst)")
+_TARBALL_ERRORS = (OSError, tarfile.TarError, *DECOMPRESSION_ERRORS)
+_TARBALL_NAME = re.compile(r".*\.(tar(\.(gz|bz2|xz|zstd?|lz\w*|Z))?|t[gx]z|tbz2?|tzst)")
 _CHUNK, _END_BYTES = 1 << 20, 2 * tarfile.BLOCKSIZE
 
 
-def build_of(name: str, run: Path, audit: Audit) -> ApprovedBuild:
-    """Its install's digests are the audit's, so that what is approved is what was judged."""
+def describe_build(name: str, run: Path, audit: Audit) -> ApprovedBuild:
+    """Take digests from the audit, so that the approved files are the ones that were checked."""
     library = max(audit.files, key=lambda file: (file.is_core_library, file.is_linked, file.bytes))
-    own = (run / each for each in (AUDIT, VARIANT, PROVENANCE, MEASUREMENT))
-    # Only what the audit did not record is taken as it is now.
-    directories = [_TOP, *sorted(walk(run / INSTALL).directories)]
-    modes = _modes(run / INSTALL, [*(file.path for file in audit.files), *directories])
+    extras = [*(run / name for name in (AUDIT, VARIANT, PROVENANCE, MEASUREMENT)), *_tarballs(run)]
+    # A mode is read from the disk only if the audit did not record it.
+    directories = [_PREFIX_DIR, *sorted(walk(run / INSTALL).directories)]
+    modes = _read_modes(run / INSTALL, [*(file.path for file in audit.files), *directories])
     modes |= {file.path: file.mode for file in audit.files if file.mode}
     return ApprovedBuild(
         variant=name,
@@ -49,39 +49,37 @@ def build_of(name: str, run: Path, audit: Audit) -> ApprovedBuild:
             links={link.path: link.target for link in audit.links},
             modes=modes,
         ),
-        beside={as_text(p.name): file_digest(p) for p in (*own, *tarballs_in(run)) if p.is_file()},
+        beside={as_text(path.name): file_digest(path) for path in extras if path.is_file()},
         spec=audit.variant,
         overrides=audit.overrides,
         provenance=audit.provenance,
     )
 
 
-def _modes(install: Path, names: list[str]) -> dict[str, str]:
+def _read_modes(install: Path, names: list[str]) -> dict[str, str]:
     return {name: mode for name in names if (mode := mode_of(install / name))}
 
 
 def changes_since_audit(build: ApprovedBuild, run: Path, prefix: str) -> Iterator[str]:
-    yield from changes_in(run / INSTALL, build.install)
-    # The audit records no directory's mode.
+    yield from changes_in_install(run / INSTALL, build.install)
+    # The audit does not record the modes of directories, so check them here.
     for name, mode in (build.install.modes or {}).items():
         if name not in build.install.files and int(mode, 8) & stat.S_IWOTH:
             yield f"{name} has the mode {mode}, so anyone can write to it"
-    yield from _disagreeing_records(build, run)
-    for tarball in tarballs_in(run):
+    yield from _check_run_records(build, run)
+    for tarball in _tarballs(run):
         try:
-            packed = read_tarball(tarball, prefix)
-        except UNREADABLE_TARBALL as error:
+            packed = _read_tarball(tarball, prefix)
+        except _TARBALL_ERRORS as error:
             yield f"{tarball.name} cannot be read ({error})"
             continue
-        changes = [
-            *_changes(build.install, packed, may_be_packed=True),
-            *_other_directories(build, packed),
-        ]
-        yield from (f"in {tarball.name}, {each}" for each in changes)
+        changes = _compare_trees(build.install, packed, may_be_packed=True)
+        for change in (*changes, *_check_extra_directories(build, packed)):
+            yield f"in {tarball.name}, {change}"
 
 
-def _other_directories(build: ApprovedBuild, packed: TreeContents) -> Iterator[str]:
-    """tar gives the prefix's parents their modes too, so every user must be able to enter them."""
+def _check_extra_directories(build: ApprovedBuild, packed: TreeContents) -> Iterator[str]:
+    """Allow only the prefix's parents. tar applies their modes, which must let everyone enter."""
     for name, mode in (packed.modes or {}).items():
         if name in (build.install.modes or {}) or name in packed.files:
             continue
@@ -91,8 +89,8 @@ def _other_directories(build: ApprovedBuild, packed: TreeContents) -> Iterator[s
             yield f"{name} has the mode {mode}"
 
 
-def _disagreeing_records(build: ApprovedBuild, run: Path) -> Iterator[str]:
-    """A run that mpiaudit built keeps these beside its audit, for people to read and rebuild."""
+def _check_run_records(build: ApprovedBuild, run: Path) -> Iterator[str]:
+    """Compare the audit with the variant and provenance files, from which people may rebuild."""
     if not build.provenance:
         return
     try:
@@ -108,107 +106,114 @@ def _disagreeing_records(build: ApprovedBuild, run: Path) -> Iterator[str]:
 
 
 def changes_since_approval(build: ApprovedBuild, run: Path) -> Iterator[str]:
-    yield from changes_in(run / INSTALL, build.install)
-    tarballs = [as_text(path.name) for path in tarballs_in(run)]
+    yield from changes_in_install(run / INSTALL, build.install)
+    tarballs = [as_text(path.name) for path in _tarballs(run)]
     if build.install.modes is None:
-        # Such a record covered no other kind of tarball.
+        # An older record, without modes, covered only .tar.gz files.
         tarballs = [name for name in tarballs if name.endswith(".tar.gz")]
     names = {*build.beside, MEASUREMENT, *tarballs}
-    found = {name: digest_of(run / name) for name in names if os.path.lexists(run / name)}
-    yield from _differences(build.beside, found)
+    actual = {name: digest_if_readable(run / name) for name in names if os.path.lexists(run / name)}
+    yield from _compare_entries(build.beside, actual)
 
 
-def changes_in(
+def changes_in_install(
     install: Path, expected: TreeContents, *, may_be_packed: bool = False
 ) -> Iterator[str]:
-    """A copy that was unpacked from a tarball has the tarball's modes."""
+    """With `may_be_packed`, also accept the modes that a copy unpacked from the tarball has."""
     if not install.is_dir():
-        yield f"{as_text(install)} is gone"
+        yield f"{as_text(install)} is missing"
         return
     tree = walk(install)
-    files = {name: digest_of(path) for name, path in tree.files.items()}
-    found = TreeContents(
-        files=files, links=tree.links, modes=_modes(install, list(expected.modes or ()))
-    )
-    yield from _changes(expected, found, may_be_packed=may_be_packed)
+    files = {name: digest_if_readable(path) for name, path in tree.files.items()}
+    modes = _read_modes(install, list(expected.modes or ()))
+    actual = TreeContents(files=files, links=tree.links, modes=modes)
+    yield from _compare_trees(expected, actual, may_be_packed=may_be_packed)
     yield from (f"{name} cannot be read" for name in tree.failures)
-    gone = {*(expected.modes or ())} - {*(found.modes or ()), *expected.files}
-    yield from (f"the directory {name} is gone" for name in sorted(gone))
+    missing = {*(expected.modes or ())} - {*modes, *expected.files}
+    yield from (f"the directory {name} is missing" for name in sorted(missing))
 
 
-def digest_of(path: Path) -> str | None:
+def digest_if_readable(path: Path) -> str | None:
     try:
         return file_digest(path) if path.is_file() else None
     except OSError:
         return None
 
 
-def _changes(expected: TreeContents, found: TreeContents, *, may_be_packed: bool) -> Iterator[str]:
-    yield from _differences(expected.files, found.files)
-    yield from (f"the link {each}" for each in _differences(expected.links, found.links))
-    for name, mode in (found.modes or {}).items():
-        if approved := (expected.modes or {}).get(name):
-            # A directory inherits set-group-ID from wherever it is put.
-            mask = ~stat.S_ISGID if name not in expected.files else ~0
-            # The site makes the prefix, with a group and a mode of its own.
-            mask = stat.S_IRWXO if name == _TOP else mask
-            allowed = [int(approved, 8), *[packed_mode(int(approved, 8))] * may_be_packed]
-            if name not in found.links and all((each ^ int(mode, 8)) & mask for each in allowed):
-                yield f"{name} has the mode {mode}, not {approved}"
-
-
-def _differences(
-    expected: Mapping[str, str | None], found: Mapping[str, str | None]
+def _compare_trees(
+    expected: TreeContents, actual: TreeContents, *, may_be_packed: bool
 ) -> Iterator[str]:
-    for name in sorted({*expected, *found}):
-        if name not in found or name not in expected:
-            yield f"{name} is {'new' if name in found else 'gone'}"
-        elif found[name] is None:
+    yield from _compare_entries(expected.files, actual.files)
+    yield from (f"the link {change}" for change in _compare_entries(expected.links, actual.links))
+    for name, mode in (actual.modes or {}).items():
+        approved = (expected.modes or {}).get(name)
+        if not approved or name in actual.links:
+            continue
+        if name == _PREFIX_DIR:
+            # The site creates the prefix, and chooses its owner's and group's permissions.
+            mask = stat.S_IRWXO
+        else:
+            # A directory inherits set-group-ID from the directory that it is put in.
+            mask = ~0 if name in expected.files else ~stat.S_ISGID
+        allowed = [int(approved, 8)]
+        if may_be_packed:
+            allowed.append(packed_mode(int(approved, 8)))
+        if int(mode, 8) & mask not in (bits & mask for bits in allowed):
+            yield f"{name} has the mode {mode}, not {approved}"
+
+
+def _compare_entries(
+    expected: Mapping[str, str | None], actual: Mapping[str, str | None]
+) -> Iterator[str]:
+    for name in sorted({*expected, *actual}):
+        if name not in actual or name not in expected:
+            yield f"{name} is {'new' if name in actual else 'missing'}"
+        elif actual[name] is None:
             yield f"{name} cannot be read"
-        elif found[name] != expected[name]:
+        elif actual[name] != expected[name]:
             yield f"{name} has changed"
 
 
-def tarballs_in(run: Path) -> list[Path]:
-    return sorted(path for path in run.glob("*.t*") if _NAME.fullmatch(path.name))
+def _tarballs(run: Path) -> list[Path]:
+    return sorted(path for path in run.glob("*.t*") if _TARBALL_NAME.fullmatch(path.name))
 
 
-def read_tarball(tarball: Path, prefix: str) -> TreeContents:
-    """Paths start from the prefix. Raise one of UNREADABLE_TARBALL."""
+def _read_tarball(tarball: Path, prefix: str) -> TreeContents:
+    """Return the contents, with paths relative to the prefix, or raise one of _TARBALL_ERRORS."""
     with tarball.open("rb") as file:
         check_zstd_is_complete(file)
         stream = decompressed(file)
         with tarfile.open(fileobj=stream, mode="r:") as tar:
-            contents = _contents(tar, prefix)
+            contents = _read_members(tar, prefix)
             stream.seek(tar.offset)
-        # tarfile stops quietly at a damaged header, and only the last bytes check the whole stream.
-        rest = 0
+        # tarfile stops silently at a damaged header, and the stream's checksum is at its very end.
+        trailing_bytes = 0
         while chunk := stream.read(_CHUNK):
-            rest += len(chunk)
+            trailing_bytes += len(chunk)
             if chunk.strip(b"\0"):
                 raise tarfile.ReadError("it has damaged or hidden members after its last good one")
-    if rest < _END_BYTES:
-        raise EOFError("it is cut short")
+    if trailing_bytes < _END_BYTES:
+        raise EOFError("it is truncated")
     return contents
 
 
-def _contents(tar: tarfile.TarFile, prefix: str) -> TreeContents:
-    def named(member: str) -> str:
+def _read_members(tar: tarfile.TarFile, prefix: str) -> TreeContents:
+    def relative_name(member: str) -> str:
         if ".." in PurePosixPath(member).parts:
-            raise tarfile.ReadError(f"the name {as_text(member)} climbs out of its directory")
+            raise tarfile.ReadError(f"the member name {as_text(member)} contains `..`")
         return as_text(os.path.relpath(PurePosixPath("/", member), prefix))
 
     contents, modes = TreeContents(), {}
     for member in tar:
-        name = named(member.name)
+        name = relative_name(member.name)
         if name in contents.files or name in contents.links:
-            raise tarfile.ReadError(f"it has {name} twice")
+            raise tarfile.ReadError(f"it contains {name} twice")
         if member.issym():
             contents.links[name] = as_text(member.linkname)
             continue
         modes[name] = f"{member.mode & 0o7777:04o}"
         if member.islnk():
-            contents.files[name] = contents.files.get(named(member.linkname))
+            contents.files[name] = contents.files.get(relative_name(member.linkname))
         elif not member.isdir():
             stream = cast("BufferedReader | None", tar.extractfile(member))
             digest = hashlib.file_digest(stream, "sha256").hexdigest() if stream else None

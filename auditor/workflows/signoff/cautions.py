@@ -1,4 +1,4 @@
-"""What an approver must know of a release before its items: how its runs came about."""
+"""Warn an approver about how a release was built: weakened rules, overrides and newer runs."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -20,35 +20,37 @@ from auditor.pipeline.checker import saved_policy
 from auditor.rules.baseline import MAX_GROWTH
 from auditor.rules.registry import RULES
 
-_NOT_BUILT_IN = ("name", "policy", "scale")
+_KEYS_NOT_AFFECTING_BUILD = ("name", "policy", "scale")
 
 
 @dataclass(frozen=True)
 class Caution:
     text: str
     confirm: str | None = None
-    """The name with which the approver must confirm it, if it blocks the approval."""
+    """The name to pass to --confirm, if this caution blocks approval."""
 
 
-def cautions(name: str, audit: Audit, run: Path | None, fail_on: Severity) -> Iterator[Caution]:
-    yield from _weakened_rules(name, audit, fail_on)
-    yield from _overrides(name, audit)
+def find_cautions(
+    name: str, audit: Audit, run: Path | None, fail_on: Severity
+) -> Iterator[Caution]:
+    yield from _rule_cautions(name, audit, fail_on)
+    yield from _override_cautions(name, audit)
     if not run:
         return
     unfinished = next(iter(unfinished_runs(run.parent)), None)
     if unfinished and started_order(unfinished) > started_order(run) > ("", 0):
         text = f"A newer build of {name} is unfinished or was stopped: {unfinished}."
         yield Caution(text, f"{name}.unfinished")
-    if newer := newer_run(name, run):
+    if newer := newer_run_notice(name, run):
         yield Caution(newer)
 
 
-def is_caution_of(name: str, variants: Collection[str]) -> bool:
+def is_caution_name(name: str, variants: Collection[str]) -> bool:
     variant, _, kind = name.rpartition(".")
     return variant in variants and kind in ("rules", "set", "unfinished")
 
 
-def newer_run(name: str, run: Path) -> str | None:
+def newer_run_notice(name: str, run: Path) -> str | None:
     newest = newest_run(run.parent)
     if not newest or not started_order(newest) > started_order(run) > ("", 0):
         return None
@@ -56,19 +58,16 @@ def newer_run(name: str, run: Path) -> str | None:
     return f"{name} has a newer run, {newest.name}, which {state}; this sign-off is for {run.name}."
 
 
-def _weakened_rules(name: str, audit: Audit, fail_on: Severity) -> Iterator[Caution]:
-    failing = SEVERITIES[: SEVERITIES.index(fail_on) + 1]
+def _rule_cautions(name: str, audit: Audit, fail_on: Severity) -> Iterator[Caution]:
+    policy, failing = saved_policy(audit), SEVERITIES[: SEVERITIES.index(fail_on) + 1]
     blocking, others = list[str](), list[str]()
-    for rule, level in (saved_policy(audit).severity or {}).items():
-        usual = RULES[rule].severity
-        if RULES[rule].severity_if_asked and any(
-            c.asked_by for c in audit.checks if c.rule == rule
-        ):
-            usual = RULES[rule].severity_if_asked or usual
-        if level == "off" or SEVERITIES.index(level) > SEVERITIES.index(usual):
-            is_blocking = usual in failing and level not in failing
+    for rule, level in (policy.severity or {}).items():
+        default = RULES[rule].severity
+        if any(check.asked_by for check in audit.checks if check.rule == rule):
+            default = RULES[rule].severity_if_asked or default
+        if level == "off" or SEVERITIES.index(level) > SEVERITIES.index(default):
+            is_blocking = default in failing and level not in failing
             (blocking if is_blocking else others).append(f"{rule}: {level}")
-    policy = saved_policy(audit)
     others += (f"{rule}: from {format_size(size)}" for rule, size in (policy.limits or {}).items())
     if policy.max_growth and parse_percent(policy.max_growth) > parse_percent(MAX_GROWTH):
         others.append(f"size-regression: from {policy.max_growth}")
@@ -79,24 +78,23 @@ def _weakened_rules(name: str, audit: Audit, fail_on: Severity) -> Iterator[Caut
         yield Caution(f"{name} turns off, lowers or sets limits for rules ({', '.join(others)}).")
 
 
-def _overrides(name: str, audit: Audit) -> Iterator[Caution]:
-    # A build under another name may have taken the place of that variant's own.
+def _override_cautions(name: str, audit: Audit) -> Iterator[Caution]:
+    # Overriding a build's name is not harmless: it may have replaced that variant's real build.
     harmless = ("description",) if audit.provenance else ("description", "name")
     keys = [key for key in audit.overrides if key not in harmless]
     if not keys:
         return
-    settings = ", ".join(f"{key}={_value(audit.variant or {}, key)}" for key in keys)
-    is_experiment = audit.provenance and any(key.split(".")[0] not in _NOT_BUILT_IN for key in keys)
+    settings = ", ".join(f"{key}={_setting_text(audit.variant or {}, key)}" for key in keys)
+    affects_build = any(key.split(".")[0] not in _KEYS_NOT_AFFECTING_BUILD for key in keys)
     verb = "built" if audit.provenance else "audited"
-    yield Caution(
-        f"{name} was {verb} with --set {settings}.", f"{name}.set" if is_experiment else None
-    )
+    confirm = f"{name}.set" if audit.provenance and affects_build else None
+    yield Caution(f"{name} was {verb} with --set {settings}.", confirm)
 
 
-def _value(variant: dict[str, Any], key: str) -> str:
+def _setting_text(variant: dict[str, Any], key: str) -> str:
     value: Any = variant
     while key and isinstance(value, dict):
-        # The last name may itself hold dots, as a file's name in a budget does.
+        # The last part of a key may itself contain dots, such as a file name in a budget.
         name, _, key = (key, "", "") if key in value else key.partition(".")
         value = value.get(name)
     return value if isinstance(value, str) else json.dumps(value)

@@ -1,4 +1,4 @@
-"""Hold a release's runs against its checklist."""
+"""Check a release's runs against its checklist."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,14 @@ from auditor.core.model.audit import Audit
 from auditor.core.model.base import now
 from auditor.core.model.evidence import Measurement
 from auditor.core.model.findings import Check, Finding, Waiver, unmet_checks
-from auditor.core.model.signoff import ApprovedBuild, Item, Signoff, make_item, verdict_of
+from auditor.core.model.signoff import (
+    ApprovedBuild,
+    Item,
+    ItemStatus,
+    Signoff,
+    make_item,
+    verdict_of,
+)
 from auditor.core.names import UNREADABLE
 from auditor.core.paths import as_text
 from auditor.core.rule_ids import WAIVER_RULES
@@ -36,22 +43,20 @@ from auditor.pipeline.waivers import (
 )
 from auditor.rules.registry import rules_needing
 from auditor.rules.waivers import WaiverUsage
-from auditor.spec.checklist import Checklist, VariantRequirements, load_checklist
-from auditor.spec.policy import Policy
+from auditor.spec.checklist import Checklist, load_checklist
+from auditor.spec.policy import Budgets, Policy
 from auditor.spec.problems import did_you_mean
 from auditor.spec.variant import Variant
 from auditor.spec.waivers import load_waivers
 from auditor.workflows.signoff import artifacts
-from auditor.workflows.signoff.cautions import Caution, cautions, is_caution_of
+from auditor.workflows.signoff.cautions import Caution, find_cautions, is_caution_name
 from auditor.workflows.signoff.evidence import CandidateBuild, evidence_item, probe_items
 from auditor.workflows.signoff.items import ChecklistSection, describe_budgets, merge_budgets
-from auditor.workflows.signoff.runs import CandidateRun, runs_in
+from auditor.workflows.signoff.runs import CandidateRun, find_runs
 
 
 @dataclass(frozen=True)
 class SignoffRequest:
-    """What the command line asks."""
-
     runs: Sequence[Path]
     checklist: Path
     night: str | None = None
@@ -61,50 +66,52 @@ class SignoffRequest:
 
 
 def check_release(request: SignoffRequest) -> Signoff:
-    checklist, home = load_checklist(request.checklist), request.checklist.parent
-
-    def located(paths: Sequence[str]) -> list[Path]:
-        return [home / os.path.expanduser(path) for path in paths]
-
-    waiver_files = [*located(checklist.waivers), *request.waivers]
-    baseline = request.baseline or located(checklist.baseline)
+    checklist, base = load_checklist(request.checklist), request.checklist.parent
+    waiver_files = [*_resolve(base, checklist.waivers), *request.waivers]
+    baseline = request.baseline or _resolve(base, checklist.baseline)
     release = _Release(
         checklist,
-        home,
+        base,
         load_waivers(*dict.fromkeys(waiver_files)),
-        runs_in(baseline) if baseline else None,
+        find_runs(baseline) if baseline else None,
         inputs=[request.checklist, *waiver_files],
     )
-    items = list(release.items(runs_in(request.runs, request.night)))
-    manual = {each.confirm: each.text for each in release.cautions if each.confirm}
+    items = list(release.items(find_runs(request.runs, request.night)))
+    manual = {caution.confirm: caution.text for caution in release.cautions if caution.confirm}
     manual |= checklist.manual
     for name in request.confirmed:
-        # A script may confirm, each time, what only some of its runs need.
-        if name not in manual and not is_caution_of(name, checklist.variants):
+        # A script may always confirm a caution that only some of its runs have.
+        if name not in manual and not is_caution_name(name, checklist.variants):
             hint = did_you_mean(name, manual) if manual else "It has none."
-            raise UsageError(f"{name!r} is no manual item of {checklist.name}. {hint}")
+            raise UsageError(f"{name!r} is not a manual item of {checklist.name}. {hint}")
     for name, text in manual.items():
-        items.append(
-            make_item("By hand", name, "passed" if name in request.confirmed else "pending", text)
-        )
-    digests = {as_text(path.resolve()): artifacts.digest_of(path) for path in release.inputs}
+        is_confirmed = name in request.confirmed
+        items.append(make_item("By hand", name, "passed" if is_confirmed else "pending", text))
+    digests = {as_text(p.resolve()): artifacts.digest_if_readable(p) for p in release.inputs}
     return Signoff(
         tool_version=__version__,
         created=now(),
         verdict=verdict_of(items),
         checklist=checklist.name,
         description=checklist.description,
-        notices=[each.text for each in release.cautions],
+        notices=[caution.text for caution in release.cautions],
         items=items,
         builds=release.builds,
         inputs={path: digest for path, digest in digests.items() if digest},
     )
 
 
+def _resolve(base: Path, paths: Sequence[str]) -> list[Path]:
+    return [base / os.path.expanduser(path) for path in paths]
+
+
 @dataclass
 class _Release:
+    """Produces a release's items, and collects its builds, cautions and inputs on the way."""
+
     checklist: Checklist
-    home: Path
+    base: Path
+    """The checklist's directory, which its paths are relative to."""
     waivers: list[Waiver]
     baseline: dict[str, CandidateRun] | None
     inputs: list[Path]
@@ -114,183 +121,161 @@ class _Release:
     cautions: list[Caution] = field(default_factory=list)
 
     def items(self, runs: dict[str, CandidateRun]) -> Iterator[Item]:
-        built = {name: self._load(name, runs.get(name)) for name in self.checklist.variants}
+        variants, fail_on = self.checklist.variants, self.checklist.fail_on
+        built = {
+            name: make_item(name, "built", *self._load(name, runs.get(name))) for name in variants
+        }
         for name, audit in self.audits.items():
-            self.cautions += cautions(name, audit, runs[name].directory, self.checklist.fail_on)
-        others = (run for name, run in runs.items() if name not in self.checklist.variants)
-        self.cautions += filter(None, map(_failure_outside, others))
-        evidence, measured = self._evidence(runs)
-        for name, demands in self.checklist.variants.items():
+            self.cautions += find_cautions(name, audit, runs[name].directory, fail_on)
+        unlisted = (run for name, run in runs.items() if name not in variants)
+        self.cautions += filter(None, map(_unlisted_failure, unlisted))
+        evidence_items, measurements = self._check_evidence(runs)
+        for name in variants:
             yield built[name]
             if name in self.audits:
-                yield from self._of_variant(name, demands, runs[name], measured.get(name, []))
+                yield from self._variant_items(name, runs[name], measurements.get(name, []))
         for name, members in self.checklist.groups.items():
-            yield self._group(name, members)
-        yield from evidence
+            yield self._group_item(name, members)
+        yield from evidence_items
         self.usage.considered |= dict.fromkeys(self.waivers)
         if self.usage.considered:
-            outcome = run_scoped_rules(WAIVER_RULES, self.usage, Policy())
-            every = (self.checklist, *self.checklist.variants.values())
-            required = [r for r in WAIVER_RULES if any(r in each.rules for each in every)]
-            yield self._section("Waivers").judged("in order", *outcome, required)
+            checks, findings = run_scoped_rules(WAIVER_RULES, self.usage, Policy())
+            listed = {rule for part in (self.checklist, *variants.values()) for rule in part.rules}
+            required = [rule for rule in WAIVER_RULES if rule in listed]
+            yield self._section("Waivers").evaluate("in order", checks, findings, required)
 
     def _section(self, name: str, variant: str | None = None) -> ChecklistSection:
         return ChecklistSection(name, self.checklist.fail_on, variant)
 
-    def _load(self, name: str, run: CandidateRun | None) -> Item:
+    def _load(self, name: str, run: CandidateRun | None) -> tuple[ItemStatus, str]:
+        """Load a variant's audit. Return the status and detail of its "built" item."""
         if run is None or run.audit is None:
-            return make_item(
-                name, "built", "failed", (run and run.failure) or "It is not among the runs."
-            )
+            return "failed", (run and run.failure) or "It is not among the runs."
         try:
             audit = read_audit(run.audit)
         except UsageError as error:
-            return make_item(name, "built", "failed", str(error))
+            return "failed", str(error)
         if variant_name(audit) != name:
-            return make_item(
-                name, "built", "failed", f"Its directory holds a build of {variant_name(audit)}."
-            )
+            return "failed", f"Its directory contains a build of {variant_name(audit)}."
         if not audit.files:
-            return make_item(name, "built", "failed", "Its install has no files.")
+            return "failed", "Its install has no files."
         self.audits[name] = audit = with_asked_by(audit)
         if run.doubt:
-            return make_item(name, "built", "unknown", run.doubt)
+            return "unknown", run.doubt
         if not any(file.is_mpi_library for file in audit.files):
-            return make_item(name, "built", "failed", "Its install has no MPI library.")
-        identity = audit.identity
-        told = " ".join(filter(None, [identity.version, identity.device]))
-        return make_item(
-            name, "built", "passed", f"{told}, audited {audit.created:%Y-%m-%d}".lstrip(", ")
-        )
+            return "failed", "Its install has no MPI library."
+        identity = " ".join(filter(None, [audit.identity.version, audit.identity.device]))
+        return "passed", f"{identity}, audited {audit.created:%Y-%m-%d}".lstrip(", ")
 
-    def _excused(self, name: str, checks: list[Check], findings: list[Finding]) -> list[Finding]:
-        prefix = self.audits[name].location.prefix
-        return apply_waivers(
-            checks, findings, waivers_for_variant(self.waivers, name), self.usage, prefix
-        )
+    def _waive(self, name: str, checks: list[Check], findings: list[Finding]) -> list[Finding]:
+        waivers, prefix = waivers_for_variant(self.waivers, name), self.audits[name].location.prefix
+        return apply_waivers(checks, findings, waivers, self.usage, prefix)
 
-    def _of_variant(
-        self,
-        name: str,
-        demands: VariantRequirements,
-        run: CandidateRun,
-        measured: list[Measurement],
+    def _variant_items(
+        self, name: str, run: CandidateRun, measurements: list[Measurement]
     ) -> Iterator[Item]:
         section, audit = self._section(name, name), self.audits[name]
-        yield self._unchanged(section, run, audit)
-        earlier = self._earlier(name, run)
-        if isinstance(earlier, Audit):
-            audit = with_baseline(audit, earlier, "the baseline release")
-        # In place of the build's own, which may have been withdrawn since.
+        requirements = self.checklist.variants[name]
+        yield self._unchanged_item(section, run, audit)
+        baseline = self._load_baseline(name, run)
+        if baseline:
+            audit = with_baseline(audit, baseline, "the baseline release")
+        # These waivers replace the build's own, which may have been withdrawn since.
         audit = waive_audit(audit, self.waivers, self.usage)
-        apart = {*WAIVER_RULES, *(rules_needing("baseline") if isinstance(earlier, Audit) else ())}
-        findings = [each for each in audit.findings if each.rule not in apart]
-        gaps = [check for check in unmet_checks(audit.checks) if check.rule not in apart]
-        yield section.judged("audit", audit.checks, findings, [UNREADABLE], unmet=gaps)
-        for rule in dict.fromkeys([*self.checklist.rules, *demands.rules]):
+        # These rules have separate items.
+        separate = {*WAIVER_RULES, *(rules_needing("baseline") if baseline else ())}
+        findings = [finding for finding in audit.findings if finding.rule not in separate]
+        unmet = [check for check in unmet_checks(audit.checks) if check.rule not in separate]
+        yield section.evaluate("audit", audit.checks, findings, [UNREADABLE], unmet=unmet)
+        for rule in dict.fromkeys([*self.checklist.rules, *requirements.rules]):
             if rule not in WAIVER_RULES:
-                yield section.rule(rule, audit.checks, audit.findings)
-        yield from self._budgets(section, demands, audit)
-        if isinstance(earlier, Audit):
-            yield _baseline_item(section, audit, earlier)
-        elif earlier:
-            yield section.item("baseline", "passed" if demands.new else "unknown", earlier)
-        own = [run.directory / MEASUREMENT] if run.directory else []
-        wanted = [*self.checklist.probes, *demands.probes]
-        yield from probe_items(
-            section,
-            CandidateBuild(audit, run.directory),
-            wanted,
-            filter(Path.is_file, own),
-            measured,
-        )
+                yield section.rule_item(rule, audit.checks, audit.findings)
+        yield from self._budget_items(section, requirements.budgets, audit)
+        if baseline:
+            yield _baseline_item(section, audit, baseline)
+        elif self.baseline is not None:
+            detail = f"The baseline has no {name}, which is allowed only with `new: true`."
+            yield section.item("baseline", "passed" if requirements.new else "unknown", detail)
+        files = filter(Path.is_file, [run.directory / MEASUREMENT] if run.directory else [])
+        probes = [*self.checklist.probes, *requirements.probes]
+        build = CandidateBuild(audit, run.directory)
+        yield from probe_items(section, build, probes, files, measurements)
 
-    def _unchanged(self, section: ChecklistSection, run: CandidateRun, audit: Audit) -> Item:
+    def _unchanged_item(self, section: ChecklistSection, run: CandidateRun, audit: Audit) -> Item:
         label = "unchanged since its audit"
         if run.directory is None:
             return section.item(label, "failed", "Its run was pruned, or is on another machine.")
-        self.builds.append(build := artifacts.build_of(section.name, run.directory, audit))
+        self.builds.append(build := artifacts.describe_build(section.name, run.directory, audit))
         changes = list(artifacts.changes_since_audit(build, run.directory, audit.location.prefix))
         return section.item(label, "failed" if changes else "passed", abbreviated_list(changes))
 
-    def _earlier(self, name: str, own: CandidateRun) -> Audit | str | None:
-        """Its audit in the baseline, or why there is none."""
-        if self.baseline is None:
+    def _load_baseline(self, name: str, run: CandidateRun) -> Audit | None:
+        """Return the variant's audit from the baseline release, if it has one."""
+        old_run = (self.baseline or {}).get(name)
+        if not old_run or not old_run.audit:
             return None
-        if not (run := self.baseline.get(name)) or not run.audit:
-            return f"The baseline has no {name}, which passes only with `new: true`."
-        earlier, audit = read_audit(run.audit), self.audits[name]
-        is_alike = _digests(earlier) == _digests(audit)
-        # A later audit of this very run may name it by another path.
-        is_later = earlier.created > audit.created or (
-            earlier.created == audit.created and _real_roots(earlier) == _real_roots(audit)
+        old, new = read_audit(old_run.audit), self.audits[name]
+        has_same_files = _digests(old) == _digests(new)
+        # A later audit of this same run may have reached it by another path.
+        is_later = old.created > new.created or (
+            old.created == new.created and _real_roots(old) == _real_roots(new)
         )
-        is_a_copy = is_alike and (is_later or earlier.location.roots == audit.location.roots)
-        if is_a_copy or (run.directory and run.directory == own.directory):
-            raise UsageError(f"the baseline of {name} is the run itself; name the last release's")
-        if is_alike:
-            self.cautions.append(Caution(f"{name} has the very same files as its baseline."))
-        self.inputs.append(run.audit)
-        return earlier
+        is_copy = has_same_files and (is_later or old.location.roots == new.location.roots)
+        if is_copy or (old_run.directory and old_run.directory == run.directory):
+            raise UsageError(f"the baseline of {name} is the run itself; give the previous release")
+        if has_same_files:
+            self.cautions.append(Caution(f"{name} has exactly the same files as its baseline."))
+        self.inputs.append(old_run.audit)
+        return old
 
-    def _budgets(
-        self, section: ChecklistSection, demands: VariantRequirements, audit: Audit
+    def _budget_items(
+        self, section: ChecklistSection, budgets: Budgets, audit: Audit
     ) -> Iterator[Item]:
-        policy, rules = merge_budgets(self.checklist.budgets, demands.budgets)
+        policy, rules = merge_budgets(self.checklist.budgets, budgets)
         if rules:
-            context = replace(
-                context_from_audit(audit), variant=Variant(policy=policy), budgets_key="budgets"
-            )
+            variant = Variant(policy=policy)
+            context = replace(context_from_audit(audit), variant=variant, budgets_key="budgets")
             checks, findings = run_rules(context, rules)
-            findings = self._excused(section.name, checks, findings)
-            yield section.judged("budgets", checks, findings, rules, describe_budgets(context))
+            findings = self._waive(section.name, checks, findings)
+            yield section.evaluate("budgets", checks, findings, rules, describe_budgets(context))
 
-    def _group(self, name: str, members: list[str]) -> Item:
+    def _group_item(self, name: str, members: list[str]) -> Item:
         section = self._section("One job")
-        if absent := [each for each in members if each not in self.audits]:
-            return section.item(
-                name, "unknown", f"There is no build of {abbreviated_list(absent)}."
-            )
+        if missing := [member for member in members if member not in self.audits]:
+            detail = f"There is no build of {abbreviated_list(missing)}."
+            return section.item(name, "unknown", detail)
         checks, findings, rules = [], [], rules_needing("peer")
-        for place, member in enumerate(members[:-1]):
-            peers = {each: self.audits[each] for each in members[place + 1 :]}
-            judged = with_peers(self.audits[member], peers)
-            own = [each for each in judged.checks if each.rule in rules]
-            found = [each for each in judged.findings if each.rule in rules]
-            for finding in self._excused(member, own, found):
+        for index, member in enumerate(members[:-1]):
+            peers = {peer: self.audits[peer] for peer in members[index + 1 :]}
+            audit = with_peers(self.audits[member], peers)
+            peer_checks = [check for check in audit.checks if check.rule in rules]
+            peer_findings = [finding for finding in audit.findings if finding.rule in rules]
+            for finding in self._waive(member, peer_checks, peer_findings):
                 findings.append(finding.model_copy(update={"path": f"{member}/{finding.path}"}))
-            checks += own
-        return section.judged(name, checks, findings, rules, f"{abbreviated_list(members, 9)}.")
+            checks += peer_checks
+        return section.evaluate(name, checks, findings, rules, f"{abbreviated_list(members, 9)}.")
 
-    def _evidence(
+    def _check_evidence(
         self, runs: dict[str, CandidateRun]
     ) -> tuple[list[Item], dict[str, list[Measurement]]]:
-        items, measured = [], dict[str, list[Measurement]]()
-        for name, evidence_spec in self.checklist.evidence.items():
-            named = (
-                os.path.expanduser(p)
-                for p in (*evidence_spec.files, *evidence_spec.baseline, *evidence_spec.binary)
-            )
-            self.inputs += [evidence_file(self.home / path) for path in named]
+        """Return the evidence items, and the measurements in the evidence by variant."""
+        section, items, by_variant = self._section("Evidence"), [], dict[str, list[Measurement]]()
+        for name, spec in self.checklist.evidence.items():
+            paths = _resolve(self.base, [*spec.files, *spec.baseline, *spec.binary])
+            self.inputs += map(evidence_file, paths)
             builds = [
                 CandidateBuild(audit, runs[variant].directory)
                 for variant, audit in self.audits.items()
-                if evidence_spec.variant in (None, variant)
+                if spec.variant in (None, variant)
             ]
-            waivers = waivers_for_variant(self.waivers, evidence_spec.variant)
-            judged, measurements, notices = evidence_item(
-                self._section("Evidence"),
-                name,
-                evidence_spec,
-                self.home,
-                builds,
-                waivers,
-                self.usage,
+            waivers = waivers_for_variant(self.waivers, spec.variant)
+            item, measurements, notices = evidence_item(
+                section, name, spec, self.base, builds, waivers, self.usage
             )
-            items.append(judged)
+            items.append(item)
             self.cautions += map(Caution, notices)
-            measured.setdefault(evidence_spec.variant or "", []).extend(measurements)
-        return items, measured
+            by_variant.setdefault(spec.variant or "", []).extend(measurements)
+        return items, by_variant
 
 
 def _digests(audit: Audit) -> dict[str, str | None]:
@@ -301,7 +286,7 @@ def _real_roots(audit: Audit) -> list[str]:
     return list(map(os.path.realpath, audit.location.roots))
 
 
-def _failure_outside(run: CandidateRun) -> Caution | None:
+def _unlisted_failure(run: CandidateRun) -> Caution | None:
     reason = run.failure or run.doubt
     try:
         if run.audit and (verdict := read_audit(run.audit).verdict) != "pass":
@@ -312,11 +297,11 @@ def _failure_outside(run: CandidateRun) -> Caution | None:
     return Caution(text) if reason else None
 
 
-def _baseline_item(section: ChecklistSection, audit: Audit, earlier: Audit) -> Item:
-    """abi-break need not apply, as under a new SONAME, but it must have had its chance."""
-    compared = [each for each in audit.findings if each.rule in rules_needing("baseline")]
+def _baseline_item(section: ChecklistSection, audit: Audit, baseline: Audit) -> Item:
+    """abi-break may be not applicable, as with a new SONAME, but must not be off or unknown."""
+    findings = [finding for finding in audit.findings if finding.rule in rules_needing("baseline")]
     is_off = (saved_policy(audit).severity or {}).get("abi-break") == "off"
-    is_unknown = any(c.is_unknown for c in audit.checks if c.rule == "abi-break")
+    is_unknown = any(check.is_unknown for check in audit.checks if check.rule == "abi-break")
     required = rules_needing("baseline") if is_off or is_unknown else ["size-regression"]
-    told = f"Against {earlier.identity.version or 'the audit'} of {earlier.created:%Y-%m-%d}."
-    return section.judged("baseline", audit.checks, compared, required, told)
+    detail = f"Against {baseline.identity.version or 'the audit'} of {baseline.created:%Y-%m-%d}."
+    return section.evaluate("baseline", audit.checks, findings, required, detail)

@@ -1,4 +1,4 @@
-"""The items that rest on something having been run."""
+"""Checklist items for benchmark results and probes, which must come from the release's builds."""
 
 import os
 import posixpath
@@ -23,7 +23,7 @@ from auditor.rules.analysis.paths import library_stem
 from auditor.rules.waivers import WaiverUsage
 from auditor.spec.checklist import EvidenceSpec
 from auditor.spec.variant import Scale, Variant
-from auditor.workflows.signoff.artifacts import digest_of
+from auditor.workflows.signoff.artifacts import digest_if_readable
 from auditor.workflows.signoff.items import ChecklistSection
 
 _BEST_FIRST = ("passed", "unknown", "not-applicable")
@@ -43,8 +43,9 @@ class CandidateBuild:
 
     @property
     def time(self) -> datetime:
-        if built := self.audit.provenance:
-            return built.started + timedelta(seconds=built.seconds)
+        """When the build finished."""
+        if provenance := self.audit.provenance:
+            return provenance.started + timedelta(seconds=provenance.seconds)
         # An install that was built elsewhere may be far older than its audit.
         with suppress(OSError):
             if self.run:
@@ -56,174 +57,158 @@ class CandidateBuild:
 def evidence_item(
     section: ChecklistSection,
     name: str,
-    evidence_spec: EvidenceSpec,
-    home: Path,
+    spec: EvidenceSpec,
+    base: Path,
     builds: Sequence[CandidateBuild],
     waivers: Sequence[Waiver],
     usage: WaiverUsage,
 ) -> tuple[Item, list[Measurement], list[str]]:
-    """It must come from one of `builds`. Return its item, its measurements and its notices."""
+    """Return the evidence's item, measurements and notices. It must come from one of `builds`."""
     try:
-        gathered, judged = _judged(
-            evidence_spec, home, builds[0].audit if evidence_spec.variant and builds else None
-        )
+        inputs, evidence = _load(spec, base, builds[0].audit if spec.variant and builds else None)
     except UsageError as error:
         return section.item(name, "failed", " ".join(str(error).split())), [], []
-    kinds = {each.kind for each in judged.results} | ({"probe"} if judged.measurements else set())
-    if evidence_spec.kind and evidence_spec.kind not in kinds:
-        return (
-            section.item(name, "failed", f"It holds no results of the kind {evidence_spec.kind}."),
-            [],
-            [],
-        )
-    mismatches = [why_not_from(built, gathered) for built in builds]
-    if failure := (mismatches and all(mismatches) and mismatches[0]) or why_its_own_baseline(
-        judged
-    ):
-        return section.item(name, "failed", failure), [], []
-    required = [*evidence_spec.rules, *(["benchmark-regression"] if evidence_spec.baseline else [])]
-    required += ["probe-failed"] if judged.measurements else []
-    checks = [check for check in judged.checks if check.rule != "unoptimized"]
-    findings = apply_waivers(checks, judged.findings, waivers, usage)
-    told = f"{plural(len(judged.results), 'table')} in {abbreviated_list(judged.sources)}."
-    item = section.judged(
-        name, judged.checks, findings, required, told, unmet_checks(judged.checks)
-    )
-    unknown = (check for check in judged.checks if check.is_unknown and item.is_met)
-    return item, judged.measurements, [f"Evidence {name}: {check.reason}." for check in unknown]
+    if reason := _rejection_reason(spec, inputs, evidence, builds):
+        return section.item(name, "failed", reason), [], []
+    required = [*spec.rules, *(["benchmark-regression"] if spec.baseline else [])]
+    required += ["probe-failed"] if evidence.measurements else []
+    checks = evidence.checks
+    waivable = [check for check in checks if check.rule != "unoptimized"]
+    findings = apply_waivers(waivable, evidence.findings, waivers, usage)
+    detail = f"{plural(len(evidence.results), 'table')} in {abbreviated_list(evidence.sources)}."
+    item = section.evaluate(name, checks, findings, required, detail, unmet_checks(checks))
+    unknown = (check for check in checks if check.is_unknown and item.is_met)
+    return item, evidence.measurements, [f"Evidence {name}: {check.reason}." for check in unknown]
 
 
-def _judged(
-    evidence_spec: EvidenceSpec, home: Path, audit: Audit | None
-) -> tuple[EvidenceInputs, Evidence]:
+def _load(spec: EvidenceSpec, base: Path, audit: Audit | None) -> tuple[EvidenceInputs, Evidence]:
     files, baseline, binaries = (
         [Path(os.path.expanduser(path)) for path in paths]
-        for paths in (evidence_spec.files, evidence_spec.baseline, evidence_spec.binary)
+        for paths in (spec.files, spec.baseline, spec.binary)
     )
-    earlier = {digest_of(evidence_file(home / path)) for path in baseline} - {None}
-    if copy := next(
-        (path for path in files if digest_of(evidence_file(home / path)) in earlier), None
-    ):
-        raise UsageError(f"{copy} is its own baseline, or a copy of it.")
+    baseline_digests = {digest_if_readable(evidence_file(base / path)) for path in baseline}
+    for path in files:
+        if digest_if_readable(evidence_file(base / path)) in baseline_digests - {None}:
+            raise UsageError(f"{path} is its own baseline, or a copy of it.")
     variant = None
     if audit:
         scale = Scale.model_validate((audit.variant or {}).get("scale") or {})
         # A variant's severities are for its own audits, and must not turn off a checklist's rules.
-        variant = Variant(
-            scale=scale, policy=saved_policy(audit).model_copy(update={"severity": None})
-        )
-    gathered = read_evidence(files, home)
-    return gathered, check_evidence(
-        gathered,
-        read_evidence(baseline, home),
-        tolerance=parse_percent(evidence_spec.tolerance) if evidence_spec.tolerance else None,
+        policy = saved_policy(audit).model_copy(update={"severity": None})
+        variant = Variant(scale=scale, policy=policy)
+    inputs = read_evidence(files, base)
+    return inputs, check_evidence(
+        inputs,
+        read_evidence(baseline, base),
+        tolerance=parse_percent(spec.tolerance) if spec.tolerance else None,
         variant=variant,
-        binaries=[home / path for path in binaries],
+        binaries=[base / path for path in binaries],
     )
+
+
+def _rejection_reason(
+    spec: EvidenceSpec, inputs: EvidenceInputs, evidence: Evidence, builds: Sequence[CandidateBuild]
+) -> str | None:
+    kinds = [result.kind for result in evidence.results]
+    kinds += ["probe"] if evidence.measurements else []
+    if spec.kind and spec.kind not in kinds:
+        return f"The files contain no {spec.kind} results."
+    mismatches = [next(_mismatches(build, inputs), None) for build in builds]
+    if mismatches and all(mismatches):
+        return mismatches[0]
+    # Two real runs never agree in every figure.
+    compared = [result for result in evidence.results if result.baseline]
+    copies = [r for r in compared if r.baseline and r.rows == r.baseline.rows]
+    for source in dict.fromkeys(result.source for result in copies):
+        identical = [result for result in copies if result.source == source]
+        all_identical = len(identical) == sum(result.source == source for result in compared)
+        if all_identical and sum(len(result.rows) for result in identical) > 1:
+            return f"{source} has the same figures as its baseline, so it is a copy, not a new run."
+    return None
 
 
 def probe_items(
     section: ChecklistSection,
-    built: CandidateBuild,
-    wanted: Sequence[str],
-    files: Iterable[Path],
-    others: Sequence[Measurement],
+    build: CandidateBuild,
+    required: Sequence[str],
+    run_files: Iterable[Path],
+    other_measurements: Sequence[Measurement],
 ) -> Iterator[Item]:
-    """One that failed anywhere fails, whether or not it is asked for."""
+    """A probe that failed in any measurement fails, even if the checklist does not require it."""
     try:
-        gathered = read_evidence(list(files))
-        own, compared = gathered.measurements, check_evidence(gathered)
+        inputs = read_evidence(list(run_files))
+        evidence = check_evidence(inputs)
     except UsageError as error:
         yield section.item("probes", "failed", str(error))
         return
-    if stranger := why_not_from(built, gathered, is_in_run=True):
-        yield section.item("probes", "failed", stranger)
+    if mismatch := next(_mismatches(build, inputs, is_in_run=True), None):
+        yield section.item("probes", "failed", mismatch)
         return
-    if gathered.pairs:
-        slower = [each for each in compared.findings if each.rule == "benchmark-regression"]
-        yield section.judged(
-            "measured against a baseline", compared.checks, slower, ["benchmark-regression"]
-        )
-    ran = [(probe, each) for each in (*own, *others) for probe in each.probes]
+    if inputs.pairs:
+        rule = "benchmark-regression"
+        slower = [finding for finding in evidence.findings if finding.rule == rule]
+        yield section.evaluate("measured against a baseline", evidence.checks, slower, [rule])
+    ran = [(probe, m) for m in (*inputs.measurements, *other_measurements) for probe in m.probes]
     failed = {probe.name: probe for probe, _ in ran if probe.status == "failed"}
-    for name in dict.fromkeys([*wanted, *failed]):
-        label, tries = f"probe {name}", [pair for pair in ran if pair[0].name == name]
+    for name in dict.fromkeys([*required, *failed]):
+        label, attempts = f"probe {name}", [pair for pair in ran if pair[0].name == name]
         if name in failed:
             yield section.item(label, "failed", failed[name].reason or "")
-        elif not tries:
-            yield section.item(
-                label, "unknown", "It was not run; `mpiaudit measure RUN` does that."
-            )
+        elif not attempts:
+            yield section.item(label, "unknown", "It was not run; use `mpiaudit measure RUN`.")
         else:
-            best, where = min(tries, key=lambda pair: _BEST_FIRST.index(pair[0].status))
+            best, measurement = min(attempts, key=lambda pair: _BEST_FIRST.index(pair[0].status))
             if best.status == "passed":
-                yield section.item(label, "passed", f"{where.machine}, {where.where}")
+                yield section.item(label, "passed", f"{measurement.machine}, {measurement.where}")
             else:
-                yield section.item(label, "unknown", f"It could not be tried: {best.reason}.")
+                yield section.item(label, "unknown", f"It could not be run: {best.reason}.")
 
 
-def why_not_from(
-    built: CandidateBuild, evidence: EvidenceInputs, *, is_in_run: bool = False
-) -> str | None:
-    return next(_mismatches(built, evidence, is_in_run), None)
-
-
-def _mismatches(built: CandidateBuild, evidence: EvidenceInputs, is_in_run: bool) -> Iterator[str]:
-    for each in evidence.measurements:
-        for mismatch in _library_mismatches(built, each, is_in_run):
-            yield f"The measurement of {each.name} {mismatch}."
-    machines = [(table.source, table.machine) for table in evidence.tables]
-    machines += [(f"The measurement of {m.name}", m.machine) for m in evidence.measurements]
-    for source, machine in machines:
-        if machine and built.library.cpu_family not in (machine, None):
-            yield f"{source} ran on {machine}, and this build is for {built.library.cpu_family}."
+def _mismatches(
+    build: CandidateBuild, inputs: EvidenceInputs, *, is_in_run: bool = False
+) -> Iterator[str]:
+    """Yield each reason why the evidence cannot have come from this build."""
+    machines = [(table.source, table.machine) for table in inputs.tables]
     times = [
-        (t.source, t.started.replace(tzinfo=UTC), _ZONE_OFFSET)
-        for t in evidence.tables
-        if t.started
+        (t.source, t.started.replace(tzinfo=UTC), _ZONE_OFFSET) for t in inputs.tables if t.started
     ]
-    times += [
-        (f"The measurement of {m.name}", m.at, _CLOCK_SKEW) for m in evidence.measurements if m.at
-    ]
-    times += [(source, time, _CLOCK_SKEW) for source, time in evidence.written.items()]
+    for measurement in inputs.measurements:
+        source = f"The measurement of {measurement.name}"
+        for mismatch in _library_mismatches(build, measurement, is_in_run):
+            yield f"{source} {mismatch}."
+        machines.append((source, measurement.machine))
+        if measurement.at:
+            times.append((source, measurement.at, _CLOCK_SKEW))
+    for source, machine in machines:
+        if machine and build.library.cpu_family not in (machine, None):
+            yield f"{source} ran on {machine}, but this build is for {build.library.cpu_family}."
+    times += [(source, time, _CLOCK_SKEW) for source, time in inputs.written.items()]
     for source, time, slack in times:
-        if time.astimezone(UTC) + slack < built.time:
-            dates = f"{time:%Y-%m-%d %H:%M}, before this build of {built.time:%Y-%m-%d %H:%M}"
+        if time.astimezone(UTC) + slack < build.time:
+            dates = f"{time:%Y-%m-%d %H:%M}, before this build of {build.time:%Y-%m-%d %H:%M}"
             yield f"{source} is from {dates}."
 
 
 def _library_mismatches(
-    built: CandidateBuild, measured: Measurement, is_in_run: bool
+    build: CandidateBuild, measurement: Measurement, is_in_run: bool
 ) -> Iterator[str]:
-    files = built.audit.files
-    if not measured.library:
-        if any(probe.status == "passed" for probe in measured.probes):
-            yield "does not tell which library it ran"
+    files, loaded = build.audit.files, measurement.libraries
+    if not measurement.library:
+        if any(probe.status == "passed" for probe in measurement.probes):
+            yield "does not record which MPI library it used"
         return
-    if measured.library_sha256 not in {file.sha256 for file in files if file.is_core_library}:
-        yield "ran another library than this build's"
+    if measurement.library_sha256 not in {file.sha256 for file in files if file.is_core_library}:
+        yield "used a different MPI library from this build's"
     shared = [file for file in files if file.kind == "shared-library" and ".so" in file.name]
-    if measured.libraries is None:
-        if not is_in_run and any(file.sha256 != measured.library_sha256 for file in shared):
-            yield "does not tell which other libraries it ran; measure again"
+    if loaded is None:
+        if not is_in_run and any(file.sha256 != measurement.library_sha256 for file in shared):
+            yield "does not record which other libraries it used; measure again"
         return
     digests, stems = {file.sha256 for file in files}, {library_stem(file.name) for file in shared}
-    for path, digest in measured.libraries.items():
+    for path, digest in loaded.items():
         if library_stem(posixpath.basename(path)) in stems and digest not in digests:
-            yield f"had another {posixpath.basename(path)} than this build's"
-    directory, present = posixpath.dirname(built.library.path), set(measured.libraries.values())
+            yield f"used a different {posixpath.basename(path)} from this build's"
+    directory, present = posixpath.dirname(build.library.path), set(loaded.values())
     for file in shared:
         if file.path.startswith(f"{directory}/") and file.sha256 not in present:
             yield f"lacked this build's {file.path}"
-
-
-def why_its_own_baseline(judged: Evidence) -> str | None:
-    """Two real runs never agree in every figure."""
-    compared = [each for each in judged.results if each.baseline]
-    copies = [each for each in compared if each.baseline and each.rows == each.baseline.rows]
-    for source in dict.fromkeys(each.source for each in copies):
-        own = [each for each in copies if each.source == source]
-        is_all = len(own) == sum(each.source == source for each in compared)
-        if is_all and sum(len(each.rows) for each in own) > 1:
-            return f"{source} has the very figures of its baseline, so it is a copy and no new run."
-    return None

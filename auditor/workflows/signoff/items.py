@@ -1,4 +1,4 @@
-"""Checks and findings as items. What is required passes only if it was judged."""
+"""Turn checks and findings into checklist items. A required rule passes only if it was run."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from auditor.rules.context import RuleContext
 from auditor.rules.registry import RULES
 from auditor.spec.policy import Budgets, Policy
 
-_RULES = {
+_BUDGET_RULES = {
     "max_file_size": "oversized-file",
     "max_size_of": "oversized-file",
     "max_component_size": "oversized-component",
@@ -33,92 +33,88 @@ class ChecklistSection:
     ) -> Item:
         return make_item(self.name, label, status, detail, findings, self.variant)
 
-    def judged(
+    def evaluate(
         self,
         label: str,
         checks: Sequence[Check],
         findings: Sequence[Finding],
         required: Sequence[str] = (),
-        passed: str = "",
+        detail: str = "",
         unmet: Sequence[Check] = (),
     ) -> Item:
-        """It fails on a finding as grave as `fail_on`, or on one of a required rule.
+        """Return an item that fails on a finding of a `required` rule, or as severe as `fail_on`.
 
-        `unmet` are checks that a variant or an option asked for, and that could not be made.
+        `unmet` are requested checks that could not be run. `detail` is shown if the item passes.
         """
-        binding = [f for f in _counting(findings, required) if not f.waived]
-        by_id = {id(each): each for each in (*failing_findings(findings, self.fail_on), *binding)}
-        against = list(by_id.values())
-        shown = [f for f in findings if f.severity != "note" or f.waived or id(f) in by_id]
-        if against:
-            return self.item(label, "failed", _tally(against), shown)
-        if unjudged := dict.fromkeys(_unjudged(checks, required)):
-            return self.item(label, "unknown", " ".join(unjudged), shown)
+        of_required = [f for f in _binding_findings(findings, required) if not f.waived]
+        failing = {id(f): f for f in (*failing_findings(findings, self.fail_on), *of_required)}
+        shown = [f for f in findings if f.severity != "note" or f.waived or id(f) in failing]
+        if failing:
+            return self.item(label, "failed", _tally(list(failing.values())), shown)
+        if reasons := dict.fromkeys(_unchecked_reasons(checks, required)):
+            return self.item(label, "unknown", " ".join(reasons), shown)
         if unmet:
-            return self.item(label, "unknown", " ".join(each.why_unmet for each in unmet), shown)
-        waived = [each for each in findings if each.waived]
-        told = f"{passed} Waived: {_tally(waived)}".lstrip() if waived else passed
-        return self.item(label, "waived" if waived else "passed", told, shown)
+            return self.item(label, "unknown", " ".join(check.why_unmet for check in unmet), shown)
+        if waived := [finding for finding in findings if finding.waived]:
+            return self.item(label, "waived", f"{detail} Waived: {_tally(waived)}".lstrip(), shown)
+        return self.item(label, "passed", detail, shown)
 
-    def rule(self, rule_id: str, checks: Sequence[Check], findings: Sequence[Finding]) -> Item:
-        own = _counting(findings, [rule_id])
-        caveat = next((check.reason for check in checks if check.rule == rule_id), None)
-        told = f"In part: {caveat}." if caveat else ""
-        return self.judged(f"rule {rule_id}", checks, own, [rule_id], told)
-
-
-def _counting(findings: Iterable[Finding], rules: Sequence[str]) -> list[Finding]:
-    """Not the notes that a graver rule gives where nothing can be done."""
-    own = (each for each in findings if each.rule in rules)
-    return [f for f in own if f.severity != "note" or RULES[f.rule].severity == "note"]
+    def rule_item(self, rule: str, checks: Sequence[Check], findings: Sequence[Finding]) -> Item:
+        binding = _binding_findings(findings, [rule])
+        caveat = next((check.reason for check in checks if check.rule == rule), None)
+        detail = f"In part: {caveat}." if caveat else ""
+        return self.evaluate(f"rule {rule}", checks, binding, [rule], detail)
 
 
-def _unjudged(checks: Sequence[Check], required: Iterable[str]) -> Iterator[str]:
-    """In a group, a rule has several checks, and each of them counts."""
+def _binding_findings(findings: Iterable[Finding], rules: Sequence[str]) -> list[Finding]:
+    """Return the rules' findings, except those lowered to notes because nothing can be done."""
+    matching = (finding for finding in findings if finding.rule in rules)
+    return [f for f in matching if f.severity != "note" or RULES[f.rule].severity == "note"]
+
+
+def _unchecked_reasons(checks: Sequence[Check], required: Iterable[str]) -> Iterator[str]:
+    """In a group of variants a rule has several checks, and every one must have been run."""
     for rule in required:
-        if not (own := [check for check in checks if check.rule == rule]):
-            yield f"{rule} was not judged here."
-        for check in own:
+        if not (rule_checks := [check for check in checks if check.rule == rule]):
+            yield f"{rule} was not checked here."
+        for check in rule_checks:
             if check.status == "failed" and check.reason:
-                yield f"{rule} is unknown in part: {check.reason}."
+                yield f"{rule} is partly unknown: {check.reason}."
             elif check.status not in ("passed", "failed"):
                 yield f"{rule} is {check.status.replace('-', ' ')}: {check.reason}."
 
 
 def _tally(findings: Sequence[Finding]) -> str:
-    rules = list(dict.fromkeys(each.rule for each in findings))
+    rules = list(dict.fromkeys(finding.rule for finding in findings))
     return f"{plural(len(findings), 'finding')} of {abbreviated_list(rules)}."
 
 
-def merge_budgets(common: Budgets, own: Budgets) -> tuple[Policy, list[str]]:
-    """As a policy, with the rules that judge it."""
+def merge_budgets(common: Budgets, specific: Budgets) -> tuple[Policy, list[str]]:
+    """Return the merged budgets as a policy, and the rules that enforce them."""
     budgets = common.model_dump(exclude_none=True)
-    for key, value in own.model_dump(exclude_none=True).items():
+    for key, value in specific.model_dump(exclude_none=True).items():
         budgets[key] = budgets.get(key, {}) | value if isinstance(value, dict) else value
-    return Policy(**budgets), sorted({_RULES[key] for key in budgets})
+    return Policy(**budgets), sorted({_BUDGET_RULES[key] for key in budgets})
 
 
 def describe_budgets(context: RuleContext) -> str:
-    uses = (
-        f"{what}: {format_size(size)} of {format_size(most)}."
-        for what, size, most in _uses(context)
+    return " ".join(
+        f"{name}: {format_size(size)} of {format_size(limit)}."
+        for name, size, limit in _budget_usage(context)
     )
-    return " ".join(uses)
 
 
-def _uses(context: RuleContext) -> Iterator[tuple[str, int, int]]:
-    files, policy, limits = (
-        context.install.files,
-        context.policy,
-        SizeLimits(context.install, context.variant),
-    )
+def _budget_usage(context: RuleContext) -> Iterator[tuple[str, int, int]]:
+    """Yield the name, size and limit of each budget. Only the fullest files are included."""
+    files, policy = context.install.files, context.policy
+    limits = SizeLimits(context.install, context.variant)
     budgeted = [
-        (file.name, file.bytes, most)
+        (file.name, file.bytes, limit)
         for file in files
-        if (most := limits.of(file)) and getattr(policy, limits.key_for(file))
+        if (limit := limits.of(file)) and getattr(policy, limits.key_for(file))
     ]
     yield from sorted(budgeted, key=lambda use: -use[1] / use[2])[:_FULLEST_FILES]
-    for name, most in (policy.max_component_size or {}).items():
-        yield name, max((file.components.get(name, 0) for file in files), default=0), most
+    for name, limit in (policy.max_component_size or {}).items():
+        yield name, max((file.components.get(name, 0) for file in files), default=0), limit
     if policy.max_install_size:
         yield "The install", install_bytes(files), policy.max_install_size

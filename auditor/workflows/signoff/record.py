@@ -1,4 +1,4 @@
-"""Write an approval down, and later hold the files against it."""
+"""Write and sign the record of an approval, and verify files against it later."""
 
 import json
 import os
@@ -18,57 +18,56 @@ from auditor.core.units import abbreviated_list, plural
 from auditor.core.version import __version__
 from auditor.spec.problems import did_you_mean
 from auditor.workflows.signoff import artifacts
-from auditor.workflows.signoff.cautions import newer_run
+from auditor.workflows.signoff.cautions import newer_run_notice
 
 _DIGEST, _RECORD = "digest", "Record"
 _UNSIGNED = "The record is unsigned: anyone who can write to it could have forged it."
-NAMESPACE = "mpiaudit-signoff"
+_EDITED = "The record was edited."
+_SSH_NAMESPACE = "mpiaudit-signoff"
 
 
 def with_approval(
     checked: Signoff, path: Path, by: str, comment: str | None, *, is_signed: bool
 ) -> Signoff:
-    """The record for `path`. Its paths start from there, so that it can move with the runs."""
-    home = real_path(path).parent
+    """Return the record to save at `path`. Its paths are relative, so it can move with the runs."""
+    base = real_path(path).parent
     record = checked.model_copy(deep=True)
     record.approval = Approval(by=by, at=now(), comment=comment, signed=is_signed)
-    record.inputs = {os.path.relpath(name, home): sha for name, sha in checked.inputs.items()}
+    record.inputs = {os.path.relpath(name, base): sha for name, sha in checked.inputs.items()}
     for build in record.builds:
         if not os.access(build.run, os.W_OK):
             record.notices.append(
                 f"{build.run} is read-only, so it is not marked as signed off. Keep the record in "
                 "or beside its matrix's directory, where `history prune` finds it."
             )
-        build.run = os.path.relpath(build.run, home)
-    record.digest = _digest_of(json.loads(record.as_json()))
+        build.run = os.path.relpath(build.run, base)
+    record.digest = _record_digest(json.loads(record.as_json()))
     return record
 
 
 def check_is_free(path: Path) -> None:
     if taken := next(filter(os.path.lexists, (path, signature_of(path))), None):
-        raise UsageError(
-            f"{taken} exists, and an approval is never replaced; name another --record"
-        )
+        raise UsageError(f"{taken} exists, and an approval is never replaced; use another --record")
 
 
 @contextmanager
 def publish_record(record: Signoff, path: Path, key: Path | None) -> Iterator[None]:
-    """The approval stands only if the block finishes, and no other has taken its name."""
+    """Write the record only if the block succeeds and no other approval has taken its path."""
     text = record.as_json()
-    signed = sign(text.encode(), key) if key else None
+    signature = _sign(text.encode(), key) if key else None
     with writer_lock(path), ExitStack() as files:
         check_is_free(path)
-        # They get their names in the reverse order, so the record is last.
+        # The files are renamed into place in reverse order, so the record appears last.
         files.enter_context(staged_text(path, text))
-        if signed:
-            files.enter_context(staged_text(signature_of(path), signed))
+        if signature:
+            files.enter_context(staged_text(signature_of(path), signature))
         for run in (real_path(path).parent / build.run for build in record.builds):
             if os.access(run, os.W_OK):
                 files.enter_context(staged_text(run / SIGNED_OFF, f"{record.digest}\n"))
         yield
 
 
-def _digest_of(stored: dict[str, object]) -> str:
+def _record_digest(stored: dict[str, object]) -> str:
     return value_digest({key: value for key, value in stored.items() if key != _DIGEST})
 
 
@@ -79,106 +78,98 @@ def verify(
     *,
     artifacts_only: bool = False,
 ) -> Signoff:
-    """With `installs`, those copies are held against it, and nothing else."""
-    content, record, approval = _read(path)
-    home, builds = path.resolve().parent, {build.variant: build for build in record.builds}
-    is_whole = record.digest == _digest_of(json.loads(content))
-    told = f"Approved by {approval.by} on {approval.at:%Y-%m-%d}." if is_whole else "It was edited."
-    items = [make_item(_RECORD, "as it was written", "passed" if is_whole else "failed", told)]
-    items += _signature(path, content, approval, allowed_signers)
+    """Verify a record with its runs and inputs, or with only the copies in `installs`."""
+    content, record, approval = _read_approval(path)
+    base, builds = path.resolve().parent, {build.variant: build for build in record.builds}
+    is_intact = record.digest == _record_digest(json.loads(content))
+    detail = f"Approved by {approval.by} on {approval.at:%Y-%m-%d}." if is_intact else _EDITED
+    items = [make_item(_RECORD, "as it was written", "passed" if is_intact else "failed", detail)]
+    items += _signature_items(path, content, approval, allowed_signers)
+    notices = [] if signature_of(path).is_file() else [_UNSIGNED]
     for name, directory in (installs or {}).items():
         if name not in builds:
-            raise UsageError(f"{path} approves no {name}. {did_you_mean(name, builds)}")
-        changes = artifacts.changes_in(directory, builds[name].install, may_be_packed=True)
-        items.append(_as_approved(builds[name], changes))
+            raise UsageError(f"{path} does not approve {name}. {did_you_mean(name, builds)}")
+        changes = artifacts.changes_in_install(directory, builds[name].install, may_be_packed=True)
+        items.append(_build_item(builds[name], list(changes)))
     if not installs:
         for build in record.builds:
-            changes = artifacts.changes_since_approval(build, home / build.run)
-            items.append(_as_approved(build, changes))
-        items += [] if artifacts_only else [_inputs(record, home)]
-    notices = [] if signature_of(path).is_file() else [_UNSIGNED]
-    if not installs:
-        newer = (newer_run(each.variant, real_path(home / each.run)) for each in record.builds)
-        notices += filter(None, newer)
+            changes = artifacts.changes_since_approval(build, base / build.run)
+            items.append(_build_item(build, list(changes)))
+            if notice := newer_run_notice(build.variant, real_path(base / build.run)):
+                notices.append(notice)
+        if not artifacts_only:
+            items.append(_inputs_item(record, base))
     notices += (f"At approval: {notice}" for notice in record.notices)
-    made = {"tool_version": __version__, "created": now(), "digest": None, "notices": notices}
-    return record.model_copy(update=made | {"items": items, "verdict": verdict_of(items)})
+    header = {"tool_version": __version__, "created": now(), "digest": None, "notices": notices}
+    return record.model_copy(update=header | {"items": items, "verdict": verdict_of(items)})
 
 
-def _read(path: Path) -> tuple[bytes, Signoff, Approval]:
+def _read_approval(path: Path) -> tuple[bytes, Signoff, Approval]:
     try:
         content = path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     record = Signoff.from_json(content, path, "a sign-off that this mpiaudit reads")
     if record.approval is None or record.digest is None:
-        raise UsageError(f"{path} is a report, and no approval; `signoff approve` writes those")
+        raise UsageError(f"{path} is a report, not an approval; create one with `signoff approve`")
     return content, record, record.approval
 
 
-def _signature(path: Path, content: bytes, approval: Approval, allowed: Path | None) -> list[Item]:
+def _signature_items(
+    path: Path, content: bytes, approval: Approval, allowed: Path | None
+) -> list[Item]:
+    """Check the signature. Without an `allowed` signers file, any key is accepted."""
     file = signature_of(path)
     if not file.is_file():
-        is_needed = approval.signed or allowed
-        return (
-            [make_item(_RECORD, "signature", "failed", f"There is no {file}.")] if is_needed else []
+        missing = make_item(_RECORD, "signature", "failed", f"There is no {file}.")
+        return [missing] if approval.signed or allowed else []
+    action = ("verify", "-f", allowed, "-I", approval.by) if allowed else ("check-novalidate",)
+    process = _ssh_keygen(content, *action, "-s", file)
+    is_valid, detail = process.returncode == 0, _output_text(process)
+    if is_valid and not allowed:
+        detail += ". The key's owner was not checked; give --allowed-signers."
+    elif allowed and not is_valid:
+        detail += (
+            f" The record must be unchanged, and signed with {approval.by}'s key in {allowed}."
         )
-    is_good, told = check_signature(content, file, approval.by, allowed)
-    if is_good and not allowed:
-        told += ". Whose key that is was not checked; give --allowed-signers."
-    elif allowed and not is_good:
-        told += f" It must be whole, and by a key that {allowed} has for {approval.by}."
-    return [make_item(_RECORD, "signature", "passed" if is_good else "failed", told)]
+    return [make_item(_RECORD, "signature", "passed" if is_valid else "failed", detail)]
 
 
-def _as_approved(build: ApprovedBuild, changes: Iterator[str]) -> Item:
-    if found := list(changes):
-        return make_item(build.variant, "as approved", "failed", abbreviated_list(found))
-    return make_item(
-        build.variant, "as approved", "passed", plural(len(build.install.files), "file")
-    )
+def _build_item(build: ApprovedBuild, changes: list[str]) -> Item:
+    detail = abbreviated_list(changes) if changes else plural(len(build.install.files), "file")
+    return make_item(build.variant, "as approved", "failed" if changes else "passed", detail)
 
 
-def _inputs(record: Signoff, home: Path) -> Item:
-    """The record holds what they led to, so they need not travel with it."""
-    found = {name: artifacts.digest_of(home / name) for name in record.inputs}
+def _inputs_item(record: Signoff, base: Path) -> Item:
+    """A changed input fails. A missing one passes, because the record contains its results."""
+    actual = {name: artifacts.digest_if_readable(base / name) for name in record.inputs}
     label = "checklist, waivers and evidence"
-    if changed := [name for name, sha in found.items() if sha not in (None, record.inputs[name])]:
-        told = f"Changed: {abbreviated_list(changed)}. --artifacts-only leaves these out."
-        return make_item("Inputs", label, "failed", told)
-    absent = [name for name, sha in found.items() if sha is None]
-    return make_item(
-        "Inputs", label, "passed", f"Not here: {abbreviated_list(absent)}." if absent else ""
-    )
+    if changed := [name for name, sha in actual.items() if sha not in (None, record.inputs[name])]:
+        detail = f"Changed: {abbreviated_list(changed)}. Use --artifacts-only to ignore these."
+        return make_item("Inputs", label, "failed", detail)
+    missing = [name for name, sha in actual.items() if sha is None]
+    detail = f"Not found: {abbreviated_list(missing)}." if missing else ""
+    return make_item("Inputs", label, "passed", detail)
 
 
 def signature_of(record: Path) -> Path:
     return record.with_name(f"{record.name}.sig")
 
 
-def sign(content: bytes, key: Path) -> str:
-    done = _ssh_keygen(content, "sign", "-q", "-f", key)
-    if done.returncode:
-        raise UsageError(f"ssh-keygen could not sign with {key}: {_said(done)}")
-    return done.stdout.decode()
-
-
-def check_signature(
-    content: bytes, signature: Path, signer: str, allowed: Path | None
-) -> tuple[bool, str]:
-    """Whether it is good, and in ssh-keygen's words. Without `allowed`, any key will do."""
-    action = ("verify", "-f", allowed, "-I", signer) if allowed else ("check-novalidate",)
-    done = _ssh_keygen(content, *action, "-s", signature)
-    return not done.returncode, _said(done)
+def _sign(content: bytes, key: Path) -> str:
+    process = _ssh_keygen(content, "sign", "-q", "-f", key)
+    if process.returncode:
+        raise UsageError(f"ssh-keygen could not sign with {key}: {_output_text(process)}")
+    return process.stdout.decode()
 
 
 def _ssh_keygen(content: bytes, *arguments: str | Path) -> "subprocess.CompletedProcess[bytes]":
-    argv = ["ssh-keygen", "-Y", *arguments, "-n", NAMESPACE]
+    argv = ["ssh-keygen", "-Y", *arguments, "-n", _SSH_NAMESPACE]
     try:
         return subprocess.run(argv, input=content, capture_output=True, check=False)
     except FileNotFoundError:
         raise UsageError("signatures need ssh-keygen, from OpenSSH 8.2 or later") from None
 
 
-def _said(done: "subprocess.CompletedProcess[bytes]") -> str:
-    return " ".join((done.stderr + done.stdout).decode(errors="replace").split())
+def _output_text(process: "subprocess.CompletedProcess[bytes]") -> str:
+    return " ".join((process.stderr + process.stdout).decode(errors="replace").split())

@@ -1,4 +1,4 @@
-"""Each variant's latest run, in whatever directory holds them."""
+"""Find each variant's latest run, given matrix, `--out`, variant or run directories."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,45 +17,45 @@ class CandidateRun:
     variant: str
     directory: Path | None
     failure: str | None = None
-    """Why there is no build."""
+    """The reason why there is no build."""
     audit: Path | None = None
     doubt: str | None = None
-    """Why its night did not pass, where its audit does not say."""
+    """The reason why the run's night did not pass, if its audit does not show that."""
 
 
-def runs_in(paths: Sequence[Path], night: str | None = None) -> dict[str, CandidateRun]:
-    found: dict[str, CandidateRun] = {}
+def find_runs(paths: Sequence[Path], night: str | None = None) -> dict[str, CandidateRun]:
+    by_variant: dict[str, CandidateRun] = {}
     for path in paths:
         if not path.exists():
             raise UsageError(f"{path} does not exist")
-        if night and not History.found_at(path):
-            raise UsageError(f"--night is for a matrix's directory, which {path} is not")
-        if not (runs := list(_runs(path, night))):
-            raise UsageError(f"{path} holds no runs; name the directory of a matrix, or of `build`")
+        if night and not History.find(path):
+            raise UsageError(f"--night needs a matrix's directory, and {path} is not one")
+        if not (runs := list(_runs_in(path, night))):
+            raise UsageError(f"{path} contains no runs; give the output of `matrix` or `build`")
         for run in runs:
-            if (other := found.setdefault(run.variant, run)) != run:
-                places = " and ".join(str(each.directory or path) for each in (other, run))
-                raise UsageError(f"{run.variant} is there twice, in {places}; name one's directory")
-    return found
+            if (other := by_variant.setdefault(run.variant, run)) != run:
+                places = f"{other.directory or path} and {run.directory or path}"
+                raise UsageError(f"{run.variant} has runs in both {places}; give only one of them")
+    return by_variant
 
 
-def _runs(path: Path, night: str | None) -> Iterator[CandidateRun]:
-    if history := History.found_at(path):
-        yield from _of_matrix(history, night)
-    elif path.name == LATEST and (newest := _of_variant(path.parent)):
+def _runs_in(path: Path, night: str | None) -> Iterator[CandidateRun]:
+    if history := History.find(path):
+        yield from _night_runs(history, night)
+    elif path.name == LATEST and (newest := _newest_run_in(path.parent)):
         yield newest
-    elif own := _of_run(path) or _of_variant(path):
-        yield own
+    elif run := _run_at(path) or _newest_run_in(path):
+        yield run
     elif path.is_dir():
         for child in sorted(filter(Path.is_dir, path.iterdir())):
-            if history := History.found_at(child):
-                yield from _of_matrix(history, None)
-            elif own := _of_variant(child) or _of_run(child):
-                yield own
+            if history := History.find(child):
+                yield from _night_runs(history, None)
+            elif run := _newest_run_in(child) or _run_at(child):
+                yield run
 
 
-def _of_matrix(history: History, name: str | None) -> Iterator[CandidateRun]:
-    """Only that night counts: an earlier one must not stand in for a build that failed."""
+def _night_runs(history: History, name: str | None) -> Iterator[CandidateRun]:
+    """Yield the runs of one night only: an earlier build must not substitute for a failed one."""
     night = history.night(name) if name else history.nights()[-1]
     if night is None:
         raise UsageError(f"{history.site} has no night {name}")
@@ -64,17 +64,15 @@ def _of_matrix(history: History, name: str | None) -> Iterator[CandidateRun]:
         if result.measures:
             audit = find_saved_audit(history.directory(night.night, result.cell))
             is_lost = result.regressed and not result.accepted and not result.baseline
-            doubt = (
-                f"Its baseline was lost on {night.night}; accept that night." if is_lost else None
-            )
-            yield CandidateRun(result.cell, directory, audit=audit, doubt=doubt)
+            doubt = f"Its baseline was lost on {night.night}; accept that night."
+            yield CandidateRun(result.cell, directory, None, audit, doubt if is_lost else None)
         else:
-            told = {"error": "Its build failed", "skipped": "It was skipped"}
-            why = f"{told.get(result.verdict, 'It has no result')} on {night.night}."
-            yield CandidateRun(result.cell, directory, " ".join([why, *result.reasons]))
+            phrases = {"error": "Its build failed", "skipped": "It was skipped"}
+            reason = f"{phrases.get(result.verdict, 'It has no result')} on {night.night}."
+            yield CandidateRun(result.cell, directory, " ".join([reason, *result.reasons]))
 
 
-def _of_run(path: Path) -> CandidateRun | None:
+def _run_at(path: Path) -> CandidateRun | None:
     if not (audit := find_saved_audit(path)):
         return None
     if not (name := variant_name(read_audit(audit))):
@@ -82,7 +80,7 @@ def _of_run(path: Path) -> CandidateRun | None:
     return CandidateRun(name, audit.resolve().parent, audit=audit.resolve())
 
 
-def _of_variant(path: Path) -> CandidateRun | None:
+def _newest_run_in(path: Path) -> CandidateRun | None:
     if not (newest := newest_run(path)):
         return None
     name, directory = path.resolve().name, newest.resolve()

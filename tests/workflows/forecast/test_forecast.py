@@ -1,4 +1,4 @@
-"""A project with the shape of MPICH's makefiles is forecast, and then really built."""
+"""Forecast a project whose makefiles are shaped like MPICH's, then build it to compare."""
 
 import random
 import re
@@ -19,7 +19,7 @@ MPILIBNAME = mpi
 lib_libmpi_la_OBJECTS = $(patsubst %.c,%.lo,$(wildcard src/*.c))
 lib_libmpi_la_LIBADD = -lm /usr/lib/libucp.la modules/yaksa/libyaksa.la
 FLAGS = $(LDFLAGS)
-# MPICH's configure writes the flags into each makefile.
+# MPICH's configure writes the flags into group makefile.
 $(file > modules/yaksa/flags.mk,FLAGS = $(FLAGS))
 libmpi.so.12: $(lib_libmpi_la_OBJECTS)
 \t$(MAKE) -C modules/yaksa
@@ -41,11 +41,11 @@ def function(name, steps):
 
 @pytest.fixture
 def forecast(mpiaudit, variant, source, write):
-    chance = random.Random(0)
+    rng = random.Random(0)
     write(TOP + RULES, source / "Makefile.in")
     write(YAKSA + RULES, source / "modules/yaksa/Makefile")
     for n in range(30):
-        write(function(f"MPIR_{n}", chance.randint(200, 400)), source / f"src/core{n}.c")
+        write(function(f"MPIR_{n}", rng.randint(200, 400)), source / f"src/core{n}.c")
     names = routine_names("seqi_pack", 3)
     for n in range(21):
         text = "".join(function(name, 150 + 9 * n) for name in names[n::21])
@@ -60,23 +60,24 @@ def forecast(mpiaudit, variant, source, write):
 
 
 @pytest.mark.parametrize("flags", ["", "-g"])
-def test_it_predicts_the_build_from_a_part_of_it(forecast, build, runs, flags):
+def test_a_sample_predicts_the_real_build(forecast, mpiaudit, variant, tmp_path, flags):
     setting = ("--set", f"mpich.ldflags=[{flags}]")
     outcome = forecast("--json", "-", *setting)
-    told = outcome.json
-    (real,) = (file["bytes"] for file in build(*setting).json["files"])
-    assert (outcome.code, told["schema"], told["verdict"]) == (0, 1, "pass")
-    assert told["library_bytes"] == pytest.approx(real, rel=0.1)
-    assert told["low"] < told["library_bytes"] < told["high"]
-    assert [(each["sampled"], each["files"]) for each in told["groups"]] == [(3, 21), (24, 30)]
-    compiled = (runs / "forecast.log").read_text().partition("==> [compile]")[2]
+    report = outcome.json
+    build = mpiaudit("build", "--variant", variant, "--out=out", "--json=-", *setting)
+    (real,) = (file["bytes"] for file in build.json["files"])
+    assert (outcome.code, report["schema"], report["verdict"]) == (0, 1, "pass")
+    assert report["library_bytes"] == pytest.approx(real, rel=0.1)
+    assert report["low"] < report["library_bytes"] < report["high"]
+    assert [(group["sampled"], group["files"]) for group in report["groups"]] == [(3, 21), (24, 30)]
+    compiled = (tmp_path / "out/tiny/forecast.log").read_text().partition("==> [compile]")[2]
     assert len(re.findall(r"took [\d.]+ \+", compiled)) == 27
-    assert told["compile_seconds"] * told["jobs"] == pytest.approx(told["cpu_seconds"], abs=1)
-    assert told["cpu_seconds"] > 0
+    assert report["compile_seconds"] * report["jobs"] == pytest.approx(report["cpu_seconds"], abs=1)
+    assert report["cpu_seconds"] > 0
     assert not any((cache_directory() / "forecasts").iterdir())
 
 
-def test_over_its_budget_it_fails_and_names_the_fix(forecast, tmp_path):
+def test_a_forecast_over_budget_fails_and_names_the_fix(forecast, tmp_path):
     budget = (
         "--set",
         "policy.max_size_of={libmpi.so.12.3.1: 400 kB}",
@@ -92,7 +93,7 @@ def test_over_its_budget_it_fails_and_names_the_fix(forecast, tmp_path):
     assert "3 of 21" in (tmp_path / "forecast.html").read_text()
 
 
-def test_a_suggestion_tells_only_the_edits_that_stand(forecast, tmp_path):
+def test_a_suggestion_contains_only_the_final_edits(forecast, tmp_path):
     forecast("--set", "policy.max_file_size=200 kB", "--suggest", "slim.yaml")
     assert re.findall(r"depth:? (\d)", (tmp_path / "slim.yaml").read_text()) == ["1", "1"]
 
@@ -114,4 +115,4 @@ def test_a_failure_names_its_cause_and_its_log(forecast, setting, phase, cause):
 
 def test_makefiles_of_another_shape_are_refused(mpiaudit, variant):
     outcome = mpiaudit("forecast", "--variant", variant)
-    assert (outcome.code, "name no object" in outcome.err) == (3, True)
+    assert (outcome.code, "list no objects" in outcome.err) == (3, True)

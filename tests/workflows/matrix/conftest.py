@@ -16,8 +16,8 @@ def night(mpiaudit, variant, write):
 
     def run(*arguments):
         outcome = mpiaudit("matrix", "m.yaml", "--out=out", "--json=-", *arguments)
-        outcome.cells = {each["cell"]: each for each in outcome.json["cells"]}
-        outcome.verdicts = [each["verdict"] for each in outcome.cells.values()]
+        outcome.cells = {cell["cell"]: cell for cell in outcome.json["cells"]}
+        outcome.verdicts = [cell["verdict"] for cell in outcome.cells.values()]
         return outcome
 
     return run

@@ -7,8 +7,8 @@ from auditor.workflows.matrix.runners import ResourceShare, share_for
 GB = 10**9
 
 
-def started(cores, gigabytes, *resources):
-    waiting = [Cell("c", {}, Job.model_validate({"resources": each})) for each in resources]
+def cores_of_started_cells(cores, gigabytes, *resources):
+    waiting = [Cell("c", {}, Job.model_validate({"resources": wanted})) for wanted in resources]
     taken = []
     while waiting and (share := share_for(waiting, taken, ResourceShare(cores, gigabytes * GB))):
         taken.append(share)
@@ -29,11 +29,11 @@ def started(cores, gigabytes, *resources):
     ],
 )
 def test_cells_share_what_the_machine_has(machine, resources, cores):
-    assert started(*machine, *resources) == cores
+    assert cores_of_started_cells(*machine, *resources) == cores
 
 
 @pytest.mark.parametrize(
-    ("written", "asked", "timeout"),
+    ("written", "queue_time", "timeout"),
     [
         ({}, 14_400, 13_680),
         ({"timeout": "1h"}, 4_200, 3_600),
@@ -41,6 +41,6 @@ def test_cells_share_what_the_machine_has(machine, resources, cores):
         ({"timeout": "3h", "scheduler": {"time": "1:00:00"}}, 3_600, 3_420),
     ],
 )
-def test_a_build_stops_before_the_scheduler_stops_it(written, asked, timeout):
+def test_a_build_stops_before_the_scheduler_stops_it(written, queue_time, timeout):
     job = Job.model_validate(written)
-    assert (job.seconds_in_queue, job.timeout_in_queue) == (asked, timeout)
+    assert (job.seconds_in_queue, job.timeout_in_queue) == (queue_time, timeout)

@@ -9,7 +9,7 @@ from auditor.report.changes import outliers
 from tests.support.pages import Page, reached_from
 
 
-def test_machines_with_no_history_are_judged_by_the_site_that_they_merge_into(
+def test_merged_results_are_checked_against_the_destination_sites_history(
     night, bloat_b, mpiaudit, tmp_path
 ):
     def on_a_new_machine(name, cell):
@@ -24,8 +24,8 @@ def test_machines_with_no_history_are_judged_by_the_site_that_they_merge_into(
     partial = merged("first")
     assert (partial.code, partial.json["cells"][1]["verdict"]) == (4, "not-run")
     on_a_new_machine("first", "b")
-    whole = merged("first")
-    assert (whole.code, "took 1 result from 2 sites" in whole.err) == (0, True)
+    complete = merged("first")
+    assert (complete.code, "took 1 result from 2 sites" in complete.err) == (0, True)
     bloat_b()
     on_a_new_machine("second", "a")
     on_a_new_machine("second", "b")
@@ -38,7 +38,7 @@ def test_machines_with_no_history_are_judged_by_the_site_that_they_merge_into(
         tmp_path / "public/index.html"
     )
 
-    assert merged("first").json == whole.json
+    assert merged("first").json == complete.json
 
     shutil.rmtree(tmp_path / "public")
     (tmp_path / "first/artifact-a/nights/first/a/audit.json").unlink()
@@ -77,13 +77,13 @@ def test_damage_to_an_old_night_is_shown_and_stops_nothing(night, pages, mpiaudi
     (pages / "nights/2/a/audit.json").write_text("{")
     (pages / "nights/2/b/result.json").write_text("")
     outcome = night("--night=3")
-    assert [each["baseline"]["night"] for each in outcome.cells.values()] == ["1", "1"]
+    assert [cell["baseline"]["night"] for cell in outcome.cells.values()] == ["1", "1"]
     assert "Not compared with 2" in outcome.cells["a"]["reasons"][0]
     assert "result.json cannot be read" in Page((pages / "nights/2/index.html").read_text()).text
     assert mpiaudit("history", "report", pages, "--night=2").code == 4
 
 
-def test_a_regression_stands_in_a_cell_that_never_passed_or_lost_its_baseline(
+def test_a_regression_persists_in_a_cell_that_never_passed_or_lost_its_baseline(
     night, edit_b, bloat_b, pages, mpiaudit
 ):
     def verdict(name):
@@ -113,17 +113,17 @@ def test_a_toolchain_package_that_changed_is_named(night, pages):
     assert "toolchain gcc-12: 12.1.0-1 →" in (pages / "index.html").read_text()
 
 
-def test_what_is_not_there_is_named(mpiaudit, night):
-    assert "holds no nights" in mpiaudit("history", "report", ".").err
+def test_a_missing_night_cell_or_audit_is_named(mpiaudit, night):
+    assert "contains no nights" in mpiaudit("history", "report", ".").err
     night("--only=a")
-    for arguments, said in (
+    for arguments, message in (
         (["accept", "out/m", "b"], "b has no audit to accept"),
         (["accept", "out/m", "c"], "there is no cell c"),
         (["report", "out/m", "--night=never"], "has no night never"),
         (["report", "out/m", "--night=../x"], "is not a name"),
     ):
         outcome = mpiaudit("history", *arguments)
-        assert (outcome.code, said in outcome.err) == (2, True)
+        assert (outcome.code, message in outcome.err) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ def test_a_regression_does_not_pass_because_the_only_result_is_damaged(
     assert (third["verdict"], third["reasons"]) == ("pass", [])
 
 
-def test_pruning_spares_the_run_of_a_damaged_result(night, pages, mpiaudit):
+def test_pruning_keeps_the_run_of_a_damaged_result(night, pages, mpiaudit):
     night("--night=1", "--only=b")
     (pages / "nights/1/b/result.json").write_text("")
     assert "Removed 0 runs" in mpiaudit("history", "prune", pages, "--keep=1").out

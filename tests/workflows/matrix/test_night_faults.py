@@ -1,4 +1,4 @@
-"""A night that meets a full disk, a lost worker or damage, and the run after it."""
+"""Resuming a night after a full disk, a lost worker or damaged files."""
 
 import json
 import os
@@ -12,19 +12,19 @@ from tests.support.faults import Gate, commands, small_disk
 from tests.support.workplace import until
 
 CLOSING = r"os.remove out/m/work/\S+\.(output|lock)"
-ALONE = "matrix: {include: [{variant: tiny.yaml, name: a}]}"
+ONE_CELL = "matrix: {include: [{variant: tiny.yaml, name: a}]}"
 kill = partial(signal.raise_signal, signal.SIGKILL)
 
 
 @pytest.fixture
 def start(variant, write, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write(ALONE, "m.yaml")
+    write(ONE_CELL, "m.yaml")
     with commands() as start_command:
         yield partial(start_command, "matrix", "m.yaml", "--out=out", "--json=-")
 
 
-def test_a_full_out_stops_the_night_and_the_same_command_finishes_it(start, tmp_path):
+def test_a_full_output_disk_stops_the_night_and_a_rerun_finishes_it(start, tmp_path):
     with small_disk(tmp_path / "out") as disk:
         for moment in (r"open \S+night.json\S+partial", r"open \S+/a.output w"):
             outcome = start(disk=disk, at=moment, fault=disk.fill).wait()
@@ -36,18 +36,44 @@ def test_a_full_out_stops_the_night_and_the_same_command_finishes_it(start, tmp_
         assert len(list(disk.view.glob("m/site/nights/*"))) == 1
 
 
-def test_a_cell_that_met_a_full_cache_is_tried_again(start, cache, pages):
+def test_a_cell_that_hit_a_full_cache_is_retried(start, cache, pages):
     toolchains = (cache / "toolchains").readlink()
     with small_disk(cache) as disk:
         (disk.view / "toolchains").symlink_to(toolchains)
         disk.fill()
         assert "the disk is full" in start(disk=disk, at=CLOSING, fault=kill).wait().err
+        (saved,) = pages.glob("nights/*/a/result.json")
+        assert json.loads(saved.read_text())["transient"]
         disk.free()
         assert start(disk=disk).wait().code == 0
     assert len(list(pages.glob("nights/*"))) == 1
 
 
-def test_a_cell_whose_worker_was_killed_is_tried_again(start, source, pages):
+@pytest.mark.parametrize(
+    ("edit", "is_retried"),
+    [
+        ({}, False),
+        ({"reasons": ["the disk is full: No space left on device", "cannot download"]}, False),
+        ({"transient": True}, True),
+    ],
+    ids=["compile error", "message that sounds transient", "transient flag"],
+)
+def test_a_resumed_night_retries_only_transient_errors(start, source, pages, edit, is_retried):
+    (source / "mpi.c").write_text("not C\n")
+    assert start(at=CLOSING, fault=kill).wait().code == -signal.SIGKILL
+    (saved,) = pages.glob("nights/*/a/result.json")
+    first = json.loads(saved.read_text())
+    assert (first["verdict"], first["transient"]) == ("error", False)
+    assert "phase 'make'" in first["reasons"][0]
+    saved.write_text(json.dumps(first | edit))
+
+    outcome = start().wait()
+    assert (outcome.code, outcome.json["night"]) == (3, saved.parents[1].name)
+    assert ("a: started on" in outcome.err) == is_retried
+    assert (outcome.json["cells"][0]["finished"] != first["finished"]) == is_retried
+
+
+def test_a_cell_whose_worker_was_killed_is_retried(start, source, pages):
     gate = Gate()
     with (source / "configure").open("a") as configure:
         configure.write(f"{gate.line}\n")
@@ -64,7 +90,7 @@ def test_a_cell_whose_worker_was_killed_is_tried_again(start, source, pages):
     assert not list(pages.parent.glob("runs/a/.*"))
 
 
-def test_a_result_outlasts_a_kill_and_damage_to_the_nights_own_files(start, pages):
+def test_a_result_survives_a_kill_and_a_damaged_spool(start, pages):
     assert start(at=CLOSING, fault=kill).wait().code == -signal.SIGKILL
     (result,) = pages.glob("nights/*/a/result.json")
     (spool,) = pages.parent.glob("work/*")

@@ -34,16 +34,16 @@ def test_a_regression_is_named_with_its_input_until_it_is_accepted(night, bloat_
     bloat_b()
     second, good = night(), first.json["night"]
     assert (second.code, second.verdicts) == (1, ["pass", "fail"])
-    assert [each["measures"]["cached"] for each in second.cells.values()] == [True, False]
+    assert [cell["measures"]["cached"] for cell in second.cells.values()] == [True, False]
     assert second.cells["b"]["reasons"][0].startswith("size-regression in lib/libmpi.so.12: Grew")
-    assert [each["name"] for each in second.cells["b"]["baseline"]["inputs"]] == [
+    assert [change["name"] for change in second.cells["b"]["baseline"]["inputs"]] == [
         "mpich.configure_args"
     ]
     text = Page((pages / "index.html").read_text()).text
-    for said in ("Now fails.", f"Changed since {good}: spec mpich.configure_args", "the median"):
-        assert said in text
-    kept = json.loads((pages.parent / "runs/b/latest/audit.json").read_text())
-    assert (kept["verdict"], kept["baseline"]) == ("fail", good)
+    for phrase in ("Now fails.", f"Changed since {good}: spec mpich.configure_args", "the median"):
+        assert phrase in text
+    audit = json.loads((pages.parent / "runs/b/latest/audit.json").read_text())
+    assert (audit["verdict"], audit["baseline"]) == ("fail", good)
 
     third = night("--html=latest.html")
     assert (third.code, third.cells["b"]["baseline"]["night"]) == (1, good)
@@ -85,13 +85,13 @@ def test_a_cell_that_runs_too_long_is_stopped_alone(night, edit_b, marker):
     assert not sleeping(marker)
 
 
-@pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGINT])
-def test_after_a_death_only_what_is_missing_is_run(night, edit_b, marker, pages, death):
+@pytest.mark.parametrize("signal_number", [signal.SIGKILL, signal.SIGINT])
+def test_after_a_signal_only_unfinished_cells_are_run(night, edit_b, marker, pages, signal_number):
     edit_b(before=f"sleep {marker} || true")
     with running("--jobs=2") as first:
         until(lambda: sleeping(marker) and any(pages.glob("nights/*/a/result.json")))
-        first.send_signal(death)
-        assert first.wait() == {signal.SIGKILL: -9, signal.SIGINT: 130}[death]
+        first.send_signal(signal_number)
+        assert first.wait() == {signal.SIGKILL: -9, signal.SIGINT: 130}[signal_number]
     until(lambda: not sleeping(marker))
     with running("--json=-", stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as second:
         until(lambda: sleeping(marker))
@@ -105,18 +105,18 @@ def test_after_a_death_only_what_is_missing_is_run(night, edit_b, marker, pages,
     assert not any((pages.parent / "work").iterdir())
 
 
-def test_an_unfinished_night_redoes_what_was_edited_and_is_given_up_the_next_day(
+def test_an_unfinished_night_reruns_edited_cells_and_is_abandoned_the_next_day(
     night, edit_b, marker, pages, mpiaudit
 ):
     edit_b(before=f"sleep {marker}")
     with running("--jobs=2"):
         until(lambda: sleeping(marker) and any(pages.glob("nights/*/a/result.json")))
         refused = mpiaudit("matrix", "m.yaml", "--out=out")
-        assert (refused.code, "another mpiaudit is at work" in refused.err) == (2, True)
+        assert (refused.code, "another mpiaudit is running" in refused.err) == (2, True)
 
     def actions(*arguments):
         listed = mpiaudit("matrix", "m.yaml", "--out=out", "--dry-run", "--json=-", *arguments)
-        return [each["action"] for each in listed.json["cells"]]
+        return [cell["action"] for cell in listed.json["cells"]]
 
     assert actions() == ["keep", "build"]
     night("--night=aside", "--only=a")
@@ -144,18 +144,21 @@ def test_a_worker_that_is_killed_leaves_an_error_and_its_log(night, edit_b, mark
 
 def test_a_terminal_gets_a_live_table(night, edit_b, marker):
     edit_b(before=f"sleep {marker}")
-    ours, theirs = pty.openpty()
+    terminal, child_end = pty.openpty()
     shown = b""
-    with running("--only=b", stderr=theirs, env=os.environ | {"TERM": "xterm"}), suppress(OSError):
-        os.close(theirs)
+    with (
+        running("--only=b", stderr=child_end, env=os.environ | {"TERM": "xterm"}),
+        suppress(OSError),
+    ):
+        os.close(child_end)
         while b"make" not in shown.partition(b"0 of 1 done")[2]:
-            shown += os.read(ours, 4096)
-    os.close(ours)
+            shown += os.read(terminal, 4096)
+    os.close(terminal)
     assert b"\x1b[2K" in shown
     assert b"b: make" not in shown
 
 
-def test_parts_of_a_day_make_one_night_and_a_named_night_retries_its_errors(night, source, pages):
+def test_partial_runs_share_a_night_and_a_named_night_retries_its_errors(night, source, pages):
     assert night("--only=a").json["night"] == night("--only=b").json["night"]
     failed = night("--night=run-7", "--only=b", "--engine=docker", "--prepare")
     assert "no container engine" in failed.cells["b"]["reasons"][0]
@@ -163,7 +166,7 @@ def test_parts_of_a_day_make_one_night_and_a_named_night_retries_its_errors(nigh
     assert "0 to run; 2 done before" in night("--night=run-7").err
 
 
-def test_an_error_of_an_unfinished_night_is_retried_only_with_another_job(
+def test_an_error_in_an_unfinished_night_is_retried_only_if_its_job_changed(
     night, edit_b, marker, write, pages, mpiaudit
 ):
     edit_b(before=f"sleep {marker}")

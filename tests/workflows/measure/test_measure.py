@@ -1,4 +1,4 @@
-"""The probe, on Debian's MPICH. Faults are put between the two through MPI's profiling names."""
+"""Run the probe on Debian's MPICH, with faults injected through MPI's profiling interface."""
 
 import json
 
@@ -7,7 +7,7 @@ import pytest
 from auditor.core.files import file_digest
 from tests.support.binaries import library
 
-CORRUPTS = """
+FLIPS_A_BIT = """
 #include <mpi.h>
 int MPI_Sendrecv(const void *from, int n, MPI_Datatype sent, int to, int tag, void *into, int m,
                  MPI_Datatype type, int source, int wanted, MPI_Comm comm, MPI_Status *status) {
@@ -16,7 +16,7 @@ int MPI_Sendrecv(const void *from, int n, MPI_Datatype sent, int to, int tag, vo
     return result;
 }
 """
-MISADDS = """
+WRONG_SUM = """
 #include <mpi.h>
 int MPI_Allreduce(const void *a, void *b, int n, MPI_Datatype type, MPI_Op op, MPI_Comm comm) {
     return PMPI_Allreduce(a, b, n, type, type == MPI_DOUBLE ? MPI_MAX : op, comm);
@@ -48,14 +48,14 @@ def measure(mpiaudit, write, tmp_path):
     return run
 
 
-def test_it_records_every_library_that_a_rank_loaded(measure, tmp_path):
+def test_every_library_that_a_rank_loaded_is_recorded(measure, tmp_path):
     extra = library(tmp_path / "elsewhere/libextra.so")
-    (ran,) = measure(links=str(extra)).json["measurements"]
-    assert ran["libraries"][str(extra)] == file_digest(extra)
-    assert ran["library_sha256"] in ran["libraries"].values()
+    (measurement,) = measure(links=str(extra)).json["measurements"]
+    assert measurement["libraries"][str(extra)] == file_digest(extra)
+    assert measurement["library_sha256"] in measurement["libraries"].values()
 
 
-def test_a_sound_mpi_passes_and_is_measured(measure, tmp_path):
+def test_a_working_mpi_passes_and_is_measured(measure, tmp_path):
     outcome = measure()
     assert outcome.statuses.pop("device-buffers") == "not-applicable"
     assert (outcome.code, set(outcome.statuses.values())) == (0, {"passed"})
@@ -67,14 +67,14 @@ def test_a_sound_mpi_passes_and_is_measured(measure, tmp_path):
         0 < r["proportional_bytes"] < r["resident_bytes"] < r["virtual_bytes"] for r in memory
     )
     assert "libmpich" in outcome.json["measurements"][0]["library"]
-    (kept,) = (tmp_path / "mpiaudit-out/measurements").iterdir()
-    assert json.loads((kept / "measurement.json").read_text()) == outcome.json
-    assert [path.name for path in (kept / "logs").iterdir()] == ["measure.log"]
+    (directory,) = (tmp_path / "mpiaudit-out/measurements").iterdir()
+    assert json.loads((directory / "measurement.json").read_text()) == outcome.json
+    assert [path.name for path in (directory / "logs").iterdir()] == ["measure.log"]
 
 
 @pytest.mark.parametrize(
     ("shim", "probe"),
-    [(CORRUPTS % 0, "datatypes"), (CORRUPTS % 14, "datatypes"), (MISADDS, "collectives")],
+    [(FLIPS_A_BIT % 0, "datatypes"), (FLIPS_A_BIT % 14, "datatypes"), (WRONG_SUM, "collectives")],
     ids=["an element", "a gap", "a sum"],
 )
 def test_one_wrong_bit_fails(measure, shim, probe):
@@ -84,7 +84,7 @@ def test_one_wrong_bit_fails(measure, shim, probe):
 
 
 @pytest.mark.parametrize(
-    ("options", "why"),
+    ("options", "message"),
     [
         ({"shim": "not C"}, "error"),
         ({"mpiexec": "exit 0"}, "ended early"),
@@ -94,10 +94,11 @@ def test_one_wrong_bit_fails(measure, shim, probe):
         ({"mpiexec": 'shift 2; exec "$@"'}, "another MPI's launcher"),
     ],
 )
-def test_what_does_not_run_fails(measure, options, why):
-    outcome = measure(*["--timeout=5s"] * ("5 s" in why), **options)
+def test_a_probe_that_cannot_run_fails(measure, options, message):
+    arguments = ["--timeout=5s"] if "5 s" in message else []
+    outcome = measure(*arguments, **options)
     assert (outcome.code, outcome.statuses["collectives"] == "passed") == (1, False)
-    assert why in next(iter(outcome.failed.values()))
+    assert message in next(iter(outcome.failed.values()))
 
 
 def test_with_no_launcher_nothing_is_known(measure):
@@ -110,7 +111,7 @@ def test_with_no_launcher_nothing_is_known(measure):
     ("gpus", "lost", "status"), [(0, 0, "unknown"), (1, 0, "passed"), (1, 64, "failed")]
 )
 def test_device_buffers_go_through_the_librarys_runtime(measure, tmp_path, gpus, lost, status):
-    """A stand-in runtime, whose device memory is the host's."""
+    """The runtime is a fake, whose device memory is host memory."""
     runtime = library(tmp_path / "libcudart.so", source=GPU_RUNTIME % (gpus, lost))
     outcome = measure(links=str(runtime))
     assert (outcome.statuses["device-buffers"], outcome.statuses["datatypes"]) == (status, "passed")
@@ -136,22 +137,22 @@ def test_an_install_that_would_hide_the_toolchain_is_not_blamed(mpiaudit, varian
 
 
 @pytest.mark.parametrize("options", [[], ["--set=mpich.version=4.1.1"]])
-def test_an_audit_beside_an_install_is_no_run(mpiaudit, tmp_path, options):
-    library(tmp_path / "ours/install/lib/libmpi.so")
-    mpiaudit("audit", "ours/install", "--json=ours/audit.json", *options)
-    outcome = mpiaudit("measure", "ours")
+def test_an_audit_next_to_an_install_is_not_a_run(mpiaudit, tmp_path, options):
+    library(tmp_path / "manual/install/lib/libmpi.so")
+    mpiaudit("audit", "manual/install", "--json=manual/audit.json", *options)
+    outcome = mpiaudit("measure", "manual")
     assert (outcome.code, "use --prefix" in outcome.err) == (2, True)
 
 
 @pytest.mark.parametrize(
-    ("arguments", "why"),
+    ("arguments", "message"),
     [
         ([], "give one of"),
-        (["--prefix=."], "has no bin/mpicc"),
+        (["--prefix=."], "has no executable bin/mpicc"),
         (["."], "use --prefix"),
         (["--prefix=.", "--ranks=0"], "counts such as"),
     ],
 )
-def test_mistakes_leave_nothing(mpiaudit, tmp_path, arguments, why):
+def test_bad_arguments_leave_no_files(mpiaudit, tmp_path, arguments, message):
     outcome = mpiaudit("measure", *arguments)
-    assert (outcome.code, why in outcome.err, list(tmp_path.iterdir())) == (2, True, [])
+    assert (outcome.code, message in outcome.err, list(tmp_path.iterdir())) == (2, True, [])

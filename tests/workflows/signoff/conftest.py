@@ -23,14 +23,14 @@ def night(mpiaudit, variant, write):
 def signoff(mpiaudit, write):
     def run(*arguments, checklist="", variants="[a, b]", runs="out/m", command="check"):
         write(f"variants: {variants}\n{checklist}", "release.yaml")
-        named = [] if command == "verify" else [runs, "--checklist=release.yaml"]
-        outcome = mpiaudit("signoff", command, *named, "--json=-", *arguments)
+        release = [] if command == "verify" else [runs, "--checklist=release.yaml"]
+        outcome = mpiaudit("signoff", command, *release, "--json=-", *arguments)
         items = outcome.json["items"] if outcome.out else []
-        outcome.statuses = {each["name"]: each["status"] for each in items}
+        outcome.statuses = {item["name"]: item["status"] for item in items}
         outcome.unmet = {
-            each["name"]: each["detail"]
-            for each in items
-            if each["status"] not in ("passed", "waived")
+            item["name"]: item["detail"]
+            for item in items
+            if item["status"] not in ("passed", "waived")
         }
         return outcome
 

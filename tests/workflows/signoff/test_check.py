@@ -15,7 +15,7 @@ from tests.support.waivers import waiver, waiver_file
 
 STUBS = "LDFLAGS=-Wl,-rpath,/cuda/stubs"
 BLOAT = 'BEFORE=echo "const char table[3000000] = {1};" >> mpi.c'
-OF_STUBS = waiver("rpath-stubs", "lib/libmpi.so", "/cuda/stubs")
+STUBS_WAIVER = waiver("rpath-stubs", "lib/libmpi.so", "/cuda/stubs")
 
 
 def test_a_release_that_meets_its_checklist(night, signoff, write):
@@ -44,7 +44,7 @@ def test_a_missing_variant_is_refused(night, signoff):
     assert (outcome.code, list(outcome.unmet)) == (1, ["c: built", "One job: all"])
 
 
-def test_last_nights_build_does_not_stand_in(night, signoff):
+def test_an_earlier_build_does_not_replace_a_failed_one(night, signoff):
     night("", "--night=good")
     night("--refuse")
     outcome = signoff()
@@ -52,7 +52,7 @@ def test_last_nights_build_does_not_stand_in(night, signoff):
     assert signoff("--night=good").code == 0
 
 
-def test_runs_of_build_and_one_that_failed_since(mpiaudit, variant, signoff):
+def test_runs_of_build_pass_until_a_newer_one_fails(mpiaudit, variant, signoff):
     mpiaudit("build", "--variant", variant, "--out=runs")
     assert [signoff(variants="tiny", runs=r).code for r in ("runs", "runs/tiny/latest")] == [0, 0]
     mpiaudit("build", "--variant", variant, "--out=runs", "--set=mpich.configure_args=--refuse")
@@ -70,7 +70,7 @@ def test_runs_of_build_and_one_that_failed_since(mpiaudit, variant, signoff):
         ("budgets: {max_size_of: {libabsent.so: 1 MB}}", "a: budgets"),
     ],
 )
-def test_what_is_required_and_unknown_never_passes(night, signoff, checklist, name):
+def test_a_required_item_that_is_unknown_never_passes(night, signoff, checklist, name):
     night()
     outcome = signoff(checklist=checklist, variants="a")
     assert (outcome.code, outcome.statuses[name], list(outcome.unmet)) == (1, "unknown", [name])
@@ -91,7 +91,7 @@ def test_a_changed_artifact_is_refused(night, signoff, tmp_path):
     assert signoff().unmet == {"b: unchanged since its audit": "lib/libmpi.so.12 has changed"}
 
 
-def test_a_tarball_must_hold_the_install(mpiaudit, variant, signoff, tmp_path):
+def test_a_tarball_must_contain_the_install(mpiaudit, variant, signoff, tmp_path):
     for out, more in {"runs": [], "other": [f"--set=mpich.configure_args={STUBS}"]}.items():
         mpiaudit("build", "--variant", variant, f"--out={out}", "--tarball", *more)
     assert signoff(variants="tiny", runs="runs").code == 0
@@ -103,7 +103,7 @@ def test_a_tarball_must_hold_the_install(mpiaudit, variant, signoff, tmp_path):
 def test_waivers_and_their_expiry(night, signoff, write):
     night(STUBS)
     checklist = "waivers: w.yaml\nrules: [rpath-stubs]\nfail_on: error"
-    write(waiver_file(OF_STUBS), "w.yaml")
+    write(waiver_file(STUBS_WAIVER), "w.yaml")
     outcome = signoff(checklist=checklist)
     assert (outcome.code, outcome.statuses["b: rule rpath-stubs"]) == (0, "waived")
     assert outcome.json["items"][-1]["findings"] == []
@@ -112,8 +112,8 @@ def test_waivers_and_their_expiry(night, signoff, write):
     assert list(outcome.unmet) == ["b: audit", "b: rule rpath-stubs", "Waivers: in order"]
 
 
-def test_only_the_checklists_waivers_count_as_they_stand_today(night, signoff, write):
-    write(waiver_file(OF_STUBS | {"variants": ["b"]}), "w.yaml")
+def test_only_the_checklists_current_waivers_count(night, signoff, write):
+    write(waiver_file(STUBS_WAIVER | {"variants": ["b"]}), "w.yaml")
     assert night(STUBS, "--waivers=w.yaml").code == 0
     assert list(signoff().unmet) == ["b: audit"]
     assert signoff(checklist="waivers: w.yaml").code == 0
@@ -126,21 +126,21 @@ def test_the_baseline_release_and_budgets(night, signoff, write):
     night(BLOAT)
     checklist = "baseline: last/m\nbudgets: {max_size_of: {libmpi.so: 1 MB}}"
     assert list(signoff(checklist=checklist).unmet) == ["b: budgets", "b: baseline"]
-    roomy = "{a: , b: {budgets: {max_size_of: {libmpi.so: 4 MB}}}}"
+    larger_budget = "{a: , b: {budgets: {max_size_of: {libmpi.so: 4 MB}}}}"
     write(
         waiver_file(waiver("size-regression", "lib/libmpi.so", "size", max_size="4 MB")), "w.yaml"
     )
-    assert signoff("--waivers=w.yaml", checklist=checklist, variants=roomy).code == 0
+    assert signoff("--waivers=w.yaml", checklist=checklist, variants=larger_budget).code == 0
 
 
-def test_a_budget_that_holds_says_how_much_of_it_is_used(night, signoff):
+def test_a_budget_that_is_met_shows_its_usage(night, signoff):
     night(BLOAT)
     checklist = "budgets: {max_size_of: {libmpi.so: 4 MB}, max_install_size: 9 MB}"
-    (told,) = (i for i in signoff(checklist=checklist).json["items"] if i["name"] == "b: budgets")
+    (item,) = (i for i in signoff(checklist=checklist).json["items"] if i["name"] == "b: budgets")
     library = Path("out/m/runs/b/latest/install/lib/libmpi.so").resolve()
     size = format_size(library.stat().st_size)
-    assert told["detail"].startswith(f"{library.name}: {size} of 4.0 MB. The install: ")
-    assert told["detail"].endswith(" of 9.0 MB.")
+    assert item["detail"].startswith(f"{library.name}: {size} of 4.0 MB. The install: ")
+    assert item["detail"].endswith(" of 9.0 MB.")
 
 
 def test_a_variant_that_the_baseline_lacks_must_be_called_new(night, signoff):
@@ -151,20 +151,20 @@ def test_a_variant_that_the_baseline_lacks_must_be_called_new(night, signoff):
 
 
 @pytest.mark.parametrize(
-    ("proof", "status"),
+    ("evidence_spec", "status"),
     [
         ("files: cut.txt", "failed"),
         ("files: absent.txt", "failed"),
-        ("files: whole.txt, kind: osu", "failed"),
-        ("files: slow.txt, baseline: whole.txt", "failed"),
-        ("files: slow.txt, baseline: whole.txt, tolerance: 60%", "passed"),
-        ("files: whole.txt, baseline: other.txt", "unknown"),
-        ("files: whole.txt, rules: [unoptimized]", "unknown"),
+        ("files: complete.txt, kind: osu", "failed"),
+        ("files: slow.txt, baseline: complete.txt", "failed"),
+        ("files: slow.txt, baseline: complete.txt, tolerance: 60%", "passed"),
+        ("files: complete.txt, baseline: other.txt", "unknown"),
+        ("files: complete.txt, rules: [unoptimized]", "unknown"),
     ],
 )
 def test_evidence(night, signoff, write, evidence_spec, status):
     night("", "--only=a")
-    texts = {"cut": imb(end=""), "whole": imb(), "slow": imb(factor=1.5), "other": imb("Bcast")}
+    texts = {"cut": imb(end=""), "complete": imb(), "slow": imb(factor=1.5), "other": imb("Bcast")}
     for name, text in texts.items():
         write(text, f"{name}.txt")
     outcome = signoff(checklist=f"evidence: {{fabric: {{{evidence_spec}}}}}", variants="a")
@@ -184,17 +184,23 @@ def test_the_mixed_jobs_run_is_refused(night, signoff, write):
 def test_a_measurement_counts_only_for_the_library_that_it_ran(night, signoff, mpiaudit, write):
     night(STUBS.replace("stubs", "lib"))
     saved = mpiaudit("evidence", write(imb(), "imb.txt"), "--json=-").json
-    ran = {"name": "/sw/mpi", "where": "host", "machine": "x86_64", "cores": 2, "library": "libmpi"}
-    ran["library_sha256"] = signoff().json["builds"][0]["library_sha256"]
-    ran["probes"] = [{"name": "device-buffers", "status": "passed"}]
-    write(json.dumps(saved | {"measurements": [ran]}), "gpu.json")
+    measurement = {
+        "name": "/sw/mpi",
+        "where": "host",
+        "machine": "x86_64",
+        "cores": 2,
+        "library": "libmpi",
+    }
+    measurement["library_sha256"] = signoff().json["builds"][0]["library_sha256"]
+    measurement["probes"] = [{"name": "device-buffers", "status": "passed"}]
+    write(json.dumps(saved | {"measurements": [measurement]}), "gpu.json")
     checklist = "probes: device-buffers\nevidence: {gpu: {files: gpu.json, variant: %s}}"
     assert signoff(checklist=checklist % "a", variants="a").code == 0
     unmet = signoff(checklist=checklist % "b", variants="b").unmet
     assert list(unmet) == ["b: probe device-buffers", "Evidence: gpu"]
 
 
-def test_a_probe_that_failed_fails_unasked(night, signoff):
+def test_a_failed_probe_fails_even_if_not_required(night, signoff):
     assert night("", "--measure").code == 1
     assert list(signoff(variants="a").unmet) == ["a: audit", "a: probe compile"]
 
@@ -211,8 +217,8 @@ def outputs(night, signoff, tmp_path):
 def test_the_page_markdown_and_junit(outputs):
     for page in (Page((outputs / "s.html").read_text()), formats.markdown(outputs / "s.md")):
         assert ("Do not ship." in page.text, "<b>bold</b> [a](b)" in page.text) == (True, True)
-    told = {name: result for name, result in formats.junit(outputs / "s.xml").items() if result}
-    assert told == {
+    results = {name: result for name, result in formats.junit(outputs / "s.xml").items() if result}
+    assert results == {
         ("b", "audit"): ["failure"],
         ("b", "rule rpath-stubs"): ["failure"],
         ("c", "built"): ["failure"],
@@ -221,12 +227,12 @@ def test_the_page_markdown_and_junit(outputs):
 
 
 def test_sarif_has_each_finding_once(outputs):
-    rules = [each["ruleId"] for each in formats.sarif(outputs / "s.sarif")["results"]]
+    rules = [result["ruleId"] for result in formats.sarif(outputs / "s.sarif")["results"]]
     assert (rules.count("rpath-stubs"), rules.count("checklist-item")) == (1, 4)
 
 
 @pytest.mark.parametrize(
-    ("variants", "checklist", "why"),
+    ("variants", "checklist", "message"),
     [
         ("[]", "", "release.yaml:1: variants"),
         ("[a]", "rules: [rpath-stub]", "release.yaml:2: rules[0]: cannot be 'rpath-stub'"),
@@ -237,9 +243,9 @@ def test_sarif_has_each_finding_once(outputs):
         ("{a: {rule: [x]}}", "", "variants.a.rule: is not a known key"),
     ],
 )
-def test_mistakes_in_the_checklist(signoff, variants, checklist, why):
+def test_mistakes_in_the_checklist(signoff, variants, checklist, message):
     outcome = signoff(variants=variants, checklist=checklist)
-    assert (outcome.code, why in outcome.err) == (2, True), outcome.err
+    assert (outcome.code, message in outcome.err) == (2, True), outcome.err
 
 
 def test_the_shipped_checklist_is_for_the_shipped_matrix():
@@ -247,12 +253,12 @@ def test_the_shipped_checklist_is_for_the_shipped_matrix():
     assert list(load_checklist(resources.RELEASE).variants) == cells
 
 
-def test_a_waiver_does_not_answer_for_what_was_not_run(night, signoff, write):
+def test_a_waiver_does_not_cover_a_benchmark_that_was_not_run(night, signoff, write):
     night("", "--only=a")
     write(imb(sizes=[4]) + imb("Bcast"), "before.txt")
     write(imb(sizes=[4], factor=2), "now.txt")
-    excused = waiver("benchmark-regression", "now.txt", "Allreduce, 2 ranks at 4 bytes")
-    write(waiver_file(excused), "w.yaml")
+    regression_waiver = waiver("benchmark-regression", "now.txt", "Allreduce, 2 ranks at 4 bytes")
+    write(waiver_file(regression_waiver), "w.yaml")
     checklist = "waivers: w.yaml\nevidence: {x: {files: now.txt, baseline: before.txt}}"
     assert signoff(checklist=checklist, variants="a").statuses["Evidence: x"] == "unknown"
 
@@ -262,18 +268,20 @@ def test_saved_evidence_keeps_its_verdict(night, signoff, mpiaudit, write):
     files = write(imb(factor=2), "now.txt"), "--baseline", write(imb(), "before.txt")
     saved = mpiaudit("evidence", *files, "--json=-").json
     write(json.dumps(saved), "slow.json")
-    ran = {"name": "x", "where": "host", "machine": "x86_64", "cores": 2, "library": None}
-    ran |= {"library_sha256": None, "probes": [{"name": "latency", "status": "unknown"}]}
-    write(json.dumps(saved | {"results": [], "measurements": [ran]}), "idle.json")
+    measurement = {"name": "x", "where": "host", "machine": "x86_64", "cores": 2, "library": None}
+    measurement |= {"library_sha256": None, "probes": [{"name": "latency", "status": "unknown"}]}
+    write(json.dumps(saved | {"results": [], "measurements": [measurement]}), "idle.json")
     checklist = "evidence: {slow: {files: slow.json}, idle: {files: idle.json}}"
     statuses = signoff(checklist=checklist, variants="a").statuses
     assert (statuses["Evidence: slow"], statuses["Evidence: idle"]) == ("failed", "unknown")
 
 
-def test_nothing_stands_in_for_another(mpiaudit, variant, signoff, write, tmp_path):
+def test_a_wrong_baseline_waiver_or_variant_is_not_accepted(
+    mpiaudit, variant, signoff, write, tmp_path
+):
     mpiaudit("build", "--variant", variant, "--out=runs")
     assert signoff("--baseline=runs", variants="tiny", runs="runs").code == 2
-    waivers = ["--waivers", write(waiver_file(OF_STUBS), "w.yaml")]
+    waivers = ["--waivers", write(waiver_file(STUBS_WAIVER), "w.yaml")]
     unused = signoff(*waivers, checklist="rules: waiver-unused", variants="tiny", runs="runs")
     assert list(unused.unmet) == ["Waivers: in order"]
     (tmp_path / "runs/tiny").rename(tmp_path / "runs/cuda")

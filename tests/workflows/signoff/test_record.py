@@ -20,7 +20,7 @@ def verify(mpiaudit):
     def run_it(*arguments):
         outcome = mpiaudit("signoff", "verify", "--json=-", *arguments)
         items = outcome.json["items"]
-        return outcome.code, [each["name"] for each in items if each["status"] != "passed"]
+        return outcome.code, [item["name"] for item in items if item["status"] != "passed"]
 
     return run_it
 
@@ -41,7 +41,7 @@ def flip(path):
     path.write_bytes(content)
 
 
-def test_it_records_who_approved_what_and_when(approve, verify, tmp_path):
+def test_the_record_shows_who_approved_what(approve, verify, tmp_path):
     assert approve("--comment=For March").code == 0
     record = json.loads((tmp_path / "signoff.json").read_text())
     assert (record["approval"]["by"], record["approval"]["comment"]) == (BY, "For March")
@@ -63,19 +63,19 @@ def test_it_records_who_approved_what_and_when(approve, verify, tmp_path):
         lambda path: shutil.rmtree(path.parents[2].resolve()),
     ],
 )
-def test_one_byte_fails_verification(approve, verify, tmp_path, change):
+def test_any_change_fails_verification(approve, verify, tmp_path, change):
     approve()
     change(tmp_path / LIBRARY)
     assert verify() == (1, ["b: as approved"])
 
 
-def test_a_later_night_leaves_it_true(approve, night, verify):
+def test_a_later_night_leaves_the_record_valid(approve, night, verify):
     approve()
     night("--refuse")
     assert verify() == (0, [])
 
 
-def test_what_does_not_pass_is_not_approved(approve, tmp_path):
+def test_a_release_that_does_not_pass_is_not_approved(approve, tmp_path):
     assert approve(variants="[a, c]").code == 1
     outcome = approve(checklist="manual: {notes: Written}")
     assert (outcome.code, "--confirm notes" in outcome.err) == (4, True)
@@ -97,7 +97,7 @@ def test_an_edited_record_or_checklist_fails(approve, verify, write, tmp_path):
     assert verify("--artifacts-only") == (1, ["Record: as it was written"])
 
 
-def test_it_moves_with_its_runs_and_verifies_a_deployed_copy(approve, verify, tmp_path):
+def test_a_record_moves_with_its_runs_and_verifies_a_deployed_copy(approve, verify, tmp_path):
     approve("--record=out/signoff.json")
     copy = shutil.copytree((tmp_path / LIBRARY).parents[1], tmp_path / "sw", symlinks=True)
     (tmp_path / "out").rename(tmp_path / "kept")
@@ -106,15 +106,15 @@ def test_it_moves_with_its_runs_and_verifies_a_deployed_copy(approve, verify, tm
     assert verify("kept/signoff.json", "--install=b=sw") == (1, ["b: as approved"])
 
 
-def test_a_signature_is_ssh_keygens(approve, verify, key, tmp_path):
-    ours, theirs = key("ours"), key("theirs")
-    assert approve(f"--key={ours}").code == 0
-    by_hand = ["-Y", "verify", "-f", "ours.allowed", "-I", BY, "-n", "mpiaudit-signoff"]
+def test_ssh_keygen_can_verify_the_signature(approve, verify, key, tmp_path):
+    trusted, other = key("trusted"), key("other")
+    assert approve(f"--key={trusted}").code == 0
+    by_hand = ["-Y", "verify", "-f", "trusted.allowed", "-I", BY, "-n", "mpiaudit-signoff"]
     record = (tmp_path / "signoff.json").read_text()
     assert "Good" in run("ssh-keygen", *by_hand, "-s", "signoff.json.sig", input=record)
-    assert verify() == verify(f"--allowed-signers={ours}.allowed") == (0, [])
+    assert verify() == verify(f"--allowed-signers={trusted}.allowed") == (0, [])
     refused = (1, ["Record: signature"])
-    assert verify(f"--allowed-signers={theirs}.allowed") == refused
+    assert verify(f"--allowed-signers={other}.allowed") == refused
     (tmp_path / "signoff.json").write_text(record + " ")
     assert verify() == refused
     (tmp_path / "signoff.json.sig").unlink()
@@ -125,10 +125,10 @@ def test_a_signature_can_be_required(approve, verify, key, write, tmp_path):
     assert approve("--key", write("no key", "bad")).code == 2
     assert list(tmp_path.glob("signoff.*")) == []
     approve()
-    assert verify(f"--allowed-signers={key('ours')}.allowed") == (1, ["Record: signature"])
+    assert verify(f"--allowed-signers={key('trusted')}.allowed") == (1, ["Record: signature"])
 
 
-def test_a_report_is_no_approval(night, signoff, mpiaudit, write):
+def test_a_report_is_not_an_approval(night, signoff, mpiaudit, write):
     night()
     outcome = mpiaudit("signoff", "verify", write(signoff().out, "report.json"))
-    assert (outcome.code, "no approval" in outcome.err) == (2, True)
+    assert (outcome.code, "not an approval" in outcome.err) == (2, True)

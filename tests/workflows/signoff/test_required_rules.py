@@ -16,12 +16,14 @@ def test_a_variant_cannot_turn_off_a_rule_of_the_baseline(night, signoff, rule):
     }
 
 
-def test_a_pair_that_fits_does_not_answer_for_the_rest_of_its_group():
-    fits = Check(rule="heterogeneous", status="passed", summary="")
-    untold = fits.model_copy(update={"status": "failed", "reason": "c does not tell its MPI"})
-    for checks in permutations([fits, untold, untold]):
-        item = ChecklistSection("One job", "error").judged("all", checks, [], ["heterogeneous"])
+def test_one_compatible_pair_does_not_pass_its_group():
+    compatible = Check(rule="heterogeneous", status="passed", summary="")
+    unidentified = compatible.model_copy(
+        update={"status": "failed", "reason": "c does not identify its MPI"}
+    )
+    for checks in permutations([compatible, unidentified, unidentified]):
+        item = ChecklistSection("One job", "error").evaluate("all", checks, [], ["heterogeneous"])
         assert (item.status, item.detail) == (
             "unknown",
-            "heterogeneous is unknown in part: c does not tell its MPI.",
+            "heterogeneous is partly unknown: c does not identify its MPI.",
         )

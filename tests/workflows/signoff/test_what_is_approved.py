@@ -26,10 +26,10 @@ def run(mpiaudit):
 
 @pytest.fixture
 def check(signoff):
-    def one(*arguments, **options):
+    def run_check(*arguments, **options):
         return signoff(*arguments, **{"variants": "a", "runs": "r"} | options)
 
-    return one
+    return run_check
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def approve(check):
     return lambda *arguments, **options: check("--by=me", *arguments, command="approve", **options)
 
 
-def repacked(tarball, edit):
+def repack(tarball, edit):
     with tarfile.open(tarball) as old:
         members = [(m, old.extractfile(m).read() if m.isfile() else b"") for m in old]
     with tarfile.open(tarball, "w:gz") as new:
@@ -49,7 +49,7 @@ def with_mode(name, mode):
     def edit(members):
         return [(m.replace(mode=mode) if m.name.endswith(name) else m, c) for m, c in members]
 
-    return lambda tarball: repacked(tarball, edit)
+    return lambda tarball: repack(tarball, edit)
 
 
 @pytest.mark.parametrize(
@@ -58,8 +58,8 @@ def with_mode(name, mode):
         lambda path: path.write_bytes(path.read_bytes()[:-6]),
         lambda path: path.write_bytes(path.read_bytes()[:-8] + bytes(8)),
         lambda path: path.write_bytes(path.read_bytes() * 2),
-        lambda path: repacked(path, lambda members: members[:-1]),
-        lambda path: repacked(path, lambda members: [*members, members[-1]]),
+        lambda path: repack(path, lambda members: members[:-1]),
+        lambda path: repack(path, lambda members: [*members, members[-1]]),
         lambda path: path.rename(path.with_name("a.tar.xz")).write_text("no tarball"),
         with_mode("mpiexec", 0o644),
         with_mode("libmpi.so.12", 0o4755),
@@ -114,7 +114,7 @@ def test_the_variant_and_provenance_are_part_of_the_record(name, mpiaudit, varia
     assert list(signoff(**options).unmet) == ["tiny: unchanged since its audit"]
 
 
-def test_an_approval_stands_only_if_its_reports_were_written(run, approve):
+def test_an_approval_is_recorded_only_if_its_reports_were_written(run, approve):
     assert approve("--html=/dev/full").code == 2
     assert sorted(path.name for path in (*Path().iterdir(), *run.iterdir())) == [
         *("audit.json", "install", "r", "release.yaml")
@@ -129,12 +129,12 @@ def test_no_report_replaces_a_record(run, approve, mpiaudit, command):
     assert (outcome.code, Path("signoff.json").read_bytes()) == (2, record)
 
 
-def test_of_concurrent_approvals_one_succeeds(run, write):
+def test_only_one_concurrent_approval_succeeds(run, write):
     write("variants: a", "c.yaml")
-    # Each has found the name free before any has taken it.
+    # The delay lets every approver see that the path is free before any of them writes it.
     slow = (
-        "import time, auditor.signoff.record as r; made = r.approved;"
-        "r.approved = lambda *a, **k: (time.sleep(2), made(*a, **k))[1];"
+        "import time, auditor.workflows.signoff.record as r; real = r.with_approval;"
+        "r.with_approval = lambda *a, **k: (time.sleep(2), real(*a, **k))[1];"
         "from auditor.cli.main import main; main()"
     )
     argv = [sys.executable, "-c", slow, "signoff", "approve", "r", "--checklist=c.yaml", "--by"]
@@ -192,55 +192,69 @@ def test_an_audit_that_is_incomplete_is_not_approved(mpiaudit, check):
     assert check().statuses["a: audit"] == "unknown"
     saved = json.loads((run / "audit.json").read_text())
     saved["verdict"] = "pass"
-    for each in saved["checks"]:
-        del each["asked_by"]
+    for saved_check in saved["checks"]:
+        del saved_check["asked_by"]
     (run / "audit.json").write_text(json.dumps(saved))
     assert check().statuses["a: audit"] == "unknown"
 
 
-def dated(days, machine="x86_64"):
+def dated_imb(days, machine="x86_64"):
     date = time.asctime(time.gmtime(time.time() + days * 86400))
     return f"#    Intel(R) MPI Benchmarks 2021.11\n# Date : {date}\n# Machine : {machine}\n{imb()}"
 
 
 @pytest.mark.parametrize("variant", ["", ", variant: a"])
 @pytest.mark.parametrize(
-    ("text", "age", "why"),
+    ("text", "age", "message"),
     [
-        (lambda: dated(0), 0, None),
-        (lambda: dated(-0.4), 0, None),
-        (lambda: dated(-2), 0, "before this build"),
-        (lambda: dated(0, "ppc64le"), 0, "ran on ppc64le"),
+        (lambda: dated_imb(0), 0, None),
+        (lambda: dated_imb(-0.4), 0, None),
+        (lambda: dated_imb(-2), 0, "before this build"),
+        (lambda: dated_imb(0, "ppc64le"), 0, "measurement on ppc64le"),
         (osu, 3600, "before this build"),
     ],
 )
-def test_evidence_must_be_from_this_build(run, check, write, text, age, why, variant):
+def test_evidence_must_be_from_this_build(run, check, write, text, age, message, variant):
     os.utime(write(text(), "run.txt"), (time.time() - age,) * 2)
     unmet = check(checklist=f"evidence: {{x: {{files: run.txt{variant}}}}}").unmet
-    assert why in unmet["Evidence: x"] if why else not unmet
+    assert message in unmet["Evidence: x"] if message else not unmet
 
 
 @pytest.mark.parametrize(
-    ("libraries", "why"),
+    ("libraries", "message"),
     [
-        (lambda own: own, None),
-        (lambda own: own | {"/usr/lib/libc.so.6": "c" * 64}, None),
-        (lambda own: own | {"/usr/lib/libucp.so.0.1": "0" * 64}, "another libucp.so.0.1"),
-        (lambda own: {"libmpi.so.12": own["libmpi.so.12"]}, "lacked this build's lib/libucp"),
-        (lambda own: None, "does not tell which other libraries"),
+        (lambda digests: digests, None),
+        (lambda digests: digests | {"/usr/lib/libc.so.6": "c" * 64}, None),
+        (
+            lambda digests: digests | {"/usr/lib/libucp.so.0.1": "0" * 64},
+            "a different libucp.so.0.1",
+        ),
+        (
+            lambda digests: {"libmpi.so.12": digests["libmpi.so.12"]},
+            "lacked this build's lib/libucp",
+        ),
+        (lambda digests: None, "does not record which other libraries"),
     ],
 )
-def test_a_measurement_must_have_had_this_builds_libraries(mpiaudit, check, write, libraries, why):
+def test_a_measurement_must_have_used_this_builds_libraries(
+    mpiaudit, check, write, libraries, message
+):
     library(Path("r/install/lib/libucp.so.0"))
     lib = audited_run(mpiaudit, "r") / "install/lib"
-    own = {name: file_digest(lib / name) for name in ("libmpi.so.12", "libucp.so.0")}
-    ran = {"name": "x", "where": "host", "machine": "x86_64", "cores": 2, "library": "libmpi"}
-    ran |= {"library_sha256": own["libmpi.so.12"], "libraries": libraries(own)}
-    ran["probes"] = [{"name": "datatypes", "status": "passed"}]
+    digests = {name: file_digest(lib / name) for name in ("libmpi.so.12", "libucp.so.0")}
+    measurement = {
+        "name": "x",
+        "where": "host",
+        "machine": "x86_64",
+        "cores": 2,
+        "library": "libmpi",
+    }
+    measurement |= {"library_sha256": digests["libmpi.so.12"], "libraries": libraries(digests)}
+    measurement["probes"] = [{"name": "datatypes", "status": "passed"}]
     saved = mpiaudit("evidence", write(imb(), "imb.txt"), "--json=-").json
-    write(json.dumps(saved | {"measurements": [ran]}), "m.json")
+    write(json.dumps(saved | {"measurements": [measurement]}), "m.json")
     unmet = check(checklist="evidence: {x: {files: m.json, variant: a}}").unmet
-    assert why in unmet["Evidence: x"] if why else not unmet
+    assert message in unmet["Evidence: x"] if message else not unmet
 
 
 @pytest.mark.parametrize("copy", [str, lambda text: "On Monday:\r\n" + text.replace("\n", "\r\n")])
@@ -251,7 +265,7 @@ def test_evidence_is_not_its_own_baseline(run, check, write, copy):
     assert "a copy" in outcome.unmet["Evidence: x"]
 
 
-def test_a_copy_of_the_release_is_no_baseline(run, check):
+def test_a_copy_of_the_release_is_not_a_baseline(run, check):
     shutil.copytree(run, "last", symlinks=True)
     outcome = check("--baseline=last")
     assert (outcome.code, "is the run itself" in outcome.err) == (2, True)
@@ -265,7 +279,7 @@ def test_measuring_an_approved_run_leaves_it_as_it_was(mpiaudit, variant, signof
     assert signoff(command="verify", variants="tiny").code == 0
 
 
-def test_a_later_audit_of_the_release_is_no_baseline(run, check, mpiaudit):
+def test_a_later_audit_of_the_release_is_not_a_baseline(run, check, mpiaudit):
     Path("link").symlink_to("r")
     mpiaudit("audit", "link/install", "--set=name=a", "--json=again.json")
     assert "is the run itself" in check("--baseline=again.json").err
@@ -291,14 +305,14 @@ def test_raised_limits_are_shown_to_the_approver(mpiaudit, check):
     assert ("size-regression: from 500%" in notices, "debug-info: from" in notices) == (True, True)
 
 
-def test_directories_that_are_empty_or_open_to_all(run, check, approve):
+def test_empty_and_world_writable_directories_are_checked(run, check, approve):
     (empty := run / "install/etc").mkdir()
     empty.chmod(0o777)
     assert "anyone can write" in check().unmet["a: unchanged since its audit"]
     empty.chmod(0o755)
     assert approve().code == 0
     empty.rmdir()
-    assert "etc is gone" in check(command="verify").unmet["a: as approved"]
+    assert "etc is missing" in check(command="verify").unmet["a: as approved"]
 
 
 def test_saving_old_evidence_does_not_make_it_new(run, check, write, mpiaudit):
