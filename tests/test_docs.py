@@ -1,4 +1,3 @@
-from auditor.core.model.findings import Finding
 import re
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ from pydantic import BaseModel
 from auditor.core.model.audit import Audit
 from auditor.core.model.diff import Diff, FileChange
 from auditor.core.model.evidence import CheckedTable, Evidence, LinearFit, Measurement
+from auditor.core.model.findings import Finding
 from auditor.core.model.forecast import Forecast
 from auditor.core.model.history import CellMetrics, CellResult, Comparison, NightReport
 from auditor.core.model.install import File, Identity

@@ -50,7 +50,9 @@ def stand_ins(tmp_path_factory):
         "imb.txt last-imb.txt last-release.json": results.imb(),
         "osu-latency.txt": results.osu(),
         "mpi-report.txt": results.PROFILE,
-        "memory.csv": next(b for b in blocks(ROOT / "docs/guides/benchmarks.md", "") if "nodes," in b),
+        "memory.csv": next(
+            b for b in blocks(ROOT / "docs/guides/benchmarks.md", "") if "nodes," in b
+        ),
         "last-release/audit.json power-nodes/audit.json": saved,
         "site.yaml slim.yaml": "extends: cpu-ucx\n",
         "nightly.yaml variants/nightly.yaml": (ROOT / "variants/nightly.yaml").read_text(),
