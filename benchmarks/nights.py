@@ -80,8 +80,8 @@ def year() -> None:
     generate_nights(site, audit, range(NIGHTS - 1))
     seconds, _ = time_mpiaudit("history", "report", site)
     targets.check("every page, from scratch", f"{seconds:.1f} s", seconds <= MAX_SECONDS_PER_SITE)
-    generate_nights(OUT / "tonight", audit, range(NIGHTS - 1, NIGHTS))
-    seconds, night = time_mpiaudit("history", "merge", OUT / "tonight", "--into", site)
+    generate_nights(OUT / "latest", audit, range(NIGHTS - 1, NIGHTS))
+    seconds, night = time_mpiaudit("history", "merge", OUT / "latest", "--into", site)
     has_baseline = all(cell["baseline"] for cell in night["cells"])
     label = f"night {NIGHTS} of {CELLS} cells compared, and the site updated"
     targets.check(label, f"{seconds:.1f} s", has_baseline and seconds <= MAX_SECONDS_PER_SITE)

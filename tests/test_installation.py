@@ -19,7 +19,7 @@ ENV = {name: value for name, value in os.environ.items() if not name.startswith(
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
-    """Holds what would be committed, so that nothing ignored can help."""
+    """Contains what would be committed, so that nothing ignored can help."""
     directory = tmp_path_factory.mktemp("repository")
     names = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
     for name in names.split("\0"):
@@ -53,8 +53,8 @@ def installed(programs, cache, tmp_path):
 
 def test_it_builds_audits_and_reports(installed, source, tmp_path):
     tiny = f"mpich={{version: 4.1.1, source: {source.name}, yaksa_depth: null}}"
-    told = installed("mpiaudit", "build", "--variant=cpu-ucx", "--set", tiny, "--json=-")
-    validator("audit").validate(audit := json.loads(told))
+    output = installed("mpiaudit", "build", "--variant=cpu-ucx", "--set", tiny, "--json=-")
+    validator("audit").validate(audit := json.loads(output))
     assert [file["path"] for file in audit["files"]] == ["lib/libmpi.so.12"]
     assert "libmpi.so.12" in (tmp_path / "mpiaudit-out/cpu-ucx/latest/report.html").read_text()
 

@@ -53,8 +53,8 @@ def test_waivers_still_excuse_what_they_did(tmp_path):
     variant = auditor.load_variant(None, {"name": "tiny", "policy.max_file_size": "10 kB"})
     audit = auditor.audit(tmp_path, variant, waivers=STORED / "waivers.yaml")
     before = auditor.load_audit(STORED / "audit.json")
-    excused = [{f.fingerprint for f in each.findings if f.waived} for each in (audit, before)]
-    assert (audit.verdict, len(excused[0]), excused[0]) == ("pass", 2, excused[1])
+    waived = [{f.fingerprint for f in a.findings if f.waived} for a in (audit, before)]
+    assert (audit.verdict, len(waived[0]), waived[0]) == ("pass", 2, waived[1])
 
 
 def test_a_record_opens_whole_and_its_signature_holds(mpiaudit):

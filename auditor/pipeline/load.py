@@ -180,6 +180,10 @@ class RunInputs:
         checks = [check for check in self.audit.checks if check.rule in rules]
         findings = [finding for finding in self.audit.findings if finding.rule in rules]
         result = with_results(
-            result, (checks, findings), baseline=self.audit.baseline, peers=self.audit.peers
+            result,
+            (checks, findings),
+            baseline=self.audit.baseline,
+            reference=self.audit.reference,
+            peers=self.audit.peers,
         )
         return with_probes(result, self.audit.probes)

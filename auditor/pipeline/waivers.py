@@ -78,7 +78,7 @@ def apply_waivers(
 
     checked = {check.rule for check in checks if _was_checked(check)}
     usage.considered |= dict.fromkeys(waivers)
-    usage.judged |= {waiver for waiver in waivers if waiver.rule in checked}
+    usage.checked |= {waiver for waiver in waivers if waiver.rule in checked}
     by_key: dict[FindingKey | None, list[Waiver]] = defaultdict(list)
     for waiver in waivers:
         by_key[key(waiver)].append(waiver)

@@ -125,7 +125,7 @@ def host_specific_isa(context: RuleContext) -> Iterator[Violation]:
     if policy_cpu and not why_logs_are_incomplete(context):
         yield from _check_logged_isa(context, policy_cpu)
     else:
-        raise_if_flags_unknown(context, is_asked=bool(policy_cpu))
+        raise_if_flags_unknown(context, is_required=bool(policy_cpu))
 
 
 def _describe_crash(cpu: Any) -> str:

@@ -105,7 +105,7 @@ def _unloadable_libraries(context: RuleContext) -> Iterator[tuple[str, str, File
     for path in context.paths:
         name = posixpath.basename(path)
         if is_core_library_name(name) and not name.endswith(".a"):
-            target = context.loader.namespace.file_at(context.install.mapping.home(path))
+            target = context.loader.root.file_at(context.install.mapping.home(path))
             if not (target and (_is_loadable_mpi(target) or target.error)):
                 yield path, name, target
 
@@ -114,7 +114,7 @@ def _why_unloadable(context: RuleContext, path: str, target: File | None) -> str
     if target:
         return "Contains a non-MPI library" if target.is_linked else "Not a shared library"
     mapping = context.install.mapping
-    if mapping.inside(context.loader.namespace.resolve(mapping.home(path)), path) is None:
+    if mapping.inside(context.loader.root.resolve(mapping.home(path)), path) is None:
         return "Points outside the install"
     return "Points to a missing file"
 

@@ -41,7 +41,7 @@ def needed_unresolved(context: RuleContext) -> Iterator[Violation]:
     for file in linked_files(context):
         for needed in dict.fromkeys(file.needed):
             miss = context.loader.misses.get((file.path, needed))
-            if miss and not miss.held.is_linked:
+            if miss and not miss.library.is_linked:
                 message = (
                     "Cannot load, because the file found for a needed library is not a library."
                 )
@@ -71,7 +71,7 @@ def _describe_miss(miss: UnresolvedLibrary) -> str:
     entries = ":".join(search_entries(miss.file))
     searches = f"searches {entries}" if entries else "has no search path"
     loaded_by = "" if miss.started_by is miss.file else f", when {miss.started_by.path} loads it"
-    return f"needs {miss.needed}, which is {miss.held.path}; {searches}{loaded_by}"
+    return f"needs {miss.needed}, which is {miss.library.path}; {searches}{loaded_by}"
 
 
 def _describe_mismatch(context: RuleContext, file: File, needed: str) -> str | None:
@@ -167,7 +167,7 @@ def dangling_symlink(context: RuleContext) -> Iterator[Violation]:
     If it is a library's link, `-lmpi` fails or falls back to the static archive. Links that point
     outside the install, to another package's directory or to Debian's alternatives are not checked.
     """
-    root, mapping = context.loader.namespace, context.install.mapping
+    root, mapping = context.loader.root, context.install.mapping
     for link in context.install.links:
         target = root.resolve(mapping.home(link.path))
         is_inside = mapping.inside(target, link.path) is not None

@@ -86,7 +86,7 @@ def _raise_if_unverifiable(context: RuleContext, patterns: Sequence[str]) -> Non
         detail = f", and {reasons[unrecorded[0]]}" if context.install.logs else ""
         raise UnknownError(f"only a build log shows {', '.join(unrecorded)}{detail}")
     if unlogged:
-        raise_if_flags_unknown(context, is_asked=True)
+        raise_if_flags_unknown(context, is_required=True)
 
 
 @rule(

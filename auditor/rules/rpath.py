@@ -213,7 +213,7 @@ def rpath_forbidden(context: RuleContext) -> Iterator[Violation]:
 def _why_not_private(context: RuleContext, file: File, entry: str) -> str | None:
     if is_system_directory(entry):
         return "a default directory, which then takes priority over the site's ld.so.conf"
-    is_in_package = starts_at_origin(entry) or context.loader.namespace.exists(entry)
+    is_in_package = starts_at_origin(entry) or context.loader.root.exists(entry)
     if is_in_package or _PRIVATE_DIRECTORY.fullmatch(normalize_path(entry)):
         return None
     return "where no package installs libraries, and loads whatever it finds there"

@@ -58,7 +58,7 @@ def oversized_file(context: RuleContext) -> Iterator[Violation]:
     limits = SizeLimits(context.install, context.variant)
     mpi_archives = {file.path for file in static_twins(context.install) if file.is_mpi_library}
     for file in context.install.files:
-        size, limit = file.bytes, limits.of(file)
+        size, limit = file.bytes, limits.limit_for(file)
         if not limit or size <= limit:
             continue
         message = f"Size is {format_size(size)}, over the limit of {format_size(limit)}."
@@ -76,7 +76,7 @@ def oversized_file(context: RuleContext) -> Iterator[Violation]:
         names = {re.sub(r"(?s)\.so.*", ".so", file.name) for file in context.install.files}
         hint = f"; did you mean {near}" if (near := closest_match(unmatched[0], names)) else ""
         raise UnknownError(f"no file matches {', '.join(unmatched)} in max_size_of{hint}")
-    require_files(context, limits.of, "MPI library")
+    require_files(context, limits.limit_for, "MPI library")
 
 
 def _describe_largest_part(file: File) -> str:

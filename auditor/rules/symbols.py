@@ -125,7 +125,7 @@ def _make_callback_test(context: RuleContext) -> Callable[[File, bytes], bool]:
     def is_callback(file: File, name: bytes) -> bool:
         if (key := (file.soname or file.name, name)) not in cache:
             # MPI libraries are not private: applications link them directly.
-            dependents = [] if file.is_mpi_library else loader.askers(file)
+            dependents = [] if file.is_mpi_library else loader.dependents(file)
             users = [user for user in dependents if not loader.is_plugin(user)]
             cache[key] = bool(users) and all(supplies(user, name) for user in users)
         return cache[key]

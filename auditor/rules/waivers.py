@@ -12,7 +12,7 @@ from auditor.rules.registry import NotApplicableError, Violation, rule
 class WaiverUsage:
     today: date
     considered: dict[Waiver, None] = field(default_factory=dict)
-    judged: set[Waiver] = field(default_factory=set)
+    checked: set[Waiver] = field(default_factory=set)
     """Waivers whose rule was checked, so that they could have matched a finding."""
     matched: set[Waiver] = field(default_factory=set)
 
@@ -62,6 +62,10 @@ def waiver_unused(usage: WaiverUsage) -> Iterator[Violation]:
     its rule's result is unknown, or the rule lacks the baseline, peer, log or evidence it needs.
     """
     for waiver in _require_waivers(usage):
-        if waiver in usage.judged and waiver not in usage.matched and not usage.has_expired(waiver):
+        if (
+            waiver in usage.checked
+            and waiver not in usage.matched
+            and not usage.has_expired(waiver)
+        ):
             hint = " Waivers do not support globs." if "*" in waiver.path + waiver.subject else ""
             yield _violation(waiver, f"matches no finding.{hint}")

@@ -96,14 +96,14 @@ def _check_references(file: Layer, checklist: Checklist) -> None:
     uses = [(("groups", job), name) for job, names in checklist.groups.items() for name in names]
     for (key, name), count in Counter(uses).items():
         if count > 1:
-            file.complain(key, f"names {name} twice")
+            file.add_problem(key, f"names {name} twice")
     for label, evidence in checklist.evidence.items():
         if evidence.variant:
             uses.append((("evidence", label), evidence.variant))
     if any("heterogeneous" in part.rules for part in (checklist, *checklist.variants.values())):
         message = "heterogeneous compares several variants"
-        file.complain(("rules",), message, "List them in `groups`.")
+        file.add_problem(("rules",), message, "List them in `groups`.")
     for key, name in uses:
         if name not in checklist.variants:
             suggestion = did_you_mean(name, checklist.variants)
-            file.complain(key, f"{name} is not in `variants`", suggestion)
+            file.add_problem(key, f"{name} is not in `variants`", suggestion)

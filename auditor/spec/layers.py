@@ -56,7 +56,7 @@ class Layer:
             return keys[0], self.place(keys[0][:-1])[1]
         return keys[0], self.origin
 
-    def complain(self, key: Key, message: str, suggestion: str = "") -> None:
+    def add_problem(self, key: Key, message: str, suggestion: str = "") -> None:
         self.problems.append(Problem(self.place(key)[1], key, message, suggestion))
 
     def get(self, key: Key) -> Any:

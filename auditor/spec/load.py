@@ -47,7 +47,7 @@ def validate_variant(
             changed += _changed_keys(before, merged.data)
         assigned |= layer.places.keys()
     if "extends" in merged.data:
-        merged.complain(("extends",), "can only be set in a file", "Pass it as --variant.")
+        merged.add_problem(("extends",), "can only be set in a file", "Pass it as --variant.")
 
     variant, invalid_keys = validate_partly(merged, Variant)
     if variant is not None:
@@ -121,7 +121,7 @@ def _try_load_toolchain(merged: Layer, variant: Variant) -> Toolchain | None:
     try:
         return None if variant.toolchain is None else load_toolchain(variant.toolchain)
     except shipped.NotFoundError as error:
-        merged.complain(("toolchain",), str(error), error.suggestion)
+        merged.add_problem(("toolchain",), str(error), error.suggestion)
     except SpecError as error:
         merged.problems += error.problems
     return None

@@ -29,7 +29,7 @@ def overlay(merged: Layer, layer: Layer, siblings: Collection[Key] = ()) -> None
     if ":" in device.removesuffix(":nemesis"):
         merged.remove(_NETMOD)
         if netmod and netmod != device.rpartition(":")[2]:
-            layer.complain(_NETMOD, f"contradicts device: {device}", "Keep one of the two.")
+            layer.add_problem(_NETMOD, f"contradicts device: {device}", "Keep one of the two.")
     merged.overlay(layer)
 
 

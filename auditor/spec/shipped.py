@@ -46,10 +46,10 @@ def read_with_ancestors(path: Path, shipped: Path, children: tuple[Path, ...] = 
     try:
         parent = locate(str(reference), shipped, path.parent)
     except NotFoundError as error:
-        layer.complain(("extends",), str(error), error.suggestion)
+        layer.add_problem(("extends",), str(error), error.suggestion)
         return [layer]
     if parent.resolve() in children:
         cycle = " -> ".join(file.name for file in (*children, parent))
-        layer.complain(("extends",), f"forms a cycle: {cycle}", "Remove one `extends`.")
+        layer.add_problem(("extends",), f"forms a cycle: {cycle}", "Remove one `extends`.")
         return [layer]
     return [*read_with_ancestors(parent, shipped, children), layer]

@@ -76,32 +76,32 @@ def _report_error(layer: Layer, model: type[BaseModel], details: ErrorDetails) -
         key = key[:-1]
         if kind == "literal_error":
             hint = did_you_mean(str(value), _literal_choices(details))
-            layer.complain(key, "is not a known key", hint)
+            layer.add_problem(key, "is not a known key", hint)
             return [key]
     if kind == "extra_forbidden":
         known = list(_known_keys(model, key))
         guess = _guess_key(known, key)
         siblings = ", ".join(str(other[-1]) for other in known if other[:-1] == key[:-1])
         hint = f"Did you mean {dotted_key(guess)}?" if guess else f"Valid keys: {siblings}."
-        layer.complain(key, "is not a known key", hint)
+        layer.add_problem(key, "is not a known key", hint)
         return [key, guess] if guess else [key]
     if kind == "missing":
-        layer.complain(key, "is missing", f"Add `{key[-1]}: ...`.")
+        layer.add_problem(key, "is missing", f"Add `{key[-1]}: ...`.")
     elif kind == "literal_error":
         choices = _literal_choices(details)
         hint = did_you_mean(str(value), choices) if choices else details["msg"]
-        layer.complain(key, f"cannot be {value!r}", hint)
+        layer.add_problem(key, f"cannot be {value!r}", hint)
     elif kind == "value_error":
         # Validators raise ValueError("fault; fix"), and the fix is optional.
         message, _, advice = str(details["ctx"]["error"]).rpartition("; ")
         if message:
-            layer.complain(key, message, f"{advice[0].upper()}{advice[1:]}.")
+            layer.add_problem(key, message, f"{advice[0].upper()}{advice[1:]}.")
         else:
-            layer.complain(key, advice)
+            layer.add_problem(key, advice)
     else:
         expected = _EXPECTED.get(kind.split("_")[0])
         hint = f"Write {expected}." if expected else details["msg"].replace("Input", "It") + "."
-        layer.complain(key, "has no value" if value == "" else f"cannot be {value!r}", hint)
+        layer.add_problem(key, "has no value" if value == "" else f"cannot be {value!r}", hint)
     return [key]
 
 

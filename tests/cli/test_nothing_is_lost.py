@@ -200,6 +200,15 @@ def test_a_build_that_regressed_does_not_become_the_baseline(mpiaudit, variant):
     assert [code(grow, "--baseline=out/tiny/latest") for _ in range(2)] == [1, 1]
 
 
+def test_auditing_a_run_again_keeps_its_first_baseline(mpiaudit, variant):
+    mpiaudit("build", "--variant", variant, "--out=out")
+    built = mpiaudit(
+        "build", "--variant", variant, "--out=out", "--baseline=out/tiny/latest", "--json=-"
+    )
+    again = mpiaudit("audit", "out/tiny/latest", "--json=-")
+    assert json.loads(again.out)["reference"] == json.loads(built.out)["reference"] is not None
+
+
 @pytest.mark.parametrize("command", ["cache list", "doctor"])
 def test_commands_that_audit_nothing_replace_no_record(command, mpiaudit, write, cache):
     audited_run(mpiaudit, "r")

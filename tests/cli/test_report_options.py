@@ -27,7 +27,7 @@ DOCUMENTS = {
     "signoff verify": Signoff,
 }
 # A night's page is part of the matrix's site, so FORMATS has no entry for it.
-NIGHT_COMMANDS = {"matrix", "history merge", "history report"}
+NIGHT_COMMANDS = ["matrix", "history merge", "history report"]
 EXPECTED_FORMATS = {name: set(FORMATS[document]) for name, document in DOCUMENTS.items()} | {
     name: {"json", "html"} for name in NIGHT_COMMANDS
 }

@@ -16,7 +16,7 @@ from auditor.core.files import temporary_directory
 from auditor.inventory import unpack
 from auditor.pipeline.audit import audit_install
 from tests.support import packages
-from tests.support.audits import audit, findings, grave, subjects
+from tests.support.audits import audit, findings, severe_rules, subjects
 from tests.support.binaries import library, named_library, program, run
 
 KINDS = {
@@ -58,7 +58,7 @@ def test_a_package_gives_what_its_directory_does(kind, root, tmp_path):
     (root / "usr/lib/libmpi.so").symlink_to("libmpi.so.12")
     os.link(root / "usr/lib/libmpi.so.12", root / "usr/lib/libmpich é.so.12")
     result = audit(pack(root).rename(tmp_path / "no-suffix"))
-    assert (result.profile, grave(result)) == (profile, {"rpath-build-dir"})
+    assert (result.profile, severe_rules(result)) == (profile, {"rpath-build-dir"})
     digests = {file.path: file.sha256 for file in audit(root).files}
     if kind != "wheel":
         assert {file.path: file.sha256 for file in result.files} == digests
@@ -169,7 +169,7 @@ def test_nothing_is_written_or_read_outside_the_scratch_directory(root, tmp_path
         "../../victim/climbed",
         "borrowed",
     ]
-    assert "rpath-build-dir" in grave(result)
+    assert "rpath-build-dir" in severe_rules(result)
 
 
 def test_the_limits(root, mpiaudit, monkeypatch):
@@ -247,7 +247,7 @@ def test_the_oldest_tar_and_the_frame_that_pzstd_starts_with(root, tmp_path, wri
     run("tar", "--format=v7", "-cf", old := tmp_path / "old", "-C", root, ".")
     skipped = b"\x50\x2a\x4d\x18\4\0\0\0" + bytes(4)
     framed = write(skipped + packages.tarball(root, ".tar.zst").read_bytes(), "framed")
-    assert [grave(audit(path)) for path in (old, framed)] == [{"rpath-build-dir"}] * 2
+    assert [severe_rules(audit(path)) for path in (old, framed)] == [{"rpath-build-dir"}] * 2
 
 
 def test_a_zip_that_could_expand_without_limit(root):

@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from tests.support.audits import audit, findings, grave, status, subjects
+from tests.support.audits import audit, findings, severe_rules, status, subjects
 from tests.support.binaries import library, mpich_record, named_library, rocm_code, run
 
 LINK, OVERRIDDEN, IGNORED = "suspicious-link-flag", "flag-overridden", "configure-option-ignored"
@@ -149,7 +149,7 @@ def test_spacks_own_log_is_read_from_its_prefix(libmpi, write, tmp_path):
     packed = gzip.compress(b"gcc -o a a.o -Wl,-z,muldefs\n")
     write(packed, "root/.spack/spack-build-out.txt.gz")
     result = audit(tmp_path / "root")
-    assert (result.profile, grave(result)) == ("spack", {LINK})
+    assert (result.profile, severe_rules(result)) == ("spack", {LINK})
     assert audit(libmpi, build_logs=[write(packed[:-9], "cut.gz")]).verdict == "incomplete"
 
 

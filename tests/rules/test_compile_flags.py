@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.audits import audit, findings, grave, status, subjects
+from tests.support.audits import audit, findings, severe_rules, status, subjects
 from tests.support.binaries import (
     archive,
     compile_c,
@@ -66,7 +66,7 @@ def test_a_small_part_with_different_flags(path, tmp_path):
     )
     result = audit(path)
     assert [finding.severity for finding in findings(result, "unoptimized")] == ["note"]
-    assert grave(result) == set()
+    assert severe_rules(result) == set()
     library(path, "-O0", small_object("fast", "-O2"), source=BULK)
     assert status(audit(path), "unoptimized") == "unknown"
 
@@ -108,7 +108,7 @@ def test_flags_are_read_from_a_detached_debug_file(path):
     ],
 )
 def test_flags_are_read_from_the_build_record(record, rules, path):
-    assert grave(audit(library(path, "-s", source=mpich_record(**record)))) == rules
+    assert severe_rules(audit(library(path, "-s", source=mpich_record(**record)))) == rules
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,9 @@ def test_flags_that_need_a_newer_processor(flags, cpu, found, path):
 
 
 def test_a_module_that_is_named_for_its_instructions(tmp_path):
-    assert grave(audit(library(tmp_path / "mca_op_avx.so", "-g", "-O2", "-mavx512f"))) == set()
+    assert (
+        severe_rules(audit(library(tmp_path / "mca_op_avx.so", "-g", "-O2", "-mavx512f"))) == set()
+    )
 
 
 @pytest.mark.parametrize(("target", "found"), [("zen3", []), ("sandybridge", ["-march=znver3"])])

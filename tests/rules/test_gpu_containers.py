@@ -4,7 +4,7 @@ import pytest
 
 from auditor.core.model.gpu import GpuTarget
 from auditor.rules.analysis.gpu import best_code_for
-from tests.support.audits import audit, findings, grave, subjects
+from tests.support.audits import audit, findings, severe_rules, subjects
 from tests.support.binaries import (
     PTX,
     bundle,
@@ -52,14 +52,18 @@ def runs(result):
 
 def test_mpls_helper_kernels_are_neither_support_nor_surplus(audit_containers):
     matching = audit_containers(HELPER, yaksa(90), yaksa(90), archs="sm_90")
-    assert (matching.verdict, grave(matching), runs(matching)) == ("pass", set(), {"sm_90": "yes"})
+    assert (matching.verdict, severe_rules(matching), runs(matching)) == (
+        "pass",
+        set(),
+        {"sm_90": "yes"},
+    )
     other = audit_containers(HELPER, yaksa(90), yaksa(90), archs="sm_80,sm_90,sm_100")
     assert subjects(other, "gpu-arch-missing") == ["sm_80", "sm_100"]
 
 
 def test_helper_kernels_alone_do_not_count_as_gpu_code(audit_containers):
     result = audit_containers(HELPER, archs="sm_80")
-    assert (grave(result), runs(result)) == ({"gpu-code-missing"}, {})
+    assert (severe_rules(result), runs(result)) == ({"gpu-code-missing"}, {})
 
 
 def test_helper_kernels_do_not_stand_in_for_an_external_yaksa(audit_containers, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from auditor.pipeline.audit import audit_install
 from tests.support import packages
-from tests.support.audits import audit, findings, grave, subjects
+from tests.support.audits import audit, findings, severe_rules, subjects
 from tests.support.binaries import CALLER, library, mpich_record, named_library, program
 
 RULE = "needed-unresolved"
@@ -94,7 +94,7 @@ def test_a_glibc_hwcaps_library_is_found_and_not_reported(settings, root):
     f = named_library(root / "lib/glibc-hwcaps/x86-64-v2/libf.so", "-g", "-O2", "-march=x86-64-v2")
     app = program(root / "bin/app", f, *([] if settings else [f"{RPATH}$ORIGIN/../lib"]))
     assert settings or starts(app)
-    assert grave(audit(root, "policy.cpu=x86_64", *settings)) == set()
+    assert severe_rules(audit(root, "policy.cpu=x86_64", *settings)) == set()
 
 
 def test_the_soname_needs_a_link_except_in_a_system_directory(root):
@@ -133,7 +133,10 @@ def test_two_prefixes_reach_each_other(tmp_path):
     named_library(tmp_path / "mpich/lib/libmpi.so.12", ucp, f"{RPATH}{ucp.parent}", source=CALLER)
     roots = [tmp_path / "mpich", tmp_path / "ucx"]
     assert subjects(audit_install(roots, prefix=str(roots[0])), RULE) == []
-    assert grave(audit_install([ucp, roots[0] / "lib/libmpi.so.12"], prefix=str(roots[0]))) == set()
+    assert (
+        severe_rules(audit_install([ucp, roots[0] / "lib/libmpi.so.12"], prefix=str(roots[0])))
+        == set()
+    )
 
 
 @pytest.mark.parametrize(
@@ -184,18 +187,18 @@ def test_a_plugin_has_what_its_host_has_loaded(plugin, root):
     host = named_library(root / "lib/libhost.so.1")
     source = "int f(void), from_host(void); int open(void) { return f() + from_host(); }"
     named_library(root / plugin, host, source=source)
-    assert grave(audit(root)) == set()
+    assert severe_rules(audit(root)) == set()
     named_library(root / "lib/libordinary.so", host, source=source)
-    assert grave(audit(root)) == {RULE, "symbol-undefined"}
+    assert severe_rules(audit(root)) == {RULE, "symbol-undefined"}
 
 
 def test_python_loads_nothing_for_an_extension(root):
     vendored = named_library(root / "mpi.libs/libf-1a2b3c4d.so.1")
     source = CALLER + "int PyLong_FromLong(long); int h(void) { return PyLong_FromLong(1); }"
     library(root / "mpi/MPI.cpython-311.so", vendored, source=source)
-    assert grave(audit(packages.wheel(root))) == {RULE}
+    assert severe_rules(audit(packages.wheel(root))) == {RULE}
     library(root / "mpi/MPI.cpython-311.so", vendored, f"{RPATH}$ORIGIN/../mpi.libs", source=source)
-    assert grave(audit(packages.wheel(root))) == set()
+    assert severe_rules(audit(packages.wheel(root))) == set()
 
 
 @pytest.mark.parametrize(
@@ -210,7 +213,7 @@ def test_a_library_without_a_host_must_find_its_dependencies(path, flags, root):
 def test_the_platforms_directory(root):
     f = named_library(root / "lib/x86_64/libf.so")
     program(root / "bin/app", f, f"{RPATH}$ORIGIN/../lib/$PLATFORM")
-    assert grave(audit(root)) == set()
+    assert severe_rules(audit(root)) == set()
 
 
 def test_a_library_that_is_needed_by_its_build_path(root, tmp_path):
@@ -221,7 +224,7 @@ def test_a_library_that_is_needed_by_its_build_path(root, tmp_path):
 
 def test_a_directory_called_usr_is_a_system_prefix(root):
     program(root / "usr/bin/app", named_library(root / "usr/lib/x86_64-linux-gnu/libf.so.1"))
-    assert grave(audit(root / "usr")) == set()
+    assert severe_rules(audit(root / "usr")) == set()
 
 
 def test_a_wheels_data_goes_to_the_prefix(root):
@@ -229,7 +232,7 @@ def test_a_wheels_data_goes_to_the_prefix(root):
     program(root / "mpi-1.0.data/scripts/app", f, f"{RPATH}$ORIGIN/../lib")
     library(root / "mpi/ext.so", f, f"{RPATH}$ORIGIN/../../..", source=CALLER)
     result = audit(packages.wheel(root))
-    assert grave(result) == set()
+    assert severe_rules(result) == set()
     assert {p.inside for file in result.files for p in file.search_paths} == {
         "mpi-1.0.data/data/lib"
     }
@@ -237,7 +240,7 @@ def test_a_wheels_data_goes_to_the_prefix(root):
 
 def test_a_stub_is_not_the_library(root):
     program(root / "bin/app", named_library(root / "lib/stubs/libcuda.so.1"))
-    assert grave(audit(root)) == set()
+    assert severe_rules(audit(root)) == set()
 
 
 def test_dangling_links(root):

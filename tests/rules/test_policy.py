@@ -7,7 +7,7 @@ from auditor.core.rule_ids import RuleId
 from auditor.rules.analysis.profiles import load_data
 from auditor.rules.registry import RULES
 from tests.support import packages
-from tests.support.audits import audit, findings, grave, status, subjects
+from tests.support.audits import audit, findings, severe_rules, status, subjects
 from tests.support.binaries import CALLER, library, named_library
 from tests.support.wrappers import wrapper
 
@@ -158,7 +158,11 @@ def test_a_required_flag_must_reach_the_library(libmpi, write, flag, command, ve
 def test_forbidden_and_required_libraries(libmpi, tmp_path):
     library(libmpi, named_library(tmp_path / "libxpmem.so.0"), source=CALLER)
     for name in ("xpmem", "-lxpmem", "libxpmem", "libxpmem.so", "libxp*"):
-        assert grave(audit(libmpi, f"policy.forbid_libraries={name}")) == {"forbidden-library"}
-        assert grave(audit(libmpi, f"policy.require_libraries={name}")) == set()
-    assert grave(audit(libmpi, "policy.forbid_libraries=libx")) == set()
-    assert grave(audit(libmpi, "policy.require_libraries=libx")) == {"required-library-missing"}
+        assert severe_rules(audit(libmpi, f"policy.forbid_libraries={name}")) == {
+            "forbidden-library"
+        }
+        assert severe_rules(audit(libmpi, f"policy.require_libraries={name}")) == set()
+    assert severe_rules(audit(libmpi, "policy.forbid_libraries=libx")) == set()
+    assert severe_rules(audit(libmpi, "policy.require_libraries=libx")) == {
+        "required-library-missing"
+    }

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import packages
-from tests.support.audits import audit, findings, grave
+from tests.support.audits import audit, findings, severe_rules
 from tests.support.binaries import (
     CALLER,
     archive,
@@ -230,8 +230,8 @@ def test_the_fault_is_found_and_the_clean_build_passes(
     faulty, clean = audited(True), audited(False)
     (found,) = findings(faulty, rule)
     assert found.subject == subject
-    assert grave(faulty) <= {rule}
-    assert (findings(clean, rule), grave(clean)) == ([], set())
+    assert severe_rules(faulty) <= {rule}
+    assert (findings(clean, rule), severe_rules(clean)) == ([], set())
 
 
 @pytest.mark.parametrize(
@@ -254,9 +254,9 @@ def test_the_linker_agrees_about_archives(flags, severities, tmp_path):
 
 def test_split_dwarf_has_no_stack(tmp_path):
     compile_c(tmp_path / "a.o", "-c", "-g", "-O2", "-gsplit-dwarf")
-    assert grave(audit(tmp_path / "a.dwo")) == set()
+    assert severe_rules(audit(tmp_path / "a.dwo")) == set()
 
 
 def test_a_thin_archive(tmp_path):
-    assert grave(audit(archive(tmp_path / "thin/liba.a", thin=True))) == {"thin-archive"}
-    assert grave(audit(archive(tmp_path / "whole/liba.a"))) == set()
+    assert severe_rules(audit(archive(tmp_path / "thin/liba.a", thin=True))) == {"thin-archive"}
+    assert severe_rules(audit(archive(tmp_path / "whole/liba.a"))) == set()

@@ -4,7 +4,7 @@ import pytest
 
 from auditor.pipeline.audit import audit_install
 from tests.support import packages
-from tests.support.audits import audit, findings, grave, status, subjects
+from tests.support.audits import audit, findings, severe_rules, status, subjects
 from tests.support.binaries import CALLER, compile_c, library, named_library, program
 
 HERE = "-Wl,-rpath,$ORIGIN/../lib"
@@ -69,7 +69,7 @@ def test_a_library_outside_the_audit_may_define_anything(lib, tmp_path):
     ],
 )
 def test_intentionally_undefined_symbols_pass(source, lib):
-    assert grave(audit(named_library(lib / "libtool.so", source=source))) == set()
+    assert severe_rules(audit(named_library(lib / "libtool.so", source=source))) == set()
 
 
 @pytest.mark.parametrize(("name", "missing"), [("libucm.so.0", []), ("libmpifort.so.12", ["f"])])
@@ -82,7 +82,7 @@ def test_only_a_private_library_may_call_back(name, missing, lib):
 @pytest.mark.parametrize(("path", "named"), [("g.so", "g.so"), ("lib/release/libg.so.1", ".")])
 def test_ordinary_libraries_are_not_treated_as_plugins(path, named, lib):
     library(lib / path, source=CALLER + "int hwloc_topology_init;")
-    assert grave(audit(lib / named)) == {"symbol-undefined", "leaked-symbols"}
+    assert severe_rules(audit(lib / named)) == {"symbol-undefined", "leaked-symbols"}
 
 
 def test_a_library_that_lost_all_its_versions(lib, write):
@@ -129,13 +129,15 @@ def test_two_mpis_are_reported_where_they_meet(lib, tmp_path):
     ],
 )
 def test_exports_that_are_not_leaks(name, source, lib):
-    assert grave(audit(named_library(lib / name, source=source))) == set()
+    assert severe_rules(audit(named_library(lib / name, source=source))) == set()
 
 
 def test_an_empty_library(lib):
-    assert grave(audit(named_library(lib / "liba.so", "-fvisibility=hidden"))) == {"empty-library"}
+    assert severe_rules(audit(named_library(lib / "liba.so", "-fvisibility=hidden"))) == {
+        "empty-library"
+    }
     preloaded = "__attribute__((constructor)) static void f(void) {}"
-    assert grave(audit(named_library(lib / "liba.so", source=preloaded))) == set()
+    assert severe_rules(audit(named_library(lib / "liba.so", source=preloaded))) == set()
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 
 from auditor.formats.flags import canonical_flags
 from tests.support import packages
-from tests.support.audits import audit, findings, grave, status, subjects
+from tests.support.audits import audit, findings, severe_rules, status, subjects
 from tests.support.binaries import run
 from tests.support.wrappers import wrapper
 
@@ -52,8 +52,8 @@ def test_a_leak_has_its_line(newline, root):
 def test_normal_wrapper_flags_pass(root):
     wrapper(root, cflags="-pthread -fPIC -m64 -I/opt/x@1/y", ldflags="-Wl,--enable-new-dtags -lrt")
     wrapper(root, "mpif77", cflags="-fallow-argument-mismatch")
-    assert grave(audit(root)) == set()
-    assert grave(audit(root, profile="spack")) == {"rpath-style"}
+    assert severe_rules(audit(root)) == set()
+    assert severe_rules(audit(root, profile="spack")) == {"rpath-style"}
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ def findings(result, rule):
     return [finding for finding in result.findings if finding.rule == rule]
 
 
-def grave(result):
+def severe_rules(result):
     """Return the rules that reported an error or a warning."""
     return {finding.rule for finding in result.findings if finding.severity != "note"}
 

@@ -40,7 +40,7 @@ class Remedies(Facts):
     steps: list[Remedy]
     further: str | None = None
     """Further advice that depends on which GPUs the site has."""
-    whole: str = Field("an install", exclude=True)
+    install_label: str = Field("an install", exclude=True)
     """The noun phrase that messages use for what `install_bytes` measures."""
 
     def has(self, step_id: str) -> bool:
@@ -52,7 +52,7 @@ class Remedies(Facts):
         if step.at_most and size == (self.install_bytes if is_install else self.library_bytes):
             return "a size that cannot be determined without symbols"
         bound = f"{'under ' if step.at_most else ''}{format_size(size)}"
-        return f"{self.whole} of {bound}" if is_install else bound
+        return f"{self.install_label} of {bound}" if is_install else bound
 
     def in_words(self, *, for_install: bool = False) -> str:
         """Describe the steps as the fix for one finding."""

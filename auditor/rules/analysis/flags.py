@@ -73,7 +73,10 @@ def flag_shares(context: RuleContext, file: File, test: FlagTest) -> Iterator[Fl
 
 
 def raise_if_flags_unknown(
-    context: RuleContext, shows: Callable[[Compilation], object] = bool, *, is_asked: bool = False
+    context: RuleContext,
+    shows: Callable[[Compilation], object] = bool,
+    *,
+    is_required: bool = False,
 ) -> None:
     """End a rule as unknown, or as passed in part, if files do not record their flags.
 
@@ -87,13 +90,17 @@ def raise_if_flags_unknown(
         if sum(share for c, share in _compilation_shares(context.install, file) if shows(c)) < 0.5
     }
     main = [file for file in files if file.is_core_library] or files
-    hint = "; pass the complete build log with --build-log" if is_asked else ""
+    hint = "; pass the complete build log with --build-log" if is_required else ""
     if all(file.path in unknown for file in main):
         raise UnknownError(f"no flags are recorded{hint}")
     libraries = [file for file in files if file.kind != "program"] or files
     # libmpi.a and libmpi_abi are compiled with the same flags as libmpi.
     lacking = [file for file in libraries if file.path in unknown and not file.is_core_library]
-    if is_asked and lacking and _code_bytes(lacking) >= SIGNIFICANT_SHARE * _code_bytes(libraries):
+    if (
+        is_required
+        and lacking
+        and _code_bytes(lacking) >= SIGNIFICANT_SHARE * _code_bytes(libraries)
+    ):
         paths = abbreviated_list([file.path for file in lacking])
         raise UnknownError(f"no flags are recorded in {paths}{hint}")
     if unknown:

@@ -153,11 +153,11 @@ class SearchList:
 
 @dataclass(frozen=True)
 class UnresolvedLibrary:
-    """`held` is the install's copy of `needed`: either out of reach, or not a library."""
+    """`library` is the install's copy of `needed`: either out of reach, or not a library."""
 
     file: File
     needed: str
-    held: File
+    library: File
     started_by: File
 
 
@@ -182,19 +182,19 @@ def _is_loose(file: File) -> bool:
 
 class Loader:
     def __init__(self, install: Install, library_path: Sequence[str]) -> None:
-        self._install, self.namespace = install, InstallRoot(install)
+        self._install, self.root = install, InstallRoot(install)
         linked = [file for file in install.files if file.is_linked]
-        self.index = LibraryIndex(linked, self.namespace)
+        self.index = LibraryIndex(linked, self.root)
         self._dependents: dict[str, list[File]] = defaultdict(list)
         for file in linked:
             for name in file.needed:
                 self._dependents[posixpath.basename(name)].append(file)
         in_prefix = (posixpath.join(install.location.prefix, path) for path in library_path)
-        self._library_path = SearchList(self.namespace, [*install.library_path, *in_prefix])
-        from_ldconfig = map(self.namespace.resolve, install.ldconfig_directories)
+        self._library_path = SearchList(self.root, [*install.library_path, *in_prefix])
+        from_ldconfig = map(self.root.resolve, install.ldconfig_directories)
         self._defaults = [
-            *filter(self.namespace.exists, from_ldconfig),
-            *sorted(filter(is_searched_by_default, self.namespace.directories)),
+            *filter(self.root.exists, from_ldconfig),
+            *sorted(filter(is_searched_by_default, self.root.directories)),
         ]
         is_prefix_assumed = install.location.prefix_from == "assumed"
         self._is_prefix_uncertain = is_prefix_assumed or any(map(_is_loose, linked))
@@ -205,17 +205,17 @@ class Loader:
         self._visited: set[str] = set()
         self._loaded: dict[tuple[str, str], File] = {}
         self._loaded_by_hosts: set[str] = set()
-        for file in sorted(linked, key=lambda f: (self.is_plugin(f), bool(self.askers(f)))):
+        for file in sorted(linked, key=lambda f: (self.is_plugin(f), bool(self.dependents(f)))):
             if file.path not in self._visited:
                 self._simulate_process(file)
 
     def is_plugin(self, file: File) -> bool:
         # The name alone is too little evidence for a file that is audited by itself.
         is_alone = len(self._install.files) == 1 and "/" not in file.path
-        is_unlinked = looks_like_a_plugin(file) and not (is_alone or self.askers(file))
+        is_unlinked = looks_like_a_plugin(file) and not (is_alone or self.dependents(file))
         return is_unlinked or is_known_plugin(file) or is_python_extension(file)
 
-    def askers(self, file: File) -> list[File]:
+    def dependents(self, file: File) -> list[File]:
         return self._dependents.get(file.soname or file.name) or self._dependents.get(file.name, [])
 
     def library(self, file: File, needed: str) -> File | None:
@@ -263,11 +263,11 @@ class Loader:
         beside = [dependent.origin] if _is_loose(file) else []
         library_path = self._library_path.directories_with(needed)
         directories = chain(rpath, library_path, runpath, self._default_directories(file), beside)
-        paths: Iterable[str] = self.namespace.candidate_paths(directories, needed)
+        paths: Iterable[str] = self.root.candidate_paths(directories, needed)
         if "/" in needed:
             paths = [self._install.mapping.expanded(needed, file.path, dependent.origin)]
         for path in filter(posixpath.isabs, paths):
-            if not (library := self.namespace.file_at(path)):
+            if not (library := self.root.file_at(path)):
                 continue
             if not library.is_linked:
                 if not library.error:
@@ -299,7 +299,7 @@ class Loader:
                 _PLATFORM.sub(platform, _LIB.sub(lib, directory))
                 for lib, platform in product(libs, (file.machine or "", "haswell"))
             )
-            is_elsewhere = entry.startswith("/") and not self.namespace.exists(entry)
+            is_elsewhere = entry.startswith("/") and not self.root.exists(entry)
             if not (self._is_prefix_uncertain and is_elsewhere) or is_system_directory(entry):
                 continue
             if not is_build_directory(install, None, entry, file.path):

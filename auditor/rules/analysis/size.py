@@ -40,7 +40,7 @@ class SizeLimits:
     def key_for(self, file: File) -> str:
         return "max_size_of" if file.path in self._limits_by_path else "max_file_size"
 
-    def of(self, file: File) -> int | None:
+    def limit_for(self, file: File) -> int | None:
         default = self._policy.max_file_size or (MPI_LIBRARY_LIMIT if file.is_mpi_library else None)
         return min(self._limits_by_path.get(file.path, ()), default=default)
 

@@ -74,7 +74,7 @@ class _Planner:
         file, variant = self.target.file, self.target.variant
         size = self.library_bytes(self.choices)
         yaksa_size = file.components.get("yaksa", 0) - (file.bytes - size)
-        limit = SizeLimits(self.target.install, variant).of(file)
+        limit = SizeLimits(self.target.install, variant).limit_for(file)
         yaksa_limit = (policy_of(variant).max_component_size or {}).get("yaksa")
         return size > (limit or inf) or yaksa_size > (yaksa_limit or inf)
 

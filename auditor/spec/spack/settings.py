@@ -75,14 +75,15 @@ class VariantSettings:
         return chosen
 
     def _convert_features(self) -> None:
-        is_default_netmod = "netmod" not in self._options
+        given_netmod = self._options.get("netmod")
         device, netmod, pmi = map(self._pop_choice, ("device", "netmod", "pmi"))
         self.mpich["device"] = recipe.device_of(device, netmod)
         if pmi == "pmix" and self._options.get("hydra"):
             raise SpackError("pmi=pmix and +hydra contradict each other")
         if (device, netmod) in (("ch4", "tcp"), ("ch3", "ucx")):
-            raise SpackError(f"device={device} has no netmod={netmod}")
-        if is_default_netmod and device != "ch3:sock":
+            option = option_text("netmod", given_netmod or (netmod,))
+            raise SpackError(f"device={device} has no {option}")
+        if given_netmod is None and device != "ch3:sock":
             self._notes.choices.append("netmod=ofi, which is Spack's default")
         self.mpich["datatype_engine"] = self._pop_choice("datatype-engine")
         self.mpich |= {option: self._pop_option(option) for option in recipe.SHARED_SWITCHES}

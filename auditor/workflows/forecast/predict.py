@@ -99,7 +99,7 @@ def predict(
         library_bytes=size,
         low=max(size - margin, 0),
         high=size + margin,
-        budget_bytes=SizeLimits(context.install, context.variant).of(library),
+        budget_bytes=SizeLimits(context.install, context.variant).limit_for(library),
         archive_bytes=archives[0].bytes if archives else None,
         compile_seconds=round(cpu_seconds / jobs, 1),
         cpu_seconds=round(cpu_seconds, 1),
@@ -109,7 +109,7 @@ def predict(
         gpu=library.gpu,
         findings=findings,
         checks=checks,
-        remedies=context.remedies.model_copy(update={"whole": "libraries"}),
+        remedies=context.remedies.model_copy(update={"install_label": "libraries"}),
         variant=variant.as_data(),
     )
 

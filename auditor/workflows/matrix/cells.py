@@ -120,7 +120,7 @@ def load_matrix(
     warnings: list[Problem] = []
     combos = _deduplicate(expand.expand_matrix(file, warnings))
     if not combos and not file.problems:
-        file.complain(("matrix",), "produces no cells")
+        file.add_problem(("matrix",), "produces no cells")
     cells, duplicates = [], expand.duplicate_names(combos)
     for name in duplicates:
         message = f"several cells would be named {name}, so each gets a digest and a new history"
@@ -133,7 +133,9 @@ def load_matrix(
             file.problems += error.problems
     for name, uses in Counter(cell.name for cell in cells).items():
         if uses > 1:
-            file.complain(("matrix",), f"{uses} cells are named {name}", "Give each its own name.")
+            file.add_problem(
+                ("matrix",), f"{uses} cells are named {name}", "Give each its own name."
+            )
     if file.problems:
         raise SpecError(file.problems)
     forced = {key: value for key, value in job_overrides.items() if value is not None}

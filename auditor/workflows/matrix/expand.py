@@ -60,7 +60,7 @@ def expand_matrix(file: Layer, warnings: list[Problem]) -> list[Combination]:
     """Return the matrix's combinations, and add any mistakes to `file.problems`."""
     axes = list(_read_axes(file))
     if (size := math.prod(map(len, axes))) > MAX_CELLS:
-        file.complain(("matrix",), f"has {size:,} combinations, but the limit is {MAX_CELLS:,}")
+        file.add_problem(("matrix",), f"has {size:,} combinations, but the limit is {MAX_CELLS:,}")
         return []
     rows = [{k: v for part in parts for k, v in part.items()} for parts in product(*axes)]
     originals = [Combination(row) for row in _apply_excludes(rows, file, warnings) if axes]
@@ -78,7 +78,7 @@ def _read_axes(file: Layer) -> Iterator[list[Settings]]:
     written = {k: v for k, v in file.data["matrix"].items() if k not in ("include", "exclude")}
     for key, axis in flatten_settings(written, ("matrix",)).items():
         if axis.value in ([], ""):
-            file.complain(axis.written_at, "has no values", "List some, or remove the axis.")
+            file.add_problem(axis.written_at, "has no values", "List some, or remove the axis.")
         elif isinstance(axis.value, list):
             numbered = enumerate(axis.value)
             yield [flatten_settings(value, (*axis.written_at, n), key) for n, value in numbered]
@@ -88,13 +88,13 @@ def _read_axes(file: Layer) -> Iterator[list[Settings]]:
 
 def _read_entries(file: Layer, key: Key) -> Iterator[tuple[Key, Settings]]:
     if not isinstance(entries := file.get(key) or [], list):
-        file.complain(key, "is not a list", "Start each entry with a dash.")
+        file.add_problem(key, "is not a list", "Start each entry with a dash.")
         return
     for number, entry in enumerate(entries):
         if entry and isinstance(entry, dict):
             yield (*key, number), flatten_settings(entry, (*key, number))
         else:
-            file.complain((*key, number), "sets no key", "Write it like {variant: cpu-ucx}.")
+            file.add_problem((*key, number), "sets no key", "Write it like {variant: cpu-ucx}.")
 
 
 def _apply_excludes(rows: list[Settings], file: Layer, warnings: list[Problem]) -> list[Settings]:
@@ -102,7 +102,7 @@ def _apply_excludes(rows: list[Settings], file: Layer, warnings: list[Problem]) 
     for written_at, entry in _read_entries(file, _EXCLUDE):
         for key in entry.keys() - known:
             hint = did_you_mean(dotted_key(key), map(dotted_key, known))
-            file.complain(entry[key].written_at, "is not an axis", hint)
+            file.add_problem(entry[key].written_at, "is not an axis", hint)
         if not any(_matches(entry, row) for row in rows):
             warnings.append(Problem(file.place(written_at)[1], written_at, "matches no cell"))
         kept = [row for row in kept if not _matches(entry, row)]

@@ -111,7 +111,7 @@ def _budget_usage(context: RuleContext) -> Iterator[tuple[str, int, int]]:
     budgeted = [
         (file.name, file.bytes, limit)
         for file in files
-        if (limit := limits.of(file)) and getattr(policy, limits.key_for(file))
+        if (limit := limits.limit_for(file)) and getattr(policy, limits.key_for(file))
     ]
     yield from sorted(budgeted, key=lambda use: -use[1] / use[2])[:_FULLEST_FILES]
     for name, limit in (policy.max_component_size or {}).items():

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from auditor.pipeline.audit import audit_install
-from tests.support.audits import audit, findings, grave, status, subjects
+from tests.support.audits import audit, findings, severe_rules, status, subjects
 from tests.support.binaries import cuda_code, named_library
 from tests.support.spack import Store, mpich, node, spec_file
 
@@ -29,7 +29,7 @@ def test_the_kernels_are_found_in_yaksas_prefix(store):
     assert gpu_file.path == f"{result.packages[1].folder}/lib/libyaksa.so.0.0.0"
     assert gpu_file.path.startswith("../yaksa-0.3-")
     assert result.variant["gpu"] == {"backend": "cuda", "archs": ["sm_80"]}
-    assert grave(result) == set()
+    assert severe_rules(result) == set()
     passed = (
         ARCH_IGNORED,
         "gpu-code-missing",
@@ -43,7 +43,7 @@ def test_the_kernels_are_found_in_yaksas_prefix(store):
 
 def test_architectures_on_mpich_alone_are_lost(store):
     result = audit(cuda_install(store, 52, 60, 70, yaksa_arch="none"))
-    assert grave(result) == {ARCH_IGNORED, "gpu-arch-missing", "gpu-arch-surplus"}
+    assert severe_rules(result) == {ARCH_IGNORED, "gpu-arch-missing", "gpu-arch-surplus"}
     assert findings(result, ARCH_IGNORED)[0].remedy == "Add ^yaksa cuda_arch=80 to the spec."
 
 
@@ -63,9 +63,9 @@ def test_the_library_is_checked_against_the_spec(store):
 
 def test_a_setting_replaces_only_its_own_key(store):
     prefix = cuda_install(store, 70)
-    assert "gpu-arch-missing" in grave(audit(prefix, "gpu.compress=true"))
-    assert grave(audit(prefix, "gpu.archs=sm_70")) == set()
-    assert grave(audit(prefix, "gpu.backend=none")) == {"gpu-in-cpu-variant"}
+    assert "gpu-arch-missing" in severe_rules(audit(prefix, "gpu.compress=true"))
+    assert severe_rules(audit(prefix, "gpu.archs=sm_70")) == set()
+    assert severe_rules(audit(prefix, "gpu.backend=none")) == {"gpu-in-cpu-variant"}
 
 
 def test_a_dependency_that_is_missing_is_incomplete(store):
@@ -80,7 +80,7 @@ def test_a_view_of_copies_is_checked_against_its_mpich(store, tmp_path):
     for package in prefix.parent.iterdir():
         shutil.copytree(package / "lib", tmp_path / "view/lib", symlinks=True, dirs_exist_ok=True)
     shutil.copytree(prefix / ".spack", tmp_path / "view/.spack/mpich")
-    assert "gpu-arch-missing" in grave(audit(tmp_path / "view"))
+    assert "gpu-arch-missing" in severe_rules(audit(tmp_path / "view"))
 
 
 def test_a_branch_is_no_mismatch(store):
@@ -108,7 +108,7 @@ def test_the_archived_logs_are_read(store):
     (prefix / ".spack/archived-files").mkdir()
     (prefix / ".spack/archived-files/config.log").write_text("  $ ./configure --enable-shared\n")
     result = audit(prefix)
-    assert (len(result.build_logs), grave(result)) == (2, {"suspicious-link-flag"})
+    assert (len(result.build_logs), severe_rules(result)) == (2, {"suspicious-link-flag"})
 
 
 @pytest.mark.parametrize("has_module", [True, False])
@@ -119,14 +119,16 @@ def test_ucx_comes_with_its_modules(has_module, store):
         named_library(transports.parent / "ucx/libuct_rocm.so.0")
     protocols = store.library(ucx, "libucp.so.0", "-Wl,--no-as-needed", transports)
     result = audit(store.mpich(mpich(ucx, rocm=True), protocols))
-    assert ("gpu-transport-missing" in grave(result)) != has_module
+    assert ("gpu-transport-missing" in severe_rules(result)) != has_module
 
 
 def test_a_gpu_in_a_dependency_that_asked_for_it_is_no_fault(store):
     for is_asked in (True, False):
         ucx = node("ucx", "1.14.1", cuda=is_asked)
         library = store.library(ucx, "libucp.so.0", sections=cuda_code(80))
-        assert ("gpu-in-cpu-variant" in grave(audit(store.mpich(mpich(ucx), library)))) != is_asked
+        assert (
+            "gpu-in-cpu-variant" in severe_rules(audit(store.mpich(mpich(ucx), library)))
+        ) != is_asked
 
 
 @pytest.mark.parametrize(("name", "severity"), [("yaksa", "error"), ("cuda", "note")])
@@ -142,7 +144,7 @@ def test_a_copy_of_a_store_is_audited_without_the_original(store, tmp_path):
     copied = copy / prefix.relative_to(store.root)
     shutil.rmtree(store.root)
     result = audit(copied)
-    assert (grave(result), status(result, "gpu-arch-missing")) == (set(), "passed")
+    assert (severe_rules(result), status(result, "gpu-arch-missing")) == (set(), "passed")
 
 
 def test_nothing_outside_the_store_is_read(store, tmp_path):
@@ -159,4 +161,4 @@ def test_a_dependency_that_is_named_too_is_read_once(store):
     prefix = cuda_install(store, 80)
     result = audit_install([prefix, next(prefix.parent.glob("yaksa-*"))])
     assert [file.path for file in result.files if file.gpu] == ["lib/libyaksa.so.0.0.0"]
-    assert grave(result) == set()
+    assert severe_rules(result) == set()

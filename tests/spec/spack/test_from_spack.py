@@ -149,6 +149,7 @@ def test_architectures_that_spack_ignores_cause_a_warning(spec, warning):
         ("mpich +cuda +rocm", "contradict"),
         ("mpich +cuda cuda_arch=80 device=ch3", "ch3 has no GPU support"),
         ("mpich netmod=tcp", "device=ch4 has no netmod=tcp"),
+        ("mpich netmod=mxm", "device=ch4 has no netmod=mxm"),
         ("mpich netmod=verbs", "is not one of tcp, ofi, ucx"),
         ("mpich +hydra pmi=pmix", "contradict"),
         ("./absent/env", "absent/env: cannot be read"),
