@@ -1,4 +1,4 @@
-"""Write docs/rules.md, from the rules' own declarations, to standard output."""
+"""Write docs/reference/rules.md, from the rules' own declarations, to standard output."""
 
 import sys
 import textwrap

@@ -85,7 +85,7 @@ def test_an_audit_works_in_a_worker_of_the_callers_pool(root):
 
 
 def test_every_public_name_exists_and_is_documented():
-    page = (Path(__file__).parents[1] / "docs/python.md").read_text()
+    page = (Path(__file__).parents[1] / "docs/reference/python.md").read_text()
     for name in auditor.__all__:
         assert getattr(auditor, name).__name__ == name
         assert f"`{name}`" in page or f"`{name}(" in page

@@ -1,6 +1,6 @@
 """The `@rule` decorator, the registry that it fills, and helpers that rules share.
 
-Audits, `mpiaudit rules` and docs/rules.md all read the registry.
+Audits, `mpiaudit rules` and docs/reference/rules.md all read the registry.
 """
 
 import inspect

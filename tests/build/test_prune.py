@@ -120,7 +120,7 @@ def test_prune_removes_leftovers_by_default_and_never_other_files(filled_cache, 
     [
         (["build"], "is neither"),
         ([""], "is neither"),
-        (["--all", "--max-size", "1GB"], "--all takes neither"),
+        (["--all", "--max-size", "1GB"], "--all cannot be combined"),
         (["--older-than", "30"], "not a duration"),
     ],
 )

@@ -77,7 +77,7 @@ def test_exit_codes(mpiaudit, libmpi, write):
         (["audit", ""], "a path is empty"),
         (["audit", "notes.txt"], "nothing to audit"),
         (["audit", "install", "--build-log", "absent.log"], "does not exist"),
-        (["audit", "install", "--build-log", "install"], "holds no *.log"),
+        (["audit", "install", "--build-log", "install"], "contains no *.log"),
         (["audit", "install", "--profile", "gentoo"], "'generic', 'spack'"),
         (["audit", "install", "--max-unpacked", "much"], "is not a size"),
         (["audit", "install", "--variant", "cuda11"], "Did you mean"),

@@ -49,7 +49,7 @@ def test_mirrors_are_checked_for_each_suite(mpiaudit, write, tmp_path):
     ],
 )
 def test_an_unusable_docker_address_is_reported(address, words, mpiaudit, monkeypatch):
-    monkeypatch.setattr("auditor.build.engines.docker.client._SECONDS_TO_ANSWER", 0.2)
+    monkeypatch.setattr("auditor.build.engines.docker.client._QUERY_TIMEOUT", 0.2)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("DOCKER_HOST", address or f"tcp://127.0.0.1:{silent.getsockname()[1]}")

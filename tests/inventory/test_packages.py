@@ -253,7 +253,7 @@ def test_the_oldest_tar_and_the_frame_that_pzstd_starts_with(root, tmp_path, wri
 def test_a_zip_that_could_expand_without_limit(root):
     with zipfile.ZipFile(path := packages.wheel(root), "a", zipfile.ZIP_BZIP2) as packed:
         packed.writestr("zeros", bytes(1000))
-    assert "oddly packed" in errors(audit(path))[0]
+    assert "unsupported compression" in errors(audit(path))[0]
 
 
 @pytest.mark.parametrize("suspect", ["SUSPECT_BYTES", "SUSPECT_ENTRIES"])

@@ -113,7 +113,7 @@ def test_a_saved_audit_is_as_good_as_its_install(tmp_path, mpiaudit, write):
     for text, phrase in (
         (saved[:200], "cannot be read as JSON"),
         ("[]", "is not an audit"),
-        (saved.replace('"schema": 1', '"schema": 2'), "a later mpiaudit wrote it"),
+        (saved.replace('"schema": 1', '"schema": 2'), "a newer mpiaudit wrote it"),
     ):
         outcome = mpiaudit("diff", write(text, "bad.json"), "old")
         assert (outcome.code, phrase in outcome.err) == (2, True)

@@ -119,7 +119,7 @@ def test_a_newer_glibc_is_another_fault(audit, tmp_path):
         ({"owner": " "}, "owner: has no value"),
         ({"subject": None}, "subject: is missing"),
         ({"expires": "03/04/2027"}, "is not a date"),
-        ({"max_size": "1 MB"}, "about no size"),
+        ({"max_size": "1 MB"}, "does not report a size"),
     ],
 )
 def test_mistakes_name_their_line(audit, change, message):
@@ -148,7 +148,7 @@ def test_todays_findings_can_be_waived(mpiaudit, audit, install, write):
     assert (outcome.code, entry["owner"], entry["reason"]) == (0, "yes", "a: b # c")
     assert (entry["expires"], file.read_text().startswith("# Ours.")) == (day(90), True)
     install("libmpi.so.12.4.3", STUBS, "/tmp/build/lib", size=400_000)
-    assert "Left: oversized-file" in mpiaudit(*command).err
+    assert "Not waived: oversized-file" in mpiaudit(*command).err
     assert audit(options=[budget]).code == 1
 
 

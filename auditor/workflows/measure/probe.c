@@ -241,7 +241,7 @@ static void time_packing(int depth, int inner) {
     double *unpacked = make_values(0, nested.span), *packed = zeroed(bytes), seconds[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         double started = MPI_Wtime();
-        for (int repeat = 0; repeat < REPEATS; repei++) {
+        for (int repeat = 0; repeat < REPEATS; repeat++) {
             int written = 0, read = 0;
             MPI_Pack(unpacked, 1, nested.type, packed, bytes, &written, WORLD);
             MPI_Unpack(packed, bytes, &read, unpacked, 1, nested.type, WORLD);
@@ -254,7 +254,7 @@ static void time_packing(int depth, int inner) {
     free_nested(&nested), free(unpacked), free(packed);
 }
 
-/* Every case packs as many bytes. Small inner blocks are the worst case for a shallow engine. */
+/* Every case packs the same number of bytes. Small inner blocks are the worst case for a shallow engine. */
 static void packing(void) {
     for (int inner = 2; inner <= 16; inner *= 8)
         for (int depth = 2; depth <= MAX_DEPTH; depth++)

@@ -182,7 +182,7 @@ def test_an_expired_waiver_that_fails_a_store_is_shown(site, mpiaudit, write, tm
     outcome = mpiaudit("audit", site.store.root, "--waivers", waivers, "--html", "page.html")
     page = Page((tmp_path / "page.html").read_text()).text
     assert (outcome.code, "error waiver-expired" in outcome.out) == (1, True)
-    assert "Do not ship until the waivers are mended." in page
+    assert "Do not ship until the waivers are fixed." in page
     assert "2020-01-01" in page
 
 

@@ -78,11 +78,11 @@ def test_a_curve_is_not_called_a_line(evidence):
     ("text", "message"),
     [
         ("nodes,memory\n1,3\n2,4\n", "run.txt:2: '3' has no unit"),
-        ("nodes,gb\n1,3\n", "two counts of nodes"),
+        ("nodes,gb\n1,3\n", "two node counts"),
         ("nodes,gb\n1,3\n2,4,5\n", "run.txt:3: has 3 cells"),
         ("nodes;mb\n1;1,234\n2;4\n", "thousands or decimals"),
         ("nodes,gb\n1,3\n2,n/a\n3,5\n", "run.txt:3: 'n/a' is not a size"),
-        ("nodes;gb\n1;3\n1.024;4\n", "not a count of nodes"),
+        ("nodes;gb\n1;3\n1.024;4\n", "not a node count"),
     ],
 )
 def test_an_unclear_table_is_refused(evidence, text, message):

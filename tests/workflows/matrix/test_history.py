@@ -25,7 +25,7 @@ def test_merged_results_are_checked_against_the_destination_sites_history(
     assert (partial.code, partial.json["cells"][1]["verdict"]) == (4, "not-run")
     on_a_new_machine("first", "b")
     complete = merged("first")
-    assert (complete.code, "took 1 result from 2 sites" in complete.err) == (0, True)
+    assert (complete.code, "merged 1 result from 2 sites" in complete.err) == (0, True)
     bloat_b()
     on_a_new_machine("second", "a")
     on_a_new_machine("second", "b")

@@ -11,7 +11,7 @@ import pytest
 from tests.support.faults import Gate, commands, small_disk
 from tests.support.workplace import until
 
-CLOSING = r"os.remove out/m/work/\S+\.(output|lock)"
+CLOSING = r"os.remove out/m/work/\S+\.(request|output|lock)"
 ONE_CELL = "matrix: {include: [{variant: tiny.yaml, name: a}]}"
 kill = partial(signal.raise_signal, signal.SIGKILL)
 

@@ -210,7 +210,7 @@ def dated_imb(days, machine="x86_64"):
         (lambda: dated_imb(0), 0, None),
         (lambda: dated_imb(-0.4), 0, None),
         (lambda: dated_imb(-2), 0, "before this build"),
-        (lambda: dated_imb(0, "ppc64le"), 0, "measurement on ppc64le"),
+        (lambda: dated_imb(0, "ppc64le"), 0, "ran on ppc64le"),
         (osu, 3600, "before this build"),
     ],
 )
