@@ -76,6 +76,9 @@ def _hide_in_url(url: str, hide: CredentialHider) -> str:
     if not (parts := _URL_PARTS.fullmatch(url)):
         return url
     scheme, login, host, path, query = parts.groups()
+    if scheme == "unix://" and not (login or query):
+        # A socket's path is a local file name, which the user needs to see.
+        return url
     if login:
         hide("login", login)
     segments = path.split("/")

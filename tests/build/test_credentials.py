@@ -211,3 +211,8 @@ def test_a_public_url_is_left_as_it_is(url):
 )
 def test_url_parts_that_may_be_secret_are_masked(url, shown):
     assert mask_credentials(url) == shown
+
+
+def test_the_path_of_a_daemons_socket_is_shown():
+    message = "the engine failed: unix:///tmp/site-nh3stnuc/podman.sock: No such file or directory"
+    assert mask_credentials(message) == message
