@@ -19,8 +19,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These would compile MPICH, for which `make test-real` has the time.
 COMPILES = re.compile(r"mpiaudit (build|matrix) ")
 CANNOT_BE_TRIED = re.compile(r"mpiaudit (forecast|measure|doctor)\b|.*--scheduler")
-# `approve` needs a release that passes, which the tiny project is held to.
-CHECKLIST = "variants: [tiny]\nmanual: {gpus: Ran on GPUs, fabric: Ran on two nodes}\n"
+# `approve` needs a release that passes, so the tiny project stands in for cpu-ucx.
+CHECKLIST = "variants: [cpu-ucx]\nmanual: {gpus: Ran on GPUs, fabric: Ran on two nodes}\n"
 
 
 def blocks(page, *kinds):
@@ -48,7 +48,7 @@ def stand_ins(tmp_path_factory):
     (home / "spack-mpich").symlink_to(store.mpich(spec))
     texts = {
         "imb.txt last-imb.txt last-release.json": results.imb(),
-        "osu-latency.txt": results.osu(),
+        "osu-latency.txt last-osu-latency.txt": results.osu(),
         "mpi-report.txt": results.PROFILE,
         "memory.csv": next(
             b for b in blocks(ROOT / "docs/guides/benchmarks.md", "") if "nodes," in b
@@ -93,7 +93,7 @@ def in_bash(line, home):
 def test_the_commands_run(page, here, mpiaudit, variant, write, tmp_path, monkeypatch):
     lines = commands(page)
     if re.search("signoff|history", " ".join(lines)):
-        write("matrix: {variant: [tiny.yaml]}", "tiny-matrix.yaml")
+        write("matrix: {include: [{variant: tiny.yaml, name: cpu-ucx}]}", "tiny-matrix.yaml")
         assert mpiaudit("matrix", "tiny-matrix.yaml", "--out=march").code == 0
         for copy in ("mpiaudit-out/nightly", "downloads"):
             shutil.copytree("march/tiny-matrix", copy, symlinks=True)
