@@ -7,27 +7,34 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 enum { MAX_SIZE = 1 << 20, MAX_DEPTH = 4, ROUNDS = 7 };
 
 static int rank, ranks;
 
+/* Waits first, because a launcher that sees the abort drops output that it has not yet read. */
+static void abort_job(void) {
+    fflush(stdout);
+    sleep(1);
+    MPI_Abort(WORLD, 1);
+}
+
 static void *zeroed(size_t bytes) {
     void *buffer = calloc(bytes + 1, 1);
     if (!buffer) {
         fprintf(stderr, "probe: wrong result from calloc: no memory for %zu bytes\n", bytes);
-        MPI_Abort(WORLD, 1);
+        abort_job();
     }
     return buffer;
 }
 
-/* Aborts immediately, because a library that corrupts data cannot be trusted to gather failures. */
+/* Aborts the job, because a library that corrupts data cannot be trusted to gather failures. */
 static void expect(int is_correct, const char *what, long detail) {
     if (!is_correct) {
         printf("probe: wrong %s (%ld) on rank %d\n", what, detail, rank);
-        fflush(stdout);
-        MPI_Abort(WORLD, 1);
+        abort_job();
     }
 }
 

@@ -12,6 +12,8 @@ from tests.support.faults import Gate, commands, small_disk
 from tests.support.workplace import until
 
 CLOSING = r"os.remove out/m/work/\S+\.(request|output|lock)"
+# A lost worker's request is removed earlier, before its error is reported.
+CLOSING_WITHOUT_REQUEST = r"os.remove out/m/work/\S+\.(output|lock)"
 ONE_CELL = "matrix: {include: [{variant: tiny.yaml, name: a}]}"
 kill = partial(signal.raise_signal, signal.SIGKILL)
 
@@ -77,7 +79,7 @@ def test_a_cell_whose_worker_was_killed_is_retried(start, source, pages):
     gate = Gate()
     with (source / "configure").open("a") as configure:
         configure.write(f"{gate.line}\n")
-    first = start(at=CLOSING, fault=kill)
+    first = start(at=CLOSING_WITHOUT_REQUEST, fault=kill)
     first.until(gate.is_reached)
     os.kill(int(subprocess.check_output(["pgrep", "--parent", str(first.pid)])), signal.SIGKILL)
     assert "its process was killed" in first.wait().err
