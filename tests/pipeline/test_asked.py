@@ -133,6 +133,14 @@ def test_a_log_must_link_each_of_mpis_libraries(root, write):
     assert audit(root, FORBID, build_logs=logs).verdict == "pass"
 
 
+def test_a_log_must_link_hydra_if_the_install_has_it(root, write):
+    compile_c(root / "bin/hydra_pmi_proxy", "-O2", source="int main(void) {}")
+    logs = [write(LOG, "make.log")]
+    assert audit(root, FORBID, build_logs=logs).verdict == "incomplete"
+    write(LOG + "gcc proxy.o -o hydra_pmi_proxy\n", "make.log")
+    assert audit(root, FORBID, build_logs=logs).verdict == "pass"
+
+
 def test_what_a_cut_log_does_show_still_fails(root, write):
     log = write("gcc -shared -Wl,--allow-multiple-definition a.o -o liba.so\ngcc -sh", "make.log")
     assert audit(root, FORBID, build_logs=[log]).verdict == "fail"

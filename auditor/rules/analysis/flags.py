@@ -124,16 +124,19 @@ def why_logs_are_incomplete(context: RuleContext, *, for_linker: bool = False) -
     if silent > _MAX_SILENT_SHARE * sum(log.compiles for log in logs) and not for_linker:
         return f"the log lacks the commands of {plural(silent, 'compile')}; build with V=1"
     linked = {_base_library_name(name) for log in logs for name in log.outputs}
-    for file in _main_libraries(context.install):
+    for file in _main_binaries(context.install):
         if _base_library_name(file.name) not in linked:
             return f"the log ends before it links {file.name}"
     return None
 
 
-def _main_libraries(install: Install) -> list[File]:
+def _main_binaries(install: Install) -> list[File]:
+    """Return the files that a complete log must link. Hydra may be built after libmpi."""
     shared = [file for file in install.files if file.kind == "shared-library"]
     mpi_libraries = [file for file in shared if file.name.startswith("libmpi")]
-    return mpi_libraries or sorted(shared, key=lambda file: file.bytes)[-1:]
+    programs = [file for file in install.files if file.kind == "program"]
+    hydra = [file for file in programs if file.name.startswith(("hydra_", "mpiexec.hydra"))]
+    return (mpi_libraries or sorted(shared, key=lambda file: file.bytes)[-1:]) + hydra
 
 
 def _base_library_name(name: str) -> str:
