@@ -175,6 +175,17 @@ def test_a_store_with_one_mpi_takes_a_baseline_and_keeps_its_shape(site, mpiaudi
         assert (document["verdict"], (root / lost["path"]).is_file()) == ("fail", True)
 
 
+def test_small_increases_add_up_in_a_store_with_a_renewed_baseline(mpiaudit, tmp_path):
+    store, codes = Store(tmp_path / "store"), []
+    libmpl = store.mpich(mpich()) / "lib/libmpl.so"
+    for step, size in enumerate((20_000_000, 21_800_000, 23_700_000)):
+        library(libmpl, source=f"const char table[{size}] = {{1}};")
+        baseline = ["--baseline=last.json"] if step else []
+        outcome = mpiaudit("audit", store.root, *baseline, "--json=last.json")
+        codes.append((outcome.code, "size-regression" in outcome.out))
+    assert codes == [(0, False), (0, False), (1, True)]
+
+
 def test_an_expired_waiver_that_fails_a_store_is_shown(site, mpiaudit, write, tmp_path):
     shutil.rmtree(site.store.prefix(site.faulty))
     entry = "rule: exec-stack, path: a, subject: b, reason: r, owner: me, expires: 2020-01-01"
