@@ -19,7 +19,7 @@ from auditor.rules.analysis.flags import (
 from auditor.rules.build_log import log_violation
 from auditor.rules.context import RuleContext
 from auditor.rules.registry import Violation, code_files, policy_key, rule
-from auditor.spec.cpus import find_cpu, missing_features, runs_on
+from auditor.spec.cpus import find_cpu, lacks_feature, runs_on
 
 _NATIVE = "-march=native"
 _DEFAULTS_TO_O0 = re.compile(r"GNU|.*clang version")
@@ -186,7 +186,7 @@ def _too_new_flag(oldest: Any, is_explicit: bool, compilation: Compilation) -> s
         return _NATIVE if is_expanded_native else arch_flag
     if oldest.family.name != "x86_64":
         return None
-    return next((f for f in flags if f.startswith("-m") and missing_features(oldest, f[2:])), None)
+    return next((f for f in flags if f.startswith("-m") and lacks_feature(oldest, f[2:])), None)
 
 
 @rule(

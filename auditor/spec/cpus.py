@@ -57,11 +57,11 @@ def gcc_flags(name: str, gcc: str) -> list[str]:
 def runs_on(target: Any, oldest: Any) -> bool:
     """Whether code compiled for `target` runs on the processor `oldest`."""
     if oldest.family.name == "x86_64":
-        return not any(missing_features(oldest, feature) for feature in target.features)
+        return not any(lacks_feature(oldest, feature) for feature in target.features)
     return bool(target <= oldest)
 
 
-def missing_features(cpu: Any, feature: str) -> bool:
+def lacks_feature(cpu: Any, feature: str) -> bool:
     """Whether `cpu` lacks one of the automatic x86 features, given its Linux or gcc name."""
     name = _GCC_NAMES.get(feature, feature).replace(".", "_")
     available = set(map(_normalize, cpu.features))

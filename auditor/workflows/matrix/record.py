@@ -22,7 +22,7 @@ from auditor.pipeline.load import Baseline, read_audit_in
 from auditor.report import diff as diff_report
 from auditor.report import summary
 from auditor.report.html import render_html
-from auditor.report.parts import CATEGORIES, parts
+from auditor.report.parts import CATEGORIES, sizes_by_category
 from auditor.rules.registry import rules_needing
 from auditor.workflows.matrix.history import CHANGES, INPUTS, RESULT, SITE, History
 from auditor.workflows.signoff.approved_runs import signed_off_runs
@@ -38,7 +38,7 @@ class EarlierResults:
 
     @classmethod
     def load(cls, history: History, night: str, cell: str, overrides: Collection[str]) -> Self:
-        """`overrides` are the keys that tonight's `--set` changes."""
+        """`overrides` are the keys that this night's `--set` changes."""
         past, baseline_is_good = cls(), False
         for name, result in history.results_before(night, cell):
             if result.is_damaged:
@@ -70,7 +70,7 @@ class EarlierResults:
 
 
 def _is_experiment(result: CellResult, audit: Audit, overrides: Collection[str]) -> bool:
-    """An experiment had a `--set` that tonight lacks. It is a baseline only as a last resort."""
+    """An experiment had a `--set` that this night lacks. It is a baseline only as a last resort."""
     return not result.accepted and not set(audit.overrides) <= set(overrides)
 
 
@@ -182,8 +182,9 @@ def _summarize_findings(findings: list[Finding]) -> list[str]:
 def _metrics(audit: Audit) -> CellMetrics:
     library, provenance = summary.main_file(audit), audit.provenance
     sizes: Counter[str] = Counter()
-    for part in (part for file in audit.files if not file.hard_link_to for part in parts(file)):
-        sizes[part.category] += part.bytes
+    for file in audit.files:
+        if not file.hard_link_to:
+            sizes += sizes_by_category(file)
     return CellMetrics(
         install_bytes=summary.total_bytes(audit),
         library=library.path,

@@ -10,10 +10,7 @@ from urllib.parse import quote
 from auditor.core.errors import UsageError
 from auditor.core.files import write_text
 from auditor.core.model.history import CellResult, NightReport
-from auditor.core.version import __version__
-from auditor.report import night as night_report
-from auditor.report.changes import explain_result, notable_changes, outliers
-from auditor.report.charts import trends
+from auditor.report.changes import notable_changes, outliers
 from auditor.report.templating import PAGE_MARK, template
 from auditor.workflows.matrix.history import INDEX, History
 
@@ -78,15 +75,7 @@ def _night_page(name: str, nights: Sequence[NightReport], root: str, /, **contex
 
 
 def _page(name: str, night: NightReport, root: str, **context: object) -> str:
-    return template(name).render(
-        night=night,
-        root=root,
-        audit={"verdict": night.verdict, "tool_version": __version__, "created": night.started},
-        words=night_report,
-        why=explain_result,
-        trends=trends,
-        **context,
-    )
+    return template(name).render(night=night, root=root, **context)
 
 
 def _write_page(path: Path, page: str) -> None:

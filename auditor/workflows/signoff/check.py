@@ -299,9 +299,10 @@ def _unlisted_failure(run: CandidateRun) -> Caution | None:
 
 def _baseline_item(section: ChecklistSection, audit: Audit, baseline: Audit) -> Item:
     """abi-break may be not applicable, as with a new SONAME, but must not be off or unknown."""
-    findings = [finding for finding in audit.findings if finding.rule in rules_needing("baseline")]
+    rules = rules_needing("baseline")
+    findings = [finding for finding in audit.findings if finding.rule in rules]
     is_off = (saved_policy(audit).severity or {}).get("abi-break") == "off"
     is_unknown = any(check.is_unknown for check in audit.checks if check.rule == "abi-break")
-    required = rules_needing("baseline") if is_off or is_unknown else ["size-regression"]
+    required = rules if is_off or is_unknown else ["size-regression"]
     detail = f"Against {baseline.identity.version or 'the audit'} of {baseline.created:%Y-%m-%d}."
     return section.evaluate("baseline", audit.checks, findings, required, detail)
