@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from auditor.build.engines import choose_engine
-from auditor.build.engines.base import Engine, Image
+from auditor.build.engines.base import Engine
+from auditor.build.image import Image
 from auditor.build.log import BuildLog, Progress
 from auditor.build.plan import Plan, plan_for
 from auditor.spec.load import load_variant

@@ -10,17 +10,33 @@ from pathlib import Path
 from auditor.build.cache import cache_entry
 from auditor.build.ccache import STORE_DIR, Ccache, open_ccache
 from auditor.build.configure import ConfigureRunner
-from auditor.build.engines.base import Engine, Image
+from auditor.build.engines.base import Engine
+from auditor.build.image import Image
 from auditor.build.log import BuildLog, PhaseError, Progress
 from auditor.build.plan import Plan
 from auditor.build.process import usable_cores
 from auditor.build.prune import sweep
 from auditor.build.recipes.mpich import SKIPPED_KERNEL
-from auditor.build.steps import BUILD_DIR
+from auditor.build.steps import BUILD_DIR, DEBUG_DIR
+from auditor.build.toolchains.layers import site_digests
 from auditor.build.workspace import place_sources, run_step
 from auditor.core.files import remove_tree, tree_digest, write_text
-from auditor.core.model.provenance import CcacheRecord, Provenance, StepRecord, ToolchainRecord
-from auditor.core.run_directory import BUILD_LOG, INSTALL, LOGS, PROVENANCE, TOOLCHAIN
+from auditor.core.model.provenance import (
+    CcacheRecord,
+    Provenance,
+    SourceRecord,
+    StepRecord,
+    ToolchainRecord,
+)
+from auditor.core.run_directory import (
+    BUILD_LOG,
+    CONDA_LOCK,
+    DEBUG,
+    INSTALL,
+    LOGS,
+    PROVENANCE,
+    TOOLCHAIN,
+)
 from auditor.core.version import __version__
 
 _DIGEST_FILE = ".mpiaudit-sha256"
@@ -43,12 +59,17 @@ def build(
     logs.mkdir()
     with BuildLog(logs / BUILD_LOG, progress, options.timeout) as log:
         log.enter("toolchain")
+        for warning in plan.warnings:
+            progress.note(warning)
         sweep()
         with engine.image(plan.toolchain, log, refresh=options.refresh_toolchain) as image:
+            plan.check_machine(image.machine)
             job = _Build(plan, engine, image, options, log, logs)
             # A failed build has no provenance, and a changed package may be the cause.
             write_text(logs / TOOLCHAIN, job.toolchain.model_dump_json(indent=2))
-            title = f"{plan.variant.name}: {plan.trees[0].record.name} in {plan.toolchain.name}"
+            if image.conda_lock:
+                write_text(logs / CONDA_LOCK, image.conda_lock)
+            title = f"{plan.variant.name}: {plan.trees[0].label} in {plan.toolchain.name}"
             with cache_entry(
                 "builds",
                 plan.key(image),
@@ -63,9 +84,13 @@ def build(
                 log.enter("collect")
                 shutil.copytree(entry / LOGS, logs, dirs_exist_ok=True)
                 shutil.copytree(entry / INSTALL, directory / INSTALL, symlinks=True)
+                if (entry / DEBUG).is_dir():
+                    shutil.copytree(entry / DEBUG, directory / DEBUG)
                 provenance = Provenance.model_validate_json((entry / PROVENANCE).read_bytes())
-    # The cached build may have fetched the same sources from another URL.
-    return provenance.model_copy(update={"cached": not job.has_run, "sources": plan.sources})
+    # The cached build may have fetched the same file from another URL.
+    pairs = zip(plan.sources, provenance.sources, strict=True)
+    sources = [new if new.sha256 == used.sha256 else used for new, used in pairs]
+    return provenance.model_copy(update={"cached": not job.has_run, "sources": sources})
 
 
 def _is_intact(entry: Path) -> bool:
@@ -83,6 +108,7 @@ class _Build:
     log: BuildLog
     logs: Path
     has_run: bool = False
+    sources: list[SourceRecord] = field(default_factory=list)
     ccache_record: CcacheRecord | None = None
 
     @property
@@ -91,7 +117,8 @@ class _Build:
             name=self.plan.toolchain.name,
             description=self.plan.toolchain.description,
             origin=self.image.origin,
-            packages=dict(self.image.packages),
+            packages=self.image.all_packages,
+            site=dict(self.image.site_digests),
         )
 
     def fill(self, entry: Path) -> None:
@@ -100,8 +127,9 @@ class _Build:
         work, install = entry / "work", entry / INSTALL
         work.mkdir()
         install.mkdir()
+        (work / DEBUG).mkdir()
         self.log.progress.note(f"log: {self.logs / BUILD_LOG}")
-        place_sources(self.plan, work, self.log, self.engine.options.mirrors)
+        self.sources = place_sources(self.plan, work, self.log, self.engine.options.mirrors)
         for source in self.plan.inputs:
             # Otherwise the cache would store this build under the key of the old content.
             if source.sha256 != source.current_sha256():
@@ -116,12 +144,16 @@ class _Build:
             if not any(install.iterdir()):
                 reason = f"nothing was installed in {self.plan.variant.prefix}"
                 raise PhaseError(self.log.phase, reason)
+            if site_digests(self.plan.toolchain) != self.image.site_digests:
+                raise PhaseError(self.log.phase, "a mounted directory changed during the build")
         except Exception:
             # A full disk must not hide why the build failed.
             with suppress(OSError):
                 configure.copy_logs(self.logs)
             raise
         configure.copy_logs(entry / LOGS)
+        if any((work / DEBUG).iterdir()):
+            (work / DEBUG).rename(entry / DEBUG)
         remove_tree(work)
         shutil.copytree(self.logs, entry / LOGS, dirs_exist_ok=True)
         seconds = time.monotonic() - start_time
@@ -141,11 +173,11 @@ class _Build:
         records, jobs = [], self.options.jobs
         with self.engine.container(self.image, directories) as container:
             for step in self.plan.recipe.steps:
-                if step.command.argv[0] == "./configure":
+                if step.kind == "configure":
                     records.append(configure.run(container, step, jobs, self.log))
                 else:
                     records.append(run_step(container, step, jobs, self.log, ccache))
-            container.collect(self.plan.recipe.install_dir, deadline=self.log.deadline)
+            container.collect(self.plan.recipe.install_dir, DEBUG_DIR, deadline=self.log.deadline)
             if ccache:
                 self.ccache_record = ccache.collect(container, self.log.deadline)
         return records
@@ -164,7 +196,7 @@ class _Build:
             seconds=round(seconds, 2),
             build_dir=BUILD_DIR,
             toolchain=self.toolchain,
-            sources=self.plan.sources,
+            sources=self.sources,
             steps=steps,
             unknown_options=unknown_options,
             ccache=self.ccache_record,

@@ -10,8 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from auditor.build.cache import cache_entry
-from auditor.build.engines.base import Container, Image
+from auditor.build.engines.base import Container
+from auditor.build.image import Image
 from auditor.build.log import BuildLog
+from auditor.build.recipes.mpich import YAKSA_DIRECTORIES
 from auditor.build.steps import BUILD_DIR, KERNEL_LAUNCHER, Command
 from auditor.core.files import tree_digest, value_digest
 from auditor.core.model.provenance import CcacheRecord
@@ -19,7 +21,6 @@ from auditor.spec.toolchain import Toolchain
 
 STORE_DIR = f"{BUILD_DIR}/ccache-store"
 MAX_STORE_BYTES = 2_000_000_000
-_PROGRAM = "/usr/bin/ccache"
 _LINKS, _STATS_LOG, _KERNEL_DIGEST = "ccache-links", "ccache-results", "kernel-sources"
 
 
@@ -31,12 +32,10 @@ class Ccache:
     recache: bool
 
     def wrap(self, command: Command) -> Command:
-        if command.argv[0] != "make":
-            return command
         links = f"{BUILD_DIR}/{_LINKS}"
         settings = {
             "PATH": f"{links}:{self.image.path}",
-            KERNEL_LAUNCHER: f"env CCACHE_EXTRAFILES={links}/{_KERNEL_DIGEST} {_PROGRAM}",
+            KERNEL_LAUNCHER: f"env CCACHE_EXTRAFILES={links}/{_KERNEL_DIGEST} {self.image.ccache}",
             "CCACHE_DIR": STORE_DIR,
             "CCACHE_TEMPDIR": "/tmp",
             "CCACHE_MAXSIZE": "0",
@@ -53,7 +52,7 @@ class Ccache:
         with suppress(OSError):
             container.collect(STORE_DIR, deadline=deadline)
         container.collect(f"{BUILD_DIR}/{_LINKS}", deadline=deadline)
-        record = CcacheRecord(version=self.image.packages["ccache"])
+        record = CcacheRecord(version=self.image.all_packages["ccache"].split()[0])
         # Only ccache 4.4 and later write this file.
         with suppress(FileNotFoundError):
             results = Counter((self.work / _LINKS / _STATS_LOG).read_bytes().splitlines())
@@ -66,14 +65,14 @@ class Ccache:
 def open_ccache(
     toolchain: Toolchain, image: Image, work: Path, log: BuildLog, *, renew: bool
 ) -> Iterator[Ccache | None]:
-    if "ccache" not in image.packages:
+    if not image.ccache:
         yield None
         return
     (work / _LINKS).mkdir()
     (work / _LINKS / _KERNEL_DIGEST).write_text(_kernel_sources_digest(work))
     for compiler in {toolchain.compilers.cc, toolchain.compilers.cxx}:
         if "/" not in compiler:
-            (work / _LINKS / compiler).symlink_to(_PROGRAM)
+            (work / _LINKS / compiler).symlink_to(image.ccache)
     key, description = value_digest(image.identity), f"objects compiled in {toolchain.name}"
     with cache_entry("ccache", key, lambda _: None, log, description=description) as store:
         trim(store, MAX_STORE_BYTES)
@@ -84,7 +83,8 @@ def _kernel_sources_digest(work: Path) -> str:
     """Hash yaksa's sources, because ccache sees only one of a GPU compiler's passes."""
     patches = (path.read_bytes() for path in sorted(work.glob("patches/*")))
     yaksa_patches = [patch.hex() for patch in patches if b"yaksa" in patch]
-    return value_digest([tree_digest(work / "mpich/modules/yaksa"), *yaksa_patches])
+    trees = (work / "mpich" / path for path in YAKSA_DIRECTORIES)
+    return value_digest([*(tree_digest(tree) for tree in trees if tree.is_dir()), *yaksa_patches])
 
 
 def trim(store: Path, max_bytes: int) -> None:

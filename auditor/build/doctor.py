@@ -16,7 +16,8 @@ from auditor.build.cache import cache_directory
 from auditor.build.engines import candidates
 from auditor.build.engines.base import Engine, EngineOptions
 from auditor.build.host import HostError, install_command
-from auditor.build.mirrors import Mirrors
+from auditor.build.mirrors import Mirrors, source_paths
+from auditor.build.sources import SourceInput, is_cached
 from auditor.build.toolchains import apt
 from auditor.core.credentials import mask_credentials
 from auditor.core.errors import EngineError
@@ -26,7 +27,7 @@ from auditor.spec.toolchain import Toolchain
 _DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 # A CUDA root takes 6 GB, and its tarball takes as much again until it is unpacked.
 _GPU_BUILD_BYTES = 15 * 10**9
-_Group = Literal["engines", "machine", "toolchains"]
+_Group = Literal["engines", "machine", "toolchains", "sources"]
 
 
 class HostCheck(BaseModel):
@@ -47,7 +48,10 @@ class DoctorReport(BaseModel):
 
 
 def check_host(
-    engine_name: str, toolchains: list[Toolchain], options: EngineOptions
+    engine_name: str,
+    toolchains: list[Toolchain],
+    sources: list[SourceInput],
+    options: EngineOptions,
 ) -> DoctorReport:
     engines = candidates(engine_name, options)
     engine_checks = [_probe("engines", engine.name, engine.probe) for engine in engines]
@@ -62,10 +66,15 @@ def check_host(
         _probe("toolchains", toolchain.name, partial(_check_toolchain, toolchain, working))
         for toolchain in toolchains
     ]
+    source_checks = [
+        _probe("sources", source.label, partial(_check_source, source, options.mirrors))
+        for source in sources
+    ]
+    has_inputs = all(check.works for check in (*required, *source_checks))
     return DoctorReport(
         engine=working[0].name if working else None,
-        can_build=all(check.works for check in required) and any(c.works for c in toolchain_checks),
-        checks=[*engine_checks, *required, *optional, *toolchain_checks],
+        can_build=has_inputs and any(check.works for check in toolchain_checks),
+        checks=[*engine_checks, *required, *optional, *toolchain_checks, *source_checks],
     )
 
 
@@ -87,6 +96,27 @@ def _check_toolchain(toolchain: Toolchain, engines: list[Engine]) -> str:
         except EngineError as error:
             last_error = HostError(str(error))
     raise last_error
+
+
+def _check_source(source: SourceInput, mirrors: Mirrors) -> str:
+    if not (pins := source.pins):
+        return source.origin
+    if is_cached(pins[0]):
+        return "in the cache"
+    paths = (path for pin in pins for path in source_paths(download.file_name(pin), pin.sha256))
+    if mirrors.sources and any(not download.check_url(f"{mirrors.sources}/{p}") for p in paths):
+        return "from the source mirror"
+    failures = []
+    for pin in pins:
+        urls = apt.source_urls(pin.debian, mirrors) if pin.debian else [str(pin.url)]
+        reasons = [download.check_url(url, source.url_credentials) for url in urls]
+        if None in reasons:
+            return f"from {pin.origin}"
+        if pin.debian and not mirrors.url_for(pin.debian.suite) and shutil.which("mmdebstrap"):
+            return f"from {pin.origin}, if mmdebstrap can reach its mirror"
+        failures.append(f"{pin.origin}: {reasons[0] if reasons else 'no Debian mirror is known'}")
+    advice = f"Fetch {download.file_name(pins[0])} elsewhere, and pass --source-mirror"
+    raise HostError(f"{'; '.join(failures)}. {advice}")
 
 
 def _nearest_existing(directory: Path) -> Path:
@@ -141,6 +171,8 @@ def _mirror_checks(mirrors: Mirrors, toolchains: list[Toolchain]) -> Iterator[Ho
     for suite in sorted((suites | mirrors.debian.keys()) - {""}):
         if url := mirrors.url_for(suite):
             yield _probe("machine", f"{suite} mirror", partial(_check_debian_mirror, url, suite))
+    if mirrors.conda:
+        yield _probe("machine", "conda mirror", partial(_check_conda_mirror, mirrors.conda))
     if mirrors.sources:
         yield _probe("machine", "source mirror", partial(_check_source_mirror, mirrors))
 
@@ -148,6 +180,12 @@ def _mirror_checks(mirrors: Mirrors, toolchains: list[Toolchain]) -> Iterator[Ho
 def _check_debian_mirror(url: str, suite: str) -> str:
     if failure := download.check_url(f"{url}/dists/{suite}/Release"):
         raise HostError(f"{mask_credentials(url)}/dists/{suite}/Release: {failure}")
+    return mask_credentials(url)
+
+
+def _check_conda_mirror(url: str) -> str:
+    if failure := download.check_url(f"{url}/noarch/repodata.json"):
+        raise HostError(f"{mask_credentials(url)}/noarch/repodata.json: {failure}")
     return mask_credentials(url)
 
 

@@ -3,6 +3,7 @@
 import http.client
 import os
 import re
+import shutil
 import ssl
 import urllib.error
 import urllib.request
@@ -40,7 +41,7 @@ _NETWORK_ERRORS = (
 )
 
 
-class _DownloadError(BuildError):
+class DownloadError(BuildError):
     pass
 
 
@@ -107,41 +108,58 @@ def _netrc_login(url: str) -> tuple[str, str] | None:
 NO_CREDENTIALS = UrlCredentials()
 
 
+def file_name(pin: SourcePin) -> str:
+    return pin.debian.file if pin.debian else urlsplit(str(pin.url)).path.rpartition("/")[2]
+
+
+def download_from_mirror(pin: SourcePin, archive: Path, log: BuildLog, mirrors: Mirrors) -> None:
+    paths = source_paths(file_name(pin), pin.sha256)
+    urls = {f"{mirrors.sources}/{path}": f"{mirrors.masked_sources}/{path}" for path in paths}
+    try:
+        _download_any(urls, pin, archive, log, mirrors)
+    except DownloadError:
+        log.progress.note(f"the source mirror has no {file_name(pin)} with the right checksum")
+        raise
+
+
 def download(
-    pin: SourcePin,
-    origin: str,
-    archive: Path,
-    log: BuildLog,
-    mirrors: Mirrors,
-    auth: UrlCredentials,
+    pin: SourcePin, archive: Path, log: BuildLog, mirrors: Mirrors, auth: UrlCredentials
 ) -> None:
-    name = pin.debian.file if pin.debian else urlsplit(str(pin.url)).path.rpartition("/")[2]
-    mirror_errors = []
-    for path in source_paths(name, pin.sha256) if mirrors.sources else ():
-        masked_url = f"{mirrors.masked_sources}/{path}"
+    log.progress.note(f"downloading {pin.origin}")
+    if not pin.debian:
+        _fetch(str(pin.url), pin.origin, archive, log, auth)
+    else:
         try:
-            _fetch(f"{mirrors.sources}/{path}", masked_url, archive, log, NO_CREDENTIALS)
+            urls = {url: mask_credentials(url) for url in apt.source_urls(pin.debian, mirrors)}
+            return _download_any(urls, pin, archive, log, mirrors)
+        except DownloadError:
+            # Only mmdebstrap knows Debian's own mirror, and apt's proxies.
+            if mirrors.url_for(pin.debian.suite) or not shutil.which("mmdebstrap"):
+                raise
+        try:
+            apt.download_source(pin.debian, archive.parent, log).rename(archive)
+        except PhaseError as error:
+            log.check_deadline()
+            reason = f"cannot download {pin.origin}: {error.reason}"
+            raise DownloadError(reason, error.transient or "download") from None
+    return _verify_checksum(archive, pin.origin, pin)
+
+
+def _download_any(
+    masked_urls: Mapping[str, str], pin: SourcePin, archive: Path, log: BuildLog, mirrors: Mirrors
+) -> None:
+    errors = []
+    for url, masked_url in masked_urls.items():
+        try:
+            _fetch(url, masked_url, archive, log, NO_CREDENTIALS)
             _verify_checksum(archive, masked_url, pin)
-        except _DownloadError as error:
-            mirror_errors.append(mask_values(str(error), mirrors.credentials))
+        except DownloadError as error:
+            errors.append(mask_values(str(error), mirrors.credentials))
         else:
             log.progress.note(f"downloaded {masked_url}")
             return
-    if mirror_errors:
-        log.progress.note(f"the source mirror has no {name} with the right checksum")
-    log.progress.note(f"downloading {origin}")
-    try:
-        if pin.debian:
-            apt.download_source(pin.debian, archive.parent, log, mirrors).rename(archive)
-        else:
-            _fetch(str(pin.url), origin, archive, log, auth)
-        _verify_checksum(archive, origin, pin)
-    except _DownloadError as error:
-        advice = [f"Fetch {name} elsewhere, and pass its directory to --source-mirror."]
-        if unset := auth.missing(pin.url or ""):
-            advice.insert(0, f"Set {' and '.join(unset)}, or add the host to ~/.netrc.")
-        reason = "\n".join([str(error), *mirror_errors, *advice])
-        raise PhaseError(log.phase, reason, error.transient) from None
+    no_mirror = f"cannot download {pin.origin}: pass --debian-mirror, or install mmdebstrap"
+    raise DownloadError("\n".join(errors) or no_mirror, "download")
 
 
 def _verify_checksum(archive: Path, origin: str, pin: SourcePin) -> None:
@@ -149,7 +167,7 @@ def _verify_checksum(archive: Path, origin: str, pin: SourcePin) -> None:
         details = f"\n    expected {pin.sha256}\n    found    {digest}"
         # Show the size, because truncation goes unnoticed if the server sends no length.
         details += f"\n    in the {archive.stat().st_size:,} bytes received"
-        raise _DownloadError(f"{origin} has the wrong checksum{details}")
+        raise DownloadError(f"{origin} has the wrong checksum{details}")
 
 
 def _fetch(url: str, masked_url: str, archive: Path, log: BuildLog, auth: UrlCredentials) -> None:
@@ -163,18 +181,20 @@ def _fetch(url: str, masked_url: str, archive: Path, log: BuildLog, auth: UrlCre
                     raise http.client.HTTPException(f"cut short by {remaining:,} bytes")
         except _NETWORK_ERRORS as error:
             reason = mask_values(_explain(error), auth.values(url).values())
-            raise _DownloadError(f"cannot download {masked_url}: {reason}", "download") from None
+            raise DownloadError(f"cannot download {masked_url}: {reason}", "download") from None
 
 
-def check_url(url: str, *, accept_any_response: bool = False) -> str | None:
+def check_url(
+    url: str, auth: UrlCredentials = NO_CREDENTIALS, *, accept_any_response: bool = False
+) -> str | None:
     """Return the reason why the URL cannot be fetched, or None if it can."""
     try:
-        NO_CREDENTIALS.open(url, _CHECK_TIMEOUT).close()
+        auth.open(url, _CHECK_TIMEOUT).close()
     except _NETWORK_ERRORS as error:
         is_directory = isinstance(getattr(error, "reason", None), IsADirectoryError)
         has_responded = is_directory or isinstance(error, urllib.error.HTTPError)
         if not (accept_any_response and has_responded):
-            return mask_values(_explain(error), credentials_in(url))
+            return mask_values(_explain(error), [*credentials_in(url), *auth.values(url).values()])
     return None
 
 

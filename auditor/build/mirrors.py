@@ -1,4 +1,4 @@
-"""Debian and source mirrors, for sites without internet access."""
+"""Debian, conda and source mirrors, for sites without internet access."""
 
 import os
 import re
@@ -12,6 +12,7 @@ from auditor.core.errors import UsageError
 from auditor.spec.toolchain import Bootstrap
 
 _DEBIAN_VARIABLE, _SOURCE_VARIABLE = "MPIAUDIT_DEBIAN_MIRROR", "MPIAUDIT_SOURCE_MIRROR"
+_CONDA_VARIABLE = "MPIAUDIT_CONDA_MIRROR"
 _DEFAULT_SUITE = ""
 _SUITE_AND_URL = re.compile(r"(?:([\w.-]+)=)?(.*)", re.DOTALL)
 _URL = re.compile(r"(?:https?://[\w.:\[\]-]+|file://)(?:/[\w.~%+=:@/-]*)?", re.ASCII)
@@ -22,6 +23,8 @@ class Mirrors:
     debian: Mapping[str, str] = field(default_factory=dict)
     """The URL for each suite."""
     sources: str | None = None
+    conda: str | None = None
+    """The URL of a copy of the conda-forge channel."""
 
     def url_for(self, suite: str) -> str | None:
         return self.debian.get(suite) or self.debian.get(_DEFAULT_SUITE)
@@ -48,7 +51,7 @@ class Mirrors:
 
     @property
     def credentials(self) -> list[str]:
-        urls = [*self.debian.values(), self.sources or ""]
+        urls = [*self.debian.values(), self.sources or "", self.conda or ""]
         return [value for url in urls for value in credentials_in(url)]
 
     def is_private(self, bootstrap: Bootstrap) -> bool:
@@ -58,17 +61,23 @@ class Mirrors:
     def without_credentials(self) -> "Mirrors":
         """Return a copy without the mirrors whose URL may contain a token."""
         debian = {suite: url for suite, url in self.debian.items() if not credentials_in(url)}
-        return Mirrors(debian, self.sources if self.sources == self.masked_sources else None)
+        sources = self.sources if self.sources == self.masked_sources else None
+        return Mirrors(debian, sources, None if credentials_in(self.conda or "") else self.conda)
 
     def as_environment(self) -> dict[str, str]:
         debian = (f"{suite}={url}" if suite else url for suite, url in self.debian.items())
-        return {_DEBIAN_VARIABLE: " ".join(debian), _SOURCE_VARIABLE: self.sources or ""}
+        return {
+            _DEBIAN_VARIABLE: " ".join(debian),
+            _SOURCE_VARIABLE: self.sources or "",
+            _CONDA_VARIABLE: self.conda or "",
+        }
 
 
 def mirrors_in_environment() -> Mirrors | None:
     if _DEBIAN_VARIABLE not in os.environ:
         return None
-    return read_mirrors(os.environ[_DEBIAN_VARIABLE].split(), os.environ.get(_SOURCE_VARIABLE))
+    sources, conda = map(os.environ.get, (_SOURCE_VARIABLE, _CONDA_VARIABLE))
+    return read_mirrors(os.environ[_DEBIAN_VARIABLE].split(), sources, conda)
 
 
 def source_paths(file_name: str, sha256: str) -> list[str]:
@@ -78,13 +87,17 @@ def source_paths(file_name: str, sha256: str) -> list[str]:
     return [file_name, spack_path, f"{sha256}/archive"]
 
 
-def read_mirrors(debian: Iterable[str], sources: str | None) -> Mirrors:
+def read_mirrors(debian: Iterable[str], sources: str | None, conda: str | None = None) -> Mirrors:
     """Parse mirror options. `debian` items are `URL` or `SUITE=URL`; a URL may be a directory."""
     urls = {}
     for text in debian:
         suite, location = _SUITE_AND_URL.findall(text.strip())[0]
         urls[suite] = _parse_url(location, "the Debian mirror")
-    mirrors = Mirrors(urls, _parse_url(sources.strip(), "the source mirror") if sources else None)
+    mirrors = Mirrors(
+        urls,
+        _parse_url(sources.strip(), "the source mirror") if sources else None,
+        _parse_url(conda.strip(), "the conda mirror") if conda else None,
+    )
     for suite in urls:
         if (main := suite.removesuffix("-security")) != suite and not mirrors.url_for(main):
             raise UsageError(f"a mirror for {suite} needs one for {main} too")

@@ -3,14 +3,18 @@
 import re
 from dataclasses import dataclass
 
-from auditor.build.engines.base import Engine, Image
+from auditor.build.engines.base import Engine
 from auditor.build.host import HostError
+from auditor.build.image import Image
 from auditor.build.recipes.mpich import Recipe, recipe_for
+from auditor.build.recipes.ucx import lacks_verbs
 from auditor.build.sources import SourceInput, patches, source_trees
 from auditor.build.steps import BUILD_DIR
+from auditor.build.toolchains import conda
 from auditor.core.errors import UsageError
 from auditor.core.files import value_digest
 from auditor.core.model.provenance import SourceRecord
+from auditor.spec.cpus import CPU_OPTIONS, find_cpu
 from auditor.spec.toolchain import Toolchain, load_toolchain
 from auditor.spec.variant import Variant
 
@@ -40,6 +44,24 @@ class Plan:
     def sources(self) -> list[SourceRecord]:
         return [source.record for source in self.inputs]
 
+    @property
+    def warnings(self) -> list[str]:
+        if not lacks_verbs(self.variant, self.toolchain):
+            return []
+        cause = "" if self.toolchain.libraries.verbs else ": the toolchain has no libraries.verbs"
+        return [f"warning: UCX is built without verbs, so it cannot use InfiniBand or RoCE{cause}"]
+
+    def check_machine(self, machine: str) -> None:
+        """Refuse a processor of another family, since nothing here cross-compiles."""
+        flags = (flag.partition("=") for flag in self.variant.mpich.cflags)
+        names = [self.variant.policy.cpu, *(v for option, _, v in flags if option in CPU_OPTIONS)]
+        for cpu in filter(None, map(find_cpu, filter(None, names))):
+            if cpu.family.name != machine:
+                raise UsageError(
+                    f"{self.toolchain.name} compiles for {machine} here, so it cannot build for "
+                    f"{cpu.name}. Build on a machine that is {cpu.family.name}."
+                )
+
     def key(self, image: Image) -> str:
         """Hash the commands and not the spec, so a new name, scale or policy needs no rebuild."""
         sources = [(source.version, source.sha256) for source in self.inputs]
@@ -52,10 +74,13 @@ class Plan:
             f"# Variant {self.variant.name}",
             "",
             _comment(f"Toolchain {toolchain.name}: {toolchain.description}"),
-            _comment(f"  image: {toolchain.image}"),
-            f"#   packages: {' '.join(toolchain.packages)}",
+            *([_comment(f"  image: {toolchain.image}")] if toolchain.image else []),
+            *([f"#   packages: {' '.join(toolchain.packages)}"] if toolchain.packages else []),
             f"#   engine: {engine.name}",
             _describe_toolchain(engine, toolchain),
+            *([_comment(conda.describe(toolchain.conda))] if toolchain.conda else []),
+            *(_comment(f"Mounted at {at}: {host}") for at, host in toolchain.mounts.items()),
+            *([f"# Sets {', '.join(toolchain.env)}"] if toolchain.env else []),
             "",
             f"# Sources, placed under {BUILD_DIR}",
         ]

@@ -3,12 +3,14 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 BUILD_DIR = "/build"
 MPICH_DIR = f"{BUILD_DIR}/mpich"
 UCX_DIR = f"{BUILD_DIR}/ucx"
 PATCH_DIR = f"{BUILD_DIR}/patches"
 STAGE_DIR = f"{BUILD_DIR}/stage"
+DEBUG_DIR = f"{BUILD_DIR}/debug"
 # yaksa calls nvcc and hipcc by full path, so it is patched to prefix them with this variable.
 KERNEL_LAUNCHER = "MPIAUDIT_KERNEL_LAUNCHER"
 # The container's /etc/hosts, in which MPI resolves its own host name.
@@ -30,5 +32,6 @@ class Command:
 class Step:
     phase: str
     command: Command
+    kind: Literal["configure", "make", "other"] = "other"
     failure: str = ""
     """The error message for a step that fails without printing anything."""

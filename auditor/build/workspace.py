@@ -13,16 +13,19 @@ from auditor.build.mirrors import NO_MIRRORS, Mirrors
 from auditor.build.plan import Plan
 from auditor.build.recipes.mpich import patch_name
 from auditor.build.steps import Step
-from auditor.core.model.provenance import StepRecord
+from auditor.core.model.provenance import SourceRecord, StepRecord
 
 
-def place_sources(plan: Plan, work: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS) -> None:
+def place_sources(
+    plan: Plan, work: Path, log: BuildLog, mirrors: Mirrors = NO_MIRRORS
+) -> list[SourceRecord]:
+    """Return the record of each source and patch, with the origin that it really came from."""
     log.enter("sources")
-    for tree in plan.trees:
-        sources.unpack(tree, work / tree.name, log, mirrors)
+    trees = [sources.unpack(tree, work / tree.name, log, mirrors) for tree in plan.trees]
     (work / "patches").mkdir()
     for index, patch in enumerate(plan.patches):
         shutil.copyfile(patch.origin, work / "patches" / patch_name(index))
+    return [*trees, *(patch.record for patch in plan.patches)]
 
 
 def run_step(
@@ -30,7 +33,7 @@ def run_step(
 ) -> StepRecord:
     """Run the step, and record it without -j and ccache, which do not change the result."""
     log.enter(step.phase)
-    command = ccache.wrap(step.command) if ccache else step.command
+    command = ccache.wrap(step.command) if ccache and step.kind == "make" else step.command
     command = replace(command, env={**command.env, "MAKEFLAGS": f"-j{jobs}"})
     start = partial(container.run, command, deadline=log.deadline)
     return log.run(str(step.command), start, step.failure)

@@ -68,8 +68,12 @@ def build(
     if dry_run:
         if reports != CiReports():
             raise UsageError("--dry-run makes no audit, so it cannot write --json or other reports")
-        described = engine_to_describe(engine_choice.engine, plan.toolchain, engine_options)
-        print(plan.describe(described, jobs or engine_options.jobs_on(usable_cores())))
+        engine, error = engine_to_describe(engine_choice.engine, plan.toolchain, engine_options)
+        plan.check_machine(engine.machine())
+        print(plan.describe(engine, jobs or engine_options.jobs_on(usable_cores())))
+        print_notes(plan.warnings)
+        if error:
+            raise error
         return
     baselines = Baselines(baseline, reports)
     inputs = [spec, *variant_files(variant, plan.variant), *(waivers or []), *baselines.inputs]
@@ -80,6 +84,7 @@ def build(
         earlier = earlier.renewed()
     audit_options = AuditOptions(fail_on, earlier, load_waivers(*waivers or []), measure)
     engine = choose_engine(engine_choice.engine, plan.toolchain, engine_options)
+    plan.check_machine(engine.machine())
     jobs = jobs or engine_options.jobs_on(engine.cores())
     build_options = BuildOptions(jobs, timeout, rebuild, refresh_toolchain, ccache)
     with ConsoleProgress() as progress:

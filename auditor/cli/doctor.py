@@ -7,13 +7,17 @@ import typer
 
 from auditor.cli.option_groups import EngineChoice, Reports, with_option_groups
 from auditor.cli.options import Cpus, JsonFile, Memory, variant_option
-from auditor.core import resources
 from auditor.core.errors import BuildError
+
+# Without --variant, only its source is checked, since it is the one that users build first.
+_FIRST_VARIANT = "cpu-ucx"
 
 
 @with_option_groups
 def doctor(
-    variant: Annotated[str | None, variant_option("Check only this variant's toolchain.")] = None,
+    variant: Annotated[
+        str | None, variant_option("Check only this variant's toolchain and sources.")
+    ] = None,
     cpus: Cpus = None,
     memory: Memory = None,
     json_file: JsonFile = None,
@@ -29,18 +33,17 @@ def doctor(
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import write_and_print
     from auditor.report.untrusted import printable
-    from auditor.spec import shipped
     from auditor.spec.load import load_variant, variant_files
-    from auditor.spec.toolchain import load_toolchain
+    from auditor.spec.toolchain import shipped_toolchains
 
     if variant:
         plan = plan_for(load_variant(variant, for_build=True))
         check_destinations(Reports(json_file), variant_files(variant, plan.variant))
-        toolchains = [plan.toolchain]
     else:
         check_destinations(Reports(json_file))
-        toolchains = [load_toolchain(name) for name in shipped.names(resources.TOOLCHAINS)]
-    result = check_host(engine.engine, toolchains, engine.options(cpus, memory))
+        plan = plan_for(load_variant(_FIRST_VARIANT, for_build=True))
+    toolchains = [plan.toolchain] if variant else shipped_toolchains()
+    result = check_host(engine.engine, toolchains, plan.trees, engine.options(cpus, memory))
 
     lines, width = [], max(len(check.name) for check in result.checks)
     for group, checks in groupby(result.checks, lambda check: check.group):

@@ -53,6 +53,14 @@ class EngineChoice(OptionGroup):
             envvar="MPIAUDIT_DEBIAN_MIRROR", metavar="[SUITE=]URL", help="Debian mirror to use."
         ),
     ] = None
+    conda_mirror: Annotated[
+        str | None,
+        Option(
+            envvar="MPIAUDIT_CONDA_MIRROR",
+            metavar="URL|DIR",
+            help="Copy of the conda-forge channel to use.",
+        ),
+    ] = None
     source_mirror: Annotated[
         str | None,
         Option(
@@ -74,7 +82,7 @@ class EngineChoice(OptionGroup):
         from auditor.build.engines.base import EngineOptions
         from auditor.build.mirrors import read_mirrors
 
-        mirrors = read_mirrors(self.debian_mirror or [], self.source_mirror)
+        mirrors = read_mirrors(self.debian_mirror or [], self.source_mirror, self.conda_mirror)
         return EngineOptions(self.toolchain_from, mirrors, cpus, memory, self.image_network)
 
 

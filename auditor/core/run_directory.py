@@ -13,7 +13,8 @@ from auditor.core.errors import UsageError
 from auditor.core.files import remove_tree, sync_directory, sync_tree
 from auditor.core.locks import lock_file, try_lock
 
-BUILD_LOG, TOOLCHAIN = "build.log", "toolchain.json"
+BUILD_LOG, TOOLCHAIN, CONDA_LOCK = "build.log", "toolchain.json", "conda.lock"
+DEBUG = "debug"
 AUDIT, INSTALL, LATEST, ERROR_FILE = "audit.json", "install", "latest", "error.txt"
 VARIANT, PROVENANCE, REPORT, LOGS = "variant.yaml", "provenance.json", "report.html", "logs"
 MEASUREMENT, MEASUREMENT_PAGE = "measurement.json", "measurement.html"
@@ -26,8 +27,8 @@ _UNFINISHED = re.compile(
     rf"\.(?P<run>{_STAMP}(?:{_FAILED})?)(\{_PARTIAL}(\.lock|\.{LATEST})?|\{_STOPPED})"
 )
 _RUN_FILES = {AUDIT, INSTALL, VARIANT, PROVENANCE, REPORT, LOGS, ERROR_FILE, SIGNED_OFF}
-_RUN_FILES |= {MEASUREMENT, MEASUREMENT_PAGE}
-_RUN_LOGS = (BUILD_LOG, "config.log", "measure.log", TOOLCHAIN)
+_RUN_FILES |= {DEBUG, MEASUREMENT, MEASUREMENT_PAGE}
+_RUN_LOGS = (BUILD_LOG, "config.log", "measure.log", TOOLCHAIN, CONDA_LOCK)
 
 
 @dataclass(frozen=True)

@@ -79,4 +79,5 @@ def _source_labels(inputs: BuildInputs) -> dict[str, str]:
 
 
 def _versions(toolchain: ToolchainRecord) -> dict[str, str]:
-    return {"definition": toolchain.name, "origin": toolchain.origin, **toolchain.packages}
+    site = {name: f"sha256 {digest[:_DIGITS_SHOWN]}" for name, digest in toolchain.site.items()}
+    return {"definition": toolchain.name, "origin": toolchain.origin, **toolchain.packages, **site}

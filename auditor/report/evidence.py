@@ -100,7 +100,8 @@ def _checks_section(evidence: Evidence) -> Iterator[RenderableType]:
 
 def _probes_section(evidence: Evidence) -> Iterator[RenderableType]:
     for run in evidence.measurements:
-        yield heading(f"{run.name}: {run.machine}, {plural(run.cores, 'core')}, {run.where}")
+        glibc = f", glibc {run.glibc}" if run.glibc else ""
+        yield heading(f"{run.name}: {run.machine}{glibc}, {plural(run.cores, 'core')}, {run.where}")
         grid = RichTable.grid(padding=(0, 2))
         for probe in run.probes:
             badge = verdict_badge(_PROBE_VERDICTS.get(probe.status, probe.status))

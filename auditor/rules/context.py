@@ -13,6 +13,7 @@ from auditor.rules.analysis.loader import Loader, search_entries
 from auditor.rules.analysis.paths import GLIBC, is_build_directory
 from auditor.rules.analysis.profiles import Profile, choose_profile
 from auditor.rules.analysis.size import policy_of
+from auditor.spec.conda import CONDA_PREFIX
 from auditor.spec.policy import Policy
 from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
@@ -84,6 +85,8 @@ class RuleContext:
         return implementation == "mpich" or (implementation is None and has_mpich_name)
 
     def is_build_path(self, path: str, named_in: File) -> bool:
+        if self.toolchain and self.toolchain.conda and f"{path}/".startswith(f"{CONDA_PREFIX}/"):
+            return True
         return is_build_directory(self.install, self.build_dir, path, named_in.path)
 
     def size_plan(self, file: File) -> Remedies | None:

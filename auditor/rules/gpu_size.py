@@ -11,7 +11,7 @@ from auditor.rules.remedies.edits import can_compress
 _MIN_DEBUG_SHARE = 0.05
 _COMPRESS_REMEDIES = {
     "cuda": "Pass -Xfatbin -compress-all to nvcc.",
-    "rocm": "Pass --offload-compress to hipcc (ROCm 6.2 or later).",
+    "rocm": "Pass --offload-compress to hipcc (from ROCm 6.2, with MPICH 4.2.3).",
 }
 
 
@@ -45,7 +45,7 @@ def gpu_code_uncompressed(context: RuleContext) -> Iterator[Violation]:
                 fix, in_plan = _COMPRESS_REMEDIES[backend], context.size_plan_has(file, "compress")
                 yield Violation(file.path, backend, message, fix, see_remedies=in_plan, bytes=size)
             else:
-                fix = "This ROCm cannot compress; 6.2 and later can."
+                fix = "This ROCm cannot compress; 6.2 and later can, and need MPICH 4.2.3 or later."
                 yield Violation(file.path, backend, message, fix, "note", bytes=size)
 
 

@@ -242,6 +242,7 @@ def static_archive(context: RuleContext) -> Iterator[Violation]:
     "debug-info",
     "note",
     remedy="Compile without -g, or move it to a debug package (objcopy --only-keep-debug).",
+    for_mpich="In a variant, set debug_info: split.",
     limit=0,
 )
 def debug_info(context: RuleContext) -> Iterator[Violation]:

@@ -1,4 +1,4 @@
-"""Check that a variant's sources and patches are available. Builds need them; audits do not."""
+"""Check that a variant's sources, patches and mounts exist. Builds need them; audits do not."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +24,10 @@ def missing_inputs(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]
         yield Conflict("mpich.version", message, did_you_mean("", catalogue("mpich")))
     if ucx_provider(variant, toolchain) == "source":
         yield from _check_source("ucx", variant.ucx.version, variant.ucx.source)
+    for host in toolchain.mounts.values():
+        if not Path(host).is_dir():
+            message = f"{toolchain.name} mounts {host}, which is not a directory"
+            yield Conflict("toolchain", message, _RELATIVE_PATH_HINT)
     for patch in map(Path, mpich.patches):
         if not patch.is_file():
             reason = "is not a file" if patch.exists() else "does not exist"

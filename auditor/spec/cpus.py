@@ -4,8 +4,11 @@ import re
 from functools import cache
 from typing import Any
 
+from auditor.core.units import release_series
+from auditor.spec.compilers import Compilers
 from auditor.spec.problems import did_you_mean
 
+CPU_OPTIONS = ("-march", "-mcpu", "-mtune")
 # The x86 features that a compiler uses automatically. Others, such as AES, need intrinsics.
 _AUTOMATIC_FEATURES = re.compile(r"s?sse[34](_[12])?|popcnt|avx.*|fma4?|xop|f16c|bmi[12]|movbe")
 _GCC_NAMES = {"bmi": "bmi1", "sse4": "sse4_2"}
@@ -44,14 +47,29 @@ def validate_cpu(name: str) -> str:
     return name
 
 
-def gcc_flags(name: str, gcc: str) -> list[str]:
-    """Return Spack's gcc flags for a target, or no flags if this gcc is too old to support it."""
+def tuning_flags(name: str, compilers: Compilers) -> list[str]:
+    """Return Spack's flags for a target, or no flags if the compiler does not support it."""
     from archspec.cpu import UnsupportedMicroarchitecture
 
+    if not (cpu := find_cpu(name)) or not compilers.release:
+        return []
     try:
-        return str(cpu.optimization_flags("gcc", gcc)).split() if (cpu := find_cpu(name)) else []
+        return str(cpu.optimization_flags(compilers.family, compilers.release)).split()
     except UnsupportedMicroarchitecture:
         return []
+
+
+def first_compiler_for(march: str, family: str) -> str | None:
+    """Return the first version of the compiler that takes this value of -march or -mcpu."""
+    from archspec.cpu import TARGETS
+
+    versions = [
+        entry["versions"].partition(":")[0] or "0"
+        for cpu in TARGETS.values()
+        for entry in cpu.compilers.get(family, ())
+        if entry.get("name", cpu.name) == march
+    ]
+    return min(versions, key=release_series, default=None)
 
 
 def runs_on(target: Any, oldest: Any) -> bool:

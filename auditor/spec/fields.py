@@ -85,6 +85,7 @@ ContainerPath = Annotated[
     matching(r"(/(?!\.\.?(/|$))[\w.+@-]+)+/?", "an absolute path of letters, digits and . _ + @ -"),
     AfterValidator(lambda path: path.rstrip("/")),
 ]
+Word = Annotated[str, matching(r"[\w/][\w./+:=~-]*", "a package, suite or program name")]
 Size = Annotated[int, Field(gt=0), _from_text(parse_size, int | str)]
 Percent = Annotated[str, AfterValidator(lambda text: f"{parse_percent(text):g}%")]
 Duration = Annotated[float, Field(gt=0), _from_text(parse_duration, str)]

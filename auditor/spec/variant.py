@@ -17,6 +17,7 @@ from auditor.spec.fields import (
     Sha256,
     SpecModel,
     Version,
+    Word,
     Words,
 )
 from auditor.spec.gpus import Backend, backend_of
@@ -88,6 +89,14 @@ class Source(SpecModel):
 
 def _strip_credentials(project: str) -> AfterValidator:
     return AfterValidator(lambda source: source.without_credentials(project))
+
+
+class WrapperCompilers(SpecModel):
+    """Each defaults to the toolchain's compiler without its directory and version, such as gcc."""
+
+    cc: Word | None = None
+    cxx: Word | None = None
+    fc: Word | None = None
 
 
 class Mpich(SpecModel):
@@ -173,7 +182,7 @@ class Gpu(SpecModel):
     archs: Names = []
     """GPU architectures to compile for, by vendor name: sm_80, sm_90a, gfx90a, gfx90a:xnack-."""
     compress: bool = False
-    """Compress the GPU kernels. With ROCm, this needs version 6.2 or later."""
+    """Compress the GPU kernels. With ROCm, this needs ROCm 6.2 and MPICH 4.2.3, or later."""
     flags: Words = []
     """Extra flags for nvcc or hipcc."""
 
@@ -197,6 +206,10 @@ class Variant(SpecModel):
     """The toolchain to build with: a shipped name or a file. Audits do not need one."""
     prefix: ContainerPath = "/opt/mpich"
     """The directory that the install will be deployed to."""
+    debug_info: Literal["keep", "split", "drop"] = "keep"
+    """`split` moves debug information out of the install, into the run's debug directory."""
+    wrappers: WrapperCompilers = WrapperCompilers()
+    """The compilers that mpicc, mpicxx and mpifort run on users' machines."""
     mpich: Mpich = Mpich()
     ucx: Ucx = Ucx()
     gpu: Gpu = Gpu()

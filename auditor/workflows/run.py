@@ -13,7 +13,7 @@ from auditor.build.engines.base import Engine, EngineOptions
 from auditor.build.log import Progress
 from auditor.build.plan import Plan
 from auditor.build.process import usable_cores
-from auditor.build.sources import check_outside_sources
+from auditor.build.sources import check_outside_inputs
 from auditor.core.errors import BuildError, MpiauditError, TransientCause, UsageError
 from auditor.core.files import name_failed_writes, remove_tree, write_text
 from auditor.core.model.audit import Audit
@@ -23,6 +23,7 @@ from auditor.core.names import Severity
 from auditor.core.run_directory import (
     AUDIT,
     BUILD_LOG,
+    DEBUG,
     ERROR_FILE,
     INSTALL,
     LOGS,
@@ -82,7 +83,7 @@ def run_build(
     tarball: bool = False,
 ) -> Run:
     variant = plan.variant
-    check_outside_sources(plan.trees, out)
+    check_outside_inputs(plan.trees, plan.toolchain, out)
     archive = tarball_name(variant.name)
     with _new_run(out / variant.name) as run:
         write_text(run.partial / VARIANT, variant.as_yaml())
@@ -137,6 +138,7 @@ def _save_failure(run: RunDirectory, error: MpiauditError) -> BuildError:
     reason, transient = str(error), error.transient
     with suppress(OSError):
         remove_tree(run.partial / INSTALL)
+        remove_tree(run.partial / DEBUG)
         write_text(run.partial / ERROR_FILE, f"{reason}\n")
     with suppress(OSError):
         return RunError(reason, run.rename_to(run.failed), transient)

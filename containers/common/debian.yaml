@@ -24,4 +24,4 @@ libraries:
   hwloc: /usr
   slurm: /usr
   verbs: /usr
-  pmix: /usr/lib/x86_64-linux-gnu/pmix2
+  pmix: /usr/lib/$MULTIARCH/pmix2

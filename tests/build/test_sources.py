@@ -1,6 +1,6 @@
 import pytest
 
-from auditor.build.sources import SourceInput, check_outside_sources
+from auditor.build.sources import SourceInput, check_outside_inputs
 from auditor.core.errors import UsageError
 
 FROM_CATALOGUE = ("--set", "mpich.source=null", "--set", "mpich.version=4.1.1")
@@ -69,7 +69,7 @@ def test_results_inside_a_source_directory_are_not_source(mpiaudit, variant, sou
 def test_a_source_under_the_default_results_directory_is_guarded_too(tmp_path):
     source = tmp_path / "mpiaudit-out/mpich"
     with pytest.raises(UsageError, match="lies inside the source"):
-        check_outside_sources([SourceInput("mpich", None, source)], source / "results")
+        check_outside_inputs([SourceInput("mpich", None, source)], source / "results")
 
 
 def test_a_checkout_without_configure_is_refused(build, source):

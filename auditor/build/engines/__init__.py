@@ -47,9 +47,21 @@ def choose_engine(
     raise BuildError("\n    ".join(["no container engine can run this build", *lines]))
 
 
-def engine_to_describe(name: str, toolchain: Toolchain, options: EngineOptions) -> Engine:
-    """Return the engine that a dry run shows. Unlike `choose_engine`, accept one that fails."""
-    with suppress(BuildError):
+def engine_to_describe(
+    name: str, toolchain: Toolchain, options: EngineOptions
+) -> tuple[Engine, BuildError | None]:
+    """Return the engine that a dry run shows, and the reason why the build could not be run.
+
+    An engine that is asked for by name need not be installed, since the plan may be for another
+    machine.
+    """
+    engine = _create_engine(_engine_names(name)[0], options)
+    try:
         if name == "auto":
-            return choose_engine(name, toolchain, options)
-    return _create_engine(_engine_names(name)[0], options)
+            return choose_engine(name, toolchain, options), None
+        engine.describe(toolchain)
+    except HostError as error:
+        return engine, BuildError(f"{name} cannot run this build: {error}")
+    except BuildError as error:
+        return engine, error
+    return engine, None

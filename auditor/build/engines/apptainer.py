@@ -13,9 +13,10 @@ from pathlib import Path
 
 from auditor.build import process
 from auditor.build.cache import CONTAINERS, cache_directory, cache_entry, scratch_directory
-from auditor.build.engines.base import Image, ToolchainOrigin, isolated_argv
+from auditor.build.engines.base import ToolchainOrigin, isolated_argv
 from auditor.build.engines.image_engine import ImageEngine, inspect_image, pull_error
 from auditor.build.host import HostError, user_namespace_fix
+from auditor.build.image import Image
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.mirrors import NO_MIRRORS
 from auditor.build.steps import HOSTS, Command
@@ -173,6 +174,7 @@ class Apptainer(ImageEngine):
             # Docker's images leave this file to the engine.
             (scratch / "hosts").write_text(HOSTS)
             options = [f"--workdir={scratch}", _bind(scratch / "hosts", "/etc/hosts")]
+            options += [f"{_bind(host, inside)},ro" for inside, host in image.mounts.items()]
             yield _Container(image, [*options, *self._options(directories)])
 
     def _options(self, directories: Mapping[str, Path]) -> list[str]:

@@ -3,24 +3,23 @@
 import math
 import platform
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal, Protocol
 
-from pydantic import TypeAdapter
-
+from auditor.build.image import DEFAULT_PATH, Image
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS, Mirrors
 from auditor.build.process import OnLine, usable_cores
 from auditor.build.steps import Command
+from auditor.build.toolchains.layers import add_layers
 from auditor.spec.toolchain import Toolchain
 
-_IMAGE_FILE = "image.json"
-_DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 BASE_ENVIRONMENT = {
-    "PATH": _DEFAULT_PATH,
+    "PATH": DEFAULT_PATH,
     "HOME": "/tmp",
     "LC_ALL": "C",
     # Without this, yaksa's generator orders its routines differently in every build.
@@ -45,40 +44,13 @@ class EngineOptions:
 DEFAULT_OPTIONS = EngineOptions()
 
 
-@dataclass(frozen=True)
-class Image:
-    reference: str
-    """The engine's name for the image: a directory, an image id or a SIF file."""
-    origin: str
-    packages: Mapping[str, str]
-    """The version of each package. These and the origin are part of a build's cache key."""
-    machine: str = field(default_factory=platform.machine)
-    environment: Mapping[str, str] = field(default_factory=dict)
-    """The variables that the image sets. Vendor images use them to locate their compilers."""
-
-    @property
-    def identity(self) -> list[object]:
-        return [self.origin, dict(self.packages), self.machine]
-
-    @property
-    def path(self) -> str:
-        return self.environment.get("PATH", _DEFAULT_PATH)
-
-    @staticmethod
-    def load(entry: Path) -> "Image":
-        return TypeAdapter(Image).validate_json((entry / _IMAGE_FILE).read_bytes())
-
-    def save(self, entry: Path) -> None:
-        (entry / _IMAGE_FILE).write_bytes(TypeAdapter(Image).dump_json(self, indent=1))
-
-
 def is_proxy_setting(name: str) -> bool:
     return name.lower().endswith("_proxy")
 
 
 def isolated_argv(command: Command, image_env: Mapping[str, str]) -> list[str]:
     """Return an argv that runs the command without any variable from the engine or the host."""
-    path = image_env.get("PATH", _DEFAULT_PATH)
+    path = image_env.get("PATH", DEFAULT_PATH)
     settings = {**image_env, **BASE_ENVIRONMENT, "PATH": path, **command.env}
     return ["/usr/bin/env", "-i", *map("=".join, settings.items()), *command.argv]
 
@@ -113,15 +85,37 @@ class Engine(ABC):
         """Return the core count of the machine on which containers run."""
         return usable_cores()
 
+    def machine(self) -> str:
+        """Return the architecture of the machine on which containers run."""
+        return platform.machine()
+
     @abstractmethod
     def describe(self, toolchain: Toolchain) -> str:
         """Describe how the image would be made, for `--dry-run`."""
 
-    @abstractmethod
+    @contextmanager
     def image(
         self, toolchain: Toolchain, log: BuildLog, *, refresh: bool = False
+    ) -> Iterator[Image]:
+        """Make the toolchain unless it is cached. This is the only call that uses the network."""
+        with self.base_image(toolchain, log, refresh) as base:
+
+            def list_files(packages: list[str]) -> list[str]:
+                lister = ("dpkg-query", "-L") if toolchain.manager == "apt" else ("rpm", "-ql")
+                command = Command((*lister, *packages))
+                with self.container(base, {}) as container:
+                    start = partial(container.run, command, deadline=log.deadline)
+                    return log.output(str(command), start)
+
+            mirrors = self.options.mirrors
+            with add_layers(base, toolchain, list_files, mirrors, log, refresh) as image:
+                yield image
+
+    @abstractmethod
+    def base_image(
+        self, toolchain: Toolchain, log: BuildLog, refresh: bool
     ) -> AbstractContextManager[Image]:
-        """Make the image unless it is cached. This is the only call that may use the network."""
+        """Make the toolchain's image or root, without the layers that are mounted over it."""
 
     @abstractmethod
     def container(
@@ -130,5 +124,5 @@ class Engine(ABC):
         """Open a container with no network, in which only `directories` persist.
 
         `directories` maps container paths to host paths. An engine may mount them, or copy them
-        in on entry and out on `Container.collect`.
+        in on entry and out on `Container.collect`. The image's own mounts are read-only.
         """

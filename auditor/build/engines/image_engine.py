@@ -6,19 +6,21 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 
-from auditor.build.engines.base import Engine, Image, ToolchainOrigin, is_proxy_setting
+from auditor.build.engines.base import Engine, ToolchainOrigin, is_proxy_setting
 from auditor.build.host import HostError
+from auditor.build.image import Image
 from auditor.build.log import BuildLog, PhaseError
 from auditor.build.steps import Command
-from auditor.build.toolchains import rootfs
+from auditor.build.toolchains import conda_layout, rootfs
 from auditor.spec.toolchain import Toolchain
 
-_PREFIX = "found: "
+_PREFIX, _LOCK_PREFIX = "found: ", "locked: "
 _LIST_PACKAGES = rf"""
 echo "{_PREFIX}$(uname -m)"
 if command -v dpkg-query >/dev/null; then dpkg-query -Wf '{_PREFIX}${{Package}} ${{Version}}\n'
 elif command -v rpm >/dev/null; then rpm -qa --qf '{_PREFIX}%{{NAME}} %{{VERSION}}-%{{RELEASE}}\n'
 fi
+if [ -e {conda_layout.LOCK} ]; then sed 's/^/{_LOCK_PREFIX}/' {conda_layout.LOCK}; fi
 """
 
 
@@ -64,9 +66,7 @@ class ImageEngine(Engine):
         return f"\n{self.definition(toolchain).rstrip()}"
 
     @contextmanager
-    def image(
-        self, toolchain: Toolchain, log: BuildLog, *, refresh: bool = False
-    ) -> Iterator[Image]:
+    def base_image(self, toolchain: Toolchain, log: BuildLog, refresh: bool) -> Iterator[Image]:
         origin = self._origin(toolchain)
         make = self.from_root if origin == "bootstrap" else self.from_image
         with ExitStack() as stack:
@@ -94,6 +94,8 @@ class ImageEngine(Engine):
 
     def _origin(self, toolchain: Toolchain) -> ToolchainOrigin:
         """Return what to try first. The cache plays no part, so that all machines agree."""
+        if not toolchain.image:
+            return "bootstrap"
         if self.options.toolchain_from != "auto":
             return self.options.toolchain_from
         bootstrap, mirrors = toolchain.bootstrap, self.options.mirrors
@@ -114,4 +116,7 @@ def inspect_image(
         start = partial(container.run, command, deadline=log.deadline)
         lines = log.output("list the image's packages", start)
     (machine,), *rows = (line.split()[1:] for line in lines if line.startswith(_PREFIX))
-    return replace(image, machine=machine, packages=dict(row for row in rows if len(row) == 2))
+    packages = dict(row for row in rows if len(row) == 2)
+    lock = (line.removeprefix(_LOCK_PREFIX) for line in lines if line.startswith(_LOCK_PREFIX))
+    conda_lock = "".join(f"{line}\n" for line in lock)
+    return replace(image, machine=machine, packages=packages, conda_lock=conda_lock)

@@ -1,37 +1,29 @@
-"""Turn a variant into the exact steps that build MPICH and its UCX."""
+"""Turn a variant into the exact steps that build MPICH."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
-from auditor.build.steps import (
-    KERNEL_LAUNCHER,
-    MPICH_DIR,
-    PATCH_DIR,
-    STAGE_DIR,
-    UCX_DIR,
-    Command,
-    Step,
-)
+from auditor.build.recipes.autotools import make_steps
+from auditor.build.recipes.deploy import deploy_steps
+from auditor.build.recipes.ucx import ucx_steps
+from auditor.build.steps import KERNEL_LAUNCHER, MPICH_DIR, PATCH_DIR, STAGE_DIR, Command, Step
+from auditor.core.model.spack import version_numbers
 from auditor.core.units import release_series
 from auditor.formats.flags import last_flag
-from auditor.spec.gpus import MPICH_NAMES, VENDOR_NAMES, archs_option
+from auditor.spec.gpus import MPICH_NAMES, archs_option
 from auditor.spec.toolchain import Toolchain, ucx_provider
 from auditor.spec.variant import Variant
 
-# The features that UCX's contrib/configure-release disables.
-_UCX_DEBUG_FEATURES = ["logging", "debug", "assertions", "params-check"]
+YAKSA_DIRECTORIES = ("modules/yaksa", "src/mpi/datatype/typerep/yaksa")
+"""Where yaksa is before MPICH 5.0, and from then on."""
 _COPY_INSTEAD_OF_COMPILING = (
     's|^CMD="${@} -o $NPIC_FILEPATH"$|CMD="cp $PIC_FILEPATH $NPIC_FILEPATH"|'
 )
 SKIPPED_KERNEL = re.compile(rb"^cp \S+/\.libs/\S+\.o \S+\.o$", re.MULTILINE)
 """Matches the log line of a kernel that was copied instead of compiled a second time."""
 _LAUNCH_COMPILER = f'/^CMD="${{@}} /{{n;n;s|^eval "$CMD"$|eval "${KERNEL_LAUNCHER} $CMD"|}}'
-# Some releases of libtool use bash's += unconditionally, and print errors in dash.
-_RUNS_IN_DASH = 'test -z "$(/bin/dash "$0" -n --quiet --tag=CC --mode=compile cc -c a.c 2>&1)"'
-# The UCX in MPICH 4.0.1 to 4.0.3 defines this function twice, so its verbs code does not compile.
-_DEFINITION = "/^static void uct_ud_ep_rx_ctl_drop_packet(/"
-_DROP_SECOND_DEFINITION = f"0,{_DEFINITION}b; {_DEFINITION},/^}}/d"
 
 
 @dataclass(frozen=True)
@@ -48,30 +40,18 @@ def recipe_for(variant: Variant, toolchain: Toolchain) -> Recipe:
     install_dir = destdir + variant.prefix
     env = _gpu_compiler_environment(variant) | _libfabric_environment(variant, toolchain)
 
-    def mpich(phase: str, *argv: str) -> Step:
-        return Step(phase, Command(argv, MPICH_DIR, env))
-
-    destdir_arguments = [f"DESTDIR={destdir}"] if destdir else []
+    configure = ("./configure", *configure_arguments(variant, toolchain))
+    install = ("make", "install", *([f"DESTDIR={destdir}"] if destdir else []))
     steps = (
         *_patch_steps(variant),
-        *_ucx_steps(variant, toolchain),
+        *ucx_steps(variant, toolchain),
         *_yaksa_steps(variant),
-        mpich("configure", "./configure", *configure_arguments(variant, toolchain)),
-        *_make_steps("make", MPICH_DIR, env),
-        mpich("install", "make", "install", *destdir_arguments),
-        # This comes last, because libtool finds UCX's run path through its .la files.
-        Step("install", Command(("find", install_dir, "-name", "*.la", "-delete"))),
+        Step("configure", Command(configure, MPICH_DIR, env), "configure"),
+        *make_steps("make", MPICH_DIR, env),
+        Step("install", Command(install, MPICH_DIR, env), "make"),
+        *deploy_steps(variant, toolchain, install_dir),
     )
     return Recipe(steps, install_dir)
-
-
-def _make_steps(phase: str, directory: str, env: dict[str, str]) -> Iterator[Step]:
-    """Run make with libtool in dash, which is faster. With ccache, libtool dominates the time."""
-    find = ("find", ".", "-name", "libtool", "-type", "f")
-    if_portable = ("-exec", "sh", "-c", _RUNS_IN_DASH, "{}", ";")
-    use_dash = ("-exec", "sed", "-i", "1s|.*|#!/bin/dash|", "{}", ";")
-    yield Step(phase, Command((*find, *if_portable, *use_dash), directory))
-    yield Step(phase, Command(("make", "LIBTOOL=$(top_builddir)/libtool"), directory, env))
 
 
 def patch_name(index: int) -> str:
@@ -104,55 +84,11 @@ def _libfabric_environment(variant: Variant, toolchain: Toolchain) -> dict[str, 
     return {"PKG_CONFIG_LIBDIR": "/nonexistent"} if is_shared else {}
 
 
-def _ucx_steps(variant: Variant, toolchain: Toolchain) -> Iterator[Step]:
-    provider = ucx_provider(variant, toolchain)
-    if provider not in ("embedded", "source"):
-        return
-    directory = UCX_DIR if provider == "source" else f"{MPICH_DIR}/modules/ucx"
-    backend, verbs = variant.gpu.backend, toolchain.libraries.verbs
-    kit = toolchain.kit(backend)
-    paths = {"verbs": verbs, "rdmacm": verbs, "cuda": None, "rocm": None}
-    if kit:
-        paths[backend] = kit.prefix
-    configure = (
-        "./configure",
-        f"--prefix={variant.prefix}",
-        *(f"--disable-{feature}" for feature in _UCX_DEBUG_FEATURES),
-        "--enable-mt",
-        "--disable-static",
-        "--disable-dependency-tracking",
-        "--disable-silent-rules",
-        "--without-java",
-        "--without-go",
-        *(f"--with-{name}={path}" if path else f"--without-{name}" for name, path in paths.items()),
-        f"CC={toolchain.compilers.cc}",
-        f"CXX={toolchain.compilers.cxx}",
-        # UCX builds with -Werror, which fails with newer compilers.
-        "CFLAGS=-Wno-error",
-        *variant.ucx.configure_args,
-    )
-    if provider == "embedded" and release_series(variant.mpich.version) == (4, 0):
-        argv = ("sed", "-i", _DROP_SECOND_DEFINITION, "src/uct/ib/ud/base/ud_ep.c")
-        yield Step("ucx configure", Command(argv, directory))
-    yield Step("ucx configure", Command(configure, directory))
-    yield from _make_steps("ucx make", directory, {})
-    yield Step("ucx install", Command(("make", "install"), directory))
-    if kit:
-        module = f"lib/ucx/libuct_{backend}.so"
-        yield Step(
-            "ucx check",
-            Command(("test", "-e", f"{variant.prefix}/{module}")),
-            f"UCX dropped {VENDOR_NAMES[backend]} support: it did not install {module}. Its "
-            "configure only warns when the toolchain lacks a header or library; see its WARNINGs.",
-        )
-
-
 def _yaksa_steps(variant: Variant) -> Iterator[Step]:
     mpich = variant.mpich
     if mpich.engine != "yaksa":
         return
-    in_tree = release_series(mpich.version) >= (5, 0)
-    directory = f"{MPICH_DIR}/{'src/mpi/datatype/typerep' if in_tree else 'modules'}/yaksa"
+    directory = f"{MPICH_DIR}/{YAKSA_DIRECTORIES[release_series(mpich.version) >= (5, 0)]}"
     gpu = MPICH_NAMES.get(variant.gpu.backend)
     backends = ["seq", gpu] if gpu else ["seq"]
     nesting = f"--pup-max-nesting={mpich.yaksa_depth}"
@@ -196,9 +132,10 @@ def configure_arguments(variant: Variant, toolchain: Toolchain) -> list[str]:
         *_gpu_options(variant, toolchain),
         _enable_option("fortran", mpich.fortran),
         _enable_option("romio", mpich.romio),
-        _with_option("hwloc", libraries.hwloc if mpich.hwloc else "embedded"),
-        _with_option("slurm", libraries.slurm if mpich.slurm else "no"),
+        _with_option("hwloc", libraries.hwloc if mpich.hwloc else "embedded", toolchain),
+        _with_option("slurm", libraries.slurm if mpich.slurm else "no", toolchain),
         *_process_manager_options(variant, toolchain),
+        *_unwanted_libraries(variant),
         *_optimisation_options(variant),
         *(
             f"{name}={' '.join(words)}"
@@ -213,21 +150,24 @@ def _enable_option(feature: str, is_on: bool) -> str:
     return f"--{'enable' if is_on else 'disable'}-{feature}"
 
 
-def _with_option(library: str, prefix: str | None) -> str:
-    """Pass `yes` instead of `/usr`, or MPICH 5.0 would put /usr/lib first in the run path."""
-    return f"--with-{library}={'yes' if prefix == '/usr' else prefix}"
+def _with_option(library: str, prefix: str | None, toolchain: Toolchain) -> str:
+    """Pass `yes` for a prefix that the compilers search anyway.
+
+    Otherwise its headers would hide those of embedded libraries, and MPICH 5.0 would put it first
+    in the run path.
+    """
+    return f"--with-{library}={'yes' if prefix in toolchain.searched_prefixes else prefix}"
 
 
 def _device_options(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
     mpich = variant.mpich
     yield f"--with-device={mpich.full_device}"
     if provider := ucx_provider(variant, toolchain):
-        yield _with_option(
-            "ucx", toolchain.libraries.ucx if provider == "toolchain" else variant.prefix
-        )
+        prefix = toolchain.libraries.ucx if provider == "toolchain" else variant.prefix
+        yield _with_option("ucx", prefix, toolchain)
     if "ofi" in mpich.netmods:
         option = "libfabric" if mpich.channel == "ch4" else "ofi"
-        yield _with_option(option, toolchain.libraries.libfabric or "embedded")
+        yield _with_option(option, toolchain.libraries.libfabric or "embedded", toolchain)
     if mpich.max_vcis is None or mpich.channel != "ch4":
         return
     if release_series(mpich.version) == (4, 0):
@@ -242,10 +182,40 @@ def _gpu_options(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
     kit = toolchain.kit(variant.gpu.backend)
     for backend, option in MPICH_NAMES.items():
         if kit and backend == variant.gpu.backend:
-            yield from (f"--with-{option}={kit.prefix}", archs_option(backend, variant.gpu.archs))
+            # yaksa finds hipcc only through the path, and nvcc on PATH too.
+            by_path = f"--with-{option}={kit.prefix}"
+            yield by_path if backend == "rocm" else _with_option(option, kit.prefix, toolchain)
+            yield archs_option(backend, variant.gpu.archs)
         else:
             yield f"--without-{option}"
     yield "--without-ze"
+
+
+def _unwanted_libraries(variant: Variant) -> Iterator[str]:
+    """configure links these if it finds them, as it would in a vendor's image."""
+    mpich = variant.mpich
+    names = ["hcoll", *(["xpmem"] if mpich.channel == "ch4" else [])]
+    names += ["nccl", "rccl"] if release_series(mpich.version) >= (5, 0) else []
+    for name in names:
+        if not any(argument.startswith(f"--with-{name}") for argument in mpich.configure_args):
+            yield f"--without-{name}"
+
+
+def _site_run_path(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
+    """Yield flags that find the site's own libraries, which configure would only link."""
+    mpich, libraries = variant.mpich, toolchain.libraries
+    used = (
+        ucx_provider(variant, toolchain) == "toolchain" and libraries.ucx,
+        "ofi" in mpich.netmods and libraries.libfabric,
+        mpich.hwloc and libraries.hwloc,
+        mpich.slurm and libraries.slurm,
+        mpich.pmi == "pmix" and libraries.pmix,
+    )
+    for prefix in (Path(prefix) for prefix in dict.fromkeys(used) if prefix):
+        for mount in filter(prefix.is_relative_to, toolchain.mounts):
+            on_host = Path(toolchain.mounts[mount], prefix.relative_to(mount))
+            names = (name for name in ("lib", "lib64") if any(on_host.glob(f"{name}/*.so*")))
+            yield from (f"-Wl,-rpath,{prefix / name}" for name in names)
 
 
 def _process_manager_options(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
@@ -279,11 +249,16 @@ def _configure_variables(variant: Variant, toolchain: Toolchain) -> Iterator[tup
     yield "CXX", [compilers.cxx]
     yield "MPICHLIB_CFLAGS", mpich.cflags
     yield "MPICHLIB_CXXFLAGS", mpich.cxxflags
-    yield "MPICHLIB_CPPFLAGS", mpich.cppflags
-    yield "MPICHLIB_LDFLAGS" if series >= (4, 3) else "LDFLAGS", mpich.ldflags
+    # These releases probe HIP's header without its platform macro, and mistake ROCm 5 for 6.
+    needs_macro = (4, 2, 3) <= version_numbers(mpich.version) < (5,)
+    platform = ["-D__HIP_PLATFORM_AMD__"] if needs_macro and variant.gpu.backend == "rocm" else []
+    yield "MPICHLIB_CPPFLAGS", [*platform, *mpich.cppflags]
+    ldflags = [*_site_run_path(variant, toolchain), *mpich.ldflags]
+    yield "MPICHLIB_LDFLAGS" if series >= (4, 3) else "LDFLAGS", ldflags
     if mpich.fortran and compilers.fc:
         # 4.0 fails without this flag. Later releases add it themselves, to mpif77 only.
-        allow_mismatch = series == (4, 0) and release_series(compilers.gcc) >= (10, 0)
+        is_strict = compilers.has_gfortran and release_series(compilers.gcc or "0") >= (10, 0)
+        allow_mismatch = series == (4, 0) and is_strict
         fflags = ["-fallow-argument-mismatch", *mpich.fflags] if allow_mismatch else mpich.fflags
         yield "FC", [compilers.fc]
         yield "F77", [compilers.fc]

@@ -1,4 +1,4 @@
-"""Bootstrap a toolchain into a Debian root, which every engine can run or import."""
+"""Make a toolchain's Debian or conda root, which every engine can run or import."""
 
 import json
 import os
@@ -6,18 +6,18 @@ import platform
 import re
 import shlex
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from auditor.build.cache import cache_directory, cache_entry
-from auditor.build.engines.base import Image
 from auditor.build.host import HostError
+from auditor.build.image import Image
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import Mirrors
-from auditor.build.toolchains import apt
+from auditor.build.toolchains import apt, conda, conda_layout
 from auditor.core.credentials import mask_values
 from auditor.core.files import value_digest, write_text
 from auditor.spec.toolchain import Bootstrap, Toolchain
@@ -27,6 +27,8 @@ _VERSIONS = TypeAdapter(dict[str, str])
 
 
 def key(toolchain: Toolchain) -> str:
+    if toolchain.conda and toolchain.is_conda_only:
+        return conda.key(toolchain, toolchain.conda)
     bootstrap = _bootstrap_settings(toolchain)
     content = bootstrap.model_dump(exclude={"matches_image"})
     # A cluster's home directories are shared by nodes of several architectures.
@@ -40,40 +42,94 @@ def is_cached(toolchain: Toolchain) -> bool:
 
 
 def readiness(toolchain: Toolchain) -> str:
-    suite = _bootstrap_settings(toolchain).suite
-    return "ready" if is_cached(toolchain) else f"after bootstrapping {suite}"
+    if is_cached(toolchain):
+        return "ready"
+    if toolchain.is_conda_only:
+        return "from conda-forge"
+    return f"after bootstrapping {_bootstrap_settings(toolchain).suite}"
 
 
 def check_available(toolchain: Toolchain) -> None:
-    if not is_cached(toolchain):
+    if not toolchain.is_conda_only and not is_cached(toolchain):
         apt.check_mmdebstrap()
 
 
 def describe(toolchain: Toolchain, mirrors: Mirrors) -> str:
+    if toolchain.is_conda_only:
+        return "# The root is the sysroot's glibc, and conda's programs"
     bootstrap = _bootstrap_settings(toolchain)
     argv = apt.bootstrap_command(bootstrap, toolchain.packages, "root.tar", mirrors)
     return mask_values(shlex.join(argv), mirrors.credentials)
 
 
-@contextmanager
 def open_root(
     toolchain: Toolchain, mirrors: Mirrors, log: BuildLog, refresh: bool
-) -> Iterator[Image]:
+) -> AbstractContextManager[Image]:
+    if toolchain.is_conda_only:
+        return open_conda_root(toolchain, mirrors, log, refresh, list)
     bootstrap = _bootstrap_settings(toolchain)
+
+    def make(root: Path) -> dict[str, str]:
+        log.progress.note(f"bootstrapping {toolchain.name}, which takes minutes the first time")
+        apt.bootstrap_root(bootstrap, toolchain.packages, root, log, mirrors)
+        return apt.installed_packages(root, log)
+
     origin = f"Debian {bootstrap.suite}, bootstrapped"
+    return _cached_root(toolchain, key(toolchain), origin, make, log, refresh)
+
+
+def open_conda_root(
+    toolchain: Toolchain,
+    mirrors: Mirrors,
+    log: BuildLog,
+    refresh: bool,
+    list_base_files: Callable[[list[str]], list[str]],
+) -> AbstractContextManager[Image]:
+    """Open a root that has conda's prefix. Over another root, only that prefix is used."""
+    settings = toolchain.conda
+    assert settings is not None
+
+    def make(root: Path) -> dict[str, str]:
+        log.progress.note(f"installing {toolchain.name}'s packages from conda-forge")
+        cuda_files = list_base_files(settings.base_cuda) if settings.base_cuda else []
+        conda.install(toolchain, settings, root, log, mirrors)
+        conda_layout.arrange(root, cuda_files)
+        return {}
+
+    return _cached_root(
+        toolchain, conda.key(toolchain, settings), "conda-forge", make, log, refresh
+    )
+
+
+@contextmanager
+def _cached_root(
+    toolchain: Toolchain,
+    name: str,
+    origin: str,
+    make_root: Callable[[Path], dict[str, str]],
+    log: BuildLog,
+    refresh: bool,
+) -> Iterator[Image]:
+    """`make_root` fills a directory, and returns the versions of the distribution's packages."""
 
     def make(directory: Path) -> None:
-        log.progress.note(f"bootstrapping {toolchain.name}, which takes minutes the first time")
-        apt.bootstrap_root(bootstrap, toolchain.packages, directory / _ROOT, log, mirrors)
-        packages = apt.installed_packages(directory / _ROOT, log)
-        write_text(directory / _PACKAGES, json.dumps(packages, indent=1))
+        write_text(directory / _PACKAGES, json.dumps(make_root(directory / _ROOT), indent=1))
         write_text(directory / _BYTES, str(_total_bytes(directory / _ROOT)))
 
-    name, title = key(toolchain), f"{toolchain.name}: {origin}"
+    def read(directory: Path) -> Image:
+        packages = _VERSIONS.validate_json((directory / _PACKAGES).read_bytes())
+        lock = conda_layout.inside(directory / _ROOT, conda_layout.LOCK)
+        conda_lock = "" if packages else lock.read_text()
+        return Image(str(directory / _ROOT), origin, packages, conda_lock=conda_lock)
+
+    def is_valid(directory: Path) -> bool:
+        return bool(read(directory).all_packages) and int((directory / _BYTES).read_text()) > 0
+
+    title = f"{toolchain.name}: {origin}"
     with cache_entry(
-        "toolchains", name, make, log, renew=refresh, description=title, is_valid=_has_records
+        "toolchains", name, make, log, renew=refresh, description=title, is_valid=is_valid
     ) as directory:
-        yield Image(str(directory / _ROOT), origin, _read_packages(directory))
+        yield read(directory)
 
 
 def check_intact(root: Path) -> None:
@@ -89,14 +145,6 @@ def check_intact(root: Path) -> None:
                 f"the toolchain in {entry} has lost files. Pass --refresh-toolchain, or remove it",
                 f"mpiaudit cache prune {entry.name}",
             )
-
-
-def _has_records(directory: Path) -> bool:
-    return bool(_read_packages(directory)) and int((directory / _BYTES).read_text()) > 0
-
-
-def _read_packages(directory: Path) -> dict[str, str]:
-    return _VERSIONS.validate_json((directory / _PACKAGES).read_bytes())
 
 
 def _total_bytes(root: Path) -> int:

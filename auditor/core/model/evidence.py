@@ -44,6 +44,8 @@ class Measurement(BaseModel):
     library_sha256: str | None
     libraries: dict[str, str] | None = None
     """The sha256 of each library loaded by a rank or next to `library`, to identify the build."""
+    glibc: str | None = None
+    """The version of glibc that the probe ran on."""
     at: datetime | None = None
     probes: list[Probe]
 

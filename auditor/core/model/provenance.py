@@ -29,6 +29,8 @@ class ToolchainRecord(BaseModel):
     description: str
     origin: str
     packages: dict[str, str]
+    site: dict[str, str] = {}
+    """The sha256 of each directory that it mounts, and of each variable that it sets."""
 
 
 class CcacheRecord(BaseModel):

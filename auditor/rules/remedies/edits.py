@@ -163,7 +163,7 @@ def _compress_kernels(target: RemedyTarget, backend: str) -> Iterator[PlannedEdi
     cost = "The GPU's runtime unpacks the kernels when it loads them."
     if backend == "rocm":
         configure = "HIPCC_COMPILE_FLAGS_APPEND=--offload-compress in make's environment"
-        cost += " Needs ROCm 6.2 or later."
+        cost += " Needs ROCm 6.2 or later, and so MPICH 4.2.3 or later."
     else:
         configure = target.option('NVCC_FLAGS="-Xfatbin -compress-all"')
         if target.series and target.series >= (4, 2):

@@ -128,8 +128,8 @@ class _SpecBuilder:
 
     def _add_flags(self) -> None:
         cpu = self._variant.policy.cpu
-        gcc = self._toolchain.compilers.gcc if self._toolchain else None
-        implied = cpus.gcc_flags(cpu, gcc) if cpu and gcc else []
+        toolchain = self._toolchain
+        implied = cpus.tuning_flags(cpu, toolchain.compilers) if cpu and toolchain else []
         for key in FLAGS[:-1]:
             flags = [flag for flag in getattr(self._variant.mpich, key) if flag not in implied]
             # Spack splits flags at every space.
@@ -149,7 +149,8 @@ class _SpecBuilder:
             self._mark_converted("ucx.version")
         if not (toolchain := self._toolchain):
             return
-        self.spec.compilers["gcc"] = SpecNode("gcc", versions=[toolchain.compilers.gcc])
+        family, version = toolchain.compilers.family, toolchain.compilers.release
+        self.spec.compilers[family] = SpecNode(family, versions=[version] if version else [])
         if kit := toolchain.kit(variant.gpu.backend):
             name = recipe.KITS[variant.gpu.backend]
             self._dependency(name).versions = [self._kit_version(kit.version)]

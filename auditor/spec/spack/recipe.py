@@ -24,6 +24,8 @@ CONFIGURE_ARGS = {
     ("vci", True): "--enable-thread-cs=per-vci",
 }
 ARCH_OPTIONS: dict[Backend, str] = {"cuda": "cuda_arch", "rocm": "amdgpu_target"}
+COMPILERS = {"gcc": "gcc", "clang": "llvm", "oneapi": "intel-oneapi-compilers", "nvhpc": "nvhpc"}
+"""The package of each compiler family, which Spack 1.0 also takes after `%`."""
 KITS = {"cuda": "cuda", "rocm": "hip"}
 DEPENDENCIES = (
     *("yaksa", "ucx", "libfabric", "hwloc", "pmix", "slurm", *KITS.values(), "argobots", "hcoll"),

@@ -43,6 +43,7 @@ class VariantSettings:
         self._convert_yaksa()
         self._convert_ucx()
         self._convert_flags()
+        self._convert_glibc()
         self._report_remaining()
 
     def _pop_option(self, option: str) -> OptionValue:
@@ -163,6 +164,13 @@ class VariantSettings:
         if len(target) == 1 and cpus.find_cpu(target[0]):
             self._pop_option("target")
             self.data["policy"] = {"cpu": target[0]}
+
+    def _convert_glibc(self) -> None:
+        """Promise the oldest glibc that the spec allows."""
+        glibc = self._packages.get("glibc")
+        bounds = [b for b in version_bounds(glibc.versions if glibc else []) if b[0].isdigit()]
+        if bounds:
+            self.data.setdefault("policy", {})["glibc"] = min(bounds, key=version_numbers)
 
     def _report_remaining(self) -> None:
         spec, left_out = self._spec, self._notes.left_out

@@ -1,6 +1,5 @@
 """Convert Spack specs to variants, each with the closest shipped toolchain."""
 
-import platform
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
@@ -13,6 +12,7 @@ from auditor.core import resources
 from auditor.core.model.spack import SpackError, SpecNode, version_bounds, version_matches
 from auditor.core.units import release_series
 from auditor.spec import cpus, shipped
+from auditor.spec.compilers import Compilers
 from auditor.spec.layers import Layer
 from auditor.spec.load import validate_variant
 from auditor.spec.problems import Problem, SourceLocation, SpecError
@@ -88,7 +88,7 @@ class _Draft:
         data = deepcopy(self.data)
         if toolchain:
             data["toolchain"] = toolchain.name
-            tuning = cpus.gcc_flags(data.get("policy", {}).get("cpu", ""), toolchain.compilers.gcc)
+            tuning = cpus.tuning_flags(data.get("policy", {}).get("cpu", ""), toolchain.compilers)
             if tuning:
                 for key in ("cflags", "cxxflags", "fflags"):
                     data["mpich"][key] = [*tuning, *data["mpich"].get(key, ())]
@@ -107,9 +107,6 @@ def _choose_toolchain(draft: _Draft, spec: SpecNode, notes: Notes, *, for_build:
             errors.append(error)
         else:
             notes.left_out += _mismatches(spec, variant, toolchain)
-            target = cpus.find_cpu(variant.policy.cpu or "")
-            if for_build and target and target.family.name != platform.machine():
-                notes.warnings.append(f"{target.name} is not in this machine's CPU family")
             return variant
     if for_build:
         raise errors[0]
@@ -128,11 +125,11 @@ def _distance(spec: SpecNode, variant: Variant, toolchain: Toolchain) -> tuple[f
     return (
         variant.gpu.backend != "none" and not kit,
         _version_distance(requested, kit.version) if kit else 0,
-        bool(_unsupported_targets(spec, toolchain.compilers.gcc)),
+        bool(_unsupported_targets(spec, toolchain.compilers)),
         len(list(_mismatches(spec, variant, toolchain))),
         # A GPU toolchain takes gigabytes, so a CPU build uses one only for a matching compiler.
         bool(toolchain.cuda or toolchain.rocm),
-        _version_distance(list(spec.compilers.values()), toolchain.compilers.gcc),
+        _version_distance(list(spec.compilers.values()), toolchain.compilers.release or "0"),
     )
 
 
@@ -151,16 +148,20 @@ def _requested_kits(spec: SpecNode, variant: Variant) -> list[SpecNode]:
 
 
 def _mismatches(spec: SpecNode, variant: Variant, toolchain: Toolchain) -> Iterator[str]:
-    gcc, kit = toolchain.compilers.gcc, toolchain.kit(variant.gpu.backend)
+    compilers, kit = toolchain.compilers, toolchain.kit(variant.gpu.backend)
+    version = compilers.release or ""
+    label = f"{compilers.family} {version}".strip()
     for compiler in spec.compilers.values():
-        if compiler.name != "gcc" or not version_matches(compiler.versions, gcc):
-            yield f"%{compiler.label}: the toolchain has gcc {gcc}"
+        is_family = compiler.name in (compilers.family, recipe.COMPILERS[compilers.family])
+        if not is_family or not version_matches(compiler.versions, version):
+            yield f"%{compiler.label}: the toolchain has {label}"
     for requested in _requested_kits(spec, variant):
         if kit and not version_matches(requested.versions, kit.version):
             yield f"^{requested.label}: the toolchain has {kit.version}"
-    for target in _unsupported_targets(spec, gcc):
-        yield f"target={target}: gcc {gcc} does not support it"
+    for target in _unsupported_targets(spec, compilers):
+        yield f"target={target}: {label} does not support it"
 
 
-def _unsupported_targets(spec: SpecNode, gcc: str) -> list[str]:
-    return [t for t in spec.words("target") if cpus.find_cpu(t) and not cpus.gcc_flags(t, gcc)]
+def _unsupported_targets(spec: SpecNode, compilers: Compilers) -> list[str]:
+    known = filter(cpus.find_cpu, spec.words("target"))
+    return [target for target in known if not cpus.tuning_flags(target, compilers)]

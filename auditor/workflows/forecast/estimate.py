@@ -38,13 +38,15 @@ Sample = Sequence[tuple[float, Footprint]]
 """Each sampled object's weight (the number of objects that it represents) and footprint."""
 
 
-def read_footprint(path: Path) -> Footprint:
+def read_footprint(path: Path, *, keeps_debug_info: bool = True) -> Footprint:
     loaded = debug = symbol_bytes = 0
     strings = set()
     with opened(path) as region:
         binary = elf.read_elf(region)
         for section in binary.sections:
             name, size = section.name, section.data.size
+            if name.startswith(".debug") and not keeps_debug_info:
+                continue
             if _MERGED_STRINGS.match(name):
                 merged_into = ".rodata" if section.is_loaded else name
                 strings |= {(merged_into, text) for text in section.data.peek(0, size).split(b"\0")}

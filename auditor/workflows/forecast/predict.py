@@ -8,7 +8,7 @@ from auditor.build.builder import BuildOptions
 from auditor.build.engines.base import Engine
 from auditor.build.log import BuildLog, Progress
 from auditor.build.plan import Plan
-from auditor.build.sources import check_outside_sources
+from auditor.build.sources import check_outside_inputs
 from auditor.core.errors import BuildError, MpiauditError
 from auditor.core.model.base import now
 from auditor.core.model.findings import compute_verdict, sort_by_severity
@@ -41,7 +41,7 @@ def run_forecast(
     sample: int,
     fail_on: Severity,
 ) -> Forecast:
-    check_outside_sources(plan.trees, out)
+    check_outside_inputs(plan.trees, plan.toolchain, out)
     cores = engine.options.jobs_on(engine.cores())
     options = BuildOptions(jobs or cores, timeout)
     log_file = out / plan.variant.name / "forecast.log"

@@ -22,6 +22,7 @@ from auditor.build.workspace import place_sources, run_step
 from auditor.core.sampling import sample_by_size
 from auditor.formats.region import FormatError
 from auditor.spec.toolchain import ucx_provider
+from auditor.spec.variant import Variant
 from auditor.workflows.forecast.estimate import Footprint, read_footprint
 from auditor.workflows.forecast.makefiles import CompileUnit, libmpi_compile_units
 
@@ -109,6 +110,7 @@ def compile_sample(
         engine.image(plan.toolchain, log) as image,
         scratch_directory("forecasts", f"forecast of {plan.variant.name}") as scratch,
     ):
+        plan.check_machine(image.machine)
         started = time.monotonic()
         work, install = scratch / "work", scratch / "install"
         work.mkdir()
@@ -130,7 +132,7 @@ def compile_sample(
             command = _compile_command(picked, options.jobs, dict(steps[-1].command.env))
             output = _run_logged(container, command, log, f"{len(picked)} of {len(units)} files")
             container.collect(*(unit.object_path for unit in picked), deadline=log.deadline)
-        footprints = {unit: _read_object(unit, work, log) for unit in picked}
+        footprints = {unit: _read_object(unit, work, plan.variant, log) for unit in picked}
         timings = filter(None, map(_TIMING.search, output))
         cpu_seconds = {picked[int(t[1])]: float(t[2]) + float(t[3]) for t in timings}
         return CompiledSample(groups, footprints, cpu_seconds, time.monotonic() - started)
@@ -157,9 +159,10 @@ def _run_logged(container: Container, command: Command, log: BuildLog, title: st
     )
 
 
-def _read_object(unit: CompileUnit, work: Path, log: BuildLog) -> Footprint:
+def _read_object(unit: CompileUnit, work: Path, variant: Variant, log: BuildLog) -> Footprint:
+    path = work / PurePosixPath(unit.object_path).relative_to(BUILD_DIR)
     try:
-        footprint = read_footprint(work / PurePosixPath(unit.object_path).relative_to(BUILD_DIR))
+        footprint = read_footprint(path, keeps_debug_info=variant.debug_info == "keep")
     except FormatError as error:
         reason = f"{unit.target} is not machine code, which can happen with -flto ({error})"
         raise PhaseError(log.phase, reason) from None

@@ -15,12 +15,11 @@ from auditor.build.engines import choose_engine
 from auditor.build.log import BuildLog, Progress, is_build_log
 from auditor.build.mirrors import Mirrors
 from auditor.build.plan import Plan
-from auditor.build.sources import cached_download, check_outside_sources
+from auditor.build.sources import cached_download, check_outside_inputs
 from auditor.core.errors import BuildError, UsageError
 from auditor.core.files import name_failed_writes
 from auditor.core.model.history import CellResult, Night, NightReport
 from auditor.core.run_directory import BUILD_LOG, LOGS, unfinished_runs
-from auditor.spec.catalogue import SourcePin
 from auditor.workflows.matrix.cells import Cell, Matrix
 from auditor.workflows.matrix.history import SITE, History
 from auditor.workflows.matrix.record import record_result
@@ -78,7 +77,7 @@ def run_night(
     """Return the history, all its nights, and this night's report on `cells`."""
     matrix.check_has_work()
     for plan in filter(None, (cell.plan for cell in cells)):
-        check_outside_sources(plan.trees, out)
+        check_outside_inputs(plan.trees, plan.toolchain, out)
     root, mirrors = out / matrix.name, settings.engine_options.mirrors
     history = History(root / SITE)
     check_site_is_replaceable(history)
@@ -315,6 +314,6 @@ def _get_toolchain(plan: Plan, settings: BuildSettings, log: BuildLog, refresh: 
 def _get_sources(plan: Plan, settings: BuildSettings, log: BuildLog) -> None:
     log.enter("sources")
     for tree in plan.trees:
-        if isinstance(tree.location, SourcePin):
-            with cached_download(tree, tree.location, log, settings.engine_options.mirrors):
+        if tree.pins:
+            with cached_download(tree, log, settings.engine_options.mirrors):
                 pass

@@ -196,9 +196,12 @@ static int print_library(struct dl_phdr_info *library, size_t size, void *unused
 
 static void describe(void) {
     int gpus = 0, (*count)(int *) = gpu_function("GetDeviceCount");
+    const char *(*glibc_version)(void) = dlsym(RTLD_DEFAULT, "gnu_get_libc_version");
     Dl_info library;
     if (dladdr(dlsym(RTLD_DEFAULT, "PMPI_Init"), &library))
         printf("probe: library %s\n", library.dli_fname);
+    if (glibc_version)
+        printf("probe: glibc %s\n", glibc_version());
     if (count)
         printf("probe: gpus %d\n", count(&gpus) ? 0 : gpus);
     printf("probe: done\n");

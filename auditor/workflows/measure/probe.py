@@ -45,6 +45,8 @@ class ProbeEnvironment:
     mpicc: str
     launcher: Sequence[str]
     env: dict[str, str]
+    loader: Sequence[str] = ()
+    """The command that starts the probe on another glibc than the container's."""
 
 
 @dataclass
@@ -68,6 +70,7 @@ class ProbeRunner:
         self.tables: list[Table] = []
         self.library: str | None = None
         """The MPI library that the loader chose for the probe."""
+        self.glibc: str | None = None
         self.loaded: list[str] = []
         """Every library that a running rank had loaded."""
 
@@ -80,10 +83,12 @@ class ProbeRunner:
         self._progress.phase("probe: compile")
         argv = [self._target.mpicc, "-std=gnu99", "-O2", SOURCE, "-o", "probe", "-ldl"]
         compiled = self._run_command(argv)
-        started = compiled if compiled.failure else self._run_command(["./probe"])
+        describe = [*self._target.loader, "./probe"]
+        started = compiled if compiled.failure else self._run_command(describe)
         if not self._record("compile", started):
             return "the probe did not compile and load"
         self.library = next(iter(started.reports.get("library", [])), None)
+        self.glibc = next(iter(started.reports.get("glibc", [])), None)
         has_gpu = started.reports.get("gpus", ["0"]) != ["0"]
         if "gpus" not in started.reports:
             self._skip_gpu("not-applicable", "the library links no GPU runtime")
@@ -137,8 +142,8 @@ class ProbeRunner:
 
     def _launch(self, part: str, ranks: int) -> _Output:
         self._progress.phase(f"probe: {part}, {plural(ranks, 'rank')}")
-        program = f"{self._target.directory}/probe"
-        argv = [*self._target.launcher, "-n", str(ranks), program, part, str(ranks)]
+        program = [*self._target.loader, f"{self._target.directory}/probe"]
+        argv = [*self._target.launcher, "-n", str(ranks), *program, part, str(ranks)]
         output = self._run_command(argv)
         if not output.failure and "done" not in output.reports:
             output.failure = "The probe ended early, and gave no reason."

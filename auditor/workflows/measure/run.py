@@ -15,6 +15,7 @@ from auditor.build import process
 from auditor.build.engines.base import Engine
 from auditor.build.log import BuildLog, Progress
 from auditor.build.steps import BUILD_DIR, Command
+from auditor.build.toolchains import conda_layout
 from auditor.core.errors import UsageError
 from auditor.core.files import file_digest, write_text
 from auditor.core.model.base import now
@@ -143,8 +144,16 @@ def _measure_in_container(
                 header.probes = skipped_probes(f"{reason}; deploy it, and use `measure --prefix`")
                 return EvidenceInputs([header.name], measurements=[header])
             mpicc, env = f"{prefix}/bin/mpicc", _ONE_NODE | {"PATH": f"{prefix}/bin:{image.path}"}
+            # The wrapper names the users' compiler, which the toolchain may not have.
+            env["MPICH_CC"], loader = toolchain.compilers.cc, list[str]()
+            if toolchain.conda:
+                paths = [conda_layout.LIBRARY_PATH, image.environment.get("LD_LIBRARY_PATH")]
+                # The install's own UCX must win over conda's.
+                env["LD_LIBRARY_PATH"] = ":".join([f"{prefix}/lib", *filter(None, paths)])
+                if toolchain.conda.glibc:
+                    loader = conda_layout.on_sysroot_glibc(env["LD_LIBRARY_PATH"])
             with engine.container(image, {BUILD_DIR: work, prefix: install.resolve()}) as container:
-                target = ProbeEnvironment(container, BUILD_DIR, mpicc, launcher, env)
+                target = ProbeEnvironment(container, BUILD_DIR, mpicc, launcher, env, loader)
                 return _run_probes(target, options, log, progress, to_host_path, header)
 
 
@@ -186,6 +195,7 @@ def _run_probes(
     digest = file_digest(library) if library and library.is_file() else None
     loaded = filter(None, map(to_host_path, map(Path, runner.loaded)))
     measurement.library, measurement.library_sha256 = runner.library, digest
+    measurement.glibc = runner.glibc
     measurement.libraries = _hash_libraries(library, loaded) if library and digest else None
     for table in runner.tables:
         table.source = measurement.name

@@ -165,6 +165,7 @@ class Server:
     product: Literal["Docker", "Podman"]
     version: str
     cores: int
+    machine: str
     is_rootless: bool
     limits_cpus: bool
     limits_memory: bool
@@ -181,11 +182,14 @@ def query_server(daemon: Daemon) -> Server:
         is_rootless = bool(info.get("Rootless")) or "rootless" in str(info.get("SecurityOptions"))
         # Rootless Podman without cgroup v2 accepts limits, and then ignores them.
         has_cgroups = not (is_rootless and info.get("CgroupVersion") != "2")
+        machine: str = info["Architecture"]
         return Server(
             replace(daemon, api_version=client.api_version),
             "Podman" if is_podman else "Docker",
             version["Version"],
             info["NCPU"],
+            # Podman gives Go's name for it.
+            {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine),
             is_rootless,
             limits_cpus=has_cgroups and bool(info.get("CpuCfsQuota") or is_podman),
             limits_memory=has_cgroups and bool(info.get("MemoryLimit") or is_podman),

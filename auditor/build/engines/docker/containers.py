@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from auditor.build.engines.base import EngineOptions, Image, isolated_argv
+from auditor.build.engines.base import EngineOptions, isolated_argv
 from auditor.build.engines.docker.client import Client
 from auditor.build.engines.docker.session import Session
+from auditor.build.image import Image
 from auditor.build.process import OnLine
 from auditor.build.steps import Command
 
@@ -32,13 +33,17 @@ class Volumes:
     _is_filled: bool = False
     _step_count: int = 0
 
+    @property
+    def _volumes(self) -> dict[str, Path]:
+        return {**self.directories, **self.image.mounts}
+
     def run(self, command: Command, on_line: OnLine, deadline: float | None = None) -> int:
         self._fill_volumes(deadline)
         self._step_count += 1
         suffix = f"step{self._step_count}"
 
         def create(client: Client) -> None:
-            self._create(client, suffix, command, list(self.directories), self._confinement())
+            self._create(client, suffix, command, list(self._volumes), self._confinement())
 
         try:
             return self.session.execute(suffix, create, on_line, deadline)
@@ -60,16 +65,16 @@ class Volumes:
 
     def _fill_volumes(self, deadline: float | None) -> None:
         def send(client: Client) -> None:
-            mounts = [_TRANSFER_ROOT / str(index) for index in range(len(self.directories))]
+            mounts = [_TRANSFER_ROOT / str(index) for index in range(len(self._volumes))]
             for mount in mounts:
                 client.create_volume(self.session.name(mount.name), labels=self.session.labels)
             self._create(client, _TRANSFER, Command(("true",)), list(map(str, mounts)), {})
             container = self.session.name(_TRANSFER)
-            for mount, host in zip(mounts, self.directories.values(), strict=True):
+            for mount, host in zip(mounts, self._volumes.values(), strict=True):
                 with closing(pack(host)) as chunks:
                     client.put_archive(container, str(mount), client.abortable(chunks))
 
-        if self.directories and not self._is_filled:
+        if self._volumes and not self._is_filled:
             self.session.daemon.call(send, deadline)
             self._is_filled = True
 
@@ -81,7 +86,10 @@ class Volumes:
         mounts: list[str],
         confinement: Mapping[str, Any],
     ) -> None:
-        binds = [f"{self.session.name(str(n))}:{path}:nocopy" for n, path in enumerate(mounts)]
+        binds = [
+            f"{self.session.name(str(n))}:{path}:nocopy{',ro' if path in self.image.mounts else ''}"
+            for n, path in enumerate(mounts)
+        ]
         client.create_container(
             self.image.reference,
             isolated_argv(command, self.image.environment),

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from auditor.build.cache import cache_entry
-from auditor.build.engines.base import Container, Image, ToolchainOrigin
+from auditor.build.engines.base import Container, ToolchainOrigin
 from auditor.build.engines.docker import client, images
 from auditor.build.engines.docker.containers import Volumes
 from auditor.build.engines.docker.labels import (
@@ -22,6 +22,7 @@ from auditor.build.engines.docker.labels import (
 from auditor.build.engines.docker.session import open_session
 from auditor.build.engines.image_engine import ImageEngine, inspect_image, pull_error
 from auditor.build.host import HostError
+from auditor.build.image import Image
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import NO_MIRRORS
 from auditor.build.toolchains import rootfs
@@ -56,6 +57,12 @@ class Docker(ImageEngine):
 
     def cores(self) -> int:
         return self._server.cores
+
+    def machine(self) -> str:
+        # A dry run may name an engine that is not running here.
+        with suppress(HostError):
+            return self._server.machine
+        return super().machine()
 
     def definition(self, toolchain: Toolchain) -> str:
         return containerfile(toolchain, self.options.mirrors)
