@@ -22,7 +22,7 @@ from auditor.build.log import BuildLog, PhaseError
 from auditor.build.mirrors import NO_MIRRORS, Mirrors
 from auditor.core.credentials import variable_prefix
 from auditor.core.errors import UsageError
-from auditor.core.files import file_digest, remove_tree, tree_digest
+from auditor.core.files import file_digest, remove_tree, tree_digest, value_digest
 from auditor.core.model.provenance import SourceRecord
 from auditor.core.resources import DEFAULT_OUT
 from auditor.spec.catalogue import SourcePin, catalogue
@@ -53,7 +53,8 @@ class SourceInput:
 
     def current_sha256(self) -> str:
         if not isinstance(self.location, Path):
-            return self.location[0].sha256
+            digests = [pin.sha256 for pin in self.location]
+            return value_digest(digests) if len(digests) > 1 else digests[0]
         if self.location.is_dir():
             return tree_digest(self.location, _IGNORED_NAMES)
         return file_digest(self.location)

@@ -18,6 +18,7 @@ from auditor.spec.availability import missing_inputs
 from auditor.spec.conflicts import conflicts
 from auditor.spec.gpus import backend_of
 from auditor.spec.toolchain import load_toolchain
+from auditor.spec.toolchain_limits import exceeded_limits
 from auditor.spec.variant import Mpich, Variant
 
 SuggestedKeys = dict[str, Any]
@@ -131,6 +132,7 @@ def _find_toolchain(data: dict[str, Any]) -> str | None:
     for name in shipped.names(resources.TOOLCHAINS):
         variant = Variant.model_validate(data | {"toolchain": name})
         toolchain = load_toolchain(name)
-        if not [*conflicts(variant, toolchain), *missing_inputs(variant, toolchain)]:
+        checks = (conflicts, exceeded_limits, missing_inputs)
+        if not any(next(check(variant, toolchain), None) for check in checks):
             return name
     return None

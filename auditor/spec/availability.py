@@ -9,6 +9,7 @@ from auditor.spec.catalogue import catalogue
 from auditor.spec.conflicts import Conflict
 from auditor.spec.problems import did_you_mean
 from auditor.spec.toolchain import Toolchain, ucx_provider
+from auditor.spec.toolchain_limits import unfit_toolchain
 from auditor.spec.variant import Source, Variant
 
 _OLDEST_MPICH, _NEWEST_MPICH = (4, 0), (5, 0)
@@ -16,6 +17,7 @@ _RELATIVE_PATH_HINT = "A relative path starts from the directory of the YAML fil
 
 
 def missing_inputs(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
+    yield from unfit_toolchain(variant, toolchain)
     mpich = variant.mpich
     if _OLDEST_MPICH <= release_series(mpich.version) <= _NEWEST_MPICH:
         yield from _check_source("mpich", mpich.version, mpich.source)

@@ -1,22 +1,17 @@
 """Find combinations of settings that cannot work, before anything is built."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from auditor.core.model.spack import version_numbers
 from auditor.core.units import release_series
-from auditor.spec import cpus, gpus
-from auditor.spec.cpus import CPU_OPTIONS
-from auditor.spec.gpus import VENDOR_NAMES, can_compile
+from auditor.spec import gpus
+from auditor.spec.gpus import VENDOR_NAMES
 from auditor.spec.problems import did_you_mean
-from auditor.spec.toolchain import RESERVED_DIRECTORIES, Toolchain, shipped_toolchains, ucx_provider
+from auditor.spec.toolchain import RESERVED_DIRECTORIES, Toolchain, ucx_provider
 from auditor.spec.variant import Variant
 
 _NETMODS = {"ch4": ["ucx", "ofi"], "ch3": ["tcp", "ofi", "sock"]}
-_Advice = Callable[[], str]
 # These options must be set by their keys, or the audit would expect a different build.
 _OPTIONS_WITH_A_KEY = {
     "prefix": "prefix",
@@ -45,29 +40,8 @@ def conflicts(variant: Variant, toolchain: Toolchain | None) -> Iterator[Conflic
         yield from _check_ucx(variant, toolchain)
         yield from _check_configure_args(variant)
         yield from _check_prefix(variant, toolchain)
-        yield from _check_toolchain(variant, toolchain, cache(lambda: _suggest_toolchains(variant)))
-
-
-def _check_toolchain(
-    variant: Variant, toolchain: Toolchain, other_toolchains: _Advice = str
-) -> Iterator[Conflict]:
-    yield from _check_libraries(variant, toolchain)
-    yield from _check_gpu_kit(variant, toolchain, other_toolchains)
-    yield from _check_glibc(variant, toolchain, other_toolchains)
-    yield from _check_cpu_flags(variant, toolchain)
-
-
-def _suggest_toolchains(variant: Variant) -> str:
-    """Name the shipped toolchains that have the variant's GPUs and glibc."""
-    fitting = []
-    for toolchain in shipped_toolchains():
-        if variant.gpu.backend == "none" and (toolchain.cuda or toolchain.rocm):
-            continue
-        keys = {key for found in _check_toolchain(variant, toolchain) for key in found.keys.split()}
-        lacks_kit = variant.gpu.backend != "none" and not toolchain.kit(variant.gpu.backend)
-        if not lacks_kit and not keys & {"gpu.archs", "policy.glibc"}:
-            fitting.append(toolchain.name)
-    return f"Set toolchain: {' or '.join(fitting)}." if fitting else ""
+        yield from _check_libraries(variant, toolchain)
+        yield from _check_gpu_kit(variant, toolchain)
 
 
 def _check_device(variant: Variant) -> Iterator[Conflict]:
@@ -187,9 +161,7 @@ def _check_libraries(variant: Variant, toolchain: Toolchain) -> Iterator[Conflic
         yield Conflict("toolchain gpu.backend ucx.provider", message, "Set ucx.provider: embedded.")
 
 
-def _check_gpu_kit(
-    variant: Variant, toolchain: Toolchain, other_toolchains: _Advice
-) -> Iterator[Conflict]:
+def _check_gpu_kit(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
     gpu = variant.gpu
     if gpu.backend == "none":
         return
@@ -201,60 +173,3 @@ def _check_gpu_kit(
     if kit is None:
         fix = f"Use a {vendor} toolchain; `mpiaudit variants list` shows them."
         yield Conflict("toolchain gpu.backend", f"{toolchain.name} has no {vendor}", fix)
-        return
-    kit_name, kit_series = f"{vendor} {kit.version}", release_series(kit.version)
-    for arch in (arch.split(":")[0] for arch in gpu.archs if gpus.backend_of(arch) == gpu.backend):
-        if arch not in kit.archs if kit.archs else not can_compile(gpu.backend, kit.version, arch):
-            first = gpus.first_release_for(arch)
-            is_newer = first and release_series(first) > kit_series
-            needs = f"It needs {vendor} {first} or later. " if is_newer else ""
-            supported = kit.archs or gpus.known_archs(gpu.backend, kit.version)
-            fix = needs + (other_toolchains() or did_you_mean("", supported))
-            yield Conflict("toolchain gpu.archs", f"{kit_name} cannot compile for {arch}", fix)
-    major, first_mpich = gpus.FIRST_MPICH_FOR[gpu.backend]
-    version = variant.mpich.version
-    if kit_series[0] >= major and version_numbers(version) < version_numbers(first_mpich):
-        fix = f"Use MPICH {first_mpich} or later, or a {vendor} before {major}."
-        message = f"MPICH {version} does not compile with {kit_name}"
-        yield Conflict("toolchain mpich.version gpu.backend", message, fix)
-    gcc, max_gcc = toolchain.compilers.gcc, gpus.newest_gcc_for(kit.version)
-    uses_gcc = gpu.backend == "cuda" and toolchain.compilers.family == "gcc"
-    if uses_gcc and gcc and release_series(gcc)[0] > max_gcc:
-        fix = f"Give the toolchain gcc {max_gcc} or older."
-        yield Conflict("toolchain gpu.backend", f"gcc {gcc} is too new for {kit_name}", fix)
-    if gpu.backend == "rocm" and gpu.compress and kit_series < gpus.FIRST_ROCM_THAT_COMPRESSES:
-        fix = "Set gpu.compress: false, or use ROCm 6.2 or later with MPICH 4.2.3 or later."
-        yield Conflict("toolchain gpu.compress", f"{kit_name} cannot compress kernels", fix)
-    # yaksa's configure applies these substitutions, meant for its host compiler, to all flags.
-    for flag in gpu.flags if gpu.backend == "cuda" else ():
-        if match := re.search("nvc|pgcc", flag):
-            message = f"yaksa's configure would rewrite the {match[0]!r} in {flag!r}"
-            yield Conflict("gpu.flags", message, "Use a link to the path, with another name.")
-
-
-def _check_glibc(
-    variant: Variant, toolchain: Toolchain, other_toolchains: _Advice
-) -> Iterator[Conflict]:
-    wanted, actual = variant.policy.glibc, toolchain.target_glibc
-    if wanted and actual and release_series(actual) > release_series(wanted):
-        message = f"{toolchain.name} links against glibc {actual}, which is newer than {wanted}"
-        fix = other_toolchains() or f"Use conda's compilers, with a sysroot of {wanted} or older."
-        yield Conflict("toolchain policy.glibc", message, fix)
-
-
-def _check_cpu_flags(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict]:
-    family, version = toolchain.compilers.family, toolchain.compilers.release
-    for key in ("cflags", "cxxflags") if version else ():
-        for flag in getattr(variant.mpich, key):
-            option, _, name = flag.partition("=")
-            first = cpus.first_compiler_for(name, family) if option in CPU_OPTIONS else None
-            if first and version and _is_older(version, first):
-                message = f"{family} {version} cannot compile for {name}"
-                fix = f"Use a toolchain with {family} {first} or later, or an older processor."
-                yield Conflict(f"toolchain mpich.{key}", message, fix)
-
-
-def _is_older(version: str, first: str) -> bool:
-    """Compare only as many numbers as `version` has: gcc 12 may well be 12.3."""
-    numbers = version_numbers(version)
-    return numbers < version_numbers(first)[: len(numbers)]

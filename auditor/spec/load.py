@@ -16,6 +16,7 @@ from auditor.spec.layers import Layer, read_assignment
 from auditor.spec.overlay import overlay
 from auditor.spec.problems import Problem, ProblemKind, SourceLocation, SpecError
 from auditor.spec.toolchain import Toolchain, load_toolchain
+from auditor.spec.toolchain_limits import exceeded_limits
 from auditor.spec.validation import validate_partly
 from auditor.spec.variant import Variant
 
@@ -27,7 +28,7 @@ def load_variant(
 ) -> Variant:
     """Load a variant, or raise one SpecError that lists every problem.
 
-    With `for_build`, the sources and patches must also be available.
+    With `for_build`, its toolchain must also be able to build it, and its sources must exist.
     """
     merged = Layer(SourceLocation("--set")) if reference is None else read_variant(str(reference))
     return validate_variant(merged, overrides, for_build=for_build)
@@ -54,6 +55,7 @@ def validate_variant(
         toolchain = None if is_built else _try_load_toolchain(merged, variant)
         _report_conflicts(merged, conflicts(variant, toolchain), "conflict", invalid_keys)
         if for_build and toolchain:
+            _report_conflicts(merged, exceeded_limits(variant, toolchain), "conflict", invalid_keys)
             missing = missing_inputs(variant, toolchain)
             _report_conflicts(merged, missing, "unavailable", invalid_keys)
     if merged.problems or variant is None:

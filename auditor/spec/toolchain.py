@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
@@ -28,10 +27,6 @@ _SYSTEM_DIRECTORIES = [
     *(f"/usr/{name}" for name in ("bin", "include", "lib/gcc", "lib64", "share")),
 ]
 _GLIBC_OF_SUITE = {"buster": "2.28", "bullseye": "2.31", "bookworm": "2.36", "trixie": "2.41"}
-_RPM_IMAGES = {
-    "dnf": r"rocky(linux)?|alma(linux)?|centos|rhel|ubi|fedora|oraclelinux|amazonlinux",
-    "zypper": r"opensuse|sles?|leap|tumbleweed|bci",
-}
 
 
 def _expand_multiarch(path: Any) -> Any:
@@ -206,11 +201,6 @@ def _check_base(toolchain: Toolchain) -> Iterator[tuple[str, str, str]]:
         yield "bootstrap", f"makes a Debian root, which has no {manager}", "Remove it."
     if toolchain.repositories and manager == "apt":
         yield "repositories", "are for dnf and zypper", "For Debian, use bootstrap.components."
-    if toolchain.packages and "manager" not in toolchain.model_fields_set:
-        for needed, names in _RPM_IMAGES.items():
-            if re.search(rf"(?<![a-z])({names})(?![a-z])", _without_registry(toolchain.image)):
-                message = f"{toolchain.image} has no apt, so the packages cannot be installed"
-                yield "image", message, f"Set manager: {needed}, and list its own packages."
     if conda and toolchain.is_conda_only:
         for key, value in (("packages", toolchain.packages), ("conda.base_cuda", conda.base_cuda)):
             if value:
@@ -218,12 +208,6 @@ def _check_base(toolchain: Toolchain) -> Iterator[tuple[str, str, str]]:
         if not conda.glibc:
             fix = "Add one, such as sysroot_$PLATFORM=2.28, or set `image`."
             yield "conda.packages", "have no sysroot to make a root from", fix
-
-
-def _without_registry(image: str) -> str:
-    if _is_image_file(image):
-        return PurePosixPath(image).name.lower()
-    return re.sub(r"^([a-z-]+://)?[^/]*[.:][^/]*/", "", image).lower()
 
 
 def _check_mounts(toolchain: Toolchain) -> Iterator[tuple[str, str, str]]:

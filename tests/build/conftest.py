@@ -2,6 +2,7 @@
 
 import hashlib
 import http.server
+import json
 import shutil
 import threading
 from pathlib import Path
@@ -17,7 +18,7 @@ from tests.support.faults import commands
 def build(mpiaudit, variant):
     def run(*arguments, before=None):
         if before:
-            arguments += ("--set", f"mpich.configure_args=[{f'BEFORE={before}'!r}]")
+            arguments += ("--set", f"mpich.configure_args=[{json.dumps(f'BEFORE={before}')}]")
         return mpiaudit("build", "--variant", variant, "--out", "out", "--json", "-", *arguments)
 
     return run
@@ -72,7 +73,7 @@ def upstream(tarball, write, monkeypatch):
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         site.url = f"http://127.0.0.1:{server.server_port}/mpich-4.1.1.tar.gz"
-        entry = f"mpich: {{4.1.1: {{url: '{site.url}', sha256: {site.sha256}}}}}"
+        entry = f"mpich: {{4.1.1: [{{url: '{site.url}', sha256: {site.sha256}}}]}}"
         monkeypatch.setattr(resources, "CATALOGUE", write(entry, "catalogue.yaml"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=server.serve_forever, args=[0.05]).start()

@@ -61,3 +61,22 @@ def test_a_sif_path_is_relative_to_the_toolchain_that_names_it(write, tmp_path):
 def test_a_mirror_that_debians_image_cannot_use_leads_to_a_root(mirror, dry_run):
     assert "FROM" in dry_run("docker", "debian:12", "--debian-mirror=http://mirror.example.org/d")
     assert "FROM" not in dry_run("docker", "debian:12", "--debian-mirror", mirror)
+
+
+@pytest.mark.parametrize(
+    ("toolchain", "engine", "code"),
+    [
+        ("extends: rocm6", "docker", 0),
+        ("extends: rocm6", "bwrap", 3),
+        ("extends: cpu\nimage: vendor/tools:1", "bwrap", 3),
+        ("extends: cpu\nimage: a.sif", "docker", 3),
+        ("extends: cpu\nimage: absent.sif", "auto", 3),
+        ("extends: cpu\nimage: rockylinux:9", "docker", 2),
+        ("extends: cpu-glibc2.17", "docker", 0),
+    ],
+)
+def test_a_dry_run_fails_if_it_could_not_be_carried_out(toolchain, engine, code, mpiaudit, write):
+    write(toolchain, "site.yaml")
+    settings = ("--set=toolchain=site.yaml", f"--engine={engine}", "--dry-run")
+    outcome = mpiaudit("build", "--variant=cpu-ucx", *settings)
+    assert (outcome.code, "./configure" in outcome.out) == (code, code != 2)

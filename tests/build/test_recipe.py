@@ -102,3 +102,70 @@ def test_libfabrics_private_libraries_are_not_linked():
 
     assert "PKG_CONFIG_LIBDIR" in environment("mpich.netmod=ofi")
     assert not environment()
+
+
+@pytest.mark.parametrize(
+    ("variant", "settings", "present", "absent"),
+    [
+        ("rocm5.2", "mpich.version=4.2.3", "MPICHLIB_CPPFLAGS=-D__HIP_PLATFORM_AMD__", None),
+        ("rocm5.2", "mpich.version=4.3.2", "MPICHLIB_CPPFLAGS=-D__HIP_PLATFORM_AMD__", None),
+        (
+            "rocm5.2",
+            "mpich.version=5.0.1",
+            "--with-hip=/usr",
+            "MPICHLIB_CPPFLAGS=-D__HIP_PLATFORM_AMD__",
+        ),
+        ("rocm5.4.3", "mpich.netmod=ofi", "--with-libfabric=embedded", None),
+        ("cuda11.8", "mpich.version=5.0.1", "--with-cuda=yes", None),
+        ("cuda12.9", "mpich.hwloc=false", "--with-ucx=yes", None),
+        ("cuda12.9", "mpich.version=4.2.1", "--without-xpmem", "--without-nccl"),
+        ("cuda13", "mpich.configure_args=--with-nccl-lib=/sw", "--without-rccl", "--without-nccl"),
+        ("cpu-ucx", "mpich.device=ch3", "--without-hcoll", "--without-xpmem"),
+    ],
+)
+def test_a_toolchain_gives_only_what_was_asked_for(variant, settings, present, absent):
+    arguments = configure(variant, settings)
+    assert present in arguments
+    assert absent not in arguments
+
+
+def test_ucx_compiles_its_kernel_for_the_variants_gpus():
+    option = "--with-nvcc-gencode=-gencode=arch=compute_90a,code=sm_90a"
+    for version, has_kernel in (("1.19.1", False), ("1.20.0", True)):
+        settings = (f"ucx.version={version}", "gpu.archs=sm_90a")
+        assert (option in configure("cuda12.9", *settings, phase="ucx configure")) == has_kernel
+
+
+@pytest.mark.parametrize(
+    ("compilers", "flags"),
+    [
+        ("{cc: clang, cxx: clang++}", {"-Wno-error", "-fallow-argument-mismatch"}),
+        ("{family: oneapi, fc: ifx}", {"-Wno-error"}),
+        ("{family: nvhpc, fc: nvfortran}", set()),
+    ],
+)
+def test_each_family_gets_only_flags_that_it_takes(compilers, flags, write):
+    toolchain = write(f"extends: cpu\ncompilers: {compilers}", "site.yaml")
+    plan = plan_for(load_variant("cpu-ucx", [f"toolchain={toolchain}", "ucx.provider=embedded"]))
+    commands = "\n".join(plan.commands)
+    assert {f for f in ("-Wno-error", "-fallow-argument-mismatch") if f in commands} == flags
+
+
+@pytest.mark.parametrize(
+    ("libraries", "arguments", "warns"),
+    [("{}", "[]", False), ("{verbs: null}", "[]", True), ("{}", "--without-verbs", True)],
+)
+def test_a_ucx_without_verbs_says_so(libraries, arguments, warns, mpiaudit, write):
+    write(f"extends: cuda11.2\nlibraries: {libraries}", "site.yaml")
+    settings = ("--set=toolchain=site.yaml", f"--set=ucx.configure_args={arguments}")
+    outcome = mpiaudit("build", "--variant=cuda11.2", "--dry-run", *settings)
+    assert ("UCX is built without verbs" in outcome.err) == warns
+    assert ("libuct_ib.so" in outcome.out) != warns
+
+
+@pytest.mark.parametrize("setting", ["policy.cpu=power9", "mpich.cflags=-mcpu=power9"])
+@pytest.mark.parametrize("mode", ["--dry-run", "--rebuild"])
+def test_a_processor_of_another_family_is_refused(setting, mode, mpiaudit):
+    outcome = mpiaudit("build", "--variant=cpu-ucx", f"--set={setting}", mode)
+    assert outcome.code == 2
+    assert "cannot build for power9le" in outcome.err

@@ -30,6 +30,19 @@ REFUSED = [
     ("cpu-ucx", ["mpich.device=ch3", "mpich.pmi=pmix"], "does not support PMIx"),
     ("cpu-ucx", ["mpich.device=ch3:nemesis:ofi", "mpich.version=4.1.1"], "lost its ofi"),
     ("rocm5.4.3", ["mpich.pmi=pmix"], "has no PMIx"),
+    ("rocm5.4.3", ["gpu.archs=[gfx950]"], "needs ROCm 6.4 or later. Set toolchain: rocm6."),
+    ("rocm5.4.3", ["gpu.archs=[gfx942]"], "Set toolchain: rocm5.7 or rocm6."),
+    ("rocm5.2", ["gpu.archs=[gfx999]"], "cannot compile for gfx999"),
+    ("cuda11.8", ["gpu.archs=[sm_100]"], "Set toolchain: cuda12.9 or cuda13."),
+    ("cuda13", ["gpu.archs=[sm_70]"], "cannot compile for sm_70"),
+    ("cpu-ucx", ["policy.glibc=2.17"], "Set toolchain: cpu-glibc2.17."),
+    ("cuda11.2", ["policy.glibc=2.17"], "Set toolchain: cuda11.2-glibc2.17."),
+    ("rocm5.7", ["policy.glibc=2.28"], "with a sysroot of 2.28"),
+    ("rocm6", ["mpich.version=4.2.2"], "Use MPICH 4.2.3 or later"),
+    ("cuda13", ["mpich.version=4.3.1"], "Use MPICH 4.3.2 or later"),
+    ("cuda12.9", ["gpu.flags=-I/sw/nvcomp/include"], "would rewrite the 'nvc'"),
+    ("cuda12.9", ["prefix=/opt/toolchain/mpich"], "has /opt/toolchain read-only"),
+    ("cuda11.2", ["mpich.cflags=-march=znver3"], "gcc 9.3 cannot compile for znver3"),
 ]
 
 
@@ -50,8 +63,27 @@ def test_depth_1_is_allowed_from_4_1():
 def test_a_gcc_too_new_for_the_cuda_is_refused(write):
     toolchain = write("extends: cuda11.2\ncompilers: {gcc: 10.2, cc: gcc}\n", "newer.yaml")
     with pytest.raises(SpecError, match=r"gcc 10\.2 is too new for CUDA 11\.2"):
-        load_variant("cuda11.2", [f"toolchain={toolchain}"])
+        load_variant("cuda11.2", [f"toolchain={toolchain}"], for_build=True)
 
 
 def test_an_audit_needs_no_source():
     assert load_variant("cpu-ucx", ["mpich.version=5.0.9"]).mpich.version == "5.0.9"
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("rocm6", "mpich.version=4.2.3"),
+        ("rocm6", "gpu.archs=[gfx950, 'gfx942:xnack+', gfx1250]"),
+        ("cuda13", "mpich.version=4.3.2"),
+        ("cuda11.2", "mpich.cflags=-march=znver2"),
+        ("cuda11.2", "policy={glibc: 2.31, cpu: zen4}"),
+        ("cuda11.2-glibc2.17", "ucx.version=1.14.1"),
+    ],
+)
+def test_what_the_toolchain_can_just_do_is_accepted(name, setting):
+    assert load_variant(name, [setting], for_build=True).name == name
+
+
+def test_an_install_can_be_audited_against_what_its_toolchain_cannot_build():
+    assert load_variant("cpu-ucx", ["policy.glibc=2.17"]).policy.glibc == "2.17"

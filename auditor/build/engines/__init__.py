@@ -1,7 +1,5 @@
 """Container engines behind one interface."""
 
-from contextlib import suppress
-
 from auditor.build.engines.apptainer import Apptainer
 from auditor.build.engines.base import DEFAULT_OPTIONS, Engine, EngineOptions
 from auditor.build.engines.bwrap import Bubblewrap

@@ -30,7 +30,7 @@ _CLEAN_RUN_PATH = (
     'elif [ "$new" ]; then patchelf $tag --set-rpath "$new" "$file"; '
     'else patchelf --remove-rpath "$file"; fi'
 )
-_TOOLCHAIN_PATH = rf"{CONDA_PREFIX}(/[^ \";:]*)?"
+_TOOLCHAIN_PATH = rf"{CONDA_PREFIX}(/[^ \";:]*|\b)"
 _CLEAN_TEXT = "; ".join(
     [
         rf"1s,^#! ?{CONDA_PREFIX}/bin/(bash|sh)\b,#!/bin/\1,",
@@ -59,7 +59,7 @@ def deploy_steps(variant: Variant, toolchain: Toolchain, install_dir: str) -> It
         yield for_each_file(_BINARIES, _CLEAN_RUN_PATH, CONDA_PREFIX)
         script = (
             f'grep -Iq {CONDA_PREFIX} "$file" || continue; sed -Ei "$0" "$file"; '
-            f'if grep -Eq "{CONDA_PREFIX}([/ ]|$)" "$file"; '
+            f'if grep -Eq "{CONDA_PREFIX}([^[:alnum:]._-]|$)" "$file"; '
             f'then echo "error: $file names {CONDA_PREFIX}, which nodes do not have"; exit 1; fi'
         )
         yield for_each_file(_BUILD_SETTINGS, script, _CLEAN_TEXT)

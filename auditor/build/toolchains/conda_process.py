@@ -77,4 +77,8 @@ if __name__ == "__main__":
         asyncio.run((solve if action == "solve" else install)(*arguments))
     except Exception as error:
         # rattler's exceptions have no common base class.
-        sys.exit(f"error: cannot {action} the conda packages: {' '.join(str(error).split())}")
+        reason = " ".join(str(error).split())
+        sys.stderr.write(f"error: cannot {action} the conda packages: {reason}\n")
+        os._exit(1)
+    # rattler's threads can crash an interpreter that shuts down in the usual way.
+    os._exit(0)

@@ -58,7 +58,7 @@ def install_script(toolchain: Toolchain, mirrors: Mirrors) -> Iterator[str]:
     programs = _PROGRAMS[toolchain.manager]
     yield f"for manager in {programs} ''; do command -v \"$manager\" >/dev/null && break; done;"
     yield 'if [ -z "$manager" ]; then'
-    yield f'  echo "E: the image has no {programs.split()[0]}; set the manager that it has"; exit 1;'
+    yield f'  echo "E: the image has no {programs.split()[0]}; set manager"; exit 1;'
     yield "fi;"
     yield from (
         apt.install_lines(toolchain, mirrors)

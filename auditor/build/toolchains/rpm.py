@@ -15,9 +15,9 @@ def install_lines(toolchain: Toolchain) -> Iterator[str]:
     yield "done; };"
     yield 'if [ "$(missing)" ]; then'
     if toolchain.manager == "zypper":
-        if toolchain.repositories:
-            yield f"  zypper --non-interactive modifyrepo --enable {' '.join(toolchain.repositories)};"
-        # 106 means that some repository was skipped, which the last line tolerates or not.
+        for name in toolchain.repositories:
+            yield f"  zypper --non-interactive modifyrepo --enable {name};"
+        # 106 means that a repository was skipped. The last line checks whether that mattered.
         yield "  zypper --non-interactive install --no-recommends $packages || [ $? = 106 ];"
         yield "  zypper clean --all;"
     else:

@@ -93,14 +93,21 @@ def test_what_cannot_be_converted_is_reported(part):
     ("spec", "toolchain"),
     [
         ("%gcc@12", "cpu"),
-        ("%gcc@13", "cpu"),
+        ("%gcc@13", "cpu-glibc2.17"),
         ("%gcc@9", "cuda11.2"),
         ("+cuda cuda_arch=90", "cuda11.8"),
-        ("+cuda cuda_arch=80 ^cuda@12.6", "cuda11.8"),
+        ("+cuda cuda_arch=80 ^cuda@12.6", "cuda12.9"),
         ("+cuda cuda_arch=80 target=sapphirerapids", "cuda11.8"),
         ("+rocm amdgpu_target=gfx90a", "rocm5.2"),
         ("+rocm amdgpu_target=gfx90a ^hip@5.4", "rocm5.4.3"),
-        ("+cuda cuda_arch=100", None),
+        ("+cuda cuda_arch=100", "cuda12.9"),
+        ("+cuda cuda_arch=100 ^cuda@13", "cuda13"),
+        ("+cuda cuda_arch=70 ^glibc@2.17", "cuda11.2-glibc2.17"),
+        ("+rocm amdgpu_target=gfx942", "rocm5.7"),
+        ("+rocm amdgpu_target=gfx942 ^hip@6.3", "rocm6"),
+        ("@4.1.2 +rocm amdgpu_target=gfx942 ^hip@6.3", "rocm5.7"),
+        ("^glibc@2.28", "cpu-glibc2.17"),
+        ("^glibc@2.12", None),
         ("+cuda", None),
         ("@3.4.3", None),
     ],
@@ -265,3 +272,8 @@ def test_build_needs_one_spec_that_can_be_built(arguments, error, mpiaudit):
 def test_an_argument_that_is_not_utf_8_is_refused(source, mpiaudit):
     outcome = mpiaudit("variants", "from-spack", source)
     assert (outcome.code, outcome.out) == (2, "")
+
+
+@pytest.mark.parametrize(("part", "glibc"), [("@2.28", "2.28"), ("@2.17:2.34", "2.17"), ("", None)])
+def test_the_oldest_glibc_of_the_spec_is_promised(part, glibc):
+    assert convert_one(f"mpich ^glibc{part}").variant.policy.glibc == glibc
