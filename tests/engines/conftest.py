@@ -60,6 +60,27 @@ def vendors_image(site, small_root, tmp_path_factory):
     return reference
 
 
+@pytest.fixture(scope="session")
+def rpm_image(site, tmp_path_factory):
+    reference, scratch = f"{site.registry}/enterprise:9", tmp_path_factory.mktemp("image")
+    images.rpm_repositories(repositories := tmp_path_factory.mktemp("repositories"))
+    with (
+        open_root(str(DATA / "small-rpm.yaml")) as image,
+        Bubblewrap().container(image, {"/build": repositories}) as inside,
+    ):
+        for name in ("own", "extra"):
+            assert inside.run(Command(("createrepo_c", name), "/build"), print) == 0
+        address = site.address("docker", site.root)
+        images.push_rpm_image(Path(image.reference), repositories, address, reference, scratch)
+    return reference
+
+
+@pytest.fixture(scope="session")
+def conda_root():
+    with open_root(str(DATA / "small-conda.yaml")) as image:
+        yield Path(image.reference)
+
+
 @pytest.fixture
 def workplace(site, small_root):
     """Make workplaces whose cache contains only their account's toolchains."""

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.binaries import run
 from tests.support.workplace import sleeping
 
 pytestmark = pytest.mark.engines
@@ -137,3 +138,33 @@ def test_engines_share_a_root_and_so_a_build(workplace):
 def test_compiled_objects_outlast_the_container(here):
     assert here.build().json["provenance"]["ccache"]["hits"] == 0
     assert here.build(before="true").json["provenance"]["ccache"]["hits"] == 1
+
+
+@with_every_engine
+def test_condas_packages_are_a_root_or_lie_over_one_with_a_sites_directory(here, conda_root):
+    if not (cached := here.cache / "toolchains" / conda_root.parent.name).exists():
+        run("cp", "-a", conda_root.parent, cached)
+    for name in ("small-conda.yaml", "small-conda-over-debian.yaml"):
+        shutil.copy(Path(__file__).parents[1] / "data" / name, here.directory)
+    (here.directory / "site").mkdir()
+    here.write("site/greeting", "from the site\n")
+    here.account.own(cached.resolve())
+    here.account.own(here.directory)
+    script = 'cat "$SITE/greeting"; touch "$SITE/a" /opt/toolchain/a; gcc -dumpmachine'
+    for parent, has_debian in (("small-conda.yaml", False), ("small-conda-over-debian.yaml", True)):
+        here.write("site.yaml", f"extends: {parent}\nmounts: {{/sw/a: site}}\nenv: {{SITE: /sw/a}}")
+        settings = (
+            "--set=toolchain=site.yaml",
+            "--set=debug_info=split",
+            "--set=policy.glibc=2.17",
+        )
+        outcome = here.build(*settings, "--set=mpich.ldflags=-g -xc mpi.c -zmuldefs", before=script)
+        assert outcome.code == 0, outcome.err
+        assert "\nfrom the site\n" in here.log
+        assert here.log.count("Read-only file system") == 2
+        assert "-conda-linux-gnu\n" in here.log
+        packages = outcome.json["provenance"]["toolchain"]["packages"]
+        assert ("patchelf" in packages, "dpkg" in packages) == (True, has_debian)
+        assert (here.runs / "latest/debug/opt/mpich/lib/libmpi.so.12.debug").is_file()
+        assert "@EXPLICIT" in (here.runs / "latest/logs/conda.lock").read_text()
+    assert not here.leftovers()

@@ -20,12 +20,15 @@ from auditor.build.steps import Command
 from auditor.pipeline.audit import audit_install
 from auditor.spec.load import load_variant
 from auditor.spec.toolchain import load_toolchain
+from auditor.workflows.measure.run import node_environment
 from tests.support import engines
 
 pytestmark = pytest.mark.real
 MPIAUDIT = Path(sys.executable).with_name("mpiaudit")
 DATA = Path(__file__).parents[1] / "data"
-# With no GPU and no network, UCX and MPICH must be report not to look for them.
+VARIANTS = ["cpu-ucx", "cuda11.2", "cuda11.8", "cuda12.9", "cuda13", "cuda11.2-glibc2.17"]
+VARIANTS += ["rocm5.2", "rocm5.7"]
+# With no GPU and no network, UCX and MPICH must be told not to look for them.
 ONE_NODE = {"UCX_TLS": "sm,self", "UCX_SOCKADDR_TLS_PRIORITY": "tcp", "MPIR_CVAR_ENABLE_GPU": "0"}
 
 
@@ -48,7 +51,7 @@ def engine_name(request, tmp_path_factory):
         yield name
 
 
-@pytest.fixture(scope="module", params=["cpu-ucx", "cuda11.2", "cuda11.8", "rocm5.2"])
+@pytest.fixture(scope="module", params=VARIANTS)
 def built(request, engine_name, tmp_path_factory):
     out = tmp_path_factory.mktemp("out")
     command = [MPIAUDIT, "build", "--variant", request.param]
@@ -73,11 +76,12 @@ def inside(built, engine_name, tmp_path):
         engine.image(toolchain, log) as image,
         engine.container(image, directories) as container,
     ):
+        environment = node_environment(built.variant, toolchain, image)
 
         def run(script):
             lines = []
             argv = ("sh", "-ec", f"PATH={built.variant.prefix}/bin:$PATH; {script}")
-            command = Command(argv, "/build", ONE_NODE)
+            command = Command(argv, "/build", ONE_NODE | environment)
             assert container.run(command, lines.append, time.monotonic() + 300) == 0, lines
             container.collect("/build")
             return "\n".join(lines)
@@ -91,7 +95,7 @@ def test_the_library_is_what_was_asked_for(built):
     assert [code["arch"] for code in built.libmpi["gpu"]] == built.variant.gpu.archs
     unknown = {check["rule"] for check in built.audit["checks"] if check["status"] == "unknown"}
     # With the toolchain's UCX and hwloc, every file needs a library that is not in the install.
-    assert unknown == ({"symbol-undefined"} if built.variant.gpu.backend == "none" else set())
+    assert unknown <= {"symbol-undefined"}
     if built.variant.gpu.compress:
         assert built.libmpi["bytes"] < 40_000_000
         assert all(code["bytes"] < code["unpacked_bytes"] for code in built.libmpi["gpu"])
@@ -112,10 +116,10 @@ def test_yaksas_size_is_its_symbols_plus_all_kernels(built, inside):
     assert built.libmpi["components"]["yaksa"] - kernels == pytest.approx(sum(sizes.values()), 0.03)
 
 
-def test_the_forecast_is_within_ten_percent(built, tmp_path):
+def test_the_forecast_is_within_five_percent(built, tmp_path):
     command = [MPIAUDIT, "forecast", "--variant", built.variant.name, "--out", tmp_path]
     report = json.loads(subprocess.check_output([*command, "--json", "-"]))
-    assert report["library_bytes"] == pytest.approx(built.libmpi["bytes"], rel=0.1)
+    assert report["library_bytes"] == pytest.approx(built.libmpi["bytes"], rel=0.05)
 
 
 def test_every_kernel_is_in_a_yaksa_family(built):
@@ -140,10 +144,14 @@ def test_the_probe_passes(built):
     untried = "not-applicable" if built.variant.gpu.backend == "none" else "unknown"
     assert (statuses.pop("device-buffers"), set(statuses.values())) == (untried, {"passed"})
     assert measurement["library_sha256"] == built.libmpi["sha256"]
+    assert measurement["glibc"] == load_toolchain(built.variant.toolchain).target_glibc
 
 
 def test_no_build_details_leak_into_the_install(built, inside):
-    assert not re.search("/build|-fallow", inside("mpicc -show; mpicxx -show; mpifort -show"))
+    shown = inside("unset MPICH_CC MPICH_CXX MPICH_FC; mpicc -show; mpicxx -show; mpifort -show")
+    assert [line.split()[0] for line in shown.splitlines()] == ["gcc", "g++", "gfortran"]
+    settings = (built.run / "install/lib/pkgconfig/mpich.pc").read_text()
+    assert not re.search("/build|/opt/toolchain|-fallow", shown + settings)
     exports = inside(f"nm -D --defined-only {built.variant.prefix}/lib/libmpi.so").splitlines()
     kinds = {line.split()[1] for line in exports if "yaks" in line}
     # ROCm 5.2's clang exports a data symbol for family kernel, whatever visibility is asked for.

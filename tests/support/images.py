@@ -1,10 +1,11 @@
-"""An image like a vendor's, with Debian archives of its own, so that installs need no network."""
+"""Images like a vendor's, with repositories of their own, so that installs need no network."""
 
 import hashlib
 import io
 import os
 import subprocess
 import tarfile
+from pathlib import Path
 
 import docker
 
@@ -22,6 +23,21 @@ _EXCLUDED = [
     "*san.*",
     "*/gconv",
 ]
+_RPM_SPEC = """\
+Name: {name}
+Version: 1.0
+Release: 1
+Summary: test
+License: MIT
+BuildArch: noarch
+AutoReqProv: no
+{requires}
+%description
+%install
+printf '#!/bin/sh\\necho {name} ran\\n' | install -D /dev/stdin %{{buildroot}}/usr/bin/{name}
+%files
+/usr/bin/{name}
+"""
 _SETTINGS = [
     "ENV PATH=/opt/vendor/bin:/usr/sbin:/usr/bin:/sbin:/bin",
     "ENV VENDOR_SETTING=kept",
@@ -31,8 +47,6 @@ _SETTINGS = [
 
 
 def push_vendors_image(root, address, reference, scratch):
-    tarball = scratch / "image.tar"
-    run("tar", "-cf", tarball, "-C", root, *(f"--exclude={pattern}" for pattern in _EXCLUDED), ".")
     files = {
         "opt/vendor/bin/vendor-tool": b"#!/bin/sh\necho vendor-tool ran\n",
         "opt/mpich/stale": b"not part of any build\n",
@@ -42,6 +56,41 @@ def push_vendors_image(root, address, reference, scratch):
         **_apt_archive("srv/own", ["own", "slow", "broken"], scratch),
         **_apt_archive("srv/mirror", ["mirrored"], scratch),
     }
+    _push(root, files, address, reference, scratch)
+
+
+def rpm_repositories(directory):
+    """Build the packages of two repositories, which still need createrepo_c."""
+    for repository, name, requires in [
+        ("own", "base", ""),
+        ("own", "own", "Requires: base-tool"),
+        ("extra", "extra", ""),
+    ]:
+        spec = directory / f"{name}.spec"
+        spec.write_text(_RPM_SPEC.format(name=f"{name}-tool", requires=requires))
+        places = (f"--define=_topdir {directory}/top", f"--define=_rpmdir {directory / repository}")
+        run("rpmbuild", "-bb", *places, spec)
+
+
+def push_rpm_image(root, repositories, address, reference, scratch):
+    files = {
+        "etc/rpm/macros": b"%_dbpath /var/lib/rpm\n",
+        "etc/dnf/vars/releasever": b"9\n",
+        # With this, dnf succeeds although it does not find a package.
+        "etc/dnf/dnf.conf": b"[main]\nstrict=0\n",
+    }
+    for name, is_enabled in (("own", 1), ("extra", 0)):
+        text = f"[{name}]\nname={name}\nbaseurl=file:///srv/{name}\nenabled={is_enabled}\n"
+        for directory in ("yum.repos.d", "zypp/repos.d"):
+            files[f"etc/{directory}/{name}.repo"] = f"{text}gpgcheck=0\n".encode()
+        for path in filter(Path.is_file, (repositories / name).rglob("*")):
+            files[f"srv/{path.relative_to(repositories)}"] = path.read_bytes()
+    _push(root, files, address, reference, scratch)
+
+
+def _push(root, files, address, reference, scratch):
+    tarball = scratch / "image.tar"
+    run("tar", "-cf", tarball, "-C", root, *(f"--exclude={pattern}" for pattern in _EXCLUDED), ".")
     with tarfile.open(tarball, "a") as tar:
         for name, content in files.items():
             member = tarfile.TarInfo(f"./{name}")

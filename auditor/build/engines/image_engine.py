@@ -18,7 +18,8 @@ _PREFIX, _LOCK_PREFIX = "found: ", "locked: "
 _LIST_PACKAGES = rf"""
 echo "{_PREFIX}$(uname -m)"
 if command -v dpkg-query >/dev/null; then dpkg-query -Wf '{_PREFIX}${{Package}} ${{Version}}\n'
-elif command -v rpm >/dev/null; then rpm -qa --qf '{_PREFIX}%{{NAME}} %{{VERSION}}-%{{RELEASE}}\n'
+fi
+if command -v rpm >/dev/null; then rpm -qa --qf '{_PREFIX}%{{NAME}} %{{VERSION}}-%{{RELEASE}}\n'
 fi
 if [ -e {conda_layout.LOCK} ]; then sed 's/^/{_LOCK_PREFIX}/' {conda_layout.LOCK}; fi
 """

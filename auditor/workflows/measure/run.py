@@ -13,6 +13,7 @@ from typing import Literal
 
 from auditor.build import process
 from auditor.build.engines.base import Engine
+from auditor.build.image import Image
 from auditor.build.log import BuildLog, Progress
 from auditor.build.steps import BUILD_DIR, Command
 from auditor.build.toolchains import conda_layout
@@ -25,7 +26,7 @@ from auditor.core.run_directory import INSTALL, LOGS, MEASUREMENT, MEASUREMENT_P
 from auditor.inventory.tree import walk
 from auditor.pipeline.evidence import EvidenceInputs, check_baseline, check_evidence
 from auditor.report.evidence import render_html
-from auditor.spec.toolchain import load_toolchain
+from auditor.spec.toolchain import Toolchain, load_toolchain
 from auditor.spec.variant import Variant
 from auditor.workflows.measure.probe import (
     SOURCE,
@@ -143,18 +144,25 @@ def _measure_in_container(
                 reason = f"an install at {prefix} would hide the container's compilers"
                 header.probes = skipped_probes(f"{reason}; deploy it, and use `measure --prefix`")
                 return EvidenceInputs([header.name], measurements=[header])
-            mpicc, env = f"{prefix}/bin/mpicc", _ONE_NODE | {"PATH": f"{prefix}/bin:{image.path}"}
-            # The wrapper names the users' compiler, which the toolchain may not have.
-            env["MPICH_CC"], loader = toolchain.compilers.cc, list[str]()
-            if toolchain.conda:
-                paths = [conda_layout.LIBRARY_PATH, image.environment.get("LD_LIBRARY_PATH")]
-                # The install's own UCX must win over conda's.
-                env["LD_LIBRARY_PATH"] = ":".join([f"{prefix}/lib", *filter(None, paths)])
-                if toolchain.conda.glibc:
-                    loader = conda_layout.on_sysroot_glibc(env["LD_LIBRARY_PATH"])
+            mpicc, env = f"{prefix}/bin/mpicc", node_environment(variant, toolchain, image)
+            has_sysroot = toolchain.conda and toolchain.conda.glibc
+            loader = conda_layout.on_sysroot_glibc(env["LD_LIBRARY_PATH"]) if has_sysroot else []
             with engine.container(image, {BUILD_DIR: work, prefix: install.resolve()}) as container:
                 target = ProbeEnvironment(container, BUILD_DIR, mpicc, launcher, env, loader)
                 return _run_probes(target, options, log, progress, to_host_path, header)
+
+
+def node_environment(variant: Variant, toolchain: Toolchain, image: Image) -> dict[str, str]:
+    """Return the variables with which the container stands in for a user's node."""
+    compilers = toolchain.compilers
+    env = _ONE_NODE | {"PATH": f"{variant.prefix}/bin:{image.path}"}
+    # The wrappers name the users' compilers, which the toolchain may have under other names.
+    env |= {"MPICH_CC": compilers.cc, "MPICH_CXX": compilers.cxx, "MPICH_FC": compilers.fc or ""}
+    if toolchain.conda:
+        # The install comes first, so that its own UCX wins over conda's.
+        paths = [f"{variant.prefix}/lib", image.environment.get("LD_LIBRARY_PATH")]
+        env["LD_LIBRARY_PATH"] = ":".join([*filter(None, paths), conda_layout.LIBRARY_PATH])
+    return env
 
 
 def _new_measurement(
