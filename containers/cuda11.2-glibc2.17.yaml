@@ -8,7 +8,7 @@ conda:
     - gfortran_impl_$PLATFORM=9.3
     - sysroot_$PLATFORM=2.17
   link_only: [rdma-core=28.9, libnl, libnuma]
-  base_cuda: [nvidia-cuda-dev, libcudart11.0]
+  base_cuda: [nvidia-cuda-dev, libcudart11.0, libnvidia-ml-dev]
 compilers: {cc: gcc, cxx: g++, fc: gfortran}
 cuda: {prefix: /opt/toolchain/cuda}
 # Debian's libraries need its glibc.
