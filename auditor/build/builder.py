@@ -18,7 +18,7 @@ from auditor.build.process import usable_cores
 from auditor.build.prune import sweep
 from auditor.build.recipes.mpich import SKIPPED_KERNEL
 from auditor.build.steps import BUILD_DIR, DEBUG_DIR
-from auditor.build.toolchains.layers import site_digests
+from auditor.build.toolchains.layers import mount_digests
 from auditor.build.workspace import place_sources, run_step
 from auditor.core.files import remove_tree, tree_digest, write_text
 from auditor.core.model.provenance import (
@@ -144,7 +144,7 @@ class _Build:
             if not any(install.iterdir()):
                 reason = f"nothing was installed in {self.plan.variant.prefix}"
                 raise PhaseError(self.log.phase, reason)
-            if site_digests(self.plan.toolchain) != self.image.site_digests:
+            if mount_digests(self.plan.toolchain).items() - self.image.site_digests.items():
                 raise PhaseError(self.log.phase, "a mounted directory changed during the build")
         except Exception:
             # A full disk must not hide why the build failed.

@@ -184,8 +184,9 @@ def _check_debian_mirror(url: str, suite: str) -> str:
 
 
 def _check_conda_mirror(url: str) -> str:
-    if failure := download.check_url(f"{url}/noarch/repodata.json"):
-        raise HostError(f"{mask_credentials(url)}/noarch/repodata.json: {failure}")
+    # A mirror of a lock's packages has no index to ask for.
+    if failure := download.check_url(f"{url}/", accept_any_response=True):
+        raise HostError(f"{mask_credentials(url)}: {failure}")
     return mask_credentials(url)
 
 

@@ -25,6 +25,8 @@ class Image:
     environment: Mapping[str, str] = field(default_factory=dict)
     """The variables that the image and the toolchain set, which locate vendors' compilers."""
     conda_lock: str = ""
+    conda_layout: str = ""
+    """Identifies what was added around conda's packages, such as links to the base's CUDA."""
     mounts: Mapping[str, Path] = field(default_factory=dict)
     """The host directory that is read-only at each path."""
     site_digests: Mapping[str, str] = field(default_factory=dict)
@@ -33,7 +35,10 @@ class Image:
     @property
     def identity(self) -> list[object]:
         """Everything about the toolchain that is part of a build's cache key."""
-        parts = (self.conda_lock and value_digest(self.conda_lock), dict(self.site_digests))
+        parts = (
+            self.conda_lock and value_digest([self.conda_lock, self.conda_layout]),
+            dict(self.site_digests),
+        )
         return [self.origin, dict(self.packages), self.machine, *filter(None, parts)]
 
     @property

@@ -8,6 +8,7 @@ from auditor.core.model.audit import Audit, SavedVariant
 from auditor.core.model.base import Document
 from auditor.core.model.diff import InputChange
 from auditor.core.model.provenance import SourceRecord, ToolchainRecord
+from auditor.spec.variant import Variant
 
 _COSMETIC_KEYS = ("name", "description")
 # These keys name files whose paths differ between machines, so their content is compared instead.
@@ -35,8 +36,11 @@ class BuildInputs(Document):
 
 
 def changed_inputs(old: BuildInputs, new: BuildInputs) -> list[InputChange]:
+    # A key that an earlier release did not have had its default value.
+    defaults = dict(_flatten(Variant().model_dump(exclude_none=True)))
+    old_keys, new_keys = (defaults | dict(_flatten(side.variant)) for side in (old, new))
     changes = [
-        *_changes("spec", dict(_flatten(old.variant)), dict(_flatten(new.variant))),
+        *_changes("spec", old_keys, new_keys),
         *_changes("source", _source_labels(old), _source_labels(new)),
     ]
     if old.toolchain and new.toolchain:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self
+from urllib.parse import unquote
 
 from pydantic import AfterValidator, model_validator
 
@@ -15,11 +16,13 @@ from auditor.spec.fields import LocalPath, SpecModel, Word
 CONDA_PREFIX = "/opt/toolchain"
 """Where a build sees conda's packages. Nodes do not have it, so no install may name it."""
 CONDA_CUDA_PREFIX = f"{CONDA_PREFIX}/cuda"
+ALWAYS_INSTALLED = ["patchelf"]
+"""What the build needs to remove the toolchain from run paths."""
 _LOCK_LINE = re.compile(
-    r"\S*/(?P<subdir>[\w-]+)/(?P<file>(?P<name>[\w.+-]+)-(?P<version>[\w.+!%]+)-(?P<build>[\w.+%]+)"
-    r"\.(?:conda|tar\.bz2))#(?:sha256:)?(?P<sha256>[0-9a-f]{64})"
+    r"\S*/(?P<subdir>[\w-]+)/(?P<file>(?P<name>[\w.+-]+)-(?P<version>[\w.+!]+)-(?P<build>[\w.+]+)"
+    r"\.(?:conda|tar\.bz2))#(?:sha256:)?(?P<sha256>[0-9a-f]{64})",
+    re.ASCII,
 )
-_SYSROOT = re.compile(r"sysroot_linux-\w+[= ]+(\d+\.\d+)")
 
 
 def conda_platform() -> str:
@@ -40,7 +43,7 @@ def parse_lock(text: str) -> list[LockedPackage]:
     """Read conda's explicit format. The channel in each URL is ignored, so that mirrors work."""
     packages = []
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
-        if match := _LOCK_LINE.fullmatch(line):
+        if match := _LOCK_LINE.fullmatch(unquote(line)):
             packages.append(LockedPackage(**match.groupdict()))
         elif line and not line.startswith(("#", "@EXPLICIT")):
             raise ValueError(f"line {number} is not a package's URL followed by #SHA256")
@@ -90,31 +93,45 @@ class Conda(SpecModel):
     @property
     def glibc(self) -> str | None:
         """The version of the sysroot, which is the glibc that conda's compilers link against."""
+        return self.version_of(f"sysroot_{conda_platform()}")
+
+    def version_of(self, name: str) -> str | None:
+        """Return the version that the lock or a spec fixes, which may be only its first numbers."""
         specs = [f"{package.name}={package.version}" for package in self.locked] or self.packages
-        return next((match[1] for match in map(_SYSROOT.match, specs) if match), None)
+        exact = re.compile(rf"{re.escape(name)}[= ]+(\d+(?:\.\d+)*)[^|,]*")
+        return next((match[1] for match in map(exact.fullmatch, specs) if match), None)
 
     @model_validator(mode="after")
     def _check_packages(self) -> Self:
         if not self.packages and not self.lock:
             raise ValueError("needs packages or a lock")
-        try:
-            names = {package.name for package in self.locked}
-        except (OSError, ValueError) as error:
-            reason = error.strerror if isinstance(error, OSError) else error
-            raise ValueError(f"cannot read the lock {self.lock}: {reason}") from None
-        if other := {package.subdir for package in self.locked} - {"noarch", conda_platform()}:
-            raise ValueError(f"the lock is for {min(other)}, not {conda_platform()}")
-        # The toolchain's other keys describe these packages, so a lock must not contradict them.
-        for spec in (*self.packages, *self.link_only) if self.lock else ():
-            if package_name(spec) not in names or not self._is_locked_version(spec):
-                raise ValueError(f"the lock has no {spec}; remove the lock, and build again")
+        if self.lock:
+            self._check_lock()
+        if any(spec.startswith("sysroot_") for spec in self.packages) and "." not in (
+            self.glibc or ""
+        ):
+            raise ValueError("needs the sysroot's exact version, as in sysroot_$PLATFORM=2.28")
         return self
 
-    def _is_locked_version(self, spec: str) -> bool:
+    def _check_lock(self) -> None:
         from rattler import BuildString, MatchSpec, PackageRecord
+        from rattler.exceptions import InvalidMatchSpecError, InvalidVersionError
 
-        wanted = MatchSpec(spec)
-        records = (
-            PackageRecord(p.name, p.version, BuildString(p.build), 0, p.subdir) for p in self.locked
-        )
-        return any(map(wanted.matches, records))
+        try:
+            locked = self.locked
+            records = [
+                PackageRecord(p.name, p.version, BuildString(p.build), 0, p.subdir) for p in locked
+            ]
+        except (OSError, ValueError, InvalidVersionError) as error:
+            reason = error.strerror if isinstance(error, OSError) else error
+            raise ValueError(f"cannot read the lock {self.lock}: {reason}") from None
+        if other := {package.subdir for package in locked} - {"noarch", conda_platform()}:
+            raise ValueError(f"the lock is for {min(other)}, not {conda_platform()}")
+        # The toolchain's other keys describe these packages, so a lock must not contradict them.
+        for spec in (*self.packages, *self.link_only, *ALWAYS_INSTALLED):
+            try:
+                is_locked = any(map(MatchSpec(spec).matches, records))
+            except InvalidMatchSpecError as error:
+                raise ValueError(f"{spec!r} is not a conda package: {error}") from None
+            if not is_locked:
+                raise ValueError(f"the lock has no {spec}; remove the lock, and build again")

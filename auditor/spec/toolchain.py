@@ -134,8 +134,8 @@ def load_toolchain(reference: str) -> Toolchain:
     path = shipped.locate(reference, resources.TOOLCHAINS, Path())
     merged = Layer(SourceLocation(str(path)))
     for layer in shipped.read_with_ancestors(path, resources.TOOLCHAINS):
-        _resolve_paths(layer)
         _drop_outdated(merged, layer)
+        _resolve_paths(layer)
         for key in (("packages",), ("conda", "packages")):
             inherited, added = merged.get(key), layer.get(key)
             if isinstance(inherited, list) and isinstance(added, list):
@@ -173,11 +173,11 @@ def _resolve_paths(layer: Layer) -> None:
     if isinstance(mounts, list) and all(isinstance(path, str) for path in mounts):
         mounts = {path: path for path in mounts}
     if isinstance(mounts, dict):
-        layer.data["mounts"] = {inside: resolve(host) for inside, host in mounts.items()}
+        layer.data["mounts"] = {inside: resolve(host or inside) for inside, host in mounts.items()}
 
 
 def _drop_outdated(inherited: Layer, layer: Layer) -> None:
-    """Remove what was true only of the inherited image, package manager or conda packages."""
+    """Remove inherited values that the layer replaces, or makes untrue."""
     image, bootstrap = layer.get(("image",)), inherited.get(("bootstrap",))
     if isinstance(image, str) and image != inherited.get(("image",)):
         inherited.remove(("glibc",))
@@ -189,6 +189,8 @@ def _drop_outdated(inherited: Layer, layer: Layer) -> None:
             inherited.remove((key,))
         if not inherited.get(("conda",)):
             inherited.remove(("libraries",))
+    if "mounts" in layer.data:
+        inherited.remove(("mounts",))
     if layer.get(("conda", "packages")):
         inherited.remove(("conda", "lock"))
 

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from auditor.core.model.spack import version_numbers
 from auditor.core.units import release_series
 from auditor.spec import cpus, gpus
+from auditor.spec.conda import conda_platform
 from auditor.spec.conflicts import Conflict
 from auditor.spec.cpus import CPU_OPTIONS
 from auditor.spec.gpus import VENDOR_NAMES
@@ -31,6 +32,7 @@ def unfit_toolchain(variant: Variant, toolchain: Toolchain) -> Iterator[Conflict
     """Yield the problems that must fail a matrix's cell, where the others only skip it."""
     yield from _check_glibc(variant, toolchain)
     yield from _check_manager(toolchain)
+    yield from _check_stated_versions(toolchain)
 
 
 def _unsupported_archs(variant: Variant, kit: GpuKit) -> list[str]:
@@ -116,9 +118,9 @@ def _check_cpu_flags(variant: Variant, toolchain: Toolchain) -> Iterator[Conflic
 
 
 def _is_older(version: str, first: str) -> bool:
-    """Compare only as many numbers as `version` has: gcc 12 may well be 12.3."""
-    numbers = version_numbers(version)
-    return numbers < version_numbers(first)[: len(numbers)]
+    """Compare only as many numbers as both have: gcc 12 may well be 12.3."""
+    numbers, others = version_numbers(version), version_numbers(first)
+    return numbers[: len(others)] < others[: len(numbers)]
 
 
 def _check_manager(toolchain: Toolchain) -> Iterator[Conflict]:
@@ -131,3 +133,15 @@ def _check_manager(toolchain: Toolchain) -> Iterator[Conflict]:
         if re.search(rf"(?<![a-z])({pattern})(?![a-z])", name.lower()):
             message = f"{toolchain.image} has no apt, so it cannot install the toolchain's packages"
             yield Conflict("toolchain", message, f"Set manager: {manager}, and list its packages.")
+
+
+def _check_stated_versions(toolchain: Toolchain) -> Iterator[Conflict]:
+    """The other checks and the flags rely on these keys, so they must agree with the packages."""
+    for key, stated, package in (
+        ("compilers.gcc", toolchain.compilers.gcc, f"gcc_impl_{conda_platform()}"),
+        ("cuda.version", toolchain.cuda and toolchain.cuda.version, "cuda-version"),
+    ):
+        actual = toolchain.conda.version_of(package) if toolchain.conda else None
+        if stated and actual and (_is_older(stated, actual) or _is_older(actual, stated)):
+            message = f"{toolchain.name} has {package} {actual}, but its {key} is {stated}"
+            yield Conflict("toolchain", message, f'Set {key}: "{actual}" in the toolchain.')

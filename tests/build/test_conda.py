@@ -18,7 +18,8 @@ TOOLCHAINS = ["small-conda.yaml", "small-conda-over-debian.yaml"]
 LEAKS = r"""
 mkdir -p /opt/mpich/bin /opt/mpich/lib/pkgconfig; cd /opt/mpich
 printf '#! /opt/toolchain/bin/bash\nCC="gcc"\nflags="-g -L/opt/toolchain/lib"\n' > bin/mpicc
-echo 'Libs: -Wl,-rpath -Wl,/opt/toolchain/cuda/lib -I/opt/toolchain -lmpi' > lib/pkgconfig/a.pc
+echo 'Libs: -Wl,-rpath -Wl,/opt/toolchain/cuda/lib -lmpi' > lib/pkgconfig/a.pc
+echo 'Cflags: -I/opt/toolchain -I/opt/toolchain-2' >> lib/pkgconfig/a.pc
 echo 'int main() {}' | gcc -xc - -o bin/plain
 echo 'int main() {}' | gcc -xc - -o bin/old -Wl,-rpath,/opt/mpich/lib,--disable-new-dtags
 """.strip().replace("\n", "; ")
@@ -41,15 +42,18 @@ def test_an_install_needs_only_the_sysroots_glibc_and_names_no_toolchain(toolcha
     assert ("make (base)" in packages) == ("debian" in toolchain)
     install = runs / "latest/install"
     assert (install / "bin/mpicc").read_text() == '#!/bin/bash\nCC="gcc"\nflags="-g"\n'
-    assert (install / "lib/pkgconfig/a.pc").read_text() == "Libs: -lmpi\n"
+    assert (
+        install / "lib/pkgconfig/a.pc"
+    ).read_text() == "Libs: -lmpi\nCflags: -I/opt/toolchain-2\n"
     assert "PATH)" not in run("readelf", "-d", install / "bin/plain")
     assert "rpath: [/opt/mpich/lib]" in run("readelf", "-d", install / "bin/old")
     assert "runpath: [/opt/mpich/lib]" in run("readelf", "-d", install / "lib/libmpi.so")
     run(install / "bin/plain")
 
 
-def test_a_toolchain_path_that_cannot_be_removed_fails_the_build(build_in):
-    script = "mkdir /opt/mpich/bin; echo 'X=\"/opt/toolchain\"' > /opt/mpich/bin/mpicc"
+@pytest.mark.parametrize("text", ['X="/opt/toolchain"', "-Wl,-rpath,/opt/toolchain/lib:/sw/lib"])
+def test_a_toolchain_path_that_cannot_be_removed_fails_the_build(text, build_in):
+    script = f"mkdir /opt/mpich/bin; echo '{text}' > /opt/mpich/bin/mpicc"
     outcome = build_in(DATA / TOOLCHAINS[0], before=script)
     assert outcome.code == 3
     assert "bin/mpicc names /opt/toolchain" in outcome.err
@@ -149,3 +153,13 @@ def test_a_package_with_another_checksum_is_refused(build_in, channel, write, ca
     assert outcome.code == 3
     assert "tool-1.0-0.tar.bz2" in outcome.err
     assert not list(cache.glob("toolchains/conda-*/"))
+
+
+def test_the_cuda_that_is_linked_from_the_base_counts_in_the_key(build_in, channel, write):
+    channel.add("tool", "1.0")
+    for package, header in (("libhwloc-dev", "hwloc.h"), ("libnuma-dev", "numa.h")):
+        write(f"extends: cpu\nconda: {{packages: [tool], base_cuda: [{package}]}}", "site.yaml")
+        outcome = build_in("site.yaml", before="cp -rL /opt/toolchain/cuda/include /opt/mpich")
+        assert not outcome.json["provenance"]["cached"]
+        headers = {path.name for path in Path("out/tiny/latest/install/include").iterdir()}
+        assert headers & {"hwloc.h", "numa.h", "stdio.h"} == {header}

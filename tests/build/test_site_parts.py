@@ -41,6 +41,9 @@ def test_contents_and_values_count_in_the_key(site_build, write):
     assert [is_cached(), is_cached()] == [False, True]
     write(TOOLCHAIN % "other", "site.yaml")
     assert not is_cached()
+    for env in ("{A: $B, B: b}", "{B: b, A: $B}"):
+        write(f"extends: cpu\nenv: {env}", "site.yaml")
+        assert not is_cached()
 
 
 def test_results_cannot_go_into_a_mount(site_build):
@@ -53,3 +56,13 @@ def test_a_site_library_that_is_linked_gets_a_run_path(device, has_run_path, wri
     settings = [f"toolchain={write(TOOLCHAIN % 1, 'site.yaml')}", f"mpich.device={device}"]
     commands = "\n".join(plan_for(load_variant("cpu-ucx", settings)).commands)
     assert ("LDFLAGS=-Wl,-rpath,/sw/ucx/lib64 " in commands) == has_run_path
+
+
+def test_a_built_ucx_gets_a_run_path_to_the_sites_verbs(write):
+    write("", "rdma/lib/libibverbs.so.1")
+    site = write(
+        "extends: cpu\nmounts: {/sw/rdma: rdma}\nlibraries: {verbs: /sw/rdma}", "site.yaml"
+    )
+    plan = plan_for(load_variant("cpu-ucx", [f"toolchain={site}", "ucx.provider=embedded"]))
+    (ucx,) = (command for command in plan.commands if "--with-verbs=/sw/rdma" in command)
+    assert ucx.endswith(" LDFLAGS=-Wl,-rpath,/sw/rdma/lib")

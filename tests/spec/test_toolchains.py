@@ -17,6 +17,7 @@ def load(write):
 
 
 def lock(*names):
+    names = (*names, "patchelf-1%210.18-h0_1")
     urls = (f"https://example.org/c/{conda_platform()}/{name}.conda#{SHA256}" for name in names)
     return "\n".join(["# a comment", "@EXPLICIT", *urls, ""])
 
@@ -84,6 +85,13 @@ def test_a_lock_decides_the_glibc_and_is_read_as_people_save_it(load, write):
         (lock(f"sysroot_{conda_platform()}-2.28-h0_1", "ucx-1.14.1-h0_1"), "has no ucx=1.18"),
         (lock("ucx-1.18.0-h0_1").replace(conda_platform(), "osx-64"), "is for osx-64"),
         (lock("ucx-1.18.0-h0_1").replace(SHA256, "ab" * 16), "line 3 is not"),
+        (lock("ucx-1..18-h0_1"), "cannot read the lock"),
+        (
+            lock(f"sysroot_{conda_platform()}-2.28-h0_1", "ucx-1.18.0-h0_1").replace(
+                "patchelf", "a"
+            ),
+            "has no patchelf",
+        ),
         ("@EXPLICIT\n", "lists no packages"),
         (None, "No such file"),
     ],
@@ -100,6 +108,7 @@ def test_a_lock_that_cannot_be_trusted_is_refused(text, message, load, write):
     [
         ("compilers: {gcc: 13}", "image: is required"),
         ("compilers: {gcc: 13}\nconda: {packages: [make]}", "have no sysroot"),
+        ("extends: cuda12.9\nconda: {packages: [sysroot_$PLATFORM>=2.17]}", "exact version"),
         (CONDA % "" + "packages: [make]", "need an `image`"),
         ("extends: cpu\nconda: {packages: ['a; reboot']}", "a conda package such as"),
         ("extends: cpu\nrepositories: [crb]", "are for dnf and zypper"),
@@ -125,6 +134,12 @@ def test_a_mistake_in_a_toolchain_is_named(text, message, load):
         ("image: registry.example.org/bci/bci-base:15.6", "Set manager: zypper"),
         ("image: rhel.example.org/debian:12", None),
         ("image: rocky/debian-tools\nmanager: apt", None),
+        ("conda: {packages: [gcc_impl_$PLATFORM=12]}", None),
+        ("conda: {packages: [gcc_impl_$PLATFORM=14]}", 'Set compilers.gcc: "14"'),
+        (
+            "conda: {packages: [cuda-version=13.0]}\ncuda: {version: 12.9, prefix: /a}",
+            "cuda.version",
+        ),
         ("mounts: [/sw/absent]", "mounts /sw/absent, which is not a directory"),
         ("mounts: {/opt: .}", "has /opt read-only"),
     ],
@@ -136,3 +151,15 @@ def test_a_toolchain_that_cannot_be_made_is_refused_for_a_build(text, message, w
             load_variant("cpu-ucx", [setting], for_build=True)
     else:
         assert load_variant("cpu-ucx", [setting], for_build=True).name == "cpu-ucx"
+
+
+def test_mounts_replace_inherited_ones_and_default_to_the_same_path(load, write):
+    write("extends: cpu\nmounts: [/sw/a]", "site/parent.yaml")
+    assert load("extends: parent.yaml\nmounts: []").mounts == {}
+    assert load("extends: parent.yaml\nmounts:\n  /sw/b:").mounts == {"/sw/b": "/sw/b"}
+
+
+def test_a_malformed_spec_beside_a_lock_is_named(load, write):
+    write(lock("ucx-1.18.0-h0_1"), "site/a.lock")
+    with pytest.raises(SpecError, match="'ucx=>1' is not a conda package"):
+        load("extends: cpu\nconda: {packages: [ucx=>1], lock: a.lock}")

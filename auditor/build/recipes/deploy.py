@@ -13,7 +13,9 @@ _PHASE = "install"
 _WRAPPER_VARIABLES = {"cc": "CC", "cxx": "CXX", "fc": "FC|F77"}
 _BINARIES = ("(", "-perm", "-u+x", "-o", "-name", "*.so*", ")")
 _BUILD_SETTINGS = ("(", "-path", "./bin/*", "-o", "-name", "*.pc", "-o", "-name", "*.cmake", ")")
-_WITH_DEBUG_INFO = """readelf -SW "$file" 2>/dev/null | grep -q ' \\.z\\?debug_' || continue"""
+# The first command fails if there is no readelf, which the second would take for a text file.
+_READELF = "readelf --version >/dev/null; readelf -W"
+_WITH_DEBUG_INFO = f"""{_READELF} -S "$file" 2>/dev/null | grep -q ' \\.z\\?debug_' || continue"""
 # gdb looks for /opt/mpich/lib/libmpi.so's debug file in DEBUG_DIRECTORY/opt/mpich/lib.
 _SPLIT = (
     f'{_WITH_DEBUG_INFO}; debug="$0/$file.debug"; mkdir -p "${{debug%/*}}"; '
@@ -23,19 +25,21 @@ _SPLIT = (
 _DROP = f'{_WITH_DEBUG_INFO}; objcopy --strip-debug "$file"'
 # patchelf turns RPATH into RUNPATH unless it is told otherwise.
 _CLEAN_RUN_PATH = (
-    'old=$(patchelf --print-rpath "$file" 2>/dev/null) || continue; '
+    f'{_READELF} -d "$file" 2>/dev/null | grep -qF "$0" || continue; '
+    'old=$(patchelf --print-rpath "$file"); '
     'new=$(echo "$old" | tr : "\\n" | grep -Ev "^$0(/|$)" | paste -sd:); '
     'tag=; if readelf -d "$file" | grep -qF "(RPATH)"; then tag=--force-rpath; fi; '
     'if [ "$new" = "$old" ]; then continue; '
     'elif [ "$new" ]; then patchelf $tag --set-rpath "$new" "$file"; '
     'else patchelf --remove-rpath "$file"; fi'
 )
-_TOOLCHAIN_PATH = rf"{CONDA_PREFIX}(/[^ \";:]*|\b)"
+# Only a whole flag is removed. One that names other directories too is left, and fails the build.
+_FLAG = rf' ?(-[ILR]|-isystem ?|-Wl,-rpath(-link)?([,=]| -Wl,)){CONDA_PREFIX}(/[^ ";:,]*)?'
 _CLEAN_TEXT = "; ".join(
     [
         rf"1s,^#! ?{CONDA_PREFIX}/bin/(bash|sh)\b,#!/bin/\1,",
         rf"1s,^#! ?{CONDA_PREFIX}/bin/,#!/usr/bin/,",
-        rf"s# ?(-[ILR]|-isystem ?|-Wl,-rpath(-link)?([,=]| -Wl,)){_TOOLCHAIN_PATH}##g",
+        rf':again; s#{_FLAG}([ ";]|$)#\5#; t again',
     ]
 )
 

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-from auditor.build.recipes.autotools import make_steps
+from auditor.build.recipes.autotools import make_steps, site_run_path
 from auditor.build.recipes.deploy import deploy_steps
 from auditor.build.recipes.ucx import ucx_steps
 from auditor.build.steps import KERNEL_LAUNCHER, MPICH_DIR, PATCH_DIR, STAGE_DIR, Command, Step
@@ -202,7 +201,6 @@ def _unwanted_libraries(variant: Variant) -> Iterator[str]:
 
 
 def _site_run_path(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
-    """Yield flags that find the site's own libraries, which configure would only link."""
     mpich, libraries = variant.mpich, toolchain.libraries
     used = (
         ucx_provider(variant, toolchain) == "toolchain" and libraries.ucx,
@@ -211,11 +209,7 @@ def _site_run_path(variant: Variant, toolchain: Toolchain) -> Iterator[str]:
         mpich.slurm and libraries.slurm,
         mpich.pmi == "pmix" and libraries.pmix,
     )
-    for prefix in (Path(prefix) for prefix in dict.fromkeys(used) if prefix):
-        for mount in filter(prefix.is_relative_to, toolchain.mounts):
-            on_host = Path(toolchain.mounts[mount], prefix.relative_to(mount))
-            names = (name for name in ("lib", "lib64") if any(on_host.glob(f"{name}/*.so*")))
-            yield from (f"-Wl,-rpath,{prefix / name}" for name in names)
+    return site_run_path((prefix for prefix in used if prefix), toolchain)
 
 
 def _process_manager_options(variant: Variant, toolchain: Toolchain) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from auditor.build.recipes.autotools import make_steps
+from auditor.build.recipes.autotools import make_steps, site_run_path
 from auditor.build.steps import MPICH_DIR, UCX_DIR, Command, Step
 from auditor.core.units import release_series
 from auditor.spec.gpus import VENDOR_NAMES
@@ -56,6 +56,7 @@ def _configure_arguments(variant: Variant, toolchain: Toolchain) -> list[str]:
     paths = {"verbs": verbs, "rdmacm": verbs, "cuda": None, "rocm": None}
     if kit := toolchain.kit(variant.gpu.backend):
         paths[variant.gpu.backend] = kit.prefix
+    run_path = " ".join(site_run_path(filter(None, [verbs]), toolchain))
     return [
         f"--prefix={variant.prefix}",
         *(f"--disable-{feature}" for feature in _DEBUG_FEATURES),
@@ -71,6 +72,7 @@ def _configure_arguments(variant: Variant, toolchain: Toolchain) -> list[str]:
         f"CXX={compilers.cxx}",
         # UCX builds with -Werror, which fails with newer compilers. nvc has no such flag.
         *([] if compilers.family == "nvhpc" else ["CFLAGS=-Wno-error"]),
+        *([f"LDFLAGS={run_path}"] if run_path else []),
         *variant.ucx.configure_args,
     ]
 
@@ -78,8 +80,10 @@ def _configure_arguments(variant: Variant, toolchain: Toolchain) -> list[str]:
 def _gencode_option(variant: Variant) -> list[str]:
     """From 1.20, UCX compiles a kernel, by default for a list of architectures of its own."""
     version = variant.ucx.version
-    if variant.gpu.backend != "cuda" or not version or release_series(version) < (1, 20):
+    may_have_kernel = release_series(version) >= (1, 20) if version else variant.ucx.source
+    if variant.gpu.backend != "cuda" or not may_have_kernel:
         return []
     numbers = (arch.removeprefix("sm_") for arch in variant.gpu.archs)
     flags = " ".join(f"-gencode=arch=compute_{n},code=sm_{n}" for n in numbers)
-    return [f"--with-nvcc-gencode={flags}"]
+    # As a variable it has the same effect, and an older UCX does not warn of an unknown option.
+    return [f"--with-nvcc-gencode={flags}" if version else f"with_nvcc_gencode={flags}"]

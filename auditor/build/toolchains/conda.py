@@ -5,11 +5,13 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+from auditor.build.image import Image
 from auditor.build.log import BuildLog
 from auditor.build.mirrors import Mirrors
 from auditor.build.toolchains import conda_layout
 from auditor.core.files import remove_tree, value_digest
 from auditor.spec.conda import (
+    ALWAYS_INSTALLED,
     CONDA_PREFIX,
     Conda,
     LockedPackage,
@@ -20,17 +22,15 @@ from auditor.spec.conda import (
 )
 from auditor.spec.toolchain import Toolchain
 
-# The install step removes the toolchain from run paths with it.
-_ALWAYS_INSTALLED = ["patchelf"]
 # The oldest glibc that conda-forge still builds for, assumed if the toolchain's is unknown.
 _OLDEST_GLIBC = "2.17"
 
 
-def key(toolchain: Toolchain, conda: Conda) -> str:
+def key(toolchain: Toolchain, conda: Conda, base: Image | None = None) -> str:
     specs = [*sorted(conda.packages), *conda.link_only]
     packages = sorted(package.sha256 for package in conda.locked) or specs
-    base = [toolchain.image, *conda.base_cuda] if conda.base_cuda else []
-    content = [packages, base, _glibc(toolchain), conda_platform(), conda_layout.VERSION]
+    linked = [base.identity, *conda.base_cuda] if base and conda.base_cuda else []
+    content = [packages, linked, _glibc(toolchain), conda_platform(), conda_layout.VERSION]
     return f"conda-{value_digest(content)[:16]}"
 
 
@@ -64,7 +64,7 @@ def install(
     if packages := conda.locked:
         log.progress.note(f"installing the packages in {conda.lock}")
     else:
-        packages = solve(*_ALWAYS_INSTALLED, *conda.packages)
+        packages = solve(*ALWAYS_INSTALLED, *conda.packages)
         if names := set(map(package_name, conda.link_only)) - {p.name for p in packages}:
             packages += [package for package in solve(*conda.link_only) if package.name in names]
     (scratch / "packages.json").write_text(json.dumps(list(map(asdict, packages))))

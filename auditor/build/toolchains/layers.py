@@ -31,7 +31,7 @@ def add_layers(
     environment = {**image.environment, "PATH": image.path}
     with ExitStack() as stack:
         if toolchain.conda and not toolchain.is_conda_only:
-            conda = rootfs.open_conda_root(toolchain, mirrors, log, refresh, list_files)
+            conda = rootfs.open_conda_root(toolchain, mirrors, log, refresh, image, list_files)
             layer = stack.enter_context(conda)
             if layer.machine != image.machine:
                 reason = f"the image is for {image.machine}, and conda's packages for this host"
@@ -42,16 +42,18 @@ def add_layers(
             image = replace(image, origin=origin, conda_lock=layer.conda_lock)
         if toolchain.conda:
             environment["PATH"] = f"{conda_layout.PATH}:{image.path}"
+            layout = value_digest([conda_layout.VERSION, toolchain.conda.base_cuda])
+            image = replace(image, conda_layout=layout)
+        digests = mount_digests(toolchain)
         for name, value in toolchain.env.items():
             environment[name] = _expand(name, value, environment)
-        digests = site_digests(toolchain)
+            # Only the digest is recorded, since a value may be a licence key.
+            digests[name] = value_digest(environment[name])
         yield replace(image, mounts=mounts, environment=environment, site_digests=digests)
 
 
-def site_digests(toolchain: Toolchain) -> dict[str, str]:
-    """Hash the mounts and variables. Values are hashed too, as one may be a licence key."""
-    mounts = {inside: tree_digest(Path(host)) for inside, host in toolchain.mounts.items()}
-    return mounts | {name: value_digest(value) for name, value in toolchain.env.items()}
+def mount_digests(toolchain: Toolchain) -> dict[str, str]:
+    return {inside: tree_digest(Path(host)) for inside, host in toolchain.mounts.items()}
 
 
 def _expand(name: str, value: str, environment: Mapping[str, str]) -> str:

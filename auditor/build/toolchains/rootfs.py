@@ -66,7 +66,7 @@ def open_root(
     toolchain: Toolchain, mirrors: Mirrors, log: BuildLog, refresh: bool
 ) -> AbstractContextManager[Image]:
     if toolchain.is_conda_only:
-        return open_conda_root(toolchain, mirrors, log, refresh, list)
+        return open_conda_root(toolchain, mirrors, log, refresh)
     bootstrap = _bootstrap_settings(toolchain)
 
     def make(root: Path) -> dict[str, str]:
@@ -83,7 +83,8 @@ def open_conda_root(
     mirrors: Mirrors,
     log: BuildLog,
     refresh: bool,
-    list_base_files: Callable[[list[str]], list[str]],
+    base: Image | None = None,
+    list_base_files: Callable[[list[str]], list[str]] = list,
 ) -> AbstractContextManager[Image]:
     """Open a root that has conda's prefix. Over another root, only that prefix is used."""
     settings = toolchain.conda
@@ -97,7 +98,7 @@ def open_conda_root(
         return {}
 
     return _cached_root(
-        toolchain, conda.key(toolchain, settings), "conda-forge", make, log, refresh
+        toolchain, conda.key(toolchain, settings, base), "conda-forge", make, log, refresh
     )
 
 

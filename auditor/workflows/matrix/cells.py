@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from auditor.build.plan import Plan, plan_for
-from auditor.build.toolchains.layers import site_digests
+from auditor.build.toolchains.layers import mount_digests
 from auditor.core import resources
 from auditor.core.errors import UsageError
 from auditor.core.files import value_digest
@@ -57,7 +57,7 @@ class Cell:
         # The cell's build will meet the same error, and report it.
         with suppress(OSError):
             sources = [source.sha256 for source in self.plan.inputs]
-            sources += site_digests(self.plan.toolchain).values()
+            sources += mount_digests(self.plan.toolchain).values()
             if conda := self.plan.toolchain.conda:
                 sources += [package.sha256 for package in conda.locked]
             if image := self.plan.toolchain.image_file:
