@@ -13,13 +13,13 @@ _COMPRESS_REMEDIES = {
     "cuda": "Pass -Xfatbin -compress-all to nvcc.",
     "rocm": "Pass --offload-compress to hipcc (from ROCm 6.2, with MPICH 4.2.3).",
 }
+_COMPRESS_IN_MPICH = "Set gpu.compress: true; MPICH takes nvcc's flags in NVCC_FLAGS."
 
 
 @rule(
     "gpu-code-uncompressed",
     "warning",
-    remedy=" ".join(_COMPRESS_REMEDIES.values()),
-    for_mpich="Set gpu.compress: true; MPICH takes nvcc's flags in NVCC_FLAGS.",
+    remedy=" ".join([*_COMPRESS_REMEDIES.values(), _COMPRESS_IN_MPICH]),
     limit=1_000_000,
 )
 def gpu_code_uncompressed(context: RuleContext) -> Iterator[Violation]:
@@ -43,6 +43,7 @@ def gpu_code_uncompressed(context: RuleContext) -> Iterator[Violation]:
             message = f"Stores {format_size(size)} of GPU code that would compress to {compressed}."
             if can_compress(context.install, backend, context.toolchain):
                 fix, in_plan = _COMPRESS_REMEDIES[backend], context.size_plan_has(file, "compress")
+                fix += f" {_COMPRESS_IN_MPICH}" if context.is_mpich(file.path) else ""
                 yield Violation(file.path, backend, message, fix, see_remedies=in_plan, bytes=size)
             else:
                 fix = "This ROCm cannot compress; 6.2 and later can, and need MPICH 4.2.3 or later."

@@ -105,6 +105,7 @@ def test_compression_is_advised_only_if_rocm_supports_it(tmp_path, runtime, is_o
     (finding,) = (finding for finding in result.findings if finding.rule == "gpu-code-uncompressed")
     assert result.remedies.has("compress") == is_offered
     assert finding.severity == ("warning" if is_offered else "note")
+    assert ("gpu.compress" in finding.remedy) == is_offered
 
 
 def test_a_slim_library_has_no_steps_and_another_project_no_plan(tmp_path):
