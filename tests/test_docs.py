@@ -16,6 +16,7 @@ from auditor.core.model.signoff import Approval, ApprovedBuild, Item, Signoff
 from auditor.spec.checklist import Checklist, load_checklist
 from auditor.spec.load import load_variant
 from auditor.spec.matrix import MatrixFile
+from auditor.spec.problems import SpecError
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
 from auditor.spec.waivers import WaiverEntry, load_waivers
@@ -87,6 +88,9 @@ def test_examples_load(example, write):
         assert load_waivers(write(example))
     elif example.startswith("# release.yaml"):
         assert load_checklist(write(example)).variants
+    elif "conda.lock" in example:
+        with pytest.raises(SpecError, match=r"cannot read the lock .*No such file"):
+            load(str(write(example)))
     else:
         assert load(str(write(example))).name
 

@@ -18,7 +18,10 @@ COLOUR = re.compile(r"\x1b\[(\d+;)*([349][0-8]|10[0-7])[;m]")
         ("mpiaudit si", ["signoff"]),
         ("mpiaudit audit --fail", ["--fail-on"]),
         ("mpiaudit audit --fail-on w", ["warning"]),
-        ("mpiaudit build --variant cuda11.2", ["cuda11.2", "cuda11.2-bloated"]),
+        (
+            "mpiaudit build --variant cuda11.2",
+            ["cuda11.2", "cuda11.2-bloated", "cuda11.2-glibc2.17"],
+        ),
         ("mpiaudit variants show cpu", ["cpu-ucx"]),
         ("mpiaudit rules rpath-stu", ["rpath-stubs"]),
     ],

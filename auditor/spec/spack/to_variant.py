@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import yaml
@@ -94,19 +95,25 @@ class _Draft:
                     data["mpich"][key] = [*tuning, *data["mpich"].get(key, ())]
         return validate_variant(Layer(self.place, data), self.overrides, for_build=True)
 
+    def with_embedded_hwloc(self) -> "_Draft":
+        return replace(self, data=self.data | {"mpich": self.data["mpich"] | {"hwloc": False}})
+
 
 def _choose_toolchain(draft: _Draft, spec: SpecNode, notes: Notes, *, for_build: bool) -> Variant:
     generic = draft.variant(None)
     names = [generic.toolchain] if generic.toolchain else shipped.names(resources.TOOLCHAINS)
     toolchains = sorted(map(load_toolchain, names), key=lambda t: _distance(spec, generic, t))
     errors = []
-    for toolchain in toolchains:
+    # Spack's default is a separate hwloc, which the toolchains for the oldest glibc lack.
+    for attempt, toolchain in product((draft, draft.with_embedded_hwloc()), toolchains):
         try:
-            variant = draft.variant(toolchain)
+            variant = attempt.variant(toolchain)
         except SpecError as error:
             errors.append(error)
         else:
             notes.left_out += _mismatches(spec, variant, toolchain)
+            if attempt is not draft:
+                notes.left_out.append("+hwloc: the toolchain has none, so MPICH's own is built")
             return variant
     if for_build:
         raise errors[0]
@@ -122,8 +129,10 @@ def _choose_toolchain(draft: _Draft, spec: SpecNode, notes: Notes, *, for_build:
 
 def _distance(spec: SpecNode, variant: Variant, toolchain: Toolchain) -> tuple[float, ...]:
     kit, requested = toolchain.kit(variant.gpu.backend), _requested_kits(spec, variant)
+    promised, linked = variant.policy.glibc, toolchain.target_glibc
     return (
         variant.gpu.backend != "none" and not kit,
+        bool(promised and linked and release_series(linked) > release_series(promised)),
         _version_distance(requested, kit.version) if kit else 0,
         bool(_unsupported_targets(spec, toolchain.compilers)),
         len(list(_mismatches(spec, variant, toolchain))),

@@ -118,6 +118,15 @@ def test_the_nearest_toolchain_is_chosen(spec, toolchain, write):
     assert ("for `audit` only" in converted.as_yaml()) == (toolchain is None)
 
 
+def test_embedding_hwloc_for_an_old_glibc_is_reported():
+    converted = convert_one("mpich@4.1.1 netmod=ucx +cuda cuda_arch=70 %gcc@9.3 ^glibc@2.17")
+    assert (converted.variant.toolchain, converted.variant.mpich.hwloc) == (
+        "cuda11.2-glibc2.17",
+        False,
+    )
+    assert [note.split(":")[0] for note in converted.notes.left_out] == ["+hwloc"]
+
+
 @pytest.mark.parametrize("part", ["^cuda +dev", "^ucx cuda_arch=70", "^libxml2@2.9"])
 def test_unconverted_dependencies_of_a_dependent_are_reported(part):
     left_out = convert_one(f"hdf5 ^mpich@4.1.1 netmod=ucx +cuda cuda_arch=80 {part}").notes.left_out
