@@ -81,7 +81,8 @@ class ProbeRunner:
     def _run_parts(self) -> str | None:
         """Run as many parts as possible. If some cannot be tried, return the reason."""
         self._progress.phase("probe: compile")
-        argv = [self._target.mpicc, "-std=gnu99", "-O2", SOURCE, "-o", "probe", "-ldl"]
+        # -fPIC avoids copy relocations, which glibc 2.17's ld.so gets wrong in a PIE that it runs.
+        argv = [self._target.mpicc, "-std=gnu99", "-O2", "-fPIC", SOURCE, "-o", "probe", "-ldl"]
         compiled = self._run_command(argv)
         describe = [*self._target.loader, "./probe"]
         started = compiled if compiled.failure else self._run_command(describe)
