@@ -92,13 +92,17 @@ def inside(built, engine_name, tmp_path):
 def test_the_library_is_what_was_asked_for(built):
     identity = [built.audit["identity"][key] for key in ("version", "device", "yaksa_depth")]
     assert identity == [built.variant.mpich.version, "ch4:ucx", 2]
-    assert [code["arch"] for code in built.libmpi["gpu"]] == built.variant.gpu.archs
+    # From MPICH 4.1, MPL has a container of its own, for the compiler's default target.
+    groups = (group for group in built.libmpi["gpu_containers"] if group["component"] != "mpich")
+    archs = [target["arch"] for group in groups for target in group["targets"]]
+    assert sorted(archs) == sorted(built.variant.gpu.archs)
     unknown = {check["rule"] for check in built.audit["checks"] if check["status"] == "unknown"}
-    # With the toolchain's UCX and hwloc, every file needs a library that is not in the install.
-    assert unknown <= {"symbol-undefined"}
+    # The toolchain's UCX and hwloc are not in the install.
+    assert unknown <= {"symbol-undefined", "gpu-transport-missing"}
     if built.variant.gpu.compress:
         assert built.libmpi["bytes"] < 40_000_000
-        assert all(code["bytes"] < code["unpacked_bytes"] for code in built.libmpi["gpu"])
+        rows = (code for code in built.libmpi["gpu"] if code["arch"] in archs)
+        assert all(code["bytes"] < code["unpacked_bytes"] for code in rows)
 
 
 def test_yaksas_size_is_its_symbols_plus_all_kernels(built, inside):
@@ -112,6 +116,9 @@ def test_yaksas_size_is_its_symbols_plus_all_kernels(built, inside):
         if len(row) == 4 and row[2] not in "bB" and re.match(yaksa_symbol, row[3])
     }
     kernels = sum(code["bytes"] for code in built.libmpi["gpu"])
+    helpers = built.libmpi["gpu_components"].get("mpich", 0)
+    assert helpers <= kernels / 100
+    kernels -= helpers
     assert built.libmpi["gpu_components"].get("yaksa", 0) == kernels
     assert built.libmpi["components"]["yaksa"] - kernels == pytest.approx(sum(sizes.values()), 0.03)
 
@@ -163,9 +170,10 @@ def test_images_are_counted_as_cuobjdump_counts_them(built, inside):
         pytest.skip("not a CUDA variant")
     listing = inside(f"cuobjdump -lelf {built.variant.prefix}/lib/libmpi.so")
     counted = Counter(re.findall(r"\.(sm_\d+)\.cubin", listing))
-    assert {code["arch"]: code["images"] for code in built.libmpi["gpu"]} == counted
+    cubins = [code for code in built.libmpi["gpu"] if code["kind"] == "cubin"]
+    assert {code["arch"]: code["images"] for code in cubins} == counted
     extract = f"mkdir x; cd x; cuobjdump -xelf all {built.variant.prefix}/lib/libmpi.so >/dev/null"
-    for code in built.libmpi["gpu"]:
+    for code in cubins:
         total = inside(f"rm -rf x; {extract}; cat *.{code['arch']}.cubin | wc -c")
         assert code["unpacked_bytes"] == int(total)
 

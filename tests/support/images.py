@@ -90,7 +90,8 @@ def push_rpm_image(root, repositories, address, reference, scratch):
 
 def _push(root, files, address, reference, scratch):
     tarball = scratch / "image.tar"
-    run("tar", "-cf", tarball, "-C", root, *(f"--exclude={pattern}" for pattern in _EXCLUDED), ".")
+    excluded = (f"--exclude={name}" for name in (*_EXCLUDED, *(f"./{name}" for name in files)))
+    run("tar", "-cf", tarball, "-C", root, *excluded, ".")
     with tarfile.open(tarball, "a") as tar:
         for name, content in files.items():
             member = tarfile.TarInfo(f"./{name}")
