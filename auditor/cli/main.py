@@ -24,6 +24,7 @@ from auditor.cli import (
     rules,
     schema,
     signoff,
+    slim,
     variants,
     waivers,
 )
@@ -54,6 +55,7 @@ app = typer.Typer(
 )
 app.command()(build.build)
 app.command()(audit.audit)
+app.command()(slim.slim)
 app.command()(forecast.forecast)
 app.command()(diff.diff)
 app.command()(matrix.matrix)

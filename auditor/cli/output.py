@@ -23,11 +23,12 @@ from auditor.core.model.diff import Diff
 from auditor.core.model.evidence import Evidence
 from auditor.core.model.forecast import Forecast
 from auditor.core.model.signoff import Signoff
+from auditor.core.model.slim import Slimming
 from auditor.report.formats import FORMATS, SUMMARIES
 from auditor.report.untrusted import printable
 from auditor.spec.problems import SpecError
 
-_EXIT_CODES = {"pass": 0, "fail": 1, "error": 3, "incomplete": 4}
+_EXIT_CODES = {"pass": 0, "fail": 1, "refused": 2, "error": 3, "incomplete": 4}
 
 Output = tuple[Path | None, Callable[[], str]]
 """A destination (None if the user named none), and the function that renders its text."""
@@ -57,7 +58,7 @@ def print_notes(lines: Iterable[str]) -> None:
 
 
 def report_and_exit(
-    result: Audit | Diff | Evidence | Forecast | Signoff,
+    result: Audit | Diff | Evidence | Forecast | Signoff | Slimming,
     reports: Reports,
     labelled_paths: Mapping[str, Path | None] | None = None,
     *extra_outputs: Output,

@@ -85,7 +85,7 @@ def atomic_replace(path: Path) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     if target.is_symlink():
         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
-    scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
+    scratch = _scratch_path(target)
     try:
         with name_failed_writes(path):
             yield scratch
@@ -96,6 +96,32 @@ def atomic_replace(path: Path) -> Iterator[Path]:
         sync_directory(target.parent)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def _scratch_path(target: Path) -> Path:
+    return target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
+
+
+@contextmanager
+def atomic_create(path: Path) -> Iterator[Path]:
+    """Yield a scratch path for a file or directory, which becomes `path` if the block made it.
+
+    Raise FileExistsError instead of replacing anything.
+    """
+    scratch = _scratch_path(path)
+    try:
+        with name_failed_writes(path):
+            yield scratch
+            if scratch.is_dir():
+                sync_tree(scratch)
+                path.mkdir()
+                scratch.replace(path)
+            elif scratch.exists():
+                sync(scratch)
+                path.hardlink_to(scratch)
+        sync_directory(path.parent)
+    finally:
+        remove_tree(scratch)
 
 
 def final_name(path: Path) -> str:

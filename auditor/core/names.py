@@ -7,3 +7,4 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 ProfileName = Literal["generic", "spack", "conda", "wheel", "debian", "rpm"]
 SeveritySetting = Literal["error", "warning", "note", "off"]
 UNREADABLE = "unreadable-file"
+Codec = Literal["lz4", "zstd", "none"]

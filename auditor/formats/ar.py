@@ -7,8 +7,8 @@ from auditor.formats.region import Region
 
 MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 MAX_MEMBERS = 1_000_000
-_HEADER_BYTES, _MAX_NAME_LENGTH = 60, 4096
-_INDEX_WORD_SIZES = {b"/": 4, b"/SYM64/": 8}
+HEADER_BYTES, _MAX_NAME_LENGTH = 60, 4096
+INDEX_WORD_SIZES = {b"/": 4, b"/SYM64/": 8}
 _TABLE_NAMES = (b"/", b"/SYM64/", b"//")
 
 
@@ -28,17 +28,17 @@ def members(archive: Region) -> Iterator[Member]:
     for _ in range(MAX_MEMBERS):
         if offset >= archive.size:
             return
-        header = archive.read(offset, _HEADER_BYTES, "a member's header")
+        header = archive.read(offset, HEADER_BYTES, "a member's header")
         name, size = header[:16].rstrip(), header[48:58].strip()
         if header[58:] != b"`\n" or not size.isdigit():
             raise archive.error("a member's header is damaged", offset)
         is_table = name in _TABLE_NAMES
         stored_size = int(size) if is_table or not is_thin else 0
-        data = archive.part(offset + _HEADER_BYTES, stored_size, "a member")
+        data = archive.part(offset + HEADER_BYTES, stored_size, "a member")
         if name == b"//":
             long_names = data.read_all("the name table")
-        elif name in _INDEX_WORD_SIZES and offset == len(MAGIC):
-            _check_index(archive, data, _INDEX_WORD_SIZES[name])
+        elif name in INDEX_WORD_SIZES and offset == len(MAGIC):
+            _check_index(archive, data, INDEX_WORD_SIZES[name])
         elif name.startswith(b"#1/") and name[3:].isdigit():
             length = int(name[3:])
             name = data.read(0, min(length, _MAX_NAME_LENGTH), "a member's name").rstrip(b"\0")
@@ -50,7 +50,7 @@ def members(archive: Region) -> Iterator[Member]:
             name = long_names[int(digits) : end]
         is_table = is_table or name.startswith(b"__.SYMDEF")
         yield Member(name.removesuffix(b"/").decode(errors="backslashreplace"), data, is_table)
-        offset += _HEADER_BYTES + stored_size + stored_size % 2
+        offset += HEADER_BYTES + stored_size + stored_size % 2
     raise archive.error(f"the archive has {MAX_MEMBERS:,} members or more", offset)
 
 
@@ -58,4 +58,11 @@ def _check_index(archive: Region, index: Region, word_size: int) -> None:
     """Check that the last indexed member exists. Nothing else reveals a cut between members."""
     count = int.from_bytes(index.peek(0, word_size))
     if count and (last := int.from_bytes(index.read(count * word_size, word_size, "the index"))):
-        archive.part(last, _HEADER_BYTES, "a member that the index lists")
+        archive.part(last, HEADER_BYTES, "a member that the index lists")
+
+
+def indexed_offsets(index: Region, word_size: int) -> list[int]:
+    """Return the offset of the member that defines each symbol in the index."""
+    count = int.from_bytes(index.peek(0, word_size))
+    words = index.part(word_size, count * word_size, "the index").read_all("the index")
+    return [int.from_bytes(words[at : at + word_size]) for at in range(0, len(words), word_size)]

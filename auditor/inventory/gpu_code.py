@@ -9,7 +9,7 @@ from operator import attrgetter
 import lz4.block
 import zstandard
 
-from auditor.core.model.gpu import GpuCode, GpuSample, backend_of_kind
+from auditor.core.model.gpu import GpuCode, GpuSample, arch_order, backend_of_kind
 from auditor.core.sampling import sample_by_size
 from auditor.formats.gpu.image import GpuImage
 from auditor.formats.gpu.kernels import debug_bytes
@@ -50,15 +50,10 @@ def gpu_code(
             debug_images=sum(image.is_debug for image in group),
             sample=_sample([image for image in group if id(image) in intact], codec, depth_shares),
         )
-        for (section, kind, arch), group in sorted(groups.items(), key=_oldest_first)
+        for (section, kind, arch), group in sorted(
+            groups.items(), key=lambda group: (group[0][1], arch_order(group[0][2]))
+        )
     ]
-
-
-def _oldest_first(group: tuple[tuple[str, str, str], object]) -> tuple[str, int, str]:
-    """Sort sm_90 before sm_100, and gfx90a before gfx1030."""
-    _, kind, arch = group[0]
-    number = re.search(r"(?<=_)\d+|(?<=gfx)[0-9a-f]+", arch)
-    return kind, int(number.group(), 16) if number else 0, arch
 
 
 def _nvcc_codec(codecs_used: set[str | None], needed: Collection[str]) -> str:

@@ -11,7 +11,7 @@ from itertools import chain, groupby, islice, pairwise
 from operator import attrgetter
 from typing import Literal
 
-from auditor.core.model.gpu import GpuContainers, GpuTarget
+from auditor.core.model.gpu import LOOSE_CODE, GpuContainers, GpuTarget
 from auditor.formats import elf
 from auditor.formats.gpu import fatbin, offload_binary, offload_bundle
 from auditor.formats.gpu.image import MAX_IMAGE_BYTES, GpuImage
@@ -52,7 +52,28 @@ class ImageContainer:
 
 def containers_in(binary: elf.Elf) -> list[ImageContainer]:
     """Read the containers, and decode every compressed image that a GPU could load."""
-    groups = list(_read_groups(binary))
+    return _check_containers(list(_read_groups(binary)), is_linked=binary.kind != "object")
+
+
+def unchecked_containers(binary: elf.Elf) -> list[ImageContainer]:
+    return [_with_component(ImageContainer(*group, [])) for group in _read_groups(binary)]
+
+
+def loose_containers(images: Iterable[GpuImage]) -> list[ImageContainer]:
+    return _check_containers(list(_group_images(LOOSE_CODE, images)), is_linked=False)
+
+
+def _check_containers(
+    groups: Sequence[tuple[str, list[GpuImage]]], *, is_linked: bool
+) -> list[ImageContainer]:
+    """Each group is the section name and the images of one container."""
+    damaged = damaged_images(groups, is_linked=is_linked)
+    return [_with_component(ImageContainer(*g, d)) for g, d in zip(groups, damaged, strict=True)]
+
+
+def damaged_images(
+    groups: Sequence[tuple[str, list[GpuImage]]], *, is_linked: bool
+) -> list[list[GpuImage]]:
     if not groups:
         return []
     all_images = [image for _, images in groups for image in images]
@@ -62,7 +83,7 @@ def containers_in(binary: elf.Elf) -> list[ImageContainer]:
     # Only the pages that an image fills take memory.
     with mmap.mmap(-1, largest + 1) as pages, memoryview(pages) as buffer:
         for section, images in groups:
-            if binary.kind == "object" or section != fatbin.RELOCATABLE_SECTION:
+            if not is_linked or section != fatbin.RELOCATABLE_SECTION:
                 states |= zip(map(id, images), _check_headers(images, buffer), strict=True)
     # Neither vendor documents every format, so an unexpected header counts as damage only if
     # another image of the same kind has the expected one.
@@ -73,10 +94,7 @@ def containers_in(binary: elf.Elf) -> list[ImageContainer]:
             return image.unpacked_bytes > 0 and image.kind in known_kinds
         return states.get(id(image)) == "undecodable"
 
-    return [
-        _with_component(ImageContainer(section, images, list(filter(is_damaged, images))))
-        for section, images in groups
-    ]
+    return [list(filter(is_damaged, images)) for _, images in groups]
 
 
 def _read_groups(binary: elf.Elf) -> Iterator[tuple[str, list[GpuImage]]]:
@@ -85,15 +103,19 @@ def _read_groups(binary: elf.Elf) -> Iterator[tuple[str, list[GpuImage]]]:
         is_unbundled = section.name.startswith(offload_bundle.UNBUNDLED)
         fallback = partial(offload_bundle.unbundled, section.name) if is_unbundled else None
         if read_images := IMAGE_READERS.get(section.name, fallback):
-            images = list(islice(read_images(section.data), MAX_IMAGES + 1))
-            if len(images) > MAX_IMAGES:
-                raise section.data.error(f"{section.name} has over {MAX_IMAGES:,} GPU images", 0)
-            regions = (image.stored for image in images if image.stored.size)
-            for first, second in pairwise(sorted(regions, key=attrgetter("start"))):
-                if first.start + first.size > second.start:
-                    raise second.error("two GPU images overlap", 0)
-            for _, siblings in groupby(images, key=attrgetter("container")):
-                yield section.name, list(siblings)
+            yield from _group_images(section.name, read_images(section.data))
+
+
+def _group_images(section: str, found: Iterable[GpuImage]) -> Iterator[tuple[str, list[GpuImage]]]:
+    images = list(islice(found, MAX_IMAGES + 1))
+    if len(images) > MAX_IMAGES:
+        raise images[0].stored.error(f"{section} has over {MAX_IMAGES:,} GPU images", 0)
+    regions = (image.stored for image in images if image.stored.size)
+    for first, second in pairwise(sorted(regions, key=attrgetter("start"))):
+        if first.start + first.size > second.start:
+            raise second.error("two GPU images overlap", 0)
+    for _, siblings in groupby(images, key=attrgetter("container")):
+        yield section, list(siblings)
 
 
 def _check_headers(images: list[GpuImage], buffer: memoryview) -> list[_HeaderState]:
@@ -165,7 +187,7 @@ def _summarize_target(arch: str, kind: str, is_damaged: bool, images: list[GpuIm
 
 def _merge_by_source(containers: Sequence[ImageContainer]) -> Iterator[ImageContainer]:
     """Merge LLVM's offload binaries and unbundled sections: each is one target of one source."""
-    bundled = (offload_bundle.SECTION, *fatbin.SECTIONS)
+    bundled = (offload_bundle.SECTION, *fatbin.SECTIONS, LOOSE_CODE)
     yield from (container for container in containers if container.section in bundled)
     if parts := [container for container in containers if container.section not in bundled]:
         images = [image for part in parts for image in part.images]

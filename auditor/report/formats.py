@@ -11,7 +11,19 @@ from auditor.core.model.diff import Diff
 from auditor.core.model.evidence import Evidence
 from auditor.core.model.forecast import Forecast
 from auditor.core.model.signoff import Signoff
-from auditor.report import diff, evidence, forecast, html, junit, markdown, sarif, signoff, terminal
+from auditor.core.model.slim import Slimming
+from auditor.report import (
+    diff,
+    evidence,
+    forecast,
+    html,
+    junit,
+    markdown,
+    sarif,
+    signoff,
+    slim,
+    terminal,
+)
 
 FORMATS: dict[type[Document], dict[str, Callable[[Any], str]]] = {
     Audit: {
@@ -31,6 +43,7 @@ FORMATS: dict[type[Document], dict[str, Callable[[Any], str]]] = {
     Diff: {"json": Diff.as_json, "html": diff.render_html},
     Evidence: {"json": Evidence.as_json, "html": evidence.render_html},
     Forecast: {"json": Forecast.as_json, "html": forecast.render_html},
+    Slimming: {"json": Slimming.as_json, "html": slim.render_html},
 }
 SUMMARIES: dict[type[Document], Callable[[Any], RenderableType]] = {
     Audit: terminal.render_terminal,
@@ -38,5 +51,6 @@ SUMMARIES: dict[type[Document], Callable[[Any], RenderableType]] = {
     Diff: diff.render_terminal,
     Evidence: evidence.render_terminal,
     Forecast: forecast.render_terminal,
+    Slimming: slim.render_terminal,
 }
 """The terminal summary of each kind of document."""

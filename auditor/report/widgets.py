@@ -17,6 +17,7 @@ from auditor.report.untrusted import shorten
 _STYLES = {
     "pass": "bold black on green",
     "fail": "bold white on red",
+    "refused": "bold white on red",
     "incomplete": "bold black on yellow",
     "error": "bold red",
     "warning": "bold yellow",

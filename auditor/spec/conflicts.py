@@ -68,7 +68,7 @@ def _check_gpu(variant: Variant) -> Iterator[Conflict]:
     for arch in variant.gpu.archs:
         arch_backend = gpus.backend_of(arch)
         if arch_backend is None:
-            yield Conflict("gpu.archs", f"{arch!r} is not an architecture", _suggest_arch(arch))
+            yield Conflict("gpu.archs", f"{arch!r} is not an architecture", suggest_arch(arch))
         elif backend == "none":
             fix = f"Set gpu.backend: {arch_backend}, or leave gpu.archs out."
             yield Conflict("gpu.backend gpu.archs", f"{arch} needs a GPU backend", fix)
@@ -89,7 +89,7 @@ def _check_gpu(variant: Variant) -> Iterator[Conflict]:
         yield Conflict("gpu.backend mpich.datatype_engine", message, fix)
 
 
-def _suggest_arch(arch: str) -> str:
+def suggest_arch(arch: str) -> str:
     digits = arch.lower().removeprefix("compute").removeprefix("sm").lstrip("_-").replace(".", "")
     guess = next(filter(gpus.backend_of, [f"sm_{digits}", arch.lower()]), None)
     return f"Did you mean {guess}?" if guess else "Write it like sm_80 or gfx90a."

@@ -9,7 +9,7 @@ from auditor.core.credentials import split_credentials, variable_prefix
 from auditor.core.model.base import Document, Facts
 from auditor.core.model.evidence import Probe
 from auditor.core.model.findings import Check, Finding, Verdict, Waiver
-from auditor.core.model.gpu import GpuSupport
+from auditor.core.model.gpu import GpuAdvice, GpuSupport
 from auditor.core.model.install import File, Identity, Link, Location, Package, SizeReference
 from auditor.core.model.provenance import Provenance
 from auditor.core.model.remedies import Remedies
@@ -80,6 +80,7 @@ class Audit(Document):
     remedies: Remedies | None = None
     waste: Waste | None = None
     gpu_support: GpuSupport | None = None
+    gpu_advice: list[GpuAdvice] = []
     address_table: AddressTable | None = None
     probes: list[Probe] = []
     variant: SavedVariant | None = None

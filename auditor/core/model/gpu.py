@@ -1,12 +1,23 @@
 """The GPU code in a file, and the GPUs that can run it."""
 
+import re
 from typing import Literal
 
 from auditor.core.model.base import Facts
 
+LOOSE_CODE = "[GPU code]"
+"""The section name for a file that is nothing but GPU code, such as a .cubin."""
+_BACKENDS = {"amdgpu": "rocm", "spirv": "rocm", "sycl": "sycl"}
+
 
 def backend_of_kind(kind: str) -> str:
-    return "rocm" if kind in ("amdgpu", "spirv") else "cuda"
+    return _BACKENDS.get(kind, "cuda")
+
+
+def arch_order(arch: str) -> tuple[bool, int, str]:
+    """Sort sm_90 before sm_100, gfx90a before gfx1030, and machine code first."""
+    number = re.search(r"(?<=_)\d+|(?<=gfx)[0-9a-f]+", arch)
+    return not arch.startswith(("sm_", "gfx")), int(number.group(), 16) if number else 0, arch
 
 
 class GpuSample(Facts):
@@ -15,6 +26,8 @@ class GpuSample(Facts):
     codec: str | None = None
     packed_share: float | None = None
     """The fraction of the uncompressed images that would remain after compression with `codec`."""
+    slim_share: float | None = None
+    """The same after `slim`, with its default codec."""
     debug_share: float | None = None
     depth_shares: dict[int, float] = {}
     """The fraction taken by yaksa's kernels, by nesting depth."""
@@ -85,3 +98,39 @@ class GpuModel(Facts):
 class GpuSupport(Facts):
     path: str
     gpus: list[GpuModel]
+
+
+class SlimRecord(Facts):
+    """What a slimmed file records about the file that it was made from."""
+
+    from_sha256: str
+    from_bytes: int
+    keep: list[str]
+    codec: str
+
+
+class WayToShrink(Facts):
+    id: Literal["no-debug", "slim", "compress", "rebuild"]
+    title: str
+    command: str
+    bytes: int
+    """The size that this step alone leaves."""
+
+
+class ArchitectureSize(Facts):
+    arch: str
+    bytes: int
+    slimmed_bytes: int | None = None
+    """The file's size after `slim --keep` with this architecture, if that would work."""
+
+
+class GpuAdvice(Facts):
+    """How to shrink a large file that is mostly GPU code."""
+
+    path: str
+    bytes: int
+    gpu_bytes: int
+    debug_bytes: int
+    """The part of `gpu_bytes` that is debug information."""
+    architectures: list[ArchitectureSize]
+    ways: list[WayToShrink]

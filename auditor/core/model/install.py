@@ -10,7 +10,15 @@ from pydantic import Field, InstanceOf
 
 from auditor.core.model.base import Facts
 from auditor.core.model.flags import Compilation, Hardening, LogFacts, WrapperFlag
-from auditor.core.model.gpu import GpuCode, GpuContainers, GpuTarget, KernelFamily, backend_of_kind
+from auditor.core.model.gpu import (
+    LOOSE_CODE,
+    GpuCode,
+    GpuContainers,
+    GpuTarget,
+    KernelFamily,
+    SlimRecord,
+    backend_of_kind,
+)
 from auditor.core.model.prefix import PrefixMap
 from auditor.core.model.spack import SpecNode
 from auditor.core.model.symbols import DynamicSymbols
@@ -84,6 +92,7 @@ class File(Facts):
     gpu_containers: list[GpuContainers] = []
     gpu_components: dict[str, int] = {}
     kernels: list[KernelFamily] | None = None
+    slimmed: SlimRecord | None = None
     members: list[ArchiveMember] = []
     machine: str | None = None
     bits: int | None = None
@@ -136,6 +145,10 @@ class File(Facts):
     @property
     def gpu_bytes(self) -> int:
         return sum(code.bytes for code in self.gpu)
+
+    @property
+    def is_loose_gpu_code(self) -> bool:
+        return LOOSE_CODE in self.sections
 
     @property
     def damaged_gpu_code(self) -> list[GpuTarget]:

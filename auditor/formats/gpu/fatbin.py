@@ -20,7 +20,7 @@ _CONTAINER = struct.Struct("<I2xHQ")
 # kind, header size, stored size, the same without padding, SM number, flags, unpacked size.
 # The second and third size are 0 for an image that is not compressed.
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
-_DEBUG, _LZ4, _ZSTD = 0x2, 0x2000, 0x8000
+_DEBUG, LZ4, ZSTD = 0x2, 0x2000, 0x8000
 # An LZ4 block cannot be unpacked in part. When only the start of a larger block is needed, the
 # stored bytes are used instead, since the first names are readable in them.
 _MAX_LZ4_PREVIEW = 4 << 20
@@ -28,14 +28,24 @@ _KINDS = {1: ("ptx", "compute"), 2: ("cubin", "sm"), 8: ("lto", "lto")}
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 
 
+def is_fatbin(file: Region) -> bool:
+    return file.peek(0, 4) == _MAGIC.to_bytes(4, "little")
+
+
 def images(section: Region) -> Iterator[GpuImage]:
-    """Yield a section's images. A linked file has one container per source file, end to end."""
+    for _, contained in containers(section):
+        yield from contained
+
+
+def containers(section: Region) -> Iterator[tuple[Region, Iterator[GpuImage]]]:
+    """Yield each container and its images. A linked file has one per source file, end to end."""
     offset = 0
     while (offset := section.skip_zeros(offset)) < section.size:
         magic, header_size, size = section.unpack(_CONTAINER, offset, "a fat binary's header")
         if magic != _MAGIC or header_size < _CONTAINER.size:
             raise section.error(f"unrecognised fat binary header (magic {magic:#x})", offset)
-        yield from _read_entries(section.part(offset + header_size, size, "a fat binary"))
+        container = section.part(offset, header_size + size, "a fat binary")
+        yield container, _read_entries(container.part(header_size, size, "a fat binary"))
         offset += header_size + size
 
 
@@ -64,16 +74,16 @@ def _read_entries(body: Region) -> Iterator[GpuImage]:
 
 
 def _codec(flags: int, unpacked: int) -> str | None:
-    if flags & (_LZ4 | _ZSTD):
-        return "zstd" if flags & _ZSTD else "lz4"
+    if flags & (LZ4 | ZSTD):
+        return "zstd" if flags & ZSTD else "lz4"
     return "other" if unpacked else None
 
 
 def _unpack(payload: Region, kind: str, flags: int, packed: int, unpacked: int, size: int) -> bytes:
     try:
-        if flags & _ZSTD:
+        if flags & ZSTD:
             return zstandard.ZstdDecompressor().stream_reader(payload.open()).read(size)
-        if flags & _LZ4 and unpacked and max(packed, unpacked) <= max(size, _MAX_LZ4_PREVIEW):
+        if flags & LZ4 and unpacked and max(packed, unpacked) <= max(size, _MAX_LZ4_PREVIEW):
             return bytes(lz4.block.decompress(payload.peek(0, packed), unpacked)[:size])
     except (zstandard.ZstdError, lz4.block.LZ4BlockError):
         # NVIDIA documents none of this, and images other than cubins may be obfuscated.
@@ -86,9 +96,9 @@ def _unpack(payload: Region, kind: str, flags: int, packed: int, unpacked: int, 
 def _unpack_into(payload: Region, flags: int, packed: int, buffer: memoryview) -> int:
     """Return the decoded size, or 0 on failure. cramjam avoids lz4.block's two slow allocations."""
     with suppress(zstandard.ZstdError, cramjam.DecompressionError):
-        if flags & _ZSTD:
+        if flags & ZSTD:
             return zstandard.ZstdDecompressor().stream_reader(payload.open()).readinto(buffer)
-        if flags & _LZ4:
+        if flags & LZ4:
             block = payload.peek(0, packed)
             return cramjam.lz4.decompress_block_into(block, buffer, output_len=len(buffer))
     return 0

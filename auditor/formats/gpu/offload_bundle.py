@@ -14,31 +14,48 @@ from auditor.formats.region import Region
 SECTION = ".hip_fatbin"
 UNBUNDLED = "__CLANG_OFFLOAD_BUNDLE__"
 """The name prefix of the per-target sections in an object compiled with -fgpu-rdc."""
-_PLAIN_MAGIC, _COMPRESSED_MAGIC = UNBUNDLED.encode(), b"CCOB"
+PLAIN_MAGIC, COMPRESSED_MAGIC = UNBUNDLED.encode(), b"CCOB"
 _SPIRV = "amdgcnspirv"
-_PLAIN_HEADER = struct.Struct(f"<{len(_PLAIN_MAGIC)}sQ")
-_ENTRY = struct.Struct("<QQQ")
+PLAIN_HEADER = struct.Struct(f"<{len(PLAIN_MAGIC)}sQ")
+ENTRY = struct.Struct("<QQQ")
 _VERSION = struct.Struct("<4xHH")
 # The header of each version: the total size (absent in version 1), the unpacked size and a hash.
 _COMPRESSED_HEADERS = {1: "<8x12x", 2: "<8xI12x", 3: "<8xQ16x"}
-_MAX_INDEX_BYTES = 1 << 16
+MAX_INDEX_BYTES = 1 << 16
 # Chunks are small, because zstd's decoder cannot limit the output of one call.
 _COMPRESSED_CHUNK = 512
 
 
-class _Entry(NamedTuple):
-    target: str
+class Entry(NamedTuple):
+    label: bytes
     offset: int
     size: int
 
+    @property
+    def is_host(self) -> bool:
+        return self.label.startswith(b"host-")
+
+    @property
+    def target(self) -> str:
+        return _parse_target(self.label)
+
+
+def is_bundle(file: Region) -> bool:
+    return file.peek(0, len(PLAIN_MAGIC)).startswith((PLAIN_MAGIC, COMPRESSED_MAGIC))
+
 
 def images(section: Region) -> Iterator[GpuImage]:
+    for _, bundled in containers(section):
+        yield from bundled
+
+
+def containers(section: Region) -> Iterator[tuple[Region, list[GpuImage]]]:
     offset = 0
     while (offset := section.skip_zeros(offset)) < section.size:
         rest = section.part(offset, section.size - offset, "an offload bundle")
-        is_compressed = rest.peek(0, len(_COMPRESSED_MAGIC)) == _COMPRESSED_MAGIC
+        is_compressed = rest.peek(0, len(COMPRESSED_MAGIC)) == COMPRESSED_MAGIC
         bundled, size = _read_compressed(rest) if is_compressed else _read_plain(rest)
-        yield from bundled
+        yield rest.part(0, size, "an offload bundle"), bundled
         offset += size
 
 
@@ -52,27 +69,27 @@ def _plain_image(target: str, code: Region, container: Region) -> GpuImage:
 
 
 def _read_plain(bundle: Region) -> tuple[list[GpuImage], int]:
-    entries, end = _parse_index(bundle.peek(0, _MAX_INDEX_BYTES), bundle)
+    entries, end = parse_index(bundle.peek(0, MAX_INDEX_BYTES), bundle)
     bundle.part(0, end, "an offload bundle")
-    parts = ((target, bundle.part(start, size, "a code object")) for target, start, size in entries)
+    on_gpu = (entry for entry in entries if not entry.is_host)
+    parts = ((e.target, bundle.part(e.offset, e.size, "a code object")) for e in on_gpu)
     return [_plain_image(target, code, bundle) for target, code in parts], end
 
 
-def _parse_index(head: bytes, bundle: Region) -> tuple[list[_Entry], int]:
+def parse_index(head: bytes, bundle: Region) -> tuple[list[Entry], int]:
     """Return the entries that a bundle's first unpacked bytes list, and the bundle's size."""
     entries = []
     try:
-        magic, count = _PLAIN_HEADER.unpack_from(head)
-        if magic != _PLAIN_MAGIC:
+        magic, count = PLAIN_HEADER.unpack_from(head)
+        if magic != PLAIN_MAGIC:
             raise bundle.error("not an offload bundle", 0)
-        position = end = _PLAIN_HEADER.size
+        position = end = PLAIN_HEADER.size
         for _ in range(count):
-            offset, size, length = _ENTRY.unpack_from(head, position)
-            (label,) = struct.unpack_from(f"{length}s", head, position + _ENTRY.size)
-            position += _ENTRY.size + length
+            offset, size, length = ENTRY.unpack_from(head, position)
+            (label,) = struct.unpack_from(f"{length}s", head, position + ENTRY.size)
+            position += ENTRY.size + length
             end = max(end, position, offset + size)
-            if not label.startswith(b"host-"):
-                entries.append(_Entry(_parse_target(label), offset, size))
+            entries.append(Entry(label, offset, size))
     except (struct.error, OverflowError):
         raise bundle.error("an offload bundle's index is damaged", 0) from None
     return entries, end
@@ -99,9 +116,10 @@ def _read_compressed(bundle: Region) -> tuple[list[GpuImage], int]:
     size = (total[0] if total else bundle.size) - header.size
     stream = bundle.part(header.size, size, "a compressed bundle")
     codec = "zstd" if method == 1 else "zlib"
-    head, used = _decode(stream, codec, _MAX_INDEX_BYTES, to_end=not total)
+    head, used = decode(stream, codec, MAX_INDEX_BYTES, to_end=not total)
     stored = stream.size if total else used
-    entries, end = _parse_index(head, bundle)
+    entries, end = parse_index(head, bundle)
+    entries = [entry for entry in entries if not entry.is_host]
     if not is_plausible_size(stored, end):
         raise bundle.error("a compressed bundle declares an implausibly large size", 0)
     # All targets share one compressed stream, so each gets a proportional share of its size.
@@ -117,14 +135,14 @@ def _read_compressed(bundle: Region) -> tuple[list[GpuImage], int]:
     return bundled, header.size + stored
 
 
-def _unpack(stream: Region, codec: str, entry: _Entry, limit: int) -> bytes:
+def _unpack(stream: Region, codec: str, entry: Entry, limit: int) -> bytes:
     end = entry.offset + min(entry.size, limit)
     if end > MAX_IMAGE_BYTES:
         return b""
-    return _decode(stream, codec, end, to_end=False)[0][entry.offset :]
+    return decode(stream, codec, end, to_end=False)[0][entry.offset :]
 
 
-def _decode(stream: Region, codec: str, limit: int, *, to_end: bool) -> tuple[bytes, int]:
+def decode(stream: Region, codec: str, limit: int, *, to_end: bool) -> tuple[bytes, int]:
     """Return the first `limit` unpacked bytes, and the number of compressed bytes consumed."""
     is_zstd = codec == "zstd"
     decoder = zstandard.ZstdDecompressor().decompressobj() if is_zstd else zlib.decompressobj()

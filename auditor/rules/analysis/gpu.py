@@ -5,9 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from auditor.core.model.gpu import GpuCode, GpuContainers, GpuModel, GpuSupport, GpuTarget
+from auditor.core.model.gpu import (
+    GpuCode,
+    GpuContainers,
+    GpuModel,
+    GpuSupport,
+    GpuTarget,
+    backend_of_kind,
+)
 from auditor.core.model.install import File, Install, main_containers
 from auditor.rules.analysis.profiles import load_data
+from auditor.spec.gpus import backend_of
 
 _NVIDIA = re.compile(r"[a-z]+_(\d+)(\d)([af]?)")
 TEGRA = ("sm_32", "sm_53", "sm_62", "sm_72", "sm_87", "sm_101", "sm_110")
@@ -79,6 +87,32 @@ def best_code_for(gpu_arch: str, stored: Sequence[_Code]) -> list[_Code]:
     ]
 
 
+def worth_keeping(gpus: Sequence[str], stored: Sequence[GpuTarget]) -> list[GpuTarget]:
+    """Return the code of one container that the GPUs may load. Other vendors' code stays."""
+    backend = backend_of_kind(stored[0].kind) if stored else None
+    if not (gpus := [gpu for gpu in gpus if backend_of(gpu) == backend]):
+        return list(stored)
+    # What is linked or compiled later, or has a target that we do not know, may serve any GPU.
+    kept = [code for code in stored if not _has_known_target(code)]
+    for gpu in gpus:
+        usable = [code for code in stored if _distance(gpu, code) is not None]
+        kept += [code for code in usable if code.kind != "ptx"] or usable
+        if gpu in TEGRA:
+            # NVIDIA does not promise it, but its Arm boards do load a desktop's cubins.
+            kept += (c for c in stored if c.kind == "cubin" and c.arch[:-1] == gpu[:-1])
+    if not kept:
+        # With an empty container, an audit could no longer tell that code is missing.
+        return [min(stored, key=lambda code: (code.arch[-1] in "af", code.bytes))]
+    return [code for code in stored if any(code is other for other in kept)]
+
+
+def _has_known_target(code: GpuTarget) -> bool:
+    is_generic = "generic" in code.arch
+    if code.kind == "amdgpu" and is_generic:
+        return code.arch.partition(":")[0] in _GENERIC_TARGETS
+    return code.kind in ("cubin", "ptx") or (code.kind == "amdgpu" and code.arch.startswith("gfx"))
+
+
 def cubin_runs_on(target: str, gpu: str) -> bool:
     return _nvidia_distance(gpu, target, "cubin") is not None
 
@@ -122,13 +156,22 @@ def _amd_distance(gpu_arch: str, target: str) -> int | None:
 def gpu_support(install: Install) -> GpuSupport | None:
     """List the GPUs supported by the MPI library, or else by the file with the most GPU code."""
     candidates = [file for file in install.files if file.gpu and not _uses_external_yaksa(file)]
+    # A directory of loose code usually has one file for each GPU.
+    if len(candidates) > 1:
+        candidates = [file for file in candidates if not file.is_loose_gpu_code]
     if not candidates:
         return None
     file = max(candidates, key=lambda file: (file.is_mpi_library, file.is_linked, file.gpu_bytes))
-    backends = dict.fromkeys(code.backend for code in file.gpu)
+    gpus = [_gpu_model(name, arch, file) for arch, name in gpu_models(file).items()]
+    return GpuSupport(path=file.path, gpus=gpus) if gpus else None
+
+
+def gpu_models(file: File) -> dict[str, str]:
+    """Map architectures to the names of their GPUs, for each vendor that the file has code for."""
+    backends = dict.fromkeys(backend_of_kind(g.targets[0].kind) for g in main_containers(file))
+    backends |= dict.fromkeys(code.backend for code in file.gpu)
     models = load_data("gpu_models")
-    gpus = [_gpu_model(name, arch, file) for key in backends for arch, name in models[key].items()]
-    return GpuSupport(path=file.path, gpus=gpus)
+    return {arch: name for key in backends for arch, name in models.get(key, {}).items()}
 
 
 def _uses_external_yaksa(file: File) -> bool:

@@ -1,0 +1,1 @@
+"""Rewrite the GPU sections of ELF files and archives, and verify the result."""

@@ -1,0 +1,1 @@
+"""Write a smaller copy of GPU libraries that are already built."""
