@@ -1,5 +1,6 @@
 """`mpiaudit audit`: check an existing install."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -68,6 +69,7 @@ def audit(
     from auditor.cli.output import report_and_exit
     from auditor.pipeline.load import RunInputs, is_audited_run, load_baseline
     from auditor.pipeline.suggest import suggest_from_audit
+    from auditor.report.gpu_advice import as_comments
     from auditor.spec.load import validate_variant, variant_files
     from auditor.spec.variant import Variant
 
@@ -102,6 +104,9 @@ def audit(
         spack_store=spack_store,
         jobs=jobs,
     )
-    labelled_paths = {"Slimmed variant": suggest, **baselines.notice(result.verdict)}
-    suggestion = (suggest, lambda: suggest_from_audit(result, expected))
+    label, make_text = "Suggested variant", partial(suggest_from_audit, result, expected)
+    if result.gpu_advice and not result.remedies:
+        label, make_text = "Advice (a variant can build only MPICH)", partial(as_comments, result)
+    labelled_paths = {label: suggest, **baselines.notice(result.verdict)}
+    suggestion = (suggest, make_text)
     report_and_exit(result, baselines.reports_to_write(result.verdict), labelled_paths, suggestion)

@@ -46,4 +46,4 @@ def forecast(
             plan, engine, out, progress, jobs=jobs, timeout=timeout, sample=sample, fail_on=fail_on
         )
     suggestion = (suggest, lambda: suggest_variant(result.remedies, plan.variant, {}))
-    report_and_exit(result, reports, {"Slimmed variant": suggest}, suggestion)
+    report_and_exit(result, reports, {"Suggested variant": suggest}, suggestion)

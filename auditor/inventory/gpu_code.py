@@ -1,10 +1,13 @@
 """Summarize a file's GPU images by architecture, and sample them to estimate savings."""
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from itertools import accumulate
 from operator import attrgetter
+from statistics import fmean
 
 import lz4.block
 import zstandard
@@ -13,12 +16,14 @@ from auditor.core.model.gpu import GpuCode, GpuSample, arch_order, backend_of_ki
 from auditor.core.sampling import sample_by_size
 from auditor.formats.gpu.image import GpuImage
 from auditor.formats.gpu.kernels import debug_bytes
+from auditor.formats.gpu.repack import COMPRESSORS
 from auditor.inventory.components import YAKSA_ROUTINE, nesting_depth
 from auditor.inventory.gpu_containers import MAX_GROUPS, ImageContainer
 from auditor.inventory.kernels import bytes_by_kernel
 
 _SAMPLES_PER_ARCH, _DEPTH_SAMPLES = 8, 64
 _MAX_SAMPLE_BYTES = 4 << 20
+_SLIM_SAMPLES, _SLIM_SAMPLE_BYTES = 48, 256 << 10
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     # On yaksa's cubins this level comes within 1% of what nvcc 11.2 stores.
     "lz4": partial(lz4.block.compress, mode="high_compression", compression=1, store_size=False),
@@ -73,6 +78,7 @@ def _sample(images: list[GpuImage], nvcc_codec: str, depth_shares: dict[int, flo
     return GpuSample(
         codec=codec if uncompressed else None,
         packed_share=round(packed, 5) if uncompressed else None,
+        slim_share=_slim_share([i for i in images if not i.codec and i.kind in ("cubin", "ptx")]),
         debug_share=round(debug, 5) if is_amd else None,
         depth_shares=depth_shares,
     )
@@ -91,6 +97,22 @@ def _compressed_share(image: GpuImage, codec: str) -> float:
     start = max(image.stored.size - _MAX_SAMPLE_BYTES, 0) // 2
     content = image.stored.read(start, min(image.stored.size, _MAX_SAMPLE_BYTES), "a GPU image")
     return min(len(_COMPRESSORS[codec](content)) / len(content), 1)
+
+
+def _slim_share(images: list[GpuImage]) -> float | None:
+    """LZ4 looks back only 64 KiB, so blocks at even steps through all the images represent them."""
+    regions = sorted((image.stored for image in images), key=attrgetter("size"))
+    ends = list(accumulate(region.size for region in regions))
+    if not ends or not ends[-1]:
+        return None
+    shares = []
+    for step in range(_SLIM_SAMPLES):
+        position = (2 * step + 1) * ends[-1] // (2 * _SLIM_SAMPLES)
+        region = regions[index := bisect_right(ends, position)]
+        offset = region.size - (ends[index] - position)
+        block = region.peek(offset - offset % _SLIM_SAMPLE_BYTES, _SLIM_SAMPLE_BYTES)
+        shares.append(min(len(COMPRESSORS["lz4"](block)) / len(block), 1))
+    return round(fmean(shares), 5)
 
 
 def _depth_shares(images: list[GpuImage]) -> dict[int, float]:

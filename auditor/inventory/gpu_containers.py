@@ -189,7 +189,11 @@ def _merge_by_source(containers: Sequence[ImageContainer]) -> Iterator[ImageCont
     """Merge LLVM's offload binaries and unbundled sections: each is one target of one source."""
     bundled = (offload_bundle.SECTION, *fatbin.SECTIONS, LOOSE_CODE)
     yield from (container for container in containers if container.section in bundled)
-    if parts := [container for container in containers if container.section not in bundled]:
+    others = (container for container in containers if container.section not in bundled)
+    by_vendor = defaultdict(list)
+    for container in others:
+        by_vendor[container.images[0].kind == "sycl"].append(container)
+    for parts in by_vendor.values():
         images = [image for part in parts for image in part.images]
         damaged = [image for part in parts for image in part.damaged]
         yield replace(parts[0], images=images, damaged=damaged)

@@ -1,18 +1,21 @@
-"""Scan one file: an ELF binary, a static archive or a compiler wrapper."""
+"""Scan one file: an ELF binary, a static archive, loose GPU code or a compiler wrapper."""
 
 import io
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from auditor.core.files import digest_in_background
 from auditor.core.model.flags import WrapperFlag
+from auditor.core.model.gpu import LOOSE_CODE
 from auditor.core.model.install import ArchiveMember, Attribution, File, SearchPath
-from auditor.formats import ar, elf, wrappers
+from auditor.formats import ar, elf, slim_note, wrappers
+from auditor.formats.gpu import loose
+from auditor.formats.gpu.image import GpuImage
 from auditor.formats.packages.reader import detect_format
 from auditor.formats.region import FormatError, Region
 from auditor.formats.relocations import absolute_relocation
@@ -21,14 +24,18 @@ from auditor.inventory import attribution
 from auditor.inventory.attribution import ObjectContents, Tally
 from auditor.inventory.compilation import compilation_facts
 from auditor.inventory.gpu_code import gpu_code
-from auditor.inventory.gpu_containers import IMAGE_READERS, container_groups, containers_in
+from auditor.inventory.gpu_containers import (
+    IMAGE_READERS,
+    container_groups,
+    containers_in,
+    loose_containers,
+)
 from auditor.inventory.kernels import kernel_families
 from auditor.inventory.linking import linking_facts, with_exports
 
 # On these machines, a file that does not declare its stack permissions gets an executable stack.
 _EXECUTABLE_STACK_BY_DEFAULT = ("x86_64", "386", "arm", "s390")
 _LIBRARY_NAME = re.compile(r"lib.+\.(so(\.\d+)*|a)")
-_DEVICE_MACHINES = ("cuda", "amdgpu")
 _MAX_WRAPPER_BYTES = 1 << 20
 
 
@@ -79,7 +86,13 @@ def unreadable_file(name: str, error: Exception, size: int = 0, digest: str | No
 def content_facts(file: Region, name: str, *, kernels: bool) -> dict[str, Any]:
     """Return the File fields that depend on the content. Raise FormatError if it is damaged."""
     if elf.is_elf(file):
-        return _elf_facts(elf.read_elf(file), kernels=kernels)
+        binary = elf.read_elf(file)
+        if binary.machine not in loose.DEVICE_MACHINES:
+            return _elf_facts(binary, kernels=kernels)
+        facts = _loose_facts(file, [loose.device_image(binary)], kernels=kernels)
+        return facts | _target_facts(binary)
+    if images := loose.container_images(file):
+        return _loose_facts(file, images, kernels=kernels)
     magic = file.peek(0, len(ar.MAGIC))
     if magic in (ar.MAGIC, ar.THIN_MAGIC) and detect_format(file) != "deb":
         return _archive_facts(file, kernels=kernels)
@@ -110,7 +123,8 @@ def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
     source = Attribution(source="symbols" if has_full_table(binary) else "exports")
     return {
         **size_breakdown(sizes, binary.file.size, source),
-        "kind": "object" if binary.machine in _DEVICE_MACHINES else binary.kind,
+        "kind": binary.kind,
+        "slimmed": slim_note.read(binary),
         "sections": dict(elf.bytes_by_section(binary).most_common()),
         **_gpu_facts([unit], sizes, dynamic.needed, kernels=kernels),
         **_target_facts(binary),
@@ -133,6 +147,17 @@ def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
         "isa_level": elf.isa_level(binary),
         **compilation_facts([(None, binary)]),
         **linking_facts(binary),
+    }
+
+
+def _loose_facts(file: Region, images: Iterable[GpuImage], *, kernels: bool) -> dict[str, Any]:
+    unit = ObjectContents((), loose_containers(images), is_object=True)
+    (sizes,) = attribution.tally([unit])
+    return {
+        **size_breakdown(sizes, file.size, Attribution(source="symbols")),
+        "kind": "object",
+        "sections": {LOOSE_CODE: file.size},
+        **_gpu_facts([unit], sizes, (), kernels=kernels),
     }
 
 
@@ -164,6 +189,7 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
     return {
         **size_breakdown(total, archive.size, Attribution(source="symbols")),
         "kind": "archive",
+        "slimmed": next(filter(None, (slim_note.read(binary) for _, binary in objects)), None),
         **(_target_facts(objects[0][1]) if objects else {}),
         **compilation_facts(objects),
         "sections": dict((+sections).most_common()),

@@ -34,6 +34,7 @@ from auditor.rules.analysis.gpu import gpu_support
 from auditor.rules.analysis.size import measure_waste
 from auditor.rules.context import RuleContext
 from auditor.rules.registry import RULES, Rule, rules_in_scope, rules_needing
+from auditor.rules.remedies.gpu_advice import gpu_advice
 from auditor.rules.remedies.plan import plan_remedies
 from auditor.spec.spack.asked import apply_spack_spec
 from auditor.spec.spack.recipe import PARTS_OF_MPI
@@ -95,6 +96,7 @@ def audit_install(
         remedies=context.remedies,
         waste=measure_waste(install),
         gpu_support=gpu_support(install),
+        gpu_advice=gpu_advice(install, variant.gpu.archs if variant else [], context.remedies),
         address_table=table_if_known(context),
         variant=variant.as_data() if variant else None,
         overrides=variant.overrides if variant else [],

@@ -130,6 +130,9 @@ def _file_change(
     change.components_comparable = have_comparable_components(old, new)
     change.causes = size_causes(old, new, old_side.audit.identity, new_side.audit.identity)
     change.facts = _field_changes(old, new, _FILE_LABELS)
+    if new.slimmed and new.slimmed != old.slimmed:
+        change.slimmed = new.slimmed
+        change.is_slimmed_from_old = new.slimmed.from_sha256 == old.sha256
     change.gpu_archs = _set_delta(bytes_by_arch(old), bytes_by_arch(new))
     change.needed = _set_delta(old.needed, new.needed)
     change.search_paths = Delta.of(_search_paths(old, old_side), _search_paths(new, new_side))

@@ -23,6 +23,7 @@ def summarize_diff(diff: Diff, binaries: Collection[str]) -> Iterator[str]:
         yield f"The link {link.name} now points to {link.new}, not {link.old}."
     if rest := diff.retargeted_links[_MAX_LISTED:]:
         yield f"Also retargeted: {abbreviated_list([link.name for link in rest])}."
+    yield from _group_files(modified, _slimming)
     yield from _group_files(modified, _soname_changes)
     yield from _group_files(modified, lambda f: _describe_delta(f.gpu_archs, "GPU code for "))
     yield from _group_files(modified, lambda f: _describe_delta(f.needed, "a dependency on "))
@@ -69,6 +70,13 @@ def _group_files(
             by_change[change].append(_name(file))
     sentences = [f"{abbreviated_list(names)} {change}." for change, names in by_change.items()]
     return sentences[:_MAX_LISTED]
+
+
+def _slimming(file: FileChange) -> Iterator[str]:
+    if file.is_slimmed_from_old:
+        yield "came from slimming the old version"
+    elif file.slimmed:
+        yield f"came from slimming another file, with sha256 {file.slimmed.from_sha256[:12]}"
 
 
 def _soname_changes(file: FileChange) -> Iterator[str]:

@@ -214,6 +214,24 @@ def waste_line(audit: Audit) -> str | None:
     return f"Not needed at run time: {format_size(waste.total)} ({breakdown})"
 
 
+def slimmed_lines(audit: Audit) -> list[str]:
+    files = [file for file in audit.files if file.slimmed and not file.hard_link_to]
+    lines = [f"{file.path} was slimmed {describe_slimming(file)}." for file in files[:2]]
+    return lines + ([f"Also slimmed: {plural(len(files[2:]), 'more file')}."] if files[2:] else [])
+
+
+def describe_slimming(file: File) -> str:
+    assert file.slimmed
+    gpus = f"for {', '.join(file.slimmed.keep)} " if file.slimmed.keep else ""
+    size, digest = format_size(file.slimmed.from_bytes), file.slimmed.from_sha256[:12]
+    return f"{gpus}from a file of {size} with sha256 {digest}"
+
+
+def advice_comes_first(audit: Audit) -> bool:
+    """Advice on GPU code goes above the findings, unless some of them fail the audit."""
+    return bool(audit.gpu_advice) and (audit.verdict == "pass" or remedies_come_first(audit))
+
+
 def external_links_line(audit: Audit) -> str | None:
     """Name the links that leave the install, since a pass says nothing about their targets."""
     external = [link.path for link in audit.links if link.inside is None]

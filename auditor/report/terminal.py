@@ -1,6 +1,7 @@
 """Summarise an audit on one terminal screen."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from rich.console import Group, RenderableType
 from rich.rule import Rule
@@ -9,8 +10,8 @@ from rich.text import Text
 
 from auditor.core.model.audit import Audit
 from auditor.core.model.gpu import GpuSupport
-from auditor.core.units import format_duration, format_size, plural
-from auditor.report import summary, widgets
+from auditor.core.units import abbreviated_list, format_duration, format_size, plural
+from auditor.report import gpu_advice, summary, widgets
 from auditor.report.findings import group_by, omitted_line
 from auditor.report.parts import Part, parts
 from auditor.report.widgets import heading, headline, indented, one_line, text, verdict_badge
@@ -25,9 +26,10 @@ def render_terminal(audit: Audit) -> RenderableType:
     if audit.installs:
         # The table comes last, so that it does not scroll out of sight.
         return Group(*_install_details(audit), *_install_table(audit))
+    sections = [widgets.findings_and_fixes(audit, "is"), _gpu_advice_section(audit)]
     return Group(
         *_header(audit),
-        *widgets.findings_and_fixes(audit, "is"),
+        *chain.from_iterable(reversed(sections) if summary.advice_comes_first(audit) else sections),
         *_bytes_section(audit),
         *_kernels_section(audit),
         *_footer(audit),
@@ -40,6 +42,24 @@ def _header(audit: Audit) -> Iterator[RenderableType]:
     yield text(summary.identity_line(audit) + profile)
     if external_links := summary.external_links_line(audit):
         yield text(external_links, "yellow")
+    yield from map(text, summary.slimmed_lines(audit))
+
+
+def _gpu_advice_section(audit: Audit) -> Iterator[RenderableType]:
+    if not audit.gpu_advice:
+        return
+    advice, *others = audit.gpu_advice
+    size = text(f"{advice.path} is {format_size(advice.bytes)}.", "bold")
+    yield Text.assemble("\n", size, " ", text(gpu_advice.cause(advice)))
+    yield indented(text(gpu_advice.architectures_line(advice)))
+    for way in advice.ways:
+        yield Text.assemble(
+            text(f"{way.title}: ", "bold green"), f"leaves {format_size(way.bytes)}"
+        )
+        yield indented(text(way.command))
+    if others:
+        names = [f"{other.path} ({format_size(other.bytes)})" for other in others]
+        yield text(f"Also mostly GPU code: {abbreviated_list(names)}")
 
 
 def _bytes_section(audit: Audit) -> Iterator[RenderableType]:

@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from auditor.core.model.install import File, main_containers
 from auditor.core.units import format_size
 from auditor.formats.elf import HEADERS, UNCLAIMED
-from auditor.rules.analysis.gpu import best_code_for, coverage
+from auditor.rules.analysis.gpu import best_code_for, coverage, worth_keeping
 from auditor.rules.analysis.paths import is_known_plugin
 from auditor.rules.context import RuleContext
 from auditor.rules.registry import (
@@ -19,7 +19,7 @@ from auditor.rules.registry import (
     linked_files,
     rule,
 )
-from auditor.spec.gpus import MPICH_NAMES, VENDOR_NAMES, archs_option
+from auditor.spec.gpus import MPICH_NAMES, VENDOR_NAMES, archs_option, backend_of
 
 _GPU_LIBRARY = re.compile(
     r"lib(cuda|cudart|nvidia-ml|XNVCtrl|nccl|amdhip64|hsa-runtime64|rocm_smi64|rccl|ze_loader)[.-]"
@@ -40,8 +40,10 @@ _DRIVER = re.compile(r"lib(cuda|nvidia-ml)\.so")
 _LIBUCT = re.compile(r"libuct(-[0-9a-f]{8})?\.so")
 
 
-def _requested_backend(context: RuleContext) -> str:
-    """Return the GPU backend from the variant, or else from the library's configure line."""
+def _requested_backends(context: RuleContext) -> list[str]:
+    """Return the GPU backends from the variant, or else from the library's configure line."""
+    if context.variant and len(context.variant.asked_backends) > 1:
+        return list(context.variant.asked_backends)
     backend: str | None = context.variant.asked_backend if context.variant else None
     configure = context.install.identity.configure or ""
     for name, option in MPICH_NAMES.items():
@@ -53,7 +55,22 @@ def _requested_backend(context: RuleContext) -> str:
         raise UnknownError("neither a variant nor the library says whether a GPU was requested")
     if backend in (None, "none"):
         raise NotApplicableError("no GPU was requested")
-    return str(backend)
+    return [str(backend)]
+
+
+def _for_each_backend(
+    context: RuleContext, check: Callable[[RuleContext, str], Iterator[Violation]]
+) -> Iterator[Violation]:
+    """Check every backend, even if one cannot be checked."""
+    backends, skipped = _requested_backends(context), []
+    for backend in backends:
+        try:
+            yield from check(context, backend)
+        except (UnknownError, NotApplicableError) as reason:
+            skipped.append(reason)
+    unknown = [reason for reason in skipped if isinstance(reason, UnknownError)]
+    if unknown or len(skipped) == len(backends):
+        raise (unknown or skipped)[0]
 
 
 def _is_configured_with(configure: str, package: str) -> bool | None:
@@ -115,7 +132,13 @@ def _kernel_libraries(context: RuleContext, backend: str) -> list[File]:
         ]
         if not others:
             raise UnknownError("libmpi is not among these files")
-        return [max(others, key=lambda f: (bool(main_containers(f, backend)), f.bytes))]
+        best = max(
+            others,
+            key=lambda f: (bool(main_containers(f, backend)), not f.is_loose_gpu_code, f.bytes),
+        )
+        if best.is_loose_gpu_code and len(others) > 1:
+            raise UnknownError("the GPU code is in loose files, of which a program may load any")
+        return [best]
     yaksas = [file for file in files if file.is_mpi_library and file.name.startswith("libyaksa")]
     by_path = {}
     for libmpi in libmpis:
@@ -139,16 +162,20 @@ def _other_gpu_libraries(context: RuleContext, backend: str) -> list[File]:
     return [file for file in with_code if file is largest or not is_known_plugin(file)]
 
 
-def _arch_check_inputs(context: RuleContext) -> tuple[list[str], list[File], str]:
-    """Return the requested architectures, the libraries with GPU code, and the backend."""
+def _requested_archs(context: RuleContext) -> list[str]:
     if not context.variant or not context.variant.gpu.archs:
         raise NotApplicableError("no architectures were requested")
-    backend, needs_no_code = _requested_backend(context), _needs_no_device_code(context)
+    return context.variant.gpu.archs
+
+
+def _arch_check_inputs(context: RuleContext, backend: str) -> tuple[list[str], list[File]]:
+    """Return the backend's requested architectures, and the libraries with its GPU code."""
+    needs_no_code = _needs_no_device_code(context)
     files = [] if needs_no_code else _kernel_libraries(context, backend)
     if needs_no_code or not any(file.is_core_library for file in context.install.files):
         files += (file for file in _other_gpu_libraries(context, backend) if file not in files)
     if files := [file for file in files if main_containers(file, backend)]:
-        return context.variant.gpu.archs, files, backend
+        return [arch for arch in _requested_archs(context) if backend_of(arch) == backend], files
     if needs_no_code:
         raise NotNeededError("Open MPI and UCX use a GPU without device code of their own")
     raise NotNeededError("there is no GPU code at all")
@@ -168,7 +195,10 @@ def gpu_code_missing(context: RuleContext) -> Iterator[Violation]:
     Open MPI and UCX need no device code, but must be built with support for the GPU. The requested
     GPU comes from the variant, or else from the configure line that the library records.
     """
-    backend = _requested_backend(context)
+    return _for_each_backend(context, _check_has_code)
+
+
+def _check_has_code(context: RuleContext, backend: str) -> Iterator[Violation]:
     if _needs_no_device_code(context):
         yield from _check_runtime_support(context, backend)
         return
@@ -201,7 +231,12 @@ def gpu_arch_missing(context: RuleContext) -> Iterator[Violation]:
     (sm_80 on sm_86), and PTX runs on any later GPU. On AMD, the processor must match, and so must
     any `xnack` or `sramecc` setting.
     """
-    archs, files, backend = _arch_check_inputs(context)
+    _requested_archs(context)
+    return _for_each_backend(context, _check_has_archs)
+
+
+def _check_has_archs(context: RuleContext, backend: str) -> Iterator[Violation]:
+    archs, files = _arch_check_inputs(context, backend)
     doubts = []
     for file in files:
         targets = [target for group in main_containers(file, backend) for target in group.targets]
@@ -230,12 +265,19 @@ def gpu_arch_surplus(context: RuleContext) -> Iterator[Violation]:
     Each architecture adds a copy of every kernel. Without a list of architectures, MPICH 4.0 and
     4.1 build for ten, and later releases choose according to the build host.
     """
-    archs, files, backend = _arch_check_inputs(context)
+    _requested_archs(context)
+    return _for_each_backend(context, _check_has_no_surplus)
+
+
+def _check_has_no_surplus(context: RuleContext, backend: str) -> Iterator[Violation]:
+    archs, files = _arch_check_inputs(context, backend)
     for file in files:
         sizes: Counter[str] = Counter()
         used = {arch.replace("sm_", "lto_") for arch in archs}
         for group in main_containers(file, backend):
             used |= {target.arch for arch in archs for target in best_code_for(arch, group.targets)}
+            if file.slimmed:
+                used |= {target.arch for target in worth_keeping(archs, group.targets)}
             for target in group.targets:
                 sizes[target.arch] += target.bytes
         for arch in (arch for arch in sizes if arch not in used):
@@ -292,7 +334,11 @@ def gpu_transport_missing(context: RuleContext) -> Iterator[Violation]:
     UCX then mistakes device buffers for host memory, and cannot move them directly. Its configure
     only warns when it disables a GPU. If UCX is installed separately, audit its prefix too.
     """
-    backend, install = _requested_backend(context), context.install
+    return _for_each_backend(context, _check_has_transport)
+
+
+def _check_has_transport(context: RuleContext, backend: str) -> Iterator[Violation]:
+    install = context.install
     device = install.identity.device
     if device and "ucx" not in device:
         raise NotApplicableError(f"{device} does not use UCX")

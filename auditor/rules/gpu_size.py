@@ -31,7 +31,8 @@ def gpu_code_uncompressed(context: RuleContext) -> Iterator[Violation]:
     """
     limit = size_limit("gpu-code-uncompressed", context.policy)
     for file in require_files(context, lambda file: file.gpu, "GPU code"):
-        for backend in dict.fromkeys(code.backend for code in file.gpu):
+        # A program passes loose code to the driver itself, and may not expect it compressed.
+        for backend in () if file.is_loose_gpu_code else _COMPRESS_REMEDIES:
             sizes_and_ratios = [
                 (code.uncompressed_bytes, code.sample.packed_share or 1)
                 for code in file.gpu

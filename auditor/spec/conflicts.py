@@ -72,11 +72,11 @@ def _check_gpu(variant: Variant) -> Iterator[Conflict]:
         elif backend == "none":
             fix = f"Set gpu.backend: {arch_backend}, or leave gpu.archs out."
             yield Conflict("gpu.backend gpu.archs", f"{arch} needs a GPU backend", fix)
-        elif backend and arch_backend != backend:
+        elif arch_backend not in variant.asked_backends:
             message = (
                 f"{arch} is for {VENDOR_NAMES[arch_backend]}, and MPICH supports one GPU backend"
             )
-            fix = "Build CUDA and ROCm as two variants."
+            fix = "Build CUDA and ROCm as two variants. To audit both, leave gpu.backend out."
             yield Conflict("gpu.backend gpu.archs", message, fix)
     if backend in (None, "none"):
         return

@@ -6,7 +6,7 @@ from typing import Literal
 from auditor.core.units import release_series
 
 Backend = Literal["none", "cuda", "rocm"]
-VENDOR_NAMES = {"cuda": "CUDA", "rocm": "ROCm"}
+VENDOR_NAMES = {"cuda": "CUDA", "rocm": "ROCm", "sycl": "SYCL"}
 MPICH_NAMES = {"cuda": "cuda", "rocm": "hip"}
 """The name of each backend in MPICH's options and yaksa's directories."""
 FIRST_ROCM_THAT_COMPRESSES = (6, 2)

@@ -237,9 +237,14 @@ class Variant(SpecModel):
 
     @property
     def asked_backend(self) -> Backend | None:
+        return next(iter(self.asked_backends), None)
+
+    @property
+    def asked_backends(self) -> list[Backend]:
+        """Without `gpu.backend`, a variant for audits may list the GPUs of both vendors."""
         if self.states("gpu", "backend"):
-            return self.gpu.backend
-        return backend_of(self.gpu.archs[0]) if self.gpu.archs else None
+            return [self.gpu.backend]
+        return list(dict.fromkeys(filter(None, map(backend_of, self.gpu.archs))))
 
     @property
     def credentials(self) -> dict[str, str]:

@@ -23,7 +23,7 @@ def test_the_variant_keeps_all_that_the_remedies_leave_alone(install, mpiaudit, 
     )
     outcome = mpiaudit("audit", install, "--variant", original, "--suggest", "elsewhere/slim.yaml")
     slim, before = load_variant("elsewhere/slim.yaml"), load_variant(original)
-    assert "Slimmed variant: elsewhere/slim.yaml" in outcome.out
+    assert "Suggested variant: elsewhere/slim.yaml" in outcome.out
     assert slim_keys(slim) == (["sm_80"], True, 2, False)
     assert (slim.name, slim.prefix, slim.policy) == ("slim", "/sw/a", before.policy)
     assert (slim.mpich.cflags, slim.mpich.patches) == (["-O3"], before.mpich.patches)

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from auditor.core.model.base import Document, Facts
 from auditor.core.model.findings import Check, Finding, Verdict
+from auditor.core.model.gpu import SlimRecord
 from auditor.core.units import format_size
 
 
@@ -72,6 +73,9 @@ class FileChange(BaseModel):
     causes: list[SizeCause] = []
     facts: list[Change] = []
     """Changes to the file's SONAME, minimum glibc, machine and kind."""
+    slimmed: SlimRecord | None = None
+    """The new file's record, if it was slimmed and the old file was not slimmed the same way."""
+    is_slimmed_from_old: bool = False
     needed: Delta = Delta()
     search_paths: Delta = Delta()
     exports: Delta = Delta()

@@ -60,7 +60,11 @@ def containers(section: Region) -> Iterator[tuple[Region, list[GpuImage]]]:
 
 
 def unbundled(name: str, section: Region) -> Iterator[GpuImage]:
-    if "-amdgcn-" in name or name.endswith(_SPIRV):
+    if (target := name.removeprefix(f"{UNBUNDLED}sycl-")) != name:
+        # The section has all of a target's images, which the program's own tables separate.
+        arch = target.partition("-")[0]
+        yield GpuImage(arch, "sycl", section, section.size, section.start, partial(section.peek, 0))
+    elif "-amdgcn-" in name or name.endswith(_SPIRV):
         yield _plain_image(_parse_target(name.removeprefix(UNBUNDLED).encode()), section, section)
 
 

@@ -168,8 +168,8 @@ def gpu_support(install: Install) -> GpuSupport | None:
 
 def gpu_models(file: File) -> dict[str, str]:
     """Map architectures to the names of their GPUs, for each vendor that the file has code for."""
-    backends = dict.fromkeys(backend_of_kind(g.targets[0].kind) for g in main_containers(file))
-    backends |= dict.fromkeys(code.backend for code in file.gpu)
+    targets = (target for group in file.gpu_containers for target in group.targets)
+    backends = dict.fromkeys(backend_of_kind(code.kind) for code in file.gpu or targets)
     models = load_data("gpu_models")
     return {arch: name for key in backends for arch, name in models.get(key, {}).items()}
 

@@ -10,7 +10,7 @@ from auditor.core.model.remedies import Edit
 from auditor.core.units import plural, release_series
 from auditor.rules.analysis.gpu import TEGRA, best_code_for, coverage, cubin_runs_on
 from auditor.rules.remedies.sizes import compiled_archs
-from auditor.spec.gpus import FIRST_ROCM_THAT_COMPRESSES, archs_option
+from auditor.spec.gpus import FIRST_ROCM_THAT_COMPRESSES, archs_option, backend_of
 from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
 
@@ -48,7 +48,7 @@ class RemedyTarget:
     @property
     def backend(self) -> str | None:
         """The file's GPU backend, if it has exactly one and the next build will keep it."""
-        backends = {code.backend for code in main_gpu_code(self.file)}
+        backends = {code.backend for code in main_gpu_code(self.file)} - {"sycl"}
         requested = self.variant.asked_backend if self.variant else None
         return backends.pop() if len(backends) == 1 and requested in (None, *backends) else None
 
@@ -60,7 +60,8 @@ class RemedyTarget:
 
     @property
     def asked_archs(self) -> list[str]:
-        return self.variant.gpu.archs if self.variant and self.backend else []
+        archs = self.variant.gpu.archs if self.variant else []
+        return [arch for arch in archs if backend_of(arch) == self.backend]
 
     @property
     def next_archs(self) -> list[str]:

@@ -161,7 +161,9 @@ def _explain_arch_choice(target: RemedyTarget, archs: list[str]) -> str:
     if target.asked_archs:
         matches_variant = set(archs) == set(target.asked_archs)
         return "" if matches_variant else f" The variant asks for {', '.join(target.asked_archs)}."
-    option = archs_option_name(target.file.gpu[0].backend)
+    if not target.backend:
+        return ""
+    option = archs_option_name(target.backend)
     configure = target.identity.configure
     if len(archs) > 1 and configure and option not in configure and not target.is_external:
         return f" Configure had no {option}, so MPICH chose them."
