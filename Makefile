@@ -4,10 +4,10 @@ BIN := $(VENV)/bin
 # A pytest -k expression, such as "cuda11.2 or rocm5.2".
 VARIANTS ?= cpu-ucx
 ENGINE ?= bwrap
-TARGETS ?= elf dwarf ar gpu packages wrappers logs results spack yaml
+TARGETS ?= elf dwarf ar gpu slim packages wrappers logs results spack yaml
 SECONDS_EACH ?= 600
 
-.PHONY: demo test test-engines test-install test-real benchmarks fuzz lint docs engine
+.PHONY: demo test test-engines test-install test-real test-gpu benchmarks fuzz lint docs engine
 
 demo: $(VENV)/installed engine
 	$(BIN)/mpiaudit build --variant cpu-ucx
@@ -15,7 +15,8 @@ demo: $(VENV)/installed engine
 test: lint engine
 	@scripts/system-packages gcc:gcc readelf:binutils /usr/include/stdio.h:libc6-dev \
 		dpkg-deb:dpkg rpmbuild:rpm ssh-keygen:openssh-client mpiexec.mpich:mpich \
-		/usr/share/doc/libmpich-dev:libmpich-dev chromium:chromium
+		/usr/share/doc/libmpich-dev:libmpich-dev chromium:chromium ld.lld:lld patchelf:patchelf \
+		aarch64-linux-gnu-ld:binutils-aarch64-linux-gnu
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
 test-engines: $(VENV)/installed engine
@@ -29,12 +30,16 @@ test-real: $(VENV)/installed engine
 	@[ $(ENGINE) = bwrap ] || scripts/test-engines $(VENV)/engines
 	$(BIN)/pytest -m real -k '$(VARIANTS)' --engine $(ENGINE) --capture=no
 
+test-gpu: $(VENV)/installed
+	$(BIN)/pytest -m gpu
+
 benchmarks: $(VENV)/installed engine
 	$(BIN)/pip install --quiet --editable '.[benchmarks]'
 	$(BIN)/python benchmarks/corpus.py
 	$(BIN)/python benchmarks/findings.py
 	$(BIN)/python benchmarks/forecasts.py
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/slimming.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/rebuilds.py
 	$(BIN)/python benchmarks/kernels.py

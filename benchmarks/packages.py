@@ -48,3 +48,23 @@ def nccl() -> Path:
         with zipfile.ZipFile(wheel("nvidia-nccl-cu12", "2.32.7")) as packed:
             packed.extract(str(library.relative_to(DIRECTORY)), DIRECTORY)
     return library
+
+
+def conda_prefix(spec: str) -> Path:
+    """Install one conda-forge package, without its dependencies."""
+    prefix = DIRECTORY / spec.replace("=", "-")
+    if not prefix.exists():
+        create = ("micromamba", "create", "-qy", "--no-deps", "-c", "conda-forge", "--prefix")
+        subprocess.run((*create, prefix, spec), check=True, stdout=subprocess.DEVNULL)
+    return prefix
+
+
+def cuda_tool(name: str) -> Path:
+    return conda_prefix(f"cuda-{name}=12.9") / "bin" / name
+
+
+def debian_file(package: str, name: str) -> Path:
+    directory = DIRECTORY / package
+    if not directory.exists():
+        subprocess.run(("dpkg-deb", "--extract", *debian(package), directory), check=True)
+    return next(directory.rglob(name))

@@ -28,6 +28,8 @@ from auditor.spec.spack import syntax
 from auditor.spec.spack.to_variant import from_spack
 from auditor.spec.waivers import load_waivers
 from auditor.workflows.matrix.cells import load_matrix
+from auditor.workflows.slim.file import slim_file
+from auditor.workflows.slim.plan import SlimOptions
 from fuzz import seeds
 from tests.support.wrappers import wrapper
 
@@ -198,6 +200,19 @@ def _check_yaml(load: Callable[[Path], object], path: Path) -> None:
         assert load(path) is not None
 
 
+def _check_slimming(path: Path) -> None:
+    """Either nothing is written, or a copy that is as readable as the input and has its size."""
+    with TemporaryDirectory(dir=path.parent) as directory:
+        copy, options = Path(directory, "copy"), SlimOptions(("sm_80", "gfx90a"))
+        with suppress(UsageError):
+            file = slim_file(path, path.name, copy, options).file
+            assert copy.exists() == (file.status == "slimmed")
+            if copy.exists():
+                assert copy.stat().st_size == file.bytes_after < file.bytes_before
+                before, after = (scan.scan_file(each, "x") for each in (path, copy))
+                assert before.error or (after.slimmed and not after.error)
+
+
 PARSERS = {
     "elf-linked": Parser("elf", "libmpi.so", seeds.libraries, _check_binary),
     "elf-object": Parser("elf", "x.o", seeds.objects, _check_binary),
@@ -209,6 +224,7 @@ PARSERS = {
         "gpu", "section", seeds.offload_binaries, partial(_check_gpu, ".llvm.offloading")
     ),
     "kernels": Parser("gpu", "image", seeds.kernels, _check_kernels),
+    "slim": Parser("slim", "libgpu.so", seeds.slimmable, _check_slimming),
     "rpm": Parser("packages", "package", seeds.rpms, _check_package),
     "packages": Parser("packages", "package", seeds.other_packages, _check_package),
     "shell": Parser("wrappers", "mpicc", seeds.scripts, _check_wrapper),

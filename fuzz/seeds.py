@@ -9,7 +9,7 @@ from elftools.elf.elffile import ELFFile
 
 from auditor.core import resources
 from auditor.pipeline import evidence
-from tests.support import binaries, packages, results, spack, waivers
+from tests.support import binaries, gpu_libraries, packages, results, spack, waivers
 from tests.support.wrappers import wrapper
 
 _SOURCE = binaries.mpich_record("--prefix=/sw/mpich") + (
@@ -44,6 +44,20 @@ def libraries(directory: Path) -> list[bytes]:
 def objects(directory: Path) -> list[bytes]:
     flag_sets = ("-fno-pic -g -gz", "-fPIE -frecord-gcc-switches", "-m32 -fno-pic")
     return [_compile(directory, *flags.split()).read_bytes() for flags in flag_sets]
+
+
+def slimmable(directory: Path) -> list[bytes]:
+    targets = {"gfx908": 300, "gfx90a": 64}
+    bundles = [binaries.bundle(targets), binaries.compressed_bundle(binaries.bundle(targets), 3)]
+    source = gpu_libraries.assembly([gpu_libraries.cuda(70, 80, size=2400)] * 2)
+    source += gpu_libraries.assembly(bundles, ".hip_fatbin", name="hip", alignment=8)
+    member = gpu_libraries.assemble(directory / "x.o", source)
+    binaries.run("ar", "rcs", directory / "libx.a", member)
+    for name, flags in (("rela.so", ()), ("relr.so", ("-z", "pack-relative-relocs"))):
+        binaries.run(
+            "ld", "-shared", "-z", "noseparate-code", *flags, member, "-o", directory / name
+        )
+    return [(directory / name).read_bytes() for name in ("x.o", "libx.a", "rela.so", "relr.so")]
 
 
 def dwarf(directory: Path) -> list[bytes]:

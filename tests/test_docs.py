@@ -13,6 +13,7 @@ from auditor.core.model.forecast import Forecast
 from auditor.core.model.history import CellMetrics, CellResult, Comparison, NightReport
 from auditor.core.model.install import File, Identity
 from auditor.core.model.signoff import Approval, ApprovedBuild, Item, Signoff
+from auditor.core.model.slim import SlimmedFile, Slimming
 from auditor.spec.checklist import Checklist, load_checklist
 from auditor.spec.load import load_variant
 from auditor.spec.matrix import MatrixFile
@@ -65,6 +66,7 @@ def test_every_key_is_documented(page, model):
     ("heading", "models"),
     [
         ("Audit", [Audit, File, Identity, Finding]),
+        ("Slimming", [Slimming, SlimmedFile]),
         ("Forecast", [Forecast]),
         ("Diff", [Diff, FileChange]),
         ("Night", [NightReport, CellResult, CellMetrics, Comparison]),

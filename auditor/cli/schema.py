@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from typer import Argument
 
 Described = Literal[
-    "variant", "audit", "diff", "forecast", "matrix", "measure", "evidence", "signoff"
+    "variant", "audit", "diff", "forecast", "matrix", "measure", "evidence", "signoff", "slim"
 ]
 
 

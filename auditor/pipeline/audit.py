@@ -1,5 +1,6 @@
 """Audit an install: scan its files, run the rules and compute the verdict."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -16,6 +17,7 @@ from auditor.core.model.install import File, Install, SizeReference
 from auditor.core.model.prefix import configured_prefix
 from auditor.core.model.provenance import Provenance
 from auditor.core.names import ProfileName, Severity
+from auditor.core.paths import as_text
 from auditor.core.version import __version__
 from auditor.inventory.install import scan_install
 from auditor.inventory.spack.survey import find_spack_installs
@@ -96,7 +98,12 @@ def audit_install(
         remedies=context.remedies,
         waste=measure_waste(install),
         gpu_support=gpu_support(install),
-        gpu_advice=gpu_advice(install, variant.gpu.archs if variant else [], context.remedies),
+        gpu_advice=gpu_advice(
+            install,
+            variant.gpu.archs if variant else [],
+            context.remedies,
+            partial(_path_for_command, paths),
+        ),
         address_table=table_if_known(context),
         variant=variant.as_data() if variant else None,
         overrides=variant.overrides if variant else [],
@@ -105,6 +112,16 @@ def audit_install(
         links=install.links,
     )
     return with_waivers(with_probes(result, []), [])
+
+
+def _path_for_command(paths: Sequence[Path], name: str) -> str:
+    """A package must be unpacked first, so its files keep their names in it."""
+    for path in paths:
+        if path.is_file() and as_text(path.resolve().name) == name:
+            return as_text(path)
+        if os.path.isfile(path / name):  # noqa: PTH113 - Path raises for a name that is too long.
+            return as_text(path / name)
+    return name
 
 
 def _drop_unsaved_fields(file: File) -> File:

@@ -13,6 +13,7 @@ from auditor.report.templating import template
 from auditor.report.widgets import heading, indented, text, verdict_badge
 
 _MAX_DETAILED_FILES, _MAX_FILES = 3, 20
+_NOTABLE_GPU_BYTES = 1_000_000
 _UNTESTED = (
     "No slimmed kernel has been launched on a GPU by this project yet, so run "
     "`mpiaudit measure --prefix` on your nodes before you ship."
@@ -22,11 +23,11 @@ _UNTESTED = (
 def render_terminal(result: Slimming) -> RenderableType:
     lines: list[RenderableType] = [
         Text.assemble(verdict_badge(result.verdict), text(f" {_title(result)}", "bold")),
-        *(text(problem, "red") for problem in result.problems),
+        *(text(problem, "red") for problem in result.problems[:_MAX_FILES]),
     ]
-    files = _notable_files(result)
-    for number, file in enumerate(files[:_MAX_FILES] if result.verdict != "refused" else ()):
-        lines += _describe_file(file, result, is_detailed=number < _MAX_DETAILED_FILES)
+    files = [] if result.problems else _notable_files(result)
+    for number, file in enumerate(files[:_MAX_FILES]):
+        lines += _describe_file(file, is_detailed=number < _MAX_DETAILED_FILES)
     if omitted := files[_MAX_FILES:]:
         lines.append(text(omitted_line(len(omitted), "file"), "dim"))
     if closing := _closing_lines(result):
@@ -54,28 +55,20 @@ def _title(result: Slimming) -> str:
 
 
 def _notable_files(result: Slimming) -> list[SlimmedFile]:
-    """List the refused files, then the others with GPU code by what they save."""
-    files = [f for f in result.files if f.architectures or f.status == "refused"]
+    """List the refused files, then the others with much GPU code by what they save."""
+
+    def is_notable(file: SlimmedFile) -> bool:
+        has_much = sum(change.bytes_before for change in file.architectures) >= _NOTABLE_GPU_BYTES
+        return file.status != "unchanged" or has_much or len(result.files) == 1
+
     return sorted(
-        (
-            file
-            for file in files or result.files[:1] * (len(result.files) == 1)
-            if not file.hard_link_to
-        ),
+        (file for file in result.files if is_notable(file) and not file.hard_link_to),
         key=lambda file: (file.status != "refused", file.bytes_after - file.bytes_before),
     )
 
 
-def _describe_file(
-    file: SlimmedFile, result: Slimming, *, is_detailed: bool
-) -> Iterator[RenderableType]:
+def _describe_file(file: SlimmedFile, *, is_detailed: bool) -> Iterator[RenderableType]:
     before, after = format_size(file.bytes_before), format_size(file.bytes_after)
-    if result.problems:
-        archs = ", ".join(change.arch for change in file.architectures)
-        yield text(
-            f"{file.path} has code for {archs}." if archs else f"{file.path}: {file.reason}."
-        )
-        return
     if file.status != "slimmed":
         style = "yellow" if file.status == "refused" else "bold"
         yield heading(f"{file.path}: {before}, {file.status}: {file.reason}", style)

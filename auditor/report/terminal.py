@@ -49,9 +49,14 @@ def _gpu_advice_section(audit: Audit) -> Iterator[RenderableType]:
     if not audit.gpu_advice:
         return
     advice, *others = audit.gpu_advice
-    size = text(f"{advice.path} is {format_size(advice.bytes)}.", "bold")
-    yield Text.assemble("\n", size, " ", text(gpu_advice.cause(advice)))
-    yield indented(text(gpu_advice.architectures_line(advice)))
+    archs = gpu_advice.architectures_line(advice)
+    if audit.remedies and audit.remedies.path == advice.path and summary.remedies_come_first(audit):
+        # The plan for a rebuild follows, and explains the size.
+        yield Text.assemble(heading(f"GPU code in {advice.path}: "), text(archs))
+    else:
+        size = text(f"{advice.path} is {format_size(advice.bytes)}.", "bold")
+        yield Text.assemble("\n", size, " ", text(gpu_advice.cause(advice)))
+        yield indented(text(archs))
     for way in advice.ways:
         yield Text.assemble(
             text(f"{way.title}: ", "bold green"), f"leaves {format_size(way.bytes)}"

@@ -9,6 +9,7 @@ from auditor.core.model.evidence import Evidence
 from auditor.core.model.forecast import Forecast
 from auditor.core.model.history import NightReport
 from auditor.core.model.signoff import Signoff
+from auditor.core.model.slim import Slimming
 from auditor.spec import variant
 
 _DOCUMENTS: dict[str, type[Document]] = {
@@ -19,6 +20,7 @@ _DOCUMENTS: dict[str, type[Document]] = {
     "measure": Evidence,
     "evidence": Evidence,
     "signoff": Signoff,
+    "slim": Slimming,
 }
 
 

@@ -12,6 +12,7 @@ from auditor.core.model.diff import Diff
 from auditor.core.model.evidence import Evidence
 from auditor.core.model.forecast import Forecast
 from auditor.core.model.signoff import Signoff
+from auditor.core.model.slim import Slimming
 from auditor.report.formats import FORMATS
 from tests.support import formats
 
@@ -25,6 +26,7 @@ DOCUMENTS = {
     "signoff approve": Signoff,
     "signoff check": Signoff,
     "signoff verify": Signoff,
+    "slim": Slimming,
 }
 # A night's page is part of the matrix's site, so FORMATS has no entry for it.
 NIGHT_COMMANDS = ["matrix", "history merge", "history report"]

@@ -20,6 +20,8 @@ from auditor.spec.spack.syntax import parse_specs
 from auditor.spec.spack.to_variant import from_spack
 from auditor.spec.waivers import load_waivers
 from auditor.workflows.matrix.cells import load_matrix
+from auditor.workflows.slim.file import slim_file
+from auditor.workflows.slim.plan import SlimOptions
 from fuzz.edits import EDIT_KINDS, TOKENS, Edit, apply_edit
 from fuzz.parsers import PARSERS, dwarf_elf
 from fuzz.seeds import DWARF_SECTIONS
@@ -67,6 +69,9 @@ def compiler_commands(path):
 
 # Each reader returns what its parser finds in a file, and catches no errors.
 READERS = {
+    "slim": lambda path: (
+        slim_file(path, "x", None, SlimOptions(("sm_80",))).file.status == "slimmed"
+    ),
     **dict.fromkeys(("elf-linked", "elf-object", "ar"), is_readable_binary),
     "dwarf": producers,
     "fatbin": images(fatbin),

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from auditor.formats import elf
+from auditor.formats.gpu import loose
 from auditor.formats.gpu.kernels import code_by_kernel
 from auditor.inventory.gpu_containers import containers_in
-from auditor.inventory.scan import opened
+from auditor.inventory.scan import opened, scan_file
 from tests.support.audits import audit
 from tests.support.binaries import library, run
 
@@ -107,3 +108,25 @@ def test_relocatable_hip_code_in_an_archive(write, tmp_path):
     (file,) = audit(tmp_path / "libx.a").files
     rows = [(code.arch, code.kind, code.images, code.bytes) for code in file.gpu]
     assert rows == [("gfx90a", "amdgpu", 1, 21436)]
+
+
+@pytest.mark.parametrize(
+    ("name", "archs"),
+    [
+        ("cuda11-lz4.fatbin", ["sm_70", "sm_86"]),
+        ("cuda13-plain.fatbin", ["sm_80"]),
+        ("cuda13-zstd.fatbin", ["sm_90a", "sm_100f"]),
+        ("hip5.bundle.gz", ["gfx90a:xnack-", "gfx1030"]),
+    ],
+)
+def test_loose_containers_and_images_are_gpu_code(name, archs, tmp_path):
+    content = (Path(__file__).parents[1] / "data/gpu" / name).read_bytes()
+    container = tmp_path / "kernels"
+    container.write_bytes(gzip.decompress(content) if name.endswith(".gz") else content)
+    is_compiled = ("cubin", "amdgpu").__contains__
+    assert [code.arch for code in scan_file(container, "x").gpu if is_compiled(code.kind)] == archs
+    with opened(container) as region:
+        for image in (i for i in loose.container_images(region) if is_compiled(i.kind)):
+            (tmp_path / "image").write_bytes(image.content())
+            (code,) = scan_file(tmp_path / "image", "x").gpu
+            assert (code.arch, code.bytes) == (image.arch, image.unpacked_bytes)

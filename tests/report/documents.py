@@ -14,6 +14,7 @@ from auditor.core.model.gpu import GpuCode
 from auditor.core.model.history import CellMetrics, CellResult, Comparison, Night
 from auditor.core.model.install import File, Link, Location, Package
 from auditor.core.model.signoff import ApprovedBuild, Signoff, TreeContents, make_item
+from auditor.core.model.slim import Slimming
 from auditor.pipeline.store import with_installs
 from auditor.workflows.matrix.history import History
 
@@ -171,6 +172,37 @@ def forecast():
         checks=checks(RULES[:1]),
         remedies=PLAN,
         variant={"name": "cuda11.2"},
+    )
+
+
+def slimming(files=3):
+    slimmed = {
+        "path": LIBRARY,
+        "status": "slimmed",
+        "bytes_before": 100_000_000,
+        "bytes_after": 45_000_000,
+        "sha256_before": DIGEST,
+        "sha256_after": DIGEST,
+        "architectures": [
+            {"arch": "sm_70", "bytes_before": 30_000_000, "bytes_after": 0},
+            {"arch": "sm_80", "bytes_before": 30_000_000, "bytes_after": 5_000_000},
+        ],
+        "gpus_kept": ["A100"],
+        "gpus_lost": ["V100"],
+        "notices": ["This is a vendor's library."],
+    }
+    refused = slimmed | {"status": "refused", "reason": "it is damaged", "bytes_after": 100_000_000}
+    return Slimming(
+        **STAMP,
+        verdict="pass",
+        source="/sw/mpich",
+        destination="/sw/slim",
+        is_dry_run=False,
+        keep=["sm_80"],
+        codec="lz4",
+        problems=[],
+        notices=["Deploy the copy in its place."],
+        files=[slimmed, *(refused | {"path": plugin(number)} for number in range(files))],
     )
 
 

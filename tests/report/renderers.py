@@ -7,6 +7,7 @@ from auditor.core.model.diff import Diff
 from auditor.core.model.evidence import Evidence
 from auditor.core.model.forecast import Forecast
 from auditor.core.model.signoff import Signoff
+from auditor.core.model.slim import Slimming
 from auditor.report.formats import FORMATS, SUMMARIES
 
 
@@ -25,7 +26,7 @@ def _renderers(model):
 
 RENDERERS = {
     model.__name__.lower(): _renderers(model)
-    for model in (Audit, Forecast, Diff, Evidence, Signoff)
+    for model in (Audit, Forecast, Diff, Evidence, Signoff, Slimming)
 } | {"store": _renderers(Audit)}
 
 

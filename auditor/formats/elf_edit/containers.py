@@ -45,6 +45,7 @@ class Container:
 
     def __post_init__(self) -> None:
         self.kept, self.content, self.new_address = self.images, Layout.of(self.data), self.address
+        self.kept_sizes = [image.stored.size for image in self.images]
 
     @property
     def new_end(self) -> int:

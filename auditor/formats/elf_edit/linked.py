@@ -42,6 +42,9 @@ _TAG_OF_TABLE = {
     0x6FFFFFFF: 0x6FFFFFF0,  # .gnu.version
 }
 """The types of the sections that can move, since only one dynamic tag points to each."""
+# patchelf grows the table too. It stops looking for sections in its way at the first one that has
+# moved, and would overwrite the next.
+_ROOM_FOR_PATCHELF = 8 * SEGMENT.size
 _ADDEND_OFFSET = 16
 
 
@@ -119,12 +122,13 @@ class _Editor:
         later = [i for i, s in enumerate(self.sections) if s.stored_size and s.offset >= old_end]
         for index in sorted(later, key=lambda index: self.sections[index].offset):
             section, name = self.sections[index], self.tables.names[min(index, header.shnum - 1)]
-            if section.offset >= cursor:
+            is_table = section.is_loaded and section.type in _TAG_OF_TABLE
+            if section.offset >= cursor + (_ROOM_FOR_PATCHELF if is_table and growth else 0):
                 break
             if section.is_loaded and (section.type == SHT_NOTE or name == ".interp"):
                 offset = round_up(max(cursor, section.offset + growth), section.alignment)
                 address, cursor = section.address + offset - section.offset, offset + section.size
-            elif section.is_loaded and section.type in _TAG_OF_TABLE:
+            elif is_table:
                 address = round_up(hole.start, section.alignment)
                 offset, hole.start = hole.offset_of(address), address + section.size
             else:

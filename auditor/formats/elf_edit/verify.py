@@ -35,7 +35,6 @@ from auditor.formats.gpu.image import GpuImage
 from auditor.formats.layout import RefusalError, have_same_bytes
 from auditor.formats.region import Region
 
-_RECORDS = {SHT_RELA: RELOCATION, SHT_SYMTAB: SYMBOL, SHT_DYNSYM: SYMBOL, SHT_DYNAMIC: DYNAMIC_TAG}
 _RECORDS_PER_BLOCK = 256
 _PT_GNU_RELRO = 0x6474E552
 
@@ -126,26 +125,34 @@ def _verify_section(
     may_move = not is_data_or_code or before.names[index] == ".interp"
     _require(was.address == now.address or may_move, fault)
     if was.type == SHT_DYNAMIC:
-        pairs = zip(before.sections, after.sections, strict=False)
-        moves = {a.address: b.address for a, b in pairs if a.address != b.address}
+        moves = {
+            before.sections[i].address: after.sections[i].address for i in _moved(before, after)
+        }
         tags = (DYNAMIC_TAG.iter_unpack(t.records(index, DYNAMIC_TAG)) for t in (before, after))
         for (old_tag, old_value), (new_tag, value) in zip(*tags, strict=True):
             expected = moves.get(old_value, old_value) if _is_address(old_tag) else old_value
             _require((old_tag, expected) == (new_tag, value), fault)
     elif was.type in (SHT_SYMTAB, SHT_DYNSYM):
-        for _, first, second in _changed_records(before, after, index, SYMBOL):
-            _require(
-                _is_same_symbol(old, after, Symbol(*first), Symbol(*second), successors), fault
-            )
+        symbols = dict(before.symbols_in(index, {*_moved(before, after), *old.by_section}))
+        changes = _changed_records(before, after, index, SYMBOL)
+        _require(all(offset // SYMBOL.size in symbols for offset, _, _ in changes), fault)
+        entries = after.records(index, SYMBOL)
+        for number, symbol in symbols.items():
+            new_symbol = Symbol(*SYMBOL.unpack_from(entries, number * SYMBOL.size))
+            _require(_is_same_symbol(old, after, symbol, new_symbol, successors), fault)
     elif was.type == SHT_RELA:
         relocations = {wrapper.relocation for container in old for wrapper in container.wrappers}
         for offset, first, second in _changed_records(before, after, index, RELOCATION):
             _require((index, offset) in relocations and first[:2] == second[:2], fault)
     elif not have_same_bytes(before.elf.sections[index].data, after.elf.sections[index].data):
         pointers = {w[:2]: successors[c].address for c in old for w in c.wrappers}
-        changes = list(_changed_records(before, after, index, ADDRESS))
+        changes = _changed_records(before, after, index, ADDRESS)
         is_right = all(pointers.get((index, offset)) == value for offset, _, (value,) in changes)
         _require(is_right and not was.size % ADDRESS.size, fault)
+
+
+def _moved(before: Tables, after: Tables) -> list[int]:
+    return [i for i, s in enumerate(before.sections) if s.address != after.sections[i].address]
 
 
 def _is_address(tag: int) -> bool:
@@ -172,14 +179,14 @@ def _is_same_symbol(
     now: Symbol,
     successors: Mapping[Container, Container],
 ) -> bool:
-    if was[:3] != now[:3] or was.section >= len(old.tables.sections):
+    if was[:3] != now[:3]:
         return False
     if was.section not in old.by_section:
         distance = after.sections[was.section].address - old.tables.sections[was.section].address
         return now == was._replace(value=was.value + distance)
     container = old.container_at(was.section, was.value)
     if not container or was.type == STT_SECTION:
-        return False
+        return now == was
     successor = successors[container]
     expected = successor.address + min(was.value - container.address, successor.data.size)
     return (now.section, now.value) == (successor.section, expected)

@@ -6,6 +6,7 @@ import struct
 import zlib
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import lz4.block
 import zstandard
@@ -35,9 +36,15 @@ _CODE_OBJECT_ALIGNMENT = 4096
 _BUNDLE_ZSTD = zstandard.ZstdCompressionParameters.from_level(3, window_log=27, enable_ldm=True)
 
 
+class Repacked(NamedTuple):
+    content: Layout
+    image_sizes: list[int]
+    """The stored size of each image that is kept."""
+
+
 def repack(
     container: Region, images: list[GpuImage], kept: list[GpuImage], codec: Codec, spool: Spool
-) -> Layout | None:
+) -> Repacked | None:
     """Return None for a kind of container that must stay as it is."""
     wanted = set(map(id, kept))
     is_kept = [id(image) in wanted for image in images]
@@ -47,35 +54,42 @@ def repack(
     if all(is_kept):
         return None
     if container.peek(0, 4) == offload_bundle.COMPRESSED_MAGIC:
-        return _repack_compressed_bundle(container, is_kept, spool)
+        if not (content := _repack_compressed_bundle(container, is_kept, spool)):
+            return None
+        unpacked = sum(image.unpacked_bytes for image in kept) or 1
+        return Repacked(content, [content.size * i.unpacked_bytes // unpacked for i in kept])
     head = container.peek(0, offload_bundle.MAX_INDEX_BYTES)
     entries, _ = offload_bundle.parse_index(head, container)
-    return _bundle(entries, is_kept, lambda e: container.part(e.offset, e.size, "a code object"))
+    content = _bundle(entries, is_kept, lambda e: container.part(e.offset, e.size, "a code object"))
+    return Repacked(content, [image.stored.size for image in kept])
 
 
 def _repack_fatbin(
     container: Region, images: list[GpuImage], is_kept: list[bool], codec: Codec, spool: Spool
-) -> Layout | None:
+) -> Repacked | None:
     # An entry of an unknown kind, such as an index, may contain the offsets of the others.
     if container.peek(0, 8) != _FATBIN_START or any(image.kind == "other" for image in images):
         return None
-    entries, start = Layout(), len(_FATBIN_START) + 8
+    entries, sizes, start = Layout(), [], len(_FATBIN_START) + 8
     for image, is_wanted in zip(images, is_kept, strict=True):
         payload_start = image.stored.start - container.start
         if is_wanted:
             header = container.read(start, payload_start - start, "a GPU image's header")
             if header[2:4] != _ENTRY_VERSION:
                 return None
-            entries.append(Layout.of(*_compress_entry(header, image, codec, spool)))
+            header, payload = _compress_entry(header, image, codec, spool)
+            entries.append(header)
+            entries.append(payload)
+            sizes.append(payload.size)
         start = payload_start + image.stored.size
     result = Layout.of(_FATBIN_START + struct.pack("<Q", entries.size))
     result.append(entries)
-    return result
+    return Repacked(result, sizes)
 
 
 def _compress_entry(
     header: bytes, image: GpuImage, codec: Codec, spool: Spool
-) -> tuple[bytes, Piece]:
+) -> tuple[bytes, Region]:
     start, _, _, middle, flags, lto_field, _ = _ENTRY.unpack_from(header)
     is_understood = image.kind in ("cubin", "ptx") and not lto_field and not flags & ~_KNOWN_FLAGS
     would_gain = codec != "none" and (not image.codec or (image.codec, codec) == ("lz4", "zstd"))

@@ -3,8 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
+from collections.abc import Callable, Iterator, Sequence
 
 from auditor.core.model.gpu import (
     ArchitectureSize,
@@ -27,28 +26,22 @@ _MIN_SAVING = 0.05
 _EXAMPLE_GPUS = ("sm_90", "sm_80", "gfx942", "gfx90a")
 
 
-def gpu_advice(install: Install, gpus: Sequence[str], plan: Remedies | None) -> list[GpuAdvice]:
-    """`gpus` are those asked for, if any. `plan` already says how to rebuild MPICH."""
+def gpu_advice(
+    install: Install, gpus: Sequence[str], plan: Remedies | None, locate: Callable[[str], str]
+) -> list[GpuAdvice]:
+    """`gpus` are those asked for, if any, and `locate` gives a file's path for a command.
+
+    `plan` already says how to rebuild MPICH.
+    """
     files = [
         file
         for file in install.files
         if file.bytes >= _LARGE_FILE and file.gpu_bytes > file.bytes / 2 and not file.hard_link_to
     ]
     return [
-        _advise(
-            file, _path_to_slim(install, file), gpus, has_plan=bool(plan and file.is_mpi_library)
-        )
+        _advise(file, locate(file.path), gpus, has_plan=bool(plan and file.is_mpi_library))
         for file in sorted(files, key=lambda file: (not file.is_linked, -file.bytes))
     ]
-
-
-def _path_to_slim(install: Install, file: File) -> str:
-    """A package must be unpacked first, so its files are named by their paths in it."""
-    root, *others = install.location.roots
-    if others or install.location.prefix_from == "package":
-        return file.path
-    is_the_file = len(install.files) == 1 and PurePosixPath(root).name == file.path
-    return root if is_the_file else f"{root}/{file.path}"
 
 
 def _advise(file: File, path: str, gpus: Sequence[str], *, has_plan: bool) -> GpuAdvice:

@@ -67,13 +67,16 @@ def slim_file(source: Path, name: str, copy: Path | None, options: SlimOptions) 
         raise UsageError(f"{source} changed while it was read")
     if not plan or not before:
         return Outcome(file)
-    after = plan.facts(name, is_slimmed=True) if file.status == "slimmed" else before
-    file.architectures = _architecture_changes(before, after)
+    is_slimmed = file.status == "slimmed"
+    after = plan.facts(name, is_slimmed=True) if is_slimmed else before
+    file.architectures = _architecture_changes(
+        before, plan.saved_bytes() if is_slimmed else Counter()
+    )
     for arch, model in gpu_models(before).items():
         if coverage(before, arch).runs:
             (file.gpus_kept if coverage(after, arch).runs else file.gpus_lost).append(model)
     if file.status != "refused":
-        file.notices = list(_notices(plan, before, is_slimmed=file.status == "slimmed"))
+        file.notices = list(_notices(plan, before, is_slimmed=is_slimmed))
     return Outcome(file, after)
 
 
@@ -120,13 +123,12 @@ def copy_unchanged(source: Path, copy: Path, digest: str) -> None:
         raise UsageError(f"{source} changed while it was read")
 
 
-def _architecture_changes(before: File, after: File) -> list[ArchitectureChange]:
-    old, new = Counter[str](), Counter[str]()
-    for file, sizes in ((before, old), (after, new)):
-        for target in (target for group in file.gpu_containers for target in group.targets):
-            sizes[target.arch] += target.bytes
+def _architecture_changes(before: File, saved: Counter[str]) -> list[ArchitectureChange]:
+    old: Counter[str] = Counter()
+    for target in (target for group in before.gpu_containers for target in group.targets):
+        old[target.arch] += target.bytes
     return [
-        ArchitectureChange(arch=arch, bytes_before=old[arch], bytes_after=new[arch])
+        ArchitectureChange(arch=arch, bytes_before=old[arch], bytes_after=old[arch] - saved[arch])
         for arch in sorted(old, key=arch_order)
     ]
 

@@ -44,11 +44,19 @@ class _Unit:
     binary: elf.Elf
     before: list[ImageContainer]
     gpu: GpuSections | None = None
+    is_left_alone: bool = False
+    """Whether this member is copied as it is, since it would not be smaller."""
+
+    @property
+    def rewritten(self) -> GpuSections | None:
+        return None if self.is_left_alone else self.gpu
 
     @property
     def after(self) -> list[ImageContainer]:
         changed = (
-            container for container in self.gpu or () if container.kept is not container.images
+            container
+            for container in self.rewritten or ()
+            if container.kept is not container.images
         )
         kept = {container.images[0].container: container.kept for container in changed}
         return [replace(c, images=kept.get(c.images[0].container, c.images)) for c in self.before]
@@ -80,6 +88,16 @@ class FilePlan:
             bytes=self.region.size,
             gpu_containers=container_groups(units),
         )
+
+    def saved_bytes(self) -> Counter[str]:
+        """Return how much smaller each architecture's code becomes."""
+        saved: Counter[str] = Counter()
+        for container in chain.from_iterable(unit.rewritten or () for unit in self.units.values()):
+            for image in container.images:
+                saved[image.arch] += image.stored.size
+            for image, size in zip(container.kept, container.kept_sizes, strict=True):
+                saved[image.arch] -= size
+        return saved
 
     def frozen_bytes(self) -> Counter[str]:
         """Return the size of the containers that must stay as they are, by reason."""
@@ -128,11 +146,11 @@ class FilePlan:
         if not result or result.size >= self.region.size:
             return None
         for position in self.units.keys() - layouts.keys():
-            self.units[position].gpu = None
+            self.units[position].is_left_alone = True
         return result
 
     def verify(self, written: Region) -> None:
-        slimmed = {position: unit.gpu for position, unit in self.units.items() if unit.gpu}
+        slimmed = {at: unit.rewritten for at, unit in self.units.items() if unit.rewritten}
         if self.is_archive:
             verify_archive(self.region, written, slimmed)
         else:
@@ -179,9 +197,9 @@ def _repack_container(
         return
     choices = choose(_ranked_targets(images))
     kept = [image for image, is_kept in zip(images, choices, strict=True) if is_kept]
-    content = repack(container.data, images, kept, codec, spool)
-    if content and content.size < container.data.size:
-        container.kept, container.content = kept, content
+    repacked = repack(container.data, images, kept, codec, spool)
+    if repacked and repacked.content.size < container.data.size:
+        container.kept, (container.content, container.kept_sizes) = kept, repacked
 
 
 def _ranked_targets(images: Sequence[GpuImage]) -> tuple[_Target, ...]:

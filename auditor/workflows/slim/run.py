@@ -1,6 +1,7 @@
 """Slim a file or a whole prefix, and publish the copy only if it serves every GPU asked for."""
 
 import os
+import re
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
@@ -25,7 +26,10 @@ from auditor.spec.gpus import VENDOR_NAMES, backend_of
 from auditor.workflows.slim.file import Outcome, copy_unchanged, slim_file
 from auditor.workflows.slim.plan import SlimOptions
 
-_CHECKSUM_LISTS = (".dist-info/RECORD", ".spack/install_manifest.json", "info/paths.json")
+_CHECKSUM_LIST = re.compile(
+    r"(.*/)?([^/]+\.dist-info/RECORD|\.spack/install_manifest\.json|conda-meta/[^/]+\.json)"
+    r"|info/paths\.json"
+)
 
 
 def check_paths(source: Path, destination: Path | None) -> None:
@@ -163,7 +167,9 @@ def _unserved_gpus(
 def _explain_unserved(file: File, gpu: str) -> str:
     covered = coverage(file, gpu)
     share = f"code for it in only {covered.served:,} of its {covered.containers:,} containers"
-    content = share if covered.served else "no code for it"
+    groups = main_containers(file, backend_of(gpu))
+    present = ", ".join(dict.fromkeys(target.arch for group in groups for target in group.targets))
+    content = share if covered.served else f"code only for {present}"
     return f"{gpu} would not be served: {file.path} has {content}."
 
 
@@ -183,5 +189,5 @@ def _notices(source: Path, outcomes: Sequence[Outcome], options: SlimOptions) ->
             "so deploy the copy in its place."
         )
     paths = (outcome.file.path for outcome in outcomes)
-    if stale := [p for p in paths if p.endswith(_CHECKSUM_LISTS) or p.startswith("conda-meta/")]:
+    if stale := list(filter(_CHECKSUM_LIST.fullmatch, paths)):
         yield f"The checksums in {abbreviated_list(stale)} are those of the original files."
