@@ -111,8 +111,22 @@ def real_build() -> None:
     slim("wide libmpi", (install / "lib/libmpi.so").resolve(), "sm_70,sm_80")
     remove_tree(COPY)
     slimmed = file_named(mpiaudit("slim", install, "--variant=cuda11.2", "--to", COPY), "libmpi.so")
+    probes = measure_instead_of(install, COPY)
+    targets.equal("wide, slimmed, probes that did not pass", probes, {"device-buffers": "unknown"})
     rebuilt = file_named(build("cuda11.2"), "libmpi.so")
     targets.near("wide libmpi against a rebuild", slimmed["bytes_after"], rebuilt["bytes"], 0.1)
+
+
+def measure_instead_of(install: Path, copy: Path) -> dict[str, str]:
+    """Run the probes on the copy, in the install's container. Return those that do not pass."""
+    run = WORK / "slim/run"
+    remove_tree(run)
+    shutil.copytree(install.parent, run, ignore=lambda *_: ["install", "debug"])
+    copy.rename(run / "install")
+    (measurement,) = mpiaudit("measure", run)["measurements"]
+    is_copy = measurement["library_sha256"] == file_digest(run / "install/lib/libmpi.so")
+    targets.check("wide, slimmed, the library that was measured", measurement["library"], is_copy)
+    return {p["name"]: p["status"] for p in measurement["probes"] if p["status"] != "passed"}
 
 
 def speed() -> None:

@@ -10,7 +10,7 @@ import typer.main
 
 import auditor
 from auditor.cli.main import app
-from tests.support import packages, results, spack, yaksa
+from tests.support import gpu_libraries, packages, results, spack, yaksa
 from tests.support.binaries import run
 from tests.support.waivers import waiver_file
 
@@ -42,6 +42,7 @@ def stand_ins(tmp_path_factory):
     libmpi = made.rename(prefix / "lib" / made.name)
     for name in ("mpich", "mpich/new", "x86/mpich", "imb"):
         shutil.copytree(prefix, home / "sw" / name)
+    gpu_libraries.gpu_library(home / "libnccl.so.2", [gpu_libraries.cuda(80, 90)])
     deb, conda = packages.deb(prefix), packages.conda(prefix)
     saved = auditor.render(auditor.audit(prefix), "json")
     store, spec = spack.Store(home / "spack/opt/spack"), spack.mpich()

@@ -206,3 +206,20 @@ def test_the_kernels_second_compile_is_skipped_and_counted(built):
     assert bool(kernels) == (built.variant.gpu.backend != "none")
     yaksa_kernels = [path for path in kernels if "yaksuri_" in path]
     assert built.audit["provenance"]["kernel_compiles_skipped"] == len(yaksa_kernels)
+
+
+def test_slimming_keeps_one_gpus_cubins(built, inside, tmp_path):
+    if built.variant.gpu.backend != "cuda":
+        pytest.skip("not a CUDA variant")
+    arch, prefix = built.variant.gpu.archs[-1], built.variant.prefix
+    command = [MPIAUDIT, "slim", built.run, "--keep", arch, "--to", tmp_path / "work/slim"]
+    subprocess.run(command, check=True)
+    digests = f"cuobjdump -xelf all $0/lib/libmpi.so >/dev/null; cat *.{arch}.cubin | sha256sum"
+    listings = [
+        inside(f"rm -rf x; mkdir x; cd x; sh -ec '{digests}' {root}; ls").split()
+        for root in (prefix, "/build/slim")
+    ]
+    assert listings[0][0] == listings[1][0]
+    assert {name.split(".")[-2] for name in listings[1][2:]} == {arch}
+    ranks = "mpicc two_ranks.c; LD_PRELOAD=/build/slim/lib/libmpi.so mpiexec -n 2 ./a.out"
+    assert "rank 1 of 2 got 0 2 4 6" in inside(ranks)

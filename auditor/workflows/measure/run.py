@@ -92,7 +92,21 @@ def measure_prefix(
     with _work_directory(directory / LOGS) as work:
         target = ProbeEnvironment(_Host(), str(work.absolute()), mpicc, launcher, env)
         inputs = _run_probes(target, options.probe, directory / LOG, progress, Path, header)
+    if own := _library_not_loaded(prefix, measurement := inputs.measurements[0]):
+        header.probes = skipped_probes(
+            f"programs load {measurement.library}, not {as_text(own)}; deploy the install at the "
+            "prefix that it was built for"
+        )
+        inputs = EvidenceInputs([header.name], measurements=[header])
     return directory, _check_and_save(directory, inputs, options)
+
+
+def _library_not_loaded(prefix: Path, measurement: Measurement) -> Path | None:
+    """The wrappers of a copied install, such as a slimmed one, still lead to the original."""
+    name = Path(measurement.library or "").name
+    own = [path for path in (prefix / "lib" / name, prefix / "lib64" / name) if path.is_file()]
+    is_loaded = not own or measurement.library_sha256 in map(file_digest, own)
+    return None if is_loaded else own[0]
 
 
 def new_measurement_directory(out: Path) -> Path:

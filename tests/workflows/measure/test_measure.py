@@ -1,6 +1,7 @@
 """Run the probe on Debian's MPICH, with faults injected through MPI's profiling interface."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -156,3 +157,11 @@ def test_an_audit_next_to_an_install_is_not_a_run(mpiaudit, tmp_path, options):
 def test_bad_arguments_leave_no_files(mpiaudit, tmp_path, arguments, message):
     outcome = mpiaudit("measure", *arguments)
     assert (outcome.code, message in outcome.err, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_a_copy_whose_programs_load_the_original_does_not_pass(measure, tmp_path):
+    loaded = Path(measure().json["measurements"][0]["library"])
+    (own := tmp_path / "an mpi/lib" / loaded.name).parent.mkdir()
+    own.write_bytes(loaded.read_bytes() + b"\0")
+    outcome = measure()
+    assert (outcome.code, set(outcome.statuses.values())) == (4, {"unknown"})
