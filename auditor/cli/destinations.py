@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -28,20 +28,21 @@ _REPORT_START = re.compile(
 def check_destinations(
     reports: Reports,
     inputs: Iterable[StrPath | None] = (),
-    new_tree: Path | None = None,
+    trees: Sequence[Path | None] = (),
     **extra: Path | None,
 ) -> None:
     """Refuse bad output paths before the work starts. `extra` maps more options to paths.
 
-    `new_tree` is a file or directory that the command will create as a whole.
+    `trees` are files or directories that the command copies or creates as a whole.
     """
     real_inputs = {real_path(Path(path)) for path in inputs if path}
     option_by_target: dict[Path, str] = {}
     for option, path in (asdict(reports) | extra).items():
         if path is None:
             continue
-        if new_tree and real_path(path).is_relative_to(real_path(new_tree)):
-            raise UsageError(f"--{option} must be outside {new_tree}")
+        for tree in filter(None, trees):
+            if real_path(path).is_relative_to(real_path(tree)):
+                raise UsageError(f"--{option} must be outside {tree}")
         if path.is_dir():
             raise UsageError(f"{path} is a directory; name a file to write")
         if not (ancestor := next(p for p in path.absolute().parents if p.exists())).is_dir():

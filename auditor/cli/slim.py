@@ -57,7 +57,7 @@ def slim(
         raise UsageError(f"{variant} has no gpu.archs; name the GPUs with --keep")
     gpus = dict.fromkeys([*_parse_gpus(keep or []), *(loaded.gpu.archs if loaded else [])])
     check_paths(source, destination)
-    check_destinations(reports, [source, *variant_files(variant, loaded)], new_tree=destination)
+    check_destinations(reports, variant_files(variant, loaded), trees=[source, destination])
     with ExitStack() as stack:
         staged = staged_slimming(
             source, destination, SlimOptions(tuple(gpus), codec), is_dry_run=dry_run

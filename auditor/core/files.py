@@ -109,6 +109,8 @@ def atomic_create(path: Path) -> Iterator[Path]:
     Raise FileExistsError instead of replacing anything.
     """
     scratch = _scratch_path(path)
+    new_parents = [parent for parent in path.parents if not parent.exists()]
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with name_failed_writes(path):
             yield scratch
@@ -122,6 +124,9 @@ def atomic_create(path: Path) -> Iterator[Path]:
         sync_directory(path.parent)
     finally:
         remove_tree(scratch)
+        with suppress(OSError):
+            for parent in new_parents:
+                parent.rmdir()
 
 
 def final_name(path: Path) -> str:

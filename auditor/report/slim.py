@@ -25,7 +25,9 @@ def render_terminal(result: Slimming) -> RenderableType:
         Text.assemble(verdict_badge(result.verdict), text(f" {_title(result)}", "bold")),
         *(text(problem, "red") for problem in result.problems[:_MAX_FILES]),
     ]
-    files = [] if result.problems else _notable_files(result)
+    files = _notable_files(result)
+    if result.problems:
+        files = [file for file in files if file.status == "refused" and result.verdict == "fail"]
     for number, file in enumerate(files[:_MAX_FILES]):
         lines += _describe_file(file, is_detailed=number < _MAX_DETAILED_FILES)
     if omitted := files[_MAX_FILES:]:

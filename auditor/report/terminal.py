@@ -59,7 +59,7 @@ def _gpu_advice_section(audit: Audit) -> Iterator[RenderableType]:
         yield indented(text(archs))
     for way in advice.ways:
         yield Text.assemble(
-            text(f"{way.title}: ", "bold green"), f"leaves {format_size(way.bytes)}"
+            text(f"{way.title}: ", "bold green"), f"leaves about {format_size(way.bytes)}"
         )
         yield indented(text(way.command))
     if others:

@@ -4,10 +4,13 @@ from pathlib import Path
 import pytest
 
 from auditor.rules.remedies import gpu_advice
+from auditor.spec.load import load_variant
+from auditor.spec.spack.asked import apply_spack_spec
+from auditor.spec.spack.syntax import parse_specs
 from tests.support.audits import audit, findings, severe_rules, status, subjects
 from tests.support.binaries import FUNCTION, bundle, compile_c, cuda_code, library, rocm_code
 from tests.support.gpu_libraries import cuda, gpu_library
-from tests.support.yaksa import device_code, libmpi
+from tests.support.yaksa import device_code
 
 CONTAINERS = [cuda(70, 80, 90, size=size, salt=size) for size in (10_000, 100_000, 590_000)]
 
@@ -57,7 +60,7 @@ def test_debug_information_in_amd_code_comes_first(mpiaudit, tmp_path):
 
 
 def test_mpich_gets_slim_beside_its_own_plan(tmp_path):
-    result = audit(libmpi(tmp_path / "lib/libmpi.so", depth=2, sms=(70, 80, 90)))
+    result = audit(gpu_library(tmp_path / "libmpi.so", CONTAINERS))
     assert (list(ways(result)), result.remedies.has("compress")) == (["slim", "compress"], True)
 
 
@@ -105,6 +108,19 @@ def test_a_vendor_with_no_code_fails_whatever_the_order(archs, tmp_path):
     assert [finding.subject for finding in findings(result, "gpu-code-missing")] == ["rocm"]
 
 
+@pytest.mark.parametrize("archs", ["sm_80,gfx90a", "gfx90a,sm_80"])
+def test_a_spack_spec_does_not_drop_the_other_vendor(archs):
+    variant = load_variant(None, [f"gpu.archs=[{archs}]"])
+    (spec,) = parse_specs("yaksa +cuda cuda_arch=80")
+    assert sorted(apply_spack_spec(variant, spec).asked_backends) == ["cuda", "rocm"]
+
+
+def test_text_that_starts_like_a_bundle_is_not_one(tmp_path):
+    library(tmp_path / "libx.so")
+    (tmp_path / "notes").write_text("CCOB is the magic number of a compressed bundle.")
+    assert audit(tmp_path).verdict == "pass"
+
+
 def test_loose_files_do_not_decide_which_gpus_are_served(tmp_path):
     for sm in (80, 90):
         (tmp_path / f"{sm}.fatbin").write_bytes(cuda(sm, size=2_000_000))
@@ -112,3 +128,8 @@ def test_loose_files_do_not_decide_which_gpus_are_served(tmp_path):
     assert (status(result, "gpu-arch-missing"), severe_rules(result)) == ("unknown", set())
     compile_c(tmp_path / "small.o", "-c", sections=cuda_code(80))
     assert audit(tmp_path, "gpu.archs=[sm_80]").verdict == "pass"
+
+
+def test_both_vendors_cannot_become_a_spack_spec(mpiaudit, write):
+    outcome = mpiaudit("variants", "to-spack", write("gpu: {archs: [sm_80, gfx90a]}"))
+    assert (outcome.code, "one vendor" in outcome.err) == (2, True)

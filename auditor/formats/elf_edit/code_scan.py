@@ -12,6 +12,13 @@ from auditor.formats.elf_edit.tables import SHF_EXECINSTR, Tables
 _CHUNK_BYTES, _OVERLAP_BYTES = 4 << 20, 256
 ARM_PAGE = 4096
 _RIP_RELATIVE = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
+# The last opcode byte of lea and of the usual loads (mov, movzx, movsx and vectors), comparisons
+# and tests, with the size of the immediate that follows the operand.
+_IMMEDIATE_BYTES = {
+    **dict.fromkeys(b"\x8d\x8a\x8b\x63\xb6\xb7\xbe\xbf\x10\x28\x6e\x6f\x7e\x38\x39\x3a\x3b", 0),
+    **dict.fromkeys(b"\x80\x83\xf6", 1),
+    **dict.fromkeys(b"\x81\xf7", 4),
+}
 # The large code model adds a negative 64-bit constant to the address of the GOT.
 _MOVABS_END = re.compile(rb"\xff\xff\xff\xff(?<=[\x48\x49][\xb8-\xbf].{8})", re.DOTALL)
 _ADR_OR_ADRP = re.compile(rb"[\x10\x30\x50\x70\x90\xb0\xd0\xf0]")
@@ -19,8 +26,8 @@ _ADR_OR_ADRP = re.compile(rb"[\x10\x30\x50\x70\x90\xb0\xd0\xf0]")
 
 class CodeReference(NamedTuple):
     address: int
-    kind: Literal["address", "constant", "page"] = "address"
-    """A `constant` may be any number. A `page` is the upper part of an address, on Arm."""
+    kind: Literal["address", "guess", "page"] = "address"
+    """A `guess` often matches other bytes. A `page` is the upper part of an address, on Arm."""
 
 
 def code_references(tables: Tables, targets: range) -> Iterator[CodeReference]:
@@ -39,15 +46,19 @@ def code_references(tables: Tables, targets: range) -> Iterator[CodeReference]:
 
 
 def _rip_relative_references(code: bytes, address: int, targets: range) -> Iterator[CodeReference]:
-    """Find each 64-bit `lea` and `mov`. The pattern skips those that lead far from the targets."""
-    nearest, farthest = targets.start - address - len(code), targets.stop - address
+    """The pattern skips the operands that lead far from the targets."""
+    nearest, farthest = targets.start - address - len(code) - 4, targets.stop - address
     displacement = _displacement_pattern(max(nearest, -(1 << 31)), min(farthest, (1 << 31) - 1))
-    for opcode in (rb"\x8d", rb"\x8b") if displacement else ():
-        pattern = opcode + b"(?=" + _RIP_RELATIVE + displacement + rb")(?<=[\x48-\x4f].)"
-        for match in re.finditer(pattern, code, re.DOTALL):
-            end = match.end() + 5
-            distance = int.from_bytes(code[end - 4 : end], "little", signed=True)
-            yield CodeReference(address + end + distance)
+    pattern = _RIP_RELATIVE + b"(?<=[" + re.escape(bytes(_IMMEDIATE_BYTES)) + b"].)(?=%s)"
+    for match in re.finditer(pattern % displacement, code, re.DOTALL) if displacement else ():
+        start = match.start()
+        prefix, opcode = code[max(start - 2, 0)], code[start - 1]
+        distance = int.from_bytes(code[start + 1 : start + 5], "little", signed=True)
+        target = address + start + 5 + _IMMEDIATE_BYTES[opcode] + distance
+        # With a 16-bit operand, the immediate is shorter.
+        target -= 2 if prefix == 0x66 and _IMMEDIATE_BYTES[opcode] == 4 else 0
+        is_64_bit_lea_or_mov = prefix & 0xF8 == 0x48 and opcode in (0x8D, 0x8B)
+        yield CodeReference(target, "address" if is_64_bit_lea_or_mov else "guess")
 
 
 def _displacement_pattern(lowest: int, highest: int) -> bytes:
@@ -68,7 +79,7 @@ def _got_relative_references(code: bytes, gots: list[int]) -> Iterator[CodeRefer
     position = 0
     while match := _MOVABS_END.search(code, position):
         distance = int.from_bytes(code[match.end() - 8 : match.end()], "little", signed=True)
-        yield from (CodeReference(got + distance, "constant") for got in gots)
+        yield from (CodeReference(got + distance, "guess") for got in gots)
         position = match.start() + 1
 
 

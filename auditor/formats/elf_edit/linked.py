@@ -25,26 +25,15 @@ from auditor.formats.elf_edit.tables import (
     SHT_SYMTAB,
     STT_SECTION,
     SYMBOL,
+    TABLE_TAGS,
+    Section,
     Segment,
 )
 from auditor.formats.layout import Layout, RefusalError, round_up
 
 LARGEST_PAGE = {"x86_64": 4096, "aarch64": 65536}
-# Each segment is a mapping in every process.
-_MAX_HOLES = 1000
-_TAG_OF_TABLE = {
-    3: 5,  # .dynstr
-    5: 4,  # .hash
-    SHT_DYNSYM: 6,
-    0x6FFFFFF6: 0x6FFFFEF5,  # .gnu.hash
-    0x6FFFFFFD: 0x6FFFFFFC,  # .gnu.version_d
-    0x6FFFFFFE: 0x6FFFFFFE,  # .gnu.version_r
-    0x6FFFFFFF: 0x6FFFFFF0,  # .gnu.version
-}
-"""The types of the sections that can move, since only one dynamic tag points to each."""
-# patchelf grows the table too. It stops looking for sections in its way at the first one that has
-# moved, and would overwrite the next.
-_ROOM_FOR_PATCHELF = 8 * SEGMENT.size
+# Each segment is a mapping in every process. Linux reads one page of a program's headers.
+_MAX_SEGMENTS, _MAX_IN_PROGRAM = 1000, 4096 // SEGMENT.size
 _ADDEND_OFFSET = 16
 
 
@@ -83,7 +72,10 @@ class _Editor:
         for index in gpu.by_section:
             self._split_section(index)
         self.holes.sort(key=lambda hole: hole.start)
-        if len(self.holes) > _MAX_HOLES:
+        is_program = self.tables.elf.kind == "program"
+        if len(self.segments) + len(self.holes) > (
+            _MAX_IN_PROGRAM if is_program else _MAX_SEGMENTS
+        ):
             raise RefusalError("too many of its GPU containers must stay where they are")
 
     def _split_section(self, index: int) -> None:
@@ -119,16 +111,19 @@ class _Editor:
         count = len(self._split_segments(self.segments))
         old_end, cursor = (header.phoff + number * SEGMENT.size for number in (header.phnum, count))
         growth = round_up(cursor - old_end, 8)
+        # patchelf adds a segment, and one for each note. It stops looking for sections in their way
+        # at the first one that has moved, and would overwrite the next.
+        room, room_for_patchelf = 0, (1 + len(self.tables.indexes(SHT_NOTE))) * SEGMENT.size
         later = [i for i, s in enumerate(self.sections) if s.stored_size and s.offset >= old_end]
         for index in sorted(later, key=lambda index: self.sections[index].offset):
             section, name = self.sections[index], self.tables.names[min(index, header.shnum - 1)]
-            is_table = section.is_loaded and section.type in _TAG_OF_TABLE
-            if section.offset >= cursor + (_ROOM_FOR_PATCHELF if is_table and growth else 0):
+            if section.offset >= cursor + room:
                 break
             if section.is_loaded and (section.type == SHT_NOTE or name == ".interp"):
                 offset = round_up(max(cursor, section.offset + growth), section.alignment)
                 address, cursor = section.address + offset - section.offset, offset + section.size
-            elif is_table:
+            elif self._is_movable_table(section):
+                room = room_for_patchelf
                 address = round_up(hole.start, section.alignment)
                 offset, hole.start = hole.offset_of(address), address + section.size
             else:
@@ -141,6 +136,19 @@ class _Editor:
             raise RefusalError("there is no room for more program headers")
         self._check_nothing_points_to_moved()
         self.segments = [self._follow_moves(segment, count) for segment in self.segments]
+
+    def _is_movable_table(self, section: Section) -> bool:
+        """Whether the loader finds the section, and it alone, through a dynamic tag."""
+        tables = self.tables
+        records = b"".join(
+            tables.records(index, DYNAMIC_TAG) for index in tables.indexes(SHT_DYNAMIC)
+        )
+        values = dict(DYNAMIC_TAG.iter_unpack(records))
+        return section.is_loaded and any(
+            values.get(tag) == section.address
+            and values.get(size_tag, section.size) == section.size
+            for tag, size_tag in TABLE_TAGS.items()
+        )
 
     def _check_nothing_points_to_moved(self) -> None:
         moved = [self.tables.sections[index] for index in self.moved]
@@ -229,17 +237,12 @@ class _Editor:
                 # With RELA, some linkers leave the pointer itself zero.
                 if tables.elf.sections[section].data.peek(offset, ADDRESS.size) == old:
                     patches.append((section, offset, new))
-        new_tags = {
-            (_TAG_OF_TABLE[moved.type], tables.sections[index].address): moved.address
-            for index in self.moved
-            if (moved := self.sections[index]).type in _TAG_OF_TABLE
-        }
+        moves = {tables.sections[i].address: self.sections[i].address for i in self.moved}
         for index in tables.indexes(SHT_DYNAMIC):
-            for number, tag in enumerate(
-                DYNAMIC_TAG.iter_unpack(tables.records(index, DYNAMIC_TAG))
-            ):
-                if tag in new_tags:
-                    content = DYNAMIC_TAG.pack(tag[0], new_tags[tag])
+            tags = DYNAMIC_TAG.iter_unpack(tables.records(index, DYNAMIC_TAG))
+            for number, (tag, value) in enumerate(tags):
+                if tag in TABLE_TAGS and value in moves:
+                    content = DYNAMIC_TAG.pack(tag, moves[value])
                     patches.append((index, number * DYNAMIC_TAG.size, content))
         for table in tables.indexes(SHT_SYMTAB, SHT_DYNSYM):
             for number, symbol in tables.symbols_in(table, {*self.gpu.by_section, *self.moved}):

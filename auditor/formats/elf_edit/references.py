@@ -25,6 +25,8 @@ WRAPPER_SECTIONS = (".nvFatBinSegment", ".hipFatBinSegment")
 _WRAPPER_MAGICS = (struct.pack("<I", 0x466243B1), struct.pack("<I", 0x48495046))
 # A wrapper has a magic number, a version, and then the pointer.
 _POINTER_OFFSET = 8
+# A guess counts only if it leads to a container's magic number or size.
+_CONTAINER_HEADER_BYTES = 16
 _RELATIVE_RELOCATION = {"x86_64": 8, "aarch64": 1027}
 # Clang names a bundle so that the wrappers in other objects can refer to it.
 _HIP_SYMBOL = b"__hip_fatbin"
@@ -66,11 +68,12 @@ def follow_symbols(gpu: GpuSections) -> None:
 def follow_code(gpu: GpuSections) -> None:
     sections = [gpu.tables.sections[index] for index in gpu.by_section]
     targets = range(min(s.address for s in sections), max(s.address + s.size for s in sections))
-    starts, pages = {container.address for container in gpu}, set()
+    headers = {c.address + offset for c in gpu for offset in range(_CONTAINER_HEADER_BYTES)}
+    pages = set()
     for address, kind in code_references(gpu.tables, targets):
         if kind == "page":
             pages.add(address)
-        elif address in starts or (kind == "address" and address in targets):
+        elif address in headers or (kind == "address" and address in targets):
             _freeze_at(gpu, address, "host code refers to it")
     for container in gpu if pages else ():
         section, end = (

@@ -23,6 +23,19 @@ SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_RELA, SHT_DYNAMIC, SHT_NOTE = 0, 1, 2, 4
 SHT_NOBITS, SHT_DYNSYM, SHT_RELR = 8, 11, 19
 SHF_ALLOC, SHF_EXECINSTR, _SHF_EXCLUDE = 0x2, 0x4, 0x80000000
 STT_SECTION, STT_TLS = 3, 6
+TABLE_TAGS: dict[int, int | None] = {
+    4: None,  # DT_HASH
+    5: 10,  # DT_STRTAB
+    6: None,  # DT_SYMTAB
+    7: 8,  # DT_RELA
+    23: 2,  # DT_JMPREL
+    36: 35,  # DT_RELR
+    0x6FFFFEF5: None,  # DT_GNU_HASH
+    0x6FFFFFF0: None,  # DT_VERSYM
+    0x6FFFFFFC: None,  # DT_VERDEF
+    0x6FFFFFFE: None,  # DT_VERNEED
+}
+"""The dynamic tags that point to the loader's tables, each with the tag of its size."""
 _SHN_LORESERVE = 0xFF00
 _UNSUPPORTED_SECTIONS = {
     9: "REL relocations",

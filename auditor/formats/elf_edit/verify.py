@@ -28,6 +28,7 @@ from auditor.formats.elf_edit.tables import (
     SHT_SYMTAB,
     STT_SECTION,
     SYMBOL,
+    TABLE_TAGS,
     Symbol,
     Tables,
 )
@@ -130,7 +131,7 @@ def _verify_section(
         }
         tags = (DYNAMIC_TAG.iter_unpack(t.records(index, DYNAMIC_TAG)) for t in (before, after))
         for (old_tag, old_value), (new_tag, value) in zip(*tags, strict=True):
-            expected = moves.get(old_value, old_value) if _is_address(old_tag) else old_value
+            expected = moves.get(old_value, old_value) if old_tag in TABLE_TAGS else old_value
             _require((old_tag, expected) == (new_tag, value), fault)
     elif was.type in (SHT_SYMTAB, SHT_DYNSYM):
         symbols = dict(before.symbols_in(index, {*_moved(before, after), *old.by_section}))
@@ -153,11 +154,6 @@ def _verify_section(
 
 def _moved(before: Tables, after: Tables) -> list[int]:
     return [i for i, s in enumerate(before.sections) if s.address != after.sections[i].address]
-
-
-def _is_address(tag: int) -> bool:
-    """DT_HASH, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_JMPREL, DT_RELR, and the GNU tables."""
-    return tag in (4, 5, 6, 7, 23, 36, 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE)
 
 
 def _changed_records(

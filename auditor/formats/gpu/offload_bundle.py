@@ -1,5 +1,6 @@
 """Read Clang offload bundles, plain or compressed, in which HIP stores its kernels."""
 
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -41,7 +42,8 @@ class Entry(NamedTuple):
 
 
 def is_bundle(file: Region) -> bool:
-    return file.peek(0, len(PLAIN_MAGIC)).startswith((PLAIN_MAGIC, COMPRESSED_MAGIC))
+    """Text may start with either magic number, but has no zero byte in the number after it."""
+    return bool(re.match(rb"(?s)%s.\0|%s..\0" % (COMPRESSED_MAGIC, PLAIN_MAGIC), file.peek(0, 32)))
 
 
 def images(section: Region) -> Iterator[GpuImage]:

@@ -15,7 +15,7 @@ from auditor.core.names import Codec
 from auditor.formats.gpu import fatbin, offload_bundle
 from auditor.formats.gpu.image import MAX_IMAGE_BYTES, GpuImage
 from auditor.formats.gpu.offload_bundle import Entry
-from auditor.formats.layout import Layout, Piece, Spool, round_up
+from auditor.formats.layout import Layout, Piece, RefusalError, Spool, round_up
 from auditor.formats.region import Region
 
 COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
@@ -45,7 +45,7 @@ class Repacked(NamedTuple):
 def repack(
     container: Region, images: list[GpuImage], kept: list[GpuImage], codec: Codec, spool: Spool
 ) -> Repacked | None:
-    """Return None for a kind of container that must stay as it is."""
+    """Return None if nothing would change. Raise RefusalError if it must stay as it is."""
     wanted = set(map(id, kept))
     is_kept = [id(image) in wanted for image in images]
     if fatbin.is_fatbin(container):
@@ -54,8 +54,7 @@ def repack(
     if all(is_kept):
         return None
     if container.peek(0, 4) == offload_bundle.COMPRESSED_MAGIC:
-        if not (content := _repack_compressed_bundle(container, is_kept, spool)):
-            return None
+        content = _repack_compressed_bundle(container, is_kept, spool)
         unpacked = sum(image.unpacked_bytes for image in kept) or 1
         return Repacked(content, [content.size * i.unpacked_bytes // unpacked for i in kept])
     head = container.peek(0, offload_bundle.MAX_INDEX_BYTES)
@@ -66,17 +65,17 @@ def repack(
 
 def _repack_fatbin(
     container: Region, images: list[GpuImage], is_kept: list[bool], codec: Codec, spool: Spool
-) -> Repacked | None:
+) -> Repacked:
     # An entry of an unknown kind, such as an index, may contain the offsets of the others.
     if container.peek(0, 8) != _FATBIN_START or any(image.kind == "other" for image in images):
-        return None
+        raise RefusalError("it has an unknown kind of entry")
     entries, sizes, start = Layout(), [], len(_FATBIN_START) + 8
     for image, is_wanted in zip(images, is_kept, strict=True):
         payload_start = image.stored.start - container.start
         if is_wanted:
             header = container.read(start, payload_start - start, "a GPU image's header")
             if header[2:4] != _ENTRY_VERSION:
-                return None
+                raise RefusalError("it has an unknown version of entry")
             header, payload = _compress_entry(header, image, codec, spool)
             entries.append(header)
             entries.append(payload)
@@ -125,12 +124,12 @@ def _bundle(
     return result
 
 
-def _repack_compressed_bundle(bundle: Region, is_kept: list[bool], spool: Spool) -> Layout | None:
+def _repack_compressed_bundle(bundle: Region, is_kept: list[bool], spool: Spool) -> Layout:
     if not (header := _COMPRESSED_BUNDLES.get(int.from_bytes(bundle.peek(4, 2), "little"))):
-        return None
+        raise RefusalError("its compressed bundles have an old format")
     magic, version, method, _, size, _ = bundle.unpack(header, 0, "a compressed bundle's header")
     if size > MAX_IMAGE_BYTES:
-        return None
+        raise RefusalError("its compressed bundle is too large to unpack")
     stream = bundle.part(header.size, bundle.size - header.size, "a compressed bundle")
     old = offload_bundle.decode(stream, "zstd" if method else "zlib", size, to_end=True)[0]
     entries, end = offload_bundle.parse_index(old, bundle)

@@ -5,14 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from auditor.core.model.gpu import (
-    GpuCode,
-    GpuContainers,
-    GpuModel,
-    GpuSupport,
-    GpuTarget,
-    backend_of_kind,
-)
+from auditor.core.model.gpu import GpuCode, GpuModel, GpuSupport, GpuTarget, backend_of_kind
 from auditor.core.model.install import File, Install, main_containers
 from auditor.rules.analysis.profiles import load_data
 from auditor.spec.gpus import backend_of
@@ -53,7 +46,15 @@ def coverage(file: File, arch: str) -> Coverage:
     """yaksa needs every container, since a datatype may use any. Other libraries need most."""
     groups = main_containers(file, "cuda" if _NVIDIA.fullmatch(arch) else "rocm")
     is_yaksa = any(group.component == "yaksa" for group in groups)
-    needed = groups if is_yaksa else list(filter(_is_general_purpose, groups)) or groups
+    # Slimming may have left a general-purpose container with only the code for a kept GPU.
+    users = [arch] if not file.slimmed or arch in file.slimmed.keep else [arch, *file.slimmed.keep]
+    required = [
+        group
+        for group in groups
+        if _is_general_purpose(group.targets) or any(best_code_for(u, group.targets) for u in users)
+    ]
+    has_general_purpose = any(_is_general_purpose(group.targets) for group in groups)
+    needed = required if has_general_purpose and not is_yaksa else groups
     usable = {
         id(g): best_code_for(arch, [t for t in g.targets if not t.is_damaged]) for g in groups
     }
@@ -72,8 +73,8 @@ def coverage(file: File, arch: str) -> Coverage:
     )
 
 
-def _is_general_purpose(group: GpuContainers) -> bool:
-    return not all(re.fullmatch(r"[a-z]+_\d+[af]", target.arch) for target in group.targets)
+def _is_general_purpose(targets: Sequence[GpuTarget]) -> bool:
+    return not all(re.fullmatch(r"[a-z]+_\d+[af]", target.arch) for target in targets)
 
 
 def best_code_for(gpu_arch: str, stored: Sequence[_Code]) -> list[_Code]:
@@ -100,9 +101,10 @@ def worth_keeping(gpus: Sequence[str], stored: Sequence[GpuTarget]) -> list[GpuT
         if gpu in TEGRA:
             # NVIDIA does not promise it, but its Arm boards do load a desktop's cubins.
             kept += (c for c in stored if c.kind == "cubin" and c.arch[:-1] == gpu[:-1])
-    if not kept:
-        # With an empty container, an audit could no longer tell that code is missing.
-        return [min(stored, key=lambda code: (code.arch[-1] in "af", code.bytes))]
+    # If the container were empty, or seemed optional, an audit could not tell that code is missing.
+    has_gap = not all(best_code_for(gpu, stored) for gpu in gpus)
+    if not kept or (has_gap and _is_general_purpose(stored) and not _is_general_purpose(kept)):
+        kept.append(min(stored, key=lambda code: (not _is_general_purpose([code]), code.bytes)))
     return [code for code in stored if any(code is other for other in kept)]
 
 

@@ -17,6 +17,7 @@ from auditor.core.model.install import File, Install, main_containers
 from auditor.core.model.remedies import Remedies
 from auditor.formats.elf_edit.containers import READERS
 from auditor.formats.elf_edit.linked import LARGEST_PAGE
+from auditor.formats.elf_edit.references import WRAPPER_SECTIONS
 from auditor.rules.analysis.gpu import best_code_for, coverage, gpu_models, worth_keeping
 from auditor.spec.gpus import backend_of
 
@@ -90,7 +91,7 @@ def _example_gpu(file: File) -> list[str]:
 def _can_slim(file: File) -> bool:
     is_traceable = not file.is_linked or file.machine in LARGEST_PAGE
     is_fixed = file.hardening is not None and not file.hardening.pie
-    return is_traceable and not is_fixed and any(code.section in READERS for code in file.gpu)
+    return is_traceable and not is_fixed and not file.sections.keys().isdisjoint(WRAPPER_SECTIONS)
 
 
 def _slim_ways(file: File, path: str, gpus: list[str], *, is_asked: bool) -> Iterator[WayToShrink]:

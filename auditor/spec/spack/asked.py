@@ -17,7 +17,7 @@ def apply_spack_spec(variant: Variant | None, spec: SpecNode) -> Variant | None:
     variant, gpu = variant or Variant(name=spec.name), _gpu_section(spec)
     sections = {
         "mpich": _mpich_section(spec) if spec.name == "mpich" else Mpich(),
-        "gpu": gpu if variant.asked_backend in (None, gpu.backend) else Gpu(),
+        "gpu": gpu if variant.asked_backends in ([], [gpu.backend]) else Gpu(),
     }
     for name, section in sections.items():
         explicit = getattr(variant, name)

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from auditor.core.errors import UsageError
 from auditor.core.model.spack import FLAGS, OptionValue, SpecNode
 from auditor.core.units import release_series
 from auditor.spec import cpus
@@ -101,6 +102,8 @@ class _SpecBuilder:
 
     def _add_gpu(self) -> None:
         backend, archs = self._variant.asked_backend, self._variant.gpu.archs
+        if len(self._variant.asked_backends) > 1:
+            raise UsageError("gpu.archs lists NVIDIA and AMD GPUs, but MPICH supports one vendor's")
         self._mark_converted("gpu.backend", "gpu.archs")
         if backend in (None, "none"):
             return

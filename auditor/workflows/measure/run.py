@@ -105,7 +105,7 @@ def _library_not_loaded(prefix: Path, measurement: Measurement) -> Path | None:
     """The wrappers of a copied install, such as a slimmed one, still lead to the original."""
     name = Path(measurement.library or "").name
     own = [path for path in (prefix / "lib" / name, prefix / "lib64" / name) if path.is_file()]
-    is_loaded = not own or measurement.library_sha256 in map(file_digest, own)
+    is_loaded = not own or any(file_digest(path) == measurement.library_sha256 for path in own)
     return None if is_loaded else own[0]
 
 

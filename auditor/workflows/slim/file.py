@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import struct
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,11 +13,10 @@ from typing import Any
 
 from auditor.core.errors import UsageError
 from auditor.core.files import digest_in_background, file_digest
-from auditor.core.model.gpu import SlimRecord, arch_order
+from auditor.core.model.gpu import arch_order
 from auditor.core.model.install import File
 from auditor.core.model.slim import ArchitectureChange, SlimmedFile
 from auditor.core.units import abbreviated_list, format_size
-from auditor.formats import slim_note
 from auditor.formats.layout import RefusalError, Spool
 from auditor.formats.region import FormatError
 from auditor.inventory.scan import opened
@@ -35,8 +35,9 @@ _VENDOR_LIBRARIES = {
 @dataclass(frozen=True)
 class Outcome:
     file: SlimmedFile
+    original: File | None = None
     result: File | None = None
-    """The GPU code that the copy has, if it has any that could be read."""
+    """The GPU code of the file and of its copy, if it has any that could be read."""
 
 
 def slim_file(source: Path, name: str, copy: Path | None, options: SlimOptions) -> Outcome:
@@ -55,8 +56,9 @@ def slim_file(source: Path, name: str, copy: Path | None, options: SlimOptions) 
                 _require_no_checksum_file(source)
                 plan.repack(options, Spool(spool.fileno()))
                 fields = _write(plan, copy, options, digest)
-        except (RefusalError, FormatError) as error:
-            fields = {"status": "refused", "reason": str(error)}
+        except (RefusalError, FormatError, struct.error) as error:
+            cause = "a header has an impossible value: " if isinstance(error, struct.error) else ""
+            fields = {"status": "refused", "reason": f"{cause}{error}"}
             if copy:
                 copy.unlink(missing_ok=True)
         unchanged = {"bytes_after": region.size, "sha256_after": digest()}
@@ -73,11 +75,12 @@ def slim_file(source: Path, name: str, copy: Path | None, options: SlimOptions) 
         before, plan.saved_bytes() if is_slimmed else Counter()
     )
     for arch, model in gpu_models(before).items():
-        if coverage(before, arch).runs:
-            (file.gpus_kept if coverage(after, arch).runs else file.gpus_lost).append(model)
-    if file.status != "refused":
-        file.notices = list(_notices(plan, before, is_slimmed=is_slimmed))
-    return Outcome(file, after)
+        if (covered := coverage(before, arch)).runs:
+            is_kept = coverage(after, arch).served == covered.served
+            (file.gpus_kept if is_kept else file.gpus_lost).append(model)
+    if is_slimmed:
+        file.notices = list(_notices(plan, before))
+    return Outcome(file, before, after)
 
 
 def _change_marker(path: Path) -> tuple[int, int, int]:
@@ -94,14 +97,9 @@ def _require_no_checksum_file(source: Path) -> None:
 def _write(
     plan: FilePlan, copy: Path | None, options: SlimOptions, digest: Callable[[], str]
 ) -> dict[str, Any]:
-    record = SlimRecord(
-        from_sha256=digest(),
-        from_bytes=plan.region.size,
-        keep=list(options.keep),
-        codec=options.codec,
-    )
-    if not (layout := plan.lay_out(slim_note.encode(record))):
-        return {"status": "unchanged", "reason": "it would not be smaller"}
+    if not (layout := plan.lay_out(options, digest())):
+        causes = "".join(f"; GPU code stays because {reason}" for reason in plan.frozen_bytes())
+        return {"status": "unchanged", "reason": f"it would not be smaller{causes}"}
     fields = {"status": "slimmed", "bytes_after": layout.size, "sha256_after": None}
     if copy:
         with open(copy, "xb", buffering=0, opener=_open_private) as stream:
@@ -133,11 +131,11 @@ def _architecture_changes(before: File, saved: Counter[str]) -> list[Architectur
     ]
 
 
-def _notices(plan: FilePlan, file: File, *, is_slimmed: bool) -> Iterator[str]:
+def _notices(plan: FilePlan, file: File) -> Iterator[str]:
     for reason, size in plan.frozen_bytes().items():
         yield f"{format_size(size)} of GPU code stays as it is, because {reason}."
     if sections := plan.foreign_sections():
         yield f"The GPU code in {abbreviated_list(sections)} stays as it is."
-    for vendor, pattern in _VENDOR_LIBRARIES.items() if is_slimmed else ():
+    for vendor, pattern in _VENDOR_LIBRARIES.items():
         if any(re.match(f"lib({pattern})", name) for name in (file.name, file.soname or "")):
             yield f"This is a vendor's library ({vendor}). Its licence may forbid changing it."

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain
 
-from auditor.core.model.gpu import GpuTarget
+from auditor.core.model.gpu import GpuTarget, SlimRecord
 from auditor.core.model.install import File
 from auditor.core.names import Codec
-from auditor.formats import ar, elf
+from auditor.formats import ar, elf, slim_note
 from auditor.formats.elf_edit import references
 from auditor.formats.elf_edit.containers import READERS, Container, GpuSections
 from auditor.formats.elf_edit.linked import lay_out_linked
@@ -27,6 +27,7 @@ from auditor.inventory.gpu_containers import (
     unchecked_containers,
 )
 from auditor.rules.analysis.gpu import worth_keeping
+from auditor.spec.gpus import backend_of
 
 _Target = tuple[str, str, int]
 
@@ -68,6 +69,7 @@ class FilePlan:
     is_archive: bool
     units: dict[int, _Unit] = field(default_factory=dict)
     """By position in the archive. A file that is not an archive has position 0."""
+    record: SlimRecord | None = None
 
     @classmethod
     def read(cls, region: Region) -> "FilePlan":
@@ -86,7 +88,14 @@ class FilePlan:
             kind=binary.kind if binary else "archive",
             soname=binary.dynamic.soname if binary else None,
             bytes=self.region.size,
+            slimmed=self.record if is_slimmed else self.earlier_record,
             gpu_containers=container_groups(units),
+        )
+
+    @cached_property
+    def earlier_record(self) -> SlimRecord | None:
+        return next(
+            filter(None, (slim_note.read(unit.binary) for unit in self.units.values())), None
         )
 
     def saved_bytes(self) -> Counter[str]:
@@ -130,8 +139,15 @@ class FilePlan:
             sections = ", ".join(self.foreign_sections())
             raise RefusalError(f"its GPU code is in {sections}, which cannot be rewritten")
 
-    def lay_out(self, note: bytes) -> Layout | None:
+    def lay_out(self, options: SlimOptions, digest: str) -> Layout | None:
         """Return None if the file would not be smaller."""
+        earlier = self.earlier_record.keep if self.earlier_record else []
+        named = set(map(backend_of, options.keep))
+        keep = [*options.keep, *(gpu for gpu in earlier if backend_of(gpu) not in named)]
+        self.record = SlimRecord(
+            from_sha256=digest, from_bytes=self.region.size, keep=keep, codec=options.codec
+        )
+        note = slim_note.encode(self.record)
         layouts = {}
         for position, unit in self.units.items():
             layout = None
@@ -197,7 +213,11 @@ def _repack_container(
         return
     choices = choose(_ranked_targets(images))
     kept = [image for image, is_kept in zip(images, choices, strict=True) if is_kept]
-    repacked = repack(container.data, images, kept, codec, spool)
+    try:
+        repacked = repack(container.data, images, kept, codec, spool)
+    except RefusalError as reason:
+        container.freeze(str(reason))
+        return
     if repacked and repacked.content.size < container.data.size:
         container.kept, (container.content, container.kept_sizes) = kept, repacked
 

@@ -40,7 +40,7 @@ def check_paths(source: Path, destination: Path | None) -> None:
                 raise UsageError(f"{source} is a package; unpack it, and slim the directory")
             if not elf.is_elf(region) and region.peek(0, 8) not in (ar.MAGIC, ar.THIN_MAGIC):
                 raise UsageError(f"{source} is not a library, an object or a static archive")
-    if destination and os.path.lexists(destination):
+    if destination and (os.path.lexists(destination) or real_path(destination).exists()):
         raise UsageError(f"{destination} exists; --to takes a new path")
     if destination and real_path(destination).is_relative_to(real_path(source)):
         raise UsageError(f"{destination} is inside {source}, which must not change")
@@ -52,9 +52,7 @@ def staged_slimming(
 ) -> Iterator[Slimming]:
     """Yield the result. The copy appears at `destination` when the block succeeds."""
     check_paths(source, destination)
-    target = None if is_dry_run else destination
-    if target:
-        target.parent.mkdir(parents=True, exist_ok=True)
+    target = real_path(destination) if destination and not is_dry_run else None
     with atomic_create(target) if target else nullcontext() as scratch:
         copier = _Copier(options)
         if source.is_dir():
@@ -152,6 +150,7 @@ def _unserved_gpus(
     outcomes: Sequence[Outcome], gpus: Sequence[str], *, is_prefix: bool
 ) -> Iterator[str]:
     files = [outcome.result for outcome in outcomes if outcome.result]
+    originals = {outcome.file.path: outcome.original for outcome in outcomes}
     for gpu in gpus:
         backend = str(backend_of(gpu))
         relevant = [file for file in files if main_containers(file, backend)]
@@ -159,9 +158,10 @@ def _unserved_gpus(
         # A plugin may be meant for a few GPUs only, as UCC's for NVLink SHARP is.
         if is_prefix and len(lacking) < len(relevant):
             lacking = [file for file in lacking if not is_known_plugin(file)]
-        yield from (_explain_unserved(file, gpu) for file in lacking)
+        yield from (_explain_unserved(originals[file.path] or file, gpu) for file in lacking)
         if not relevant:
-            yield f"{gpu} would not be served: there are no {VENDOR_NAMES[backend]} kernels."
+            vendor = VENDOR_NAMES[backend]
+            yield f"{gpu} would not be served: no readable library or object has {vendor} code."
 
 
 def _explain_unserved(file: File, gpu: str) -> str:
@@ -179,6 +179,9 @@ def _notices(source: Path, outcomes: Sequence[Outcome], options: SlimOptions) ->
             if (covered := coverage(file, gpu)).lacking or not covered.runs:
                 share = f"{covered.served:,} of its {covered.containers:,} containers"
                 yield f"Like the original, {file.path} has code for {gpu} in only {share}."
+    unread = [o.file.path for o in outcomes if o.file.status == "refused" and not o.result]
+    if unread and options.keep:
+        yield f"Which GPUs {abbreviated_list(unread)} would serve could not be checked."
     if not any(outcome.file.status == "slimmed" for outcome in outcomes):
         return
     if options.codec == "zstd":

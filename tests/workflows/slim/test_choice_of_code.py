@@ -72,6 +72,33 @@ def test_nothing_is_written_if_a_gpu_would_not_be_served(keep, options, mpiaudit
     assert f"{keep.split(',')[-1]} would not be served" in outcome.out
 
 
+def test_containers_left_with_a_suffixed_target_are_still_required(slim, mpiaudit, tmp_path):
+    containers = [*[container("sm_80 sm_90a")] * 3, container("compute_80")]
+    _, file = slim(gpu_library(tmp_path / "libgpu.so", containers), "--keep=sm_90")
+    assert ("A100" in file["gpus_lost"], "H100/H200" in file["gpus_kept"]) == (True, True)
+    slim("out", "--codec=zstd", to="again")
+    for copy in ("out", "again"):
+        codes = [mpiaudit("audit", copy, f"--set=gpu.archs=[sm_{sm}]").code for sm in (80, 90)]
+        assert codes == [1, 0]
+
+
+def test_a_gap_for_a_kept_gpu_stays_visible(slim, mpiaudit, tmp_path):
+    containers = [*[container("sm_80 sm_90a sm_100")] * 2, container("sm_70 sm_75 sm_90a")]
+    assert slim(gpu_library(tmp_path / "libgpu.so", containers), "--keep=sm_80,sm_90")[0] == 0
+    assert mpiaudit("audit", "out", "--set=gpu.archs=[sm_80]").code == 4
+
+
+def test_a_gpu_that_loses_any_container_is_listed_as_lost(slim, tmp_path):
+    containers = [container("sm_80 sm_90"), *[container("compute_70")] * 2]
+    _, file = slim(gpu_library(tmp_path / "libgpu.so", containers), "--keep=sm_90")
+    assert "A100" in file["gpus_lost"]
+
+
+def test_an_unknown_entry_is_given_as_the_reason(slim, tmp_path):
+    _, file = slim(gpu_library(tmp_path / "libgpu.so", [container("sm_70 sm_80 index_80")]))
+    assert (file["status"], "unknown kind of entry" in file["reason"]) == ("unchanged", True)
+
+
 def test_mpls_helper_kernels_do_not_serve_a_gpu(mpiaudit, tmp_path):
     yaksa = fatbin(fatbin_image(90, cubin(90) + b"yaksuri_cudai_kernel_pack_SUM_int"))
     helper = bytearray(fatbin_image(52, b".version 7.0 .entry MPL_gpu_kernel_trigger"))

@@ -55,12 +55,13 @@ def test_a_refused_file_in_a_prefix_is_copied_unchanged(prefix, mpiaudit):
     outcome = mpiaudit("slim", prefix, "--keep=sm_80", "--to=out")
     assert (outcome.code, Path("out/lib/libcut.so").read_bytes()) == (0, cut)
     assert "lib/libcut.so: 9.0 kB, refused: " in outcome.out
+    assert "lib/libcut.so would serve could not be checked" in outcome.out
 
 
 @pytest.mark.parametrize(("name", "code"), [("libother.so", 1), ("ucc/libucc_tl_cuda.so", 0)])
 def test_every_library_but_a_plugin_must_serve_the_gpu(name, code, prefix, mpiaudit):
     gpu_library(prefix / "lib" / name, [cuda(90)])
-    assert mpiaudit("slim", prefix, "--keep=sm_80", "--to=out").code == code
+    assert mpiaudit("slim", prefix, "--keep=sm_80", "--to=a/b/out").code == code
     assert len(list(Path().iterdir())) == 2 - code
 
 
@@ -100,7 +101,8 @@ def test_audit_and_diff_show_the_origin(prefix, slim, mpiaudit):
         ("--to=prefix/broken", "exists"),
         ("--to=prefix/lib64/new", "is inside"),
         ("--to=out --json=out/report.json", "must be outside"),
-        ("--to=out --json=prefix/lib/libcpu.so", "would replace the input"),
+        ("--to=out --json=prefix/lib/libcpu.so", "must be outside"),
+        ("--to=prefix/new/../../prefix", "exists"),
         ("--to=out --keep=80", "Did you mean sm_80?"),
         ("--to=out --keep=", "--keep is empty"),
         ("--to=out --variant=cpu-ucx", "has no gpu.archs"),
@@ -141,4 +143,4 @@ def test_a_full_disk_leaves_nothing(prefix, mpiaudit, monkeypatch, tmp_path):
     monkeypatch.setattr(Layout, "write", fail)
     outcome = mpiaudit("slim", prefix, "--to=out")
     assert (outcome.code, list(tmp_path.iterdir())) == (2, [prefix])
-    assert "No space left on device: 'out'" in outcome.err
+    assert f"No space left on device: '{tmp_path}/out'" in outcome.err

@@ -82,6 +82,18 @@ def test_a_library_that_patchelf_edited(linker, slim, tmp_path):
     assert loaded_images("out") == FOR_A100
 
 
+@pytest.mark.parametrize("frozen", [2, 11, 12])
+def test_patchelf_has_room_after_many_new_segments(frozen, slim, tmp_path):
+    containers = [cuda(70, 80, size=14_000, salt=number) for number in range(2 * frozen + 1)]
+    more = "".join(f"lea gpu{2 * number + 1}(%rip), %rax\n" for number in range(frozen))
+    original = gpu_library(tmp_path / "libgpu.so", containers, "-fuse-ld=lld", more=more)
+    assert slim(original, "--keep=sm_80")[1]["status"] == "slimmed"
+    expected = loaded_images("out")
+    for edit in EDITS:
+        run(*edit.split(), "out")
+        assert loaded_images("out") == expected
+
+
 def link_program(directory, *flags):
     objects = (assemble(directory / "gpu.o", assembly(CONTAINERS)), walker(directory))
     return program(directory / "program", *objects, *flags, calls="walk")
@@ -146,6 +158,9 @@ REFERENCES = {
     "lea": ("lea gpu2(%rip), %rax", "host code"),
     "lea inside": ("lea gpu2+100(%rip), %r9", "host code"),
     "load": ("mov gpu2+8(%rip), %rdx", "host code"),
+    "32-bit load": ("movl gpu2+8(%rip), %eax", "host code"),
+    "vector load": ("movups gpu2(%rip), %xmm0", "host code"),
+    "comparison": ("cmpl $0xba55ed50, gpu2(%rip)", "host code"),
     "large model": ("movabs $gpu2@GOTOFF, %rax", "host code"),
     "pointer": (".data; .quad gpu2", "host data"),
     "pointer inside": (".data; .quad gpu2+16", "host data"),
