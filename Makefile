@@ -37,6 +37,7 @@ benchmarks: $(VENV)/installed engine
 	$(BIN)/pip install --quiet --editable '.[benchmarks]'
 	$(BIN)/python benchmarks/corpus.py
 	$(BIN)/python benchmarks/findings.py
+	$(BIN)/python benchmarks/loader.py
 	$(BIN)/python benchmarks/forecasts.py
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/slimming.py

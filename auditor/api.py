@@ -17,6 +17,7 @@ from auditor.core.model.install import File as File
 from auditor.core.names import ProfileName, Severity
 from auditor.core.paths import Paths, StrPath, as_paths, as_text
 from auditor.core.run_directory import INSTALL
+from auditor.inventory.target.open import open_targets
 from auditor.pipeline.audit import audit_install, with_baseline, with_peers
 from auditor.pipeline.diff import compare
 from auditor.pipeline.load import (
@@ -65,6 +66,7 @@ def audit(
     build_logs: Paths = (),
     baseline: Audit | Baseline | Paths = (),
     peers: Paths = (),
+    targets: Paths = (),
     waivers: Paths = (),
     fail_on: Severity | None = None,
     kernels: bool = False,
@@ -93,19 +95,26 @@ def audit(
     else:
         earlier = load_baseline(as_paths(baseline), max_unpacked)
     peer_audits = load_peers(as_paths(peers), max_unpacked)
-    result = audit_install(
-        [path / INSTALL if is_audited_run(path) else path for path in inputs],
-        expected,
-        prefix=prefix,
-        fail_on=fail_on or "error",
-        provenance=run.provenance if run else None,
-        kernels=kernels,
-        profile=profile,
-        build_logs=list(dict.fromkeys(logs)),
-        max_unpacked=max_unpacked,
-        spack_store=None if spack_store is None else Path(spack_store),
-        jobs=jobs,
-    )
+    systems = [
+        *(run.toolchain_target if run else ()),
+        *as_paths(targets),
+        *map(Path, expected.targets if expected else ()),
+    ]
+    with open_targets(systems, max_unpacked) as opened:
+        result = audit_install(
+            [path / INSTALL if is_audited_run(path) else path for path in inputs],
+            expected,
+            prefix=prefix,
+            fail_on=fail_on or "error",
+            provenance=run.provenance if run else None,
+            kernels=kernels,
+            profile=profile,
+            build_logs=list(dict.fromkeys(logs)),
+            max_unpacked=max_unpacked,
+            spack_store=None if spack_store is None else Path(spack_store),
+            jobs=jobs,
+            targets=opened,
+        )
     if run:
         result = run.with_earlier_results(result)
     if earlier:

@@ -5,3 +5,5 @@ gpu:
   archs: [sm_70, sm_80]
 policy:
   glibc: "2.17"
+  # The C++ and Fortran bindings need these from a module, since CentOS 7's own are from gcc 4.8.
+  gcc_runtime: "9.3"

@@ -18,6 +18,7 @@ from auditor.build.process import usable_cores
 from auditor.build.prune import sweep
 from auditor.build.recipes.mpich import SKIPPED_KERNEL
 from auditor.build.steps import BUILD_DIR, DEBUG_DIR
+from auditor.build.toolchain_target import describe_toolchain
 from auditor.build.toolchains.layers import mount_digests
 from auditor.build.workspace import place_sources, run_step
 from auditor.core.files import remove_tree, tree_digest, write_text
@@ -36,6 +37,7 @@ from auditor.core.run_directory import (
     LOGS,
     PROVENANCE,
     TOOLCHAIN,
+    TOOLCHAIN_TARGET,
 )
 from auditor.core.version import __version__
 
@@ -96,7 +98,8 @@ def build(
 def _is_intact(entry: Path) -> bool:
     # This raises for a provenance in another format, and the cache then rebuilds the entry.
     Provenance.model_validate_json((entry / PROVENANCE).read_bytes())
-    return (entry / _DIGEST_FILE).read_text() == tree_digest(entry, [_DIGEST_FILE])
+    is_complete = (entry / LOGS / TOOLCHAIN_TARGET).is_file()
+    return is_complete and (entry / _DIGEST_FILE).read_text() == tree_digest(entry, [_DIGEST_FILE])
 
 
 @dataclass
@@ -178,6 +181,9 @@ class _Build:
                 else:
                     records.append(run_step(container, step, jobs, self.log, ccache))
             container.collect(self.plan.recipe.install_dir, DEBUG_DIR, deadline=self.log.deadline)
+            work = directories[BUILD_DIR]
+            target = describe_toolchain(self.plan, self.image, container, work, self.log)
+            write_text(self.logs / TOOLCHAIN_TARGET, target.as_json())
             if ccache:
                 self.ccache_record = ccache.collect(container, self.log.deadline)
         return records

@@ -55,6 +55,14 @@ def audit(
         list[str] | None,
         Option(metavar="PATH", help="Install or audit of another MPI that runs in the same job."),
     ] = None,
+    target: Annotated[
+        list[str] | None,
+        Option(
+            metavar="PATH",
+            help="System that the install must load on: a root directory, an image archive, or a "
+            "file from `mpiaudit target`. Repeat for a mixed fleet.",
+        ),
+    ] = None,
     waivers: options.WaiverFiles = None,
     suggest: options.SuggestFile = None,
     fail_on: Annotated[
@@ -82,6 +90,7 @@ def audit(
     else:
         expected = options.load_optional_variant(variant, overrides)
     files = [*variant_files(variant, expected), *(build_log or []), *(waivers or [])]
+    files += filter(Path.is_file, as_paths(target or []))
     baselines = Baselines(baseline, reports)
     runs = [path for path in as_paths(paths) if is_audited_run(path)]
     saved = with_saved_audits([*runs, *(peer or [])])
@@ -97,6 +106,7 @@ def audit(
         build_logs=build_log or (),
         baseline=earlier or (),
         peers=peer or (),
+        targets=target or (),
         waivers=waivers or (),
         fail_on=fail_on,
         kernels=kernels,

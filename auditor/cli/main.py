@@ -25,6 +25,7 @@ from auditor.cli import (
     schema,
     signoff,
     slim,
+    target,
     variants,
     waivers,
 )
@@ -55,6 +56,7 @@ app = typer.Typer(
 )
 app.command()(build.build)
 app.command()(audit.audit)
+app.command()(target.target)
 app.command()(slim.slim)
 app.command()(forecast.forecast)
 app.command()(diff.diff)

@@ -5,7 +5,16 @@ from typing import Annotated, Literal
 from typer import Argument
 
 Described = Literal[
-    "variant", "audit", "diff", "forecast", "matrix", "measure", "evidence", "signoff", "slim"
+    "variant",
+    "audit",
+    "diff",
+    "forecast",
+    "matrix",
+    "measure",
+    "evidence",
+    "signoff",
+    "slim",
+    "target",
 ]
 
 

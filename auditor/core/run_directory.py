@@ -14,7 +14,7 @@ from auditor.core.files import remove_tree, sync_directory, sync_tree
 from auditor.core.locks import lock_file, try_lock
 
 BUILD_LOG, TOOLCHAIN, CONDA_LOCK = "build.log", "toolchain.json", "conda.lock"
-DEBUG = "debug"
+DEBUG, TOOLCHAIN_TARGET = "debug", "toolchain-libraries.json"
 AUDIT, INSTALL, LATEST, ERROR_FILE = "audit.json", "install", "latest", "error.txt"
 VARIANT, PROVENANCE, REPORT, LOGS = "variant.yaml", "provenance.json", "report.html", "logs"
 MEASUREMENT, MEASUREMENT_PAGE = "measurement.json", "measurement.html"
@@ -28,7 +28,7 @@ _UNFINISHED = re.compile(
 )
 _RUN_FILES = {AUDIT, INSTALL, VARIANT, PROVENANCE, REPORT, LOGS, ERROR_FILE, SIGNED_OFF}
 _RUN_FILES |= {DEBUG, MEASUREMENT, MEASUREMENT_PAGE}
-_RUN_LOGS = (BUILD_LOG, "config.log", "measure.log", TOOLCHAIN, CONDA_LOCK)
+_RUN_LOGS = (BUILD_LOG, "config.log", "measure.log", TOOLCHAIN, CONDA_LOCK, TOOLCHAIN_TARGET)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from auditor.formats.strings import Strings
 
 _LOCAL, _WEAK, _HIDDEN_VISIBILITIES = 0, 2, (1, 2)
 _VERSION_INDEX, _BASE_VERSION, _WEAK_VERSION = 0x7FFF, 1, 2
-_SHN_ABS = 0xFFF1
+_FIRST_VERSION, _SHN_ABS = 2, 0xFFF1
 
 
 def dynamic_symbols(elf: Elf) -> DynamicSymbols | None:
@@ -25,11 +25,11 @@ def dynamic_symbols(elf: Elf) -> DynamicSymbols | None:
     verdef = by_kind.get("SHT_GNU_verdef")
     defined = dict(_defined_versions(verdef, names, order)) if verdef else {}
     required = [version for _, version, is_weak in needs if not is_weak]
-    symbols = DynamicSymbols({}, set(), set(), set(), required, set(defined.values()))
+    symbols = DynamicSymbols(required, set(defined.values()))
     layout = struct.Struct(order + ("IBBH16x" if elf.bits == 64 else "I8xBBH"))
     entries = table.data.read_records(layout.size, table.name)
     indexes = _version_indexes(by_kind.get("SHT_GNU_versym"), len(entries) // layout.size, order)
-    copied = copied_symbols(elf)
+    copied, current = copied_symbols(elf), set[bytes]()
     for number, (name_offset, info, other, section_index) in enumerate(layout.iter_unpack(entries)):
         if not name_offset or info >> 4 == _LOCAL or other & 3 in _HIDDEN_VISIBILITIES:
             continue
@@ -45,6 +45,10 @@ def dynamic_symbols(elf: Elf) -> DynamicSymbols | None:
         elif section_index != _SHN_ABS:
             symbols.exports.add(name)
             symbols.versioned_exports.add((name, defined[index]))
+            # The loader takes a library's first version for the one that old programs mean.
+            is_retired = indexes[number] != index and index > _FIRST_VERSION
+            (symbols.retired_exports if is_retired else current).add(name)
+    symbols.retired_exports.difference_update(current)
     return symbols
 
 

@@ -22,7 +22,7 @@ _MAGIC = b"\x7fELF"
 HEADERS, PADDING, UNCLAIMED = "[headers]", "[padding]", "[in no section]"
 # Linkers align segments to pages of up to 2 MiB; a wider gap is not padding.
 _MAX_PADDING = 2 << 20
-MAX_HEADERS, _MAX_TAGS = 1_000_000, 100_000
+MAX_HEADERS, _MAX_TAGS, _MAX_PATH = 1_000_000, 100_000, 4096
 _DF_TEXTREL, _DF_BIND_NOW, _DF_1_NOW, _DF_1_NODEFLIB, _DF_1_PIE = 0x4, 0x8, 0x1, 0x800, 0x8000000
 _X86_ISA_NEEDED = struct.pack("<II", 0xC0008002, 4)
 
@@ -71,6 +71,12 @@ class Elf:
     """The distance from the first loaded address to the last, including `.bss`."""
     has_fixed_address: bool = False
     has_relro: bool = False
+    interpreter: str | None = None
+    max_page_size: int | None = None
+    """The largest page size with which its segments can be mapped."""
+    has_misaligned_segment: bool = False
+    """Whether a segment's address and offset differ modulo the alignment that it declares."""
+    tls_bytes: int = 0
 
     @property
     def byte_order(self) -> Literal["little", "big"]:
@@ -141,7 +147,22 @@ def _build_elf(file: Region, parsed: ELFFile) -> Elf:
         loaded_span=_loaded_span(loads),
         has_fixed_address=header.e_type == "ET_EXEC",
         has_relro="PT_GNU_RELRO" in by_type,
+        interpreter=_interpreter(file, by_type.get("PT_INTERP")),
+        max_page_size=_max_page_size(loads),
+        has_misaligned_segment=any((s.p_vaddr - s.p_offset) % (s.p_align or 1) for s in loads),
+        tls_bytes=by_type["PT_TLS"].p_memsz if "PT_TLS" in by_type else 0,
     )
+
+
+def _interpreter(file: Region, segment: Any) -> str | None:
+    text = file.peek(segment.p_offset, min(segment.p_filesz, _MAX_PATH)) if segment else b""
+    return text.partition(b"\0")[0].decode(errors="backslashreplace") or None
+
+
+def _max_page_size(loads: list[Any]) -> int | None:
+    multiples = (n for load in loads for n in (load.p_align, load.p_vaddr - load.p_offset) if n)
+    # n & -n is the largest power of two that divides n.
+    return min((n & -n for n in multiples), default=None)
 
 
 def _is_detached_dwarf(sections: tuple[Section, ...]) -> bool:

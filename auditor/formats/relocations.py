@@ -1,6 +1,7 @@
-"""Use relocations to find code that is not PIC, and the variables that a program copies."""
+"""Use relocations to find code that is not PIC, copied variables and static TLS."""
 
 import struct
+from collections.abc import Collection, Iterator
 
 from auditor.formats.elf import Elf
 
@@ -15,22 +16,47 @@ _PC32, _TPOFF32 = 2, 23
 NON_PIC_RELOCATIONS = {_PC32: "R_X86_64_PC32", _TPOFF32: "R_X86_64_TPOFF32"}
 """A PIE program may use these for global and thread-local variables, but a library may not."""
 _R_COPY = {"x86_64": 5, "386": 5, "aarch64": 1024, "arm": 20, "ppc64": 19, "s390": 9, "riscv": 4}
+_R_TLS_OFFSET = {
+    "x86_64": (18,),
+    "386": (14, 37),
+    "aarch64": (1030,),
+    "arm": (19,),
+    "ppc64": (73,),
+    "s390": (56,),
+    "riscv": (10, 11),
+}
 _WORDS_PER_ENTRY = {"SHT_REL": 2, "SHT_RELA": 3}
 
 
 def copied_symbols(elf: Elf) -> set[int]:
     """Return the indexes of the library variables that the loader copies into a program."""
+    is_possible = elf.kind == "program" and elf.machine in _R_COPY
+    return set(_relocated_symbols(elf, [_R_COPY[elf.machine]])) if is_possible else set()
+
+
+def static_tls_bytes(elf: Elf) -> int:
+    """Return the size of a library's thread-local data, if its code needs a fixed offset to it."""
+    table = next((section.data for section in elf.sections if section.kind == "SHT_DYNSYM"), None)
+    if not (elf.tls_bytes and table and elf.kind == "shared-library"):
+        return 0
+    size, section_at = (24, 6) if elf.bits == 64 else (16, 14)
+    for index in _relocated_symbols(elf, _R_TLS_OFFSET.get(elf.machine, ())):
+        # An undefined symbol is in another library's data, as errno is.
+        if not index or any(table.peek(index * size + section_at, 2)):
+            return elf.tls_bytes
+    return 0
+
+
+def _relocated_symbols(elf: Elf, kinds: Collection[int]) -> Iterator[int]:
     word, kind_bits = ("Q", 32) if elf.bits == 64 else ("I", 8)
-    copy_type, copied = _R_COPY.get(elf.machine), set()
     for section in elf.sections:
-        if elf.kind == "program" and section.is_loaded and section.kind in _WORDS_PER_ENTRY:
+        if section.is_loaded and section.kind in _WORDS_PER_ENTRY:
             layout = struct.Struct(elf.struct_order + word * _WORDS_PER_ENTRY[section.kind])
             entries = section.data.read_records(layout.size, section.name)
             for _, info, *_ in layout.iter_unpack(entries):
                 symbol, kind = divmod(info, 1 << kind_bits)
-                if kind == copy_type:
-                    copied.add(symbol)
-    return copied
+                if kind in kinds:
+                    yield symbol
 
 
 def supports_pic_check(machine: str) -> bool:

@@ -76,6 +76,7 @@ def scan_install(
                 for path, target in sorted(links.items())
             ],
             mapping=mapping,
+            directories=[name for tree in trees for name in tree.directories],
             packages=[*filter(None, packages), *dependencies.packages.values()],
             library_path=library_path(trees, mapping),
             ldconfig_directories=ldconfig_directories(trees),

@@ -17,6 +17,17 @@ from auditor.inventory.tree import Tree
 
 _CONDA_INDEX, _DEBIAN_CONTROL = "info/index.json", "DEBIAN/control"
 _OLD_MANYLINUX = {"manylinux1": "2.5", "manylinux2010": "2.12", "manylinux2014": "2.17"}
+# What Debian, RPM, conda and wheels call each machine.
+_MACHINES = {
+    "x86_64": "x86_64 amd64 64",
+    "aarch64": "aarch64 arm64",
+    "ppc64le": "ppc64le ppc64el",
+    "ppc64": "ppc64",
+    "s390x": "s390x",
+    "riscv64": "riscv64",
+    "i686": "i386 i586 i686 32",
+    "arm": "armhf armel armv7l armv7hl",
+}
 _OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -87,6 +98,9 @@ def _read_debian(tree: Tree) -> PackageFields:
         "name": _first_match(r"(?i)^Package: *(\S+)", control),
         "version": _first_match(r"(?i)^Version: *(\S+)", control),
         "glibc": max(floors, key=release_series, default=None),
+        "libstdcxx": _first_match(r"\blibstdc\+\+6(?::\w+)? *\(>[>=] *(\d[\d.]*)", depends),
+        "libgfortran": _first_match(r"\blibgfortran\d(?::\w+)? *\(>[>=] *(\d[\d.]*)", depends),
+        "machine": _machine(_first_match(r"(?i)^Architecture: *(\S+)", control)),
     }
 
 
@@ -96,7 +110,8 @@ def _read_rpm(tree: Tree) -> PackageFields:
     from auditor.formats.packages.rpm import HEADER
 
     header = json.loads(tree.read_text(HEADER))
-    return {"name": header["name"], "version": f"{header['version']}-{header['release']}"}
+    version = f"{header['version']}-{header['release']}"
+    return {"name": header["name"], "version": version, "machine": _machine(header["arch"])}
 
 
 def _read_conda(tree: Tree) -> PackageFields:
@@ -108,7 +123,21 @@ def _read_conda(tree: Tree) -> PackageFields:
         "name": index.get("name"),
         "version": index.get("version"),
         "glibc": _first_match(r"^__glibc *>= *(\d+\.\d+)", depends),
+        "libstdcxx": _highest_floor("libstdcxx(?:-ng)?", depends),
+        "libgfortran": _highest_floor(r"libgfortran(?:-ng|\d)?", depends),
+        "machine": _machine(str(index.get("subdir")).removeprefix("linux-")),
+        "depends": re.findall(r"(?m)^(?!__)[\w.+-]+", depends),
     }
+
+
+def _highest_floor(name: str, depends: str) -> str | None:
+    floors = re.findall(rf"(?m)^{name} *>= *(\d+(?:\.\d+)?)", depends)
+    return max(floors, key=release_series, default=None)
+
+
+def _machine(name: str | None) -> str | None:
+    """Return None for `noarch` and for names that are not known."""
+    return next((machine for machine, names in _MACHINES.items() if name in names.split()), None)
 
 
 def _read_wheel(tree: Tree) -> PackageFields:
@@ -122,7 +151,15 @@ def _read_wheel(tree: Tree) -> PackageFields:
     floors = [f"{major}.{minor}" for major, minor in re.findall(r"manylinux_(\d+)_(\d+)", tags)]
     floors += [glibc for tag, glibc in _OLD_MANYLINUX.items() if f"{tag}_" in tags]
     glibc = min(floors, key=release_series, default=None)
-    return {"name": match[1], "version": match[2], "glibc": glibc}
+    machines = {_machine(name) for name in re.findall(r"linux\d*(?:_\d+_\d+)?_(\w+)", tags)}
+    metadata = tree.read_text(match[0].removesuffix("WHEEL") + "METADATA")
+    return {
+        "name": match[1],
+        "version": match[2],
+        "glibc": glibc,
+        "machine": machines.pop() if len(machines) == 1 else None,
+        "depends": re.findall(r"(?m)^Requires-Dist: *([\w.-]+)(?!.*\bextra *==)", metadata),
+    }
 
 
 def _read_spack(tree: Tree) -> PackageFields:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from auditor.core.files import digest_in_background
 from auditor.core.model.flags import WrapperFlag
 from auditor.core.model.gpu import LOOSE_CODE
-from auditor.core.model.install import ArchiveMember, Attribution, File, SearchPath
+from auditor.core.model.install import ArchiveMember, Attribution, File
 from auditor.formats import ar, elf, slim_note, wrappers
 from auditor.formats.gpu import loose
 from auditor.formats.gpu.image import GpuImage
@@ -31,7 +31,13 @@ from auditor.inventory.gpu_containers import (
     loose_containers,
 )
 from auditor.inventory.kernels import kernel_families
-from auditor.inventory.linking import linking_facts, with_exports
+from auditor.inventory.linking import (
+    launcher_facts,
+    linking_facts,
+    loader_facts,
+    machine_facts,
+    with_exports,
+)
 
 # On these machines, a file that does not declare its stack permissions gets an executable stack.
 _EXECUTABLE_STACK_BY_DEFAULT = ("x86_64", "386", "arm", "s390")
@@ -88,9 +94,9 @@ def content_facts(file: Region, name: str, *, kernels: bool) -> dict[str, Any]:
     if elf.is_elf(file):
         binary = elf.read_elf(file)
         if binary.machine not in loose.DEVICE_MACHINES:
-            return _elf_facts(binary, kernels=kernels)
+            return _elf_facts(binary, kernels=kernels) | launcher_facts(binary, name)
         facts = _loose_facts(file, [loose.device_image(binary)], kernels=kernels)
-        return facts | _target_facts(binary)
+        return facts | machine_facts(binary)
     if images := loose.container_images(file):
         return _loose_facts(file, images, kernels=kernels)
     magic = file.peek(0, len(ar.MAGIC))
@@ -108,16 +114,17 @@ def _wrapper_facts(file: Region, name: str) -> dict[str, Any]:
         raise file.error("it starts with zeros where its text should be", 0)
     if not kind or b"\0" in file.peek(0, 512):
         return {}
-    if file.size > _MAX_WRAPPER_BYTES:
+    if file.size > _MAX_WRAPPER_BYTES and kind != "cmake":
         raise file.error("it is over 1 MiB, too large for a compiler wrapper", _MAX_WRAPPER_BYTES)
-    text = io.TextIOWrapper(file.open(), encoding="utf-8-sig", errors="backslashreplace").read()
-    flags = [WrapperFlag(**vars(setting)) for setting in wrappers.settings(kind, text)]
-    return {"wrapper": kind, "wrapper_flags": flags}
+    text = io.TextIOWrapper(file.open(), encoding="utf-8-sig", errors="backslashreplace")
+    settings = wrappers.settings(kind, text.read(_MAX_WRAPPER_BYTES))
+    flags = [WrapperFlag(**vars(setting)) for setting in settings]
+    # Many CMake files have such a name, and describe no library.
+    return {"wrapper": kind, "wrapper_flags": flags} if flags or kind != "cmake" else {}
 
 
 def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
     dynamic = binary.dynamic
-    run_paths = {"RPATH": dynamic.rpath, "RUNPATH": dynamic.runpath}
     unit = read_contents(binary)
     (sizes,) = attribution.tally([unit])
     source = Attribution(source="symbols" if has_full_table(binary) else "exports")
@@ -127,21 +134,10 @@ def _elf_facts(binary: elf.Elf, *, kernels: bool) -> dict[str, Any]:
         "slimmed": slim_note.read(binary),
         "sections": dict(elf.bytes_by_section(binary).most_common()),
         **_gpu_facts([unit], sizes, dynamic.needed, kernels=kernels),
-        **_target_facts(binary),
         "loaded_span": binary.loaded_span,
         "build_id": elf.build_id(binary),
         "debug_link": elf.debug_link(binary),
-        "soname": dynamic.soname,
-        "needed": dynamic.needed,
-        # An empty tag names no directory, but an empty entry in a list means the current one.
-        "search_paths": [
-            SearchPath.model_validate({"tag": tag, "entry": entry})
-            for tag, entries in run_paths.items()
-            if entries
-            for entry in entries.split(":")
-        ],
-        "has_empty_runpath": dynamic.runpath == "",
-        "has_nodefaultlib": dynamic.has_nodefaultlib,
+        **loader_facts(binary),
         "exec_stack": _has_executable_stack(binary),
         "text_relocations": dynamic.has_text_relocations,
         "isa_level": elf.isa_level(binary),
@@ -190,7 +186,7 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
         **size_breakdown(total, archive.size, Attribution(source="symbols")),
         "kind": "archive",
         "slimmed": next(filter(None, (slim_note.read(binary) for _, binary in objects)), None),
-        **(_target_facts(objects[0][1]) if objects else {}),
+        **(machine_facts(objects[0][1]) if objects else {}),
         **compilation_facts(objects),
         "sections": dict((+sections).most_common()),
         **_gpu_facts(units, total, (), kernels=kernels),
@@ -199,10 +195,6 @@ def _archive_facts(archive: Region, *, kernels: bool) -> dict[str, Any]:
             for facts, sizes in zip(members, tallies, strict=True)
         ],
     }
-
-
-def _target_facts(binary: elf.Elf) -> dict[str, Any]:
-    return {"machine": binary.machine, "bits": binary.bits, "byte_order": binary.byte_order}
 
 
 def _gpu_facts(

@@ -92,4 +92,5 @@ def without_top_directory(tree: Tree) -> Tree:
         tree,
         files={name.removeprefix(top): path for name, path in tree.files.items()},
         links={name.removeprefix(top): target for name, target in tree.links.items()},
+        directories=[name.removeprefix(top) for name in tree.directories if name.startswith(top)],
     )

@@ -53,7 +53,9 @@ def _write_all(file: Region, container: str, tree: Tree, scratch: Path, limit: i
         if not is_checked and (size > suspect_bytes or number >= SUSPECT_ENTRIES):
             _check_limits(file, container, limit)
             is_checked = True
-        if entry.kind != "other":
+        if entry.kind == "directory":
+            tree.directories.append(_relative_name(entry.name))
+        elif entry.kind != "other":
             _add_entry(entry, tree, directory / str(number))
 
 

@@ -16,6 +16,7 @@ from auditor.core.model.findings import Check, Finding, compute_verdict
 from auditor.core.model.install import File, Install, SizeReference
 from auditor.core.model.prefix import configured_prefix
 from auditor.core.model.provenance import Provenance
+from auditor.core.model.system import System
 from auditor.core.names import ProfileName, Severity
 from auditor.core.paths import as_text
 from auditor.core.version import __version__
@@ -30,6 +31,7 @@ from auditor.pipeline.checker import (
     with_results,
 )
 from auditor.pipeline.store import audit_store, with_installs
+from auditor.pipeline.targets import merge_targets, with_target_gpus
 from auditor.pipeline.waivers import with_waivers
 from auditor.rules.address_table import table_if_known
 from auditor.rules.analysis.gpu import gpu_support
@@ -38,6 +40,7 @@ from auditor.rules.context import RuleContext
 from auditor.rules.registry import RULES, Rule, rules_in_scope, rules_needing
 from auditor.rules.remedies.gpu_advice import gpu_advice
 from auditor.rules.remedies.plan import plan_remedies
+from auditor.rules.requirements import node_requirements
 from auditor.spec.spack.asked import apply_spack_spec
 from auditor.spec.spack.recipe import PARTS_OF_MPI
 from auditor.spec.toolchain import load_toolchain
@@ -57,6 +60,7 @@ def audit_install(
     max_unpacked: int | None = None,
     spack_store: Path | None = None,
     jobs: int | None = None,
+    targets: Sequence[System] = (),
 ) -> Audit:
     if len(paths) == 1 and (installs := find_spack_installs(paths[0], spack_store)):
         if prefix or build_logs:
@@ -64,7 +68,7 @@ def audit_install(
                 f"--prefix and --build-log are for one install; name its prefix, not {paths[0]}"
             )
         audit = partial(audit_install, fail_on=fail_on, kernels=kernels, profile=profile, jobs=jobs)
-        return audit_store(installs, lambda path: audit([path], variant))
+        return audit_store(installs, lambda path: audit([path], variant, targets=targets))
     install = scan_install(
         paths,
         variant,
@@ -76,7 +80,8 @@ def audit_install(
     )
     variant = apply_spack_spec(variant, install.spack_spec.node) if install.spack_spec else variant
     context = replace(
-        make_context(install, variant, provenance),
+        make_context(install, with_target_gpus(variant, install, targets), provenance),
+        targets=targets,
         asked_profile=profile,
         is_built_here=provenance is not None,
         unknown_options=tuple(provenance.unknown_options or ()) if provenance else (),
@@ -92,6 +97,8 @@ def audit_install(
         profile_from=context.profile.chosen_by,
         packages=install.packages,
         build_logs=[log.path for log in install.logs],
+        targets=[target.facts for target in targets],
+        requirements=node_requirements(context),
         identity=install.identity,
         findings=findings,
         checks=checks,
@@ -100,7 +107,7 @@ def audit_install(
         gpu_support=gpu_support(install),
         gpu_advice=gpu_advice(
             install,
-            variant.gpu.archs if variant else [],
+            context.variant.gpu.archs if context.variant else [],
             context.remedies,
             partial(_path_for_command, paths),
         ),
@@ -216,11 +223,17 @@ def run_rules(context: RuleContext, rule_ids: Iterable[str]) -> RuleResults:
 
 
 def _run_install_rule(rule: Rule, context: RuleContext) -> tuple[Check, list[Finding]]:
+    if rule.per_target and context.targets:
+        return merge_targets(
+            context.targets, [_run_install_rule(rule, c) for c in context.on_targets]
+        )
+    # A target's processor is asked for, but stripped files must not make every audit incomplete.
+    on_target = rule.severity_if_asked if context.nodes and context.nodes.facts.cpu else None
     check, findings = run_rule(
         rule,
         context,
         context.policy,
-        profile_severity=context.profile.severity.get(rule.id),
+        profile_severity=on_target or context.profile.severity.get(rule.id),
         is_in_dependency=partial(_is_in_dependency, context),
         make_key=partial(_finding_key, context),
     )

@@ -12,7 +12,7 @@ from auditor.spec.variant import Variant
 
 _COSMETIC_KEYS = ("name", "description")
 # These keys name files whose paths differ between machines, so their content is compared instead.
-_PATH_KEYS = ("mpich.source", "ucx.source", "mpich.patches", "toolchain")
+_PATH_KEYS = ("mpich.source", "ucx.source", "mpich.patches", "toolchain", "targets")
 _DIGITS_SHOWN = 12
 
 

@@ -11,12 +11,14 @@ from auditor.core.model.findings import (
     Finding,
     compute_verdict,
     sort_by_severity,
+    unmet_checks,
 )
 from auditor.core.names import SEVERITIES, Severity, SeveritySetting
 from auditor.rules.registry import RULES, NotCheckedError, NotNeededError, Rule, Violation
 from auditor.spec.policy import Policy
 
 RuleResults = tuple[list[Check], list[Finding]]
+_WORST_STATUS_FIRST = ("failed", "unknown", "passed", "not-applicable")
 
 
 def run_rule(
@@ -45,7 +47,9 @@ def run_rule(
             severity = level if policy_severity else max(level, lowered, key=SEVERITIES.index)
             key = make_key(rule.id, violation.path, violation.subject)
             finding = _make_finding(rule, violation, severity, key)
-            findings.setdefault((violation.path, violation.subject), finding)
+            first = findings.setdefault((violation.path, violation.subject), finding)
+            if SEVERITIES.index(severity) < SEVERITIES.index(first.severity):
+                findings[violation.path, violation.subject] = finding
     except NotCheckedError as error:
         lacks_input = error.status == "not-applicable" and not isinstance(error, NotNeededError)
         status, reason = "unknown" if asked_by and lacks_input else error.status, str(error)
@@ -80,6 +84,13 @@ def _make_finding(rule: Rule, violation: Violation, severity: Severity, key: Fin
 def combine_results(outcomes: Sequence[tuple[Check, list[Finding]]]) -> RuleResults:
     all_findings = (finding for _, findings in outcomes for finding in findings)
     return [check for check, _ in outcomes], sort_by_severity(all_findings)
+
+
+def worst_check(checks: Sequence[Check]) -> Check:
+    """Merge one rule's checks of several installs or targets."""
+    worst = min(checks, key=lambda check: _WORST_STATUS_FIRST.index(check.status))
+    unmet = next(iter(unmet_checks(checks)), worst)
+    return worst.model_copy(update={"reason": unmet.reason, "asked_by": unmet.asked_by})
 
 
 def run_scoped_rules(rule_ids: Iterable[str], context: object, policy: Policy) -> RuleResults:

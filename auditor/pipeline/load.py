@@ -21,6 +21,7 @@ from auditor.core.run_directory import (
     LATEST,
     LOGS,
     PROVENANCE,
+    TOOLCHAIN_TARGET,
     VARIANT,
     finished_runs,
     has_failed,
@@ -158,6 +159,10 @@ class RunInputs:
     def logs(self) -> list[Path]:
         names = (f"{BUILD_LOG}{suffix}" for suffix in ("", ".gz", ".xz", ".bz2", ".zst"))
         return list(filter(Path.is_file, (self.directory / LOGS / name for name in names)))[:1]
+
+    @property
+    def toolchain_target(self) -> list[Path]:
+        return list(filter(Path.is_file, [self.directory / LOGS / TOOLCHAIN_TARGET]))
 
     @property
     def provenance(self) -> Provenance | None:

@@ -8,13 +8,12 @@ from typing import TypeVar
 
 from auditor.core.errors import NothingToAuditError
 from auditor.core.model.audit import Audit, SkippedInstall
-from auditor.core.model.findings import Check, Finding, unmet_checks
+from auditor.core.model.findings import Finding
 from auditor.core.model.install import File, Identity, Link, Location
 from auditor.core.paths import as_text
 from auditor.inventory.spack.survey import MissingInstall, SpackInstalls
-from auditor.pipeline.checker import with_results
+from auditor.pipeline.checker import with_results, worst_check
 
-_WORST_STATUS_FIRST = ("failed", "unknown", "passed", "not-applicable")
 _Record = TypeVar("_Record", Finding, File, Link)
 
 
@@ -40,6 +39,7 @@ def audit_store(survey: SpackInstalls, audit_one: Callable[[Path], Audit]) -> Au
         profile=first.profile,
         profile_from=first.profile_from,
         identity=first.identity if len(audits) == 1 else Identity(),
+        targets=first.targets,
         findings=[],
         checks=[],
         files=list({file.path: file for file in files}.values()),
@@ -57,7 +57,7 @@ def with_installs(store: Audit, installs: list[Audit]) -> Audit:
     findings = [finding for audit in installs for finding in _rebase(audit.findings, audit, root)]
     # Two builds of MPICH may share one yaksa, and so report the same finding.
     distinct = {(finding.rule, finding.path, finding.subject): finding for finding in findings}
-    checks = list(map(_worst_check, zip(*(audit.checks for audit in installs), strict=True)))
+    checks = list(map(worst_check, zip(*(audit.checks for audit in installs), strict=True)))
     shared = {"baseline": installs[0].baseline, "peers": installs[0].peers}
     return with_results(store, (checks, list(distinct.values())), installs=installs, **shared)
 
@@ -69,9 +69,3 @@ def _rebase(records: Sequence[_Record], install: Audit, root: str) -> Iterator[_
         paths = {key: getattr(record, key, None) for key in ("path", "inside", "hard_link_to")}
         update = {key: posixpath.normpath(f"{base}/{path}") for key, path in paths.items() if path}
         yield record.model_copy(update=update)
-
-
-def _worst_check(checks: Sequence[Check]) -> Check:
-    worst = min(checks, key=lambda check: _WORST_STATUS_FIRST.index(check.status))
-    unmet = next(iter(unmet_checks(checks)), worst)
-    return worst.model_copy(update={"reason": unmet.reason, "asked_by": unmet.asked_by})

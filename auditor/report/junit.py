@@ -9,6 +9,7 @@ from auditor.core.model.signoff import Signoff
 from auditor.core.names import UNREADABLE
 from auditor.report import summary
 from auditor.report.findings import describe_findings, group_findings, omitted_line
+from auditor.report.requirements import requirement_lines
 from auditor.report.signoff import items_by_section
 from auditor.report.untrusted import shorten
 
@@ -33,6 +34,8 @@ def render_audit(audit: Audit) -> str:
         _add_case(suite, check.rule, outcome, message, findings)
     for install in audit.unaudited:
         _add_case(suite, install.spec, "error" if install.is_a_gap else "skipped", install.reason)
+    if lines := list(requirement_lines(audit)):
+        SubElement(suite, "system-out").text = "\n".join(map(shorten, lines))
     return _serialize([suite])
 
 

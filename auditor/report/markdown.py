@@ -9,6 +9,7 @@ from auditor.core.model.signoff import Item, Signoff
 from auditor.report import summary
 from auditor.report.findings import FindingGroup, describe_findings, group_findings, omitted_line
 from auditor.report.gpu_advice import advice_lines
+from auditor.report.requirements import requirement_lines
 from auditor.report.signoff import conclusion, count_items, distinct_findings, items_by_section
 from auditor.report.untrusted import shorten
 
@@ -51,6 +52,7 @@ def _audit_lines(audit: Audit, per_group: int) -> Iterator[str]:
     for advice in audit.gpu_advice[:1]:
         yield "\n### GPU code\n"
         yield from (f"- {_escape(line)}" for line in advice_lines(advice))
+    yield from (f"\n{_escape(line)}." for line in requirement_lines(audit))
     yield f"\nChecks: {summary.count_checks(audit)}.\n"
     for check in audit.checks:
         if check.status == "unknown":

@@ -12,6 +12,7 @@ from auditor.core.model.audit import Audit
 from auditor.core.model.findings import Check, Finding, unmet_checks
 from auditor.core.model.signoff import Item, Signoff
 from auditor.report.findings import waiver_line
+from auditor.report.requirements import requirement_lines
 from auditor.report.signoff import distinct_findings
 from auditor.report.summary import main_file
 from auditor.report.untrusted import printable, shorten
@@ -30,6 +31,7 @@ def render_audit(audit: Audit) -> str:
     notes = [f"{c.rule} is unknown: {c.reason}." for c in audit.checks if c.status == "unknown"]
     notes += [f"Not audited: {install.spec} {install.reason}" for install in audit.unaudited]
     notes += [_waiver_note(finding) for finding in audit.findings if finding.waived]
+    notes += requirement_lines(audit)
     results = [_finding_result(finding) for finding in audit.findings if not finding.waived]
     results += [_check_result(check, audit) for check in unmet_checks(audit.checks)]
     return _serialize(audit, [check.rule for check in audit.checks], results, notes)

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from auditor.core import resources
 from auditor.core.units import abbreviated_list, format_change, format_duration, format_size, plural
 from auditor.core.version import __version__
-from auditor.report import changes, charts, findings, gpu_advice, parts, summary
+from auditor.report import changes, charts, findings, gpu_advice, parts, requirements, summary
 from auditor.report.night import WORDS, cell_figures, count_cells
 from auditor.report.untrusted import shorten
 
@@ -61,6 +61,7 @@ def _environment() -> jinja2.Environment:
         "findings": findings,
         "gpu_advice": gpu_advice,
         "parts": parts,
+        "requirements": requirements,
         "charts": charts,
         "explain_result": changes.explain_result,
         "cell_figures": cell_figures,

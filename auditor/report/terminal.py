@@ -14,11 +14,12 @@ from auditor.core.units import abbreviated_list, format_duration, format_size, p
 from auditor.report import gpu_advice, summary, widgets
 from auditor.report.findings import group_by, omitted_line
 from auditor.report.parts import Part, parts
+from auditor.report.requirements import requirement_lines
 from auditor.report.widgets import heading, headline, indented, one_line, text, verdict_badge
 
 _BAR_WIDTH = 24
 _MAX_PARTS, _MAX_PARTS_WITH_FINDINGS, _MAX_KERNEL_FAMILIES = 6, 4, 12
-_MAX_DETAILED_INSTALLS, _MAX_INSTALL_ROWS = 5, 40
+_MAX_DETAILED_INSTALLS, _MAX_INSTALL_ROWS, _MAX_REQUIRED_LIBRARIES = 5, 40, 8
 _GPU_OUTCOMES = {"yes": "Runs on", "compiled-at-start": "Compiles PTX for", "no": "Fails on"}
 
 
@@ -139,6 +140,8 @@ def _kernels_section(audit: Audit) -> Iterator[RenderableType]:
 
 
 def _footer(audit: Audit) -> Iterator[RenderableType]:
+    if lines := list(requirement_lines(audit, _MAX_REQUIRED_LIBRARIES)):
+        yield Text.assemble("\n", text(". ".join(lines) + "."))
     yield heading(f"Checks: {summary.count_checks(audit)}", "")
     unknown = (check for check in audit.checks if check.status == "unknown")
     for reason, checks in group_by(unknown, lambda check: check.reason).items():

@@ -16,6 +16,7 @@ from auditor.rules.analysis.flags import (
     raise_if_flags_unknown,
     why_logs_are_incomplete,
 )
+from auditor.rules.analysis.paths import NON_CPU_MACHINES
 from auditor.rules.build_log import log_violation
 from auditor.rules.context import RuleContext
 from auditor.rules.registry import Violation, code_files, policy_key, rule
@@ -23,7 +24,6 @@ from auditor.spec.cpus import find_cpu, lacks_feature, runs_on
 
 _NATIVE = "-march=native"
 _DEFAULTS_TO_O0 = re.compile(r"GNU|.*clang version")
-_NON_CPU_MACHINES = ("cuda", "amdgpu", "bpf", "none")
 _HWCAPS = "glibc-hwcaps/"
 # Names of code that a library calls only after checking the processor's features.
 _DISPATCHED = re.compile(
@@ -92,15 +92,17 @@ def unoptimized(context: RuleContext) -> Iterator[Violation]:
     "--disable-optimizations. If every node has this processor, set policy.cpu to it.",
     asked_by=policy_key("cpu"),
     severity_if_asked="error",
+    per_target=True,
 )
 def host_specific_isa(context: RuleContext) -> Iterator[Violation]:
     """Code needs a newer processor than its users may have.
 
     Older nodes crash with "Illegal instruction". The oldest supported processor comes from
-    `policy.cpu`, Spack's target, or the profile. gcc records `-march=native` as the build host's
-    processor with all its features. Code is assumed to be selected at run time if it is a small
-    part of a file, is named after an instruction set, or is in `glibc-hwcaps`. With `policy.cpu`
-    set, the finding is an error, and files for another processor family are reported too.
+    `policy.cpu` and the targets, Spack's spec, or the profile. gcc records `-march=native` as the
+    build host's processor with all its features. Code is assumed to be selected at run time if it
+    is a small part of a file, is named after an instruction set, or is in `glibc-hwcaps`. With
+    `policy.cpu` or a target's processor, the finding is an error. With `policy.cpu`, files for
+    another processor family are reported too.
     """
     policy_cpu = find_cpu(context.policy.cpu) if context.policy.cpu else None
     for file in code_files(context):
@@ -134,7 +136,7 @@ def _describe_crash(cpu: Any) -> str:
 
 
 def _is_for_another_family(file: File, family: str) -> bool:
-    if not file.machine or file.machine in _NON_CPU_MACHINES:
+    if not file.machine or file.machine in NON_CPU_MACHINES:
         return False
     return family not in (("x86", "x86_64") if file.machine == "386" else (file.cpu_family,))
 
@@ -162,12 +164,17 @@ def _oldest_cpu(context: RuleContext, file: File) -> tuple[Any, bool]:
     """Return the oldest supported CPU, if known, and whether the policy or a package set it."""
     if not file.compilations and not file.isa_level and not file.is_core_library:
         return None, False
-    explicit = [context.policy.cpu]
+    explicit = [_older_cpu(context.policy.cpu, context.nodes.facts.cpu if context.nodes else None)]
     explicit += [p.cpu for p in context.install.packages if p.label == file.package]
     for name in filter(None, (*explicit, *context.profile.cpus)):
         if (cpu := find_cpu(name)) and cpu.family.name == file.cpu_family:
             return cpu, name in explicit
     return None, False
+
+
+def _older_cpu(by_policy: str | None, on_target: str | None) -> str | None:
+    promised, real = find_cpu(by_policy or ""), find_cpu(on_target or "")
+    return by_policy if not real or (promised and runs_on(promised, real)) else on_target
 
 
 def _too_new_flag(oldest: Any, is_explicit: bool, compilation: Compilation) -> str | None:

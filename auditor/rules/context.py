@@ -2,16 +2,19 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from auditor.core.model.install import File, Install, SizeReference
 from auditor.core.model.remedies import Remedies
+from auditor.core.model.system import System
 from auditor.core.names import ProfileName
-from auditor.rules.analysis.loader import Loader, search_entries
-from auditor.rules.analysis.paths import GLIBC, is_build_directory
+from auditor.rules.analysis.binding import Binder
+from auditor.rules.analysis.loader import Loader
+from auditor.rules.analysis.paths import GLIBC, is_build_directory, library_stem
 from auditor.rules.analysis.profiles import Profile, choose_profile
+from auditor.rules.analysis.search import search_entries
 from auditor.rules.analysis.size import policy_of
 from auditor.spec.conda import CONDA_PREFIX
 from auditor.spec.policy import Policy
@@ -37,6 +40,9 @@ class RuleContext:
     """The installs that will run in one job with this one, by label."""
     budgets_key: str = "policy"
     """The YAML key under which the user wrote the size budgets."""
+    targets: Sequence[System] = ()
+    target: System | None = None
+    """In the contexts of `on_targets`, the one target that libraries are looked up on."""
 
     @property
     def policy(self) -> Policy:
@@ -48,7 +54,20 @@ class RuleContext:
 
     @cached_property
     def loader(self) -> Loader:
-        return Loader(self.install, self.policy.library_path or ())
+        return Loader(self.install, self.policy.library_path or (), self.profile.name, self.target)
+
+    @cached_property
+    def binder(self) -> Binder:
+        return Binder(self.loader)
+
+    @cached_property
+    def on_targets(self) -> list["RuleContext"]:
+        return [replace(self, target=target, targets=()) for target in self.targets]
+
+    @property
+    def nodes(self) -> System | None:
+        """The target, unless it is only the toolchain."""
+        return self.target if self.target and not self.target.facts.is_toolchain else None
 
     @cached_property
     def paths(self) -> list[str]:
@@ -59,6 +78,18 @@ class RuleContext:
     @cached_property
     def basenames(self) -> set[str]:
         return set(map(posixpath.basename, self.paths))
+
+    @cached_property
+    def installed_by_name(self) -> dict[str, list[str]]:
+        """Map each name of a file or link to the paths that it has once installed."""
+        by_name = defaultdict(list)
+        for path in self.paths:
+            by_name[posixpath.basename(path)].append(self.install.mapping.home(path))
+        return dict(by_name)
+
+    @cached_property
+    def damaged_stems(self) -> set[str]:
+        return {library_stem(file.name) for file in self.install.files if file.error}
 
     @cached_property
     def wanted_from(self) -> dict[str, set[str]]:

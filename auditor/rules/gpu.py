@@ -8,7 +8,7 @@ from auditor.core.model.install import File, main_containers
 from auditor.core.units import format_size
 from auditor.formats.elf import HEADERS, UNCLAIMED
 from auditor.rules.analysis.gpu import best_code_for, coverage, worth_keeping
-from auditor.rules.analysis.paths import is_known_plugin
+from auditor.rules.analysis.paths import GPU_DRIVER, is_known_plugin
 from auditor.rules.context import RuleContext
 from auditor.rules.registry import (
     NotApplicableError,
@@ -36,7 +36,6 @@ _OPEN_MPI_FILE, _UCX_FILE = (
     re.compile(r"libmpi|libopen-pal|(lib)?mca_"),
     re.compile(r"libuc[mpstx]"),
 )
-_DRIVER = re.compile(r"lib(cuda|nvidia-ml)\.so")
 _LIBUCT = re.compile(r"libuct(-[0-9a-f]{8})?\.so")
 
 
@@ -370,5 +369,5 @@ def gpu_driver_dependency(context: RuleContext) -> Iterator[Violation]:
     """
     for file in linked_files(context):
         if not is_known_plugin(file):
-            for library in filter(_DRIVER.match, file.needed):
+            for library in filter(GPU_DRIVER.match, file.needed):
                 yield Violation(file.path, library, f"Needs {library}, from the GPU's driver.")

@@ -3,23 +3,30 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from auditor.core.model.install import File
-from auditor.rules.analysis.loader import UnresolvedLibrary, search_entries
-from auditor.rules.analysis.paths import is_runtime, is_unanchored, library_stem
+from auditor.core.model.system import System
+from auditor.core.names import Severity
+from auditor.rules.analysis.loader import Process, UnresolvedLibrary
+from auditor.rules.analysis.paths import GPU_DRIVER, is_runtime, is_unanchored, library_stem
+from auditor.rules.analysis.search import search_entries
 from auditor.rules.context import RuleContext
-from auditor.rules.registry import PassedInPartError, Violation, dynamic_files, linked_files, rule
+from auditor.rules.registry import (
+    NotNeededError,
+    UnknownError,
+    Violation,
+    asked_by_target,
+    dynamic_files,
+    linked_files,
+    rule,
+)
 
+_STANDARD_LOADER = re.compile(r"/lib(32|64|x32)?/ld(64|-linux[\w-]*)?\.so\.\d+")
 _ADDED_BY_COMPILER = re.compile(r"lib(c|dl|rt|pthread|util|gcc_s|quadmath)\.so|ld")
 # The compiler adds libm along with the C++ or Fortran runtime.
 _IMPLIES_LIBM = re.compile(r"lib(stdc\+\+|c\+\+|gfortran)[.-]")
 _HAS_SIDE_EFFECTS = re.compile(r"lib(\w+san|tcmalloc\w*|jemalloc|tbbmalloc\w*|profiler)\.so")
-_MPI_FAMILIES = {
-    "MPICH": re.compile(
-        r"libmpi(ch\w*[.-].*|(fort|cxx|_cray|_gnu\w*|_intel)?(-\w{8})?\.so\.12\b.*)"
-    ),
-    "Open MPI": re.compile(r"libmpi(_(cxx|mpifh|usempi\w*))?(-\w{8})?\.so\.(20|40|80)\b.*"),
-}
 
 
 @rule(
@@ -27,51 +34,105 @@ _MPI_FAMILIES = {
     "error",
     remedy="Link with a run path to the library, such as -Wl,-rpath,'$ORIGIN/../lib', or set one "
     "with patchelf. If a module adds the directory to LD_LIBRARY_PATH, set policy.library_path.",
+    asked_by=asked_by_target,
+    per_target=True,
 )
 def needed_unresolved(context: RuleContext) -> Iterator[Violation]:
-    """A file needs a library from this install, but the loader will not find it.
+    """A file needs a library that the loader will not find.
 
-    No search path leads to the library, so the file fails to load or silently uses the host's copy.
-    The loader also fails if it first finds a non-library with that name, such as a link that became
-    text. The finding is a warning if the install has the library only with another SONAME or for
-    another machine, or if the file names it by a build path. Any other missing library is assumed
-    to come from the system.
+    If the library is in the install but no search path leads to it, the file fails to load or
+    silently uses the host's copy. An MPI library must load by itself, without the RPATH of the
+    install's programs. The loader also fails if it first finds a non-library with that name, such
+    as a link that became text. With a target, every other library must be there. With none, it is
+    assumed to come from the system, and there is only a warning if the install has it with another
+    SONAME or for another machine, or if the file names it by a build path. A fault in a file that
+    nothing loads is a note.
     """
-    damaged = {library_stem(file.name) for file in context.install.files if file.error}
+    loader = context.loader
+    if context.nodes and not any(file.is_linked or file.error for file in context.install.files):
+        raise NotNeededError("the install has no linked file")
+    for process in (process for process in loader.processes if process.role != "plugin"):
+        for miss in process.unresolved:
+            violation = unresolved_violation(context, process, miss)
+            yield replace(violation, severity=loader.severity(process, process.blamed(miss.file)))
     for file in linked_files(context):
-        for needed in dict.fromkeys(file.needed):
-            miss = context.loader.misses.get((file.path, needed))
-            if miss and not miss.library.is_linked:
-                message = (
-                    "Cannot load, because the file found for a needed library is not a library."
-                )
-                remedy = "Replace that file with the library or a link to it, or link by SONAME."
-                yield Violation(file.path, needed, message, remedy, evidence=_describe_miss(miss))
-            elif miss:
-                message = (
-                    "Cannot find a library that is in this install, so it fails to load or "
-                    "silently uses the host's copy."
-                )
-                yield Violation(file.path, needed, message, evidence=_describe_miss(miss))
-            elif context.loader.library(file, needed) or library_stem(needed) in damaged:
-                continue
-            elif "/" in needed and (is_unanchored(needed) or context.is_build_path(needed, file)):
-                message = "Needs a library by a path on the build machine, so it cannot load."
-                remedy = "Give that library a SONAME and relink, or use patchelf --replace-needed."
-                yield Violation(file.path, needed, message, remedy, "warning", evidence=needed)
-            elif mismatch := _describe_mismatch(context, file, needed):
-                message = f"Needs {needed}, but the install has a different build of that library."
-                remedy = "Link against the library that is shipped: put its -L first, and rebuild."
-                yield Violation(file.path, needed, message, remedy, "warning", evidence=mismatch)
-    if entry := context.loader.assumed:
-        raise PassedInPartError(f"{entry} was assumed to point into this install; pass --prefix")
+        yield from _check_interpreter(context, file)
+        yield from () if context.target else _check_external(context, file)
+    if loader.doubts:
+        raise UnknownError(loader.doubts[0])
 
 
-def _describe_miss(miss: UnresolvedLibrary) -> str:
+def unresolved_violation(
+    context: RuleContext, process: Process, miss: UnresolvedLibrary
+) -> Violation:
+    file, needed = process.blamed(miss.file), miss.needed
     entries = ":".join(search_entries(miss.file))
     searches = f"searches {entries}" if entries else "has no search path"
-    loaded_by = "" if miss.started_by is miss.file else f", when {miss.started_by.path} loads it"
-    return f"needs {miss.needed}, which is {miss.library.path}; {searches}{loaded_by}"
+    searches += "" if process.first is file else f", when {process.first.path} loads it"
+    if not miss.library:
+        assert context.target
+        message = f"Needs {needed}, which the loader does not find on {context.target.facts.name}."
+        evidence = f"through {miss.file.path}" if miss.file is not file else searches
+        remedy = _absent_remedy(context.target, needed)
+        return Violation(file.path, needed, message, remedy, evidence=evidence)
+    evidence = f"needs {needed}, which is {miss.library.path}; {searches}"
+    if not miss.library.is_linked:
+        message = "Cannot load, because the file found for a needed library is not a library."
+        remedy = "Replace that file with the library or a link to it, or link by SONAME."
+        return Violation(file.path, needed, message, remedy, evidence=evidence)
+    outcome = "fails to load" if context.nodes else "fails to load or silently uses the host's copy"
+    outcome = f"silently uses {miss.instead.path}" if context.nodes and miss.instead else outcome
+    message = f"Cannot find a library that is in this install, so it {outcome}."
+    return Violation(file.path, needed, message, evidence=evidence)
+
+
+def _absent_remedy(target: System, needed: str) -> str:
+    for directory in target.facts.loader_directories if target.loader_cache else ():
+        if target.root.find(f"{directory}/{needed}").kind == "file":
+            return f"It is in {directory}, but not in ld.so.cache. Run ldconfig on the target."
+    if GPU_DRIVER.match(needed):
+        return "It comes with NVIDIA's driver. Use a CPU build on nodes that have no GPU."
+    names = (name for d in target.system_directories for name in target.root.names(d))
+    others = (name for name in names if library_stem(name) == library_stem(needed))
+    if other := next(
+        (name for name in others if not name.endswith(".so") and name != needed), None
+    ):
+        return f"The target has {other}. Build against that, or ship the library with a run path."
+    return (
+        "Install the library on the nodes, or ship it with a run path. If a module provides it, "
+        "set policy.library_path."
+    )
+
+
+def _check_interpreter(context: RuleContext, file: File) -> Iterator[Violation]:
+    path = file.interpreter
+    if not path or _STANDARD_LOADER.fullmatch(path) or not context.loader.runs_on_target(file):
+        return
+    found, why_unknown = context.loader.search.file_at(
+        context.install.mapping.installed(path, file.path)
+    )
+    is_absent = context.target and not why_unknown
+    if not found and (is_absent or context.is_build_path(path, file)):
+        message = f"Is started by the loader {path}, which nodes do not have."
+        remedy = "Link it with the system's loader, or use patchelf --set-interpreter."
+        severity = context.loader.severity_of_file(file) if context.target else "warning"
+        yield Violation(file.path, path, message, remedy, severity)
+
+
+def _check_external(context: RuleContext, file: File) -> Iterator[Violation]:
+    """Look for signs that a library which the install lacks is not the system's either."""
+    severity: Severity = "note" if context.loader.severity_of_file(file) == "note" else "warning"
+    for needed in dict.fromkeys(file.needed):
+        if context.loader.library(file, needed) or library_stem(needed) in context.damaged_stems:
+            continue
+        if "/" in needed and (is_unanchored(needed) or context.is_build_path(needed, file)):
+            message = "Needs a library by a path on the build machine, so it cannot load."
+            remedy = "Give that library a SONAME and relink, or use patchelf --replace-needed."
+            yield Violation(file.path, needed, message, remedy, severity, evidence=needed)
+        elif mismatch := _describe_mismatch(context, file, needed):
+            message = f"Needs {needed}, but the install has a different build of that library."
+            remedy = "Link against the library that is shipped: put its -L first, and rebuild."
+            yield Violation(file.path, needed, message, remedy, severity, evidence=mismatch)
 
 
 def _describe_mismatch(context: RuleContext, file: File, needed: str) -> str | None:
@@ -117,43 +178,6 @@ def needed_unused(context: RuleContext) -> Iterator[Violation]:
 def _may_be_unused(file: File, needed: str) -> bool:
     is_implied = needed.startswith("libm.") and any(map(_IMPLIES_LIBM.match, file.needed))
     return is_implied or bool(_ADDED_BY_COMPILER.match(needed) or _HAS_SIDE_EFFECTS.match(needed))
-
-
-@rule(
-    "mixed-mpi",
-    "error",
-    remedy="Build the file and everything that it links with one MPI's wrappers, and keep other "
-    "MPIs off the build host's search paths.",
-)
-def mixed_mpi(context: RuleContext) -> Iterator[Violation]:
-    """A file loads both MPICH and Open MPI.
-
-    They define the same functions with different types, so calls go to whichever loads first, and
-    the program crashes or hangs. Only the file that brings the two together is reported.
-    """
-    files, loader = linked_files(context), context.loader
-    mpis_by_path = {file.path: _loaded_mpis(context, file) for file in files}
-    for file in files:
-        is_inherited = any(
-            len(mpis_by_path[library.path]) > 1 and file not in loader.closure(library)[0]
-            for library in filter(None, (loader.library(file, name) for name in file.needed))
-        )
-        if len(mpis := mpis_by_path[file.path]) > 1 and not is_inherited:
-            names = " and ".join(f"{name} ({family})" for family, name in sorted(mpis.items()))
-            message = f"Loads {names}, whose functions clash."
-            yield Violation(file.path, ", ".join(sorted(mpis.values())), message)
-
-
-def _loaded_mpis(context: RuleContext, file: File) -> dict[str, str]:
-    """Map each MPI family to the first of its libraries that the file loads."""
-    loaded, _ = context.loader.closure(file)
-    names = [name for library in loaded for name in (library.soname, *library.needed)]
-    return {
-        family: name
-        for name in reversed(names)
-        for family, pattern in _MPI_FAMILIES.items()
-        if name and pattern.fullmatch(posixpath.basename(name))
-    }
 
 
 @rule(

@@ -90,6 +90,8 @@ class Rule:
     sized: bool
     """Whether findings have a size, which a waiver can cap with `max_size`."""
     waivable: bool
+    per_target: bool
+    """Whether it is run once for each target, with that target in its context."""
 
     @property
     def full_remedy(self) -> str:
@@ -112,6 +114,7 @@ def rule(
     limit: int | None = None,
     sized: bool = False,
     waivable: bool = True,
+    per_target: bool = False,
 ) -> Callable[[_Check], _Check]:
     """Register a rule. Its docstring's first line is the summary; the rest is the explanation."""
 
@@ -134,6 +137,7 @@ def rule(
             limit=limit,
             sized=sized or limit is not None,
             waivable=waivable,
+            per_target=per_target,
         )
         return check
 
@@ -146,6 +150,14 @@ def rules_in_scope(scope: Scope) -> list[str]:
 
 def rules_needing(needed: OptionalInput) -> list[str]:
     return sorted(rule.id for rule in RULES.values() if rule.needs == needed)
+
+
+def rules_per_target() -> list[str]:
+    return sorted(rule.id for rule in RULES.values() if rule.per_target)
+
+
+def asked_by_target(context: RuleContext) -> str | None:
+    return f"the target {context.nodes.facts.name}" if context.nodes else None
 
 
 def size_limit(rule_id: str, policy: Policy) -> int:
@@ -191,4 +203,4 @@ def dynamic_files(context: RuleContext) -> list[tuple[File, DynamicSymbols]]:
         return with_symbols
     if any(file.needed or file.kind == "shared-library" for file in files):
         raise UnknownError("no file has section headers, so symbols cannot be read")
-    raise NotApplicableError("everything is linked statically")
+    raise NotNeededError("everything is linked statically")

@@ -9,7 +9,6 @@ from pathlib import PurePosixPath
 from auditor.core.model.install import File
 from auditor.core.model.prefix import normalize_path, starts_at_origin
 from auditor.formats.flags import run_paths
-from auditor.rules.analysis.loader import search_entries
 from auditor.rules.analysis.paths import (
     has_lost_origin,
     is_runtime,
@@ -17,6 +16,7 @@ from auditor.rules.analysis.paths import (
     is_system_directory,
     is_unanchored,
 )
+from auditor.rules.analysis.search import search_entries
 from auditor.rules.analysis.stray_paths import why_stray
 from auditor.rules.context import RuleContext
 from auditor.rules.registry import (

@@ -1,27 +1,34 @@
 """Rules about the symbols that a file imports and exports."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 
 from auditor.core.model.install import File
-from auditor.core.model.symbols import DynamicSymbols, SymbolVersion, glibc_release
-from auditor.core.units import plural, release_series
-from auditor.rules.analysis.paths import is_known_plugin, is_runtime, runtime_defines
+from auditor.core.names import Severity
+from auditor.core.units import plural
+from auditor.rules.analysis.binding import Undefined
+from auditor.rules.analysis.loader import Process
+from auditor.rules.analysis.paths import GPU_DRIVER, is_known_plugin
 from auditor.rules.context import RuleContext
+from auditor.rules.needed import unresolved_violation
 from auditor.rules.registry import (
     NotApplicableError,
+    NotNeededError,
     UnknownError,
     Violation,
+    asked_by_target,
     dynamic_files,
-    linked_files,
-    policy_key,
     raise_if_unchecked,
     rule,
 )
+from auditor.spec.gpus import backend_of
 
 _MAX_REPORTED = 20
-# Python, a sanitizer's runtime or a debugger defines these in the program.
-_PROGRAM_SYMBOL = re.compile(rb"_?Py|__(a|t|m|l|ub|hwa)san_|__sanitizer_|ps_p")
+_GPU_LIBRARIES = {
+    "cuda": re.compile(r"lib(cuda|cudart|nvidia-ml)\b"),
+    "rocm": re.compile(r"lib(amdhip64|hsa-runtime64)\b"),
+}
 _LINKER_SYMBOLS = set(b"_init _fini _end _edata __bss_start __end__ _bss_end__".split())
 # Maps a finding's subject to patterns for a project's symbols and for its own libraries' names.
 _EMBEDDED_PROJECTS = {
@@ -31,6 +38,8 @@ _EMBEDDED_PROJECTS = {
     "fi_*": (rb"fi_(getinfo|fabric)$", r"fabric"),
     "ucp_*": (rb"ucp_(init_version|worker_create)$", r"uc[px]"),
     "yaksa_*": (rb"yaksa_", r"yaksa"),
+    "ADIO*": (rb"ADIOI?_", r"romio"),
+    "MPL_*": (rb"MPL_(?!json_|hwloc_)", r"^libmpl\b"),
     "inflate*": (rb"inflate(Init_)?$", r"^libz"),
 }
 
@@ -41,102 +50,144 @@ def _decode(name: bytes) -> str:
 
 @rule(
     "symbol-undefined",
-    "warning",
+    "error",
     remedy="Link the library that defines it. -Wl,--no-undefined makes the linker check this.",
+    asked_by=asked_by_target,
+    per_target=True,
 )
 def symbol_undefined(context: RuleContext) -> Iterator[Violation]:
-    """A file uses a symbol that none of its libraries defines.
+    """A file uses a symbol that no library in its process defines.
 
-    Users must then guess what else to link, or the program aborts at the first call. Versions must
-    match: `f@V1` does not satisfy `f@V2`. Plugins and PMPI tools get symbols from their host, and
-    are not reported. If a file needs a library outside the audit, other than glibc's or gcc's, only
-    its versioned symbols are checked. The first 20 symbols in each file are listed.
+    Users' programs then fail to link, or abort at the start or at the first call. Versions must
+    match: `f@V1` does not satisfy `f@V2`. A library other than MPI's may take symbols from every
+    file that loads it, and a PMPI tool takes them from MPI. With no target, a symbol is not checked
+    if a library outside the audit, other than glibc's or gcc's, could define it. The first 20
+    symbols in each file are listed. A file that nothing loads gets one note.
     """
-    files = [pair for pair in dynamic_files(context) if not _is_plugin_or_profiler(context, *pair)]
-    if not files:
-        raise NotApplicableError("the install has only plugins")
-    partly_checked, is_callback = 0, _make_callback_test(context)
-    for file, symbols in files:
-        loaded, external = context.loader.closure(file)
-        all_known = all(map(is_runtime, external)) and all(f.dynamic_symbols for f in loaded)
-        partly_checked += not all_known
-        runtimes = external if all_known else None
-        missing = sorted(_undefined_symbols(context, symbols, loaded, runtimes, is_callback))
-        message = "Uses symbols that none of its libraries defines, so it fails to link or to run."
-        for name in missing[:_MAX_REPORTED]:
-            evidence = name if len(missing) == 1 else f"{name}, one of {len(missing):,}"
-            yield Violation(file.path, name, message, evidence=evidence)
-    reason = "some needed libraries are not among the audited files"
-    raise_if_unchecked(partly_checked, len(files), reason)
+    if context.nodes and not any(file.is_linked or file.error for file in context.install.files):
+        raise NotNeededError("the install has no linked file")
+    dynamic_files(context)
+    loader, checked, unchecked = context.loader, set[str](), set[str]()
+    for process in (process for process in loader.processes if process.role != "plugin"):
+        binding = context.binder.bind(process)
+        # Whatever loads a module, or links a profiler, may define its symbols.
+        has_host = process.role in ("extension", "module") or _is_profiler(process.first)
+        undefined = [u for u in binding.undefined if u.version or not has_host]
+        for file, missing in _reportable(process, undefined).items():
+            yield from _undefined_violations(context, process, file, missing)
+        if not has_host:
+            checked.update(file.path for file in process.files if not file.is_on_target)
+            unchecked.update(file.path for file in binding.unchecked if process.role != "unused")
+    if not checked:
+        raise NotNeededError("the install has only plugins")
+    reason = "some needed libraries are not among the audited files; name a --target"
+    if context.target:
+        reason = next(
+            iter(loader.doubts), "some needed libraries are missing or have no symbol table"
+        )
+    if context.nodes and unchecked:
+        raise UnknownError(reason)
+    raise_if_unchecked(len(unchecked), len(checked), reason)
 
 
-def _undefined_symbols(
-    context: RuleContext,
-    symbols: DynamicSymbols,
-    loaded: list[File],
-    runtimes: set[str] | None,
-    is_callback: Callable[[File, bytes], bool],
-) -> Iterator[str]:
-    """`runtimes` is None if an unknown library is loaded, because that could define anything."""
-    file, providers = loaded[0], [f.dynamic_symbols for f in loaded if f.dynamic_symbols]
-    for name, version in symbols.imports.items():
-        if version:
-            library = context.loader.library(file, version.library)
-            expected = library and library.dynamic_symbols
-            if expected and not _has_version(name, version, expected, providers):
-                yield f"{_decode(name)}@{version.name}"
-        elif runtimes is not None and not (
-            any(name in provider.exports for provider in providers)
-            or any(runtime_defines(runtime, name) for runtime in runtimes)
-            or _PROGRAM_SYMBOL.match(name)
-            or is_callback(file, name)
-        ):
-            yield _decode(name)
+def _reportable(process: Process, undefined: list[Undefined]) -> dict[str, list[Undefined]]:
+    """Group by the path to report, without what `glibc-too-new` and `runtime-too-new` report."""
+    by_path = defaultdict(list)
+    for symbol in sorted(undefined, key=lambda symbol: symbol.name):
+        if not symbol.is_for_newer_runtime:
+            by_path[process.blamed(symbol.file).path].append(symbol)
+    return by_path
 
 
-def _has_version(
-    name: bytes, version: SymbolVersion, expected: DynamicSymbols, loaded: Sequence[DynamicSymbols]
-) -> bool:
-    """The expected library must define the version, but any loaded one may define the symbol."""
-    if expected.defined_versions and version.name not in expected.defined_versions:
-        return False
-    # glibc only warns if the library defines no versions, but aborts if it has no version data.
-    if not expected.defined_versions and not expected.needed_versions:
-        return False
-    return any(
-        (name, version.name) in library.versioned_exports or _exports_unversioned(library, name)
-        for library in loaded
-    )
+def _undefined_violations(
+    context: RuleContext, process: Process, path: str, missing: list[Undefined]
+) -> Iterator[Violation]:
+    severity = context.loader.severity(process, process.blamed(missing[0].file))
+    missing = sorted(missing, key=lambda symbol: not symbol.is_certain)
+    for symbol in missing[: 1 if severity == "note" else _MAX_REPORTED]:
+        evidence = symbol.name if len(missing) == 1 else f"{symbol.name}, one of {len(missing):,}"
+        message, remedy = (
+            "Uses symbols that none of its libraries defines, so it fails to link or to run.",
+            None,
+        )
+        if severity == "note":
+            message = "Uses symbols that none of its libraries defines, but nothing here loads it."
+        elif library := symbol.lacks_version:
+            where = (
+                f" on {context.target.facts.name}"
+                if context.target and library.is_on_target
+                else ""
+            )
+            message = (
+                f"Needs symbol versions that {library.path}{where} lacks, so it does not load."
+            )
+            remedy = "Build against the library that will be loaded, or provide the newer one."
+            evidence += f", for {symbol.file.path}" if symbol.file.is_on_target else ""
+        elif not symbol.is_certain:
+            message = (
+                "Uses symbols that are in libc only from glibc 2.34, and links no other source."
+            )
+        level = "warning" if severity == "error" and not symbol.is_certain else severity
+        yield Violation(path, symbol.name, message, remedy, level, evidence=evidence)
 
 
-def _exports_unversioned(library: DynamicSymbols, name: bytes) -> bool:
-    versioned = ((name, v) in library.versioned_exports for v in library.defined_versions)
-    return name in library.exports and not any(versioned)
-
-
-def _make_callback_test(context: RuleContext) -> Callable[[File, bytes], bool]:
-    """Return a cached test of whether all the files that load a private library supply a symbol."""
-    loader, cache = context.loader, dict[tuple[str, bytes], bool]()
-
-    def supplies(user: File, name: bytes) -> bool:
-        providers = (file.dynamic_symbols for file in loader.closure(user)[0])
-        return any(provider and name in provider.exports for provider in providers)
-
-    def is_callback(file: File, name: bytes) -> bool:
-        if (key := (file.soname or file.name, name)) not in cache:
-            # MPI libraries are not private: applications link them directly.
-            dependents = [] if file.is_mpi_library else loader.dependents(file)
-            users = [user for user in dependents if not loader.is_plugin(user)]
-            cache[key] = bool(users) and all(supplies(user, name) for user in users)
-        return cache[key]
-
-    return is_callback
-
-
-def _is_plugin_or_profiler(context: RuleContext, file: File, symbols: DynamicSymbols) -> bool:
+def _is_profiler(file: File) -> bool:
     """A profiler wraps PMPI calls, which it gets from whichever MPI the program links."""
+    symbols = file.dynamic_symbols
+    if not symbols or file.kind == "program" or file.is_core_library:
+        return False
     wraps = (name[1:] in symbols.exports for name in symbols.imports if name.startswith(b"PMPI_"))
-    return context.loader.is_plugin(file) or (not file.is_mpi_library and any(wraps))
+    return any(wraps)
+
+
+@rule(
+    "plugin-unloadable",
+    "error",
+    remedy="Link the plugin with the library that it lacks, give it a run path, or leave it out.",
+    per_target=True,
+)
+def plugin_unloadable(context: RuleContext) -> Iterator[Violation]:
+    """A plugin of MPI or of one of its dependencies cannot be loaded.
+
+    It lacks a library or a symbol, counting those of the library that loads it. It is skipped at
+    start-up, often silently, so jobs lose a transport or run slowly. That is a warning. A plugin
+    that needs a GPU's libraries is an error on a target with that GPU, and a note on one without.
+    """
+    plugins = [process for process in context.loader.processes if process.role == "plugin"]
+    if not plugins:
+        raise NotApplicableError("the install has no plugin")
+    unchecked = 0
+    for process in plugins:
+        path, severity = process.first.path, _plugin_severity(context, process)
+        for miss in process.unresolved:
+            cause = unresolved_violation(context, process, miss)
+            message = f"Is skipped, because it cannot load {miss.needed}."
+            remedy = cause.remedy
+            yield Violation(path, miss.needed, message, remedy, severity, evidence=cause.evidence)
+        binding = context.binder.bind(process)
+        undefined = [u for u in binding.undefined if u.is_certain and (u.version or process.hosts)]
+        unchecked += not process.unresolved and bool(binding.unchecked or not process.hosts)
+        if missing := [u for found in _reportable(process, undefined).values() for u in found]:
+            message = "Is skipped, because neither its libraries nor its host's have a symbol."
+            evidence = missing[0].name + (f", one of {len(missing):,}" if missing[1:] else "")
+            yield Violation(path, missing[0].name, message, severity=severity, evidence=evidence)
+    reason = "its host or some of its libraries are not among the audited files"
+    raise_if_unchecked(unchecked, len(plugins), reason)
+
+
+def _plugin_severity(context: RuleContext, process: Process) -> Severity:
+    backends = {b for b, name in _GPU_LIBRARIES.items() if any(map(name.match, process.bound))}
+    if not backends or not context.nodes:
+        return "warning"
+    facts = context.nodes.facts
+    if not backends.isdisjoint(backend_of(gpu.arch) for gpu in facts.gpus):
+        return "error"
+    # Only a target that was described on a node shows its GPUs.
+    return (
+        "note"
+        if facts.cpu or any(GPU_DRIVER.match(m.needed) for m in process.unresolved)
+        else "warning"
+    )
 
 
 @rule(
@@ -149,9 +200,9 @@ def _is_plugin_or_profiler(context: RuleContext, file: File, symbols: DynamicSym
 def leaked_symbols(context: RuleContext) -> Iterator[Violation]:
     """A library exports the symbols of another project that it embeds.
 
-    A program that also links the real hwloc, json-c or jansson, libevent, libfabric, UCX, yaksa or
-    zlib gets a mixture of the two, and crashes. Renamed copies are not reported, nor are the
-    plugins of MPI and its dependencies.
+    A program that also links the real hwloc, json-c or jansson, libevent, libfabric, UCX, yaksa,
+    ROMIO, MPL or zlib gets a mixture of the two, and crashes. Renamed copies are not reported, nor
+    are the plugins of MPI and its dependencies.
     """
     for file, symbols in dynamic_files(context):
         if file.kind != "shared-library" or is_known_plugin(file):
@@ -182,51 +233,3 @@ def empty_library(context: RuleContext) -> Iterator[Violation]:
         if is_library and symbols.exports <= _LINKER_SYMBOLS and not file.has_constructors:
             message = "Exports nothing, so linking against it gives undefined references."
             yield Violation(file.path, "exports", message, evidence="no definition in .dynsym")
-
-
-@rule(
-    "glibc-too-new",
-    "error",
-    remedy="Build in a container or with a sysroot as old as the oldest target, or raise the "
-    "minimum glibc (policy.glibc, the wheel's tag, or the package's dependency).",
-    asked_by=policy_key("glibc"),
-)
-def glibc_too_new(context: RuleContext) -> Iterator[Violation]:
-    """A file needs a newer glibc than it is meant to run on.
-
-    On the older glibc it fails with "version GLIBC_x.y not found". The minimum is `policy.glibc`,
-    or else what the package declares: its oldest manylinux tag, conda's `__glibc`, or Debian's
-    `libc6`.
-    """
-    declared = {package.label: package.glibc for package in context.install.packages}
-    minimums = [
-        (file, minimum)
-        for file in linked_files(context)
-        if (minimum := context.policy.glibc or declared.get(file.package or ""))
-    ]
-    if not minimums:
-        raise NotApplicableError("neither a policy nor a package sets a minimum glibc")
-    source = "the policy requires" if context.policy.glibc else "its package declares"
-    for file, minimum in minimums:
-        if file.glibc and release_series(file.glibc) > release_series(minimum):
-            message = f"Needs glibc {file.glibc}, but {source} support for {minimum}."
-            evidence = _list_newest_glibc_symbols(file)
-            yield Violation(file.path, f"GLIBC_{file.glibc}", message, evidence=evidence)
-    for file, _ in minimums:
-        if unknown := file.unknown_glibc_versions:
-            raise UnknownError(f"{file.path} needs {unknown[0]}, whose glibc release is not known")
-        if file.needed and not file.dynamic_symbols:
-            raise UnknownError(f"{file.path} has no section headers, so its versions are unknown")
-
-
-def _list_newest_glibc_symbols(file: File) -> str | None:
-    if not (symbols := file.dynamic_symbols):
-        return None
-    names = [
-        f"{_decode(name)}@{version.name}"
-        for name, version in symbols.imports.items()
-        if version and glibc_release(version.name) == file.glibc
-    ]
-    # Some versions mark a feature of the loader, and have no symbols.
-    markers = [v.name for v in symbols.needed_versions if glibc_release(v.name) == file.glibc]
-    return ", ".join(sorted(names or markers)[:3]) or None

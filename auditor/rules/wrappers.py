@@ -21,12 +21,18 @@ from auditor.rules.registry import (
 _PATH = re.compile(r"(?:^|^-[ILRB]|(?<=[=,: ]))(/[^\s=,:]*)")
 _BUILD_TIME_COMPILER = re.compile(r"/lib/spack/env/|/libexec/spack/")
 _PLACEHOLDER = re.compile(r"@[A-Za-z_]\w*@|@\{\w+\}")
+_UNSET_VARIABLE = {
+    "pkg-config": re.compile(r"\$\{(?!pc_top_builddir)[\w.-]+\}"),
+    "cmake": re.compile(r"\$\{\w+\}"),
+    "open-mpi-wrapper": re.compile(r"\$(?!(?:exec_)?prefix|\w*dir\b)\w+"),
+}
 _LEAK_REMEDIES = {
     "wrapper": "Remove the flag from the script, or stop the build from copying its flags there.",
     "open-mpi-wrapper": "Remove the flag from configure's --with-wrapper-cflags or "
     "--with-wrapper-ldflags, or from the file.",
     "pkg-config": "Remove the flag from the .pc file.",
     "libtool": "Delete the .la files.",
+    "cmake": "Remove the flag from the CMake package file.",
 }
 _MPICH_LEAK_REMEDIES = _LEAK_REMEDIES | {
     "wrapper": "Pass MPICH's own flags in MPICHLIB_CFLAGS, MPICHLIB_FCFLAGS and so on "
@@ -43,8 +49,10 @@ def wrapper_violation(
     return Violation(file.path, subject, message, remedy, line=flag.line, evidence=evidence)
 
 
-def _wrapper_files(context: RuleContext) -> list[File]:
-    files = require_files(context, lambda file: file.wrapper, "wrapper, .pc or .la file")
+def wrapper_files(context: RuleContext) -> list[File]:
+    files = require_files(
+        context, lambda file: file.wrapper, "wrapper, .pc, .la or CMake package file"
+    )
     if all(file.wrapper == "wrapper" and not file.wrapper_flags for file in files):
         raise UnknownError(f"could not determine the command that {files[0].name} runs")
     return files
@@ -58,7 +66,7 @@ def wrapper_flag_leak(context: RuleContext) -> Iterator[Violation]:
     harmless linker flags are not. Only flags that apply by default count, so comments and branches
     for static linking are ignored. `mpif77` needs `-fallow-argument-mismatch`, so that is a note.
     """
-    files = _wrapper_files(context)
+    files = wrapper_files(context)
     for file in files:
         remedies = _MPICH_LEAK_REMEDIES if context.is_mpich(file.path) else _LEAK_REMEDIES
         for flag in file.wrapper_flags:
@@ -94,13 +102,13 @@ def _is_intended_dtags(context: RuleContext, flag: WrapperFlag) -> bool:
     "paths when packaging. Keep -ffile-prefix-map out of plain CFLAGS and FCFLAGS.",
 )
 def wrapper_build_path(context: RuleContext) -> Iterator[Violation]:
-    """A wrapper, .pc or .la file names a build directory or build-time compiler.
+    """A wrapper, .pc, .la or CMake file names a build directory or build-time compiler.
 
     Users' builds then fail, or search a directory that anyone may create. conda's padded prefix is
     allowed in files that the package declares for prefix replacement. The same path in the
     library's build record is harmless.
     """
-    for file in _wrapper_files(context):
+    for file in wrapper_files(context):
         build_paths: dict[str, WrapperFlag] = {}
         for flag in (flag for flag in file.wrapper_flags if flag.role != "field"):
             for path in _PATH.findall(flag.text):
@@ -122,16 +130,22 @@ def wrapper_build_path(context: RuleContext) -> Iterator[Violation]:
     remedy="Make the build substitute it (AC_SUBST, or sed on install), or write in the value.",
 )
 def wrapper_placeholder(context: RuleContext) -> Iterator[Violation]:
-    """A wrapper, .pc or .la file still contains a template placeholder.
+    """A wrapper, .pc, .la or CMake file has a placeholder, or a variable that it never sets.
 
-    `@NAME@` or `@{name}` reaches the user's compiler unchanged. Comments are ignored, and so is
-    Open MPI's wrapper data, where `@{libdir}` is expanded at run time.
+    `@NAME@` or `@{name}` reaches the user's compiler unchanged. An unset `${name}` stops
+    pkg-config, or becomes empty. Comments are ignored, and so are the directories that Open MPI's
+    wrapper expands at run time, such as `@{libdir}`.
     """
-    for file in _wrapper_files(context):
+    for file in wrapper_files(context):
         for flag in file.wrapper_flags:
             for placeholder in _PLACEHOLDER.findall(flag.text):
                 message = f"Contains the placeholder {placeholder}, which was never filled in."
                 yield wrapper_violation(file, flag, placeholder, message)
+            pattern = _UNSET_VARIABLE.get(str(file.wrapper))
+            for variable in pattern.findall(flag.text) if pattern else ():
+                message = f"Uses the variable {variable}, which it never sets."
+                remedy = "Define the variable before it is used, or write in its value."
+                yield wrapper_violation(file, flag, variable, message, remedy)
 
 
 @rule(

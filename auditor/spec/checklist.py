@@ -46,6 +46,7 @@ class Requirements(SpecModel):
     rules: _Rules = []
     budgets: Budgets = Budgets()
     probes: Annotated[list[ProbeName], comma_separated] = []
+    targets: LocalPaths = []
 
 
 class VariantRequirements(Requirements):

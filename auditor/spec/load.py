@@ -77,6 +77,7 @@ def variant_files(reference: str | None, variant: Variant | None) -> list[Path]:
         files += _extends_chain(variant.toolchain, resources.TOOLCHAINS)
         sources = (source.path for source in (variant.mpich.source, variant.ucx.source) if source)
         files += map(Path, filter(None, [*sources, *variant.mpich.patches]))
+        files += filter(Path.is_file, map(Path, variant.targets))
     return files
 
 

@@ -51,6 +51,10 @@ def _make_paths_absolute(layer: Layer) -> None:
     if patches := layer.get(("mpich", "patches")):
         paths = patches if isinstance(patches, list) else [patches]
         layer.data["mpich"]["patches"] = [absolute(patch) for patch in paths]
+    if targets := layer.get(("targets",)):
+        layer.data["targets"] = list(
+            map(absolute, targets if isinstance(targets, list) else [targets])
+        )
     toolchain = layer.get(("toolchain",))
     if isinstance(toolchain, str) and re.search(r"/|\.ya?ml$", toolchain):
         layer.data["toolchain"] = absolute(toolchain)

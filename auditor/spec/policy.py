@@ -39,6 +39,8 @@ class Policy(Budgets):
     """How much a file or the install may grow since the baseline. Defaults to 10%."""
     glibc: Version | None = None
     """The oldest glibc that the install must run on. Defaults to what the package declares."""
+    gcc_runtime: Version | None = None
+    """The oldest gcc whose libstdc++ and libgfortran the install must run with."""
     cpu: Annotated[str, AfterValidator(validate_cpu)] | None = None
     """The oldest processor that the install must run on, by Spack or gcc name: x86_64_v3, zen2."""
     profile: ProfileName | None = None

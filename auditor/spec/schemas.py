@@ -10,6 +10,7 @@ from auditor.core.model.forecast import Forecast
 from auditor.core.model.history import NightReport
 from auditor.core.model.signoff import Signoff
 from auditor.core.model.slim import Slimming
+from auditor.core.model.target import Target
 from auditor.spec import variant
 
 _DOCUMENTS: dict[str, type[Document]] = {
@@ -21,6 +22,7 @@ _DOCUMENTS: dict[str, type[Document]] = {
     "evidence": Evidence,
     "signoff": Signoff,
     "slim": Slimming,
+    "target": Target,
 }
 
 

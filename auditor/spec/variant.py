@@ -215,6 +215,9 @@ class Variant(SpecModel):
     gpu: Gpu = Gpu()
     scale: Scale = Scale()
     policy: Policy = Policy()
+    targets: LocalPaths = []
+    """The systems that the install must run on: root directories, image archives, or files from
+    `mpiaudit target`. A relative path starts from this YAML file's directory."""
 
     _overrides: list[str] = PrivateAttr([])
 

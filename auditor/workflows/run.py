@@ -30,11 +30,13 @@ from auditor.core.run_directory import (
     MEASUREMENT,
     PROVENANCE,
     REPORT,
+    TOOLCHAIN_TARGET,
     VARIANT,
     RunDirectory,
     new_run,
     tarball_name,
 )
+from auditor.inventory.target.open import open_targets
 from auditor.pipeline.audit import audit_install, with_baseline, with_probes
 from auditor.pipeline.evidence import evidence_file
 from auditor.pipeline.load import Baseline, read_audit_in
@@ -85,19 +87,25 @@ def run_build(
     variant = plan.variant
     check_outside_inputs(plan.trees, plan.toolchain, out)
     archive = tarball_name(variant.name)
-    with _new_run(out / variant.name) as run:
+    # The targets are opened first, so that a mistake in one does not waste a build.
+    with (
+        open_targets(list(map(Path, variant.targets))) as nodes,
+        _new_run(out / variant.name) as run,
+    ):
         write_text(run.partial / VARIANT, variant.as_yaml())
         provenance = build(plan, engine, options, run.partial, progress)
         write_text(run.partial / PROVENANCE, provenance.model_dump_json(indent=2))
         progress.phase("audit")
-        audit = audit_install(
-            [run.partial / INSTALL],
-            variant,
-            fail_on=audit_options.fail_on,
-            provenance=provenance,
-            build_logs=[run.partial / LOGS / BUILD_LOG],
-            jobs=min(options.jobs, usable_cores()),
-        )
+        with open_targets([run.partial / LOGS / TOOLCHAIN_TARGET]) as toolchain:
+            audit = audit_install(
+                [run.partial / INSTALL],
+                variant,
+                fail_on=audit_options.fail_on,
+                provenance=provenance,
+                build_logs=[run.partial / LOGS / BUILD_LOG],
+                jobs=min(options.jobs, usable_cores()),
+                targets=[*toolchain, *nodes],
+            )
         if audit_options.baseline:
             audit = with_baseline(audit, *audit_options.baseline)
         if audit_options.measure:

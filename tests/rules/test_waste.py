@@ -1,7 +1,7 @@
 import shutil
 
 from tests.support.audits import audit, status, subjects
-from tests.support.binaries import compile_c, library, run
+from tests.support.binaries import compile_c, library, named_library, run
 
 
 def paths(result, rule):
@@ -37,7 +37,7 @@ def test_no_byte_is_counted_twice(tmp_path):
 
 
 def test_links_are_not_copies(tmp_path):
-    shared = library(tmp_path / "liba.so.1")
+    shared = named_library(tmp_path / "liba.so.1")
     (tmp_path / "liba.so").symlink_to(shared.name)
     (tmp_path / "libb.so.1").hardlink_to(shared)
     result = audit(tmp_path, f"policy.max_install_size={shared.stat().st_size}")

@@ -12,7 +12,7 @@ VERSION = 1
 """Raise this when the layout changes, so that cached toolchains are made again."""
 _OWN = f"{CONDA_PREFIX}/mpiaudit"
 _CUDA, _PROGRAMS, _SPECS = CONDA_CUDA_PREFIX, f"{_OWN}/bin", f"{_OWN}/gcc.specs"
-_GLIBC, _LOADER = f"{_OWN}/glibc", f"{_OWN}/ld.so"
+GLIBC, _LOADER = f"{_OWN}/glibc", f"{_OWN}/ld.so"
 LOCK = f"{_OWN}/conda.lock"
 PATH = f"{_PROGRAMS}:{_CUDA}/bin:{CONDA_PREFIX}/bin"
 LIBRARY_PATH = f"{CONDA_PREFIX}/lib:{_CUDA}/lib"
@@ -52,7 +52,7 @@ def inside(root: Path, path: str) -> Path:
 
 def on_sysroot_glibc(library_path: str) -> list[str]:
     """Return the start of a command that runs a program on the sysroot's glibc, in any root."""
-    return [_LOADER, "--library-path", f"{_GLIBC}:{library_path}"]
+    return [_LOADER, "--library-path", f"{GLIBC}:{library_path}"]
 
 
 def arrange(root: Path, base_cuda_files: Iterable[str]) -> None:
@@ -100,7 +100,7 @@ def _make_root(root: Path, loader: str) -> None:
     """Add what a root needs around the prefix. Its programs then run on the sysroot's glibc."""
     glibc = str(PurePosixPath(loader).parent)
     _link(root, _LOADER, loader)
-    for link in (_GLIBC, "/lib", "/lib64", "/usr/lib64"):
+    for link in (GLIBC, "/lib", "/lib64", "/usr/lib64"):
         _link(root, link, glibc)
     for link in ("/bin", "/usr/bin"):
         _link(root, link, f"{CONDA_PREFIX}/bin")

@@ -13,6 +13,7 @@ from auditor.core.model.gpu import GpuAdvice, GpuSupport
 from auditor.core.model.install import File, Identity, Link, Location, Package, SizeReference
 from auditor.core.model.provenance import Provenance
 from auditor.core.model.remedies import Remedies
+from auditor.core.model.target import Requirements, TargetFacts
 from auditor.core.names import ProfileName, Severity
 
 ProfileSource = Literal["option", "policy", "input", "default"]
@@ -73,6 +74,9 @@ class Audit(Document):
     baseline: str | None = None
     reference: SizeReference | None = None
     peers: list[str] = []
+    targets: list[TargetFacts] = []
+    requirements: Requirements | None = None
+    """What any node must provide."""
     waivers: list[Waiver] = []
     identity: Identity
     findings: list[Finding]

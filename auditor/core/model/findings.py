@@ -46,6 +46,8 @@ class Finding(BaseModel):
     bytes: int | None = None
     value: str | None = None
     """The value that was found, if the subject does not include it."""
+    targets: list[str] = []
+    """The targets on which it was found, for a rule that looks at them."""
     waiver: Waiver | None = None
     not_waived: str | None = None
     """Why a matching waiver was not applied."""

@@ -103,6 +103,16 @@ class File(Facts):
     soname: str | None = None
     needed: list[str] = []
     search_paths: list[SearchPath] = []
+    interpreter: str | None = None
+    max_page_size: int | None = None
+    """The largest page size with which it can be loaded."""
+    has_misaligned_segment: bool | None = None
+    static_tls_bytes: int | None = None
+    """The size of a library's thread-local data, if that must be in the static TLS block."""
+    launcher: Literal["hydra", "openmpi"] | None = None
+    """The process manager that this program is the mpiexec of."""
+    has_pmi_client: bool | None = None
+    """For libmpi, whether it contains a client of Hydra's protocol."""
     exec_stack: bool | None = None
     text_relocations: bool | None = None
     error: str | None = None
@@ -141,6 +151,11 @@ class File(Facts):
     @property
     def has_runpath(self) -> bool:
         return self.has_empty_runpath or any(path.tag == "RUNPATH" for path in self.search_paths)
+
+    @property
+    def is_on_target(self) -> bool:
+        """Whether the file is the target's. An install's paths are relative."""
+        return self.path.startswith("/")
 
     @property
     def gpu_bytes(self) -> int:
@@ -253,6 +268,13 @@ class Package(Facts):
     version: str | None = None
     glibc: str | None = None
     """The oldest glibc that the package claims to support."""
+    libstdcxx: str | None = None
+    libgfortran: str | None = None
+    """With `libstdcxx`, the oldest gcc whose run-time library the package claims to work with."""
+    machine: str | None = None
+    """The machine that the package says it is for, as `uname -m` prints it."""
+    depends: list[str] = []
+    """The packages that conda or pip installs into the same environment."""
     cpu: str | None = None
     hash: str | None = None
     """The hash of the Spack spec."""
@@ -283,6 +305,7 @@ class Install(Facts):
     files: list[File]
     links: list[Link]
     mapping: InstanceOf[PrefixMap] = PrefixMap(PurePosixPath("/"))
+    directories: list[str] = []
     packages: list[Package] = []
     library_path: list[str] = []
     """The directories that the install's module and environment files add to LD_LIBRARY_PATH."""
@@ -293,6 +316,9 @@ class Install(Facts):
 
     def link_targets(self) -> dict[str, str]:
         return link_targets(self.links)
+
+    def package_of(self, file: File) -> Package | None:
+        return next((package for package in self.packages if package.label == file.package), None)
 
     def dependency_at(self, path: str) -> Package | None:
         owners = (p for p in self.packages if p.folder and path.startswith(f"{p.folder}/"))

@@ -37,6 +37,10 @@ def starts_at_origin(entry: str) -> bool:
     return bool(_ORIGIN.match(entry))
 
 
+def expand_origin(entry: str, directory: str) -> str:
+    return _ORIGIN.sub(lambda _: directory, entry)
+
+
 @dataclass(frozen=True)
 class PrefixMap:
     root_destination: PurePosixPath
@@ -84,7 +88,7 @@ class PrefixMap:
     def expanded(self, entry: str, file: str, origin: str | None = None) -> str:
         """Expand $ORIGIN in a search path of `file`, which is loaded from directory `origin`."""
         directory = origin or posixpath.dirname(self.home(file))
-        return _ORIGIN.sub(lambda _: directory, self.installed(entry, file))
+        return expand_origin(self.installed(entry, file), directory)
 
     def inside(self, entry: str, file: str) -> str | None:
         """Resolve a search path of `file` relative to the root, or return None if it is outside."""

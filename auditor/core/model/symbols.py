@@ -1,7 +1,7 @@
 """Dynamic symbols and their versions."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 _NUMBERED = re.compile(r"GLIBC_(\d+\.\d+)(\.\d+)?")
@@ -21,13 +21,25 @@ class SymbolVersion(NamedTuple):
 
 @dataclass(frozen=True)
 class DynamicSymbols:
-    imports: dict[bytes, SymbolVersion | None]
-    """The symbols that the loader must resolve, each with its required version."""
-    weak_imports: set[bytes]
-    exports: set[bytes]
-    versioned_exports: set[tuple[bytes, str]]
     needed_versions: list[SymbolVersion]
     defined_versions: set[str]
+    imports: dict[bytes, SymbolVersion | None] = field(default_factory=dict)
+    """The symbols that the loader must resolve, each with its required version."""
+    weak_imports: set[bytes] = field(default_factory=set)
+    exports: set[bytes] = field(default_factory=set)
+    versioned_exports: set[tuple[bytes, str]] = field(default_factory=set)
+    retired_exports: set[bytes] = field(default_factory=set)
+    """Exports with no default version, which a reference without a version does not find."""
+
+    def defines(self, name: bytes, version: str | None) -> bool:
+        if name not in self.exports:
+            return False
+        if version is None:
+            return name not in self.retired_exports
+        if (name, version) in self.versioned_exports:
+            return True
+        # A definition without a version satisfies a reference with any.
+        return not any((name, other) in self.versioned_exports for other in self.defined_versions)
 
 
 def glibc_release(version: str) -> str | None:

@@ -15,8 +15,8 @@ class PackageMember:
     """A member of a package. Its name comes straight from the package, and is untrusted."""
 
     name: str
-    kind: Literal["file", "symlink", "hardlink", "other"]
-    """Directories, devices and pipes are `other`: they only count towards the limits."""
+    kind: Literal["file", "symlink", "hardlink", "directory", "other"]
+    """Devices and pipes are `other`: they only count towards the limits."""
     size: int = 0
     target: str = ""
     content: IO[bytes] | None = None

@@ -53,7 +53,7 @@ def _deb_entries(file: Region) -> Iterator[PackageMember]:
         if member.name.startswith("control.tar"):
             for entry in tar.entries(member.data.open()):
                 name, target = f"DEBIAN/{entry.name}", f"DEBIAN/{entry.target}"
-                kind = "other" if entry.kind == "symlink" else entry.kind
+                kind = "other" if entry.kind in ("symlink", "directory") else entry.kind
                 yield replace(entry, name=name, kind=kind, target=target, is_metadata=True)
         elif member.name.startswith("data.tar"):
             # Like dpkg, ignore everything after data.tar.
@@ -79,6 +79,6 @@ def _zip_entries(file: Region) -> Iterator[PackageMember]:
                 target = content.read(MAX_NAME_LENGTH).decode(errors="backslashreplace")
                 yield PackageMember(member.filename, "symlink", target=target)
             elif member.filename.endswith("/"):
-                yield PackageMember(member.filename, "other")
+                yield PackageMember(member.filename, "directory")
             else:
                 yield PackageMember(member.filename, "file", member.file_size, content=content)

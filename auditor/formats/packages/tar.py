@@ -67,4 +67,4 @@ def _to_package_member(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Pac
         return PackageMember(member.name, "symlink", target=member.linkname)
     if member.islnk():
         return PackageMember(member.name, "hardlink", target=member.linkname)
-    return PackageMember(member.name, "other", member.size)
+    return PackageMember(member.name, "directory" if member.isdir() else "other", member.size)

@@ -1,4 +1,4 @@
-"""Read the flags that compiler wrappers, pkg-config files and libtool archives pass to users."""
+"""Read the flags that compiler wrappers and pkg-config, CMake and libtool files pass to users."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from auditor.core.model.flags import FlagRole
 from auditor.formats.flags import canonical
+from auditor.formats.wrappers.cmake import cmake_flags
 from auditor.formats.wrappers.words import ExpansionBudget, Fragment, TrackedText, text_of, words_of
 
 _LANGUAGE = r"(cc|CC|cxx|c\+\+|fort|f77|f90|f08|fc|gcc|gxx|i(cc|cpc|cx|cpx|fort|fx))"
@@ -76,6 +77,9 @@ def _directory_setting(value: TrackedText) -> WrapperSetting:
 def _parse_open_mpi(text: str) -> Iterator[WrapperSetting]:
     """Skip blocks with `compiler_args`, which apply only when the user passes those arguments."""
     is_default = True
+    # The wrapper of a language that was not built only says so.
+    if re.search(r"(?m)^required_file=not supported", text):
+        return
     for line, key, _, value in _assignments(text):
         # Open MPI expands both spellings of its own directories.
         words = _words(re.sub(r"[$@]\{(\w+)\}", r"$\1", value), line, key)
@@ -116,6 +120,12 @@ def _parse_libtool(text: str) -> Iterator[WrapperSetting]:
             yield WrapperSetting(value.strip("'\""), "folder", line, key)
 
 
+def _parse_cmake(text: str) -> Iterator[WrapperSetting]:
+    return (
+        WrapperSetting(flag.text, "flag", flag.line, flag.variable) for flag in cmake_flags(text)
+    )
+
+
 def _assignments(text: str) -> Iterator[tuple[int, str, str, str]]:
     """Yield the line number, key, operator and value of each assignment."""
     line, position = 1, 0
@@ -132,5 +142,9 @@ _KINDS: dict[str, tuple[re.Pattern[str], Callable[[str], Iterator[WrapperSetting
     "open-mpi-wrapper": (re.compile(r".+-wrapper-data\.txt"), _parse_open_mpi),
     "pkg-config": (re.compile(r".+\.pc"), _parse_pkg_config),
     "libtool": (re.compile(r".+\.la"), _parse_libtool),
+    "cmake": (
+        re.compile(r"(?i).*(config|targets|exports)(-\w+)?(?<!-version)\.cmake"),
+        _parse_cmake,
+    ),
     "wrapper": (re.compile(_SCRIPT_NAME), _parse_script),
 }

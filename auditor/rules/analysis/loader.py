@@ -1,230 +1,154 @@
-"""Resolve each NEEDED entry among the audited files, as glibc's loader would."""
+"""Work out which files each program, library and plugin of an install brings into a process."""
 
 import posixpath
-import re
-from bisect import bisect_left
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, product
-from operator import attrgetter
-from pathlib import PurePosixPath
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 
 from auditor.core.model.install import File, Install
-from auditor.core.model.prefix import normalize_path
+from auditor.core.model.system import System
+from auditor.core.names import ProfileName, Severity
+from auditor.rules.analysis.install_root import InstallRoot, LibraryIndex, machine_of
 from auditor.rules.analysis.paths import (
-    is_build_directory,
+    DYNAMIC_LOADER,
+    GPU_DRIVER,
+    LIBRARY_DIRECTORY,
+    PLUGIN_HOSTS,
+    is_in_private_directory,
     is_known_plugin,
+    is_not_for_loading,
     is_python_extension,
-    is_searched_by_default,
-    is_system_directory,
-    library_stem,
     looks_like_a_plugin,
+    plugin_hosts,
 )
+from auditor.rules.analysis.search import LoadedFile, Search, is_loose
 
-# Libraries in these directories are for linking or manual use; the loader should not find them.
-_NOT_FOR_LOADING = {"stubs", "compat", "sysroot"}
-_PATH = attrgetter("path")
-_MAX_LINKS = 40
-_HWCAPS = "/glibc-hwcaps/"
-_LIB = re.compile(r"\$(LIB\b|\{LIB\})")
-_PLATFORM = re.compile(r"\$(PLATFORM\b|\{PLATFORM\})")
-
-
-def target_of(file: File) -> tuple[object, ...]:
-    """The loader skips a library whose target differs from that of the file that needs it."""
-    return file.machine, file.bits, file.byte_order
-
-
-class InstallRoot:
-    """The audited files and links, at the paths that they will have once installed."""
-
-    def __init__(self, install: Install) -> None:
-        self._mapping = install.mapping
-        self.files = {self._mapping.home(file.path): file for file in install.files}
-        self.links = {self._mapping.home(link.path): link.target for link in install.links}
-        self.directories: set[str] = set()
-        for path in (*self.files, *self.links):
-            while (path := posixpath.dirname(path)) not in self.directories:
-                self.directories.add(path)
-        self._hwcaps_directories = defaultdict(list)
-        for directory in sorted(self.directories):
-            if _HWCAPS in directory:
-                self._hwcaps_directories[directory.partition(_HWCAPS)[0]].append(directory)
-        self._roots = [PurePosixPath(normalize_path(root)) for root in install.location.roots]
-        self._resolved: dict[str, str] = {}
-
-    def resolve(self, path: str) -> str:
-        """Follow every link. A path into the audited tree is mapped to its installed path."""
-        if path not in self._resolved:
-            self._resolved[path] = self._follow_links(path)
-        return self._resolved[path]
-
-    def file_at(self, path: str) -> File | None:
-        return self.files.get(self.resolve(path))
-
-    def exists(self, path: str) -> bool:
-        return self.resolve(path) in self.files or self.resolve(path) in self.directories
-
-    def candidate_paths(self, directories: Iterable[str], name: str) -> Iterator[str]:
-        """Yield the paths to try. In each directory, the one for the oldest CPU comes first."""
-        for directory in directories:
-            yield f"{directory}/{name}"
-            if self._hwcaps_directories and posixpath.isabs(directory):
-                for subdirectory in self._hwcaps_directories[self.resolve(directory)]:
-                    yield f"{subdirectory}/{name}"
-
-    def _follow_links(self, path: str) -> str:
-        current, remaining, followed = "/", self._to_installed_path(path).split("/"), 0
-        while remaining:
-            current = normalize_path(posixpath.join(current, remaining.pop(0)))
-            if current in self.links and (followed := followed + 1) <= _MAX_LINKS:
-                target = posixpath.join(posixpath.dirname(current), self.links[current])
-                current, remaining = "/", self._to_installed_path(target).split("/") + remaining
-        return current
-
-    def _to_installed_path(self, path: str) -> str:
-        normalized = PurePosixPath(normalize_path(path))
-        if str(normalized.parent) not in self.directories or str(normalized.parent) == "/":
-            for root in filter(normalized.is_relative_to, self._roots):
-                return self._mapping.home(str(normalized.relative_to(root)))
-        return path
-
-
-class LibraryIndex:
-    def __init__(self, linked: Iterable[File], root: InstallRoot) -> None:
-        named = [(name, file) for file in linked for name in {file.name, file.soname or file.name}]
-        for link in root.links:
-            if target := root.file_at(link):
-                named.append((posixpath.basename(link), target))
-        self._by_name: dict[str, File] = {}
-        self._by_target: dict[tuple[object, ...], list[File]] = defaultdict(list)
-        for name, file in named:
-            if file.kind == "shared-library" and _NOT_FOR_LOADING.isdisjoint(file.path.split("/")):
-                self._by_name.setdefault(name, file)
-                self._by_target[name, name == file.name, target_of(file)].append(file)
-        for files in self._by_target.values():
-            files.sort(key=_PATH)
-        self._by_stem: dict[str, list[File]] = defaultdict(list)
-        for name, file in self._by_name.items():
-            if name == (file.soname or file.name):
-                self._by_stem[library_stem(name)].append(file)
-
-    def named(self, name: str) -> File | None:
-        """Return the first library with this name, whatever its target."""
-        return self._by_name.get(name)
-
-    def versions_of(self, name: str) -> list[File]:
-        """Return one library for each SONAME that differs from `name` only in its version."""
-        return self._by_stem.get(library_stem(name), [])
-
-    def nearest(self, file: File, needed: str) -> File | None:
-        """Return the match closest to `file`, since an install may have one per compiler."""
-
-        def common_prefix(other: File) -> str:
-            return posixpath.commonprefix([other.path, file.path])
-
-        name, best = posixpath.basename(needed), []
-        for is_file_name in (True, False):
-            if usable := self._by_target.get((name, is_file_name, target_of(file))):
-                # In a sorted list, the path with the longest common prefix is a neighbour.
-                index = bisect_left(usable, file.path, key=_PATH)
-                start = max(map(common_prefix, usable[max(index - 1, 0) : index + 1]), key=len)
-                best.append(usable[bisect_left(usable, start, key=_PATH)])
-        return max(best, key=lambda other: len(common_prefix(other)), default=None)
-
-
-class SearchList:
-    """A search path indexed by file name, since module files can list thousands of directories."""
-
-    def __init__(self, root: InstallRoot, directories: Iterable[str]) -> None:
-        names = defaultdict(list)
-        for path in (*root.files, *root.links):
-            directory, name = posixpath.split(path)
-            names[directory.partition(_HWCAPS)[0]].append(name)
-        self._directories_by_name: dict[str, list[str]] = defaultdict(list)
-        for directory in directories:
-            for name in names.pop(root.resolve(directory), ()):
-                self._directories_by_name[name].append(directory)
-
-    def directories_with(self, name: str) -> list[str]:
-        return self._directories_by_name.get(name, [])
+Role = Literal["program", "library", "extension", "plugin", "module", "unused"]
+"""Why a file is loaded: users run it, link it or import it from Python; MPI or one of its
+dependencies loads it; or an unknown program may. An `unused` file has no such reason."""
+_IN_ORDER: tuple[Role, ...] = ("program", "library", "extension", "plugin", "module", "unused")
+USED_DIRECTLY = _IN_ORDER[:3]
 
 
 @dataclass(frozen=True)
 class UnresolvedLibrary:
-    """`library` is the install's copy of `needed`: either out of reach, or not a library."""
-
     file: File
     needed: str
-    library: File
-    started_by: File
+    library: File | None
+    """What has that name but is out of reach, or is not a library. None if the target lacks it."""
+    instead: File | None = None
+    """The target's copy, which is loaded in its place."""
 
 
-@dataclass(frozen=True)
-class _LoadedFile:
-    file: File
-    origin: str
-    inherited: tuple[str, ...] = ()
-    """The RPATH directories of the files that caused this one to be loaded."""
+@dataclass
+class Process:
+    first: File
+    role: Role
+    hosts: list[File]
+    """For a plugin, the libraries that load it."""
+    files: list[File] = field(default_factory=list)
+    bound: dict[str, File | None] = field(default_factory=dict)
+    """The library that each needed name stands for, if it is known."""
+    loaded_by: dict[str, File] = field(default_factory=dict)
+    """For each file's path, the file that first needed it."""
+    unresolved: list[UnresolvedLibrary] = field(default_factory=list)
 
-
-def search_entries(file: File, tag: str | None = None) -> list[str]:
-    """Return the run path entries in effect. A RUNPATH disables the file's RPATH."""
-    used = "RUNPATH" if file.has_runpath else "RPATH"
-    return [path.entry for path in file.search_paths if path.tag == used and tag in (None, used)]
-
-
-def _is_loose(file: File) -> bool:
-    """A file that was audited on its own has no known install directory."""
-    return "/" not in file.path and not file.package
+    def blamed(self, file: File) -> File:
+        """Return the file itself, or for one of the target's, the install's file that loads it."""
+        while file.is_on_target:
+            file = self.loaded_by[file.path]
+        return file
 
 
 class Loader:
-    def __init__(self, install: Install, library_path: Sequence[str]) -> None:
-        self._install, self.root = install, InstallRoot(install)
+    def __init__(
+        self,
+        install: Install,
+        library_path: Sequence[str],
+        profile: ProfileName,
+        target: System | None = None,
+    ) -> None:
+        self._install, self.root, self.target = install, InstallRoot(install), target
         linked = [file for file in install.files if file.is_linked]
         self.index = LibraryIndex(linked, self.root)
+        self.search = Search(install, self.root, library_path, profile, target)
         self._dependents: dict[str, list[File]] = defaultdict(list)
         for file in linked:
             for name in file.needed:
                 self._dependents[posixpath.basename(name)].append(file)
-        in_prefix = (posixpath.join(install.location.prefix, path) for path in library_path)
-        self._library_path = SearchList(self.root, [*install.library_path, *in_prefix])
-        from_ldconfig = map(self.root.resolve, install.ldconfig_directories)
-        self._defaults = [
-            *filter(self.root.exists, from_ldconfig),
-            *sorted(filter(is_searched_by_default, self.root.directories)),
-        ]
-        is_prefix_assumed = install.location.prefix_from == "assumed"
-        self._is_prefix_uncertain = is_prefix_assumed or any(map(_is_loose, linked))
-        self.misses: dict[tuple[str, str], UnresolvedLibrary] = {}
-        self.assumed: str | None = None
-        """A run path that was assumed to mean an audited directory, because no prefix is known."""
-        self._guesses: dict[tuple[str, str], str] = {}
-        self._visited: set[str] = set()
+        self._is_root_a_library_directory = all(
+            LIBRARY_DIRECTORY.fullmatch(posixpath.basename(root)) for root in install.location.roots
+        )
+        self._soname_links = self._find_soname_links()
+        self._linkable = self._find_linkable()
+        self._offered = self._find_offered(linked)
+        self._hosts = [file for file in linked if PLUGIN_HOSTS.match(file.name)]
+        self.doubts: list[str] = []
+        """Why some search may have another outcome."""
+        self.processes: list[Process] = []
         self._loaded: dict[tuple[str, str], File] = {}
+        self._first_role: dict[str, Role] = {}
         self._loaded_by_hosts: set[str] = set()
-        for file in sorted(linked, key=lambda f: (self.is_plugin(f), bool(self.dependents(f)))):
-            if file.path not in self._visited:
-                self._simulate_process(file)
+        self._simulate_all(filter(self.runs_on_target, linked))
+
+    def runs_on_target(self, file: File) -> bool:
+        machine = self.target.facts.machine if self.target else file.cpu_family
+        return file.cpu_family == machine or (file.cpu_family, machine) == ("i686", "x86_64")
 
     def is_plugin(self, file: File) -> bool:
         # The name alone is too little evidence for a file that is audited by itself.
         is_alone = len(self._install.files) == 1 and "/" not in file.path
-        is_unlinked = looks_like_a_plugin(file) and not (is_alone or self.dependents(file))
+        is_unlinked = looks_like_a_plugin(file, self._path_with_lib(file)) and not (
+            is_alone or self.dependents(file)
+        )
         return is_unlinked or is_known_plugin(file) or is_python_extension(file)
+
+    def is_linkable(self, file: File) -> bool:
+        """Whether the linker finds this shared library under a name like libmpi.so."""
+        return file.path in self._linkable
+
+    def role_of(self, file: File) -> Role:
+        if is_not_for_loading(file):
+            return "unused"
+        if file.kind == "program":
+            return "program"
+        if is_python_extension(file):
+            return "extension"
+        if self.is_plugin(file):
+            return "plugin" if is_known_plugin(file) else "module"
+        if file.is_mpi_library or self.is_linkable(file):
+            return "library"
+        is_offered = is_loose(file) or file.path in self._offered
+        return "library" if is_offered else "unused"
+
+    def severity(self, process: Process, file: File) -> Severity:
+        """Return how much it matters that `file` cannot be loaded in this process."""
+        is_first_use = self._first_role.get(file.path) not in USED_DIRECTLY
+        if process.role in USED_DIRECTLY or (is_first_use and self.role_of(file) == "library"):
+            return "error"
+        # A module with no run path relies on the program that loads it, which is not known.
+        is_self_reliant = process.role == "module" and bool(process.first.search_paths)
+        return "warning" if process.role == "plugin" or is_self_reliant else "note"
+
+    def severity_of_file(self, file: File) -> Severity:
+        """Return how much it matters that no process can load `file`."""
+        roles = {self._first_role.get(file.path), self.role_of(file)}
+        if not roles.isdisjoint(USED_DIRECTLY):
+            return "error"
+        return "note" if roles <= {None, "unused"} else "warning"
 
     def dependents(self, file: File) -> list[File]:
         return self._dependents.get(file.soname or file.name) or self._dependents.get(file.name, [])
 
     def library(self, file: File, needed: str) -> File | None:
-        """Return the audited library that `file` loads, or else the one that it should load."""
-        return self._loaded.get((file.path, needed)) or self.index.nearest(file, needed)
+        """Return the library that `file` loads, or else the audited one that it should load."""
+        loaded = self._loaded.get((file.path, needed))
+        return loaded if loaded or file.is_on_target else self.index.nearest(file, needed)
 
-    def closure(self, file: File) -> tuple[list[File], set[str]]:
-        """Return the file and all its audited dependencies, and the names of the external ones."""
-        files, seen, external = [file], {file.path}, set()
+    def closure(self, *first: File) -> tuple[list[File], set[str]]:
+        """Return the files and all their known dependencies, and the names of the other ones."""
+        files, seen, external = list(first), {file.path for file in first}, set()
         for dependent in files:
             for needed in dependent.needed:
                 if not (library := self.library(dependent, needed)):
@@ -234,91 +158,133 @@ class Loader:
                     files.append(library)
         return files, external
 
-    def _simulate_process(self, first: File) -> None:
-        origin = posixpath.dirname(self._install.mapping.home(first.path))
-        waiting, process = deque([_LoadedFile(first, origin)]), {first.path}
-        names: dict[str, File | None] = {first.soname or "": first}
+    def _path_with_lib(self, file: File) -> str:
+        return f"lib/{file.path}" if self._is_root_a_library_directory else file.path
+
+    def _find_linkable(self) -> set[str]:
+        names = (path for path in (*self.root.files, *self.root.links) if path.endswith(".so"))
+        files = (
+            self.root.file_at(path) for path in names if posixpath.basename(path).startswith("lib")
+        )
+        shared = (file for file in files if file and file.kind == "shared-library")
+        return {
+            file.path for file in shared if not (self.is_plugin(file) or is_not_for_loading(file))
+        }
+
+    def _find_offered(self, linked: list[File]) -> set[str]:
+        """A package of run-time libraries leaves the names for the linker to another package."""
+        if self._linkable or any(file.is_mpi_library for file in linked):
+            return set()
+        shared = [file for file in linked if file.kind == "shared-library"]
+        public = [f for f in shared if not is_in_private_directory(self._path_with_lib(f))]
+        return {file.path for file in public or shared}
+
+    def _simulate_all(self, files: Iterable[File]) -> None:
+        """Start from the files that nothing needs, since the others may rely on what they load."""
+        roles = {file.path: (file, self.role_of(file)) for file in files}
+
+        def order(entry: tuple[File, Role]) -> tuple[bool, bool, int]:
+            file, role = entry
+            return role not in USED_DIRECTLY, bool(self.dependents(file)), _IN_ORDER.index(role)
+
+        for file, role in sorted(roles.values(), key=order):
+            # Users' programs do not have the run path of the install's own.
+            is_linked_by_users = file.is_mpi_library and not file.name.startswith("libyaksa")
+            if file.path not in self._first_role or is_linked_by_users or role == "program":
+                self.processes.append(self._simulate_process(file, role))
+
+    def _simulate_process(self, first: File, role: Role) -> Process:
+        process = Process(first, role, self._hosts_of(first) if role == "plugin" else [], [first])
+        process.bound[first.soname or ""] = first
+        for file in self.closure(*process.hosts)[0]:
+            process.bound |= {n: lib for n in file.needed if (lib := self.library(file, n))}
+            process.bound.setdefault(file.soname or file.name, file)
+        from_hosts = (
+            p for host in process.hosts for p in self.search.run_path(self._start(host), "RPATH")
+        )
+        waiting, seen = (
+            deque([LoadedFile(first, self._start(first).origin, tuple(from_hosts))]),
+            {first.path},
+        )
         while waiting:
             dependent = waiting.popleft()
             for needed in dependent.file.needed:
-                if needed not in names:
-                    loaded = self._load(dependent, needed, first)
-                    names[needed] = loaded.file if loaded else None
-                    if loaded and loaded.file.path not in process:
-                        names.setdefault(loaded.file.soname or needed, loaded.file)
-                        process.add(loaded.file.path)
+                if needed not in process.bound:
+                    loaded = self._load(dependent, needed, process)
+                    process.bound[needed] = loaded.file if loaded else None
+                    if loaded and loaded.file.path not in seen:
+                        process.bound.setdefault(loaded.file.soname or needed, loaded.file)
+                        process.loaded_by[loaded.file.path] = dependent.file
+                        process.files.append(loaded.file)
+                        seen.add(loaded.file.path)
                         waiting.append(loaded)
-                if library := names[needed]:
+                if library := process.bound[needed]:
                     self._loaded.setdefault((dependent.file.path, needed), library)
-        self._visited |= process
+        for path in seen:
+            self._first_role.setdefault(path, role)
         if not self.is_plugin(first):
-            self._loaded_by_hosts |= process - {first.path}
+            self._loaded_by_hosts |= seen - {first.path}
+        return process
 
-    def _load(self, dependent: _LoadedFile, needed: str, first: File) -> _LoadedFile | None:
-        file = dependent.file
-        own_rpath = tuple(self._run_path_directories(dependent, "RPATH"))
-        runpath = list(self._run_path_directories(dependent, "RUNPATH"))
-        rpath = [] if file.has_runpath else [*own_rpath, *dependent.inherited]
-        # Loose files may end up anywhere, so assume that they can find each other.
-        beside = [dependent.origin] if _is_loose(file) else []
-        library_path = self._library_path.directories_with(needed)
-        directories = chain(rpath, library_path, runpath, self._default_directories(file), beside)
-        paths: Iterable[str] = self.root.candidate_paths(directories, needed)
-        if "/" in needed:
-            paths = [self._install.mapping.expanded(needed, file.path, dependent.origin)]
-        for path in filter(posixpath.isabs, paths):
-            if not (library := self.root.file_at(path)):
-                continue
-            if not library.is_linked:
-                if not library.error:
-                    self._record_miss(UnresolvedLibrary(file, needed, library, first))
-                return None
-            if target_of(library) == target_of(file):
-                directory = posixpath.dirname(path)
-                self.assumed = self._guesses.get((file.path, directory), self.assumed)
-                return _LoadedFile(library, directory, (*own_rpath, *dependent.inherited))
-        library = self.index.nearest(file, needed)
-        if library and not self._is_found_anyway(library, file, first):
-            self._record_miss(UnresolvedLibrary(file, needed, library, first))
-        return None
+    def _start(self, file: File) -> LoadedFile:
+        """A library's $ORIGIN is the directory of the name that it is loaded by, even a link's."""
+        path = self._soname_links.get(file.path) or self._install.mapping.home(file.path)
+        return LoadedFile(file, posixpath.dirname(path))
 
-    def _record_miss(self, miss: UnresolvedLibrary) -> None:
-        self.misses.setdefault((miss.file.path, miss.needed), miss)
+    def _find_soname_links(self) -> dict[str, str]:
+        """Map each library that has its SONAME only in another directory to that link."""
+        links = {}
+        for link in self.root.links:
+            file = self.root.file_at(link)
+            if file and file.soname == posixpath.basename(link):
+                directory = posixpath.dirname(self._install.mapping.home(file.path))
+                if self.root.file_at(f"{directory}/{file.soname}") is not file:
+                    links[file.path] = link
+        return links
 
-    def _default_directories(self, file: File) -> list[str]:
-        if file.has_nodefaultlib:
-            return [directory for directory in self._defaults if not is_system_directory(directory)]
-        return self._defaults
+    def _hosts_of(self, plugin: File) -> list[File]:
+        """Return the nearest of each library that loads this kind of plugin."""
+        pattern, nearest = plugin_hosts(plugin), dict[str, File]()
+        usable = (host for host in self._hosts if machine_of(host) == machine_of(plugin))
+        for host in sorted(
+            usable, key=lambda f: len(posixpath.commonprefix([f.path, plugin.path]))
+        ):
+            if match := pattern.match(host.name):
+                nearest[match[0]] = host
+        return list(nearest.values())
 
-    def _run_path_directories(self, dependent: _LoadedFile, tag: str) -> Iterator[str]:
-        file, install = dependent.file, self._install
-        for entry in search_entries(file, tag):
-            directory = install.mapping.expanded(entry, file.path, dependent.origin)
-            libs = ("lib", "lib64", f"lib/{file.machine}-linux-gnu")
-            yield from dict.fromkeys(
-                _PLATFORM.sub(platform, _LIB.sub(lib, directory))
-                for lib, platform in product(libs, (file.machine or "", "haswell"))
-            )
-            is_elsewhere = entry.startswith("/") and not self.root.exists(entry)
-            if not (self._is_prefix_uncertain and is_elsewhere) or is_system_directory(entry):
-                continue
-            if not is_build_directory(install, None, entry, file.path):
-                for guess in self._guess_directories(entry):
-                    self._guesses[file.path, guess] = entry
-                    yield guess
+    def _load(self, dependent: LoadedFile, needed: str, process: Process) -> LoadedFile | None:
+        """Return what the loader finds. After a miss, go on with the library that was meant."""
+        file, (found, doubt) = dependent.file, self.search.find(dependent, needed)
+        if doubt and process.role != "unused" and doubt not in self.doubts:
+            self.doubts.append(doubt)
+        if found and not found.file.is_linked:
+            if not found.file.error:
+                process.unresolved.append(UnresolvedLibrary(file, needed, found.file))
+            return None
+        if found and not found.file.is_on_target:
+            return found
+        if own := None if file.is_on_target else self.index.nearest(file, needed):
+            if not self._is_found_anyway(own, file, process):
+                miss = UnresolvedLibrary(file, needed, own, found.file if found else None)
+                process.unresolved.append(miss)
+            return self._start(own)
+        if self.target and not (found or doubt or self._is_left_out_of_target(needed)):
+            process.unresolved.append(UnresolvedLibrary(file, needed, None))
+        return found
 
-    def _guess_directories(self, entry: str) -> Iterator[str]:
-        """Without a known prefix, /sw/x/lib may mean the audited lib directory."""
-        parts = normalize_path(entry).split("/")
-        return (self._install.mapping.home("/".join(parts[n:])) for n in range(1, len(parts) + 1))
+    def _is_left_out_of_target(self, name: str) -> bool:
+        """The loader is in every process already, and a toolchain has no GPU driver."""
+        is_toolchain = bool(self.target and self.target.facts.is_toolchain)
+        return bool(DYNAMIC_LOADER.fullmatch(name) or (is_toolchain and GPU_DRIVER.match(name)))
 
-    def _is_found_anyway(self, library: File, file: File, first: File) -> bool:
-        directory = posixpath.dirname(self._install.mapping.home(library.path))
+    def _is_found_anyway(self, library: File, file: File, process: Process) -> bool:
+        first = process.first
         # ldconfig creates a missing SONAME link, and loose files may have been copied without it.
-        are_both_loose = _is_loose(file) and "/" not in library.path
-        if directory in self._default_directories(file) or are_both_loose:
+        are_both_loose = is_loose(file) and "/" not in library.path
+        if self.search.is_default_directory(self._start(library).origin, file) or are_both_loose:
             return True
-        if not self.is_plugin(first) or self.is_plugin(library) or is_python_extension(first):
+        if process.role not in ("plugin", "module") or process.hosts or self.is_plugin(library):
             return False
         is_above = posixpath.dirname(first.path).startswith(f"{posixpath.dirname(library.path)}/")
         # A plugin that has a run path is meant to find its libraries by itself.

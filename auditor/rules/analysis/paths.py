@@ -15,28 +15,31 @@ _BUILD_DIRECTORY = re.compile(
 )
 # Conda rewrites its padded prefix when it installs a package. Spack's padding is a real directory.
 _CONDA_PLACEHOLDER = re.compile("(?<!__spack_path)_placehold")
-# The plugins of UCX, UCC, Open MPI, PMIx, hwloc, libfabric and NCCL.
-_KNOWN_PLUGIN = re.compile(
-    r"lib(uc[cmst]|ucx_perftest)_|(lib)?(pmix_|prte_)?mca_|hwloc_|.*-fi\.so|libnccl-(net|tuner)"
+# Maps the names of each project's plugins to those of the libraries that load them.
+_PLUGINS = {
+    r"lib(uc[mst]|ucx_perftest)_": r"libuc[mst]\b",
+    r"libucc_": r"libucc\b",
+    r"(lib)?pmix_mca_": r"libpmix\b",
+    r"(lib)?prte_mca_": r"libprrte\b",
+    r"(lib)?mca_": r"lib(mpi|oshmem|open-rte|open-pal|pmix|prrte)\b",
+    r"hwloc_": r"libhwloc\b",
+    r".*-fi\.so": r"libfabric\b",
+    r"libnccl-(net|tuner)": r"libnccl(?=\.)",
+}
+_KNOWN_PLUGIN, PLUGIN_HOSTS = (
+    re.compile("|".join(_PLUGINS)),
+    re.compile("|".join(_PLUGINS.values())),
 )
+# Libraries in these directories are for linking or manual use; the loader should not find them.
+_NOT_FOR_LOADING = {"stubs", "compat", "sysroot"}
+DYNAMIC_LOADER = re.compile(r"ld(64|-linux[\w-]*)?\.so\.[\d.]+")
+NON_CPU_MACHINES = ("cuda", "amdgpu", "bpf", "none", "intelgt")
+GPU_DRIVER = re.compile(r"lib(cuda|nvidia-ml)\.so")
 LIBRARY_DIRECTORY = re.compile(r"lib(32|64)?|\w+-linux-\w+|.*\.libs")
 GLIBC = re.compile(
     r"(lib(c|m|mvec|dl|rt|pthread|util|resolv|anl)|ld(64|-linux[\w-]*)?)\.so\.[\d.]+"
 )
 _COMPILER_RUNTIME = re.compile(r"lib(gcc_s|stdc\+\+|gfortran|quadmath|gomp|atomic)\.so\.\d+")
-_LIBM = r"a?(sin|cos|tan)[h2]?|exp(2|m1)?|log(2|10|1p)?|pow|sqrt|cbrt|ceil|floor|fmod|l*round"
-# Before glibc 2.34, librt loads libpthread.
-_RUNTIME_SYMBOLS = {
-    "libpthread": rb"(pthread|sem)_",
-    "librt": rb"(pthread|sem|clock|shm|timer|aio|mq)_",
-    "libdl": rb"dl(open|close|v?sym|error|addr)$",
-    "libm": rf"({_LIBM})[fl]?$".encode(),
-    "libstdc++": rb"_Z(n[wa]|d[la]|N?K?S|T[VIS]N?(S|10__cxx))|__(cxa|gxx|dynamic_cast)",
-    "libgcc_s": rb"_Unwind_",
-    "libgfortran": rb"_gfortran_",
-    "libgomp": rb"(GOMP|omp)_",
-    "libatomic": rb"__atomic_",
-}
 
 
 def is_system_directory(path: str) -> bool:
@@ -128,26 +131,31 @@ def is_python_extension(file: File) -> bool:
     return file.kind == "shared-library" and bool(re.search(r"\.(cpython-|abi3\.|pypy)", file.name))
 
 
-def looks_like_a_plugin(file: File) -> bool:
+def plugin_hosts(plugin: File) -> re.Pattern[str]:
+    return re.compile(next(host for name, host in _PLUGINS.items() if re.match(name, plugin.name)))
+
+
+def looks_like_a_plugin(file: File, path: str) -> bool:
     """Detect a library with no `lib` prefix, or an unversioned one in a subdirectory of `lib`."""
-    *_, parent, _ = ["lib", *file.path.split("/")]
-    is_under_lib = any(map(LIBRARY_DIRECTORY.fullmatch, file.path.split("/")[:-2]))
-    is_in_subdirectory = is_under_lib and not LIBRARY_DIRECTORY.fullmatch(parent)
     is_unlinkable = not file.name.startswith("lib") or (
-        is_in_subdirectory and ".so." not in file.name
+        is_in_private_directory(path) and ".so." not in file.name
     )
     return file.kind == "shared-library" and not file.is_mpi_library and is_unlinkable
+
+
+def is_in_private_directory(path: str) -> bool:
+    *_, parent, _ = ["lib", *path.split("/")]
+    is_under_lib = any(map(LIBRARY_DIRECTORY.fullmatch, path.split("/")[:-2]))
+    return is_under_lib and not LIBRARY_DIRECTORY.fullmatch(parent)
+
+
+def is_not_for_loading(file: File) -> bool:
+    return not _NOT_FOR_LOADING.isdisjoint(file.path.split("/"))
 
 
 def is_runtime(name: str) -> bool:
     """Detect the libraries of glibc and gcc, in which every symbol has a version."""
     return bool(GLIBC.fullmatch(name) or _COMPILER_RUNTIME.fullmatch(name))
-
-
-def runtime_defines(name: str, symbol: bytes) -> bool:
-    """Guess from the symbol's name, which has no version if the runtime is linked indirectly."""
-    pattern = _RUNTIME_SYMBOLS.get(library_stem(name))
-    return bool(pattern and re.match(pattern, symbol))
 
 
 def library_stem(name: str) -> str:

@@ -16,6 +16,12 @@ drops sections from users' programs: ['-Wl,--gc-sections']
 stops LD_LIBRARY_PATH from overriding users' run paths: ['-Wl,--disable-new-dtags']
 hides users' link errors:
   ['-Wl,--allow-(shlib-undefined|multiple-definition)', '-Wl,--unresolved-symbols=ignore.*', '-Wl,-z,muldefs']
-removes a protection from users' programs: ['-Wl,-z,(execstack|notext)']
+removes a protection from users' programs:
+  - -Wl,-z,(execstack|notext|norelro|lazy)
+  - -Wa,--execstack
+  - -fno-(stack-protector|stack-clash-protection|stack-check|pie|PIE)
+  - -no-pie
+  - (-Wp,)?-U_FORTIFY_SOURCE
+  - -mbranch-protection=none
 breaks symbol interposition in users' libraries: ['-Wl,-Bsymbolic\S*']
 strips users' programs: [-s, '-Wl,(-s|--strip-all)']

@@ -23,7 +23,7 @@ conda:
   cpus: [x86_64_v2, aarch64, power8le]
 wheel:
   run_paths: relative
-  cpus: [x86_64_v2, aarch64, power8le]
+  cpus: [x86_64, aarch64, power8le]
 debian:
   rpath_style: RUNPATH
   run_paths: private

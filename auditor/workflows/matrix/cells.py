@@ -62,6 +62,8 @@ class Cell:
                 sources += [package.sha256 for package in conda.locked]
             if image := self.plan.toolchain.image_file:
                 sources.append(f"{image.stat().st_size} {image.stat().st_mtime_ns}")
+            for target in map(Path, self.plan.variant.targets):
+                sources.append(f"{target.stat().st_size} {target.stat().st_mtime_ns}")
         spec = [self.plan.variant.as_data(), self.plan.toolchain.model_dump(), self.job.fail_on]
         waivers = [waiver.model_dump_json() for waiver in self.waivers]
         measure = ["measure"] if self.job.measure else []

@@ -20,7 +20,7 @@ from auditor.pipeline.checker import saved_policy
 from auditor.rules.baseline import MAX_GROWTH
 from auditor.rules.registry import RULES
 
-_KEYS_NOT_AFFECTING_BUILD = ("name", "policy", "scale")
+_KEYS_NOT_AFFECTING_BUILD = ("name", "policy", "scale", "targets")
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,12 @@ from auditor.core.model.signoff import (
 from auditor.core.names import UNREADABLE
 from auditor.core.paths import as_text
 from auditor.core.rule_ids import WAIVER_RULES
-from auditor.core.run_directory import MEASUREMENT
+from auditor.core.run_directory import INSTALL, MEASUREMENT
 from auditor.core.units import abbreviated_list
 from auditor.core.version import __version__
+from auditor.inventory.target.open import open_targets
 from auditor.pipeline.audit import (
+    audit_install,
     context_from_audit,
     run_rules,
     with_asked_by,
@@ -33,7 +35,7 @@ from auditor.pipeline.audit import (
 )
 from auditor.pipeline.checker import run_scoped_rules, saved_policy
 from auditor.pipeline.evidence import evidence_file
-from auditor.pipeline.load import read_audit
+from auditor.pipeline.load import RunInputs, read_audit
 from auditor.pipeline.waivers import (
     apply_waivers,
     new_waiver_usage,
@@ -41,7 +43,8 @@ from auditor.pipeline.waivers import (
     waive_audit,
     waivers_for_variant,
 )
-from auditor.rules.registry import rules_needing
+from auditor.report.requirements import describe_target
+from auditor.rules.registry import rules_needing, rules_per_target
 from auditor.rules.waivers import WaiverUsage
 from auditor.spec.checklist import Checklist, load_checklist
 from auditor.spec.policy import Budgets, Policy
@@ -53,6 +56,8 @@ from auditor.workflows.signoff.cautions import Caution, find_cautions, is_cautio
 from auditor.workflows.signoff.evidence import CandidateBuild, evidence_item, probe_items
 from auditor.workflows.signoff.items import ChecklistSection, describe_budgets, merge_budgets
 from auditor.workflows.signoff.runs import CandidateRun, find_runs
+
+_GPU_RULES = ("gpu-code-missing", "gpu-arch-missing", "gpu-transport-missing")
 
 
 @dataclass(frozen=True)
@@ -190,6 +195,8 @@ class _Release:
         for rule in dict.fromkeys([*self.checklist.rules, *requirements.rules]):
             if rule not in WAIVER_RULES:
                 yield section.rule_item(rule, audit.checks, audit.findings)
+        for target in _resolve(self.base, [*self.checklist.targets, *requirements.targets]):
+            yield self._target_item(section, run, target)
         yield from self._budget_items(section, requirements.budgets, audit)
         if baseline:
             yield _baseline_item(section, audit, baseline)
@@ -208,6 +215,32 @@ class _Release:
         self.builds.append(build := artifacts.describe_build(section.name, run.directory, audit))
         changes = list(artifacts.changes_since_audit(build, run.directory, audit.location.prefix))
         return section.item(label, "failed" if changes else "passed", abbreviated_list(changes))
+
+    def _target_item(self, section: ChecklistSection, run: CandidateRun, path: Path) -> Item:
+        """Read the install again, since an audit does not keep its symbols."""
+        audit = self.audits[section.name]
+        self.inputs += [path] if path.is_file() else []
+        with open_targets([path]) as (target,):
+            label = f"runs on {target.facts.name}"
+            if not (run.directory and (run.directory / INSTALL).is_dir()):
+                return section.item(label, "unknown", "Its install is not on this machine.")
+            saved = RunInputs(run.directory, audit)
+            on_target = audit_install(
+                [run.directory / INSTALL],
+                saved.variant,
+                prefix=saved.prefix,
+                provenance=audit.provenance,
+                profile=audit.profile,
+                build_logs=saved.logs,
+                targets=[target],
+            )
+        rules = {*rules_per_target(), *(_GPU_RULES if target.facts.gpus else ())}
+        checks = [check for check in on_target.checks if check.rule in rules]
+        findings = self._waive(
+            section.name, checks, [f for f in on_target.findings if f.rule in rules]
+        )
+        detail = f"{describe_target(target.facts)}."
+        return section.evaluate(label, checks, findings, detail=detail, unmet=unmet_checks(checks))
 
     def _load_baseline(self, name: str, run: CandidateRun) -> Audit | None:
         """Return the variant's audit from the baseline release, if it has one."""

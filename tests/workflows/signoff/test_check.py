@@ -11,6 +11,7 @@ from auditor.workflows.matrix.cells import load_matrix
 from tests.support import formats
 from tests.support.pages import Page
 from tests.support.results import imb
+from tests.support.targets import system_root, with_facts
 from tests.support.waivers import waiver, waiver_file
 
 STUBS = "LDFLAGS=-Wl,-rpath,/cuda/stubs"
@@ -286,3 +287,13 @@ def test_a_wrong_baseline_waiver_or_variant_is_not_accepted(
     assert list(unused.unmet) == ["Waivers: in order"]
     (tmp_path / "runs/tiny").rename(tmp_path / "runs/cuda")
     assert "a build of tiny" in signoff(variants="cuda", runs="runs").unmet["cuda: built"]
+
+
+def test_a_checklists_targets_are_checked_and_recorded(night, signoff, mpiaudit, tmp_path):
+    night()
+    mpiaudit("target", system_root(tmp_path / "root"), "--json=x86.json")
+    with_facts(Path(shutil.copy("x86.json", "arm.json")), machine="aarch64")
+    outcome = signoff(checklist="targets: x86.json", variants="{a: , b: {targets: [arm.json]}}")
+    assert (outcome.code, list(outcome.unmet)) == (1, ["b: runs on arm"])
+    assert outcome.statuses["a: runs on x86"] == outcome.statuses["b: runs on x86"] == "passed"
+    assert str(tmp_path / "arm.json") in outcome.json["inputs"]

@@ -1,0 +1,1 @@
+"""Open and describe the systems that installs will run on."""
