@@ -12,33 +12,43 @@ from common import WORK
 DIRECTORY = WORK / "downloads"
 
 
-def _download(pattern: str, *argv: str) -> Path:
+def _download(platform: str, pattern: str, *argv: str) -> Path:
     """Return the file that matches `pattern`, running `argv` to fetch it the first time."""
-    if not any(DIRECTORY.glob(pattern)):
-        DIRECTORY.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=DIRECTORY) as scratch:
+    directory = DIRECTORY / platform
+    if not any(directory.glob(pattern)):
+        directory.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=directory) as scratch:
             environment = os.environ | {"CONDA_PKGS_DIRS": f"{scratch}/pkgs"}
             subprocess.run(
                 argv, cwd=scratch, env=environment, check=True, stdout=subprocess.DEVNULL
             )
             file = next(Path(scratch).rglob(pattern))
-            file.rename(DIRECTORY / file.name)
-    return next(DIRECTORY.glob(pattern))
+            file.rename(directory / file.name)
+    return next(directory.glob(pattern))
 
 
-def debian(*names: str) -> list[Path]:
-    download = ("apt-get", "download", "-qq", "-o", "APT::Sandbox::User=")
-    return [_download(f"{name}_*.deb", *download, name) for name in names]
+def debian(*names: str, arch: str = "amd64") -> list[Path]:
+    lists = DIRECTORY / f"lists-{arch}"
+    settings = (f"Architecture={arch}", f"Architectures={arch}", "Sandbox::User=")
+    apt = ("apt-get", "-qq", f"-oDir::State::Lists={lists}", *(f"-oAPT::{s}" for s in settings))
+    if not lists.exists():
+        (lists / "partial").mkdir(parents=True)
+        subprocess.run((*apt, "update"), check=True)
+    return [_download(arch, f"{name}_*.deb", *apt, "download", name) for name in names]
 
 
-def wheel(name: str, version: str) -> Path:
+def wheel(name: str, version: str, machine: str = "x86_64") -> Path:
     download = (sys.executable, "-m", "pip", "download", "-qq", "--no-deps", "--only-binary=:all:")
-    return _download(f"{name.replace('-', '_')}-{version}-*.whl", *download, f"{name}=={version}")
+    levels = ("1", "2014", *(f"_2_{minor}" for minor in range(5, 37)))
+    platforms = (f"--platform=manylinux{level}_{machine}" for level in levels)
+    pattern = f"{name.replace('-', '_')}-{version}-*.whl"
+    return _download(machine, pattern, *download, *platforms, f"{name}=={version}")
 
 
-def conda(name: str, version: str, build: str) -> Path:
+def conda(name: str, version: str, build: str, subdir: str = "linux-64") -> Path:
     create = ("micromamba", "create", "-qy", "--no-deps", "-c", "conda-forge", "--prefix", "./env")
-    return _download(f"{name}-{version}-{build}.conda", *create, f"{name}={version}={build}")
+    spec = f"{name}={version}={build}"
+    return _download(subdir, f"{name}-{version}-{build}.conda", *create, "--platform", subdir, spec)
 
 
 def nccl() -> Path:

@@ -65,9 +65,30 @@ def locate(
     is_staged = any(name.startswith(("usr/", "opt/")) for name in names)
     if is_system or (source == "assumed" and is_staged):
         return location, PrefixMap(PurePosixPath("/"))
+    if len(trees) == 1 and (directory := _library_directory(first, location)):
+        return location, PrefixMap(directory)
     if source == "assumed" and not first.container:
         return location, PrefixMap(PurePosixPath(chosen))
     return location, PrefixMap.of(chosen, names)
+
+
+def _library_directory(tree: Tree, location: Location) -> PurePosixPath | None:
+    """Return where the root belongs if it is only a prefix's `lib`, or Debian's equivalent."""
+    name, prefix = tree.root.name, PurePosixPath(location.prefix)
+    if tree.container or "lib" in tree.directories or not tree.root.is_dir():
+        return None
+    if re.fullmatch(r"\w+-linux-gnu\w*", name) and tree.root.parent.name == "lib":
+        is_system = location.prefix_from == "assumed" and tree.root.parent.parent.name in (
+            "usr",
+            "",
+        )
+        is_known = location.prefix_from != "assumed" and prefix.name != name
+        return (
+            PurePosixPath("/usr" if is_system else prefix, "lib", name)
+            if is_system or is_known
+            else None
+        )
+    return prefix / name if name in ("lib", "lib64") and prefix.name != name else None
 
 
 def _pkg_config_prefix(trees: Sequence[Tree]) -> str | None:

@@ -60,9 +60,10 @@ def symbol_undefined(context: RuleContext) -> Iterator[Violation]:
 
     Users' programs then fail to link, or abort at the start or at the first call. Versions must
     match: `f@V1` does not satisfy `f@V2`. A library other than MPI's may take symbols from every
-    file that loads it, and a PMPI tool takes them from MPI. With no target, a symbol is not checked
-    if a library outside the audit, other than glibc's or gcc's, could define it. The first 20
-    symbols in each file are listed. A file that nothing loads gets one note.
+    file that loads it, or from what its .pc file also links. A PMPI tool takes them from MPI. With
+    no target, a symbol is not checked if a library outside the audit, other than glibc's or gcc's,
+    could define it. The first 20 symbols in each file are listed. A file that nothing loads gets
+    one note.
     """
     if context.nodes and not any(file.is_linked or file.error for file in context.install.files):
         raise NotNeededError("the install has no linked file")
@@ -73,6 +74,9 @@ def symbol_undefined(context: RuleContext) -> Iterator[Violation]:
         # Whatever loads a module, or links a profiler, may define its symbols.
         has_host = process.role in ("extension", "module") or _is_profiler(process.first)
         undefined = [u for u in binding.undefined if u.version or not has_host]
+        if undefined and process.role == "library" and not process.first.is_mpi_library:
+            others = _linked_with(context, process.first)
+            undefined = [u for u in undefined if u.version or not u.is_in(others)]
         for file, missing in _reportable(process, undefined).items():
             yield from _undefined_violations(context, process, file, missing)
         if not has_host:
@@ -129,6 +133,23 @@ def _undefined_violations(
             )
         level = "warning" if severity == "error" and not symbol.is_certain else severity
         yield Violation(path, symbol.name, message, remedy, level, evidence=evidence)
+
+
+def _linked_with(context: RuleContext, library: File) -> list[File]:
+    """Return the libraries that a .pc file makes users link together with this one."""
+    by_name = {
+        f.name.removesuffix(".pc"): f for f in context.install.files if f.wrapper == "pkg-config"
+    }
+
+    def libraries(package: File) -> list[File]:
+        names = (f"lib{f.text[2:]}.so" for f in package.wrapper_flags if f.text.startswith("-l"))
+        return list(filter(None, map(context.loader.index.named, names)))
+
+    packages = [pc for pc in by_name.values() if any(f is library for f in libraries(pc))]
+    for package in packages:
+        required = " ".join(f.text for f in package.wrapper_flags if f.variable == "Requires")
+        packages += (by_name.pop(name) for name in re.split(r"[\s,]+", required) if name in by_name)
+    return context.loader.closure(*(file for pc in packages for file in libraries(pc)))[0]
 
 
 def _is_profiler(file: File) -> bool:

@@ -371,3 +371,24 @@ def test_hydra_needs_its_proxy(hydra, root):
     assert subjects(audit(root), "launcher-incomplete") == ["hydra_pmi_proxy"]
     hydra[0].unlink()
     assert subjects(audit(root), "launcher-incomplete") == ["target"]
+
+
+def test_a_pc_file_may_supply_what_a_library_lacks(root, write):
+    named_library(root / "lib/libf.so")
+    named_library(root / "lib/libg.so", source=CALLER)
+    write("Libs: -lf\n", "root/lib/pkgconfig/f.pc")
+    assert subjects(audit(root), "symbol-undefined") == ["f"]
+    write("Requires: f >= 1\nLibs: -lg\n", "root/lib/pkgconfig/g.pc")
+    assert subjects(audit(root), "symbol-undefined") == []
+
+
+@pytest.mark.parametrize(
+    ("directory", "prefix"), [("usr/lib/x86_64-linux-gnu", "/usr"), ("lib", "/opt/mpich")]
+)
+def test_a_library_directory_is_audited_in_its_place(directory, prefix, root):
+    lib = root / directory
+    libmpi = named_library(
+        lib / "libmpi.so.12", source=mpich_record(f"--prefix={prefix}") + "int f;"
+    )
+    program(lib / "tools/app", libmpi, *([] if prefix == "/usr" else [f"-Wl,-rpath,{prefix}/lib"]))
+    assert severe_rules(audit(lib)) == set()

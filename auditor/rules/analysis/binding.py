@@ -59,6 +59,10 @@ class Undefined:
             return f"{self.symbol or self.version.library}@{self.version.name}"
         return str(self.symbol)
 
+    def is_in(self, files: Sequence[File]) -> bool:
+        exports = (file.dynamic_symbols.exports for file in files if file.dynamic_symbols)
+        return any(str(self.symbol).encode() in names for names in exports)
+
     @property
     def is_for_newer_runtime(self) -> bool:
         """Whether one of the install's files needs a newer glibc or gcc than the target has."""

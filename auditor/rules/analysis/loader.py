@@ -61,6 +61,11 @@ class Process:
         return file
 
 
+def _copy_key(file: File) -> tuple[str, str | None]:
+    """A wheel has copies of a library where an install has links."""
+    return posixpath.dirname(file.path), file.sha256 or file.path
+
+
 class Loader:
     def __init__(
         self,
@@ -119,7 +124,8 @@ class Loader:
             return "plugin" if is_known_plugin(file) else "module"
         if file.is_mpi_library or self.is_linkable(file):
             return "library"
-        is_offered = is_loose(file) or file.path in self._offered
+        is_named = is_loose(file) and not self._is_root_a_library_directory
+        is_offered = is_named or file.path in self._offered
         return "library" if is_offered else "unused"
 
     def severity(self, process: Process, file: File) -> Severity:
@@ -187,11 +193,14 @@ class Loader:
             file, role = entry
             return role not in USED_DIRECTLY, bool(self.dependents(file)), _IN_ORDER.index(role)
 
+        loaded: set[tuple[str, str | None]] = set()
         for file, role in sorted(roles.values(), key=order):
             # Users' programs do not have the run path of the install's own.
             is_linked_by_users = file.is_mpi_library and not file.name.startswith("libyaksa")
-            if file.path not in self._first_role or is_linked_by_users or role == "program":
-                self.processes.append(self._simulate_process(file, role))
+            is_new = file.path not in self._first_role and _copy_key(file) not in loaded
+            if is_new or is_linked_by_users or role == "program":
+                self.processes.append(process := self._simulate_process(file, role))
+                loaded.update(map(_copy_key, process.files[1:]))
 
     def _simulate_process(self, first: File, role: Role) -> Process:
         process = Process(first, role, self._hosts_of(first) if role == "plugin" else [], [first])
