@@ -8,7 +8,15 @@ from typing import Any
 from common import VARIANTS, WORK, Targets, build, file_named, mpiaudit
 
 NEVER_BUILT = "cuda11.2-bloated"
-EVERY_VARIANT = [NEVER_BUILT, "cpu-ucx", "cuda11.2", "rocm5.2", *sorted(VARIANTS.glob("*.yaml"))]
+EVERY_VARIANT = [
+    NEVER_BUILT,
+    "cpu-ucx",
+    "cuda11.2",
+    "cuda12.9",
+    "rocm5.2",
+    "rocm5.7",
+    *sorted(VARIANTS.glob("*.yaml")),
+]
 
 
 def forecast(variant: object) -> dict[str, Any]:

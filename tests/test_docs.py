@@ -14,6 +14,7 @@ from auditor.core.model.history import CellMetrics, CellResult, Comparison, Nigh
 from auditor.core.model.install import File, Identity
 from auditor.core.model.signoff import Approval, ApprovedBuild, Item, Signoff
 from auditor.core.model.slim import SlimmedFile, Slimming
+from auditor.core.model.target import Target, TargetFacts, TargetLibrary
 from auditor.spec.checklist import Checklist, load_checklist
 from auditor.spec.load import load_variant
 from auditor.spec.matrix import MatrixFile
@@ -67,6 +68,7 @@ def test_every_key_is_documented(page, model):
     [
         ("Audit", [Audit, File, Identity, Finding]),
         ("Slimming", [Slimming, SlimmedFile]),
+        ("Target", [Target, TargetFacts, TargetLibrary]),
         ("Forecast", [Forecast]),
         ("Diff", [Diff, FileChange]),
         ("Night", [NightReport, CellResult, CellMetrics, Comparison]),

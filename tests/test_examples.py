@@ -40,7 +40,7 @@ def stand_ins(tmp_path_factory):
     made = yaksa.libmpi(scratch / "made/libmpi.so.12", depth=2, sms=(70, 80), version="4.0.2")
     (prefix / "lib").mkdir(parents=True)
     libmpi = made.rename(prefix / "lib" / made.name)
-    for name in ("mpich", "mpich/new", "x86/mpich", "imb"):
+    for name in ("mpich", "mpich/new", "x86/mpich", "imb", "ucx"):
         shutil.copytree(prefix, home / "sw" / name)
     gpu_libraries.gpu_library(home / "libnccl.so.2", [gpu_libraries.cuda(80, 90)])
     deb, conda = packages.deb(prefix), packages.conda(prefix)

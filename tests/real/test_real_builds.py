@@ -97,8 +97,11 @@ def test_the_library_is_what_was_asked_for(built):
     archs = [target["arch"] for group in groups for target in group["targets"]]
     assert sorted(archs) == sorted(built.variant.gpu.archs)
     unknown = {check["rule"] for check in built.audit["checks"] if check["status"] == "unknown"}
-    # The toolchain's UCX and hwloc are not in the install.
-    assert unknown <= {"symbol-undefined", "gpu-transport-missing"}
+    # The toolchain's UCX is not in the install.
+    assert unknown <= {"gpu-transport-missing"}
+    linking = ("needed-unresolved", "symbol-undefined", "plugin-unloadable")
+    checks = (check for check in built.audit["checks"] if check["rule"] in linking)
+    assert {check["reason"] for check in checks if check["status"] == "passed"} == {None}
     if built.variant.gpu.compress:
         assert built.libmpi["bytes"] < 40_000_000
         rows = (code for code in built.libmpi["gpu"] if code["arch"] in archs)
