@@ -229,6 +229,7 @@ PARSERS = {
     "packages": Parser("packages", "package", seeds.other_packages, _check_package),
     "shell": Parser("wrappers", "mpicc", seeds.scripts, _check_wrapper),
     "pkg-config": Parser("wrappers", "mpich.pc", seeds.pkg_config, _check_wrapper),
+    "cmake": Parser("wrappers", "m-config.cmake", seeds.cmake, _check_wrapper),
     "libtool": Parser("wrappers", "libmpi.la", seeds.libtool, _check_wrapper),
     "open-mpi": Parser("wrappers", "mpicc-wrapper-data.txt", seeds.open_mpi, _check_wrapper),
     "commands": Parser("logs", "line", seeds.commands, _check_commands),

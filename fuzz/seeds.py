@@ -153,6 +153,14 @@ def pkg_config(_: Path) -> list[bytes]:
     )
 
 
+def cmake(_: Path) -> list[bytes]:
+    return _texts(
+        'get_filename_component(a "${CMAKE_CURRENT_LIST_FILE}" PATH) # x\nif(b)\nset(c ${a}/..)\n'
+        'endif()\nset_target_properties(m PROPERTIES IMPORTED_LOCATION "${a}/lib/libmpi.so")\n'
+        'set_property(TARGET m PROPERTY INTERFACE_LINK_LIBRARIES "-lx;${prefix}")\n'
+    )
+
+
 def libtool(_: Path) -> list[bytes]:
     return _texts("dependency_libs=' -L/build/x /a/libb.la -lm'\nlibdir='/sw/lib'\n")
 

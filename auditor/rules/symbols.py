@@ -32,7 +32,7 @@ _GPU_LIBRARIES = {
 _LINKER_SYMBOLS = set(b"_init _fini _end _edata __bss_start __end__ _bss_end__".split())
 # Maps a finding's subject to patterns for a project's symbols and for its own libraries' names.
 _EMBEDDED_PROJECTS = {
-    "hwloc_*": (rb"hwloc_", r"hwloc|netloc"),
+    "hwloc_*": (rb"hwloc_(topology|bitmap|get|set|obj|alloc|_)", r"hwloc|netloc"),
     "json_*": (rb"json_", r"json|jansson"),
     "event_*": (rb"event_base_(new|loop)$", r"event"),
     "fi_*": (rb"fi_(getinfo|fabric)$", r"fabric"),
@@ -187,13 +187,21 @@ def plugin_unloadable(context: RuleContext) -> Iterator[Violation]:
             yield Violation(path, miss.needed, message, remedy, severity, evidence=cause.evidence)
         binding = context.binder.bind(process)
         undefined = [u for u in binding.undefined if u.is_certain and (u.version or process.hosts)]
+        if undefined and process.first.name.startswith("mca_"):
+            undefined = [u for u in undefined if not u.is_in(_other_components(plugins, process))]
         unchecked += not process.unresolved and bool(binding.unchecked or not process.hosts)
         if missing := [u for found in _reportable(process, undefined).values() for u in found]:
-            message = "Is skipped, because neither its libraries nor its host's have a symbol."
+            message = "Uses a symbol that is not in its process, so it is skipped or aborts."
             evidence = missing[0].name + (f", one of {len(missing):,}" if missing[1:] else "")
             yield Violation(path, missing[0].name, message, severity=severity, evidence=evidence)
     reason = "its host or some of its libraries are not among the audited files"
     raise_if_unchecked(unchecked, len(plugins), reason)
+
+
+def _other_components(plugins: list[Process], process: Process) -> list[File]:
+    """Open MPI opens all components with RTLD_GLOBAL, so each sees what the others link."""
+    others = (p for p in plugins if p is not process and p.first.name.startswith("mca_"))
+    return [file for other in others for file in other.files]
 
 
 def _plugin_severity(context: RuleContext, process: Process) -> Severity:

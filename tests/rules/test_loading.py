@@ -392,3 +392,12 @@ def test_a_library_directory_is_audited_in_its_place(directory, prefix, root):
     )
     program(lib / "tools/app", libmpi, *([] if prefix == "/usr" else [f"-Wl,-rpath,{prefix}/lib"]))
     assert severe_rules(audit(lib)) == set()
+
+
+def test_open_mpis_components_see_each_others_libraries(root):
+    named_library(root / "lib/libmpi.so.40", source=OPEN_MPI + "int hwloc_to_tm;")
+    helper = named_library(root / "lib/libmca_common_cuda.so.40")
+    library(root / "lib/openmpi/mca_io.so", source=CALLER)
+    assert severe_rules(audit(root)) == {"plugin-unloadable"}
+    library(root / "lib/openmpi/mca_btl.so", helper, ABOVE, source=CALLER)
+    assert severe_rules(audit(root)) == set()
