@@ -47,9 +47,15 @@ def check_conda_forge() -> None:
     expect(conda("mpich", "5.0.2", "h76636b3_0"), one_file, *leaks)
     mvapich = conda("mvapich", "4.1", "h079d206_22")
     expect(mvapich, {"wrapper-flag-leak": 4}, leaks[0], "-fallow-argument-mismatch")
-    expect(conda("openmpi", "5.0.11", "hee33aa4_0"), {"wrapper-flag-leak": 14}, leaks[-1])
+    expect(
+        conda("openmpi", "5.0.11", "hee33aa4_0"),
+        {"wrapper-flag-leak": 14, "leaked-symbols": 1},
+        leaks[-1],
+    )
     expect(conda("openmpi", "4.1.6", "hc5af2df_101"), {})
-    expect(conda("ucx", "1.22.0", "h6cc3e34_1"), {"gpu-code-uncompressed": 1})
+    expect(
+        conda("ucx", "1.22.0", "h6cc3e34_1"), {"gpu-code-uncompressed": 1, "wrapper-placeholder": 1}
+    )
     expect(conda("hdf5", "2.2.0", "mpi_mpich_h581622d_1"), {})
     expect(conda("petsc", "3.26.0", "real_h1bf4665_0"), {})
 

@@ -6,12 +6,12 @@ from itertools import count
 
 from auditor.core.model.symbols import DynamicSymbols, SymbolVersion
 from auditor.formats.elf import Elf, Section
-from auditor.formats.relocations import copied_symbols
+from auditor.formats.relocations import copied_symbols, static_tls_symbols
 from auditor.formats.strings import Strings
 
 _LOCAL, _WEAK, _HIDDEN_VISIBILITIES = 0, 2, (1, 2)
 _VERSION_INDEX, _BASE_VERSION, _WEAK_VERSION = 0x7FFF, 1, 2
-_FIRST_VERSION, _SHN_ABS = 2, 0xFFF1
+_FIRST_VERSION, _THREAD_LOCAL, _SHN_ABS = 2, 6, 0xFFF1
 
 
 def dynamic_symbols(elf: Elf) -> DynamicSymbols | None:
@@ -30,11 +30,14 @@ def dynamic_symbols(elf: Elf) -> DynamicSymbols | None:
     entries = table.data.read_records(layout.size, table.name)
     indexes = _version_indexes(by_kind.get("SHT_GNU_versym"), len(entries) // layout.size, order)
     copied, current = copied_symbols(elf), set[bytes]()
+    thread_local: dict[int, bytes] = {}
     for number, (name_offset, info, other, section_index) in enumerate(layout.iter_unpack(entries)):
         if not name_offset or info >> 4 == _LOCAL or other & 3 in _HIDDEN_VISIBILITIES:
             continue
         name, index = names.bytes_at(name_offset), indexes[number] & _VERSION_INDEX
         if not section_index or number in copied:
+            if info & 0xF == _THREAD_LOCAL:
+                thread_local[number] = name
             if info >> 4 == _WEAK:
                 symbols.weak_imports.add(name)
             else:
@@ -49,6 +52,9 @@ def dynamic_symbols(elf: Elf) -> DynamicSymbols | None:
             is_retired = indexes[number] != index and index > _FIRST_VERSION
             (symbols.retired_exports if is_retired else current).add(name)
     symbols.retired_exports.difference_update(current)
+    is_relevant = elf.kind == "shared-library" and (elf.tls_bytes or thread_local)
+    for number in static_tls_symbols(elf) if is_relevant else ():
+        symbols.static_tls.add(thread_local.get(number))
     return symbols
 
 

@@ -34,17 +34,12 @@ def copied_symbols(elf: Elf) -> set[int]:
     return set(_relocated_symbols(elf, [_R_COPY[elf.machine]])) if is_possible else set()
 
 
-def static_tls_bytes(elf: Elf) -> int:
-    """Return the size of a library's thread-local data, if its code needs a fixed offset to it."""
-    table = next((section.data for section in elf.sections if section.kind == "SHT_DYNSYM"), None)
-    if not (elf.tls_bytes and table and elf.kind == "shared-library"):
-        return 0
-    size, section_at = (24, 6) if elf.bits == 64 else (16, 14)
-    for index in _relocated_symbols(elf, _R_TLS_OFFSET.get(elf.machine, ())):
-        # An undefined symbol is in another library's data, as errno is.
-        if not index or any(table.peek(index * size + section_at, 2)):
-            return elf.tls_bytes
-    return 0
+def static_tls_symbols(elf: Elf) -> set[int]:
+    """Return the indexes of the thread-local variables that code needs a fixed offset to.
+
+    Index 0 stands for the file's own hidden ones.
+    """
+    return set(_relocated_symbols(elf, _R_TLS_OFFSET.get(elf.machine, ())))
 
 
 def _relocated_symbols(elf: Elf, kinds: Collection[int]) -> Iterator[int]:

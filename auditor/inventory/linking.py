@@ -9,7 +9,6 @@ from auditor.core.model.symbols import glibc_release
 from auditor.core.units import release_series
 from auditor.formats.dynamic import dynamic_symbols
 from auditor.formats.elf import Elf, section_bytes
-from auditor.formats.relocations import static_tls_bytes
 
 _LAUNCHER_NAME = re.compile(r"mpi(exec|run)\b.*|[op]rterun")
 _LAUNCHER_LIBRARY = re.compile(r"lib(open-rte|open-pal|prrte)\b")
@@ -68,7 +67,7 @@ def linking_facts(binary: Elf) -> dict[str, Any]:
         "interpreter": binary.interpreter if binary.kind == "program" else None,
         "max_page_size": binary.max_page_size,
         "has_misaligned_segment": binary.has_misaligned_segment,
-        "static_tls_bytes": static_tls_bytes(binary),
+        "tls_bytes": binary.tls_bytes,
         # The start-up code always adds one constructor.
         "has_constructors": init_bytes > binary.bits // 8,
         "hardening": Hardening(

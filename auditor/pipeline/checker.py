@@ -14,7 +14,14 @@ from auditor.core.model.findings import (
     unmet_checks,
 )
 from auditor.core.names import SEVERITIES, Severity, SeveritySetting
-from auditor.rules.registry import RULES, NotCheckedError, NotNeededError, Rule, Violation
+from auditor.rules.registry import (
+    RULES,
+    NotCheckedError,
+    NotNeededError,
+    Rule,
+    Violation,
+    asked_by_target,
+)
 from auditor.spec.policy import Policy
 
 RuleResults = tuple[list[Check], list[Finding]]
@@ -52,6 +59,8 @@ def run_rule(
                 findings[violation.path, violation.subject] = finding
     except NotCheckedError as error:
         lacks_input = error.status == "not-applicable" and not isinstance(error, NotNeededError)
+        # A target asks only that whatever the install has will work there.
+        lacks_input &= rule.asked_by is not asked_by_target
         status, reason = "unknown" if asked_by and lacks_input else error.status, str(error)
     if findings:
         reason = reason if status == "unknown" else None

@@ -6,7 +6,7 @@ from auditor.core.model.audit import Audit
 from auditor.core.model.target import RequiredLibrary, TargetFacts
 from auditor.core.units import abbreviated_list
 
-_MAX_LISTED = 40
+_MAX_LISTED, _MAX_INSTALLS = 40, 20
 
 
 def describe_target(target: TargetFacts) -> str:
@@ -26,6 +26,9 @@ def describe_library(library: RequiredLibrary) -> str:
 
 def requirement_lines(audit: Audit, limit: int = _MAX_LISTED) -> Iterator[str]:
     """`limit` is the number of libraries that a line may name."""
+    for install in audit.installs[:_MAX_INSTALLS]:
+        needs_line = next(requirement_lines(install, limit), "")
+        yield f"{install.location.roots[0]}: {needs_line}"
     if needs := audit.requirements:
         required = [describe_library(lib) for lib in needs.libraries if not lib.is_optional]
         system = [*needs.machines, *([f"glibc {needs.glibc}"] if needs.glibc else [])]

@@ -34,7 +34,7 @@ def launcher_mismatch(context: RuleContext) -> Iterator[Violation]:
 
     Every process then starts as rank 0 of 1, with no error. An MPICH that is linked with OpenPMIx
     and has no other interface cannot use Hydra, and neither can Open MPI. An MPICH without PMIx
-    cannot use Open MPI's launcher.
+    cannot use Open MPI's launcher. Hydra with a `libpmi` from outside the install is a warning.
     """
     files = context.install.files
     launchers = [(path, file) for path, file in _commands(context) if file and file.launcher]
@@ -46,6 +46,9 @@ def launcher_mismatch(context: RuleContext) -> Iterator[Violation]:
     if not all(speaks.values()):
         raise UnknownError("the library does not show which interface it uses")
     for path, file in launchers:
+        if file.launcher == "hydra" and (pmi := _external_pmi(context, libraries)):
+            message = f"Is Hydra, but the library uses another launcher's {pmi}, such as Slurm's."
+            yield Violation(path, "hydra", message, severity="warning", evidence=libraries[0].path)
         if not any(file.launcher in kinds for kinds in speaks.values()):
             kind = str(file.launcher)
             need = "starts only through PMIx" if kind == "hydra" else "was built without PMIx"
@@ -53,6 +56,15 @@ def launcher_mismatch(context: RuleContext) -> Iterator[Violation]:
                 f"Is {_LAUNCHER_NAMES[kind]}, but the library {need}, so each rank runs alone."
             )
             yield Violation(path, kind, message, evidence=libraries[0].path)
+
+
+def _external_pmi(context: RuleContext, libraries: list[File]) -> str | None:
+    """Slurm's and Cray's libpmi talk only to their own launchers. Flux's also speaks to Hydra."""
+    needs = ((file, name) for file in libraries if not file.has_pmi_client for name in file.needed)
+    return next(
+        (n for f, n in needs if n.startswith("libpmi.so") and not context.loader.library(f, n)),
+        None,
+    )
 
 
 def _launchers_for(context: RuleContext, library: File) -> set[str]:
@@ -103,7 +115,7 @@ def launcher_incomplete(context: RuleContext) -> Iterator[Violation]:
         program = root.file_at(f"{directory}/{helper}") if helper else None
         # Open MPI looks in its configured directories, and Hydra only beside itself.
         is_elsewhere = file.launcher == "openmpi" and helper in context.basenames
-        if helper and not (program or is_elsewhere):
+        if helper and not ((program and program.bytes) or is_elsewhere):
             yield Violation(file.path, helper, f"Needs {helper} to start a job, which is missing.")
         for each in filter(None, (file, program)):
             if each.mode and not int(each.mode, 8) & 0o111:

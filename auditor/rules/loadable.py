@@ -16,7 +16,7 @@ _SMALLEST_PAGE, _LARGE_PAGE = 4 << 10, 64 << 10
 _HAS_LARGE_PAGES = ("aarch64", "ppc64")
 _FIRST_TO_IGNORE_ALIGNMENT = (2, 35)
 # What glibc keeps free for libraries that are loaded later, with its default settings.
-_STATIC_TLS_SURPLUS = 1664
+_STATIC_TLS_SURPLUS, _STATIC_TLS_WITH_PADDING = 1664, 1792
 _PATH_WORDS = {
     "x86_64": "x86.64|amd64|x64|intel64",
     "aarch64": "aarch64|arm64|sbsa",
@@ -102,14 +102,28 @@ def static_tls(context: RuleContext) -> Iterator[Violation]:
     """
     linked_files(context)
     for process in context.loader.processes:
-        total = sum(file.static_tls_bytes or 0 for file in process.files)
-        if total > _STATIC_TLS_SURPLUS and (severity := _dlopen_severity(context, process)):
-            file = max(process.files, key=lambda file: file.static_tls_bytes or 0)
+        if not (severity := _dlopen_severity(context, process)):
+            continue
+        files = _with_static_tls(process)
+        if (total := sum(file.tls_bytes or 0 for file in files)) > _STATIC_TLS_SURPLUS:
+            file = max(files, key=lambda file: file.tls_bytes or 0)
+            severity = severity if total > _STATIC_TLS_WITH_PADDING else "warning"
             message = "Needs more static TLS than dlopen has, so it loads only as a program starts."
             evidence = (
                 f"{total:,} bytes when {process.first.name} is opened, of {_STATIC_TLS_SURPLUS:,}"
             )
             yield Violation(file.path, "TLS", message, severity=severity, evidence=evidence)
+
+
+def _with_static_tls(process: Process) -> list[File]:
+    """All of a library's thread-local data goes there, if any file needs one variable there."""
+    files = [(file, file.dynamic_symbols) for file in process.files if file.dynamic_symbols]
+    wanted = {name for _, symbols in files for name in symbols.static_tls}
+    return [
+        file
+        for file, symbols in files
+        if file.tls_bytes and (None in symbols.static_tls or not wanted.isdisjoint(symbols.exports))
+    ]
 
 
 def _dlopen_severity(context: RuleContext, process: Process) -> Severity | None:

@@ -13,7 +13,6 @@ from auditor.rules.analysis.paths import GPU_DRIVER, is_runtime, is_unanchored, 
 from auditor.rules.analysis.search import search_entries
 from auditor.rules.context import RuleContext
 from auditor.rules.registry import (
-    NotNeededError,
     UnknownError,
     Violation,
     asked_by_target,
@@ -22,7 +21,11 @@ from auditor.rules.registry import (
     rule,
 )
 
-_STANDARD_LOADER = re.compile(r"/lib(32|64|x32)?/ld(64|-linux[\w-]*)?\.so\.\d+")
+_STANDARD_LOADERS = {
+    "x86_64": "/lib64/ld-linux-x86-64.so.2",
+    "aarch64": "/lib/ld-linux-aarch64.so.1",
+    "ppc64le": "/lib64/ld64.so.2",
+}
 _ADDED_BY_COMPILER = re.compile(r"lib(c|dl|rt|pthread|util|gcc_s|quadmath)\.so|ld")
 # The compiler adds libm along with the C++ or Fortran runtime.
 _IMPLIES_LIBM = re.compile(r"lib(stdc\+\+|c\+\+|gfortran)[.-]")
@@ -49,8 +52,6 @@ def needed_unresolved(context: RuleContext) -> Iterator[Violation]:
     nothing loads is a note.
     """
     loader = context.loader
-    if context.nodes and not any(file.is_linked or file.error for file in context.install.files):
-        raise NotNeededError("the install has no linked file")
     for process in (process for process in loader.processes if process.role != "plugin"):
         for miss in process.unresolved:
             violation = unresolved_violation(context, process, miss)
@@ -105,17 +106,18 @@ def _absent_remedy(target: System, needed: str) -> str:
 
 
 def _check_interpreter(context: RuleContext, file: File) -> Iterator[Violation]:
-    path = file.interpreter
-    if not path or _STANDARD_LOADER.fullmatch(path) or not context.loader.runs_on_target(file):
+    """The standard loader comes with glibc, which is checked as a library."""
+    path, standard = file.interpreter, _STANDARD_LOADERS.get(str(file.cpu_family))
+    if not path or path == standard or not context.loader.runs_on_target(file):
         return
     found, why_unknown = context.loader.search.file_at(
         context.install.mapping.installed(path, file.path)
     )
-    is_absent = context.target and not why_unknown
+    is_absent = context.nodes and not why_unknown
     if not found and (is_absent or context.is_build_path(path, file)):
         message = f"Is started by the loader {path}, which nodes do not have."
         remedy = "Link it with the system's loader, or use patchelf --set-interpreter."
-        severity = context.loader.severity_of_file(file) if context.target else "warning"
+        severity = context.loader.severity_of_file(file) if context.nodes else "warning"
         yield Violation(file.path, path, message, remedy, severity)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from auditor.core.model.install import File
 from auditor.core.names import Severity
 from auditor.core.units import plural
-from auditor.rules.analysis.binding import Undefined
-from auditor.rules.analysis.loader import Process
+from auditor.rules.analysis.binding import Undefined, is_in_interpreter
+from auditor.rules.analysis.loader import USED_DIRECTLY, Process
 from auditor.rules.analysis.paths import GPU_DRIVER, is_known_plugin
 from auditor.rules.context import RuleContext
 from auditor.rules.needed import unresolved_violation
@@ -25,6 +25,7 @@ from auditor.rules.registry import (
 from auditor.spec.gpus import backend_of
 
 _MAX_REPORTED = 20
+_MPI_SYMBOL = re.compile(r"(?i)p?mpi|ompi_")
 _GPU_LIBRARIES = {
     "cuda": re.compile(r"lib(cuda|cudart|nvidia-ml)\b"),
     "rocm": re.compile(r"lib(amdhip64|hsa-runtime64)\b"),
@@ -59,29 +60,25 @@ def symbol_undefined(context: RuleContext) -> Iterator[Violation]:
     """A file uses a symbol that no library in its process defines.
 
     Users' programs then fail to link, or abort at the start or at the first call. Versions must
-    match: `f@V1` does not satisfy `f@V2`. A library other than MPI's may take symbols from every
-    file that loads it, or from what its .pc file also links. A PMPI tool takes them from MPI. With
-    no target, a symbol is not checked if a library outside the audit, other than glibc's or gcc's,
-    could define it. The first 20 symbols in each file are listed. A file that nothing loads gets
-    one note.
+    match: `f@V1` does not satisfy `f@V2`. A library that users link must be complete by itself,
+    except that one other than MPI's may call back into a file that needs it, or rely on what its
+    .pc file also links. A PMPI tool gets MPI's symbols, and an extension Python's. With no target,
+    a symbol is not checked if a library outside the audit, other than glibc's or gcc's, could
+    define it. The first 20 symbols in each file are listed. A file that nothing loads gets one
+    note.
     """
-    if context.nodes and not any(file.is_linked or file.error for file in context.install.files):
-        raise NotNeededError("the install has no linked file")
     dynamic_files(context)
     loader, checked, unchecked = context.loader, set[str](), set[str]()
-    for process in (process for process in loader.processes if process.role != "plugin"):
+    processes = [process for process in loader.processes if process.role != "plugin"]
+    for process in (*processes, *loader.as_linked_by_users):
         binding = context.binder.bind(process)
-        # Whatever loads a module, or links a profiler, may define its symbols.
-        has_host = process.role in ("extension", "module") or _is_profiler(process.first)
-        undefined = [u for u in binding.undefined if u.version or not has_host]
-        if undefined and process.role == "library" and not process.first.is_mpi_library:
-            others = _linked_with(context, process.first)
-            undefined = [u for u in undefined if u.version or not u.is_in(others)]
+        undefined = list(_not_supplied(context, process, binding.undefined))
         for file, missing in _reportable(process, undefined).items():
             yield from _undefined_violations(context, process, file, missing)
-        if not has_host:
+        if process.role != "module":
             checked.update(file.path for file in process.files if not file.is_on_target)
-            unchecked.update(file.path for file in binding.unchecked if process.role != "unused")
+        if process.role in USED_DIRECTLY:
+            unchecked.update(file.path for file in binding.unchecked)
     if not checked:
         raise NotNeededError("the install has only plugins")
     reason = "some needed libraries are not among the audited files; name a --target"
@@ -92,6 +89,26 @@ def symbol_undefined(context: RuleContext) -> Iterator[Violation]:
     if context.nodes and unchecked:
         raise UnknownError(reason)
     raise_if_unchecked(len(unchecked), len(checked), reason)
+
+
+def _not_supplied(
+    context: RuleContext, process: Process, undefined: list[Undefined]
+) -> Iterator[Undefined]:
+    """Drop the symbols that come from outside the process, by design."""
+    first = process.first
+    is_profiler, companions = bool(undefined) and _is_profiler(first), []
+    if undefined and process.role == "library" and not first.is_mpi_library:
+        companions = [*context.loader.dependents(first), *_linked_with(context, first)]
+    for symbol in undefined:
+        name = symbol.symbol or ""
+        is_supplied = (
+            process.role == "module"
+            or (process.role == "extension" and is_in_interpreter(name.encode()))
+            or (is_profiler and _MPI_SYMBOL.match(name))
+            or symbol.is_in(companions)
+        )
+        if symbol.version or not is_supplied:
+            yield symbol
 
 
 def _reportable(process: Process, undefined: list[Undefined]) -> dict[str, list[Undefined]]:
@@ -131,7 +148,12 @@ def _undefined_violations(
             message = (
                 "Uses symbols that are in libc only from glibc 2.34, and links no other source."
             )
-        level = "warning" if severity == "error" and not symbol.is_certain else severity
+        # Python code may first load the missing library by hand, with RTLD_GLOBAL.
+        may_be_preloaded = process.role == "extension" and not (
+            symbol.version or _MPI_SYMBOL.match(symbol.name)
+        )
+        is_doubtful = may_be_preloaded or not symbol.is_certain
+        level = "warning" if severity == "error" and is_doubtful else severity
         yield Violation(path, symbol.name, message, remedy, level, evidence=evidence)
 
 

@@ -12,16 +12,23 @@ from auditor.core.names import Severity
 from auditor.rules.analysis.paths import is_searched_by_default, library_stem
 from auditor.rules.analysis.search import unaudited_dependencies
 from auditor.rules.context import RuleContext
-from auditor.rules.registry import NotApplicableError, UnknownError, Violation, rule
+from auditor.rules.registry import (
+    NotApplicableError,
+    UnknownError,
+    Violation,
+    asked_by_target,
+    rule,
+)
 from auditor.rules.wrappers import wrapper_files, wrapper_violation
 
 _PLAIN_PATH = re.compile(r"/[^$@`\ufffc\ufffd]*")
 _LIBRARY_FLAG = re.compile(r"-l(:?)([\w.+-]+)")
-_LIBRARY_PATH = re.compile(r".*/lib[^/]+\.(so[\d.]*|a)")
+_LIBRARY_PATH = re.compile(r".*/(lib[^/]+\.(so[\d.]*|a)|[^/]+\.cmake)")
 _BELOW_PREFIX = re.compile(r"(.*)/(lib(32|64)?|share)/.*")
 # These come with the compiler, or with glibc's development package.
 _COMPILERS_OWN = re.compile(
-    r"c|m|mvec|dl|rt|pthread|util|resolv|gcc\w*|stdc\+\+|gfortran|quadmath|gomp|atomic"
+    r"c|m|mvec|dl|rt|pthread|util|resolv|gcc\w*|s(td|up)c\+\+\w*|c\+\+\w*|gfortran|quadmath|g?omp"
+    r"|atomic|gcov|\w+san|flang\w*|Fortran\w+|if(core|port)\w*|imf|svml|irc|intlc|iomp5|nv(f|c|omp)"
 )
 _HEADER = re.compile(r".*\.(h|hpp|mod)")
 
@@ -72,6 +79,7 @@ def _exists(context: RuleContext, file: File, path: str) -> bool | None:
     "error",
     remedy="Install the library and its link for the linker, or correct the file. If its language "
     "was not built, leave the wrapper out.",
+    asked_by=asked_by_target,
     per_target=True,
 )
 def wrapper_library_missing(context: RuleContext) -> Iterator[Violation]:
@@ -82,6 +90,7 @@ def wrapper_library_missing(context: RuleContext) -> Iterator[Violation]:
     for the linker. A distribution's package may leave them to another package. A target must have
     the others, except those that come with a compiler.
     """
+    doubts: list[str] = []
     for file in _files_to_check(context):
         flags = [flag for flag in file.wrapper_flags if flag.role == "flag"]
         directories = [
@@ -91,11 +100,13 @@ def wrapper_library_missing(context: RuleContext) -> Iterator[Violation]:
             if match := _LIBRARY_FLAG.fullmatch(flag.text):
                 names = [match[2]] if match[1] else [f"lib{match[2]}.so", f"lib{match[2]}.a"]
                 if not _COMPILERS_OWN.fullmatch(match[2]):
-                    yield from _check_library(context, file, flag, names, directories)
+                    yield from _check_library(context, file, flag, names, directories, doubts)
             elif _LIBRARY_PATH.fullmatch(flag.text) and not flag.text.startswith("-"):
                 path = _installed_path(context, file, flag.text)
                 if path and _exists(context, file, path) is False:
-                    yield wrapper_violation(file, flag, path, f"Links {path}, which is not there.")
+                    yield wrapper_violation(file, flag, path, f"Uses {path}, which is not there.")
+    if doubts:
+        raise UnknownError(doubts[0])
 
 
 def _check_library(
@@ -104,6 +115,7 @@ def _check_library(
     flag: WrapperFlag,
     names: list[str],
     directories: list[str | None],
+    doubts: list[str],
 ) -> Iterator[Violation]:
     """`directories` are those of the -L flags, with None for one that cannot be worked out."""
     root, searched = context.loader.root, list(filter(None, directories))
@@ -118,16 +130,22 @@ def _check_library(
         if searched and all(directories) and _is_fixed_and_private(context, directory):
             message = f"Looks for {names[0]} in {searched[0]}, but it is in {directory}."
             remedy = "Correct the directory in the file, or install at the prefix that it names."
-            yield replace(
-                wrapper_violation(file, flag, flag.text, message, remedy), severity="warning"
-            )
+            violation = wrapper_violation(file, flag, flag.text, message, remedy)
+            # Another directory may have another copy.
+            is_certain = all(_is_inside(context, file, directory) for directory in searched)
+            yield violation if is_certain else replace(violation, severity="warning")
     elif copies or _is_own_library(context, file, names[0]):
         message = f"Links {flag.text}, but the install has no {names[0]}."
         yield wrapper_violation(file, flag, flag.text, message)
     elif context.nodes and all(directories) and not unaudited_dependencies(context.install):
         defaults = ("/usr/local/lib", *context.nodes.system_directories)
         paths += (f"{directory}/{name}" for directory in defaults for name in names)
-        if all(context.nodes.root.find(path).kind == "absent" for path in paths):
+        kinds = {context.nodes.root.find(path).kind for path in paths}
+        if "unknown" in kinds and "file" not in kinds:
+            doubts.append(
+                f"{context.nodes.facts.name} does not show where {file.name} looks for {flag.text}"
+            )
+        elif kinds == {"absent"}:
             message = f"Links {flag.text}, but {context.nodes.facts.name} has no {names[0]}."
             remedy = "Install its development package where users compile, or remove the flag."
             yield wrapper_violation(file, flag, flag.text, message, remedy)
@@ -153,16 +171,17 @@ def _is_own_library(context: RuleContext, file: File, name: str) -> bool:
 
 @rule(
     "wrapper-directory-missing",
-    "warning",
+    "error",
     remedy="Install what belongs in the directory, or correct the file.",
     per_target=True,
 )
 def wrapper_directory_missing(context: RuleContext) -> Iterator[Violation]:
     """A wrapper, .pc or CMake file names a directory that is not there.
 
-    The compiler then misses the headers or takes another MPI's, and CMake refuses a missing include
-    directory. Directories outside the install are checked only on a target. It is a note if the
-    install has no headers at all, and names only its `include`.
+    The compiler then misses the headers or takes another MPI's, which is a warning. CMake refuses
+    an imported target's missing include directory, which is an error. Directories outside the
+    install are checked only on a target. It is a note if the install has no headers at all, and
+    names only its `include`.
     """
     has_headers = any(map(_HEADER.fullmatch, context.basenames))
     for file in _files_to_check(context):
@@ -172,6 +191,8 @@ def wrapper_directory_missing(context: RuleContext) -> Iterator[Violation]:
             if path and _exists(context, file, path) is False:
                 is_plain = not has_headers and path.endswith("/include") and file.wrapper != "cmake"
                 severity: Severity = "note" if is_plain else "warning"
+                is_refused = flag.variable.startswith("INTERFACE_") and flag.text.startswith("-I")
+                severity = "error" if is_refused else severity
                 shown = path.replace(ENVIRONMENT, "$PREFIX")
                 violation = wrapper_violation(
                     file, flag, shown, f"Names {shown}, which is not there."
@@ -185,6 +206,7 @@ def wrapper_directory_missing(context: RuleContext) -> Iterator[Violation]:
     remedy="Install the compiler or load its module before `mpiaudit target`, or make the wrapper "
     "name one that users have. If nobody compiles on these nodes, turn this rule off.",
     for_mpich="A variant names them in `wrappers`.",
+    asked_by=asked_by_target,
     per_target=True,
 )
 def compiler_missing(context: RuleContext) -> Iterator[Violation]:

@@ -145,7 +145,9 @@ def wrapper_placeholder(context: RuleContext) -> Iterator[Violation]:
             for variable in pattern.findall(flag.text) if pattern else ():
                 message = f"Uses the variable {variable}, which it never sets."
                 remedy = "Define the variable before it is used, or write in its value."
-                yield wrapper_violation(file, flag, variable, message, remedy)
+                violation = wrapper_violation(file, flag, variable, message, remedy)
+                # pkgconf, unlike pkg-config, accepts it where no flag uses it.
+                yield violation if flag.role == "flag" else replace(violation, severity="warning")
 
 
 @rule(

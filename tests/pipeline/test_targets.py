@@ -121,7 +121,7 @@ def test_ld_so_conf_counts_until_there_is_a_cache(node, libmpi, write, save):
 
 def test_an_older_install_on_the_target_does_not_fill_a_gap(node, libmpi):
     install = libmpi(named_library(node / "opt/mpich/lib/libf.so.1"), f"-Wl,-rpath,{PREFIX}/lib")
-    assert subjects(auditor.audit(install, targets=node), NEEDED) == ["libf.so.1"]
+    assert auditor.audit(install, targets=node).verdict == "incomplete"
 
 
 def test_the_targets_copy_does_not_hide_an_unreachable_library(node, libmpi):
@@ -324,3 +324,13 @@ def test_damaged_symbols_are_refused(node, libmpi, save, mpiaudit):
 def test_a_report_does_not_replace_the_target(node, libmpi, save, mpiaudit):
     saved = save(node)
     assert mpiaudit("audit", libmpi(source=""), "--target", saved, "--json", saved).code == 2
+
+
+@pytest.mark.parametrize("command", ["/opt/site/bin/gcc", "cc -L/opt/site/lib -lf"])
+def test_a_saved_target_passes_no_wrapper_that_its_root_fails(command, node, libmpi, save, write):
+    install = libmpi(source="")
+    write(f'#!/bin/sh\nexec {command} "$@" -lstdc++fs\n', "install/bin/mpicc")
+    for path in ("usr/bin/cc", "opt/site/README"):
+        write("", f"node/{path}")
+    assert len(errors(auditor.audit(install, targets=node))) == 1
+    assert auditor.audit(install, targets=save(node)).verdict == "incomplete"

@@ -401,3 +401,50 @@ def test_open_mpis_components_see_each_others_libraries(root):
     assert severe_rules(audit(root)) == {"plugin-unloadable"}
     library(root / "lib/openmpi/mca_btl.so", helper, ABOVE, source=CALLER)
     assert severe_rules(audit(root)) == set()
+
+
+def test_a_library_that_users_link_is_complete_without_the_installs_programs(root):
+    source = "double cos(double); double f(double x) { return cos(x); }"
+    for flags, expected in (([], ["cos"]), (["-lm"], [])):
+        needed = named_library(root / "lib/libf.so", *flags, source=source)
+        program(root / "bin/app", needed, "-Wl,--no-as-needed", "-lm", "-Wl,-rpath,$ORIGIN/../lib")
+        assert subjects(audit(root), "symbol-undefined") == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "symbol", "expected"),
+    [
+        ("p/MPI.abi3.so", "MPI_Session_init", ["error"]),
+        ("p/MPI.abi3.so", "site_function", ["warning"]),
+        ("p/MPI.abi3.so", "PyLong_FromLong", []),
+        ("lib/libtool.so", "MPI_Comm_rank", []),
+        ("lib/libtool.so", "unw_step", ["error"]),
+    ],
+)
+def test_an_extension_and_a_profiler_get_only_their_hosts_symbols(path, symbol, expected, root):
+    wrapper = "int PMPI_Init(); int MPI_Init() { return PMPI_Init(); }" * path.startswith("lib")
+    named_library(root / path, source=f"{wrapper} int {symbol}(); int g() {{ return {symbol}(); }}")
+    assert severities(audit(root), "symbol-undefined") == expected
+
+
+def test_a_pc_file_makes_a_library_in_a_subdirectory_public(root, write):
+    named_library(root / "lib/g/libg.so", source=CALLER)
+    assert severe_rules(audit(root)) == set()
+    write("Libs: -lg\n", "root/lib/pkgconfig/g.pc")
+    assert severe_rules(audit(root)) == {"symbol-undefined"}
+
+
+def test_static_tls_in_a_dependency_that_does_not_ask_for_it(root):
+    data = named_library(root / "p/libdata.so", source="__thread char big[40000];")
+    source = "extern __thread char big[]; char *f(void) { return big; }"
+    extension = library(root / "p/x.abi3.so", data, HERE, "-ftls-model=initial-exec", source=source)
+    assert not opens(extension)
+    assert [finding.path for finding in findings(audit(root), "static-tls")] == ["p/libdata.so"]
+
+
+def test_hydra_beside_another_launchers_pmi_library(hydra, root, tmp_path):
+    pmi = named_library(tmp_path / "libpmi.so.0")
+    named_library(root / "lib/libmpi.so.12", pmi, HERE, source=mpich_record() + CALLER)
+    assert severities(audit(root), "launcher-mismatch") == ["warning"]
+    pmi.rename(root / "lib" / pmi.name)
+    assert severe_rules(audit(root)) == set()

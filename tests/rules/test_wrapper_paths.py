@@ -137,3 +137,19 @@ def test_the_linker_agrees_about_a_missing_link(check, root, write):
     assert (check("bin/mpicc", "-lmpi", "-lmpisite").verdict, links()) == ("fail", False)
     (root / "lib/libmpisite.so").symlink_to("libmpisite.so.1")
     assert (check("bin/mpicc", "-lmpi", "-lmpisite").verdict, links()) == ("pass", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_faulty"),
+    [
+        ("if(WIN32)\n%s\nendif()", False),
+        ("if(NOT TARGET m::a)\n%s\nendif()", True),
+        ("if(NOT TARGET m::a)\nelse()\n%s\nendif()", False),
+        ('include("${here}/gone.cmake") # %s', True),
+        ('include("${here}/gone.cmake" OPTIONAL) # %s', False),
+    ],
+)
+def test_only_cmake_commands_that_always_run_count(text, is_faulty, check):
+    command = 'set_property(TARGET m::a PROPERTY IMPORTED_LOCATION "${root}/lib/libmpi.a")'
+    result = check("lib/cmake/m/m-config.cmake", "add_library", f"{text % command}\nadd_library")
+    assert result.verdict == ("fail" if is_faulty else "pass")

@@ -94,7 +94,7 @@ class Generator:
                 )
                 real = {
                     "link": path.with_name(f"{name}.0"),
-                    "far": root / "real" / f"{directory}{sub}" / name,
+                    "far": root / "real" / f"{directory}{sub}" / f"{name}.0",
                 }
                 file = real.get(shape, path)
                 self._library(file, index, build, *link_arguments(index + 1, directory + sub))

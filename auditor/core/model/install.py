@@ -107,8 +107,7 @@ class File(Facts):
     max_page_size: int | None = None
     """The largest page size with which it can be loaded."""
     has_misaligned_segment: bool | None = None
-    static_tls_bytes: int | None = None
-    """The size of a library's thread-local data, if that must be in the static TLS block."""
+    tls_bytes: int | None = None
     launcher: Literal["hydra", "openmpi"] | None = None
     """The process manager that this program is the mpiexec of."""
     has_pmi_client: bool | None = None

@@ -30,6 +30,8 @@ class DynamicSymbols:
     versioned_exports: set[tuple[bytes, str]] = field(default_factory=set)
     retired_exports: set[bytes] = field(default_factory=set)
     """Exports with no default version, which a reference without a version does not find."""
+    static_tls: set[bytes | None] = field(default_factory=set)
+    """The imported variables that must be in the static TLS block, and None if its own must."""
 
     def defines(self, name: bytes, version: str | None) -> bool:
         if name not in self.exports:

@@ -26,12 +26,14 @@ _RESULTS = {
     r"[^_]\w*_LIBRARY_DIRS?": "-L",
     r"[^_]\w*_LIBRAR(Y|IES)": "",
 }
+_MAX_NESTING = 100
 _BLOCKS = ("if", "foreach", "while", "function", "macro")
 
 
 def cmake_flags(text: str) -> Iterator[Fragment]:
-    """Yield each as a compiler flag. Under a condition, only imported targets count."""
-    variables, depth, budget = dict(_KNOWN), 0, ExpansionBudget()
+    """Yield each as a compiler flag or a path. Commands under a condition are skipped."""
+    variables, budget = dict(_KNOWN), ExpansionBudget()
+    conditions: list[bool] = []
 
     def expand(match: re.Match[str]) -> str:
         value = variables.get(match[1], match[0] if match[1] in _AUTOCONF_NAMES else UNKNOWN)
@@ -40,21 +42,37 @@ def cmake_flags(text: str) -> Iterator[Fragment]:
 
     for line, command, raw in _commands(text):
         name, *values = [_VARIABLE.sub(expand, argument) for argument in raw] or [""]
-        depth += (command in _BLOCKS) - (
-            command.removeprefix("end") in _BLOCKS and command not in _BLOCKS
-        )
+        _track_conditions(conditions, command, [name, *values])
         if command in ("set", "set_and_check", "get_filename_component") and name not in _KNOWN:
             value = _assigned_value(command, values)
-            variables[name] = UNKNOWN if depth and variables.get(name, value) != value else value
-            yield from () if depth else _flags(_RESULTS, name, value, line)
-        elif command == "include":
+            is_uncertain = any(conditions) and variables.get(name, value) != value
+            variables[name] = UNKNOWN if is_uncertain else value
+            yield from () if any(conditions) else _flags(_RESULTS, name, value, line)
+        if command == "include":
             variables = dict.fromkeys(_AUTOCONF_NAMES, UNKNOWN) | variables
-        elif command == "set_target_properties":
-            for key, value in pairwise(values):
-                yield from _flags(_PROPERTIES, key, value, line)
-        elif command == "set_property" and "PROPERTY" in values[:-1]:
-            key, *rest = values[values.index("PROPERTY") + 1 :]
-            yield from _flags(_PROPERTIES, key, ";".join(rest), line)
+        if not any(conditions):
+            yield from _command_flags(command, name, values, line)
+
+
+def _track_conditions(conditions: list[bool], command: str, arguments: list[str]) -> None:
+    """`if(NOT TARGET x)` only guards against being read twice."""
+    if command in _BLOCKS and len(conditions) < _MAX_NESTING:
+        conditions.append(arguments[:2] != ["NOT", "TARGET"])
+    elif conditions and command in ("else", "elseif"):
+        conditions[-1] = True
+    elif conditions and command.startswith("end"):
+        conditions.pop()
+
+
+def _command_flags(command: str, name: str, values: list[str], line: int) -> Iterator[Fragment]:
+    if command == "include" and name.startswith("$pcfiledir/") and "OPTIONAL" not in values:
+        yield from _flags({command: ""}, command, name, line)
+    elif command == "set_target_properties":
+        for key, value in pairwise(values):
+            yield from _flags(_PROPERTIES, key, value, line)
+    elif command == "set_property" and "PROPERTY" in values[:-1]:
+        key, *rest = values[values.index("PROPERTY") + 1 :]
+        yield from _flags(_PROPERTIES, key, ";".join(rest), line)
 
 
 def _assigned_value(command: str, values: list[str]) -> str:

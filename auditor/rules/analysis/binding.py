@@ -172,6 +172,11 @@ def _glibc_symbols(library: str) -> set[bytes]:
     return set(load_data("glibc_symbols")[library].encode().split())
 
 
+def is_in_interpreter(name: bytes) -> bool:
+    """Python is linked with all of glibc's libraries."""
+    return name in _glibc_symbols("libm") or name in _glibc_symbols("libc")
+
+
 def _is_in_loader(name: bytes) -> bool:
     return name in _glibc_symbols("loader")
 

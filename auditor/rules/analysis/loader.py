@@ -4,6 +4,7 @@ import posixpath
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from auditor.core.model.install import File, Install
@@ -46,7 +47,7 @@ class Process:
     first: File
     role: Role
     hosts: list[File]
-    """For a plugin, the libraries that load it."""
+    """The libraries that are loaded already: for a plugin, those that load it."""
     files: list[File] = field(default_factory=list)
     bound: dict[str, File | None] = field(default_factory=dict)
     """The library that each needed name stands for, if it is known."""
@@ -85,6 +86,8 @@ class Loader:
         self._is_root_a_library_directory = all(
             LIBRARY_DIRECTORY.fullmatch(posixpath.basename(root)) for root in install.location.roots
         )
+        flags = (flag.text for file in install.files for flag in file.wrapper_flags)
+        self._named_by_wrappers = {f"lib{flag[2:]}.so" for flag in flags if flag.startswith("-l")}
         self._soname_links = self._find_soname_links()
         self._linkable = self._find_linkable()
         self._offered = self._find_offered(linked)
@@ -97,6 +100,19 @@ class Loader:
         self._loaded_by_hosts: set[str] = set()
         self._simulate_all(filter(self.runs_on_target, linked))
 
+    @cached_property
+    def as_linked_by_users(self) -> list[Process]:
+        """The libraries that users link and the install loads too, each with only its own needs."""
+        started = {process.first.path for process in self.processes}
+        files = (f for f in self._install.files if self.is_linkable(f) and f.path not in started)
+        processes = []
+        for file in (file for file in files if file.path in self._first_role):
+            bound = {name: self.library(file, name) for name in file.needed}
+            processes.append(
+                Process(file, "library", list(filter(None, bound.values())), [file], bound)
+            )
+        return processes
+
     def runs_on_target(self, file: File) -> bool:
         machine = self.target.facts.machine if self.target else file.cpu_family
         return file.cpu_family == machine or (file.cpu_family, machine) == ("i686", "x86_64")
@@ -105,7 +121,7 @@ class Loader:
         # The name alone is too little evidence for a file that is audited by itself.
         is_alone = len(self._install.files) == 1 and "/" not in file.path
         is_unlinked = looks_like_a_plugin(file, self._path_with_lib(file)) and not (
-            is_alone or self.dependents(file)
+            is_alone or self.dependents(file) or file.name in self._named_by_wrappers
         )
         return is_unlinked or is_known_plugin(file) or is_python_extension(file)
 

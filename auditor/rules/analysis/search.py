@@ -132,11 +132,12 @@ class Search:
         if resolved.startswith(f"{ENVIRONMENT}/"):
             reason = "its dependencies were not audited; add them, or audit an environment"
             return None, reason if self._has_other_packages else None
-        # What the target has at the install's prefix is an older copy, which the install replaces.
-        if self._own_directory and PurePosixPath(resolved).is_relative_to(self._own_directory):
-            return None, None
         is_installs = resolved != posixpath.normpath(path)
         kind, real_path = self._target.root.find(resolved if is_installs else path)
+        if self._own_directory and PurePosixPath(resolved).is_relative_to(self._own_directory):
+            # It may be left from an older install, which this one replaces.
+            reason = f"{resolved} is in the prefix on {facts.name}, but not among the audited files"
+            return None, reason if kind == "file" else None
         if kind == "unknown":
             directory = posixpath.dirname(resolved)
             return (
