@@ -53,10 +53,10 @@ def slimmable(directory: Path) -> list[bytes]:
     source += gpu_libraries.assembly(bundles, ".hip_fatbin", name="hip", alignment=8)
     member = gpu_libraries.assemble(directory / "x.o", source)
     binaries.run("ar", "rcs", directory / "libx.a", member)
+    # More program headers take the place of the symbol tables, which must be large enough.
+    link = ("ld", "-shared", "-z", "noseparate-code", *(f"--defsym=s{n}=0" for n in range(12)))
     for name, flags in (("rela.so", ()), ("relr.so", ("-z", "pack-relative-relocs"))):
-        binaries.run(
-            "ld", "-shared", "-z", "noseparate-code", *flags, member, "-o", directory / name
-        )
+        binaries.run(*link, *flags, member, "-o", directory / name)
     return [(directory / name).read_bytes() for name in ("x.o", "libx.a", "rela.so", "relr.so")]
 
 

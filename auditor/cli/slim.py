@@ -39,7 +39,7 @@ def slim(
     *,
     reports: Reports,
 ) -> None:
-    """Write a smaller copy of a GPU library or prefix, with no rebuild."""
+    """Write a smaller copy of a built GPU library or prefix."""
     from auditor.cli.destinations import check_destinations
     from auditor.cli.output import report_and_exit
     from auditor.core.run_directory import INSTALL

@@ -140,9 +140,9 @@ def _kernels_section(audit: Audit) -> Iterator[RenderableType]:
 
 
 def _footer(audit: Audit) -> Iterator[RenderableType]:
-    if lines := list(requirement_lines(audit, _MAX_REQUIRED_LIBRARIES)):
-        yield Text.assemble("\n", text(". ".join(lines) + "."))
-    yield heading(f"Checks: {summary.count_checks(audit)}", "")
+    lines = requirement_lines(audit, _MAX_REQUIRED_LIBRARIES)
+    yield text(" ".join(f"{line}." for line in lines))
+    yield text(f"Checks: {summary.count_checks(audit)}")
     unknown = (check for check in audit.checks if check.status == "unknown")
     for reason, checks in group_by(unknown, lambda check: check.reason).items():
         yield indented(text(f"unknown: {', '.join(check.rule for check in checks)} ({reason})"))

@@ -42,6 +42,7 @@ def test_build_and_audit_agree(named, build, mpiaudit, runs):
     built = build("--set", "mpich.ldflags=-Wl,-rpath,/build/mpich/lib")
     run = runs / "latest"
     inputs = ("--variant", run / "variant.yaml", "--build-log", run / "logs/build.log")
+    inputs += ("--target", run / "logs/toolchain-libraries.json")
     audited = mpiaudit("audit", run / named, *inputs, "--json", "-")
     assert built.code == audited.code == 1
     assert [finding["subject"] for finding in built.json["findings"]] == ["/build/mpich/lib"]

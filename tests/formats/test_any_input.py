@@ -79,7 +79,7 @@ READERS = {
     "offloading": images(offload_binary),
     "kernels": lambda path: code_by_kernel(path.read_bytes()),
     **dict.fromkeys(("rpm", "packages"), package),
-    **dict.fromkeys(("shell", "pkg-config", "libtool", "open-mpi"), wrapper_flags),
+    **dict.fromkeys(("shell", "pkg-config", "cmake", "libtool", "open-mpi"), wrapper_flags),
     "commands": compiler_commands,
     "log": lambda path: read_log(path.name, io.StringIO(path.read_text())).flags,
     **dict.fromkeys(

@@ -40,7 +40,7 @@ KINDS = {
 
 @pytest.fixture
 def root(tmp_path):
-    library(tmp_path / "root/usr/lib/libmpi.so.12", "-Wl,-rpath,/build/x")
+    named_library(tmp_path / "root/usr/lib/libmpi.so.12", "-Wl,-rpath,/build/x")
     return tmp_path / "root"
 
 

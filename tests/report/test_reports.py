@@ -32,6 +32,7 @@ def test_the_page_stands_alone_with_the_verdict_first(root):
     assert re.findall("<h2>(.*)</h2>", html) == [
         "Findings",
         "Why it is large, and the fix",
+        "What nodes must provide",
         "Where the bytes are",
         "GPUs",
         "Checks",
