@@ -40,7 +40,8 @@ _EMBEDDED_PROJECTS = {
     "ucp_*": (rb"ucp_(init_version|worker_create)$", r"uc[px]"),
     "yaksa_*": (rb"yaksa_", r"yaksa"),
     "ADIO*": (rb"ADIOI?_", r"romio"),
-    "MPL_*": (rb"MPL_(?!json_|hwloc_)", r"^libmpl\b"),
+    # MPL renames what it embeds. Its few CUDA helpers are exported by every CUDA build of MPICH.
+    "MPL_*": (rb"MPL_(?!json_|hwloc_|gpu_)", r"^libmpl\b"),
     "inflate*": (rb"inflate(Init_)?$", r"^libz"),
 }
 

@@ -217,7 +217,7 @@ def test_two_majors_in_one_process_through_a_plugin(first, second, expected, roo
 @twins
 def test_romio_and_mpl_are_hidden(is_faulty, root):
     flags = [] if is_faulty else ["-fvisibility=hidden"]
-    source = 'int ADIOI_Init, MPL_strdup; __attribute__((visibility("default"))) int MPI_Init;'
+    source = 'int ADIOI_Init, MPL_strdup; __attribute__((visibility("default"))) int MPL_gpu_f;'
     named_library(root / "lib/libmpi.so.40", *flags, source=source)
     assert subjects(audit(root), "leaked-symbols") == ["ADIO*", "MPL_*"] * is_faulty
 
