@@ -217,7 +217,9 @@ def test_slimming_keeps_one_gpus_cubins(built, inside, tmp_path):
     arch, prefix = built.variant.gpu.archs[-1], built.variant.prefix
     command = [MPIAUDIT, "slim", built.run, "--keep", arch, "--to", tmp_path / "work/slim"]
     subprocess.run(command, check=True)
-    digests = f"cuobjdump -xelf all $0/lib/libmpi.so >/dev/null; cat *.{arch}.cubin | sha256sum"
+    # cuobjdump numbers the files, so their order depends on which others there are.
+    digests = "cuobjdump -xelf all $0/lib/libmpi.so >/dev/null; "
+    digests += f"sha256sum *.{arch}.cubin | cut -c-64 | sort | sha256sum"
     listings = [
         inside(f"rm -rf x; mkdir x; cd x; sh -ec '{digests}' {root}; ls").split()
         for root in (prefix, "/build/slim")
