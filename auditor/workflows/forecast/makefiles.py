@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -41,6 +41,14 @@ def libmpi_compile_units(run: RunMake) -> list[CompileUnit]:
     sizes = {path: int(size) for size, _, path in listed}
     (name,) = _read_variables(run, MPICH_DIR, "MPILIBNAME")
     return list(_library_units(run, f"{MPICH_DIR}/lib/lib{''.join(name)}.la", sizes, set()))
+
+
+def make_generated_headers(run: RunMake, units: Iterable[CompileUnit]) -> None:
+    """Make the headers that `make` would before any object, such as its link to ROMIO's mpio.h."""
+    for directory in sorted({MPICH_DIR, *(unit.directory for unit in units)}):
+        (sources,) = _read_variables(run, directory, "BUILT_SOURCES")
+        if headers := [source for source in sources if source.endswith(".h")]:
+            run(Command((*_MAKE, *headers), directory))
 
 
 def _library_units(

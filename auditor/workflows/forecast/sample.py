@@ -24,7 +24,11 @@ from auditor.formats.region import FormatError
 from auditor.spec.toolchain import ucx_provider
 from auditor.spec.variant import Variant
 from auditor.workflows.forecast.estimate import Footprint, read_footprint
-from auditor.workflows.forecast.makefiles import CompileUnit, libmpi_compile_units
+from auditor.workflows.forecast.makefiles import (
+    CompileUnit,
+    libmpi_compile_units,
+    make_generated_headers,
+)
 
 GPU_KERNELS, CPU_ROUTINES, CORE = "GPU kernels", "yaksa's CPU routines", "MPICH's core"
 _TIMING = re.compile(r"mpiaudit: piece (\d+) took ([\d.]+) \+ ([\d.]+) s")
@@ -120,14 +124,17 @@ def compile_sample(
         with engine.container(image, mounts) as container:
             for step in steps:
                 run_step(container, step, options.jobs, log)
+
+            def run(command: Command) -> list[str]:
+                return _run_logged(container, command, log, str(command))
+
             log.enter("sample")
-            units = libmpi_compile_units(
-                lambda command: _run_logged(container, command, log, str(command))
-            )
+            units = libmpi_compile_units(run)
             if not (groups := _choose_sample(units, sample_size)):
                 raise PhaseError(log.phase, "the makefiles list no objects for lib/libmpi.la")
             # Start the slowest first, so that the compilers finish together.
             picked = [unit for group in groups for unit in reversed(group.picked)]
+            make_generated_headers(run, picked)
             log.enter("compile")
             command = _compile_command(picked, options.jobs, dict(steps[-1].command.env))
             output = _run_logged(container, command, log, f"{len(picked)} of {len(units)} files")

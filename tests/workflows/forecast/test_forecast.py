@@ -19,7 +19,7 @@ MPILIBNAME = mpi
 lib_libmpi_la_OBJECTS = $(patsubst %.c,%.lo,$(wildcard src/*.c))
 lib_libmpi_la_LIBADD = -lm /usr/lib/libucp.la modules/yaksa/libyaksa.la
 FLAGS = $(LDFLAGS)
-# MPICH's configure writes the flags into group makefile.
+# MPICH's configure writes the flags into each makefile.
 $(file > modules/yaksa/flags.mk,FLAGS = $(FLAGS))
 libmpi.so.12: $(lib_libmpi_la_OBJECTS)
 \t$(MAKE) -C modules/yaksa
@@ -75,6 +75,14 @@ def test_a_sample_predicts_the_real_build(forecast, mpiaudit, variant, tmp_path,
     assert report["compile_seconds"] * report["jobs"] == pytest.approx(report["cpu_seconds"], abs=1)
     assert report["cpu_seconds"] > 0
     assert not any((cache_directory() / "forecasts").iterdir())
+
+
+def test_headers_that_make_generates_are_there_for_the_sample(forecast, source):
+    with (source / "Makefile.in").open("a") as makefile:
+        makefile.write("BUILT_SOURCES = mpio.h mpi_f08.mod\nmpio.h:\n\ttouch $@\n")
+    for file in (source / "modules/yaksa/seq/pup").iterdir():
+        file.write_text('#include "../../../../mpio.h"\n' + file.read_text())
+    assert forecast().code == 0
 
 
 def test_a_forecast_over_budget_fails_and_names_the_fix(forecast, tmp_path):
