@@ -34,7 +34,7 @@ _LINKER_SYMBOLS = set(b"_init _fini _end _edata __bss_start __end__ _bss_end__".
 # Maps a finding's subject to patterns for a project's symbols and for its own libraries' names.
 _EMBEDDED_PROJECTS = {
     "hwloc_*": (rb"hwloc_(topology|bitmap|get|set|obj|alloc|_)", r"hwloc|netloc"),
-    "json_*": (rb"json_", r"json|jansson"),
+    "json_*": (rb"json_(object|array|tokener|c_|load|dump)", r"json|jansson"),
     "event_*": (rb"event_base_(new|loop)$", r"event"),
     "fi_*": (rb"fi_(getinfo|fabric)$", r"fabric"),
     "ucp_*": (rb"ucp_(init_version|worker_create)$", r"uc[px]"),

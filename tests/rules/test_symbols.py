@@ -124,6 +124,7 @@ def test_two_mpis_are_reported_where_they_meet(lib, tmp_path):
     [
         ("libhwloc-1a2b3c4d.so.15", "int hwloc_topology_init;"),
         ("libjansson.so.4", "int json_loads;"),
+        ("libaudit.so.1", "int json_add_address, json_free, json_new_object;"),
         ("libmpi.so.12", "int MPIR_x, ofi_init, ompi_x, opal_hwloc201_hwloc_init, fi_idx;"),
         ("libmpi.so.12", "int hwloc_get(void) __attribute__((weak)); void *f = hwloc_get;"),
     ],
