@@ -46,6 +46,8 @@ def time_command(*argv: object) -> tuple[float, int]:
 def compile_bytecode() -> None:
     """pip compiles what it installs, but not an editable checkout."""
     compileall.compile_dir(Path(__file__).parents[1] / "auditor", quiet=1)
+    # Templates are compiled by the first run.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def build(variant: object) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from statistics import median
 from common import MPIAUDIT, WORK, Targets, compile_bytecode, time_command
 
 FEW, MANY, RUNS = 2_000, 20_000, 3
-MAX_RATIO, MAX_MEMORY, MAX_REPORT, MAX_START = 12, 1e9, 5e6, 0.3
+MAX_RATIO, MAX_MEMORY, MAX_REPORT, MAX_START = 12, 400e6, 5e6, 0.3
 EXPORTS = 100
 # Each package has these five files. NNNNN is replaced, to make its names unique.
 MAKE_PACKAGE = """

@@ -1,8 +1,8 @@
 """Compare a full audit's time with other tools in the same run, and check its peak memory."""
 
-import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from math import ceil
 from pathlib import Path
@@ -14,21 +14,53 @@ from common import MPIAUDIT, VARIANTS, WORK, Targets, build, compile_bytecode, t
 RUNS = 5
 HUGE_BYTES = 1.7e9
 MAX_MEMORY = 300e6
+SHA256 = ("openssl", "dgst", "-sha256")
+CUBLOATY = MPIAUDIT.with_name("cubloaty")
 
 
-def compare_with(targets: Targets, library: Path, tool: list[str], max_ratio: float) -> None:
+def compare_with(
+    targets: Targets, path: Path, tool: str, argv: tuple[object, ...], max_ratio: float
+) -> int:
+    """Check the audit's time against the tool's, and return the audit's peak memory."""
     outputs = ("--json", WORK / "speed.json", "--html", WORK / "speed.html")
     # The tools alternate. The first round only fills the page cache, and is discarded.
     rounds = [
-        (time_command(MPIAUDIT, "audit", library, *outputs), time_command(*tool, library))
+        (time_command(MPIAUDIT, "audit", path, *outputs), time_command(*argv))
         for _ in range(RUNS + 1)
     ][1:]
     audit_s, tool_s = (median(row[side][0] for row in rounds) for side in (0, 1))
-    name = f"{library.name} of {library.stat().st_size:,} bytes"
-    text = f"{audit_s:.2f} s, {audit_s / tool_s:.2f} times {Path(tool[0]).name}'s {tool_s:.2f} s"
-    targets.check(f"{name}, time", text, audit_s <= tool_s * max_ratio)
-    peak = max(row[0][1] for row in rounds)
-    targets.check(f"{name}, peak memory", f"{peak / 1e6:.0f} MB", peak <= MAX_MEMORY)
+    text = f"{audit_s:.2f} s, {audit_s / tool_s:.2f} times {tool}'s {tool_s:.2f} s"
+    targets.check(f"{path.name}, time", text, audit_s <= tool_s * max_ratio)
+    return max(row[0][1] for row in rounds)
+
+
+def compare_with_hash(targets: Targets, library: Path, max_ratio: float) -> None:
+    peak = compare_with(targets, library, "openssl", (*SHA256, library), max_ratio)
+    name = f"{library.name} of {library.stat().st_size:,} bytes, peak memory"
+    targets.check(name, f"{peak / 1e6:.0f} MB", peak <= MAX_MEMORY)
+
+
+def package(targets: Targets) -> None:
+    path = packages.conda("mpich", "4.1.1", "h846660c_100")
+    with tempfile.TemporaryDirectory() as directory:
+        extract = ("micromamba", "package", "extract", path, Path(directory, "package"))
+        compare_with(targets, path, "micromamba", extract, 5)
+
+
+def system_libraries(targets: Targets) -> None:
+    directory = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"))
+    script = f'find "$0" -type f -print0 | xargs -0 -n 200 -P "$(nproc)" {" ".join(SHA256)}'
+    compare_with(targets, directory, "openssl", ("sh", "-c", script, directory), 6)
+
+
+def nccl(targets: Targets) -> None:
+    library = packages.nccl()
+    compare_with_hash(targets, library, 1.8)
+    compare_with(targets, library, "cubloaty", (CUBLOATY, library), 1 / 3)
+
+
+def huge(targets: Targets) -> None:
+    compare_with_hash(targets, huge_library(), 1.3)
 
 
 def huge_library() -> Path:
@@ -66,11 +98,11 @@ def huge_library() -> Path:
 
 
 if __name__ == "__main__":
-    cubloaty = shutil.which("cubloaty", path=MPIAUDIT.parent)
-    if not cubloaty:
+    if not CUBLOATY.exists():
         sys.exit("cubloaty is missing. Run: pip install -e '.[benchmarks]'")
     compile_bytecode()
     targets = Targets()
-    compare_with(targets, packages.nccl(), [cubloaty], 1 / 3)
-    compare_with(targets, huge_library(), ["openssl", "dgst", "-sha256"], 2)
+    for benchmark in (package, system_libraries, nccl, huge):
+        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            benchmark(targets)
     sys.exit(bool(targets.missed))

@@ -9,7 +9,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -24,26 +24,55 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+class _Hasher(threading.Thread):
+    def __init__(self, path: Path) -> None:
+        super().__init__(daemon=True)
+        self._path, self.signature = path, _signature(path)
+        self._digest, self.is_abandoned = Future[str](), False
+        self.result = self._digest.result
+        self.start()
+
+    def run(self) -> None:
+        hasher = hashlib.sha256()
+        try:
+            buffer = memoryview(bytearray(min(self.signature[0], _DIGEST_BUFFER)))
+            with self._path.open("rb", buffering=0) as stream:
+                while not self.is_abandoned and (filled := stream.readinto(buffer)):
+                    hasher.update(buffer[:filled])
+            self._digest.set_result(hasher.hexdigest())
+        except (OSError, MemoryError) as error:
+            self._digest.set_exception(error)
+
+
+def _signature(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_size, status.st_dev, status.st_ino, status.st_ctime_ns, os.getpid()
+
+
+_started_early: list[_Hasher] = []
+
+
+def start_digest(path: Path) -> None:
+    """Start to hash a large ELF file that `digest_in_background` is about to be called for."""
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size >= _DIGEST_BUFFER:
+            with path.open("rb") as stream:
+                _started_early[:] = [_Hasher(path)] if stream.read(4) == b"\x7fELF" else []
+
+
 @contextmanager
 def digest_in_background(path: Path) -> Iterator[Callable[[], str]]:
     """Hash the file while the block runs. Yield a function that waits for the digest."""
-    if (size := path.stat().st_size) < _MIN_BYTES_FOR_THREAD:
+    if (signature := _signature(path))[0] < _MIN_BYTES_FOR_THREAD:
         yield lambda: file_digest(path)
         return
-    is_abandoned = threading.Event()
-
-    def digest() -> str:
-        hasher, buffer = hashlib.sha256(), memoryview(bytearray(min(size, _DIGEST_BUFFER)))
-        with path.open("rb", buffering=0) as stream:
-            while not is_abandoned.is_set() and (filled := stream.readinto(buffer)):
-                hasher.update(buffer[:filled])
-        return hasher.hexdigest()
-
-    with ThreadPoolExecutor(1) as executor:
-        try:
-            yield executor.submit(digest).result
-        finally:
-            is_abandoned.set()
+    is_started = bool(_started_early) and _started_early[0].signature == signature
+    hasher = _started_early.pop() if is_started else _Hasher(path)
+    try:
+        yield hasher.result
+    finally:
+        hasher.is_abandoned = True
+        hasher.join()
 
 
 def value_digest(value: object) -> str:

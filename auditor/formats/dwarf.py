@@ -12,10 +12,10 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import IO
 
 import zstandard
-from elftools.dwarf.enums import ENUM_DW_AT, ENUM_DW_FORM
 
 from auditor.formats.elf import Elf, Section
 
@@ -24,14 +24,18 @@ MAX_UNPACKED_BYTES = 256 << 20
 MAX_READS = 20_000_000
 _MAX_STRING_BYTES = 1 << 16
 _PRODUCER = re.compile(rb"(?<![ -~])(?:GNU [CF]|(?:\w+ ){0,3}[cf]lang version )[^\0]+")
-_FORMS = {code: name.removeprefix("DW_FORM_") for name, code in ENUM_DW_FORM.items()}
-_AT_PRODUCER, _AT_NAME, _AT_HIGH_PC, _AT_STR_OFFSETS_BASE = (
-    ENUM_DW_AT[f"DW_AT_{name}"] for name in ("producer", "name", "high_pc", "str_offsets_base")
-)
+_AT_NAME, _AT_HIGH_PC, _AT_PRODUCER, _AT_STR_OFFSETS_BASE = 0x03, 0x12, 0x25, 0x72
 _FIXED_SIZE_FORM = re.compile(r"(?:data|strx|addrx|ref)(\d+)")
 _OFFSET_FORMS = ("strp", "line_strp", "sec_offset", "strp_sup", "GNU_strp_alt", "GNU_ref_alt")
 _LEB128_FORMS = ("udata", "sdata", "strx", "addrx", "rnglistx", "loclistx", "GNU_str_index")
 _COMPILE_UNIT = 1
+# A code, a tag, a flag, and pairs of attribute and form. The form 0x21 is followed by a value.
+_ABBREVIATION = re.compile(
+    rb"(?!\0)(%(n)s)%(n)s.(?:(?!\0\0)%(n)s(?:\x21%(n)s|%(n)s))*+\0\0"
+    % {b"n": rb"[\x80-\xff]{0,9}[\0-\x7f]"},
+    re.DOTALL,
+)
+_ABBREVIATION_CHUNK = 16 << 10
 _ZLIB, _ZSTD = 1, 2
 
 
@@ -61,6 +65,13 @@ def producers(elf: Elf) -> list[str]:
         text = _open_section(elf, "str").read(MAX_UNPACKED_BYTES)
         return [match.decode(errors="backslashreplace") for match in _PRODUCER.findall(text)]
     return []
+
+
+@cache
+def _form_names() -> dict[int, str]:
+    from elftools.dwarf.enums import ENUM_DW_FORM
+
+    return {code: name.removeprefix("DW_FORM_") for name, code in ENUM_DW_FORM.items()}
 
 
 def _open_section(elf: Elf, name: str) -> IO[bytes]:
@@ -151,17 +162,28 @@ class _Reader:
         return {name: (form, self._read_value(info, form)) for name, form in self._attributes[key]}
 
     def _read_attributes(self, table: int, code: int) -> list[tuple[int, str]]:
-        stream = _seek(self._streams["abbrev"], table)
-        while entry_code := self._read_leb128(stream):
-            self._read_leb128(stream)  # Skip the tag.
-            self._read_int(stream, 1)  # Skip the has-children flag.
-            attributes = []
-            while (pair := (self._read_leb128(stream), self._read_leb128(stream))) != (0, 0):
-                attributes.append((pair[0], _FORMS.get(pair[1], "")))
-                if attributes[-1][1] == "implicit_const":
-                    self._read_leb128(stream)
-            if entry_code == code:
-                return attributes
+        stream = _seek(self._streams["abbrev"], self._find_abbreviation(table, code))
+        self._read_leb128(stream)  # Skip the tag.
+        self._read_int(stream, 1)  # Skip the has-children flag.
+        attributes = []
+        while (pair := (self._read_leb128(stream), self._read_leb128(stream))) != (0, 0):
+            attributes.append((pair[0], _form_names().get(pair[1], "")))
+            if attributes[-1][1] == "implicit_const":
+                self._read_leb128(stream)
+        return attributes
+
+    def _find_abbreviation(self, table: int, code: int) -> int:
+        """Return the offset after its code. gcc sorts them by use, so a unit's own comes late."""
+        while text := _seek(self._streams["abbrev"], table).read(_ABBREVIATION_CHUNK):
+            position = 0
+            while entry := _ABBREVIATION.match(text, position):
+                self._spend(1 + (entry.end() - position) // 8)
+                if sum((byte & 0x7F) << 7 * n for n, byte in enumerate(entry[1])) == code:
+                    return table + entry.end(1)
+                position = entry.end()
+            if not position:
+                break
+            table += position
         raise _UnsupportedDwarfError
 
     def _read_value(self, info: IO[bytes], form: str) -> int:

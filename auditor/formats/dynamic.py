@@ -31,10 +31,16 @@ def dynamic_symbols(elf: Elf) -> DynamicSymbols | None:
     indexes = _version_indexes(by_kind.get("SHT_GNU_versym"), len(entries) // layout.size, order)
     copied, current = copied_symbols(elf), set[bytes]()
     thread_local: dict[int, bytes] = {}
-    for number, (name_offset, info, other, section_index) in enumerate(layout.iter_unpack(entries)):
-        if not name_offset or info >> 4 == _LOCAL or other & 3 in _HIDDEN_VISIBILITIES:
-            continue
-        name, index = names.bytes_at(name_offset), indexes[number] & _VERSION_INDEX
+    rows = [
+        (name_offset, number, info, section_index)
+        for number, (name_offset, info, other, section_index) in enumerate(
+            layout.iter_unpack(entries)
+        )
+        if name_offset and info >> 4 != _LOCAL and other & 3 not in _HIDDEN_VISIBILITIES
+    ]
+    all_names = names.all_at([row[0] for row in rows])
+    for name, (_, number, info, section_index) in zip(all_names, rows, strict=True):
+        index = indexes[number] & _VERSION_INDEX
         if not section_index or number in copied:
             if info & 0xF == _THREAD_LOCAL:
                 thread_local[number] = name

@@ -1,20 +1,20 @@
-"""Read ELF files into plain records.
-
-pyelftools parses each header. Its section and segment classes are not used, because a damaged
-count or an unterminated name makes them read without limit.
-"""
+"""Read ELF files into plain records."""
 
 import struct
+import sys
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
-
-from elftools.common.exceptions import ELFError
-from elftools.elf.constants import P_FLAGS, SH_FLAGS
-from elftools.elf.elffile import ELFFile
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from auditor.core.model.install import DEBUG_SECTION
+from auditor.formats.elf_headers import (
+    SECTION_KINDS,
+    SectionHeader,
+    Segment,
+    machine_name,
+    read_headers,
+)
 from auditor.formats.region import Region
 from auditor.formats.strings import Strings
 
@@ -22,13 +22,18 @@ _MAGIC = b"\x7fELF"
 HEADERS, PADDING, UNCLAIMED = "[headers]", "[padding]", "[in no section]"
 # Linkers align segments to pages of up to 2 MiB; a wider gap is not padding.
 _MAX_PADDING = 2 << 20
-MAX_HEADERS, _MAX_TAGS, _MAX_PATH = 1_000_000, 100_000, 4096
+_MAX_TAGS, _MAX_PATH = 100_000, 4096
+_ET_EXEC, _ET_DYN = 2, 3
+_SHF_ALLOC, _SHF_EXECINSTR, _SHF_COMPRESSED, _PF_X = 0x2, 0x4, 0x800, 0x1
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_TLS = 1, 2, 3, 7
+_PT_GNU_STACK, _PT_GNU_RELRO = 0x6474E551, 0x6474E552
+_DT_NEEDED, _DT_STRTAB, _DT_STRSZ, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 5, 10, 14, 15, 29
+_DT_TEXTREL, _DT_BIND_NOW, _DT_FLAGS, _DT_FLAGS_1 = 22, 24, 30, 0x6FFFFFFB
 _DF_TEXTREL, _DF_BIND_NOW, _DF_1_NOW, _DF_1_NODEFLIB, _DF_1_PIE = 0x4, 0x8, 0x1, 0x800, 0x8000000
 _X86_ISA_NEEDED = struct.pack("<II", 0xC0008002, 4)
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     name: str
     kind: str
     address: int
@@ -87,7 +92,11 @@ class Elf:
         return "<" if self.is_little_endian else ">"
 
     def section(self, name: str) -> Section | None:
-        return next((section for section in self.sections if section.name == name), None)
+        return self._sections_by_name.get(name)
+
+    @cached_property
+    def _sections_by_name(self) -> dict[str, Section]:
+        return {section.name: section for section in reversed(self.sections)}
 
 
 def is_elf(file: Region) -> bool:
@@ -95,72 +104,55 @@ def is_elf(file: Region) -> bool:
 
 
 def read_elf(file: Region) -> Elf:
-    file.part(0, 52, "the ELF header")
-    try:
-        return _build_elf(file, ELFFile(file.open()))
-    except ELFError as error:
-        raise file.error(f"the ELF headers are damaged ({str(error)[:200]})", 0) from error
-
-
-def _build_elf(file: Region, parsed: ELFFile) -> Elf:
-    header, layouts = parsed.header, parsed.structs
-    file.part(0, header.e_ehsize, "the ELF header")
-    section_table = (file, layouts.Elf_Shdr, header.e_shoff, header.e_shentsize)
-    # The first section header contains the numbers that are too large for the ELF header.
-    first = _headers(*section_table, 1 if header.e_shoff else 0, "section")
-    count = (header.e_shnum or first[0].sh_size) if first else 0
-    section_headers = _headers(*section_table, count, "section")
-    names_index = first[0].sh_link if first and header.e_shstrndx == 0xFFFF else header.e_shstrndx
-    count = first[0].sh_info if first and header.e_phnum == 0xFFFF else header.e_phnum
-    program_table = (file, layouts.Elf_Phdr, header.e_phoff, header.e_phentsize)
-    program_headers = _headers(*program_table, count, "program")
+    header, section_headers, program_headers = read_headers(file)
     spans = (
-        (0, header.e_ehsize),
-        (header.e_phoff, len(program_headers) * header.e_phentsize),
-        (header.e_shoff, len(section_headers) * header.e_shentsize),
+        (0, header.size),
+        (header.program_offset, len(program_headers) * header.program_size),
+        (header.section_offset, len(section_headers) * header.section_size),
     )
-    sections = _read_sections(file, section_headers, names_index, header.e_shoff)
+    sections = _read_sections(file, section_headers, header.names_index, header.section_offset)
     is_debug = _is_detached_dwarf(sections)
     segments = [] if is_debug else program_headers
-    by_type = {segment.p_type: segment for segment in segments}
-    loads = [segment for segment in segments if segment.p_type == "PT_LOAD"]
+    by_type = {segment.kind: segment for segment in segments}
+    loads = [segment for segment in segments if segment.kind == _PT_LOAD]
     for load in loads:
-        if load.p_filesz:
-            file.part(load.p_offset, load.p_filesz, "a loaded segment")
-    dynamic = _read_dynamic(file, layouts.Elf_Dyn, by_type.get("PT_DYNAMIC"), loads)
-    if "PT_GNU_STACK" in by_type:
-        exec_stack: bool | None = bool(by_type["PT_GNU_STACK"].p_flags & P_FLAGS.PF_X)
+        if load.file_size:
+            file.part(load.offset, load.file_size, "a loaded segment")
+    tag_layout = header.order + ("QQ" if header.bits == 64 else "II")
+    dynamic = _read_dynamic(file, tag_layout, by_type.get(_PT_DYNAMIC), loads)
+    if _PT_GNU_STACK in by_type:
+        exec_stack: bool | None = bool(by_type[_PT_GNU_STACK].flags & _PF_X)
     else:
         exec_stack = next((s.is_executable for s in sections if s.name == ".note.GNU-stack"), None)
-    is_library = not dynamic.is_pie and (dynamic.soname or "PT_INTERP" not in by_type)
-    kinds = {"ET_EXEC": "program", "ET_DYN": "shared-library" if is_library else "program"}
+    is_library = not dynamic.is_pie and (dynamic.soname or _PT_INTERP not in by_type)
+    kinds = {_ET_EXEC: "program", _ET_DYN: "shared-library" if is_library else "program"}
     return Elf(
         file=file,
-        kind="debug" if is_debug else kinds.get(header.e_type, "object"),
-        machine=str(header.e_machine).removeprefix("EM_").lower(),
-        bits=parsed.elfclass,
-        is_little_endian=parsed.little_endian,
+        kind="debug" if is_debug else kinds.get(header.kind, "object"),
+        machine=machine_name(header.machine),
+        bits=header.bits,
+        is_little_endian=header.order == "<",
         sections=sections,
         header_spans=spans,
         dynamic=dynamic,
         asks_for_executable_stack=exec_stack,
         loaded_span=_loaded_span(loads),
-        has_fixed_address=header.e_type == "ET_EXEC",
-        has_relro="PT_GNU_RELRO" in by_type,
-        interpreter=_interpreter(file, by_type.get("PT_INTERP")),
+        has_fixed_address=header.kind == _ET_EXEC,
+        has_relro=_PT_GNU_RELRO in by_type,
+        interpreter=_interpreter(file, by_type.get(_PT_INTERP)),
         max_page_size=_max_page_size(loads),
-        has_misaligned_segment=any((s.p_vaddr - s.p_offset) % (s.p_align or 1) for s in loads),
-        tls_bytes=by_type["PT_TLS"].p_memsz if "PT_TLS" in by_type else 0,
+        has_misaligned_segment=any((s.address - s.offset) % (s.alignment or 1) for s in loads),
+        tls_bytes=by_type[_PT_TLS].memory_size if _PT_TLS in by_type else 0,
     )
 
 
-def _interpreter(file: Region, segment: Any) -> str | None:
-    text = file.peek(segment.p_offset, min(segment.p_filesz, _MAX_PATH)) if segment else b""
+def _interpreter(file: Region, segment: Segment | None) -> str | None:
+    text = file.peek(segment.offset, min(segment.file_size, _MAX_PATH)) if segment else b""
     return text.partition(b"\0")[0].decode(errors="backslashreplace") or None
 
 
-def _max_page_size(loads: list[Any]) -> int | None:
-    multiples = (n for load in loads for n in (load.p_align, load.p_vaddr - load.p_offset) if n)
+def _max_page_size(loads: list[Segment]) -> int | None:
+    multiples = (n for load in loads for n in (load.alignment, load.address - load.offset) if n)
     # n & -n is the largest power of two that divides n.
     return min((n & -n for n in multiples), default=None)
 
@@ -173,18 +165,8 @@ def _is_detached_dwarf(sections: tuple[Section, ...]) -> bool:
     return not has_content and any(DEBUG_SECTION.match(section.name) for section in sections)
 
 
-def _headers(file: Region, layout: Any, offset: int, size: int, count: int, kind: str) -> list[Any]:
-    if not count:
-        return []
-    table, parsed_size = file.part(offset, count * size, f"the {kind} header"), layout.sizeof()
-    if size < parsed_size or count > MAX_HEADERS:
-        raise table.error(f"the size or number of {kind} headers is invalid", 0)
-    data = table.read_all(f"the {kind} header")
-    return [layout.parse(data[start : start + parsed_size]) for start in range(0, len(data), size)]
-
-
 def _read_sections(
-    file: Region, headers: list[Any], names_index: int, offset: int
+    file: Region, headers: list[SectionHeader], names_index: int, offset: int
 ) -> tuple[Section, ...]:
     if not headers:
         return ()
@@ -192,7 +174,7 @@ def _read_sections(
         raise file.error("the section name table is missing", offset)
     names = Strings.read(_section_data(file, headers[names_index], "the section name table"))
     sections = tuple(
-        _section(file, header, names.text_at(header.sh_name) if names_index else "")
+        _section(file, header, names.text_at(header.name) if names_index else "")
         for header in headers
     )
     # Sections that share their bytes would multiply the work of everything that reads them.
@@ -204,75 +186,79 @@ def _read_sections(
     return sections
 
 
-def _section_data(file: Region, header: Any, what: str) -> Region:
-    has_bytes = header.sh_size and header.sh_type not in ("SHT_NOBITS", "SHT_NULL")
-    return file.part(header.sh_offset, header.sh_size, what) if has_bytes else file.part(0, 0, what)
+def _section_data(file: Region, header: SectionHeader, what: str) -> Region:
+    has_bytes = header.size and SECTION_KINDS.get(header.kind) not in ("SHT_NOBITS", "SHT_NULL")
+    return file.part(header.offset, header.size, what) if has_bytes else file.part(0, 0, what)
 
 
-def _section(file: Region, header: Any, name: str) -> Section:
+def _section(file: Region, header: SectionHeader, name: str) -> Section:
+    _, kind, flags, address, _, size, link, info = header
+    # Keywords would make this twice as slow, and an archive can have a million sections.
     return Section(
-        name=name,
-        kind=str(header.sh_type),
-        address=header.sh_addr,
-        link=header.sh_link,
-        is_executable=bool(header.sh_flags & SH_FLAGS.SHF_EXECINSTR),
-        is_loaded=bool(header.sh_flags & SH_FLAGS.SHF_ALLOC),
-        declared_size=header.sh_size,
-        data=_section_data(file, header, f"section {name[:200]}"),
-        info=header.sh_info,
-        is_compressed=bool(header.sh_flags & SH_FLAGS.SHF_COMPRESSED),
+        name,
+        SECTION_KINDS.get(kind) or str(kind),
+        address,
+        link,
+        flags & _SHF_EXECINSTR > 0,
+        flags & _SHF_ALLOC > 0,
+        size,
+        _section_data(file, header, f"section {name[:200]}"),
+        info,
+        flags & _SHF_COMPRESSED > 0,
     )
 
 
-def _loaded_span(loads: list[Any]) -> int | None:
-    ends = [load.p_vaddr + load.p_memsz for load in loads]
-    return max(ends) - min(load.p_vaddr for load in loads) if loads else None
+def _loaded_span(loads: list[Segment]) -> int | None:
+    ends = [load.address + load.memory_size for load in loads]
+    return max(ends) - min(load.address for load in loads) if loads else None
 
 
-def _read_dynamic(file: Region, layout: Any, segment: Any, loads: list[Any]) -> Dynamic:
-    if segment is None or not segment.p_filesz:
+def _read_dynamic(
+    file: Region, layout: str, segment: Segment | None, loads: list[Segment]
+) -> Dynamic:
+    if segment is None or not segment.file_size:
         return Dynamic()
-    table = file.part(segment.p_offset, segment.p_filesz, "the dynamic section")
-    tags = list(_read_tags(table, layout))
+    table = file.part(segment.offset, segment.file_size, "the dynamic section")
+    tags = _read_tags(table, layout)
     values = dict(tags)
-    strtab = _find_strtab(file, loads, values.get("DT_STRTAB", 0), values.get("DT_STRSZ", 0))
+    strtab = _find_strtab(file, loads, values.get(_DT_STRTAB, 0), values.get(_DT_STRSZ, 0))
     if strtab is None:
         raise table.error("the dynamic string table is outside the loaded segments", 0)
     names = Strings.read(strtab)
     soname, rpath, runpath = (
         names.text_at(values[tag]) if tag in values else None
-        for tag in ("DT_SONAME", "DT_RPATH", "DT_RUNPATH")
+        for tag in (_DT_SONAME, _DT_RPATH, _DT_RUNPATH)
     )
-    flags, flags_1 = values.get("DT_FLAGS", 0), values.get("DT_FLAGS_1", 0)
+    flags, flags_1 = values.get(_DT_FLAGS, 0), values.get(_DT_FLAGS_1, 0)
     return Dynamic(
         soname=soname,
-        needed=tuple(names.text_at(value) for tag, value in tags if tag == "DT_NEEDED"),
+        needed=tuple(names.text_at(value) for tag, value in tags if tag == _DT_NEEDED),
         rpath=rpath,
         runpath=runpath,
-        has_text_relocations="DT_TEXTREL" in values or bool(flags & _DF_TEXTREL),
+        has_text_relocations=_DT_TEXTREL in values or bool(flags & _DF_TEXTREL),
         has_nodefaultlib=bool(flags_1 & _DF_1_NODEFLIB),
         is_pie=bool(flags_1 & _DF_1_PIE),
-        binds_now="DT_BIND_NOW" in values or bool(flags & _DF_BIND_NOW or flags_1 & _DF_1_NOW),
+        binds_now=_DT_BIND_NOW in values or bool(flags & _DF_BIND_NOW or flags_1 & _DF_1_NOW),
     )
 
 
-def _read_tags(table: Region, layout: Any) -> Iterator[tuple[str | int, int]]:
-    size = 2 * layout.subcons[0].sizeof()
-    for offset in range(0, _MAX_TAGS * size, size):
-        entry = layout.parse(table.read(offset, size, "the dynamic section"))
-        if entry.d_tag == "DT_NULL":
-            return
-        yield entry.d_tag, entry.d_val
+def _read_tags(table: Region, layout: str) -> list[tuple[int, int]]:
+    size, tags = struct.calcsize(layout), list[tuple[int, int]]()
+    content = table.peek(0, min(table.size // size, _MAX_TAGS) * size)
+    for tag, value in struct.iter_unpack(layout, content):
+        if not tag:
+            return tags
+        tags.append((tag, value))
     raise table.error("the dynamic section is not terminated", 0)
 
 
-def _find_strtab(file: Region, loads: list[Any], address: int, size: int) -> Region | None:
+def _find_strtab(file: Region, loads: list[Segment], address: int, size: int) -> Region | None:
     """Find the dynamic string table by its address, as the loader does."""
     if not size:
         return file.part(0, 0, "")
     for load in loads:
-        if 0 <= (distance := address - load.p_vaddr) < load.p_filesz:
-            return file.part(load.p_offset + distance, size, "the dynamic string table")
+        if 0 <= (distance := address - load.address) < load.file_size:
+            return file.part(load.offset + distance, size, "the dynamic string table")
     return None
 
 
@@ -282,14 +268,18 @@ def bytes_by_section(elf: Elf) -> Counter[str]:
     for section in elf.sections:
         name = section.name or "[unnamed]"
         spans.append((section.data.start - elf.file.start, section.data.size, name))
-    totals: Counter[str] = Counter()
+    totals: dict[str, int] = {}
     counted_end = 0
     for offset, size, label in [*sorted(s for s in spans if s[1]), (elf.file.size, 0, PADDING)]:
-        gap = max(offset - counted_end, 0)
-        totals[PADDING if elf.sections and gap <= _MAX_PADDING else UNCLAIMED] += gap
-        totals[label] += max(offset + size - max(offset, counted_end), 0)
-        counted_end = max(counted_end, offset + size)
-    return +totals  # Unary plus drops the zero counts.
+        gap = offset - counted_end if offset > counted_end else 0
+        gap_label = PADDING if elf.sections and gap <= _MAX_PADDING else UNCLAIMED
+        totals[gap_label] = totals.get(gap_label, 0) + gap
+        counted_end += gap
+        unique = offset + size - counted_end if offset + size > counted_end else 0
+        totals[label] = totals.get(label, 0) + unique
+        counted_end += unique
+    # Thousands of files keep these totals, and most of their sections have the same names.
+    return Counter({sys.intern(label): size for label, size in totals.items() if size})
 
 
 def build_id(elf: Elf) -> str | None:

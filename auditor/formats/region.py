@@ -3,8 +3,7 @@
 import io
 import os
 import struct
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from auditor.core.units import format_size
 
@@ -17,8 +16,7 @@ class FormatError(Exception):
         super().__init__(f"{reason}, at offset {offset:#x}")
 
 
-@dataclass(frozen=True, slots=True)
-class Region:
+class Region(NamedTuple):
     """A byte range, read with `pread` because mapped pages would count as resident memory."""
 
     descriptor: int

@@ -1,5 +1,6 @@
 """Use relocations to find code that is not PIC, copied variables and static TLS."""
 
+import re
 import struct
 from collections.abc import Collection, Iterator
 
@@ -48,10 +49,18 @@ def _relocated_symbols(elf: Elf, kinds: Collection[int]) -> Iterator[int]:
         if section.is_loaded and section.kind in _WORDS_PER_ENTRY:
             layout = struct.Struct(elf.struct_order + word * _WORDS_PER_ENTRY[section.kind])
             entries = section.data.read_records(layout.size, section.name)
-            for _, info, *_ in layout.iter_unpack(entries):
-                symbol, kind = divmod(info, 1 << kind_bits)
-                if kind in kinds:
-                    yield symbol
+            # Nearly all entries are of other kinds, which one byte of r_info rules out.
+            word_size = elf.bits // 8
+            low_bytes = entries[
+                word_size if elf.is_little_endian else 2 * word_size - 1 :: layout.size
+            ]
+            for kind in kinds:
+                for match in re.finditer(re.escape(bytes([kind & 0xFF])), low_bytes):
+                    symbol, found = divmod(
+                        layout.unpack_from(entries, match.start() * layout.size)[1], 1 << kind_bits
+                    )
+                    if found == kind:
+                        yield symbol
 
 
 def supports_pic_check(machine: str) -> bool:

@@ -1,4 +1,4 @@
-"""Read ELF symbol tables in bulk, which is a hundred times faster than with pyelftools."""
+"""Read ELF symbol tables in bulk."""
 
 import struct
 from collections.abc import Collection, Iterator
@@ -49,7 +49,7 @@ def symbols(elf: Elf, debug_file: Elf | None = None) -> Iterator[Symbol]:
         if section
     }
     is_arm = elf.machine == "arm"
-    for name, info, _, index, address, size in _read_entries(debug_file or elf):
+    for name, (_, info, _, index, address, size) in _read_entries(debug_file or elf):
         if index not in extents:
             continue
         offset, base, section_size = extents[index]
@@ -63,7 +63,7 @@ def symbols(elf: Elf, debug_file: Elf | None = None) -> Iterator[Symbol]:
 
 
 def definitions(elf: Elf) -> Iterator[Definition]:
-    for name, info, other, *_ in _read_entries(elf):
+    for name, (_, info, other, *_) in _read_entries(elf):
         is_exported = info >> 4 != _LOCAL and other & 3 not in _HIDDEN_VISIBILITIES
         yield Definition(name, info & _TYPE_MASK == _FUNCTION, is_exported)
 
@@ -73,7 +73,7 @@ def symbol_contents(elf: Elf, names: Collection[str]) -> dict[str, bytes]:
     if not (wanted := {name.encode() for name in names}):
         return {}
     contents = {}
-    for name, _, _, index, address, size in _read_entries(elf, wanted):
+    for name, (*_, index, address, size) in _read_entries(elf, wanted):
         if name in wanted and 0 < index < len(elf.sections):
             section = elf.sections[index]
             if address >= section.address:
@@ -82,35 +82,32 @@ def symbol_contents(elf: Elf, names: Collection[str]) -> dict[str, bytes]:
     return contents
 
 
-def _read_entries(
-    elf: Elf, wanted: Collection[bytes] = ()
-) -> Iterator[tuple[bytes, int, int, int, int, int]]:
-    """Yield the name, st_info, st_other, section index, address and size of each sized symbol.
+def _read_entries(elf: Elf, wanted: Collection[bytes] = ()) -> list[tuple[bytes, tuple[int, ...]]]:
+    """Pair each sized symbol's name with st_name, st_info, st_other, section, address and size.
 
-    As a shortcut, yield nothing if `wanted` lists names and the file contains none of them.
+    As a shortcut, list nothing if `wanted` lists names and the file contains none of them.
     """
     kind = "SHT_SYMTAB" if has_full_table(elf) else "SHT_DYNSYM"
     table_index = next((n for n, section in enumerate(elf.sections) if section.kind == kind), None)
     if table_index is None:
-        return
+        return []
     table = elf.sections[table_index]
     names = Strings.read(elf.sections[table.link].data)
     if wanted and not any(name in names.text for name in wanted):
-        return
+        return []
     is_64_bit = elf.bits == 64
     layout = struct.Struct(elf.struct_order + ("IBBHQQ" if is_64_bit else "IIIBBH"))
     entries = table.data.read_records(layout.size, table.name)
     extended = _extended_indexes(elf, table_index)
-    for position, fields in enumerate(layout.iter_unpack(entries)):
-        if is_64_bit:
-            name_offset, info, other, index, address, size = fields
-        else:
-            name_offset, address, size, info, other, index = fields
-        if index >= _FIRST_RESERVED_INDEX:
-            is_listed = index == _EXTENDED_INDEX and position < len(extended)
-            index = extended[position] if is_listed else 0
-        if size and index:
-            yield names.bytes_at(name_offset), info, other, index, address, size
+    rows = list(layout.iter_unpack(entries))
+    if not is_64_bit:
+        rows = [(name, info, other, index, at, size) for name, at, size, info, other, index in rows]
+    for position in [n for n, row in enumerate(rows) if row[3] >= _FIRST_RESERVED_INDEX]:
+        is_listed = rows[position][3] == _EXTENDED_INDEX and position < len(extended)
+        row, index = rows[position], extended[position] if is_listed else 0
+        rows[position] = (*row[:3], index, *row[4:])
+    rows = [row for row in rows if row[5] and row[3]]
+    return list(zip(names.all_at([row[0] for row in rows]), rows, strict=True))
 
 
 def _extended_indexes(elf: Elf, table_index: int) -> tuple[int, ...]:

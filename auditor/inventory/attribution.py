@@ -78,9 +78,8 @@ def symbol_rows(sizes: Tally, file_size: int) -> dict[str, int]:
 
 def yaksa_levels(symbol_sizes: Counter[bytes]) -> list[YaksaLevel]:
     by_depth = defaultdict(list)
-    for name, size in symbol_sizes.items():
-        if routine := YAKSA_ROUTINE.search(name):
-            by_depth[nesting_depth(routine)].append(size)
+    for routine in filter(None, map(YAKSA_ROUTINE.search, symbol_sizes)):
+        by_depth[nesting_depth(routine)].append(symbol_sizes[routine.string])
     return [
         YaksaLevel(depth=depth, symbols=len(sizes), bytes=sum(sizes))
         for depth, sizes in sorted(by_depth.items())

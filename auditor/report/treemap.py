@@ -126,10 +126,12 @@ def _visible_nodes(largest_first: list[SizeNode]) -> list[SizeNode]:
 
 
 def _sum_sizes(nodes: Iterable[SizeNode]) -> Counter[str]:
-    sizes: Counter[str] = Counter()
+    # Counter.update takes three times as long, and each level of small items is summed again.
+    sizes: dict[str, int] = {}
     for node in nodes:
-        sizes.update(node.sizes)
-    return sizes
+        for category, size in node.sizes.items():
+            sizes[category] = sizes.get(category, 0) + size
+    return Counter(sizes)
 
 
 class Tile(NamedTuple):

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 from auditor.core.model.install import File
 from auditor.core.names import Severity
@@ -61,12 +62,17 @@ def _loaded_mpis(context: RuleContext, file: File) -> dict[str, str]:
     """Map each MPI family to the first of its libraries that the file loads."""
     loaded, _ = context.loader.closure(file)
     names = [name for library in loaded for name in (library.soname, *library.needed)]
-    return {
-        family: name
-        for name in reversed(names)
+    return {family: name for name in reversed(names) if name and (family := _family_of(name))}
+
+
+@lru_cache(maxsize=4096)
+def _family_of(name: str) -> str | None:
+    matches = (
+        family
         for family, pattern in _MPI_FAMILIES.items()
-        if name and pattern.fullmatch(posixpath.basename(name))
-    }
+        if pattern.fullmatch(posixpath.basename(name))
+    )
+    return next(matches, None)
 
 
 @rule(
@@ -102,7 +108,7 @@ def _needs(
         for file in process.files:
             users = [file, *_plugins_on_target(context, file)]
             for user in users:
-                names = filter(_HAS_RELEASES.match, map(posixpath.basename, user.needed))
+                names = map(posixpath.basename, filter(_HAS_RELEASES.search, user.needed))
                 yield from ((process.blamed(file), user, name) for name in names)
             processes += (
                 p for p in plugins.get(file.path, ()) if not any(p is q for q in processes)

@@ -2,8 +2,11 @@ import re
 import struct
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
-from auditor.inventory.scan import scan_file
+from auditor.formats.elf import read_elf
+from auditor.formats.elf_headers import read_headers
+from auditor.inventory.scan import opened, scan_file
 from tests.support.binaries import compile_c, library, run
 
 READELF_ROW = re.compile(r"\] (\.\S+) +(\w+) +[0-9a-f]+ [0-9a-f]+ ([0-9a-f]+)")
@@ -82,3 +85,38 @@ def test_a_file_cut_short_is_unreadable_with_an_offset(length, tmp_path):
 )
 def test_a_library_that_is_not_elf_must_be_a_linker_script(content, kind, write):
     assert scan(write(content, "libmpi.so.12")).kind == kind
+
+
+@pytest.mark.parametrize("target", ["elf_x86_64", "elf_i386", "aarch64linuxb", "aarch64linux32b"])
+def test_headers_match_pyelftools_in_each_class_and_byte_order(target, tmp_path):
+    tools = "aarch64-linux-gnu-" if "aarch64" in target else ""
+    options = {
+        "elf_i386": ["--32"],
+        "aarch64linuxb": ["-EB"],
+        "aarch64linux32b": ["-EB", "-mabi=ilp32"],
+    }
+    source = '.text\nnop\n.data\n.long 1\n.section .tbss,"awT",%nobits\n.zero 24\n'
+    run(f"{tools}as", *options.get(target, []), "-o", tmp_path / "a.o", input=source)
+    order = ["-EB"] if tools else []
+    run(
+        f"{tools}ld",
+        *order,
+        "-m",
+        target,
+        "-shared",
+        "-soname=a.so.1",
+        tmp_path / "a.o",
+        "-o",
+        path := tmp_path / "a",
+    )
+    with opened(path) as region, path.open("rb") as stream:
+        ours, theirs = read_elf(region), ELFFile(stream)
+        sections = [
+            (s.name, s["sh_addr"], s["sh_size"], s["sh_link"]) for s in theirs.iter_sections()
+        ]
+        assert [(s.name, s.address, s.declared_size, s.link) for s in ours.sections] == sections
+        fields = ("p_flags", "p_offset", "p_vaddr", "p_filesz", "p_memsz", "p_align")
+        segments = [tuple(segment[field] for field in fields) for segment in theirs.iter_segments()]
+        assert [segment[1:] for segment in read_headers(region)[2]] == segments
+        assert (f"EM_{ours.machine.upper()}", ours.bits) == (theirs["e_machine"], theirs.elfclass)
+        assert (ours.dynamic.soname, ours.tls_bytes) == ("a.so.1", 24)

@@ -11,7 +11,11 @@ from auditor.core.units import dotted_key
 
 
 class Facts(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def model_post_init(self, _context: object, /) -> None:
+        # Nothing asks which fields were given, and that set is a file's largest single part.
+        self.model_fields_set.clear()
 
 
 def now() -> datetime:
@@ -19,7 +23,7 @@ def now() -> datetime:
 
 
 class Document(BaseModel):
-    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True, defer_build=True)
 
     schema_version: Literal[1] = Field(1, alias="schema")
 

@@ -1,7 +1,4 @@
-"""Measure the kernels inside one unpacked GPU image.
-
-A library has thousands of images with hundreds of sections each, too many for pyelftools.
-"""
+"""Measure the kernels inside one unpacked GPU image."""
 
 import re
 import struct
