@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -16,6 +16,8 @@ from auditor.core.model.provenance import StepRecord
 from auditor.core.units import format_duration
 
 _HEADING = "==> ["
+# A file of GPU kernels takes about this many times as long as an average one of C.
+_KERNEL_COST = 4
 _SOURCE_FILE = re.compile(r"\S+\.(?:c|cc|cpp|cxx|cu|hip|f|f90|F|F90|S)(?!\S)")
 
 
@@ -27,6 +29,9 @@ class Progress:
 
     def compiled(self, files: int) -> None:
         """Report the number of files compiled so far in this phase."""
+
+    def advanced(self, done: int, total: int, share: float) -> None:
+        """Report how many of this phase's files are done, and their share of its work."""
 
     def note(self, message: str) -> None:
         """Show a message on its own line."""
@@ -54,6 +59,7 @@ class BuildLog:
         self.deadline = None if timeout is None else time.monotonic() + timeout
         self.phase = ""
         self._compiled: set[str] = set()
+        self._expected: dict[str, int] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -71,7 +77,7 @@ class BuildLog:
 
     def enter(self, phase: str) -> None:
         if phase != self.phase:
-            self.phase, self._compiled = phase, set()
+            self.phase, self._compiled, self._expected = phase, set(), {}
             self.progress.phase(phase)
 
     def run(
@@ -147,8 +153,24 @@ class BuildLog:
         limit = format_duration(self._timeout or 0)
         return PhaseError(self.phase, f"timed out after {limit}. Raise --timeout.")
 
+    def expect(self, dry_run: Iterable[str]) -> None:
+        """Take this phase's total from the commands that a dry run printed."""
+        sources = filter(None, map(_compiled_file, dry_run))
+        self._expected = {
+            name: _KERNEL_COST if name.endswith((".cu", ".hip")) else 1 for name in sources
+        }
+
     def _count_compiled(self, line: str) -> None:
         # Count file names, since libtool and yaksa print several commands for each file.
-        if " -c " in line and (source := _SOURCE_FILE.search(line, line.index(" -c "))):
-            self._compiled.add(source.group().rpartition("`")[2].removeprefix("./"))
+        if (name := _compiled_file(line)) and name not in self._compiled:
+            self._compiled.add(name)
+            if self._expected:
+                costs = [cost for name, cost in self._expected.items() if name in self._compiled]
+                share = sum(costs) / sum(self._expected.values())
+                self.progress.advanced(len(costs), len(self._expected), share)
             self.progress.compiled(len(self._compiled))
+
+
+def _compiled_file(line: str) -> str | None:
+    source = _SOURCE_FILE.search(line, line.index(" -c ")) if " -c " in line else None
+    return source.group().rpartition("`")[2].removeprefix("./") if source else None

@@ -33,6 +33,11 @@ def run_step(
 ) -> StepRecord:
     """Run the step, and record it without -j and ccache, which do not change the result."""
     log.enter(step.phase)
+    if step.kind == "make" and "install" not in step.command.argv:
+        # A dry run stops short where a subdirectory's library is not built yet, unless told not to.
+        dry_run, lines = replace(step.command, argv=(*step.command.argv, "-nk")), list[str]()
+        container.run(dry_run, lines.append, log.deadline)
+        log.expect(lines)
     command = ccache.wrap(step.command) if ccache and step.kind == "make" else step.command
     command = replace(command, env={**command.env, "MAKEFLAGS": f"-j{jobs}"})
     start = partial(container.run, command, deadline=log.deadline)

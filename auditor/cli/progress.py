@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable
 from typing import Self
 
+from rich.console import RenderableType
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
 from auditor.build.log import Progress
 from auditor.cli.output import make_console
+from auditor.cli.progress_bar import how_far, with_bar
 from auditor.core.model.history import CellResult
 from auditor.core.units import format_duration, plural
 from auditor.report.night import WORDS
@@ -26,6 +28,7 @@ class ConsoleProgress(Progress):
         self._console = make_console(stderr=True)
         self._start = self._phase_start = self._last_printed = time.monotonic()
         self._phase, self._files = "", 0
+        self._done, self._total, self._share = 0, 0, 0.0
         self._live = Live(console=self._console, transient=True, get_renderable=self._live_line)
 
     def __enter__(self) -> Self:
@@ -41,11 +44,19 @@ class ConsoleProgress(Progress):
     def phase(self, name: str) -> None:
         self._end_phase()
         self._phase, self._files, self._phase_start = name, 0, time.monotonic()
+        self._total = 0
         if not self._console.is_interactive:
             self.note(name)
 
     def compiled(self, files: int) -> None:
         self._files = files
+        self._print_if_due()
+
+    def advanced(self, done: int, total: int, share: float) -> None:
+        self._done, self._total, self._share = done, total, share
+        self._print_if_due()
+
+    def _print_if_due(self) -> None:
         is_due = time.monotonic() - self._last_printed > _SECONDS_BETWEEN_LOG_LINES
         if is_due and not self._console.is_interactive:
             self.note(self._status())
@@ -55,15 +66,20 @@ class ConsoleProgress(Progress):
         self._console.print(_with_elapsed_time(message, self._start), soft_wrap=True)
 
     def _end_phase(self) -> None:
+        self._total = 0
         if self._phase and (self._console.is_interactive or self._files):
             self.note(self._status())
 
     def _status(self) -> str:
+        seconds = time.monotonic() - self._phase_start
+        if self._total:
+            return f"{self._phase}: {how_far(self._done, self._total, self._share, seconds)}"
         files = f"{plural(self._files, 'file')} compiled, " if self._files else ""
-        return f"{self._phase}: {files}{format_duration(time.monotonic() - self._phase_start)}"
+        return f"{self._phase}: {files}{format_duration(seconds)}"
 
-    def _live_line(self) -> Text:
-        return _with_elapsed_time(f"{self._status()} ...", self._start)
+    def _live_line(self) -> RenderableType:
+        line = _with_elapsed_time(f"{self._status()} ...", self._start)
+        return with_bar(line, self._share) if self._total else line
 
 
 def _with_elapsed_time(message: str, start: float) -> Text:

@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 from auditor.core.errors import MpiauditError
 from auditor.core.model.install import File
+from auditor.core.progress import report_progress
 from auditor.inventory.scan import scan_file
 from auditor.inventory.tree import Tree
 
@@ -69,11 +71,11 @@ def _scan_all(batches: list[list[_Job]], kernels: bool, jobs: int | None) -> lis
     workers = min(jobs or len(os.sched_getaffinity(0)), len(batches))
     # A daemon process, such as a worker in the caller's own pool, cannot have children.
     if workers < 2 or multiprocessing.current_process().daemon:
-        return [file for batch in batches for file in scan(batch)]
+        return _collect(batches, map(scan, batches))
     # Any start method other than fork would run the calling script again.
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _init_worker)
     try:
-        return [file for files in pool.map(scan, batches) for file in files]
+        return _collect(batches, pool.map(scan, batches))
     except BrokenExecutor:
         raise ScannerLostError(
             "a process that was reading files was killed, perhaps for lack of memory\n"
@@ -83,9 +85,18 @@ def _scan_all(batches: list[list[_Job]], kernels: bool, jobs: int | None) -> lis
         pool.shutdown(cancel_futures=True)
 
 
+def _collect(batches: list[list[_Job]], results: Iterable[list[File]]) -> list[File]:
+    costs = list(accumulate(sum(max(job.size, _MIN_COST) for job in batch) for batch in batches))
+    files, total = list[File](), sum(map(len, batches))
+    for cost, scanned in zip(costs, results, strict=True):
+        files += scanned
+        report_progress("files", len(files), total, cost / costs[-1])
+    return files
+
+
 def _scan_batch(batch: list[_Job], *, kernels: bool) -> list[File]:
     files = [scan_file(job.path, job.name, kernels=kernels) for job in batch]
-    # pyelftools leaves reference cycles for each file, and the CLI rarely collects garbage.
+    # The CLI rarely collects garbage.
     gc.collect(0)
     return files
 

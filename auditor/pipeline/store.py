@@ -11,6 +11,7 @@ from auditor.core.model.audit import Audit, SkippedInstall
 from auditor.core.model.findings import Finding
 from auditor.core.model.install import File, Identity, Link, Location
 from auditor.core.paths import as_text
+from auditor.core.progress import report_progress, reporting_to
 from auditor.inventory.spack.survey import MissingInstall, SpackInstalls
 from auditor.pipeline.checker import with_results, worst_check
 
@@ -19,9 +20,11 @@ _Record = TypeVar("_Record", Finding, File, Link)
 
 def audit_store(survey: SpackInstalls, audit_one: Callable[[Path], Audit]) -> Audit:
     audits, missing = [], list(survey.missing)
-    for prefix in survey.prefixes:
+    for done, prefix in enumerate(survey.prefixes):
+        report_progress("installs", done, len(survey.prefixes), done / len(survey.prefixes))
         try:
-            audits.append(audit_one(prefix))
+            with reporting_to(None):
+                audits.append(audit_one(prefix))
         except NothingToAuditError:
             missing.append(MissingInstall(as_text(prefix.name), "contains no library or wrapper."))
     if not audits:
