@@ -4,8 +4,10 @@ document.documentElement.classList.add("scripted");
 
 const findAll = (scope, selector) => [...scope.querySelectorAll(selector)];
 
+let lastZoomed = null;
+
 function zoom(trigger) {
-  const map = trigger.closest(".map");
+  const map = (lastZoomed = trigger.closest(".map"));
   const from = map.querySelector(".view:not([hidden])");
   const to = map.querySelector(`[data-view="${trigger.dataset.zoom}"]`);
   from.hidden = true;
@@ -76,8 +78,11 @@ addEventListener("click", ({ target }) => {
   if (target.closest(".blockers a")) findAll(document, ".filtered form").forEach(clear);
 });
 addEventListener("keydown", ({ key, target }) => {
-  const parent = target.closest(".view")?.querySelector(".crumbs button:last-of-type");
-  if (key === "Escape" && parent) zoom(parent);
+  if (key !== "Escape" || target.matches("input, select")) return;
+  // A click elsewhere takes the focus out of the map.
+  const view = (target.closest(".map") ?? lastZoomed)?.querySelector(".view:not([hidden])");
+  const parent = view?.querySelector(".crumbs button:last-of-type");
+  if (parent) zoom(parent);
 });
 addEventListener("input", ({ target }) => filter(target.form));
 addEventListener("submit", (event) => event.preventDefault());

@@ -15,6 +15,8 @@ GROUPS = {
     "RuleWithLimit = Literal[{}]": lambda rule: rule.limit is not None,
     "SIZED_RULES = ({})": lambda rule: rule.sized,
     "NEVER_WAIVED = ({})": lambda rule: not rule.waivable,
+    "ONE_CAUSE = ({})": lambda rule: rule.cause == "rule",
+    "ONE_CAUSE_PER_FILE = ({})": lambda rule: rule.cause == "path",
     "WAIVER_RULES = ({})": lambda rule: rule.scope == "waivers",
 }
 

@@ -9,6 +9,8 @@ from typer import Argument, Option
 from auditor.cli import options
 from auditor.cli.option_groups import CiReports, with_option_groups
 from auditor.cli.options import FAIL_ON_HELP, jobs_option, text_option, variant_option
+from auditor.core.errors import UsageError
+from auditor.core.files import start_digest
 from auditor.core.names import ProfileName, Severity
 from auditor.core.paths import as_paths
 
@@ -68,19 +70,38 @@ def audit(
     fail_on: Annotated[
         Severity | None, Option(help=f"{FAIL_ON_HELP} [default: error, or what the run used]")
     ] = None,
+    verbose: Annotated[bool, Option("--verbose", help="Print every finding in full.")] = False,
+    rule: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ID",
+            autocompletion=options.complete_rule,
+            help="Print only this rule's findings, in full.",
+        ),
+    ] = None,
     *,
     reports: CiReports,
 ) -> None:
     """Audit an existing install, without running anything in it."""
+    # Hashing a large file takes longer than everything else, so it starts before the imports.
+    if len(paths) == 1:
+        start_digest(Path(paths[0]))
+
     from auditor import api
     from auditor.cli.destinations import Baselines, check_destinations, with_saved_audits
     from auditor.cli.output import report_and_exit
+    from auditor.cli.progress_bar import audit_progress
     from auditor.pipeline.load import RunInputs, is_audited_run, load_baseline
     from auditor.pipeline.suggest import suggest_from_audit
     from auditor.report.gpu_advice import as_comments
+    from auditor.report.terminal import render_findings
     from auditor.spec.load import validate_variant, variant_files
+    from auditor.spec.problems import did_you_mean
     from auditor.spec.variant import Variant
 
+    for name in rule or ():
+        if name not in (known := options.complete_rule("")):
+            raise UsageError(f"--rule: {name!r} is not a rule. {did_you_mean(name, known)}")
     run = RunInputs.among(as_paths(paths)) if variant is None else None
     expected: Variant | None
     if run and overrides and (layer := run.variant_layer):
@@ -98,25 +119,28 @@ def audit(
     earlier = load_baseline(as_paths(baseline or []), max_unpacked)
     if earlier and baselines.is_renewed:
         earlier = earlier.renewed()
-    result = api.audit(
-        paths,
-        expected,
-        prefix=prefix,
-        profile=profile,
-        build_logs=build_log or (),
-        baseline=earlier or (),
-        peers=peer or (),
-        targets=target or (),
-        waivers=waivers or (),
-        fail_on=fail_on,
-        kernels=kernels,
-        max_unpacked=max_unpacked,
-        spack_store=spack_store,
-        jobs=jobs,
-    )
+    with audit_progress():
+        result = api.audit(
+            paths,
+            expected,
+            prefix=prefix,
+            profile=profile,
+            build_logs=build_log or (),
+            baseline=earlier or (),
+            peers=peer or (),
+            targets=target or (),
+            waivers=waivers or (),
+            fail_on=fail_on,
+            kernels=kernels,
+            max_unpacked=max_unpacked,
+            spack_store=spack_store,
+            jobs=jobs,
+        )
     label, make_text = "Suggested variant", partial(suggest_from_audit, result, expected)
     if result.gpu_advice and not result.remedies:
         label, make_text = "Advice (a variant can build only MPICH)", partial(as_comments, result)
     labelled_paths = {label: suggest, **baselines.notice(result.verdict)}
     suggestion = (suggest, make_text)
-    report_and_exit(result, baselines.reports_to_write(result.verdict), labelled_paths, suggestion)
+    summary = render_findings(result, rule or ()) if verbose or rule else None
+    outputs = baselines.reports_to_write(result.verdict)
+    report_and_exit(result, outputs, labelled_paths, suggestion, summary=summary)

@@ -63,11 +63,12 @@ def report_and_exit(
     labelled_paths: Mapping[str, Path | None] | None = None,
     *extra_outputs: Output,
     staged: AbstractContextManager[object] | None = None,
+    summary: RenderableType | None = None,
 ) -> NoReturn:
     """Write the reports, print the summary and the paths, and exit with the verdict's code."""
     formats = FORMATS[type(result)]
     outputs = [(path, partial(formats[name], result)) for name, path in asdict(reports).items()]
-    summary, paths = SUMMARIES[type(result)](result), dict(labelled_paths or {})
+    summary, paths = summary or SUMMARIES[type(result)](result), dict(labelled_paths or {})
     paths.setdefault("Report", reports.html)
     write_and_exit(result.verdict, summary, [*outputs, *extra_outputs], paths, staged)
 

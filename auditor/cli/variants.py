@@ -1,6 +1,9 @@
 """`mpiaudit variants`: inspect variants, and convert them to and from Spack specs."""
 
+import os
+import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -89,7 +92,8 @@ def from_spack(
     results = to_variant.from_spack(syntax.join_specs(source), overrides or [])
     if out is None:
         print("---\n".join(result.as_yaml() for result in results), end="")
-        if not sys.stdout.isatty():
+        # The notes are in the YAML as comments, so they are repeated only if that is out of sight.
+        if _is_output_saved():
             print_notes(dict.fromkeys(line for result in results for line in result.notes.lines))
         return
     files = {out / f"{result.variant.name}.yaml": result for result in results}
@@ -115,3 +119,10 @@ def to_spack(variants: Variants, overrides: Overrides = None) -> None:
     print(text, end="")
     if not sys.stdout.isatty():
         print_notes(notes.lines)
+
+
+def _is_output_saved() -> bool:
+    with suppress(OSError):
+        output, errors = (os.fstat(stream.fileno()) for stream in (sys.stdout, sys.stderr))
+        return stat.S_ISREG(output.st_mode) and not os.path.samestat(output, errors)
+    return False

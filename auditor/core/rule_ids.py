@@ -117,6 +117,20 @@ NEVER_WAIVED = (
     "waiver-expired",
     "waiver-unused",
 )
+ONE_CAUSE = (
+    "dangling-symlink",
+    "duplicate-file",
+    "exec-stack",
+    "glibc-too-new",
+    "gpu-arch-surplus",
+    "runtime-too-new",
+)
+ONE_CAUSE_PER_FILE = (
+    "archive-not-pic",
+    "oversized-file",
+    "symbol-undefined",
+    "unreadable-file",
+)
 WAIVER_RULES = (
     "waiver-expired",
     "waiver-unused",

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 
 from auditor.core.model.diff import Delta, Diff, FileChange
+from auditor.core.model.findings import Finding, sort_by_severity
 from auditor.core.units import abbreviated_list, format_size, plural
 from auditor.formats.flags import RUN_PATH
 
@@ -12,13 +13,18 @@ _NEGLIGIBLE_SHARE = 0.01
 
 
 def summarize_diff(diff: Diff, binaries: Collection[str]) -> Iterator[str]:
+    """Put new findings first, the most severe at the top, and then files by size."""
     modified = [file for file in diff.files if file.old and file.new]
     resized = [file for file in modified if file.delta_bytes]
-    for file in resized[:_MAX_LISTED]:
-        if abs(file.delta_bytes) > abs(resized[0].delta_bytes) * _NEGLIGIBLE_SHARE:
-            yield " ".join([_describe_size_change(file), *map(str, file.causes)])
-    yield from _list_files([file for file in diff.files if not file.old], "new", binaries)
-    yield from _list_files([file for file in diff.files if not file.new], "gone", binaries)
+    yield from _list_rules(diff.new_findings, "New")
+    by_size = [
+        (abs(file.delta_bytes), " ".join([_describe_size_change(file), *map(str, file.causes)]))
+        for file in resized[:_MAX_LISTED]
+        if abs(file.delta_bytes) > abs(resized[0].delta_bytes) * _NEGLIGIBLE_SHARE
+    ]
+    by_size += _list_files([file for file in diff.files if not file.old], "new", binaries)
+    by_size += _list_files([file for file in diff.files if not file.new], "gone", binaries)
+    yield from (sentence for _, sentence in sorted(by_size, key=lambda pair: -pair[0]))
     for link in diff.retargeted_links[:_MAX_LISTED]:
         yield f"The link {link.name} now points to {link.new}, not {link.old}."
     if rest := diff.retargeted_links[_MAX_LISTED:]:
@@ -31,10 +37,7 @@ def summarize_diff(diff: Diff, binaries: Collection[str]) -> Iterator[str]:
     yield from _group_files(modified, _wrapper_changes)
     if (glibc := diff.glibc) and glibc.old and glibc.new:
         yield f"The glibc floor went from {glibc.old} to {glibc.new}."
-    for findings, heading in ((diff.new_findings, "New"), (diff.fixed_findings, "Fixed")):
-        if counts := Counter(finding.rule for finding in findings if finding.severity != "note"):
-            labels = [rule if n == 1 else f"{rule} ({n:,})" for rule, n in counts.items()]
-            yield f"{heading}: {', '.join(labels)}."
+    yield from _list_rules(diff.fixed_findings, "Fixed")
     if modified and not resized and len(modified) == len(diff.files):
         yield f"{plural(len(modified), 'file')} changed in content, but not in size."
 
@@ -50,14 +53,25 @@ def _describe_size_change(file: FileChange) -> str:
     return f"{_name(file)} {verb} by {plural(abs(file.delta_bytes), 'byte')}, {sizes}."
 
 
-def _list_files(files: list[FileChange], state: str, binaries: Collection[str]) -> Iterator[str]:
+def _list_rules(findings: list[Finding], heading: str) -> Iterator[str]:
+    if counts := Counter(f.rule for f in sort_by_severity(findings) if f.severity != "note"):
+        labels = [rule if n == 1 else f"{rule} ({n:,})" for rule, n in counts.items()]
+        yield f"{heading}: {', '.join(labels)}."
+
+
+def _list_files(
+    files: list[FileChange], state: str, binaries: Collection[str]
+) -> Iterator[tuple[int, str]]:
+    """Yield each sentence with the size that it is about."""
     largest = [file for file in files if file.path in binaries][:_MAX_LISTED]
     for file in largest:
-        yield f"{_name(file)} is {state} ({format_size(abs(file.delta_bytes))})."
+        size = abs(file.delta_bytes)
+        yield size, f"{_name(file)} is {state} ({format_size(size)})."
     if rest := [file for file in files if file not in largest]:
-        size = format_size(sum(abs(file.delta_bytes) for file in rest))
-        heading = f"Also {state}" if largest else state.capitalize()
-        yield f"{heading}: {abbreviated_list(list(map(_name, rest)))} ({size})."
+        size = sum(abs(file.delta_bytes) for file in rest)
+        names = abbreviated_list(list(map(_name, rest)))
+        heading = f"Other files that are {state}" if largest else state.capitalize()
+        yield size, f"{heading}: {names} ({format_size(size)})."
 
 
 def _group_files(

@@ -1,5 +1,6 @@
 """Apply waivers to findings, and write waivers for new ones."""
 
+import glob
 import math
 import re
 import tempfile
@@ -9,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ import yaml
 
 from auditor.core.errors import UsageError
 from auditor.core.files import write_text
-from auditor.core.finding_key import FindingKey, without_prefixes
+from auditor.core.finding_key import FindingKey, unversioned, without_prefixes
 from auditor.core.locks import writer_lock
 from auditor.core.model.audit import Audit
 from auditor.core.model.findings import Check, Finding, Waiver, failing_findings, sort_by_severity
@@ -45,11 +47,11 @@ def variant_name(audit: Audit) -> str | None:
 
 def with_waivers(audit: Audit, waivers: Sequence[Waiver]) -> Audit:
     """Apply the waivers, replacing any that were applied before."""
-    usage = new_waiver_usage()
+    usage, waivers = new_waiver_usage(), [w.model_copy(update={"matched": None}) for w in waivers]
     parts = [waive_audit(install, waivers, usage) for install in audit.installs or [audit]]
     combined = with_installs(audit, parts) if audit.installs else parts[0]
     outcome = run_scoped_rules(WAIVER_RULES, usage, saved_policy(parts[0]))
-    return with_results(combined, outcome, waivers=list(usage.considered))
+    return with_results(combined, outcome, waivers=list(map(usage.with_count, usage.considered)))
 
 
 def waive_audit(audit: Audit, waivers: Sequence[Waiver], usage: WaiverUsage) -> Audit:
@@ -80,10 +82,25 @@ def apply_waivers(
     usage.considered |= dict.fromkeys(waivers)
     usage.checked |= {waiver for waiver in waivers if waiver.rule in checked}
     by_key: dict[FindingKey | None, list[Waiver]] = defaultdict(list)
+    patterns: dict[FindingKey, list[Waiver]] = defaultdict(list)
     for waiver in waivers:
-        by_key[key(waiver)].append(waiver)
-    pairs = _pair_keys(set(map(key, findings)), set(map(key, waivers)))
-    return sort_by_severity(_mark_finding(f, by_key[pairs.get(key(f))], usage) for f in findings)
+        if waiver.is_pattern:
+            patterns[key(waiver)._replace(path="")].append(waiver)
+        else:
+            by_key[key(waiver)].append(waiver)
+    pairs = _pair_keys(set(map(key, findings)), set(filter(None, by_key))) if by_key else {}
+
+    def matching(finding: Finding) -> list[Waiver]:
+        candidates = patterns.get((found := key(finding))._replace(path=""), [])
+        paths = (found.path, unversioned(found.path)) if candidates else ()
+        by_pattern = [
+            w for w in candidates if any(fnmatchcase(path, key(w).path) for path in paths)
+        ]
+        return [*by_key[pairs.get(found)], *by_pattern]
+
+    matches = [matching(finding) if waivers else [] for finding in findings]
+    usage.matched.update(waiver for each in matches for waiver in each)
+    return sort_by_severity(map(partial(_mark_finding, usage=usage), findings, matches))
 
 
 def _pair_keys(found: set[FindingKey], waived: set[FindingKey]) -> dict[FindingKey, FindingKey]:
@@ -106,11 +123,14 @@ def _was_checked(check: Check) -> bool:
 def _mark_finding(finding: Finding, matching: list[Waiver], usage: WaiverUsage) -> Finding:
     if not (matching or finding.waived or finding.not_waived):
         return finding
-    usage.matched.update(matching)
     reasons = {waiver: _rejection_reason(waiver, finding, usage) for waiver in matching}
     valid = next((waiver for waiver, reason in reasons.items() if not reason), None)
     reason = None if valid else next(iter(reasons.values()), None)
-    update = {"waived": valid is not None, "waiver": valid, "not_waived": reason}
+    update = {
+        "waived": valid is not None,
+        "waiver": valid and usage.with_count(valid),
+        "not_waived": reason,
+    }
     return finding.model_copy(update=update)
 
 
@@ -173,7 +193,9 @@ def _make_entries(audit: Audit, findings: Sequence[Finding]) -> list[dict[str, A
         subjects_by_file[key][without_prefixes(f.subject, [audit.location.prefix])] = None
     groups = defaultdict(list)
     for (*kind, path), file_subjects in subjects_by_file.items():
-        groups[tuple(kind), tuple(file_subjects)].append(path)
+        groups[tuple(kind), tuple(file_subjects)].append(
+            glob.escape(path) if re.search("[*?]", path) else path
+        )
     name = variant_name(audit) if audit.provenance else None
     return [
         {"rule": rule, "path": _scalar_or_list(paths), "subject": _scalar_or_list(subjects)}

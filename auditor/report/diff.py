@@ -10,8 +10,9 @@ from auditor.core.model.diff import Delta, Diff, FileChange
 from auditor.core.model.findings import Finding
 from auditor.core.units import abbreviated_list, format_change, format_size, plural
 from auditor.report.findings import group_by_message, group_findings, omitted_line
+from auditor.report.summary import count_causes
 from auditor.report.templating import template
-from auditor.report.widgets import heading, indented, one_line, text, verdict_badge
+from auditor.report.widgets import heading, indented, text, verdict_badge
 
 _MAX_FILES, _MAX_PARTS, _MAX_LINES = 5, 4, 8
 _MAX_HTML_FILES = 100
@@ -55,6 +56,8 @@ def _size_line(diff: Diff) -> str:
     sizes = f"{format_size(diff.old.bytes)} → {format_size(diff.new.bytes)}"
     counts = f"{plural(len(diff.files), 'file')} changed, {diff.unchanged_files:,} did not"
     line = f"{sizes} ({format_change(diff.delta_bytes)}); {counts}."
+    if new := count_causes(f for f in diff.new_findings if f.severity != "note"):
+        line = f"New: {new}. {line}"
     reason = diff.unchecked[0].why_unmet if diff.unchecked else "Not every file could be read."
     return f"{line} {reason}" if diff.verdict == "incomplete" else line
 
@@ -69,7 +72,7 @@ def _headlines(diff: Diff) -> list[str]:
 def _section(title: str, lines: list[str]) -> Iterator[RenderableType]:
     if lines:
         yield heading(title)
-        yield from (one_line(text(f"  {line}")) for line in lines[:_MAX_LINES])
+        yield from (indented(text(line)) for line in lines[:_MAX_LINES])
     if omitted := lines[_MAX_LINES:]:
         yield indented(text(omitted_line(len(omitted), "line"), "dim"))
 

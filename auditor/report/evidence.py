@@ -1,5 +1,6 @@
 """Render benchmarks, profiles and measurements for the terminal and as HTML."""
 
+import re
 from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
@@ -21,6 +22,7 @@ from auditor.report.widgets import (
 )
 
 _MAX_DETAILED_TABLES, _MAX_ROWS = 4, 8
+_UNIT = re.compile(r"(?i)[kmgt]i?b|bytes")
 _PROBE_VERDICTS = {"passed": "pass", "failed": "fail"}
 
 
@@ -28,6 +30,7 @@ def render_html(evidence: Evidence) -> str:
     return template("evidence.html.j2").render(
         document=evidence,
         title=_title(evidence),
+        tables_at_fault=list(_tables_at_fault(evidence)),
         format_cell=_format_cell,
         format_change=_format_change,
         plot_table=lambda table: list(filter(None, _plot_table(table))),
@@ -46,6 +49,22 @@ def render_terminal(evidence: Evidence) -> RenderableType:
 
 def _title(evidence: Evidence) -> str:
     return abbreviated_list([source.rstrip("/").rpartition("/")[2] for source in evidence.sources])
+
+
+def _tables_at_fault(evidence: Evidence) -> Iterator[tuple[int, str]]:
+    places = {(f.path, f.line) for f in evidence.findings if f.severity != "note"}
+    for number, table in enumerate(evidence.results, 1):
+        if not table.complete or (table.source, table.line) in places:
+            yield number, table.title
+
+
+def _column_label(name: str) -> str:
+    """Turn a heading such as rss_mb into words. The axis shows its own unit."""
+    words = [word for word in re.findall(r"[^\W_]+", name) if not _UNIT.fullmatch(word)]
+    label = " ".join(
+        word.upper() if word.lower() in ("rss", "pss", "hwm") else word for word in words
+    )
+    return label[:1].upper() + label[1:] or "Memory"
 
 
 def _format_cell(row: Row, key: str) -> str:
@@ -73,7 +92,10 @@ def _plot_table(table: CheckedTable) -> Iterator[Chart | None]:
     if fit := table.fit:
         points = memory_points(table)
         line = [(nodes, fit.at(nodes)) for nodes in (0, max(fit.nodes, points[-1][0]))]
-        x, y = Axis("Nodes", charts.format_number), Axis(table.name, charts.format_short_size)
+        x, y = (
+            Axis("Nodes", charts.format_number),
+            Axis(_column_label(table.name), charts.format_short_size),
+        )
         yield charts.plot(x, y, [Series("Measured", points), Series("Linear fit", line, "other")])
         return
     x = Axis("Message size", charts.format_message_size, log_base=2)

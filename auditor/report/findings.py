@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from auditor.core.model.findings import Finding, failing_findings, sort_by_severity
 from auditor.core.names import Severity
+from auditor.core.rule_ids import ONE_CAUSE, ONE_CAUSE_PER_FILE
 from auditor.core.units import plural
 
 _Item = TypeVar("_Item")
@@ -37,6 +38,12 @@ class FindingGroup:
     @property
     def is_fixed_by_plan(self) -> bool:
         return all(finding.see_remedies and not waiver_line(finding) for finding in self.findings)
+
+
+def cause_of(finding: Finding) -> tuple[str, str]:
+    if finding.rule in ONE_CAUSE:
+        return finding.rule, ""
+    return finding.rule, finding.path if finding.rule in ONE_CAUSE_PER_FILE else finding.subject
 
 
 def group_by(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
@@ -86,7 +93,12 @@ def locations(findings: Sequence[Finding]) -> str:
 
 def waiver_line(finding: Finding) -> str | None:
     if waiver := finding.waiver:
-        return f"Waived by {waiver.owner} until {waiver.expires}: {waiver.reason}"
+        count = (
+            f" ({waiver.path} matches {plural(waiver.matched, 'finding')})"
+            if waiver.matched
+            else ""
+        )
+        return f"Waived by {waiver.owner} until {waiver.expires}{count}: {waiver.reason}"
     return finding.not_waived
 
 

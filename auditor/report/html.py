@@ -1,6 +1,7 @@
 """Render an audit as one self-contained HTML page."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 import yaml
 from markupsafe import Markup
@@ -13,9 +14,10 @@ from auditor.report.treemap import build_tree, build_views
 _MAX_DETAILED_INSTALLS = 20
 
 
-def render_html(audit: Audit) -> str:
+def render_html(audit: Audit, links: Mapping[str, str] | None = None) -> str:
+    """`links` maps labels to the addresses of related pages."""
     if not audit.installs:
-        return _render("audit.html.j2", audit, PageLimits())
+        return _render("audit.html.j2", audit, PageLimits(), links=links)
     detailed = summary.worst_installs(audit)[:_MAX_DETAILED_INSTALLS]
     limits = PageLimits().divide(len(detailed))
     sections = [
@@ -26,7 +28,13 @@ def render_html(audit: Audit) -> str:
     return page.render(document=audit, title=summary.title(audit), sections=sections)
 
 
-def _render(name: str, audit: Audit, limits: PageLimits, id_prefix: str = "") -> str:
+def _render(
+    name: str,
+    audit: Audit,
+    limits: PageLimits,
+    id_prefix: str = "",
+    links: Mapping[str, str] | None = None,
+) -> str:
     """`id_prefix` keeps element ids unique when several audits share a page."""
     phase_seconds: Counter[str] = Counter()
     for step in audit.provenance.steps if audit.provenance else ():
@@ -34,6 +42,7 @@ def _render(name: str, audit: Audit, limits: PageLimits, id_prefix: str = "") ->
     return template(name).render(
         document=audit,
         id_prefix=id_prefix,
+        links=links or {},
         limits=limits,
         title=summary.title(audit),
         verb="is",

@@ -55,7 +55,7 @@ def sections_by_part(file: File) -> dict[tuple[str, str], Counter[str]]:
     return grouped
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=1 << 16)
 def _category(section: str) -> str:
     return next((name for name, pattern in _PATTERNS.items() if pattern.match(section)), "other")
 

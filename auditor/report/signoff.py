@@ -15,6 +15,13 @@ from auditor.report.widgets import fix_line, indented, text, verdict_badge
 
 _STYLES = {"passed": "green", "waived": "green", "failed": "bold red"}
 _MAX_FINDINGS_PER_ITEM, _MAX_HTML_FINDINGS = 3, 300
+# By the first word of an item's label.
+_NEXT_STEPS = {
+    "probe": "Run `mpiaudit measure` where the probe can run, and name its result under `evidence`",
+    "rule": "Audit again with the input that the rule lacks, which `mpiaudit rules ID` describes",
+    "baseline": "Name a baseline that has this variant, or set `new: true`",
+    "runs": "Record the missing directory with `mpiaudit target --directory`",
+}
 
 
 def items_by_section(signoff: Signoff) -> dict[str, list[Item]]:
@@ -39,6 +46,16 @@ def conclusion(signoff: Signoff) -> str:
     }[signoff.verdict]
 
 
+def next_step(item: Item) -> str | None:
+    """Say what would settle an item that has neither passed nor failed."""
+    if item.status == "pending":
+        return f"When it holds, approve with `--confirm {item.label}`."
+    if item.status != "unknown":
+        return None
+    step = _NEXT_STEPS.get(item.label.split()[0], "Supply what is missing, and check again")
+    return f"{step}, or take the item out of the checklist."
+
+
 def distinct_findings(signoff: Signoff) -> Iterator[tuple[Item, list[Finding]]]:
     """Pair each item with the findings that no earlier item has. Unmet items come first."""
     seen = set()
@@ -56,6 +73,7 @@ def render_html(signoff: Signoff) -> str:
         title=signoff.checklist,
         conclusion=conclusion(signoff),
         count_items=count_items,
+        next_step=next_step,
         sections=items_by_section(signoff),
         item_groups=[(item, group_findings(findings, extra=per_item)) for item, findings in pairs],
     )
@@ -82,6 +100,8 @@ def _item_details(signoff: Signoff) -> Iterator[RenderableType]:
         if item.detail:
             yield indented(text(item.detail))
         yield from map(indented, _finding_lines(findings))
+        if item.status == "unknown":
+            yield indented(text(f"Next: {next_step(item)}"))
 
 
 def _finding_lines(findings: list[Finding]) -> Iterator[Text]:

@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -10,14 +10,21 @@ from typing import Any, NamedTuple
 import yaml
 
 from auditor.core.model.audit import Audit
-from auditor.core.model.findings import CheckedDocument, Finding, explain_unmet, unmet_checks
+from auditor.core.model.findings import (
+    CheckedDocument,
+    Finding,
+    explain_unmet,
+    failing_findings,
+    sort_by_severity,
+    unmet_checks,
+)
 from auditor.core.model.gpu import GpuCode
 from auditor.core.model.install import File, IdentityEvidence, install_bytes, main_gpu_code
 from auditor.core.model.remedies import Edit
 from auditor.core.names import SEVERITIES
 from auditor.core.rule_ids import WAIVER_RULES
 from auditor.core.units import abbreviated_list, format_size, plural
-from auditor.report.findings import group_by
+from auditor.report.findings import cause_of, group_by
 
 _IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}
 _PROFILE_SOURCES = {
@@ -89,19 +96,45 @@ def spack_label(audit: Audit) -> str:
     return f"{package.name}@{package.version} /{package.hash[:7]}"
 
 
+def count_causes(findings: Iterable[Finding]) -> str:
+    """Count faults that each need their own fix. One may be found in many places."""
+    unwaived = [finding for finding in findings if not finding.waived]
+    phrases = []
+    for severity in SEVERITIES:
+        matches = [finding for finding in unwaived if finding.severity == severity]
+        causes, files = len(set(map(cause_of, matches))), len({f.path for f in matches})
+        where = f" in {files:,} files" if files > causes else ""
+        phrases += [plural(causes, severity) + where] if matches else []
+    return ", ".join(phrases)
+
+
 def count_findings(result: CheckedDocument, with_unknown: bool = False) -> str:
-    counts = Counter(finding.severity for finding in result.findings if not finding.waived)
-    phrases = [plural(counts[severity], severity) for severity in SEVERITIES if counts[severity]]
-    if waived := sum(finding.waived for finding in result.findings):
-        phrases.append(f"{waived:,} waived")
-    line = ", ".join(phrases) or "no findings"
+    waived = len({cause_of(finding) for finding in result.findings if finding.waived})
+    phrases = [count_causes(result.findings), f"{waived:,} waived" if waived else ""]
+    line = ", ".join(filter(None, phrases)) or "no findings"
     unknown = sum(check.status == "unknown" for check in result.checks)
     return f"{line}; {plural(unknown, 'check')} unknown" if with_unknown and unknown else line
 
 
+def check_outcomes(result: CheckedDocument) -> dict[str, str]:
+    """Map each rule to its status. Only a check that prevents a pass is called failed."""
+    outcomes: dict[str, str] = {check.rule: check.status for check in result.checks}
+    for finding in reversed(sort_by_severity(result.findings)):
+        outcomes[finding.rule] = "waived" if finding.waived else f"with {finding.severity}s"
+    return outcomes | {f.rule: "failed" for f in failing_findings(result.findings, result.fail_on)}
+
+
 def count_checks(result: CheckedDocument) -> str:
-    statuses = [check.status for check in result.checks]
-    return count_statuses(statuses, ("passed", "failed", "unknown", "not-applicable"))
+    order = (
+        "passed",
+        "failed",
+        "with warnings",
+        "with notes",
+        "waived",
+        "unknown",
+        "not-applicable",
+    )
+    return count_statuses(check_outcomes(result).values(), order)
 
 
 def count_statuses(statuses: Iterable[str], order: Iterable[str]) -> str:
@@ -241,13 +274,20 @@ def external_links_line(audit: Audit) -> str | None:
     return f"Not audited: {links} leading out of the install ({abbreviated_list(external)})"
 
 
-def format_variant_lines(edit: Edit) -> str:
-    """Write an edit as lines for a variant file, in which dotted keys become nested ones."""
-    sections: dict[str, dict[str, Any]] = defaultdict(dict)
-    for dotted, value in edit.variant.items():
+def whole_variant(variant: dict[str, Any] | None, edits: Iterable[Edit]) -> str:
+    """Write one variant file with all the edits. It takes its name from its file."""
+    data = {
+        key: value for key, value in (variant or {}).items() if key not in ("name", "description")
+    }
+    for dotted, value in (item for edit in edits for item in edit.variant.items()):
         section, _, key = dotted.partition(".")
-        sections[section][key] = value
-    return "\n".join(f"{section}: {_inline_yaml(keys)}" for section, keys in sections.items())
+        data[section] = data.get(section, {}) | {key: value}
+    lines = (
+        f"{key}: {_inline_yaml([value])[1:-1]}"
+        for key, value in data.items()
+        if value not in ([], {})
+    )
+    return "\n".join(lines)
 
 
 def format_set_options(edits: Iterable[Edit]) -> str:

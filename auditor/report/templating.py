@@ -1,8 +1,12 @@
 """Load the templates in reports/, with the filters and modules that they use."""
 
+import re
+import sys
 from base64 import b64encode
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
+from pathlib import Path
 from typing import NamedTuple
 
 import jinja2
@@ -30,6 +34,22 @@ class PageLimits(NamedTuple):
         return PageLimits(*(max(limit // audits, 5) for limit in self))
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Keeps bytecode as Python keeps a module's, since compiling takes longer than rendering."""
+
+    def __init__(self) -> None:
+        # Jinja notices a changed template, but not a change to the settings in this file.
+        settings = sha256(Path(__file__).read_bytes()).hexdigest()[:8]
+        pattern = f"%s-{__version__}-{jinja2.__version__}-{settings}.pyc"
+        super().__init__(str(resources.TEMPLATES / "__pycache__"), pattern)
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        if not sys.dont_write_bytecode:
+            with suppress(OSError):
+                Path(self.directory).mkdir(exist_ok=True)
+                super().dump_bytecode(bucket)
+
+
 def template(name: str) -> jinja2.Template:
     return _environment().get_template(name)
 
@@ -44,6 +64,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        bytecode_cache=_CompiledTemplates(),
     )
     environment.filters |= {
         "size": format_size,
@@ -53,6 +74,7 @@ def _environment() -> jinja2.Environment:
         "plural": plural,
         "thousands": "{:,}".format,
         "percent_of": lambda part, total: f"{100 * part / (total or 1):.2f}%",
+        "code_spans": _code_spans,
         "short": lambda text, max_length=300: shorten(text, max_length),
     }
     script = (resources.TEMPLATES / "report.js").read_text(encoding="utf-8")
@@ -74,6 +96,12 @@ def _environment() -> jinja2.Environment:
         "limits": PageLimits(),
     }
     return environment
+
+
+def _code_spans(text: str) -> Markup:
+    """Messages are written for a terminal, with commands between backticks."""
+    escaped = str(Markup.escape(_sanitize(text)))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escaped))
 
 
 def _sanitize(value: object) -> object:

@@ -1,6 +1,6 @@
 """Summarise an audit on one terminal screen."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 
 from rich.console import Group, RenderableType
@@ -15,7 +15,7 @@ from auditor.report import gpu_advice, summary, widgets
 from auditor.report.findings import group_by, omitted_line
 from auditor.report.parts import Part, parts
 from auditor.report.requirements import requirement_lines
-from auditor.report.widgets import heading, headline, indented, one_line, text, verdict_badge
+from auditor.report.widgets import heading, headline, indented, text, verdict_badge
 
 _BAR_WIDTH = 24
 _MAX_PARTS, _MAX_PARTS_WITH_FINDINGS, _MAX_KERNEL_FAMILIES = 6, 4, 12
@@ -34,6 +34,24 @@ def render_terminal(audit: Audit) -> RenderableType:
         *_bytes_section(audit),
         *_kernels_section(audit),
         *_footer(audit),
+    )
+
+
+def render_findings(audit: Audit, rules: Collection[str] = ()) -> RenderableType:
+    """List every finding in full, or those of some rules. The verdict is the whole audit's."""
+    findings = [finding for finding in audit.findings if not rules or finding.rule in rules]
+    outcomes = summary.check_outcomes(audit)
+    checks = [c for c in audit.checks if c.rule in rules or (not rules and c.is_unknown)]
+    return Group(
+        headline(audit, summary.title(audit)),
+        *(text(line, "yellow") for line in summary.unchecked(audit)),
+        *widgets.list_every_finding(findings),
+        heading(f"Checks: {summary.count_checks(audit)}", ""),
+        *(
+            text(f"  {c.rule}: {outcomes[c.rule]}" + (f" ({c.reason})" if c.reason else ""))
+            for c in checks
+        ),
+        *(() if rules else map(text, requirement_lines(audit))),
     )
 
 
@@ -92,9 +110,9 @@ def _bytes_section(audit: Audit) -> Iterator[RenderableType]:
         prefix = "" if support.path == file.path else f"{support.path}: "
         yield indented(text(prefix + " ".join(_describe_gpu_support(support))))
     if components := summary.component_line(file):
-        yield one_line(text(f"  Largest components: {components}"))
+        yield indented(text(f"Largest components: {components}"))
         if caveat := summary.attribution_caveat(file):
-            yield one_line(text(f"  {caveat}", "dim"))
+            yield indented(text(caveat, "dim"))
     if waste := summary.waste_line(audit):
         yield text(waste)
 
@@ -108,8 +126,8 @@ def _merge_parts(rows: list[Part], max_rows: int) -> list[Part]:
         rows = sorted([all_gpu, *others], key=lambda part: -part.bytes)
     if len(rows) <= max_rows:
         return rows
-    rest = sum(part.bytes for part in rows[max_rows - 1 :])
-    return [*rows[: max_rows - 1], Part("The rest", "other", rest)]
+    kept = [part for part in rows if part.category != "other"][: max_rows - 1]
+    return [*kept, Part("Other", "other", sum(part.bytes for part in rows if part not in kept))]
 
 
 def _describe_gpu_support(support: GpuSupport) -> Iterator[str]:

@@ -9,9 +9,15 @@ from rich.text import Text
 
 from auditor.core.model.findings import CheckedDocument, Finding
 from auditor.core.model.remedies import Remedies
-from auditor.core.units import format_size, plural
+from auditor.core.units import abbreviated_list, format_size, plural
 from auditor.report import summary
-from auditor.report.findings import group_by_message, group_by_remedy, group_findings, locations
+from auditor.report.findings import (
+    describe_findings,
+    group_by_message,
+    group_by_remedy,
+    group_findings,
+    locations,
+)
 from auditor.report.untrusted import shorten
 
 _STYLES = {
@@ -24,7 +30,7 @@ _STYLES = {
     "note": "bold cyan",
 }
 _MAX_DETAILED_GROUPS, _MAX_MESSAGES, _MAX_WAIVERS = 3, 2, 3
-_MAX_TEXT_LENGTH = 1000
+_MAX_TEXT_LENGTH, _MAX_SUBJECTS = 1000, 5
 
 
 def text(content: str, style: str = "") -> Text:
@@ -34,10 +40,6 @@ def text(content: str, style: str = "") -> Text:
 
 def heading(content: str, style: str = "bold") -> Text:
     return Text.assemble("\n", text(content, style))
-
-
-def one_line(line: Text) -> Text:
-    return Text.assemble(line, no_wrap=True, overflow="ellipsis")
 
 
 def indented(content: RenderableType) -> Padding:
@@ -100,26 +102,38 @@ def list_findings(findings: list[Finding], library: str | None = None) -> Iterat
     for group in groups:
         severity = (group.severity, _STYLES[group.severity])
         label = Text.assemble(severity, " ", text(group.rule, "bold"))
-        subjects = dict.fromkeys(finding.subject for finding in group.findings)
+        subjects = list(dict.fromkeys(finding.subject for finding in group.findings))
         is_minor = group.severity == "note" and groups[0].severity != "note"
         if group.is_waived:
             yield from _describe_waivers(group.rule, group.findings)
         elif group.is_fixed_by_plan:
             main = next((f for f in group.findings if f.path == library), group.findings[0])
-            detail = ", ".join(subjects) if len(subjects) > 1 else main.message
-            yield one_line(label + text(f": {detail}"))
+            detail = abbreviated_list(subjects, _MAX_SUBJECTS) if subjects[1:] else main.message
+            yield label + text(f": {detail}")
         elif is_minor or detailed == _MAX_DETAILED_GROUPS:
-            detail = f": {', '.join(subjects)}" if group.severity != "note" else ""
-            yield one_line(label + text(f" in {locations(group.findings)}{detail}"))
+            detail = f": {abbreviated_list(subjects)}" if group.severity != "note" else ""
+            yield label + text(f" in {locations(group.findings)}{detail}")
         else:
             detailed += 1
             yield from (label, indented(Group(*_describe_messages(group.findings))))
 
 
+def list_every_finding(findings: list[Finding]) -> Iterator[RenderableType]:
+    for group in group_findings(findings):
+        yield Text.assemble(
+            "\n", (group.label, _STYLES[group.severity]), " ", text(group.rule, "bold")
+        )
+        for (remedy, _), matches in group_by_remedy(group.findings).items():
+            for line, finding in zip(describe_findings(matches), matches, strict=True):
+                evidence = f" ({finding.evidence})" if finding.evidence else ""
+                yield Text.assemble("  ", text(line), text(evidence, "dim"))
+            yield Text.assemble("  ", fix_line(remedy))
+
+
 def _describe_waivers(rule: str, findings: list[Finding]) -> Iterator[RenderableType]:
     waivers = list(group_by_remedy(findings).items())
     for (_, waiver_line), matches in waivers[:_MAX_WAIVERS]:
-        yield one_line(text(f"waived {rule} in {locations(matches)}", "dim"))
+        yield text(f"waived {rule} in {locations(matches)}", "dim")
         yield indented(text(waiver_line or "", "dim"))
     if omitted := sum(len(matches) for _, matches in waivers[_MAX_WAIVERS:]):
         yield text(f"waived {rule} in {plural(omitted, 'more place')}", "dim")
@@ -133,7 +147,6 @@ def _describe_messages(findings: list[Finding]) -> Iterator[Text]:
         yield Text.assemble(text(f"{locations(matches)}: {message}"), text(evidence, "dim"))
     if omitted:
         others = [finding for _, matches in omitted for finding in matches]
-        subjects = dict.fromkeys(finding.subject for finding in others)
-        names = subjects if len(subjects) > 1 else [finding.path for finding in others]
-        yield one_line(text(f"and {len(omitted):,} more: {', '.join(names)}"))
+        subjects = abbreviated_list(list(dict.fromkeys(finding.subject for finding in others)))
+        yield text(f"Also in {locations(others)}: {subjects}")
     yield from map(fix_line, dict.fromkeys(matches[0].remedy for _, matches in shown))

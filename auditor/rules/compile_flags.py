@@ -61,22 +61,18 @@ def unoptimized(context: RuleContext) -> Iterator[Violation]:
     """Code was compiled without optimisation.
 
     Such code runs several times slower. The last `-O` on the command line wins, and the default is
-    `-O0`. The finding is a note if under a third of the file's code is affected, or if the file is
-    one of MPI's own launchers and tools, which ranks do not run.
+    `-O0`. The finding is a note if under a third of the file's code is affected. MPI's own
+    launchers and tools are not reported, since ranks do not run them.
     """
     has_libmpi = any(file.is_core_library for file in context.install.files)
     for file in code_files(context):
         is_tool = file.kind == "program" and not any(n.startswith("libmpi") for n in file.needed)
+        if has_libmpi and is_tool:
+            continue
         for part in flag_shares(context, file, _unoptimized_flag):
             levels = " ".join(flag for flag in part.main.flags if flag.startswith("-O"))
             evidence = replace(part, flag=levels or "no -O").evidence
-            if has_libmpi and is_tool:
-                message = "Compiled without optimisation, but no rank runs it."
-                remedy = "No action is needed."
-                if context.is_mpich(file.path):
-                    remedy += " MPICH compiles Hydra without -O unless CFLAGS has one."
-                yield Violation(file.path, "-O0", message, remedy, "note", evidence=evidence)
-            elif part.share >= SIGNIFICANT_SHARE:
+            if part.share >= SIGNIFICANT_SHARE:
                 message = "Compiled without optimisation, so it runs several times slower."
                 yield Violation(file.path, "-O0", message, evidence=evidence)
             else:

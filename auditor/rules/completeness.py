@@ -26,6 +26,7 @@ _MPI_PARTS = [
     "error",
     remedy="Restore the file from its package or build, or fix its permissions, and audit again.",
     waivable=False,
+    cause="path",
 )
 def unreadable_file(context: RuleContext) -> Iterator[Violation]:
     """A file, package or log is damaged or cannot be opened.

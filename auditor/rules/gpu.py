@@ -257,7 +257,12 @@ def _check_has_archs(context: RuleContext, backend: str) -> Iterator[Violation]:
         raise UnknownError(doubts[0])
 
 
-@rule("gpu-arch-surplus", "warning", remedy="Rebuild with only the architectures in gpu.archs.")
+@rule(
+    "gpu-arch-surplus",
+    "warning",
+    remedy="Rebuild with only the architectures in gpu.archs.",
+    cause="rule",
+)
 def gpu_arch_surplus(context: RuleContext) -> Iterator[Violation]:
     """A library has code for a GPU that was not requested.
 

@@ -36,6 +36,7 @@ _PROTECTIONS = {
     "error",
     remedy="Assemble with -Wa,--noexecstack, or link with -Wl,-z,noexecstack.",
     for_mpich="In a variant, these go in mpich.cflags and mpich.ldflags.",
+    cause="rule",
 )
 def exec_stack(context: RuleContext) -> Iterator[Violation]:
     """A file requires an executable stack.
@@ -87,7 +88,12 @@ def _archives(context: RuleContext) -> list[File]:
     return require_files(context, lambda file: file.kind == "archive", "static library")
 
 
-@rule("archive-not-pic", "warning", remedy="Compile with -fPIC, or configure with --with-pic.")
+@rule(
+    "archive-not-pic",
+    "warning",
+    remedy="Compile with -fPIC, or configure with --with-pic.",
+    cause="path",
+)
 def archive_not_pic(context: RuleContext) -> Iterator[Violation]:
     """A static library cannot be linked into a shared library.
 

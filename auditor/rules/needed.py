@@ -186,6 +186,7 @@ def _may_be_unused(file: File, needed: str) -> bool:
     "dangling-symlink",
     "note",
     remedy="Remove the link, or ship its target. If the target is in another package, audit both.",
+    cause="rule",
 )
 def dangling_symlink(context: RuleContext) -> Iterator[Violation]:
     """A symbolic link points to a file that the install does not have.

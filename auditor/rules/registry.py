@@ -67,6 +67,8 @@ AskedBy = Callable[[Any], str | None]
 """Takes the rule's argument, and returns the key or option that asks for the check, if any."""
 OptionalInput = Literal["baseline", "peer", "log", "evidence"]
 """A rule that lacks such an input is not applicable, which proves nothing about the install."""
+Cause = Literal["subject", "path", "rule"]
+"""What a rule's findings must share to count as one fault, which one change would fix."""
 CheckFunction = Callable[[Any], Iterator[Violation]]
 _Check = TypeVar("_Check", bound=CheckFunction)
 
@@ -92,6 +94,7 @@ class Rule:
     waivable: bool
     per_target: bool
     """Whether it is run once for each target, with that target in its context."""
+    cause: Cause
 
     @property
     def full_remedy(self) -> str:
@@ -115,6 +118,7 @@ def rule(
     sized: bool = False,
     waivable: bool = True,
     per_target: bool = False,
+    cause: Cause = "subject",
 ) -> Callable[[_Check], _Check]:
     """Register a rule. Its docstring's first line is the summary; the rest is the explanation."""
 
@@ -138,6 +142,7 @@ def rule(
             sized=sized or limit is not None,
             waivable=waivable,
             per_target=per_target,
+            cause=cause,
         )
         return check
 

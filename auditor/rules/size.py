@@ -37,7 +37,7 @@ _MPICH_COMPONENT_REMEDIES = {
 
 
 def _budget_remedy(key: str, fixes: Collection[str] = (), section: str = "policy") -> str:
-    advice = " ".join(fixes) or "Leave out what users do not run."
+    advice = " ".join(fixes) or "Remove or shrink what the finding names."
     return f"{advice} If the size is intended, raise {section}.{key}."
 
 
@@ -47,6 +47,7 @@ def _budget_remedy(key: str, fixes: Collection[str] = (), section: str = "policy
     remedy=_budget_remedy("max_file_size"),
     asked_by=policy_key("max_size_of", "max_file_size"),
     sized=True,
+    cause="path",
 )
 def oversized_file(context: RuleContext) -> Iterator[Violation]:
     """A file is larger than its limit.
@@ -70,6 +71,7 @@ def oversized_file(context: RuleContext) -> Iterator[Violation]:
             fixes = [f"Build no static libraries ({key}--disable-static)."]
         elif file.debug_bytes > size / 4:
             fixes.append(f"Compile without -g, which saves {format_size(file.debug_bytes)}.")
+        fixes = fixes or _ways_to_shrink(context, file)
         remedy = _budget_remedy(limits.key_for(file), fixes, context.budgets_key)
         yield Violation(file.path, "size", message, remedy, see_remedies=bool(plan), bytes=size)
     if unmatched := limits.idle_patterns:
@@ -77,6 +79,35 @@ def oversized_file(context: RuleContext) -> Iterator[Violation]:
         hint = f"; did you mean {near}" if (near := closest_match(unmatched[0], names)) else ""
         raise UnknownError(f"no file matches {', '.join(unmatched)} in max_size_of{hint}")
     require_files(context, limits.limit_for, "MPI library")
+
+
+def _ways_to_shrink(context: RuleContext, file: File) -> list[str]:
+    """Name what takes the space, with the change that would reduce it."""
+    symbol_tables = sum(file.sections.get(name, 0) for name in (".symtab", ".strtab"))
+    named = {name: size for name, size in file.components.items() if not name.startswith("[")}
+    symbols = {name: size for name, size in file.symbols.items() if not name.startswith("[")}
+    component, symbol = (
+        max(sizes, key=sizes.__getitem__, default="") for sizes in (named, symbols)
+    )
+    ways = [
+        (file.gpu_bytes, "GPU code", "Build for fewer GPUs, or use `mpiaudit slim`."),
+        (file.debug_bytes, "debug information", "Compile without -g, or split it off."),
+        (symbol_tables if file.is_linked else 0, "the symbol table", "Run strip."),
+        (
+            symbols.get(symbol, 0),
+            f"the symbol {symbol[:100]}",
+            "Make it smaller, or create it at run time.",
+        ),
+    ]
+    is_mostly_gpu_code = file.gpu_components.get(component, 0) > named.get(component, 0) / 2
+    if component in (*_MPICH_COMPONENT_REMEDIES, "yaksa") and not is_mostly_gpu_code:
+        ways.append((named[component], component, _component_remedy(context, file, component)[0]))
+    large = [way for way in sorted(ways, reverse=True) if way[0] > file.bytes / 5][:2]
+    if large or not file.contains_code:
+        return [f"{fix[:-1]}: {what} takes {format_size(size)}." for size, what, fix in large]
+    return [
+        "No one part is large. Compile with -Os, link with -Wl,--gc-sections, or drop features."
+    ]
 
 
 def _describe_largest_part(file: File) -> str:
@@ -139,6 +170,8 @@ def oversized_install(context: RuleContext) -> Iterator[Violation]:
         ):
             if saving > size / 100:
                 fixes.append(f"{fix}, which saves up to {format_size(saving)}.")
+        largest = max(context.install.files, key=lambda file: file.bytes)
+        fixes = fixes or [f"Start with {largest.path}, which takes {format_size(largest.bytes)}."]
         remedy = _budget_remedy("max_install_size", fixes, context.budgets_key)
         plan_is_enough = bool(plan and plan.steps and plan.steps[-1].install_bytes <= limit)
         yield Violation(".", "size", message, remedy, see_remedies=plan_is_enough, bytes=size)
@@ -243,7 +276,7 @@ def static_archive(context: RuleContext) -> Iterator[Violation]:
     "note",
     remedy="Compile without -g, or move it to a debug package (objcopy --only-keep-debug).",
     for_mpich="In a variant, set debug_info: split.",
-    limit=0,
+    limit=100_000,
 )
 def debug_info(context: RuleContext) -> Iterator[Violation]:
     """A file contains debug information.
@@ -257,7 +290,13 @@ def debug_info(context: RuleContext) -> Iterator[Violation]:
             yield Violation(file.path, "debug information", message, bytes=file.debug_bytes)
 
 
-@rule("duplicate-file", "note", remedy="Keep one copy, and link the others to it.", limit=100_000)
+@rule(
+    "duplicate-file",
+    "note",
+    remedy="Keep one copy, and link the others to it.",
+    limit=100_000,
+    cause="rule",
+)
 def duplicate_file(context: RuleContext) -> Iterator[Violation]:
     """A file is a copy of another.
 

@@ -56,6 +56,7 @@ def _decode(name: bytes) -> str:
     remedy="Link the library that defines it. -Wl,--no-undefined makes the linker check this.",
     asked_by=asked_by_target,
     per_target=True,
+    cause="path",
 )
 def symbol_undefined(context: RuleContext) -> Iterator[Violation]:
     """A file uses a symbol that no library in its process defines.

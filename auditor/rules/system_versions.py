@@ -67,6 +67,7 @@ def _list_symbols(file: File, versions: list[str]) -> str:
     "minimum glibc (policy.glibc, the wheel's tag, or the package's dependency).",
     asked_by=policy_key("glibc"),
     per_target=True,
+    cause="rule",
 )
 def glibc_too_new(context: RuleContext) -> Iterator[Violation]:
     """A file needs a newer glibc than it is meant to run on.
@@ -119,6 +120,7 @@ class _Promise(NamedTuple):
     "the library. If nodes have a newer one, raise policy.gcc_runtime or the package's dependency.",
     asked_by=policy_key("gcc_runtime"),
     per_target=True,
+    cause="rule",
 )
 def runtime_too_new(context: RuleContext) -> Iterator[Violation]:
     """A file needs a newer libstdc++ or libgfortran than it is meant to run with.

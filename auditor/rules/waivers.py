@@ -1,5 +1,6 @@
 """Rules about the waivers themselves."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
@@ -14,7 +15,11 @@ class WaiverUsage:
     considered: dict[Waiver, None] = field(default_factory=dict)
     checked: set[Waiver] = field(default_factory=set)
     """Waivers whose rule was checked, so that they could have matched a finding."""
-    matched: set[Waiver] = field(default_factory=set)
+    matched: Counter[Waiver] = field(default_factory=Counter)
+
+    def with_count(self, waiver: Waiver) -> Waiver:
+        count = {"matched": self.matched[waiver]}
+        return waiver.model_copy(update=count) if waiver.is_pattern else waiver
 
     def has_expired(self, waiver: Waiver) -> bool:
         return waiver.expires < self.today
@@ -67,5 +72,5 @@ def waiver_unused(usage: WaiverUsage) -> Iterator[Violation]:
             and waiver not in usage.matched
             and not usage.has_expired(waiver)
         ):
-            hint = " Waivers do not support globs." if "*" in waiver.path + waiver.subject else ""
+            hint = " A subject must be exact." if "*" in waiver.subject else ""
             yield _violation(waiver, f"matches no finding.{hint}")

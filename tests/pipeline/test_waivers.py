@@ -78,7 +78,7 @@ def test_a_waiver_is_valid_through_its_expiry_day(audit, days, reported):
     [
         (waiver("exec-stack", "lib/libmpi.so", "stack"), True),
         (waiver("gpu-arch-missing", "lib/libmpi.so", "sm_80"), True),
-        (waiver("rpath-stubs", "lib/*", STUBS), True),
+        (waiver("rpath-stubs", "bin/*", STUBS), True),
         (waiver("exec-stack", "lib/libmpi.so", "stack", variants=["cuda*"]), False),
         (waiver("size-regression", "lib/libmpi.so", "size"), False),
         (waiver("load-imbalance", "profile.txt", "MPI_Barrier"), False),
@@ -156,3 +156,30 @@ def test_a_file_that_cannot_be_added_to_is_kept(mpiaudit, install, write):
     file = write(text := "{waivers: []}", "waivers.yaml")
     outcome = mpiaudit("waivers", "write", "mpi", "--owner=o", "--reason=r")
     assert (outcome.code, file.read_text()) == (2, text)
+
+
+def test_a_pattern_waives_one_subject_in_many_files_and_counts_them(audit, tmp_path):
+    for path, entry in (
+        ("lib/x/liba.so.1", STUBS),
+        ("lib/libb.so.1", "/b/stubs"),
+        ("bin/c.so", STUBS),
+    ):
+        library(tmp_path / "mpi" / path, f"-Wl,-rpath,{entry}")
+    outcome = audit(waiver("rpath-stubs", "lib/*.so", STUBS))
+    unwaived = [
+        f["path"]
+        for f in outcome.json["findings"]
+        if f["rule"] == "rpath-stubs" and not f["waived"]
+    ]
+    assert (outcome.code, unwaived) == (1, ["bin/c.so", "lib/libb.so.1"])
+    assert [each["matched"] for each in outcome.json["waivers"]] == [2]
+    assert "lib/*.so matches 2 findings" in " ".join(outcome.err.split())
+    assert ("waiver-unused", False) in audit(waiver("rpath-stubs", "lib/*", "/b/*")).reported
+
+
+def test_a_written_waiver_is_never_a_pattern(audit, mpiaudit, tmp_path):
+    library(tmp_path / "mpi/lib/*.so", f"-Wl,-rpath,{STUBS}")
+    assert mpiaudit("waivers", "write", "mpi", "--owner=a", "--reason=b").code == 0
+    assert audit().code == 0
+    library(tmp_path / "mpi/lib/new.so", f"-Wl,-rpath,{STUBS}")
+    assert audit().code == 1

@@ -172,13 +172,14 @@ def test_printing_expands_findings_and_shows_that_a_filter_is_active(page):
 @pytest.mark.parametrize(
     ("has_clipboard_api", "title", "copied"),
     [
-        (True, "the lines for a variant file", "gpu: {compress: true, archs: [sm_80]}"),
+        (True, "the variant file", "gpu: {compress: true, archs: [sm_80]}"),
         (False, "this fix", "Repair size."),
     ],
 )
 def test_a_remedy_is_copied(page, has_clipboard_api, title, copied):
     if not has_clipboard_api:
         page.evaluate("delete Navigator.prototype.clipboard")
+    page.get_by_text("The whole variant").first.click()
     button = page.get_by_title(f"Copy {title}").first
     button.click()
     expect(button).to_have_text("Copied")
@@ -194,3 +195,10 @@ def test_the_picture_for_the_readme_is_small(write, tmp_path):
     with Image.open(tmp_path / "a.png") as picture:
         assert picture.width < picture.height < 2 * picture.width
     assert (tmp_path / "a.png").stat().st_size < 200_000
+
+
+def test_escape_zooms_out_after_a_click_elsewhere(page):
+    tile(page, "lib/").click()
+    page.locator("footer").click()
+    page.keyboard.press("Escape")
+    expect(tile(page, "include/")).to_be_visible()

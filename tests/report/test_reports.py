@@ -5,7 +5,7 @@ import pytest
 
 from auditor.report.html import render_html
 from auditor.report.parts import parts
-from auditor.report.summary import format_set_options, format_variant_lines
+from auditor.report.summary import format_set_options, whole_variant
 from auditor.spec.load import load_variant
 from tests.report import documents
 from tests.report.renderers import RENDERERS
@@ -47,7 +47,7 @@ def test_the_page_stands_alone_with_the_verdict_first(root):
 
 def test_the_terminal_gets_one_screen(root, mpiaudit):
     lines = mpiaudit("audit", root, "--set", "gpu.archs=sm_80").out.splitlines()
-    assert lines[0].split() == ["FAIL", "install:", "21", "errors,", "9", "warnings"]
+    assert lines[0].split(maxsplit=1) == ["FAIL", "install: 1 error in 21 files, 1 warning"]
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
     assert "and 20 other files" in "".join(lines)
@@ -82,7 +82,7 @@ def test_a_files_parts_add_up(root):
 
 def test_the_options_and_the_lines_of_a_plan_make_the_same_variant(write):
     steps = documents.audit().remedies.steps
-    lines = write(f"extends: cuda11.2-bloated\n{format_variant_lines(steps[0])}\n")
+    lines = write(whole_variant(load_variant("cuda11.2-bloated").as_data(), steps))
     options = shlex.split(format_set_options(steps))
     gpu = load_variant(str(lines)).gpu
     assert (gpu.compress, gpu.archs) == (True, ["sm_80"])
@@ -125,4 +125,49 @@ def test_the_fix_at_the_top_is_for_the_file_that_is_named(root):
     ]
     page = render_html(audit(root).model_copy(update={"findings": findings, "verdict": "fail"}))
     (blocker,) = re.findall(r'(?s)<ul class="blockers">.*?</ul>', page)
-    assert re.findall(r"lib/libmpi\.\w+", blocker) == ["lib/libmpi.so"] * 2
+    assert re.findall(r"lib/libmpi\.\w+", blocker) == ["lib/libmpi.so"] * 3
+
+
+def test_verbose_and_rule_print_every_place_and_change_no_verdict(root, mpiaudit):
+    def output(*options):
+        outcome = mpiaudit("audit", root, "--set=gpu.archs=sm_80", *options)
+        assert outcome.code == 1
+        return outcome.out
+
+    assert "plugin19.so" not in output()
+    everything, one_rule = output("--verbose"), output("--rule=gpu-arch-surplus")
+    assert all(f"lib/plugin{number}.so: Searches" in everything for number in range(20))
+    assert ("plugin" in one_rule, one_rule.count("which was not")) == (False, 9)
+    outcome = mpiaudit("audit", root, "--rule=rpath-build")
+    assert (outcome.code, "rpath-build-dir" in outcome.err) == (2, True)
+
+
+def test_a_pass_is_not_above_failed_checks(tmp_path, mpiaudit):
+    library(tmp_path / "i/lib/libf.so.1", "-Wl,-z,norelro")
+    out = mpiaudit("audit", "i", "--html=page.html").out
+    assert ("PASS" in out, "1 with notes" in out, " failed" in out) == (True, True, False)
+    assert "1 failed" not in Page((tmp_path / "page.html").read_text().partition("<body>")[2]).text
+    assert "1 failed" in mpiaudit("audit", "i", "--fail-on=note").out
+
+
+def test_a_long_line_keeps_its_file(tmp_path, mpiaudit):
+    path = f"lib/{'deep/' * 14}libf.so.1"
+    library(tmp_path / "i" / path, "-Wl,-z,norelro")
+    library(tmp_path / "i/lib/libg.so.1", "-Wl,-z,execstack")
+    assert path in "".join(mpiaudit("audit", "i").out.split())
+
+
+def test_the_verdict_gives_the_numbers_and_fixes_have_no_backticks(tmp_path):
+    source = "int arc4random(void); int f(void) { return arc4random(); } char big[99999] = {1};"
+    result = audit(
+        library(tmp_path / "libf.so.1", source=source),
+        "policy.glibc='2.17'",
+        "policy.max_file_size=50 kB",
+    )
+    assert result.findings[1].remedy.startswith(
+        "Make it smaller, or create it at run time: the symbol big takes 100.0 kB."
+    )
+    result.findings[0].remedy = "Run `a <b>` now."
+    header = render_html(result).partition("<header")[2].partition("</header>")[0]
+    assert "Needs glibc 2.36, but the policy requires support for 2.17." in header
+    assert "Run <code>a &lt;b&gt;</code> now." in header

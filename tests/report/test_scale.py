@@ -22,7 +22,7 @@ FACTORIES = {
     "diff": documents.diff,
     "signoff": documents.signoff,
 }
-MAX_SIZES = {"html": 5_000_000, "markdown": 65_536, "junit": 5_000_000, "terminal": 20_000}
+MAX_SIZES = {"html": 5_000_000, "markdown": 65_536, "junit": 5_000_000, "terminal": 25_000}
 
 
 @pytest.fixture(scope="module", params=FACTORIES)

@@ -76,10 +76,7 @@ def test_an_mpis_launcher_may_be_slow_but_not_its_benchmark(path, tmp_path):
     compile_c(tmp_path / "root/bin/mpiexec", "-g", source="int main(void) {}")
     program(tmp_path / "root/bin/latency", "-g", path)
     found = findings(audit(tmp_path / "root"), "unoptimized")
-    assert {finding.path: finding.severity for finding in found} == {
-        "bin/latency": "warning",
-        "bin/mpiexec": "note",
-    }
+    assert {finding.path: finding.severity for finding in found} == {"bin/latency": "warning"}
 
 
 def test_flags_are_read_from_archive_members(tmp_path):

@@ -23,7 +23,7 @@ def test_no_byte_is_counted_twice(tmp_path):
     shutil.copy(twin, tmp_path / "old/liba.a")
     listing = (line.split() for line in run("size", "-A", shared).splitlines())
     dwarf = sum(int(row[1]) for row in listing if row and row[0].startswith(".debug"))
-    result = audit(tmp_path)
+    result = audit(tmp_path, "policy.limits={debug-info: 1}")
     assert dict(result.waste) == {
         "duplicates": shared.stat().st_size + twin.stat().st_size,
         "static_archives": twin.stat().st_size,

@@ -14,7 +14,7 @@ CheckStatus = Literal["passed", "failed", "not-applicable", "unknown"]
 
 
 class Waiver(BaseModel, frozen=True):
-    """A waiver for a single path and subject, as recorded in a saved audit."""
+    """A waiver for one subject, and one path or pattern, as recorded in a saved audit."""
 
     rule: str
     path: str
@@ -28,6 +28,12 @@ class Waiver(BaseModel, frozen=True):
     value: str | None = None
     file: str
     line: int | None = None
+    matched: int | None = None
+    """For a path pattern, the number of findings that it matched."""
+
+    @property
+    def is_pattern(self) -> bool:
+        return "*" in self.path or "?" in self.path
 
 
 class Finding(BaseModel):
@@ -89,6 +95,7 @@ class CheckedDocument(Protocol):
     """The fields that audits, forecasts and evidence have in common."""
 
     verdict: Verdict
+    fail_on: Severity
     findings: list[Finding]
     checks: list[Check]
 

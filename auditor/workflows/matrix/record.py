@@ -24,7 +24,7 @@ from auditor.report import summary
 from auditor.report.html import render_html
 from auditor.report.parts import CATEGORIES, sizes_by_category
 from auditor.rules.registry import rules_needing
-from auditor.workflows.matrix.history import CHANGES, INPUTS, RESULT, SITE, History
+from auditor.workflows.matrix.history import CHANGES, INDEX, INPUTS, RESULT, SITE, History
 from auditor.workflows.signoff.approved_runs import signed_off_runs
 
 
@@ -149,7 +149,10 @@ def _apply_audit(
         result.verdict = "fail" if audit.verdict == "fail" else "incomplete"
         result.reasons.append("Its baseline is lost. Set a new one with `mpiaudit history accept`.")
     result.measures = _metrics(audit)
-    return files | {AUDIT: audit.as_json(), REPORT: render_html(audit)}
+    links = {f"Night {night}": f"../{INDEX}", "Every night": f"../../../cells/{result.cell}.html"}
+    links |= {"Changes": CHANGES} if CHANGES in files else {}
+    links |= {"Log": f"../../../{result.log}"} if result.log else {}
+    return files | {AUDIT: audit.as_json(), REPORT: render_html(audit, links)}
 
 
 def _diff(earlier: Baseline, audit: Audit, cell: str, night: str) -> Diff:

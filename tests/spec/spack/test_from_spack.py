@@ -30,7 +30,8 @@ def test_a_spec_becomes_a_variant_that_builds(mpiaudit, write):
         False,
         True,
     )
-    assert "Add ^yaksa cuda_arch=80" in printed.err
+    assert "Add ^yaksa cuda_arch=80" in printed.out
+    assert printed.err == ""
     assert "# Warning: cuda_arch=80 on mpich" in printed.out
 
 
