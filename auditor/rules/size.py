@@ -283,9 +283,13 @@ def debug_info(context: RuleContext) -> Iterator[Violation]:
 
     Debug information is never loaded, but is stored and shipped with every copy. Detached debug
     files are not reported, nor are files that `duplicate-file` or `static-archive` already covers.
+    If the policy sets this rule's severity but no limit, any amount is reported.
     """
+    policy = context.policy
+    is_any_reported = policy.severity_of("debug-info") and "debug-info" not in (policy.limits or {})
+    limit = 0 if is_any_reported else size_limit("debug-info", policy)
     for file in sorted(with_debug_info(context.install), key=lambda file: -file.debug_bytes):
-        if file.kind != "debug" and file.debug_bytes > size_limit("debug-info", context.policy):
+        if file.kind != "debug" and file.debug_bytes > limit:
             message = f"Has {format_size(file.debug_bytes)} of debug information."
             yield Violation(file.path, "debug information", message, bytes=file.debug_bytes)
 

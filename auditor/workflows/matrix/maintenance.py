@@ -9,12 +9,13 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from auditor.core.errors import UsageError
-from auditor.core.files import atomic_replace, remove_tree
+from auditor.core.files import atomic_replace, remove_tree, write_text
 from auditor.core.model.history import CellResult, Night, NightReport
 from auditor.core.run_directory import (
     AUDIT,
     INSTALL,
     LATEST,
+    REPORT,
     RunDirectory,
     added_files,
     finished_runs,
@@ -199,6 +200,9 @@ def _apply_prune(history: History, plan: Pruned) -> None:
     for log in plan.logs:
         log.unlink()
     for night, result in plan.results:
+        if (report := history.directory(night, result.cell) / REPORT).is_file():
+            link = f'<a href="../../../{result.log}">Log</a>'
+            write_text(report, report.read_text(encoding="utf-8").replace(link, ""))
         history.save_result(night, result.model_copy(update={"run": None, "log": None}))
 
 
