@@ -17,8 +17,7 @@ from auditor.core.model.install import File as File
 from auditor.core.names import ProfileName, Severity
 from auditor.core.paths import Paths, StrPath, as_paths, as_text
 from auditor.core.run_directory import INSTALL
-from auditor.inventory.target.open import open_targets
-from auditor.pipeline.audit import audit_install, with_baseline, with_peers
+from auditor.pipeline.audit import with_baseline, with_peers
 from auditor.pipeline.diff import compare
 from auditor.pipeline.load import (
     Baseline,
@@ -37,8 +36,9 @@ from auditor.spec import load
 from auditor.spec.problems import SpecError as SpecError
 from auditor.spec.variant import Variant
 from auditor.spec.waivers import load_waivers
+from auditor.workflows.audit import audit_paths
 
-Format = Literal["html", "json", "markdown", "junit", "sarif"]
+Format = Literal["html", "json", "markdown", "junit", "sarif", "sbom"]
 
 
 def load_variant(
@@ -72,7 +72,9 @@ def audit(
     kernels: bool = False,
     max_unpacked: int | None = None,
     spack_store: StrPath | None = None,
+    modules: Paths = (),
     jobs: int | None = None,
+    low_memory: bool = False,
 ) -> Audit:
     """Audit an install, as `mpiaudit audit` does. Its faults become findings, not exceptions."""
     if not (inputs := as_paths(paths)):
@@ -95,26 +97,22 @@ def audit(
     else:
         earlier = load_baseline(as_paths(baseline), max_unpacked)
     peer_audits = load_peers(as_paths(peers), max_unpacked)
-    systems = [
-        *(run.toolchain_target if run else ()),
-        *as_paths(targets),
-        *map(Path, expected.targets if expected else ()),
-    ]
-    with open_targets(systems, max_unpacked) as opened:
-        result = audit_install(
-            [path / INSTALL if is_audited_run(path) else path for path in inputs],
-            expected,
-            prefix=prefix,
-            fail_on=fail_on or "error",
-            provenance=run.provenance if run else None,
-            kernels=kernels,
-            profile=profile,
-            build_logs=list(dict.fromkeys(logs)),
-            max_unpacked=max_unpacked,
-            spack_store=None if spack_store is None else Path(spack_store),
-            jobs=jobs,
-            targets=opened,
-        )
+    result = audit_paths(
+        [path / INSTALL if is_audited_run(path) else path for path in inputs],
+        expected,
+        [*(run.toolchain_target if run else ()), *as_paths(targets)],
+        prefix=prefix,
+        fail_on=fail_on or "error",
+        provenance=run.provenance if run else None,
+        kernels=kernels,
+        profile=profile,
+        build_logs=list(dict.fromkeys(logs)),
+        max_unpacked=max_unpacked,
+        spack_store=None if spack_store is None else Path(spack_store),
+        modules=as_paths(modules),
+        jobs=jobs,
+        low_memory=low_memory,
+    )
     if run:
         result = run.with_earlier_results(result)
     if earlier:
@@ -144,7 +142,7 @@ def diff(
         return result, as_text(paths[0])
 
     (before, old_label), (after, new_label) = load_side(old), load_side(new)
-    if not before.installs and not after.installs:
+    if bool(before.installs) == bool(after.installs):
         after = with_baseline(after, before, old_label)
     names = Path(old_label).name, Path(new_label).name
     labels = names if all(names) and names[0] != names[1] else (old_label, new_label)

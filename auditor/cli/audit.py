@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from auditor.cli import options
-from auditor.cli.option_groups import CiReports, with_option_groups
+from auditor.cli.option_groups import AuditReports, with_option_groups
 from auditor.cli.options import FAIL_ON_HELP, jobs_option, text_option, variant_option
 from auditor.core.errors import UsageError
 from auditor.core.files import start_digest
@@ -21,7 +21,8 @@ def audit(
         list[str],
         Argument(
             metavar="PATH...",
-            help="A prefix, file, package, Spack store or Spack environment. "
+            help="A prefix, file, package, environment or image; or a Spack store, build cache, "
+            "software tree or channel. "
             "Several paths are audited together as one install.",
         ),
     ],
@@ -48,6 +49,15 @@ def audit(
             help="Install tree of a Spack environment, if it cannot be detected.",
         ),
     ] = None,
+    modules: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            help="Module files of a software tree, if they are not in or beside it.",
+        ),
+    ] = None,
     kernels: Annotated[
         bool, Option("--kernels", help="Unpack all GPU code, and list the kernel families by size.")
     ] = False,
@@ -55,7 +65,10 @@ def audit(
     baseline: options.BaselinePaths = None,
     peer: Annotated[
         list[str] | None,
-        Option(metavar="PATH", help="Install or audit of another MPI that runs in the same job."),
+        Option(
+            metavar="PATH",
+            help="Another MPI that runs in the same job, or that replaces an image's.",
+        ),
     ] = None,
     target: Annotated[
         list[str] | None,
@@ -80,7 +93,7 @@ def audit(
         ),
     ] = None,
     *,
-    reports: CiReports,
+    reports: AuditReports,
 ) -> None:
     """Audit an existing install, without running anything in it."""
     # Hashing a large file takes longer than everything else, so it starts before the imports.
@@ -134,7 +147,9 @@ def audit(
             kernels=kernels,
             max_unpacked=max_unpacked,
             spack_store=spack_store,
+            modules=modules or (),
             jobs=jobs,
+            low_memory=True,
         )
     label, make_text = "Suggested variant", partial(suggest_from_audit, result, expected)
     if result.gpu_advice and not result.remedies:

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from auditor.cli import options
-from auditor.cli.option_groups import CiReports, EngineChoice, with_option_groups
+from auditor.cli.option_groups import AuditReports, EngineChoice, with_option_groups
 from auditor.core.errors import UsageError
 from auditor.core.paths import as_paths
 from auditor.core.resources import DEFAULT_OUT
@@ -39,7 +39,7 @@ def build(
     measure: options.MeasureFlag = False,
     *,
     engine_choice: EngineChoice,
-    reports: CiReports,
+    reports: AuditReports,
 ) -> None:
     """Build a variant in a container, audit it and write a report."""
     from auditor.build.builder import BuildOptions
@@ -66,7 +66,7 @@ def build(
         plan = plan_for(converted.variant)
     engine_options = engine_choice.options(cpus, memory)
     if dry_run:
-        if reports != CiReports():
+        if reports != AuditReports():
             raise UsageError("--dry-run makes no audit, so it cannot write --json or other reports")
         engine, error = engine_to_describe(engine_choice.engine, plan.toolchain, engine_options)
         plan.check_machine(engine.machine())

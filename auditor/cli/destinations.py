@@ -21,7 +21,7 @@ _MAX_LINKS, _HEAD_BYTES = 40, 4096
 # The start of an empty file, or of any report that mpiaudit writes.
 _REPORT_START = re.compile(
     rb'\A(\{\n "\$?schema": |## [A-Z]+: |# Suggested by mpiaudit|\Z)|<testsuites name="mpiaudit"|'
-    + PAGE_MARK
+    rb'\A\{\n "components": \[\n  \{\n   "bom-ref": "install:|' + PAGE_MARK
 )
 
 

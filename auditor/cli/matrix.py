@@ -101,7 +101,9 @@ def _print_dry_run(name: str, cells: list["Cell"], spool: "Spool", reports: Repo
     pending, rows = {cell.name for cell in pending_cells(spool, cells)}, []
     table = plain_table("Cell", "Action", "Details")
     for cell in cells:
-        action = {"skipped": "skip", "error": "fail", None: "build"}[cell.verdict]
+        action = {"skipped": "skip", "error": "fail", None: "audit" if cell.install else "build"}[
+            cell.verdict
+        ]
         if cell.plan and cell.name not in pending:
             action = "keep"
         details = cell.reasons or [f"{key}: {value}" for key, value in cell.axes.items()]

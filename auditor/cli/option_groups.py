@@ -35,6 +35,11 @@ class CiReports(Reports):
 
 
 @dataclass(frozen=True)
+class AuditReports(CiReports):
+    sbom: Annotated[Path | None, Option(metavar="FILE", help="Write a CycloneDX SBOM.")] = None
+
+
+@dataclass(frozen=True)
 class EngineChoice(OptionGroup):
     engine: Annotated[
         Literal["auto", "docker", "podman", "apptainer", "bwrap"],

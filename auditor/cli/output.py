@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import IO, NoReturn
+from typing import IO, Any, NoReturn
 
 import typer
 from rich.console import Console, RenderableType
@@ -30,7 +30,7 @@ from auditor.spec.problems import SpecError
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "refused": 2, "error": 3, "incomplete": 4}
 
-Output = tuple[Path | None, Callable[[], str]]
+Output = tuple[Path | None, Callable[[], str | Iterable[str]]]
 """A destination (None if the user named none), and the function that renders its text."""
 
 
@@ -66,7 +66,9 @@ def report_and_exit(
     summary: RenderableType | None = None,
 ) -> NoReturn:
     """Write the reports, print the summary and the paths, and exit with the verdict's code."""
-    formats = FORMATS[type(result)]
+    formats: dict[str, Callable[[Any], str | Iterable[str]]] = dict(FORMATS[type(result)])
+    if isinstance(result, Audit):
+        formats["json"] = Audit.json_pieces
     outputs = [(path, partial(formats[name], result)) for name, path in asdict(reports).items()]
     summary, paths = summary or SUMMARIES[type(result)](result), dict(labelled_paths or {})
     paths.setdefault("Report", reports.html)
@@ -107,10 +109,11 @@ def write_and_print(
     return screen
 
 
-def _print(text: str, stream: IO[str]) -> None:
+def _print(text: str | Iterable[str], stream: IO[str]) -> None:
     """Ignore a closed pipe, as from `head`, so that the files and exit code are unaffected."""
     try:
-        print(text, end="", file=stream, flush=True)
+        stream.writelines([text] if isinstance(text, str) else text)
+        stream.flush()
     except BrokenPipeError:
         # Otherwise, flushing the buffer at exit would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
@@ -122,11 +125,12 @@ def _write_all(outputs: Sequence[Output]) -> None:
     with ExitStack() as files:
         for path, text in sorted(texts, key=lambda output: is_stream(output[0])):
             files.enter_context(_explain_write_errors(path))
+            pieces = [text] if isinstance(text, str) else text
             if path == STANDARD_OUTPUT:
-                _print(text, sys.stdout)
+                _print(pieces, sys.stdout)
             elif is_stream(path):
                 with path.open("a", encoding="utf-8") as stream:
-                    stream.write(text)
+                    stream.writelines(pieces)
             else:
                 files.enter_context(staged_text(path, text))
 

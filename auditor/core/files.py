@@ -8,7 +8,7 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -165,11 +165,12 @@ def final_name(path: Path) -> str:
 
 
 @contextmanager
-def staged_text(path: Path, text: str) -> Iterator[None]:
+def staged_text(path: Path, text: str | Iterable[str]) -> Iterator[None]:
     """Write the text to a scratch file now, and rename it to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_replace(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        with scratch.open("w", encoding="utf-8") as stream:
+            stream.writelines([text] if isinstance(text, str) else text)
         yield
 
 

@@ -1,6 +1,7 @@
 """Conversions for the paths that users and scripts pass in."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -19,6 +20,17 @@ def as_paths(paths: Paths) -> list[Path]:
 
 def as_text(path: str | Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def engine_image(path: StrPath) -> tuple[str, str] | None:
+    """Split a name such as docker-daemon:mpich:4.2 into the engine and the image."""
+    match = re.fullmatch(r"(docker|podman)-daemon:(.+)", os.fspath(path))
+    return (match[1], match[2]) if match else None
+
+
+def path_from(base: Path, text: str) -> Path:
+    """Resolve a path that a file in the directory `base` gives."""
+    return Path(text) if engine_image(text) else base / os.path.expanduser(text)
 
 
 def real_path(path: Path) -> Path:

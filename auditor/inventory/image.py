@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from auditor.core.errors import UsageError
+from auditor.core.files import file_digest
+from auditor.formats.packages.entry import PackageError
 from auditor.inventory.tree import Tree
 from auditor.inventory.unpack import MAX_BYTES, unpack
 
 _DOCKER_MANIFEST, _OCI_INDEX, _OCI_MARKER = "manifest.json", "index.json", "oci-layout"
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
-_MAX_NESTING = 8
+_MAX_NESTING, _SHA256_BLOBS = 8, "blobs/sha256/"
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
@@ -40,9 +42,12 @@ def read_image(outer: Tree, scratch: Path, limit: int | None) -> ContainerImage:
         paths = [_blob(outer, layer) for layer in layers]
     except _MALFORMED as error:
         raise UsageError(f"{outer.root} is not a complete image ({error!r:.200})") from None
-    tree, room = Tree(outer.root, "image"), limit or MAX_BYTES
-    for path in paths:
+    tree, room = Tree(outer.root, "image", failures=dict(outer.failures)), limit or MAX_BYTES
+    for name, path in zip(layers, paths, strict=True):
         layer = unpack(path, "tar", scratch, max(room, 1))
+        if name.startswith(_SHA256_BLOBS) and name != _SHA256_BLOBS + file_digest(path):
+            layer.failures["."] = PackageError("its digest is not the one in its name")
+        layer.failures = {f"{name} in the image": error for error in layer.failures.values()}
         room -= sum(file.stat().st_size for file in set(layer.files.values()))
         _apply(layer, tree)
     return ContainerImage(tree, environment)

@@ -29,7 +29,7 @@ _MACHINES = {
     "arm": "armhf armel armv7l armv7hl",
 }
 _OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 PackageFields = dict[str, Any] | None
 """A reader's result, which is None if the tree is not that kind of package."""
@@ -58,7 +58,7 @@ def describe_package(tree: Tree) -> Package | None:
         try:
             if (fields := read(tree)) is not None:
                 return Package.model_validate({"label": label, "profile": profile, **fields})
-        except _MALFORMED:
+        except MALFORMED:
             # The package's declared glibc cannot be checked, so the audit must not pass.
             if profile == "conda":
                 tree.failures[_CONDA_INDEX] = ValueError("it is not a valid conda index")
@@ -77,7 +77,7 @@ def conda_placeholders(tree: Tree) -> dict[str, str]:
         words = line.replace('"', "").split(maxsplit=2)
         if words:
             by_file[words[-1]] = words[0] if len(words) == 3 else _OLD_PLACEHOLDER
-    with suppress(*_MALFORMED):
+    with suppress(*MALFORMED):
         for entry in json.loads(tree.read_text("info/paths.json"))["paths"]:
             if entry.get("prefix_placeholder"):
                 by_file[entry["_path"]] = str(entry["prefix_placeholder"])
@@ -117,7 +117,10 @@ def _read_rpm(tree: Tree) -> PackageFields:
 def _read_conda(tree: Tree) -> PackageFields:
     if not is_conda_package(tree):
         return {} if any(name.startswith("conda-meta/") for name in tree.files) else None
-    index = json.loads(tree.read_text(_CONDA_INDEX))
+    return conda_fields(json.loads(tree.read_text(_CONDA_INDEX)))
+
+
+def conda_fields(index: Any) -> dict[str, Any]:
     depends = "\n".join(index.get("depends", ()))
     return {
         "name": index.get("name"),

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 from auditor.core.model.install import Identity, Location, Package
 from auditor.core.model.prefix import (
@@ -17,6 +17,7 @@ from auditor.core.model.prefix import (
 )
 from auditor.core.paths import as_text
 from auditor.inventory.packages import conda_placeholders, is_conda_package
+from auditor.inventory.source import Source
 from auditor.inventory.tree import Tree
 from auditor.spec.variant import Variant
 
@@ -27,7 +28,7 @@ _DIRECTORY = re.compile(r"""(\$\{?\w{1,99}+\}?|\w{1,99}, *["'])?([/\w.+-]{0,999}
 
 
 def locate(
-    paths: Sequence[Path],
+    source: Source,
     trees: Sequence[Tree],
     packages: Sequence[Package | None],
     identity: Identity,
@@ -43,6 +44,7 @@ def locate(
     is_lone_file = first.root.is_file() and not first.container
     candidates = [
         ("option", prefix and normalize_path(prefix)),
+        ("package", source.prefix),
         ("variant", variant.prefix if variant and "prefix" in variant.model_fields_set else None),
         ("package", ENVIRONMENT if is_relocatable else None),
         ("package", spack_prefix),
@@ -53,21 +55,23 @@ def locate(
         ("assumed", "/usr" if first.root.name == "usr" and first.root.is_dir() else None),
         ("assumed", as_text(first.root.parent if is_lone_file else first.root)),
     ]
-    source, chosen = next((source, path) for source, path in candidates if path)
-    roots = [as_text(path.absolute()) for path in paths]
-    location = Location.model_validate({"roots": roots, "prefix": chosen, "prefix_from": source})
+    origin, chosen = next((origin, path) for origin, path in candidates if path)
+    roots = [as_text(path.absolute()) for path in source.paths]
+    location = Location.model_validate({"roots": roots, "prefix": chosen, "prefix_from": origin})
     names = [name for tree in trees for name in (*tree.files, *tree.links)]
+    if source.prefix:
+        return location, PrefixMap(PurePosixPath(source.root_destination or chosen))
     if "wheel" in profiles:
         return location, PrefixMap.of_wheel(chosen, names)
     if is_relocatable:
         placeholders = dict(item for tree in trees for item in conda_placeholders(tree).items())
         return location, PrefixMap(PurePosixPath(chosen), placeholders=placeholders)
     is_staged = any(name.startswith(("usr/", "opt/")) for name in names)
-    if is_system or (source == "assumed" and is_staged):
+    if is_system or (origin == "assumed" and is_staged):
         return location, PrefixMap(PurePosixPath("/"))
     if len(trees) == 1 and (directory := _library_directory(first, location)):
         return location, PrefixMap(directory)
-    if source == "assumed" and not first.container:
+    if origin == "assumed" and not first.container:
         return location, PrefixMap(PurePosixPath(chosen))
     return location, PrefixMap.of(chosen, names)
 

@@ -3,15 +3,18 @@
 import os
 import re
 import stat
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from auditor.core.errors import UsageError
 from auditor.core.paths import as_text
 
 _TOP_DIRECTORY = re.compile(r"(?!(usr|opt|lib(32|64)?)/)[^/]+/(?=(bin|lib(32|64)?|include|usr)/)")
 _MAX_TEXT_LENGTH = 64 << 20
+_Value = TypeVar("_Value")
 
 
 @dataclass
@@ -20,7 +23,7 @@ class Tree:
 
     root: Path
     container: str | None = None
-    """The package format, if any: `deb`, `rpm`, `zip` or `tar`."""
+    """The package format, if any: `deb`, `rpm`, `zip`, `tar` or `image`."""
     files: dict[str, Path] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     directories: list[str] = field(default_factory=list)
@@ -49,8 +52,8 @@ def check_exists(path: Path) -> None:
         raise UsageError(f"{path} is neither a file nor a directory")
 
 
-def walk(root: Path) -> Tree:
-    """List everything under `root`, without following links."""
+def walk(root: Path, skip: Collection[str] = ()) -> Tree:
+    """List everything under `root` except the names in `skip`, without following links."""
     tree = Tree(root)
     if root.is_file():
         tree.files[as_text(root.name)] = root
@@ -67,6 +70,8 @@ def walk(root: Path) -> Tree:
             continue
         for entry in entries:
             name, path = prefix + as_text(entry.name), directory / entry.name
+            if name in skip:
+                continue
             try:
                 if entry.is_symlink():
                     tree.links[name] = as_text(path.readlink())
@@ -88,9 +93,15 @@ def without_top_directory(tree: Tree) -> Tree:
     top = next((match[0] for match in map(_TOP_DIRECTORY.match, names) if match), None)
     if not top or not all(name.startswith(top) for name in names):
         return tree
-    return replace(
-        tree,
-        files={name.removeprefix(top): path for name, path in tree.files.items()},
-        links={name.removeprefix(top): target for name, target in tree.links.items()},
-        directories=[name.removeprefix(top) for name in tree.directories if name.startswith(top)],
-    )
+    return subtree(tree, top)
+
+
+def subtree(tree: Tree, top: str) -> Tree:
+    """Keep what is under `top`, which ends with a slash, and name it relative to that."""
+
+    def under(entries: dict[str, _Value]) -> dict[str, _Value]:
+        return {name[len(top) :]: entries[name] for name in entries if name.startswith(top)}
+
+    directories = list(under(dict.fromkeys(tree.directories)))
+    files, links, failures = under(tree.files), under(tree.links), dict(tree.failures)
+    return replace(tree, files=files, links=links, directories=directories, failures=failures)

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from auditor.core.errors import UsageError
+from auditor.core.files import temporary_directory
 from auditor.core.finding_key import FindingKey
 from auditor.core.model.audit import Audit
 from auditor.core.model.base import now
@@ -21,7 +22,10 @@ from auditor.core.names import ProfileName, Severity
 from auditor.core.paths import as_text
 from auditor.core.version import __version__
 from auditor.inventory.install import scan_install
-from auditor.inventory.spack.survey import find_spack_installs
+from auditor.inventory.source import Source, SurveyOptions
+from auditor.inventory.survey import survey
+from auditor.inventory.survey.image import on_nodes
+from auditor.inventory.tree import check_exists
 from auditor.pipeline.checker import (
     RuleResults,
     combine_results,
@@ -30,7 +34,7 @@ from auditor.pipeline.checker import (
     saved_policy,
     with_results,
 )
-from auditor.pipeline.store import audit_store, with_installs
+from auditor.pipeline.store import audit_survey, base_of, pair_installs, with_installs
 from auditor.pipeline.targets import merge_targets, with_target_gpus
 from auditor.pipeline.waivers import with_waivers
 from auditor.rules.address_table import table_if_known
@@ -41,6 +45,7 @@ from auditor.rules.registry import RULES, Rule, rules_in_scope, rules_needing
 from auditor.rules.remedies.gpu_advice import gpu_advice
 from auditor.rules.remedies.plan import plan_remedies
 from auditor.rules.requirements import node_requirements
+from auditor.spec.gpus import backend_of
 from auditor.spec.spack.asked import apply_spack_spec
 from auditor.spec.spack.recipe import PARTS_OF_MPI
 from auditor.spec.toolchain import load_toolchain
@@ -61,23 +66,65 @@ def audit_install(
     spack_store: Path | None = None,
     jobs: int | None = None,
     targets: Sequence[System] = (),
+    modules: Sequence[Path] = (),
+    low_memory: bool = False,
 ) -> Audit:
-    if len(paths) == 1 and (installs := find_spack_installs(paths[0], spack_store)):
+    for path in (*paths, *build_logs, *modules):
+        check_exists(path)
+
+    def audit(source: Source) -> Audit:
+        install = scan_install(
+            source,
+            variant,
+            prefix,
+            kernels=kernels,
+            build_logs=build_logs,
+            max_unpacked=max_unpacked,
+            jobs=jobs,
+        )
+        systems = on_nodes(source.image, targets) if source.image else targets
+        expected = _with_asked_gpus(variant, source.asked_gpus)
+        return _check_install(
+            install, source.paths, expected, fail_on, provenance, profile, systems
+        )
+
+    if len(paths) > 1 or provenance:
+        return audit(Source(paths))
+    with temporary_directory() as scratch:
+        found = survey(paths[0], SurveyOptions(max_unpacked, spack_store, modules), scratch)
+        if isinstance(found, Source):
+            return audit(found)
         if prefix or build_logs:
             raise UsageError(
                 f"--prefix and --build-log are for one install; name its prefix, not {paths[0]}"
             )
-        audit = partial(audit_install, fail_on=fail_on, kernels=kernels, profile=profile, jobs=jobs)
-        return audit_store(installs, lambda path: audit([path], variant, targets=targets))
-    install = scan_install(
-        paths,
-        variant,
-        prefix,
-        kernels=kernels,
-        build_logs=build_logs,
-        max_unpacked=max_unpacked,
-        jobs=jobs,
-    )
+        if variant and variant.toolchain:
+            # A mistake in the variant would otherwise be blamed on every install.
+            load_toolchain(variant.toolchain)
+        result = audit_survey(found, audit, low_memory)
+    if variant:
+        result.variant, result.overrides = variant.as_data(), variant.overrides
+    return result
+
+
+def _with_asked_gpus(variant: Variant | None, asked: Mapping[str, list[str]]) -> Variant | None:
+    """Ask for an easyconfig's GPUs, unless the variant names its own."""
+    archs = [arch for archs in asked.values() for arch in archs if backend_of(arch)]
+    base = variant or Variant()
+    if not archs or base.states("gpu", "archs") or not {*base.asked_backends} <= {*asked}:
+        return variant
+    return base.model_copy(update={"gpu": base.gpu.model_copy(update={"archs": archs})})
+
+
+def _check_install(
+    install: Install,
+    paths: Sequence[Path],
+    variant: Variant | None,
+    fail_on: Severity,
+    provenance: Provenance | None,
+    profile: ProfileName | None,
+    targets: Sequence[System],
+) -> Audit:
     variant = apply_spack_spec(variant, install.spack_spec.node) if install.spack_spec else variant
     context = replace(
         make_context(install, with_target_gpus(variant, install, targets), provenance),
@@ -140,20 +187,43 @@ def with_baseline(
     result: Audit, baseline: Audit, label: str, reference: SizeReference | None = None
 ) -> Audit:
     """Add the results of the rules that need a baseline. These rules read only saved facts."""
-    earlier = _saved_install(_require_single(baseline, "a baseline"))
-    context = context_from_audit(_require_single(result, "a baseline"))
-    context = replace(context, baseline=earlier, reference=reference)
-    outcome = run_rules(context, rules_needing("baseline"))
-    return _update_results(result, outcome, baseline=label, reference=reference)
+    earlier = pair_installs(result, baseline)
+
+    def compare(install: Audit, old: Audit | None) -> Audit:
+        if not old:
+            return install if any(earlier) else with_results(install, _no_counterpart(label))
+        sizes = reference
+        if reference and baseline.installs:
+            sizes = reference.below(base_of(old, baseline.location.roots[0]), old.files)
+        context = replace(
+            context_from_audit(install), baseline=_saved_install(old), reference=sizes
+        )
+        outcome = run_rules(context, rules_needing("baseline"))
+        return with_results(install, outcome, baseline=label, reference=sizes)
+
+    updated = _update_installs(result, list(map(compare, result.installs or [result], earlier)))
+    return updated.model_copy(update={"reference": reference}) if result.installs else updated
+
+
+def _no_counterpart(label: str) -> RuleResults:
+    reason = f"{label} has none of these installs"
+    fields = {"status": "unknown", "reason": reason, "asked_by": "the baseline"}
+    rules = (RULES[name] for name in rules_needing("baseline"))
+    return [Check.model_validate({"rule": r.id, "summary": r.summary, **fields}) for r in rules], []
 
 
 def with_peers(result: Audit, peers: Mapping[str, Audit]) -> Audit:
     """Add the results of the rules that compare the installs that run one job together."""
-    others = {
-        label: _saved_install(_require_single(peer, "a peer")) for label, peer in peers.items()
-    }
-    context = replace(context_from_audit(_require_single(result, "a peer")), peers=others)
-    return _update_results(result, run_rules(context, rules_needing("peer")), peers=list(peers))
+    others = {label: _saved_install(_require_single(peer)) for label, peer in peers.items()}
+
+    def compare(install: Audit) -> Audit:
+        image = next((target for target in install.targets if target.is_image), None)
+        context = replace(context_from_audit(install), peers=others, image=image)
+        return with_results(install, run_rules(context, rules_needing("peer")), peers=list(peers))
+
+    is_image = any(target.is_image for target in result.targets)
+    installs = result.installs if is_image and result.installs else [_require_single(result)]
+    return _update_installs(result, list(map(compare, installs)))
 
 
 def with_probes(result: Audit, probes: Sequence[Probe]) -> Audit:
@@ -161,15 +231,14 @@ def with_probes(result: Audit, probes: Sequence[Probe]) -> Audit:
     return with_results(result, outcome, probes=list(probes))
 
 
-def _require_single(audit: Audit, role: str) -> Audit:
+def _require_single(audit: Audit) -> Audit:
     if len(audit.installs) > 1:
-        raise UsageError(f"{role} is for one install; name one MPI's prefix, not the store")
+        raise UsageError(f"a peer is for one install, but {audit.location.roots[0]} has several")
     return audit.installs[0] if audit.installs else audit
 
 
-def _update_results(result: Audit, outcome: RuleResults, **fields: object) -> Audit:
-    install = with_results(result.installs[0] if result.installs else result, outcome, **fields)
-    updated = with_installs(result, [install]) if result.installs else install
+def _update_installs(result: Audit, installs: list[Audit]) -> Audit:
+    updated = with_installs(result, installs) if result.installs else installs[0]
     return with_waivers(updated, result.waivers) if result.waivers else updated
 
 
@@ -185,6 +254,8 @@ def context_from_audit(saved: Audit) -> RuleContext:
 
 def with_asked_by(saved: Audit) -> Audit:
     """Fill in `asked_by` for an audit that was saved before checks had that field."""
+    if saved.installs:
+        return saved.model_copy(update={"installs": list(map(with_asked_by, saved.installs))})
     context = context_from_audit(saved)
     checks = [
         check
@@ -199,8 +270,8 @@ def _saved_install(saved: Audit) -> Install:
     return Install(
         location=saved.location,
         identity=saved.identity,
-        files=saved.files,
-        links=saved.links,
+        files=list(saved.files),
+        links=list(saved.links),
         packages=saved.packages,
     )
 
@@ -238,6 +309,8 @@ def _run_install_rule(rule: Rule, context: RuleContext) -> tuple[Check, list[Fin
         make_key=partial(_finding_key, context),
     )
     for finding in findings:
+        if package := context.owner_of(finding.path):
+            finding.package, finding.relation = package.name, context.relation_to_mpi(package)
         if rule.for_mpich and context.is_mpich(finding.path):
             finding.remedy += f" {rule.for_mpich}"
     if check.status == "passed" and any(file.error for file in context.install.files):
@@ -248,7 +321,7 @@ def _run_install_rule(rule: Rule, context: RuleContext) -> tuple[Check, list[Fin
 def _is_in_dependency(context: RuleContext, path: str) -> bool:
     """Return whether the file is in a dependency that this build cannot fix, such as CUDA."""
     dependency = context.install.dependency_at(path)
-    return dependency is not None and dependency.name not in PARTS_OF_MPI
+    return dependency is not None and not (dependency.name or "").lower().startswith(PARTS_OF_MPI)
 
 
 def _finding_key(context: RuleContext, rule_id: str, path: str, subject: str) -> FindingKey:

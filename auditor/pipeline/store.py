@@ -1,38 +1,46 @@
-"""Combine the audits of a Spack store's installs, with all paths relative to the store."""
+"""Combine the audits of a store's, tree's, channel's or image's installs into one."""
 
 import os
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import TypeVar
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
-from auditor.core.errors import NothingToAuditError
+from auditor.core.errors import NothingToAuditError, UsageError
+from auditor.core.files import temporary_directory
 from auditor.core.model.audit import Audit, SkippedInstall
-from auditor.core.model.findings import Finding
+from auditor.core.model.findings import Check, Finding, sort_by_severity
 from auditor.core.model.install import File, Identity, Link, Location
 from auditor.core.paths import as_text
 from auditor.core.progress import report_progress, reporting_to
-from auditor.inventory.spack.survey import MissingInstall, SpackInstalls
+from auditor.core.stored_list import LazyList, ListStore
+from auditor.inventory.source import FoundInstall, MissingInstall, Source, Survey
 from auditor.pipeline.checker import with_results, worst_check
 
 _Record = TypeVar("_Record", Finding, File, Link)
 
 
-def audit_store(survey: SpackInstalls, audit_one: Callable[[Path], Audit]) -> Audit:
+def audit_survey(survey: Survey, audit_one: Callable[[Source], Audit], low_memory: bool) -> Audit:
+    """With `low_memory`, the lists of files and links are kept on disk."""
     audits, missing = [], list(survey.missing)
-    for done, prefix in enumerate(survey.prefixes):
-        report_progress("installs", done, len(survey.prefixes), done / len(survey.prefixes))
-        try:
-            with reporting_to(None):
-                audits.append(audit_one(prefix))
-        except NothingToAuditError:
-            missing.append(MissingInstall(as_text(prefix.name), "contains no library or wrapper."))
+    on_disk, known_checks = ListStore() if low_memory else None, dict[str, Check]()
+    for done, found in enumerate(survey.installs):
+        report_progress("installs", done, len(survey.installs), done / len(survey.installs))
+        audit = _audit_or_explain(found, audit_one, survey)
+        if isinstance(audit, MissingInstall):
+            missing.append(audit)
+            continue
+        checks = [known_checks.setdefault(check.model_dump_json(), check) for check in audit.checks]
+        update: dict[str, Any] = {"label": found.label, "base": found.base, "checks": checks}
+        if on_disk:
+            update |= {"files": on_disk.keep(audit.files), "links": on_disk.keep(audit.links)}
+        audits.append(audit.model_copy(update=update))
+        del audit
     if not audits:
         reasons = "".join(f"\n    {install.label} {install.reason}" for install in missing)
         raise NothingToAuditError(f"nothing to audit in {survey.root}:{reasons}")
     root, first = as_text(survey.root), audits[0]
-    files = [file for audit in audits for file in _rebase(audit.files, audit, root)]
-    links = [link for audit in audits for link in _rebase(audit.links, audit, root)]
     store = Audit(
         tool_version=first.tool_version,
         created=first.created,
@@ -45,29 +53,102 @@ def audit_store(survey: SpackInstalls, audit_one: Callable[[Path], Audit]) -> Au
         targets=first.targets,
         findings=[],
         checks=[],
-        files=list({file.path: file for file in files}.values()),
-        links=list({link.path: link for link in links}.values()),
+        files=[],
         unaudited=[
             SkippedInstall(spec=m.label, reason=m.reason, is_a_gap=m.is_a_gap) for m in missing
         ],
     )
-    return with_installs(store, audits)
+    merged = {field: partial(_merged, audits, field, root) for field in ("files", "links")}
+    lists = {field: LazyList(make) if on_disk else list(make()) for field, make in merged.items()}
+    return with_installs(store.model_copy(update=lists), audits)
+
+
+def _audit_or_explain(
+    found: FoundInstall, audit_one: Callable[[Source], Audit], survey: Survey
+) -> Audit | MissingInstall:
+    """One install that cannot be read does not stop the others."""
+    try:
+        with reporting_to(None), temporary_directory() as scratch:
+            return audit_one(found.open(scratch))
+    except NothingToAuditError:
+        return MissingInstall(found.label, "contains no library or wrapper.", survey.expects_code)
+    except (UsageError, OSError) as error:
+        return MissingInstall(found.label, f"cannot be audited: {' '.join(str(error).split())}")
+
+
+def _merged(audits: Sequence[Audit], field: str, root: str) -> Iterator[Any]:
+    """Several installs may share a dependency, whose files are outside each of them."""
+    bases, shared = {base_of(audit, root) for audit in audits}, set[str]()
+    for audit in audits:
+        base = base_of(audit, root)
+        for record in _rebase(getattr(audit, field), base):
+            if not record.path.startswith(f"{base}/"):
+                is_another_installs = base != "." and any(
+                    map(bases.__contains__, _parents(record.path))
+                )
+                if is_another_installs or record.path in shared:
+                    continue
+                shared.add(record.path)
+            yield record
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
 
 
 def with_installs(store: Audit, installs: list[Audit]) -> Audit:
     """Set a store's installs, and derive its checks, findings and verdict from theirs."""
     root = store.location.roots[0]
-    findings = [finding for audit in installs for finding in _rebase(audit.findings, audit, root)]
-    # Two builds of MPICH may share one yaksa, and so report the same finding.
-    distinct = {(finding.rule, finding.path, finding.subject): finding for finding in findings}
+    findings = (f for audit in installs for f in _rebase(audit.findings, base_of(audit, root)))
+    # Two builds of MPICH may share one yaksa. The finding that is worst for the release is kept.
+    distinct: dict[tuple[str, str, str], Finding] = {}
+    for finding in sort_by_severity(findings):
+        distinct.setdefault((finding.rule, finding.path, finding.subject), finding)
     checks = list(map(worst_check, zip(*(audit.checks for audit in installs), strict=True)))
-    shared = {"baseline": installs[0].baseline, "peers": installs[0].peers}
+    baseline = next((audit.baseline for audit in installs if audit.baseline), None)
+    shared = {"baseline": baseline, "peers": installs[0].peers}
     return with_results(store, (checks, list(distinct.values())), installs=installs, **shared)
 
 
-def _rebase(records: Sequence[_Record], install: Audit, root: str) -> Iterator[_Record]:
+def base_of(install: Audit, root: str) -> str:
+    """A saved audit of a Spack store may have no `base`."""
+    return install.base or as_text(os.path.relpath(install.location.roots[0], root))
+
+
+def pair_installs(new: Audit, old: Audit) -> list[Audit | None]:
+    """Return the earlier audit of each install: the one of that name, or else of that software."""
+    current, earlier = new.installs or [new], old.installs or [old]
+    if len(current) == len(earlier) == 1:
+        return [earlier[0]]
+    if not (new.installs and old.installs):
+        raise UsageError("a baseline is for one install, or for several if it has several too")
+    by_base = {base_of(audit, old.location.roots[0]) + str(audit.label): audit for audit in earlier}
+    by_software = {_software(audit): audit for audit in sorted(earlier, key=_version)}
+    return [
+        by_base.get(base_of(audit, new.location.roots[0]) + str(audit.label))
+        or by_software.get(_software(audit))
+        for audit in current
+    ]
+
+
+def _software(audit: Audit) -> tuple[object, ...]:
+    """A new version replaces an old one only if it is built for the same things."""
+    package, identity = next(iter(audit.packages), None), audit.identity
+    name = package.name if package and not package.folder else None
+    machines = tuple(audit.requirements.machines) if audit.requirements else ()
+    has_gpu_code = audit.gpu_support is not None
+    kind = (identity.implementation, identity.derivative, identity.device, has_gpu_code, machines)
+    return (name, *kind) if name or identity.implementation else (audit.label,)
+
+
+def _version(audit: Audit) -> list[int]:
+    version = audit.identity.version or next((p.version for p in audit.packages), None) or ""
+    return list(map(int, re.findall(r"\d{1,9}", version)))
+
+
+def _rebase(records: Iterable[_Record], base: str) -> Iterator[_Record]:
     """Make the paths in an install's records relative to the store's root."""
-    base = as_text(os.path.relpath(install.location.roots[0], root))
     for record in records:
         paths = {key: getattr(record, key, None) for key in ("path", "inside", "hard_link_to")}
         update = {key: posixpath.normpath(f"{base}/{path}") for key, path in paths.items() if path}

@@ -136,11 +136,13 @@ def trends(history: Sequence[tuple[str, CellResult]]) -> list[Chart]:
                 time_marks[index] = result.verdict
     if not library:
         return []
-    return [
+    charts = [
         _trend(nights, Axis("Library", _format_size), library, size_marks),
         _trend(nights, Axis("Install", _format_size), install, size_marks),
-        _trend(nights, Axis("Build time", format_duration), build_time, time_marks),
     ]
+    if any(seconds for _, seconds in build_time):
+        charts.append(_trend(nights, Axis("Build time", format_duration), build_time, time_marks))
+    return charts
 
 
 def _trend(nights: list[str], y: Axis, points: Sequence[Point], marks: dict[float, str]) -> Chart:

@@ -65,8 +65,12 @@ def group_findings(
         for index, key in enumerate(keys):
             share = min(max(len(groups[key]) - per_group, 0), extra // (len(keys) - index))
             extra -= share
-            shown[key] = sorted(groups[key], key=lambda f: -(f.bytes or 0))[: per_group + share]
+            shown[key] = sorted(groups[key], key=_most_relevant_first)[: per_group + share]
     return [FindingGroup(*key, members, shown[key]) for key, members in groups.items()]
+
+
+def _most_relevant_first(finding: Finding) -> tuple[int, int]:
+    return finding.distance_from_mpi, -(finding.bytes or 0)
 
 
 def group_failing(findings: Iterable[Finding], fail_on: Severity) -> list[FindingGroup]:
@@ -83,7 +87,8 @@ def group_by_message(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
 
 
 def location(finding: Finding) -> str:
-    return f"{finding.path}:{finding.line}" if finding.line else finding.path
+    place = f"{finding.path}:{finding.line}" if finding.line else finding.path
+    return f"{place} ({finding.package})" if finding.package else place
 
 
 def locations(findings: Sequence[Finding]) -> str:

@@ -22,8 +22,17 @@ from auditor.report import (
     sarif,
     signoff,
     slim,
+    summary,
     terminal,
 )
+
+
+def _render_sbom(audit: Audit) -> str:
+    # The library takes longer to import than a small audit takes to run.
+    from auditor.report.sbom import render_sbom
+
+    return render_sbom(summary.title(audit), {summary.title(audit): audit})
+
 
 FORMATS: dict[type[Document], dict[str, Callable[[Any], str]]] = {
     Audit: {
@@ -32,6 +41,7 @@ FORMATS: dict[type[Document], dict[str, Callable[[Any], str]]] = {
         "markdown": markdown.render_audit,
         "junit": junit.render_audit,
         "sarif": sarif.render_audit,
+        "sbom": _render_sbom,
     },
     Signoff: {
         "json": Signoff.as_json,

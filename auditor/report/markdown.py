@@ -6,6 +6,7 @@ from functools import partial
 
 from auditor.core.model.audit import Audit
 from auditor.core.model.signoff import Item, Signoff
+from auditor.core.units import format_size
 from auditor.report import summary
 from auditor.report.findings import FindingGroup, describe_findings, group_findings, omitted_line
 from auditor.report.gpu_advice import advice_lines
@@ -14,7 +15,7 @@ from auditor.report.signoff import conclusion, count_items, distinct_findings, i
 from auditor.report.untrusted import shorten
 
 _MAX_COMMENT_LENGTH = 60_000  # GitHub's limit is 65,536 characters.
-_MAX_TEXT_LENGTH = 600
+_MAX_TEXT_LENGTH, _MAX_INSTALLS = 600, 50
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$!#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 _LINK_OR_MENTION = re.compile(r"@|:(?=//)|(?<=www)\.")
 
@@ -46,6 +47,7 @@ def _audit_lines(audit: Audit, per_group: int) -> Iterator[str]:
     yield f"## {audit.verdict.upper()}: {_escape(summary.title(audit))}\n"
     yield f"{summary.count_findings(audit).capitalize()}. {_escape(summary.identity_line(audit))}."
     yield from (f"\n**{_escape(line)}**" for line in summary.unchecked(audit))
+    yield from _install_table(audit)
     for group in group_findings(audit.findings, per_group=per_group):
         yield from _group_lines(group, "###")
     yield from (f"\n{_escape(line)}" for line in summary.slimmed_lines(audit))
@@ -59,6 +61,17 @@ def _audit_lines(audit: Audit, per_group: int) -> Iterator[str]:
             yield f"- `{check.rule}` is unknown: {_escape(check.reason or '')}."
     for install in audit.unaudited:
         yield f"- Not audited: {_escape(f'{install.spec} {install.reason}')}"
+
+
+def _install_table(audit: Audit) -> Iterator[str]:
+    if audit.installs:
+        yield "\n| Verdict | Install | Size | Reclaimable | GPUs served |\n|---|---|--:|--:|---|"
+    for install in summary.worst_installs(audit)[:_MAX_INSTALLS]:
+        sizes = format_size(summary.total_bytes(install)), summary.reclaimable(install)
+        label, gpus = summary.install_label(install), summary.gpus_served(install)
+        yield f"| {' | '.join(map(_escape, (install.verdict.upper(), label, *sizes, gpus)))} |"
+    if omitted := audit.installs[_MAX_INSTALLS:]:
+        yield f"\n{omitted_line(len(omitted), 'install')}"
 
 
 def _signoff_lines(signoff: Signoff, per_group: int) -> Iterator[str]:

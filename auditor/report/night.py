@@ -34,11 +34,12 @@ def cell_figures(result: CellResult) -> list[str]:
     if not (metrics := result.measures):
         return [""] * 4
     delta = result.baseline.delta_bytes if result.baseline else None
+    build_time = format_duration(metrics.build_seconds) if metrics.build_seconds else ""
     return [
         format_size(metrics.library_bytes),
         format_size(metrics.install_bytes),
         format_change(delta) if delta else "",
-        "cached" if metrics.cached else format_duration(metrics.build_seconds),
+        "cached" if metrics.cached else build_time,
     ]
 
 

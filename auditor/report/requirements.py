@@ -28,7 +28,7 @@ def requirement_lines(audit: Audit, limit: int = _MAX_LISTED) -> Iterator[str]:
     """`limit` is the number of libraries that a line may name."""
     for install in audit.installs[:_MAX_INSTALLS]:
         needs_line = next(requirement_lines(install, limit), "")
-        yield f"{install.location.roots[0]}: {needs_line}"
+        yield f"{install.label or install.location.roots[0]}: {needs_line}"
     if needs := audit.requirements:
         required = [describe_library(lib) for lib in needs.libraries if not lib.is_optional]
         system = [*needs.machines, *([f"glibc {needs.glibc}"] if needs.glibc else [])]

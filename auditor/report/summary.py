@@ -88,12 +88,24 @@ def title(audit: Audit) -> str:
     return abbreviated_list([PurePosixPath(root).name or root for root in audit.location.roots])
 
 
-def spack_label(audit: Audit) -> str:
-    """Name an install by its version and short hash, as `spack find --long` does."""
-    package = audit.packages[0]
-    if not package.name or not package.hash:
-        return package.label
-    return f"{package.name}@{package.version} /{package.hash[:7]}"
+def install_label(audit: Audit) -> str:
+    return audit.label or title(audit)
+
+
+def mpi_name(audit: Audit) -> str | None:
+    return audit.identity.derivative or _IMPLEMENTATIONS.get(audit.identity.implementation or "")
+
+
+def gpus_served(audit: Audit) -> str:
+    gpus = audit.gpu_support.gpus if audit.gpu_support else ()
+    served = [gpu.name for gpu in gpus if gpu.runs == "yes"]
+    from_ptx = sum(gpu.runs == "compiled-at-start" for gpu in gpus)
+    names = [*served, *([f"{from_ptx} from PTX"] if from_ptx else [])]
+    return ", ".join(names) or ("none" if gpus else "")
+
+
+def reclaimable(audit: Audit) -> str:
+    return format_size(audit.waste.total) if audit.waste and audit.waste.total else ""
 
 
 def count_causes(findings: Iterable[Finding]) -> str:
@@ -157,14 +169,17 @@ def waiver_findings(store: Audit) -> list[Finding]:
     return [finding for finding in store.findings if finding.rule in WAIVER_RULES]
 
 
-def identity_line(audit: Audit) -> str:
+def release_line(audit: Audit) -> str:
     identity = audit.identity
-    name = identity.derivative or _IMPLEMENTATIONS.get(identity.implementation or "")
-    release = " ".join(filter(None, [name, identity.version]))
-    size = f"{format_size(total_bytes(audit))} in {plural(len(audit.files), 'file')}"
+    release = " ".join(filter(None, [mpi_name(audit), identity.version]))
     depth = identity.yaksa_depth
     engine = f"yaksa depth {depth}" if depth else identity.datatype_engine
-    return ", ".join(filter(None, [release, identity.device, engine, size]))
+    return ", ".join(filter(None, [release, identity.device, engine]))
+
+
+def identity_line(audit: Audit) -> str:
+    size = f"{format_size(total_bytes(audit))} in {plural(len(audit.files), 'file')}"
+    return ", ".join(filter(None, [release_line(audit), size]))
 
 
 def profile_line(audit: Audit) -> str | None:

@@ -20,6 +20,7 @@ from auditor.report.widgets import heading, headline, indented, text, verdict_ba
 _BAR_WIDTH = 24
 _MAX_PARTS, _MAX_PARTS_WITH_FINDINGS, _MAX_KERNEL_FAMILIES = 6, 4, 12
 _MAX_DETAILED_INSTALLS, _MAX_INSTALL_ROWS, _MAX_REQUIRED_LIBRARIES = 5, 40, 8
+_MAX_SKIPPED = 10
 _GPU_OUTCOMES = {"yes": "Runs on", "compiled-at-start": "Compiles PTX for", "no": "Fails on"}
 
 
@@ -56,7 +57,7 @@ def render_findings(audit: Audit, rules: Collection[str] = ()) -> RenderableType
 
 
 def _header(audit: Audit) -> Iterator[RenderableType]:
-    yield headline(audit, summary.title(audit))
+    yield headline(audit, summary.install_label(audit))
     profile = f"; {audit.profile} profile" if audit.profile else ""
     yield text(summary.identity_line(audit) + profile)
     if external_links := summary.external_links_line(audit):
@@ -190,15 +191,25 @@ def _install_details(store: Audit) -> Iterator[RenderableType]:
 def _install_table(store: Audit) -> Iterator[RenderableType]:
     yield headline(store, summary.title(store))
     table = Table("", box=None, pad_edge=False)
-    for column in ("Install", "Device", "Size", "Findings"):
-        table.add_column(column, justify="right" if column == "Size" else "left")
+    table.columns[0].no_wrap = True
+    table.add_column("Install", overflow="fold")
+    for column in ("Size", "Reclaimable"):
+        table.add_column(column, justify="right", no_wrap=True)
+    has_gpus = any(install.gpu_support for install in store.installs)
+    for column in ("GPUs", "Findings") if has_gpus else ("Findings",):
+        table.add_column(column)
     for install in summary.worst_installs(store)[:_MAX_INSTALL_ROWS]:
         size = format_size(summary.total_bytes(install))
         counts = summary.count_findings(install, with_unknown=True)
-        cells = (summary.spack_label(install), install.identity.device or "", size, counts)
+        gpus = [summary.gpus_served(install)] if has_gpus else []
+        cells = (summary.install_label(install), size, summary.reclaimable(install), *gpus, counts)
         table.add_row(verdict_badge(install.verdict), *map(text, cells))
     yield table
     if omitted := store.installs[_MAX_INSTALL_ROWS:]:
         yield text(omitted_line(len(omitted), "install"), "dim")
-    for skipped in store.unaudited:
-        yield text(f"Not audited: {skipped.spec} {skipped.reason}", "yellow")
+    skipped = sorted(store.unaudited, key=lambda install: not install.is_a_gap)
+    for missing in skipped[:_MAX_SKIPPED]:
+        style = "yellow" if missing.is_a_gap else "dim"
+        yield text(f"Not audited: {missing.spec} {missing.reason}", style)
+    if skipped[_MAX_SKIPPED:]:
+        yield text(omitted_line(len(skipped) - _MAX_SKIPPED, "skipped install"), "dim")

@@ -126,3 +126,19 @@ def _looks_like_mpi(context: RuleContext) -> bool:
     expects_mpi = bool(variant and (variant.toolchain or variant.mpich.model_fields_set))
     is_single_file = len(names) == 1 and files and "/" not in files[0].path
     return context.is_built_here or parts >= 2 or (parts > 0 and expects_mpi and not is_single_file)
+
+
+@rule(
+    "dependency-missing",
+    "warning",
+    remedy="Add the dependency, or say where its module is with --modules. If it comes from "
+    "another build cache or tree, waive this.",
+)
+def dependency_missing(context: RuleContext) -> Iterator[Violation]:
+    """A dependency that a spec, module file or easyconfig names could not be read.
+
+    Users cannot install or load the MPI without it, unless they have it from somewhere else. Its
+    libraries were not audited, and are assumed to come from the system.
+    """
+    for name, reason in context.install.missing_dependencies.items():
+        yield Violation(".", name, f"Needs {name}, which {reason}.")

@@ -1,14 +1,17 @@
 """The input of every rule that checks an install."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from auditor.core.model.install import File, Install, SizeReference
+from auditor.core.model.findings import Relation
+from auditor.core.model.install import File, Install, Package, SizeReference
 from auditor.core.model.remedies import Remedies
 from auditor.core.model.system import System
+from auditor.core.model.target import TargetFacts
 from auditor.core.names import ProfileName
 from auditor.rules.analysis.binding import Binder
 from auditor.rules.analysis.loader import Loader
@@ -20,6 +23,8 @@ from auditor.spec.conda import CONDA_PREFIX
 from auditor.spec.policy import Policy
 from auditor.spec.toolchain import Toolchain
 from auditor.spec.variant import Variant
+
+_MPI_WRAPPER = re.compile(r"bin/mpi(cc|cxx|fort|exec)")
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class RuleContext:
     """Whether mpiaudit built the install, and therefore recorded its build commands."""
     peers: Mapping[str, Install] = field(default_factory=dict)
     """The installs that will run in one job with this one, by label."""
+    image: TargetFacts | None = None
+    """For an install in a container image, the system in which a peer would replace it."""
     budgets_key: str = "policy"
     """The YAML key under which the user wrote the size budgets."""
     targets: Sequence[System] = ()
@@ -108,6 +115,44 @@ class RuleContext:
         inside = self.install.mapping.inside(self.install.location.prefix, "")
         start = f"{inside}/" if inside not in (None, ".") else self.install.mapping.top
         return start if any(f.path.startswith(start) for f in self.install.files) else ""
+
+    def owner_of(self, path: str) -> Package | None:
+        """Return the file's package, if the install consists of more than that package."""
+        return self.install.dependency_at(path) or self._environment_owners.get(path)
+
+    @cached_property
+    def _environment_owners(self) -> dict[str, Package]:
+        files = self.install.files if self.install.is_environment else ()
+        owners = ((file.path, self.install.package_of(file)) for file in files)
+        return {path: package for path, package in owners if package and package.name}
+
+    @cached_property
+    def mpi_packages(self) -> set[str | None]:
+        """In a conda environment, the labels of the packages that make up MPI."""
+        files = self.install.files if self.install.is_environment else ()
+        return {f.package for f in files if f.is_mpi_library or _MPI_WRAPPER.fullmatch(f.path)}
+
+    def relation_to_mpi(self, package: Package) -> Relation | None:
+        if not self.mpi_packages:
+            return None
+        if package.label in self.mpi_packages:
+            return "mpi"
+        return "loaded" if package.label in self._loaded_by_mpi else "unrelated"
+
+    def is_of_mpi(self, file: File) -> bool:
+        """Return False only for another package's file, in a conda environment that has an MPI."""
+        return not self.mpi_packages or file.package in self.mpi_packages
+
+    @cached_property
+    def _loaded_by_mpi(self) -> set[str | None]:
+        labels = set(self.mpi_packages)
+        # A package that MPI loads brings its plugins, which may load more packages.
+        while True:
+            files = (f for f in self.install.files if f.is_linked and f.package in labels)
+            used = (f for f in files if f.package in self.mpi_packages or self.loader.is_plugin(f))
+            if (found := {file.package for file in self.loader.closure(*used)[0]}) <= labels:
+                return labels
+            labels |= found
 
     def is_mpich(self, path: str) -> bool:
         """Whether MPICH's configure options, and therefore a variant's keys, affect this file."""

@@ -11,6 +11,7 @@ from auditor.core.units import abbreviated_list
 from auditor.rules.context import RuleContext
 from auditor.rules.registry import (
     NotApplicableError,
+    NotNeededError,
     PassedInPartError,
     UnknownError,
     Violation,
@@ -91,6 +92,8 @@ def heterogeneous(context: RuleContext) -> Iterator[Violation]:
     """
     if not context.peers:
         raise NotApplicableError("no peer was given")
+    if context.image:
+        raise NotNeededError("the peer replaces the image's MPI")
     mpi, unknowns, machines = _find_mpi(context.install), [], set()
     for label, install in context.peers.items():
         peer = _find_mpi(install)

@@ -69,7 +69,8 @@ def _exists(context: RuleContext, file: File, path: str) -> bool | None:
         return True
     if _is_inside(context, file, real := root.resolve(path)):
         return None if unaudited_dependencies(context.install) else False
-    if not context.nodes or context.install.location.prefix_from == "assumed":
+    is_assumed = context.install.location.prefix_from == "assumed"
+    if not context.nodes or is_assumed or _is_only_for_running(context):
         return None
     return {"absent": False, "unknown": None}.get(context.nodes.root.find(real).kind, True)
 
@@ -148,7 +149,18 @@ def _check_library(
         elif kinds == {"absent"}:
             message = f"Links {flag.text}, but {context.nodes.facts.name} has no {names[0]}."
             remedy = "Install its development package where users compile, or remove the flag."
-            yield wrapper_violation(file, flag, flag.text, message, remedy)
+            violation = wrapper_violation(file, flag, flag.text, message, remedy)
+            yield (
+                replace(violation, severity="note") if _is_only_for_running(context) else violation
+            )
+
+
+def _is_only_for_running(context: RuleContext) -> bool:
+    """Whether the install is in an image that has no linker."""
+    nodes = context.nodes
+    if not (nodes and nodes.facts.is_image):
+        return False
+    return all(nodes.root.find(f"{path}/ld").kind != "file" for path in nodes.facts.program_path)
 
 
 def _is_fixed_and_private(context: RuleContext, directory: str) -> bool:
@@ -213,7 +225,8 @@ def compiler_missing(context: RuleContext) -> Iterator[Violation]:
     """A wrapper runs a compiler that the target does not have.
 
     It is looked for in the install and on the target's PATH. A conda package's compilers come from
-    its users' environments, and are not checked.
+    its users' environments, and are not checked. In an audited image this is a note, since many
+    images are only for running programs.
     """
     if not context.nodes or context.profile.name == "conda":
         raise NotApplicableError("no target is meant to have the compilers")
@@ -234,7 +247,8 @@ def compiler_missing(context: RuleContext) -> Iterator[Violation]:
         }
         if kinds <= {"absent", "directory"}:
             message = f"Runs {command}, which {context.nodes.facts.name} does not have."
-            yield wrapper_violation(file, flag, command, message)
+            violation = wrapper_violation(file, flag, command, message)
+            yield replace(violation, severity="note") if context.nodes.facts.is_image else violation
         elif "file" not in kinds:
             unknown = f"{context.nodes.facts.name} does not show {command}"
     if unknown:
@@ -242,7 +256,7 @@ def compiler_missing(context: RuleContext) -> Iterator[Violation]:
 
 
 def compilers(context: RuleContext) -> Iterator[tuple[File, WrapperFlag]]:
-    for file in context.install.files:
+    for file in filter(context.is_of_mpi, context.install.files):
         for flag in file.wrapper_flags:
             if (
                 flag.role == "compiler"

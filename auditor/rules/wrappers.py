@@ -50,9 +50,8 @@ def wrapper_violation(
 
 
 def wrapper_files(context: RuleContext) -> list[File]:
-    files = require_files(
-        context, lambda file: file.wrapper, "wrapper, .pc, .la or CMake package file"
-    )
+    noun = "wrapper, .pc, .la or CMake package file"
+    files = require_files(context, lambda file: file.wrapper and context.is_of_mpi(file), noun)
     if all(file.wrapper == "wrapper" and not file.wrapper_flags for file in files):
         raise UnknownError(f"could not determine the command that {files[0].name} runs")
     return files
@@ -163,6 +162,6 @@ def libtool_archive(context: RuleContext) -> Iterator[Violation]:
     if not any(file.contains_code or file.wrapper == "libtool" for file in context.install.files):
         raise NotApplicableError("the install has no library")
     for file in context.install.files:
-        if file.wrapper == "libtool":
+        if file.wrapper == "libtool" and context.is_of_mpi(file):
             message = "Makes a user's libtool link this library's private dependencies."
             yield Violation(file.path, ".la", message)

@@ -52,6 +52,12 @@ class Requirements(SpecModel):
 class VariantRequirements(Requirements):
     new: bool = False
     """Whether the variant is new since the baseline release."""
+    install: LocalPaths = []
+    """What to audit, if it was built elsewhere and is not among the runs."""
+    variant: str | None = None
+    """With `install`, the variant that it must match."""
+    baseline: LocalPaths = []
+    """This variant's last release, in place of the checklist's baseline."""
 
 
 class EvidenceSpec(SpecModel):
@@ -101,6 +107,10 @@ def _check_references(file: Layer, checklist: Checklist) -> None:
     for label, evidence in checklist.evidence.items():
         if evidence.variant:
             uses.append((("evidence", label), evidence.variant))
+    for name, part in checklist.variants.items():
+        if part.variant and not part.install:
+            message = "is only for an `install`; a run records its own variant"
+            file.add_problem(("variants", name, "variant"), message)
     if any("heterogeneous" in part.rules for part in (checklist, *checklist.variants.values())):
         message = "heterogeneous compares several variants"
         file.add_problem(("rules",), message, "List them in `groups`.")

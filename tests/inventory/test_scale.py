@@ -11,6 +11,7 @@ import pytest
 
 from auditor.inventory import parallel
 from auditor.inventory.install import scan_install
+from auditor.inventory.source import Source
 from auditor.pipeline import audit
 from tests.support.binaries import CALLER, named_library, program
 
@@ -46,7 +47,7 @@ def test_rules_take_no_more_work_per_file_in_a_larger_tree(
     calls = []
     for copies in (2, 15, 90):
         root = site(tmp_path / f"site{copies}", package, copies, are_alike=are_alike)
-        install = scan_install([root], None, None)
+        install = scan_install(Source([root]), None, None)
         monkeypatch.setattr(audit, "scan_install", lambda *_, known=install, **__: known)
         profile = cProfile.Profile()
         assert len(profile.runcall(audit.audit_install, [root]).findings) > copies

@@ -2,6 +2,7 @@ import pytest
 
 from auditor.core.model.install import Location
 from auditor.inventory.install import scan_install
+from auditor.inventory.source import Source
 from auditor.rules.context import RuleContext
 from auditor.rules.rpath import rpath_build_dir
 from tests.support.audits import audit, status, subjects
@@ -108,7 +109,7 @@ def test_a_fingerprint_survives_a_version_bump_and_a_move(tmp_path):
     ],
 )
 def test_a_staging_directory_of_any_name(prefix_from, entry, is_fault, tmp_path):
-    install = scan_install([with_rpath(tmp_path, entry)], None, None)
+    install = scan_install(Source([with_rpath(tmp_path, entry)]), None, None)
     location = Location(roots=["/mnt/dest"], prefix="/opt/mpich", prefix_from=prefix_from)
     context = RuleContext(install.model_copy(update={"location": location}))
     assert bool(list(rpath_build_dir(context))) == is_fault

@@ -1,5 +1,6 @@
 """The saved audit. Reports and later comparisons read it instead of the installed files."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -17,6 +18,7 @@ from auditor.core.model.target import Requirements, TargetFacts
 from auditor.core.names import ProfileName, Severity
 
 ProfileSource = Literal["option", "policy", "input", "default"]
+_LONG_FIELDS = ("files", "links", "installs", "unaudited")
 
 
 class AddressTable(Facts):
@@ -67,6 +69,10 @@ class Audit(Document):
     verdict: Verdict
     fail_on: Severity
     location: Location
+    label: str | None = None
+    """The name of one of several installs."""
+    base: str | None = None
+    """For one of several installs, what its paths start with in the audit of them all."""
     profile: ProfileName | None = None
     profile_from: ProfileSource | None = None
     packages: list[Package] = []
@@ -94,5 +100,29 @@ class Audit(Document):
     files: list[File]
     links: list[Link] = []
     installs: list["Audit"] = []
-    """The audit of each MPI in a Spack store or environment. The fields above summarize them."""
+    """Each install of a store, tree, channel or image. The fields above summarize them."""
     unaudited: list[SkippedInstall] = []
+
+    def as_json(self) -> str:
+        return "".join(self.json_pieces())
+
+    def json_pieces(self) -> Iterator[str]:
+        """Yield the JSON a few files at a time, since all of it may not fit in memory."""
+        yield from self._pieces("")
+        yield "\n"
+
+    def _pieces(self, indent: str) -> Iterator[str]:
+        def nested(model: BaseModel, **options: Any) -> str:
+            return model.model_dump_json(indent=1, **options).replace("\n", f"\n{indent}  ")
+
+        head = self.model_dump_json(indent=1, exclude=set(_LONG_FIELDS)).removesuffix("\n}")
+        yield head.replace("\n", f"\n{indent}")
+        for name in _LONG_FIELDS:
+            yield f',\n{indent} "{name}": ['
+            separator = ""
+            for item in getattr(self, name):
+                yield f"{separator}\n{indent}  "
+                yield from item._pieces(f"{indent}  ") if name == "installs" else [nested(item)]
+                separator = ","
+            yield f"\n{indent} ]" if separator else "]"
+        yield f"\n{indent}}}"

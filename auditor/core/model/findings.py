@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import date
-from typing import Literal, Protocol
+from typing import Literal, Protocol, get_args
 
 from pydantic import BaseModel
 
@@ -11,6 +11,7 @@ from auditor.core.names import SEVERITIES, UNREADABLE, Severity
 
 Verdict = Literal["pass", "fail", "incomplete"]
 CheckStatus = Literal["passed", "failed", "not-applicable", "unknown"]
+Relation = Literal["mpi", "loaded", "unrelated"]
 
 
 class Waiver(BaseModel, frozen=True):
@@ -54,9 +55,17 @@ class Finding(BaseModel):
     """The value that was found, if the subject does not include it."""
     targets: list[str] = []
     """The targets on which it was found, for a rule that looks at them."""
+    package: str | None = None
+    """In a conda environment or a dependency, the name of the package that has the file."""
+    relation: Relation | None = None
+    """In a conda environment, whether that package is MPI, is loaded by it, or is neither."""
     waiver: Waiver | None = None
     not_waived: str | None = None
     """Why a matching waiver was not applied."""
+
+    @property
+    def distance_from_mpi(self) -> int:
+        return get_args(Relation).index(self.relation or "mpi")
 
 
 class Check(BaseModel):
@@ -104,7 +113,7 @@ class CheckedDocument(Protocol):
 
 
 def sort_by_severity(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda f: (f.waived, SEVERITIES.index(f.severity)))
+    return sorted(findings, key=lambda f: (f.waived, SEVERITIES.index(f.severity), f.distance_from_mpi))
 
 
 def failing_findings(findings: Iterable[Finding], fail_on: Severity) -> list[Finding]:

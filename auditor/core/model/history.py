@@ -29,6 +29,7 @@ class CellMetrics(BaseModel):
     parts: dict[str, int]
     """The install's bytes by kind."""
     build_seconds: float
+    """0 for an install that was built elsewhere."""
     cached: bool
 
 

@@ -1,8 +1,10 @@
 """The facts about an install, before any rule checks them. The saved audit contains these."""
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Literal, Self
 
@@ -245,6 +247,8 @@ class Identity(Facts):
     yaksa_depth: int | None = None
     max_vcis: int | None = None
     heterogeneous: bool | None = None
+    embedded: dict[str, str | None] | None = None
+    """The libraries whose strings are in libmpi, with their versions if those are clear."""
     evidence: dict[str, IdentityEvidence] = {}
     """The source of each field that is not null."""
 
@@ -255,6 +259,8 @@ class Location(Facts):
     prefix: str
     """The prefix that the install was built for."""
     prefix_from: Literal["option", "variant", "configure", "pkg-config", "assumed", "package"]
+    digests: dict[str, str] = {}
+    """The sha256 of each package, image and module file that was read, by its path."""
 
 
 class Package(Facts):
@@ -292,6 +298,16 @@ class SizeReference(Facts):
     def of(cls, files: Iterable[File], label: str) -> Self:
         return cls(label=label, sizes={f.path: f.bytes for f in files if not f.hard_link_to})
 
+    def below(self, base: str, files: Iterable[File]) -> "SizeReference | None":
+        """Narrow the sizes of several installs to one, or to none if that one is newer."""
+        sizes = {
+            file.path: size
+            for file in files
+            if (size := self.sizes.get(posixpath.normpath(f"{base}/{file.path}"))) is not None
+        }
+        is_known = any(not path.startswith("../") for path in sizes)
+        return SizeReference(label=self.label, sizes=sizes) if is_known else None
+
 
 class SpackSpec(Facts):
     path: str
@@ -310,6 +326,10 @@ class Install(Facts):
     """The directories that the install's module and environment files add to LD_LIBRARY_PATH."""
     ldconfig_directories: list[str] = []
     """The directories that the install's ld.so.conf files list."""
+    is_environment: bool = False
+    """Whether `packages` are those of a conda environment, of which MPI is only one."""
+    missing_dependencies: dict[str, str] = {}
+    """Why each dependency that a spec, module or easyconfig names could not be read."""
     logs: list[LogFacts] = []
     spack_spec: SpackSpec | None = None
 
@@ -317,7 +337,11 @@ class Install(Facts):
         return link_targets(self.links)
 
     def package_of(self, file: File) -> Package | None:
-        return next((package for package in self.packages if package.label == file.package), None)
+        return self._by_label.get(file.package)
+
+    @cached_property
+    def _by_label(self) -> dict[str | None, Package]:
+        return {package.label: package for package in reversed(self.packages)}
 
     def dependency_at(self, path: str) -> Package | None:
         owners = (p for p in self.packages if p.folder and path.startswith(f"{p.folder}/"))

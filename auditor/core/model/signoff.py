@@ -58,7 +58,12 @@ class TreeContents(BaseModel):
 
 class ApprovedBuild(BaseModel):
     variant: str
-    run: str
+    run: str | None
+    """None for an install that was built elsewhere."""
+    directory: str | None = None
+    """Where such an install is, unless it is in packages or an image."""
+    inputs: dict[str, str] = {}
+    """The sha256 of the packages, image, module files and dependencies that it was read from."""
     library: str
     library_sha256: str | None
     install: TreeContents
@@ -89,6 +94,8 @@ class Signoff(Document):
     builds: list[ApprovedBuild]
     inputs: dict[str, str]
     """The sha256 of the checklist, and of the waivers, baselines and evidence that it names."""
+    attachments: dict[str, str] = {}
+    """The sha256 of the SBOM that was written with the record."""
     approval: Approval | None = None
     digest: str | None = None
     """A hash of the rest of the record, to detect accidents. Only a signature detects forgery."""

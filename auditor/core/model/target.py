@@ -25,6 +25,8 @@ class TargetFacts(Facts):
     name: str
     is_toolchain: bool = False
     """Whether this is the build's toolchain, which stands in for the nodes' libraries only."""
+    is_image: bool = False
+    """Whether this is the audited image itself."""
     machine: str
     glibc: str | None = None
     page_size: PositiveInt | None = None

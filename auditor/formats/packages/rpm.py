@@ -23,12 +23,13 @@ _MAX_TAGS, _MAX_STORE_BYTES = 0xFFFF, 0x0FFFFFFF  # The same limits as in rpm.
 _MAX_VALUES = 1_000_000
 _INTEGER_FORMATS = {3: "H", 4: "I", 5: "Q"}
 HEADER = "[rpm header]"
-"""The name of a synthetic member that contains the package's name, version and machine as JSON."""
+"""A synthetic member, with the package's name, version, machine and source package as JSON."""
 _IDENTITY_TAGS = {"name": 1000, "version": 1001, "release": 1002}
 _SIZES, _MODES, _FLAGS, _DEVICES, _INODES, _LONG_SIZES = 1028, 1030, 1037, 1095, 1096, 5008
 _DIRECTORY_NUMBERS, _BASE_NAMES, _DIRECTORIES = 1116, 1117, 1118
 _PAYLOAD_DIGEST, _UNPACKED_DIGEST, _SHA256_DIGITS = 5092, 5097, 64
-_ARCH, _GHOST = 1022, 1 << 6
+_OPTIONAL_TAGS = {"arch": 1022, "source": 1044}
+_GHOST = 1 << 6
 _CPIO, _CPIO_HEADER_BYTES = (b"070701", b"070702"), 110
 _STRIPPED_CPIO = b"07070X"
 """Marks a member that has only a file number. RPM 6 uses it, as does older RPM for 4 GB files."""
@@ -116,7 +117,8 @@ def entries(file: Region) -> Iterator[PackageMember]:
     identity = {key: "".join(header.strings(tag)[:1]) for key, tag in _IDENTITY_TAGS.items()}
     if not all(identity.values()):
         raise PackageError("the RPM header has no name or version")
-    text = json.dumps(identity | {"arch": "".join(header.strings(_ARCH)[:1])}).encode()
+    optional = {key: "".join(header.strings(tag)[:1]) for key, tag in _OPTIONAL_TAGS.items()}
+    text = json.dumps(identity | optional).encode()
     yield PackageMember(HEADER, "file", len(text), content=io.BytesIO(text), is_metadata=True)
     payload = decompressed(header.payload.open())
     yield from _cpio_entries(payload, header)

@@ -5,6 +5,7 @@ from functools import cache
 
 from auditor.core.model.install import Identity
 from auditor.inventory.identity import mpich, open_mpi
+from auditor.inventory.identity.embedded import embedded_facts
 from auditor.inventory.identity.strings import BinaryStrings, read_strings
 from auditor.inventory.scan import ScannedFile
 
@@ -29,6 +30,8 @@ def identify(files: Sequence[ScannedFile]) -> Identity:
             facts = list(mpich.mpich_facts(library))
             facts += mpich.datatype_facts(library, read_first("libyaksa"))
         if facts:
+            version = next((fact.value for fact in facts if fact.key == "version"), None)
+            facts += embedded_facts(library, version)
             values = {fact.key: fact.value for fact in facts}
             evidence = {fact.key: fact.evidence for fact in facts}
             return Identity.model_validate(values | {"evidence": evidence})

@@ -1,7 +1,4 @@
-"""Scan the libraries that a Spack prefix loads from other prefixes in its store.
-
-Spack's MPICH 4 keeps its GPU kernels in `libyaksa.so`, so its own prefix is not enough to audit.
-"""
+"""Find where a Spack prefix is installed, and the other prefixes of its store."""
 
 import os
 import posixpath
@@ -10,8 +7,10 @@ from pathlib import Path, PurePosixPath
 
 from auditor.core.model.install import File, Package
 from auditor.core.model.prefix import PrefixMap, normalize_path
-from auditor.core.paths import as_text
-from auditor.inventory.scan import ScannedFile, scan_file, unreadable_file
+from auditor.core.model.spack import SpecNode
+from auditor.core.paths import as_text, real_path
+from auditor.inventory.dependencies import Surroundings
+from auditor.inventory.scan import ScannedFile, unreadable_file
 from auditor.inventory.spack.store import (
     enclosing_store,
     find_spec_file,
@@ -19,8 +18,8 @@ from auditor.inventory.spack.store import (
     is_inaccessible,
     is_store,
 )
+from auditor.inventory.target.file_systems import DirectoryFiles
 from auditor.inventory.tree import Tree
-from auditor.spec.spack.recipe import PARTS_OF_MPI
 
 
 def prefix_from_run_paths(tree: Tree, files: Iterable[ScannedFile]) -> str | None:
@@ -36,86 +35,36 @@ def prefix_from_run_paths(tree: Tree, files: Iterable[ScannedFile]) -> str | Non
     return as_text(tree.root) if is_in_place else None
 
 
-class Dependencies:
-    """Collects libraries, named relative to the audited prefix: `../yaksa-0.3-<hash>/lib/...`."""
+def spack_package(prefix_name: str, spec: SpecNode | None) -> Package:
+    known = {"name": spec.name, "version": spec.version, "hash": spec.hash} if spec else {}
+    return Package.model_validate({"label": as_text(prefix_name), "profile": "spack", **known})
 
-    def __init__(self, trees: Sequence[Tree], mapping: PrefixMap, *, kernels: bool) -> None:
-        self._root, self._mapping, self._kernels = trees[0].root, mapping, kernels
-        self._audited_roots = {tree.root for tree in trees}
-        self._names: dict[Path, str] = {}
-        self.packages: dict[Path, Package] = {}
-        self.files: list[ScannedFile] = []
-        self.links: dict[str, str] = {}
-        self.missing: list[File] = []
 
-    def follow(self, files: Iterable[File]) -> None:
-        """Add every library in the store that the files load, directly or indirectly."""
-        if not find_spec_file(self._root) or not (store := enclosing_store(self._root)):
-            return
-        queue: list[tuple[File, list[str]]] = [(file, []) for file in files]
-        for file, inherited in queue:
-            entries = [self._mapping.expanded(path.entry, file.path) for path in file.search_paths]
-            directories = list(dict.fromkeys([*filter(posixpath.isabs, entries), *inherited]))
-            for needed in file.needed:
-                paths = (posixpath.join(directory, needed) for directory in directories or ["/"])
-                names = (posixpath.relpath(path, self._mapping.root_destination) for path in paths)
-                if name := next((name for name in names if self._is_in_store(name, store)), None):
-                    queue += [(added, directories) for added in self._add_library(name, store)]
-        if is_store(store):
-            self.missing = list(self._find_missing([file for file, _ in queue], store))
+def store_surroundings(trees: Sequence[Tree]) -> Surroundings | None:
+    root, audited = trees[0].root, {tree.root for tree in trees}
+    if not find_spec_file(root) or not (store := enclosing_store(root)):
+        return None
 
-    def _find_missing(self, files: list[File], store: Path) -> Iterator[File]:
-        # Spack lists both lib and lib64 of each dependency, so only a missing prefix is a fault.
-        entries = {normalize_path(path.entry) for file in files for path in file.search_paths}
-        prefixes = {posixpath.dirname(e) for e in entries if e.endswith(("/lib", "/lib64"))}
-        root = self._mapping.root_destination
-        for name in sorted(posixpath.relpath(p, root) for p in prefixes if "$" not in p):
-            path = self._resolve(name)
-            is_unavailable = store in path.parents and is_inaccessible(path)
-            if is_unavailable and not any(map(find_spec_file, path.parents)):
-                problem = "is not readable" if os.path.isdir(path) else "is missing from the store"
-                error = OSError(f"run paths lead to this dependency, which {problem}")
-                yield unreadable_file(name, error)
+    def package_at(directory: str) -> Package | None:
+        prefix = Path(directory)
+        if prefix in audited or not prefix.is_relative_to(store) or not find_spec_file(prefix):
+            return None
+        return spack_package(prefix.name, installed_spec(prefix))
 
-    def _resolve(self, name: str) -> Path:
-        return Path(os.path.realpath(os.path.normpath(self._root / name)))
+    return Surroundings(DirectoryFiles(Path("/")), str(root), package_at)
 
-    def _is_in_store(self, name: str, store: Path) -> bool:
-        if "\0" in name:
-            return False
-        path = self._resolve(name)
-        return path.is_relative_to(store) and os.path.isfile(path)
 
-    def _add_library(self, name: str, store: Path) -> Iterator[File]:
-        """Scan a library and its plugins, and yield those that were not scanned before."""
-        path = self._resolve(name)
-        prefix = next(filter(find_spec_file, path.parents), None)
-        if not prefix or prefix in self._audited_roots or not prefix.is_relative_to(store):
-            return
-        is_new, directory = path not in self._names, posixpath.dirname(name)
-        real_name = self._names.setdefault(path, f"{directory}/{as_text(path.name)}")
-        if name != real_name:
-            self.links[name] = posixpath.relpath(real_name, directory)
-        if not is_new:
-            return
-        package = self._add_package(prefix, real_name)
-        file = scan_file(path, real_name, kernels=self._kernels)
-        file = file.model_copy(update={"package": package.label})
-        self.files.append(ScannedFile(path, file))
-        yield file
-        # A transport loads its plugins by name, from a directory such as lib/ucx.
-        plugins = path.parent.glob(f"{package.name}/*.so*") if package.name in PARTS_OF_MPI else ()
-        for plugin in sorted(plugins):
-            plugin_name = f"{directory}/{package.name}/{as_text(plugin.name)}"
-            if self._is_in_store(plugin_name, store):
-                yield from self._add_library(plugin_name, store)
-
-    def _add_package(self, prefix: Path, library: str) -> Package:
-        if prefix not in self.packages:
-            parents = PurePosixPath(library).parents
-            directory = next((p for p in parents if self._resolve(str(p)) == prefix), parents[0])
-            fields = {"label": as_text(prefix.name), "profile": "spack", "folder": str(directory)}
-            spec = installed_spec(prefix)
-            known = {"name": spec.name, "version": spec.version, "hash": spec.hash} if spec else {}
-            self.packages[prefix] = Package.model_validate(fields | known)
-        return self.packages[prefix]
+def missing_from_store(root: Path, files: Iterable[File], mapping: PrefixMap) -> Iterator[File]:
+    if not (find_spec_file(root) and (store := enclosing_store(root)) and is_store(store)):
+        return
+    # Spack lists both lib and lib64 of each dependency, so only a missing prefix is a fault.
+    entries = {normalize_path(path.entry) for file in files for path in file.search_paths}
+    prefixes = {posixpath.dirname(e) for e in entries if e.endswith(("/lib", "/lib64"))}
+    destination = mapping.root_destination
+    for name in sorted(posixpath.relpath(p, destination) for p in prefixes if "$" not in p):
+        path = real_path(Path(os.path.normpath(root / name)))
+        is_unavailable = store in path.parents and is_inaccessible(path)
+        if is_unavailable and not any(map(find_spec_file, path.parents)):
+            problem = "is not readable" if os.path.isdir(path) else "is missing from the store"
+            error = OSError(f"run paths lead to this dependency, which {problem}")
+            yield unreadable_file(name, error)

@@ -110,6 +110,11 @@ def installed_spec(prefix: Path) -> SpecNode | None:
     return None
 
 
+def short_label(spec: SpecNode) -> str:
+    """Name an install by its version and short hash, as `spack find --long` does."""
+    return f"{spec.name}@{spec.version} /{(spec.hash or '')[:7]}"
+
+
 def may_be_mpi(prefix: Path) -> bool:
     """Accept Spack's known MPI providers, and a site's own package that has libmpi and mpi.h."""
     if is_inaccessible(prefix):

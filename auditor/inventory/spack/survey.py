@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from auditor.core.errors import UsageError
 from auditor.core.model.spack import SpackError, SpecNode
 from auditor.core.paths import as_text, real_path
+from auditor.inventory.source import FoundInstall, MissingInstall, Source, Survey
 from auditor.inventory.spack import store as stores
 from auditor.spec.problems import SpecError
 from auditor.spec.spack import concrete
@@ -19,22 +19,7 @@ _LOCKFILE, _MANIFEST = "spack.lock", "spack.yaml"
 _MANAGED_ENVIRONMENTS = ("var", "spack", "environments")
 
 
-@dataclass(frozen=True)
-class MissingInstall:
-    label: str
-    reason: str
-    is_a_gap: bool = True
-    """Whether the audit cannot pass without this install."""
-
-
-@dataclass(frozen=True)
-class SpackInstalls:
-    root: Path
-    prefixes: list[Path]
-    missing: list[MissingInstall]
-
-
-def find_spack_installs(path: Path, store: Path | None = None) -> SpackInstalls | None:
+def find_spack_installs(path: Path, store: Path | None = None) -> Survey | None:
     """Return None if the path is not a Spack store, environment or view."""
     path = real_path(path)
     if os.path.isfile(path) and (path.suffix == ".lock" or path.name == _MANIFEST):
@@ -51,7 +36,17 @@ def find_spack_installs(path: Path, store: Path | None = None) -> SpackInstalls 
         raise UsageError(f"nothing to audit: no package that Spack installed in {path} is an MPI")
     readable = [mpi for mpi in mpis if not stores.is_inaccessible(mpi)]
     missing = [MissingInstall(as_text(p), "is not readable.") for p in mpis if p not in readable]
-    return SpackInstalls(path, readable, missing)
+    return _survey(path, readable, missing)
+
+
+def _survey(root: Path, prefixes: list[Path], missing: list[MissingInstall]) -> Survey:
+    def found(prefix: Path) -> FoundInstall:
+        spec = stores.installed_spec(prefix)
+        label = stores.short_label(spec) if spec and spec.hash else as_text(prefix.name)
+        base = as_text(os.path.relpath(prefix, root))
+        return FoundInstall(label, base, lambda _: Source([prefix]))
+
+    return Survey(root, list(map(found, prefixes)), missing)
 
 
 def _is_environment(directory: Path) -> bool:
@@ -61,7 +56,7 @@ def _is_environment(directory: Path) -> bool:
     return os.path.isdir(directory / ".spack-env") or not stores.has_own_libraries(directory)
 
 
-def _environment_installs(lockfile: Path, store: Path | None) -> SpackInstalls:
+def _environment_installs(lockfile: Path, store: Path | None) -> Survey:
     directory = lockfile.parent
     if not lockfile.is_file():
         raise UsageError(f"{directory} has no {_LOCKFILE}, so Spack has not installed it")
@@ -83,7 +78,7 @@ def _environment_installs(lockfile: Path, store: Path | None) -> SpackInstalls:
         raise UsageError(f"nothing to audit: {lockfile} names no MPI")
     prefixes = [installed[node.hash] for node in mpis if node.hash in installed]
     missing = [_missing_install(node) for node in mpis if node.hash not in installed]
-    return SpackInstalls(directory, prefixes, missing)
+    return _survey(directory, prefixes, missing)
 
 
 def _missing_install(node: SpecNode) -> MissingInstall:

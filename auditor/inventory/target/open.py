@@ -62,8 +62,10 @@ def _open(path: Path, cleanup: ExitStack, max_unpacked: int | None) -> System:
     name = as_text(path.resolve().name)
     if path.is_dir() and not is_image_directory(path):
         if not path.samefile("/"):
-            return _describe(DirectoryFiles(path), name, path, {})
-        return _describe(DirectoryFiles(path), platform.node(), path, os.environ, hardware_facts())
+            return describe_system(DirectoryFiles(path), name, path, {})
+        return describe_system(
+            DirectoryFiles(path), platform.node(), path, os.environ, hardware_facts()
+        )
     scratch = cleanup.enter_context(temporary_directory())
     if path.is_dir():
         tree = walk(path)
@@ -79,7 +81,7 @@ def _open(path: Path, cleanup: ExitStack, max_unpacked: int | None) -> System:
         tree, environment = image.tree, image.environment
     for member, error in tree.failures.items():
         raise UsageError(f"cannot read the target {path}: {member}: {error}")
-    return _describe(UnpackedFiles(without_top_directory(tree)), name, path, environment)
+    return describe_system(UnpackedFiles(without_top_directory(tree)), name, path, environment)
 
 
 def _load(path: Path) -> System:
@@ -90,7 +92,7 @@ def _load(path: Path) -> System:
     return system if saved.system.is_toolchain else _renamed(system, as_text(path.stem))
 
 
-def _describe(
+def describe_system(
     files: RealFiles,
     name: str,
     source: Path,

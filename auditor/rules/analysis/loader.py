@@ -299,9 +299,10 @@ class Loader:
         return found
 
     def _is_left_out_of_target(self, name: str) -> bool:
-        """The loader is in every process already, and a toolchain has no GPU driver."""
-        is_toolchain = bool(self.target and self.target.facts.is_toolchain)
-        return bool(DYNAMIC_LOADER.fullmatch(name) or (is_toolchain and GPU_DRIVER.match(name)))
+        """The loader is in every process already, and only a node has a GPU driver."""
+        facts = self.target.facts if self.target else None
+        has_no_driver = facts and (facts.is_toolchain or facts.is_image)
+        return bool(DYNAMIC_LOADER.fullmatch(name) or (has_no_driver and GPU_DRIVER.match(name)))
 
     def _is_found_anyway(self, library: File, file: File, process: Process) -> bool:
         first = process.first

@@ -1,4 +1,4 @@
-"""Load a matrix file as cells. A cell has a build plan, or else is skipped or in error."""
+"""Load a matrix file as cells. A cell has a build plan or an install, or is skipped or in error."""
 
 import os
 from collections import Counter
@@ -9,7 +9,9 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from auditor.build.plan import Plan, plan_for
 from auditor.build.toolchains.layers import mount_digests
@@ -18,21 +20,27 @@ from auditor.core.errors import UsageError
 from auditor.core.files import value_digest
 from auditor.core.model.fields import Name
 from auditor.core.model.findings import Waiver
+from auditor.core.paths import path_from
 from auditor.pipeline.waivers import waivers_for_variant
 from auditor.spec import shipped
-from auditor.spec.fields import SpecModel
+from auditor.spec.fields import LocalPaths, SpecModel
 from auditor.spec.layers import Layer, read_file
 from auditor.spec.load import read_variant, validate_variant, variant_files
 from auditor.spec.matrix import Job, MatrixFile
 from auditor.spec.problems import Problem, SpecError, did_you_mean
 from auditor.spec.validation import validate
+from auditor.spec.variant import Variant
 from auditor.spec.waivers import load_waivers
 from auditor.workflows.matrix import expand
-from auditor.workflows.matrix.expand import NAME, VARIANT, Combination, Settings
+from auditor.workflows.matrix.expand import INSTALL, NAME, VARIANT, Combination, Settings
 
 
 class _Named(SpecModel):
     name: Name
+
+
+class _Installed(SpecModel):
+    install: Annotated[LocalPaths, Field(min_length=1)]
 
 
 @dataclass(frozen=True)
@@ -42,17 +50,21 @@ class Cell:
     job: Job
     plan: Plan | None = None
     verdict: Literal["skipped", "error"] | None = None
-    """Set only for a cell that has no plan."""
+    """Set only for a cell that cannot be run."""
     reasons: list[str] = field(default_factory=list)
     waivers: list[Waiver] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     """The files that the cell's variant reads."""
+    install: list[str] = field(default_factory=list)
+    """The paths to audit, for a cell that builds nothing."""
+    variant: Variant | None = None
 
     @cached_property
     def digest(self) -> str:
         """A saved result is valid for this cell only while the digest stays the same."""
         if not self.plan:
-            return value_digest(self.reasons)
+            variant = [self.variant.as_data(), self.install] if self.variant else []
+            return value_digest([*self.reasons, *variant])
         sources = []
         # The cell's build will meet the same error, and report it.
         with suppress(OSError):
@@ -168,7 +180,10 @@ def _make_cell(
     if NAME in settings:
         validate(_as_layer({NAME: settings[NAME]}, file), _Named)
     cell = Cell(name, expand.axis_labels(combo), validate(_as_layer(job_settings, file), Job))
-    layer = _as_layer({k: settings[k] for k in settings if k not in (*job_settings, VARIANT)}, file)
+    if INSTALL in settings:
+        cell = replace(cell, install=_install_paths(_as_layer({INSTALL: settings[INSTALL]}, file)))
+    others = (*job_settings, VARIANT, INSTALL)
+    layer = _as_layer({key: settings[key] for key in settings if key not in others}, file)
     layer.data["name"] = name
     layer.places.setdefault(NAME, file.origin)
     try:
@@ -176,17 +191,25 @@ def _make_cell(
         if reference := settings.get(VARIANT):
             base = read_variant(str(reference.value), file.place(reference.written_at)[1])
             cell = replace(cell, files=variant_files(base.origin.source, None))
-        variant = validate_variant(base, [layer, *overrides], for_build=True)
+        variant = validate_variant(base, [layer, *overrides], for_build=not cell.install)
         cell = replace(cell, files=[*cell.files, *variant_files(None, variant)])
     except SpecError as error:
         return _reject_cell(cell, error.problems, file)
+    variant = variant.model_copy(update={"name": name})
+    if cell.install:
+        return replace(cell, variant=variant, files=[*cell.files, *map(Path, cell.install)])
     if variant.toolchain is None:
-        advice = "Give it a `variant` that has one, or a `toolchain`."
+        advice = "Give it a `variant` that has one, a `toolchain`, or an `install` to audit."
         raise SpecError([Problem(file.origin, (), f"the cell {name} has no toolchain", advice)])
     try:
-        return replace(cell, plan=plan_for(variant.model_copy(update={"name": name})))
+        return replace(cell, plan=plan_for(variant), variant=variant)
     except UsageError as error:
         return replace(cell, verdict="error", reasons=[str(error)])
+
+
+def _install_paths(layer: Layer) -> list[str]:
+    base = layer.origin.directory.absolute()
+    return [str(path_from(base, text)) for text in validate(layer, _Installed).install]
 
 
 def _reject_cell(cell: Cell, problems: list[Problem], file: Layer) -> Cell:

@@ -18,10 +18,10 @@ from auditor.spec.problems import Problem, did_you_mean
 
 MAX_CELLS = 1000
 _INCLUDE, _EXCLUDE = ("matrix", "include"), ("matrix", "exclude")
-VARIANT, NAME = ("variant",), ("name",)
+VARIANT, NAME, INSTALL = ("variant",), ("name",), ("install",)
 _MAX_NAME, _DIGEST_DIGITS = 80, 6
 _UNCLEAR_WITHOUT_KEY = re.compile(r"\d*|true|false|yes|no|on|off|none|default|auto", re.IGNORECASE)
-_FILE_SUFFIX = re.compile(r"\.(ya?ml|patch|diff|tar\.\w+|t\wz)$")
+_FILE_SUFFIX = re.compile(r"\.(ya?ml|patch|diff|tar\.\w+|t\wz|conda|whl|deb|rpm)$")
 
 
 @dataclass(frozen=True)

@@ -143,6 +143,7 @@ def _apply_audit(
     failing = failing_findings(audit.findings, audit.fail_on)
     result.verdict = audit.verdict
     result.reasons = _summarize_findings(failing) + summary.unchecked(audit)
+    result.reasons += (f"Not audited: {s.spec} {s.reason}" for s in audit.unaudited if s.is_a_gap)
     result.regressed = any(finding.rule in rules_needing("baseline") for finding in failing)
     if past.baseline_is_lost:
         result.regressed = True

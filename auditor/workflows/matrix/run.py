@@ -76,6 +76,11 @@ def run_night(
 ) -> tuple[History, list[NightReport], NightReport]:
     """Return the history, all its nights, and this night's report on `cells`."""
     matrix.check_has_work()
+    if unmeasurable := next((cell for cell in cells if cell.install and cell.job.measure), None):
+        raise UsageError(
+            f"{unmeasurable.name} has an `install`, but only a build can be measured in a matrix.\n"
+            "    Set `measure` only for the other cells, and use `mpiaudit measure --prefix`."
+        )
     for plan in filter(None, (cell.plan for cell in cells)):
         check_outside_inputs(plan.trees, plan.toolchain, out)
     root, mirrors = out / matrix.name, settings.engine_options.mirrors
@@ -151,10 +156,11 @@ def pending_cells(spool: Spool, cells: Sequence[Cell]) -> list[Cell]:
 
     An error is retried if it is transient (a full disk or a failed download), if the cell's job
     has changed, or if its request is gone (the night finished, or the worker was lost).
+    An install is always audited again, since it may have changed.
     """
 
     def is_pending(cell: Cell) -> bool:
-        if not (result := spool.result(cell.name, cell.digest)):
+        if cell.install or not (result := spool.result(cell.name, cell.digest)):
             return True
         request = spool.request(cell.name)
         is_retried = result.transient or not request or request.job != cell.job
@@ -182,18 +188,20 @@ def _run_cells(
     spool.directory.mkdir(parents=True, exist_ok=True)
     waiting, mirrors = [], settings.engine_options.mirrors
     for cell in cells:
-        if cell.plan is None:
+        if cell.verdict or not cell.variant:
             progress.finished(_record_unbuilt(spool, cell, cell.reasons, log=None))
             continue
-        if (earlier := spool.result(cell.name, cell.digest)) and earlier.verdict == "error":
+        earlier = spool.result(cell.name, cell.digest)
+        if earlier and (earlier.verdict == "error" or cell.install):
             spool.history.remove_result(spool.night, cell.name)
             spool.file(cell.name, "ticket").unlink(missing_ok=True)
         request = Request(
             cell=cell.name,
             axes=cell.axes,
             digest=cell.digest,
-            variant=cell.plan.variant.as_data(),
-            overrides=cell.plan.variant.overrides,
+            variant=cell.variant.as_data(),
+            overrides=cell.variant.overrides,
+            install=cell.install,
             job=cell.job,
             timeout=runner.timeout_for(cell),
             tools=settings.with_mirrors(mirrors.without_credentials()),
@@ -255,7 +263,7 @@ def _record_unbuilt(spool: Spool, cell: Cell, reasons: list[str], log: Path | No
 
 def _close_night(spool: Spool, cells: Sequence[Cell]) -> None:
     """Clear this night's spool if every request has a result, and those of abandoned nights."""
-    if {cell.name for cell in cells if cell.plan}.isdisjoint(spool.unfinished_cells()):
+    if {cell.name for cell in cells if not cell.verdict}.isdisjoint(spool.unfinished_cells()):
         spool.clear()
     for other in Spool.all_in(spool.root):
         is_active = other == spool or other.unfinished_jobs()
@@ -299,7 +307,11 @@ def _prepare_cells(
             name = f"{plan.toolchain.name}-toolchain"
             failures[key] = attempt(lambda log: _get_toolchain(plan, settings, log, refresh), name)
         failure = failures[key] or attempt(lambda log: _get_sources(plan, settings, log), cell.name)
-        return replace(cell, plan=None, verdict="error", reasons=[failure]) if failure else cell
+        return (
+            replace(cell, plan=None, variant=None, verdict="error", reasons=[failure])
+            if failure
+            else cell
+        )
 
     return list(map(prepare, cells))
 

@@ -45,6 +45,7 @@ class Request(Document):
     digest: str
     variant: dict[str, Any]
     overrides: list[str] = []
+    install: list[str] = []
     job: Job
     timeout: float | None
     tools: BuildSettings

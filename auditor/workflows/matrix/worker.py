@@ -1,4 +1,4 @@
-"""The worker process: read one cell's request, build the cell, and record its result."""
+"""The worker process: read one cell's request, build or audit the cell, and record its result."""
 
 import fcntl
 import os
@@ -19,7 +19,9 @@ from auditor.core.files import write_text
 from auditor.core.model.provenance import ToolchainRecord
 from auditor.core.run_directory import BUILD_LOG, LOGS, TOOLCHAIN
 from auditor.pipeline.build_inputs import BuildInputs
+from auditor.pipeline.waivers import with_waivers
 from auditor.spec.variant import Variant
+from auditor.workflows.audit import audit_paths
 from auditor.workflows.matrix.cells import Cell
 from auditor.workflows.matrix.record import EarlierResults, record_result
 from auditor.workflows.matrix.spool import CellStatus, Request, Spool, result_for
@@ -56,7 +58,21 @@ def run_cell(spool: Spool, cell: str, cores: int) -> None:
         if not (request := spool.request(cell)):
             raise BuildError(f"{spool.file(cell, 'request')} is missing or damaged")
         if not spool.result(cell, request.digest):
-            _build(spool, request, cores)
+            (_audit if request.install else _build)(spool, request, cores)
+
+
+def _audit(spool: Spool, request: Request, cores: int) -> None:
+    _StatusFile(spool.file(request.cell, "status")).phase("audit")
+    variant = Variant.model_validate(request.variant).with_overrides(request.overrides)
+    result = result_for(request.cell, request.axes, request.digest, "error", [])
+    result.job = submitted.job if (submitted := spool.submitted_job(request.cell)) else None
+    try:
+        paths = list(map(Path, request.install))
+        audit = audit_paths(paths, variant, fail_on=request.job.fail_on, jobs=cores)
+        record_result(spool.history, spool.night, result, with_waivers(audit, request.waivers))
+    except MpiauditError as error:
+        result.reasons = [str(error)]
+        record_result(spool.history, spool.night, result)
 
 
 def _build(spool: Spool, request: Request, cores: int) -> None:

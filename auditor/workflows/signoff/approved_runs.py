@@ -33,4 +33,5 @@ def signed_off_runs(root: Path) -> set[Path]:
 def _runs_named_by(path: Path) -> Iterator[Path]:
     with suppress(KeyError, TypeError):
         for build in (read_record(path) or {})["builds"]:
-            yield real_path(real_path(path).parent / build["run"])
+            if build["run"]:
+                yield real_path(real_path(path).parent / build["run"])

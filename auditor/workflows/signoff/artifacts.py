@@ -13,6 +13,7 @@ from typing import cast
 from auditor.core.errors import UsageError
 from auditor.core.files import file_digest
 from auditor.core.model.audit import Audit
+from auditor.core.model.install import File
 from auditor.core.model.provenance import Provenance
 from auditor.core.model.signoff import ApprovedBuild, TreeContents
 from auditor.core.paths import as_text
@@ -31,13 +32,17 @@ _TARBALL_NAME = re.compile(r".*\.(tar(\.(gz|bz2|xz|zstd?|lz\w*|Z))?|t[gx]z|tbz2?
 _CHUNK, _END_BYTES = 1 << 20, 2 * tarfile.BLOCKSIZE
 
 
+def main_library(audit: Audit) -> File:
+    return max(audit.files, key=lambda file: (file.is_core_library, file.is_linked, file.bytes))
+
+
 def describe_build(name: str, run: Path, audit: Audit) -> ApprovedBuild:
     """Take digests from the audit, so that the approved files are the ones that were checked."""
-    library = max(audit.files, key=lambda file: (file.is_core_library, file.is_linked, file.bytes))
+    library = main_library(audit)
     extras = [*(run / name for name in (AUDIT, VARIANT, PROVENANCE, MEASUREMENT)), *_tarballs(run)]
     # A mode is read from the disk only if the audit did not record it.
     directories = [_PREFIX_DIR, *sorted(walk(run / INSTALL).directories)]
-    modes = _read_modes(run / INSTALL, [*(file.path for file in audit.files), *directories])
+    modes = read_modes(run / INSTALL, [*(file.path for file in audit.files), *directories])
     modes |= {file.path: file.mode for file in audit.files if file.mode}
     return ApprovedBuild(
         variant=name,
@@ -56,16 +61,13 @@ def describe_build(name: str, run: Path, audit: Audit) -> ApprovedBuild:
     )
 
 
-def _read_modes(install: Path, names: list[str]) -> dict[str, str]:
+def read_modes(install: Path, names: list[str]) -> dict[str, str]:
     return {name: mode for name in names if (mode := mode_of(install / name))}
 
 
 def changes_since_audit(build: ApprovedBuild, run: Path, prefix: str) -> Iterator[str]:
     yield from changes_in_install(run / INSTALL, build.install)
-    # The audit does not record the modes of directories, so check them here.
-    for name, mode in (build.install.modes or {}).items():
-        if name not in build.install.files and int(mode, 8) & stat.S_IWOTH:
-            yield f"{name} has the mode {mode}, so anyone can write to it"
+    yield from world_writable_directories(build)
     yield from _check_run_records(build, run)
     for tarball in _tarballs(run):
         try:
@@ -76,6 +78,13 @@ def changes_since_audit(build: ApprovedBuild, run: Path, prefix: str) -> Iterato
         changes = _compare_trees(build.install, packed, may_be_packed=True)
         for change in (*changes, *_check_extra_directories(build, packed)):
             yield f"in {tarball.name}, {change}"
+
+
+def world_writable_directories(build: ApprovedBuild) -> Iterator[str]:
+    """The audit does not record the modes of directories, so they are checked here."""
+    for name, mode in (build.install.modes or {}).items():
+        if name not in build.install.files and int(mode, 8) & stat.S_IWOTH:
+            yield f"{name} has the mode {mode}, so anyone can write to it"
 
 
 def _check_extra_directories(build: ApprovedBuild, packed: TreeContents) -> Iterator[str]:
@@ -125,7 +134,7 @@ def changes_in_install(
         return
     tree = walk(install)
     files = {name: digest_if_readable(path) for name, path in tree.files.items()}
-    modes = _read_modes(install, list(expected.modes or ()))
+    modes = read_modes(install, list(expected.modes or ()))
     actual = TreeContents(files=files, links=tree.links, modes=modes)
     yield from _compare_trees(expected, actual, may_be_packed=may_be_packed)
     yield from (f"{name} cannot be read" for name in tree.failures)

@@ -19,27 +19,20 @@ from auditor.core.model.signoff import (
     verdict_of,
 )
 from auditor.core.names import UNREADABLE
-from auditor.core.paths import as_text
+from auditor.core.paths import as_text, path_from
 from auditor.core.rule_ids import WAIVER_RULES
-from auditor.core.run_directory import INSTALL, MEASUREMENT
+from auditor.core.run_directory import MEASUREMENT
 from auditor.core.units import abbreviated_list
 from auditor.core.version import __version__
 from auditor.inventory.target.open import open_targets
-from auditor.pipeline.audit import (
-    audit_install,
-    context_from_audit,
-    run_rules,
-    with_asked_by,
-    with_baseline,
-    with_peers,
-)
+from auditor.pipeline.audit import context_from_audit, run_rules, with_baseline, with_peers
 from auditor.pipeline.checker import run_scoped_rules, saved_policy
 from auditor.pipeline.evidence import evidence_file
-from auditor.pipeline.load import RunInputs, read_audit
+from auditor.pipeline.load import read_audit, read_or_audit
+from auditor.pipeline.store import pair_installs
 from auditor.pipeline.waivers import (
     apply_waivers,
     new_waiver_usage,
-    variant_name,
     waive_audit,
     waivers_for_variant,
 )
@@ -51,7 +44,9 @@ from auditor.spec.policy import Budgets, Policy
 from auditor.spec.problems import did_you_mean
 from auditor.spec.variant import Variant
 from auditor.spec.waivers import load_waivers
-from auditor.workflows.signoff import artifacts
+from auditor.workflows.audit import audit_paths
+from auditor.workflows.signoff import artifacts, installs
+from auditor.workflows.signoff.candidates import Candidate, NotBuiltError, from_install, from_run
 from auditor.workflows.signoff.cautions import Caution, find_cautions, is_caution_name
 from auditor.workflows.signoff.evidence import CandidateBuild, evidence_item, probe_items
 from auditor.workflows.signoff.items import ChecklistSection, describe_budgets, merge_budgets
@@ -70,13 +65,19 @@ class SignoffRequest:
     confirmed: Sequence[str] = ()
 
 
-def check_release(request: SignoffRequest) -> Signoff:
+def check_release(request: SignoffRequest) -> tuple[Signoff, dict[str, Audit]]:
+    """Return the result, and the audit of each variant that it is based on."""
     checklist, base = load_checklist(request.checklist), request.checklist.parent
+    needs_run = [name for name, part in checklist.variants.items() if not part.install]
+    if needs_run and not request.runs:
+        raise UsageError(
+            f"name the runs of {abbreviated_list(needs_run)}, or give each an `install`"
+        )
     waiver_files = [*_resolve(base, checklist.waivers), *request.waivers]
     baseline = request.baseline or _resolve(base, checklist.baseline)
     release = _Release(
         checklist,
-        base,
+        request.checklist,
         load_waivers(*dict.fromkeys(waiver_files)),
         find_runs(baseline) if baseline else None,
         inputs=[request.checklist, *waiver_files],
@@ -93,7 +94,7 @@ def check_release(request: SignoffRequest) -> Signoff:
         is_confirmed = name in request.confirmed
         items.append(make_item("By hand", name, "passed" if is_confirmed else "pending", text))
     digests = {as_text(p.resolve()): artifacts.digest_if_readable(p) for p in release.inputs}
-    return Signoff(
+    result = Signoff(
         tool_version=__version__,
         created=now(),
         verdict=verdict_of(items),
@@ -104,10 +105,11 @@ def check_release(request: SignoffRequest) -> Signoff:
         builds=release.builds,
         inputs={path: digest for path, digest in digests.items() if digest},
     )
+    return result, {name: candidate.audit for name, candidate in release.candidates.items()}
 
 
 def _resolve(base: Path, paths: Sequence[str]) -> list[Path]:
-    return [base / os.path.expanduser(path) for path in paths]
+    return [path_from(base, path) for path in paths]
 
 
 @dataclass
@@ -115,30 +117,34 @@ class _Release:
     """Produces a release's items, and collects its builds, cautions and inputs on the way."""
 
     checklist: Checklist
-    base: Path
-    """The checklist's directory, which its paths are relative to."""
+    file: Path
     waivers: list[Waiver]
     baseline: dict[str, CandidateRun] | None
     inputs: list[Path]
     usage: WaiverUsage = field(default_factory=new_waiver_usage)
-    audits: dict[str, Audit] = field(default_factory=dict)
+    candidates: dict[str, Candidate] = field(default_factory=dict)
     builds: list[ApprovedBuild] = field(default_factory=list)
     cautions: list[Caution] = field(default_factory=list)
+
+    @property
+    def base(self) -> Path:
+        """The checklist's directory, which its paths are relative to."""
+        return self.file.parent
 
     def items(self, runs: dict[str, CandidateRun]) -> Iterator[Item]:
         variants, fail_on = self.checklist.variants, self.checklist.fail_on
         built = {
             name: make_item(name, "built", *self._load(name, runs.get(name))) for name in variants
         }
-        for name, audit in self.audits.items():
-            self.cautions += find_cautions(name, audit, runs[name].directory, fail_on)
+        for name, candidate in self.candidates.items():
+            self.cautions += find_cautions(name, candidate.installs[0], candidate.run, fail_on)
         unlisted = (run for name, run in runs.items() if name not in variants)
         self.cautions += filter(None, map(_unlisted_failure, unlisted))
-        evidence_items, measurements = self._check_evidence(runs)
+        evidence_items, measurements = self._check_evidence()
         for name in variants:
             yield built[name]
-            if name in self.audits:
-                yield from self._variant_items(name, runs[name], measurements.get(name, []))
+            if name in self.candidates:
+                yield from self._variant_items(self.candidates[name], measurements.get(name, []))
         for name, members in self.checklist.groups.items():
             yield self._group_item(name, members)
         yield from evidence_items
@@ -153,112 +159,128 @@ class _Release:
         return ChecklistSection(name, self.checklist.fail_on, variant)
 
     def _load(self, name: str, run: CandidateRun | None) -> tuple[ItemStatus, str]:
-        """Load a variant's audit. Return the status and detail of its "built" item."""
-        if run is None or run.audit is None:
-            return "failed", (run and run.failure) or "It is not among the runs."
+        """Load a variant's candidate. Return the status and detail of its "built" item."""
+        requirements = self.checklist.variants[name]
         try:
-            audit = read_audit(run.audit)
-        except UsageError as error:
+            if requirements.install:
+                candidate = from_install(name, requirements, self.file)
+            else:
+                candidate = from_run(name, run)
+        except NotBuiltError as error:
             return "failed", str(error)
-        if variant_name(audit) != name:
-            return "failed", f"Its directory contains a build of {variant_name(audit)}."
-        if not audit.files:
-            return "failed", "Its install has no files."
-        self.audits[name] = audit = with_asked_by(audit)
-        if run.doubt:
-            return "unknown", run.doubt
-        if not any(file.is_mpi_library for file in audit.files):
-            return "failed", "Its install has no MPI library."
-        identity = " ".join(filter(None, [audit.identity.version, audit.identity.device]))
-        return "passed", f"{identity}, audited {audit.created:%Y-%m-%d}".lstrip(", ")
+        self.candidates[name] = candidate
+        self.inputs += candidate.files
+        return candidate.status()
 
-    def _waive(self, name: str, checks: list[Check], findings: list[Finding]) -> list[Finding]:
-        waivers, prefix = waivers_for_variant(self.waivers, name), self.audits[name].location.prefix
-        return apply_waivers(checks, findings, waivers, self.usage, prefix)
+    def _waive(
+        self, name: str, audit: Audit, checks: list[Check], findings: list[Finding]
+    ) -> list[Finding]:
+        waivers = waivers_for_variant(self.waivers, name)
+        return apply_waivers(checks, findings, waivers, self.usage, audit.location.prefix)
 
     def _variant_items(
-        self, name: str, run: CandidateRun, measurements: list[Measurement]
+        self, candidate: Candidate, measurements: list[Measurement]
     ) -> Iterator[Item]:
-        section, audit = self._section(name, name), self.audits[name]
-        requirements = self.checklist.variants[name]
-        yield self._unchanged_item(section, run, audit)
-        baseline = self._load_baseline(name, run)
-        if baseline:
-            audit = with_baseline(audit, baseline, "the baseline release")
-        # These waivers replace the build's own, which may have been withdrawn since.
-        audit = waive_audit(audit, self.waivers, self.usage)
+        requirements, count = self.checklist.variants[candidate.name], len(candidate.installs)
+        release = self._load_baseline(candidate)
+        baselines = pair_installs(candidate.audit, release) if release else [None] * count
+        targets = _resolve(self.base, [*self.checklist.targets, *requirements.targets])
+        self.inputs += filter(Path.is_file, targets)
+        on_targets = [(target, candidate.audit_on(target)) for target in targets]
+        has_baseline = self.baseline is not None or release is not None
+        for audit, baseline in zip(candidate.installs, baselines, strict=True):
+            section = self._section(candidate.section_of(audit), candidate.name)
+            yield self._unchanged_item(section, candidate, audit)
+            if baseline:
+                audit = with_baseline(audit, baseline, "the baseline release")
+            # These waivers replace the build's own, which may have been withdrawn since.
+            audit = waive_audit(audit, self.waivers, self.usage)
+            yield from self._audit_items(section, requirements.rules, audit, bool(baseline))
+            yield from (self._target_item(section, audit, *pair) for pair in on_targets)
+            yield from self._budget_items(section, requirements.budgets, audit)
+            if baseline:
+                yield _baseline_item(section, audit, baseline)
+            elif has_baseline:
+                detail = (
+                    f"The baseline has no {section.name}, which is allowed only with `new: true`."
+                )
+                yield section.item("baseline", "passed" if requirements.new else "unknown", detail)
+            files = filter(Path.is_file, [candidate.run / MEASUREMENT] if candidate.run else [])
+            probes = [*self.checklist.probes, *requirements.probes]
+            digests = {file.sha256 for file in audit.files}
+            own = [m for m in measurements if count == 1 or m.library_sha256 in digests]
+            yield from probe_items(
+                section, CandidateBuild(audit, candidate.run), probes, files, own
+            )
+
+    def _audit_items(
+        self, section: ChecklistSection, rules: Sequence[str], audit: Audit, has_baseline: bool
+    ) -> Iterator[Item]:
         # These rules have separate items.
-        separate = {*WAIVER_RULES, *(rules_needing("baseline") if baseline else ())}
+        separate = {*WAIVER_RULES, *(rules_needing("baseline") if has_baseline else ())}
         findings = [finding for finding in audit.findings if finding.rule not in separate]
         unmet = [check for check in unmet_checks(audit.checks) if check.rule not in separate]
         yield section.evaluate("audit", audit.checks, findings, [UNREADABLE], unmet=unmet)
-        for rule in dict.fromkeys([*self.checklist.rules, *requirements.rules]):
+        for rule in dict.fromkeys([*self.checklist.rules, *rules]):
             if rule not in WAIVER_RULES:
                 yield section.rule_item(rule, audit.checks, audit.findings)
-        for target in _resolve(self.base, [*self.checklist.targets, *requirements.targets]):
-            yield self._target_item(section, run, target)
-        yield from self._budget_items(section, requirements.budgets, audit)
-        if baseline:
-            yield _baseline_item(section, audit, baseline)
-        elif self.baseline is not None:
-            detail = f"The baseline has no {name}, which is allowed only with `new: true`."
-            yield section.item("baseline", "passed" if requirements.new else "unknown", detail)
-        files = filter(Path.is_file, [run.directory / MEASUREMENT] if run.directory else [])
-        probes = [*self.checklist.probes, *requirements.probes]
-        build = CandidateBuild(audit, run.directory)
-        yield from probe_items(section, build, probes, files, measurements)
 
-    def _unchanged_item(self, section: ChecklistSection, run: CandidateRun, audit: Audit) -> Item:
-        label = "unchanged since its audit"
-        if run.directory is None:
+    def _unchanged_item(
+        self, section: ChecklistSection, candidate: Candidate, audit: Audit
+    ) -> Item:
+        label, run = "unchanged since its audit", candidate.run
+        if candidate.is_built_elsewhere:
+            build = installs.describe_install(section.name, audit)
+            changes = [*installs.unbound_roots(build, audit), *installs.changes_in(build, Path())]
+            changes += artifacts.world_writable_directories(build)
+        elif run:
+            build = artifacts.describe_build(section.name, run, audit)
+            changes = list(artifacts.changes_since_audit(build, run, audit.location.prefix))
+        else:
             return section.item(label, "failed", "Its run was pruned, or is on another machine.")
-        self.builds.append(build := artifacts.describe_build(section.name, run.directory, audit))
-        changes = list(artifacts.changes_since_audit(build, run.directory, audit.location.prefix))
+        self.builds.append(build)
         return section.item(label, "failed" if changes else "passed", abbreviated_list(changes))
 
-    def _target_item(self, section: ChecklistSection, run: CandidateRun, path: Path) -> Item:
-        """Read the install again, since an audit does not keep its symbols."""
-        audit = self.audits[section.name]
-        self.inputs += [path] if path.is_file() else []
-        with open_targets([path]) as (target,):
-            label = f"runs on {target.facts.name}"
-            if not (run.directory and (run.directory / INSTALL).is_dir()):
-                return section.item(label, "unknown", "Its install is not on this machine.")
-            saved = RunInputs(run.directory, audit)
-            on_target = audit_install(
-                [run.directory / INSTALL],
-                saved.variant,
-                prefix=saved.prefix,
-                provenance=audit.provenance,
-                profile=audit.profile,
-                build_logs=saved.logs,
-                targets=[target],
-            )
-        rules = {*rules_per_target(), *(_GPU_RULES if target.facts.gpus else ())}
+    def _target_item(
+        self, section: ChecklistSection, audit: Audit, path: Path, result: Audit | None
+    ) -> Item:
+        candidates = result.installs or [result] if result else []
+        if not (on_target := next((a for a in candidates if a.label == audit.label), None)):
+            with open_targets([path]) as (system,):
+                label = f"runs on {system.facts.name}"
+            return section.item(label, "unknown", "Its install is not on this machine.")
+        (target,) = on_target.targets
+        rules = {*rules_per_target(), *(_GPU_RULES if target.gpus else ())}
         checks = [check for check in on_target.checks if check.rule in rules]
-        findings = self._waive(
-            section.name, checks, [f for f in on_target.findings if f.rule in rules]
-        )
-        detail = f"{describe_target(target.facts)}."
+        findings = [finding for finding in on_target.findings if finding.rule in rules]
+        findings = self._waive(str(section.variant), audit, checks, findings)
+        label, detail = f"runs on {target.name}", f"{describe_target(target)}."
         return section.evaluate(label, checks, findings, detail=detail, unmet=unmet_checks(checks))
 
-    def _load_baseline(self, name: str, run: CandidateRun) -> Audit | None:
+    def _load_baseline(self, candidate: Candidate) -> Audit | None:
         """Return the variant's audit from the baseline release, if it has one."""
+        name, new = candidate.name, candidate.audit
         old_run = (self.baseline or {}).get(name)
-        if not old_run or not old_run.audit:
+        if paths := _resolve(self.base, self.checklist.variants[name].baseline):
+            old, old_run = read_or_audit(paths, lambda paths: audit_paths(paths, None)), None
+            self.inputs += filter(Path.is_file, paths)
+        elif old_run and old_run.audit:
+            old = read_audit(old_run.audit)
+            self.inputs.append(old_run.audit)
+        else:
             return None
-        old, new = read_audit(old_run.audit), self.audits[name]
-        has_same_files = _digests(old) == _digests(new)
-        # A later audit of this same run may have reached it by another path.
-        is_later = old.created > new.created or (
-            old.created == new.created and _real_roots(old) == _real_roots(new)
+        has_same_files, has_same_roots = (
+            _digests(old) == _digests(new),
+            _real_roots(old) == _real_roots(new),
         )
+        # A later audit of this same run may have reached it by another path.
+        is_later = old.created > new.created or (old.created == new.created and has_same_roots)
         is_copy = has_same_files and (is_later or old.location.roots == new.location.roots)
-        if is_copy or (old_run.directory and old_run.directory == run.directory):
+        is_itself = (has_same_roots and has_same_files) if paths else is_copy
+        if is_itself or (old_run and old_run.directory and old_run.directory == candidate.run):
             raise UsageError(f"the baseline of {name} is the run itself; give the previous release")
         if has_same_files:
             self.cautions.append(Caution(f"{name} has exactly the same files as its baseline."))
-        self.inputs.append(old_run.audit)
         return old
 
     def _budget_items(
@@ -269,37 +291,37 @@ class _Release:
             variant = Variant(policy=policy)
             context = replace(context_from_audit(audit), variant=variant, budgets_key="budgets")
             checks, findings = run_rules(context, rules)
-            findings = self._waive(section.name, checks, findings)
+            findings = self._waive(str(section.variant), audit, checks, findings)
             yield section.evaluate("budgets", checks, findings, rules, describe_budgets(context))
 
     def _group_item(self, name: str, members: list[str]) -> Item:
         section = self._section("One job")
-        if missing := [member for member in members if member not in self.audits]:
+        if missing := [member for member in members if member not in self.candidates]:
             detail = f"There is no build of {abbreviated_list(missing)}."
             return section.item(name, "unknown", detail)
         checks, findings, rules = [], [], rules_needing("peer")
         for index, member in enumerate(members[:-1]):
-            peers = {peer: self.audits[peer] for peer in members[index + 1 :]}
-            audit = with_peers(self.audits[member], peers)
+            peers = {peer: self.candidates[peer].audit for peer in members[index + 1 :]}
+            audit = with_peers(self.candidates[member].audit, peers)
+            audit = audit.installs[0] if audit.installs else audit
             peer_checks = [check for check in audit.checks if check.rule in rules]
             peer_findings = [finding for finding in audit.findings if finding.rule in rules]
-            for finding in self._waive(member, peer_checks, peer_findings):
+            for finding in self._waive(member, audit, peer_checks, peer_findings):
                 findings.append(finding.model_copy(update={"path": f"{member}/{finding.path}"}))
             checks += peer_checks
         return section.evaluate(name, checks, findings, rules, f"{abbreviated_list(members, 9)}.")
 
-    def _check_evidence(
-        self, runs: dict[str, CandidateRun]
-    ) -> tuple[list[Item], dict[str, list[Measurement]]]:
+    def _check_evidence(self) -> tuple[list[Item], dict[str, list[Measurement]]]:
         """Return the evidence items, and the measurements in the evidence by variant."""
         section, items, by_variant = self._section("Evidence"), [], dict[str, list[Measurement]]()
         for name, spec in self.checklist.evidence.items():
             paths = _resolve(self.base, [*spec.files, *spec.baseline, *spec.binary])
             self.inputs += map(evidence_file, paths)
             builds = [
-                CandidateBuild(audit, runs[variant].directory)
-                for variant, audit in self.audits.items()
-                if spec.variant in (None, variant)
+                CandidateBuild(audit, candidate.run)
+                for candidate in self.candidates.values()
+                for audit in candidate.installs
+                if spec.variant in (None, candidate.name)
             ]
             waivers = waivers_for_variant(self.waivers, spec.variant)
             item, measurements, notices = evidence_item(

@@ -48,9 +48,13 @@ class CandidateBuild:
             return provenance.started + timedelta(seconds=provenance.seconds)
         # An install that was built elsewhere may be far older than its audit.
         with suppress(OSError):
-            if self.run:
-                written = (self.run / INSTALL / self.library.path).stat().st_mtime
-                return min(self.audit.created, datetime.fromtimestamp(written, UTC))
+            root = self.run / INSTALL if self.run else Path(self.audit.location.roots[0])
+            written = (
+                (root / self.library.path if (root / self.library.path).exists() else root)
+                .stat()
+                .st_mtime
+            )
+            return min(self.audit.created, datetime.fromtimestamp(written, UTC))
         return self.audit.created
 
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from hashlib import sha256
 from pathlib import Path
 
 from auditor.core.errors import UsageError
@@ -12,13 +13,14 @@ from auditor.core.files import staged_text, value_digest
 from auditor.core.locks import writer_lock
 from auditor.core.model.base import now
 from auditor.core.model.signoff import Approval, ApprovedBuild, Item, Signoff, make_item, verdict_of
-from auditor.core.paths import real_path
+from auditor.core.paths import engine_image, real_path
 from auditor.core.run_directory import SIGNED_OFF
 from auditor.core.units import abbreviated_list, plural
 from auditor.core.version import __version__
 from auditor.spec.problems import did_you_mean
 from auditor.workflows.signoff import artifacts
 from auditor.workflows.signoff.cautions import newer_run_notice
+from auditor.workflows.signoff.installs import changes_in, changes_in_copy
 
 _DIGEST, _RECORD = "digest", "Record"
 _UNSIGNED = "The record is unsigned: anyone who can write to it could have forged it."
@@ -27,14 +29,29 @@ _SSH_NAMESPACE = "mpiaudit-signoff"
 
 
 def with_approval(
-    checked: Signoff, path: Path, by: str, comment: str | None, *, is_signed: bool
+    checked: Signoff,
+    path: Path,
+    by: str,
+    comment: str | None,
+    attachments: Mapping[Path, str],
+    *,
+    is_signed: bool,
 ) -> Signoff:
     """Return the record to save at `path`. Its paths are relative, so it can move with the runs."""
     base = real_path(path).parent
     record = checked.model_copy(deep=True)
     record.approval = Approval(by=by, at=now(), comment=comment, signed=is_signed)
-    record.inputs = {os.path.relpath(name, base): sha for name, sha in checked.inputs.items()}
+    record.inputs = _relative_to(base, checked.inputs)
+    attached = {
+        str(real_path(name)): sha256(text.encode()).hexdigest()
+        for name, text in attachments.items()
+    }
+    record.attachments = _relative_to(base, attached)
     for build in record.builds:
+        build.inputs = _relative_to(base, build.inputs)
+        build.directory = build.directory and os.path.relpath(build.directory, base)
+        if not build.run:
+            continue
         if not os.access(build.run, os.W_OK):
             record.notices.append(
                 f"{build.run} is read-only, so it is not marked as signed off. Keep the record in "
@@ -43,6 +60,13 @@ def with_approval(
         build.run = os.path.relpath(build.run, base)
     record.digest = _record_digest(json.loads(record.as_json()))
     return record
+
+
+def _relative_to(base: Path, digests: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name if engine_image(name) else os.path.relpath(name, base): digest
+        for name, digest in digests.items()
+    }
 
 
 def check_is_free(path: Path) -> None:
@@ -61,7 +85,7 @@ def publish_record(record: Signoff, path: Path, key: Path | None) -> Iterator[No
         files.enter_context(staged_text(path, text))
         if signature:
             files.enter_context(staged_text(signature_of(path), signature))
-        for run in (real_path(path).parent / build.run for build in record.builds):
+        for run in (real_path(path).parent / build.run for build in record.builds if build.run):
             if os.access(run, os.W_OK):
                 files.enter_context(staged_text(run / SIGNED_OFF, f"{record.digest}\n"))
         yield
@@ -89,14 +113,20 @@ def verify(
     for name, directory in (installs or {}).items():
         if name not in builds:
             raise UsageError(f"{path} does not approve {name}. {did_you_mean(name, builds)}")
-        changes = artifacts.changes_in_install(directory, builds[name].install, may_be_packed=True)
-        items.append(_build_item(builds[name], list(changes)))
+        items.append(_build_item(builds[name], list(changes_in_copy(builds[name], directory))))
     if not installs:
         for build in record.builds:
+            if not build.run:
+                items.append(_build_item(build, list(changes_in(build, base))))
+                continue
             changes = artifacts.changes_since_approval(build, base / build.run)
             items.append(_build_item(build, list(changes)))
             if notice := newer_run_notice(build.variant, real_path(base / build.run)):
                 notices.append(notice)
+        for name, digest in record.attachments.items():
+            is_same = artifacts.digest_if_readable(base / name) == digest
+            detail = "" if is_same else "It has changed, or is missing."
+            items.append(make_item(_RECORD, name, "passed" if is_same else "failed", detail))
         if not artifacts_only:
             items.append(_inputs_item(record, base))
     notices += (f"At approval: {notice}" for notice in record.notices)

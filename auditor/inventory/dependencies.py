@@ -1,0 +1,109 @@
+"""Scan the libraries that an install loads from the other prefixes of its store, tree or image.
+
+Spack's MPICH 4 keeps its GPU kernels in `libyaksa.so`, so its own prefix is not enough to audit.
+"""
+
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from auditor.core.errors import UsageError
+from auditor.core.model.install import File, Package
+from auditor.core.model.prefix import PrefixMap, normalize_path
+from auditor.core.model.system import Root
+from auditor.core.paths import as_text
+from auditor.inventory.scan import ScannedFile, scan_file
+from auditor.inventory.target.file_systems import RealFiles
+from auditor.spec.spack.recipe import PARTS_OF_MPI
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    files: RealFiles
+    origin: str
+    """The path of the audited root in `files`."""
+    package_at: Callable[[str], Package | None]
+    """Describes the dependency whose prefix is this directory of `files`, if there is one."""
+    plugin_directories: Sequence[str] = ()
+    """Where plugins are besides their library's directory, relative to the audited root."""
+
+
+class Dependencies:
+    """Collects libraries, named relative to the audited prefix: `../yaksa-0.3-<hash>/lib/...`."""
+
+    def __init__(self, surroundings: Surroundings, mapping: PrefixMap, *, kernels: bool) -> None:
+        self._surroundings, self._mapping, self._kernels = surroundings, mapping, kernels
+        self._root = Root(surroundings.files)
+        self._names: dict[str, str] = {}
+        self.packages: dict[str, Package] = {}
+        self.files: list[ScannedFile] = []
+        self.links: dict[str, str] = {}
+
+    def follow(self, files: Iterable[File], library_path: Sequence[str]) -> None:
+        """Add every library of a dependency that the files load, directly or indirectly."""
+        queue: list[tuple[File, list[str]]] = [(file, []) for file in files]
+        for directory in self._surroundings.plugin_directories:
+            queue += ((plugin, []) for plugin in self._add_plugins(directory))
+        for file, inherited in queue:
+            entries = [self._mapping.expanded(path.entry, file.path) for path in file.search_paths]
+            directories = list(dict.fromkeys([*filter(posixpath.isabs, entries), *inherited]))
+            order = (library_path, directories) if file.has_runpath else (directories, library_path)
+            for needed in file.needed:
+                paths = (posixpath.join(d, needed) for part in (*order, ["/"]) for d in part)
+                names = (posixpath.relpath(path, self._mapping.root_destination) for path in paths)
+                if name := next(filter(self._is_known, names), None):
+                    queue += [(added, directories) for added in self._add_library(name)]
+
+    def _path_of(self, name: str) -> str:
+        return normalize_path(f"{self._surroundings.origin}/{name}")
+
+    def _is_known(self, name: str) -> bool:
+        """Whether the name leads to a file of the install or of a dependency."""
+        kind, path = self._root.find(self._path_of(name))
+        is_own = PurePosixPath(path).is_relative_to(self._surroundings.origin)
+        return kind == "file" and (is_own or bool(self._owner(path)))
+
+    def _owner(self, path: str) -> tuple[str, Package] | None:
+        for prefix in map(str, PurePosixPath(path).parents):
+            if prefix == self._surroundings.origin:
+                break
+            if package := self.packages.get(prefix) or self._surroundings.package_at(prefix):
+                return prefix, package
+        return None
+
+    def _add_library(self, name: str) -> Iterator[File]:
+        """Scan a library and its plugins, and yield those that were not scanned before."""
+        kind, path = self._root.find(self._path_of(name))
+        if kind != "file" or not (owner := self._owner(path)):
+            return
+        is_new, directory = path not in self._names, posixpath.dirname(name)
+        real_name = self._names.setdefault(path, f"{directory}/{as_text(posixpath.basename(path))}")
+        if name != real_name:
+            self.links[name] = posixpath.relpath(real_name, directory)
+        if not is_new:
+            return
+        package, on_host = (
+            self._add_package(*owner, real_name),
+            self._surroundings.files.on_host(path),
+        )
+        file = scan_file(on_host, real_name, kernels=self._kernels)
+        file = file.model_copy(update={"package": package.label})
+        self.files.append(ScannedFile(on_host, file))
+        yield file
+        # A transport loads its plugins by name, from a directory such as lib/ucx.
+        if (project := (package.name or "").lower()) in PARTS_OF_MPI:
+            yield from self._add_plugins(f"{directory}/{project}")
+
+    def _add_plugins(self, directory: str) -> Iterator[File]:
+        with suppress(UsageError):
+            for name in self._root.names(self._path_of(directory)):
+                yield from self._add_library(f"{directory}/{name}") if ".so" in name else ()
+
+    def _add_package(self, prefix: str, package: Package, library: str) -> Package:
+        if prefix not in self.packages:
+            parents = list(map(str, PurePosixPath(library).parents))
+            matches = (p for p in parents if self._root.find(self._path_of(p)).path == prefix)
+            self.packages[prefix] = package.model_copy(update={"folder": next(matches, parents[0])})
+        return self.packages[prefix]

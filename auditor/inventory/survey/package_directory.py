@@ -1,0 +1,72 @@
+"""Find the installs in a directory of packages, such as a conda channel or a build's output."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Hashable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from auditor.core.paths import as_text
+from auditor.formats.packages import reader, rpm
+from auditor.inventory.scan import opened
+from auditor.inventory.source import FoundInstall, Source, Survey, SurveyOptions
+from auditor.inventory.survey.prefixes import contains_code, is_prefix
+
+_ANY_MACHINE = ("all", "noarch")
+_MAX_CONTROL_BYTES = 1 << 20
+
+
+def find_packages(path: Path, _options: SurveyOptions) -> Survey | None:
+    if is_prefix(path):
+        return None
+    files = (Path(parent, name) for parent, _, names in os.walk(path) for name in names)
+    packages = sorted(f for f in files if reader.has_package_extension(f.name) and f.is_file())
+    if not packages or contains_code(path, set(packages)):
+        return None
+    installs = []
+    for members in _group_by_source([p for p in packages if not p.name.endswith(".src.rpm")]):
+        base = as_text(members[0].relative_to(path))
+        label = f"{base} and {len(members) - 1} more" if members[1:] else base
+        installs.append(FoundInstall(label, base, partial(_open, members)))
+    return Survey(path, sorted(installs, key=lambda install: install.base), expects_code=False)
+
+
+def _open(packages: list[Path], _scratch: Path) -> Source:
+    return Source(packages)
+
+
+def _group_by_source(packages: list[Path]) -> list[list[Path]]:
+    """A distribution splits one build into several packages, which only work together."""
+    builds: dict[Hashable, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for package in packages:
+        source, machine = _source_of(package) or (package.name, "")
+        builds[package.parent, source]["" if machine in _ANY_MACHINE else machine].append(package)
+    groups = []
+    for by_machine in builds.values():
+        common = by_machine.pop("", [])
+        groups += [[*members, *common] for members in by_machine.values()] or [common]
+    return groups
+
+
+def _source_of(package: Path) -> tuple[str, str] | None:
+    """Return the source package with its version, and the machine. The audit reports damage."""
+    with suppress(Exception), opened(package) as region:
+        if (container := reader.detect_format(region)) not in ("deb", "rpm"):
+            return None
+        for entry in reader.entries(region, str(container)):
+            if not entry.is_metadata:
+                break
+            if entry.content and entry.name == rpm.HEADER:
+                header = json.loads(entry.content.read())
+                return header["source"] or package.name, header["arch"]
+            if entry.content and entry.name.endswith("/control"):
+                text = entry.content.read(min(entry.size, _MAX_CONTROL_BYTES)).decode(
+                    errors="replace"
+                )
+                fields = dict(re.findall(r"(?m)^(\w+): *(\S+)", text))
+                source = fields.get("Source") or fields["Package"]
+                return f"{source} {fields['Version']}", fields["Architecture"]
+    return None
