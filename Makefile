@@ -16,7 +16,7 @@ test: lint engine
 	@scripts/system-packages gcc:gcc readelf:binutils /usr/include/stdio.h:libc6-dev \
 		dpkg-deb:dpkg rpmbuild:rpm ssh-keygen:openssh-client mpiexec.mpich:mpich \
 		/usr/share/doc/libmpich-dev:libmpich-dev chromium:chromium ld.lld:lld patchelf:patchelf \
-		aarch64-linux-gnu-ld:binutils-aarch64-linux-gnu
+		aarch64-linux-gnu-ld:binutils-aarch64-linux-gnu /usr/share/lmod/lmod/libexec/lmod:lmod
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal
 
 test-engines: $(VENV)/installed engine

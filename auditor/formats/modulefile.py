@@ -18,7 +18,7 @@ _LUA_TOKEN = re.compile(
 )
 _LUA_LOADS = ("load", "depends_on", "always_load", "prereq")
 _TCL_COMMAND = re.compile(
-    r"(?m)(?:^|[;{])[ \t]*([\w-]+)[ \t]+((?:\$\{\w+\}|[^\n;{}]|\{[^\n{}]*\})*+)"
+    r"(?m)(?:^|[;{])[ \t]*(?!if\b|else)([\w-]+)[ \t]+((?:\$\{\w+\}|[^\n;{}]|\{[^\n{}]*\})*+)"
 )
 _TCL_WORD = re.compile(r'"((?:\\.|[^"\\])*+)"|\{([^{}]*)\}|(\S+)')
 _TCL_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(?:::)?env\((\w+)\)|(\w+))")
@@ -34,6 +34,10 @@ class Module:
     """Each is `load` or `try-load`, nothing, and a name; or `prepend` or `append`, a variable
     and a directory."""
 
+    def variable(self, name: str) -> str:
+        """One that this module has not set is unknown until `expand` fills it in."""
+        return self.variables.get(name, f"{UNKNOWN}<{name}>")
+
     def entries(self, variable: str) -> list[str]:
         return [value for _, name, value in self.steps if name == variable]
 
@@ -46,6 +50,11 @@ class Module:
         self.variables[variable] = value
         if variable.endswith("PATH"):
             self.add_path("prepend", variable, value)
+
+
+def expand(value: str, variables: dict[str, str]) -> str:
+    """Fill in the environment variables that other modules have set."""
+    return _bounded(re.sub(r"\0<(\w+)>", lambda match: variables.get(match[1], UNKNOWN), value))
 
 
 def is_tcl_module(start: bytes) -> bool:
@@ -129,7 +138,7 @@ class _LuaReader:
         if token == "pathJoin":
             return _bounded(re.sub("/+", "/", "/".join(filter(None, arguments))))
         if token == "os.getenv":
-            return self._module.variables.get("".join(arguments), UNKNOWN)
+            return self._module.variable("".join(arguments))
         if token in ("atleast", "between", "latest") and arguments:
             return arguments[0]
         return self._constants.get(token, UNKNOWN)
@@ -173,8 +182,9 @@ class _TclReader:
         return list(map("".join, _TCL_WORD.findall(text)))
 
     def _variable(self, match: re.Match[str]) -> str:
-        scope = self._module.variables if match[2] else self._locals
-        return scope.get(match[1] or match[2] or match[3], UNKNOWN)
+        if match[2]:
+            return self._module.variable(match[2])
+        return self._locals.get(match[1] or match[3], UNKNOWN)
 
     def _call(self, match: re.Match[str]) -> str:
         match list(map("".join, _TCL_WORD.findall(match[1]))):

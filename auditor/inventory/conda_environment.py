@@ -19,5 +19,6 @@ def file_owners(tree: Tree) -> dict[str, Package]:
             fields = conda_fields(record) | {"label": match[1], "profile": "conda"}
             owners |= dict.fromkeys(record.get("files", ()), Package.model_validate(fields))
         except MALFORMED:
+            del tree.files[match[0]]
             tree.failures[match[0]] = ValueError("it is not a valid record of a conda package")
     return owners

@@ -40,10 +40,13 @@ class Dependencies:
         self.packages: dict[str, Package] = {}
         self.files: list[ScannedFile] = []
         self.links: dict[str, str] = {}
+        self.directories: list[str] = []
 
     def follow(self, files: Iterable[File], library_path: Sequence[str]) -> None:
         """Add every library of a dependency that the files load, directly or indirectly."""
         queue: list[tuple[File, list[str]]] = [(file, []) for file in files]
+        for file, _ in list(queue):
+            queue += ((library, []) for library in self._add_linked_by(file, library_path))
         for directory in self._surroundings.plugin_directories:
             queue += ((plugin, []) for plugin in self._add_plugins(directory))
         for file, inherited in queue:
@@ -51,10 +54,28 @@ class Dependencies:
             directories = list(dict.fromkeys([*filter(posixpath.isabs, entries), *inherited]))
             order = (library_path, directories) if file.has_runpath else (directories, library_path)
             for needed in file.needed:
-                paths = (posixpath.join(d, needed) for part in (*order, ["/"]) for d in part)
-                names = (posixpath.relpath(path, self._mapping.root_destination) for path in paths)
-                if name := next(filter(self._is_known, names), None):
-                    queue += [(added, directories) for added in self._add_library(name)]
+                found = self._add_first(needed, [*order[0], *order[1], "/"])
+                queue += [(added, directories) for added in found]
+
+    def _add_linked_by(self, wrapper: File, library_path: Sequence[str]) -> Iterator[File]:
+        """Add the directories and libraries of dependencies that a wrapper or .pc file names."""
+        flags = [flag.text for flag in wrapper.wrapper_flags]
+        for directory in (flag[2:] for flag in flags if flag.startswith(("-I/", "-L/"))):
+            kind, path = self._root.find(self._path_of(name := self._name_of(directory)))
+            if kind == "directory" and self._owner(f"{path}/any"):
+                self.directories.append(name)
+        searched = [*(flag[2:] for flag in flags if flag.startswith("-L/")), *library_path]
+        for stem in (f"lib{flag[2:]}" for flag in flags if flag.startswith("-l")):
+            is_shared = any(self._is_known(self._name_of(f"{d}/{stem}.so")) for d in searched)
+            yield from self._add_first(f"{stem}.so" if is_shared else f"{stem}.a", searched)
+
+    def _add_first(self, library: str, directories: Sequence[str]) -> Iterator[File]:
+        names = (self._name_of(posixpath.join(directory, library)) for directory in directories)
+        if name := next(filter(self._is_known, names), None):
+            yield from self._add_library(name)
+
+    def _name_of(self, installed_path: str) -> str:
+        return posixpath.relpath(installed_path, self._mapping.root_destination)
 
     def _path_of(self, name: str) -> str:
         return normalize_path(f"{self._surroundings.origin}/{name}")

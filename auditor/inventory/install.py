@@ -60,6 +60,7 @@ def scan_install(
         spack_prefix = prefix_from_run_paths(trees[0], scanned)
         location, mapping = locate(source, trees, packages, identity, variant, prefix, spack_prefix)
         links = {path: target for tree in trees for path, target in tree.links.items()}
+        directories = [name for tree in trees for name in tree.directories]
         from_modules = [
             normalize_path(posixpath.join(mapping.home("."), d)) for d in source.library_path
         ]
@@ -72,6 +73,7 @@ def scan_install(
                 neighbours = tuple(str(other.folder) for other in dependencies.packages.values())
                 mapping = replace(mapping, neighbours=neighbours)
             links |= dependencies.links
+            directories += dependencies.directories
             packages += dependencies.packages.values()
         spack_spec, unread_specs = read_spack_spec(trees)
         missing = missing_from_store(trees[0].root, (file for _, file in scanned), mapping)
@@ -87,7 +89,7 @@ def scan_install(
                 for path, target in sorted(links.items())
             ],
             mapping=mapping,
-            directories=[name for tree in trees for name in tree.directories],
+            directories=directories,
             packages=[*filter(None, packages), *in_environment.values()],
             is_environment=bool(owners),
             library_path=list(dict.fromkeys([*from_modules, *library_path(trees, mapping)])),

@@ -113,7 +113,9 @@ class CheckedDocument(Protocol):
 
 
 def sort_by_severity(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda f: (f.waived, SEVERITIES.index(f.severity), f.distance_from_mpi))
+    return sorted(
+        findings, key=lambda f: (f.waived, SEVERITIES.index(f.severity), f.distance_from_mpi)
+    )
 
 
 def failing_findings(findings: Iterable[Finding], fail_on: Severity) -> list[Finding]:

@@ -217,5 +217,6 @@ def _link_dependencies(spec: SpecNode) -> Iterator[SpecNode]:
 
 
 def _mount(store: Tree, tree: Tree, prefix: str) -> None:
-    store.files |= {f"{prefix[1:]}/{name}": path for name, path in tree.files.items()}
-    store.links |= {f"{prefix[1:]}/{name}": target for name, target in tree.links.items()}
+    top = f"{prefix}/".lstrip("/")
+    store.files |= {top + name: path for name, path in tree.files.items()}
+    store.links |= {top + name: target for name, target in tree.links.items()}

@@ -88,7 +88,9 @@ def _debian_packages(tree: Tree, root: Root) -> dict[tuple[str, str], set[str]]:
         name, machine = fields.get("Package", ""), fields.get("Architecture")
         for stem in (name, f"{name}:{machine}"):
             paths = tree.read_text(f"{_DPKG}/info/{stem}.list").splitlines()
-            lists[fields.get("Source", name), fields.get("Version", "")] += paths
+            lists[
+                fields.get("Source", name), re.sub(r"\+b\d+$", "", fields.get("Version", ""))
+            ] += paths
     return {
         package: set(_real_names(paths, root))
         for package, paths in lists.items()

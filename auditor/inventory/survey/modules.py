@@ -12,7 +12,7 @@ from pathlib import Path, PurePath
 
 from auditor.core.model.prefix import normalize_path
 from auditor.core.paths import as_text, real_path
-from auditor.formats.modulefile import UNKNOWN, Module, is_tcl_module, read_module
+from auditor.formats.modulefile import UNKNOWN, Module, expand, is_tcl_module, read_module
 from auditor.inventory.survey.prefixes import listing
 
 _DIRECTORY_NAME = re.compile(r"(.*[-_.])?(l?modules?|modulefiles?|lmod)", re.IGNORECASE)
@@ -28,6 +28,7 @@ class Environment:
     files: list[Path] = field(default_factory=list)
     library_path: list[str] = field(default_factory=list)
     problems: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
 
 
 def module_directories(*places: Path) -> list[Path]:
@@ -113,7 +114,7 @@ class Modules:
         for action, variable, value in module.steps:
             if variable not in ("", "LD_LIBRARY_PATH"):
                 continue
-            if UNKNOWN in value:
+            if UNKNOWN in (value := expand(value, environment.variables)):
                 reason = f"has a {variable or 'dependency'} that only running it would show"
                 environment.problems[f"module {module.name}"] = reason
             elif variable and value.startswith("/"):
@@ -122,6 +123,8 @@ class Modules:
                 self._load(other, environment, depth + 1)
             elif action == "load":
                 environment.problems[f"module {value}"] = "is not among the module files"
+        known = environment.variables
+        known |= {name: expand(value, known) for name, value in module.variables.items()}
 
     def _find(self, name: str, wanted_by: Path) -> Path | None:
         """Take the nearest in a hierarchy, and then the default or the highest version."""

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -27,28 +27,27 @@ def find_packages(path: Path, _options: SurveyOptions) -> Survey | None:
     if not packages or contains_code(path, set(packages)):
         return None
     installs = []
-    for members in _group_by_source([p for p in packages if not p.name.endswith(".src.rpm")]):
-        base = as_text(members[0].relative_to(path))
-        label = f"{base} and {len(members) - 1} more" if members[1:] else base
-        installs.append(FoundInstall(label, base, partial(_open, members)))
-    return Survey(path, sorted(installs, key=lambda install: install.base), expects_code=False)
+    for build, members in _group_by_build(p for p in packages if not p.name.endswith(".src.rpm")):
+        name = members[0].with_name(build.replace("/", "_")) if members[1:] else members[0]
+        label = as_text(name.relative_to(path))
+        installs.append(FoundInstall(label, label, partial(_open, members)))
+    return Survey(path, sorted(installs, key=lambda install: install.label), expects_code=False)
 
 
 def _open(packages: list[Path], _scratch: Path) -> Source:
     return Source(packages)
 
 
-def _group_by_source(packages: list[Path]) -> list[list[Path]]:
+def _group_by_build(packages: Iterable[Path]) -> Iterator[tuple[str, list[Path]]]:
     """A distribution splits one build into several packages, which only work together."""
-    builds: dict[Hashable, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    builds: dict[tuple[Path, str], dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     for package in packages:
         source, machine = _source_of(package) or (package.name, "")
         builds[package.parent, source]["" if machine in _ANY_MACHINE else machine].append(package)
-    groups = []
-    for by_machine in builds.values():
+    for (_, source), by_machine in builds.items():
         common = by_machine.pop("", [])
-        groups += [[*members, *common] for members in by_machine.values()] or [common]
-    return groups
+        for machine, members in by_machine.items() or [("all", [])]:
+            yield f"{source}_{machine}", [*members, *common]
 
 
 def _source_of(package: Path) -> tuple[str, str] | None:
@@ -61,12 +60,14 @@ def _source_of(package: Path) -> tuple[str, str] | None:
                 break
             if entry.content and entry.name == rpm.HEADER:
                 header = json.loads(entry.content.read())
-                return header["source"] or package.name, header["arch"]
+                return header["source"].removesuffix(".src.rpm") or package.name, header["arch"]
             if entry.content and entry.name.endswith("/control"):
                 text = entry.content.read(min(entry.size, _MAX_CONTROL_BYTES)).decode(
                     errors="replace"
                 )
                 fields = dict(re.findall(r"(?m)^(\w+): *(\S+)", text))
                 source = fields.get("Source") or fields["Package"]
-                return f"{source} {fields['Version']}", fields["Architecture"]
+                # A rebuild for one machine adds +b1, which the packages for all machines lack.
+                version = re.sub(r"\+b\d+$", "", fields["Version"])
+                return f"{source}_{version}", fields["Architecture"]
     return None

@@ -76,7 +76,7 @@ class UnpackedFiles(RealFiles):
         for directory in tree.directories:
             self._names.setdefault(directory, set())
         for path in (*tree.files, *tree.links, *tree.directories):
-            while path:
+            while path.strip("/"):
                 path, name = posixpath.split(path)
                 self._names[path].add(name)
 

@@ -1,0 +1,192 @@
+"""Trees that EasyBuild made, and a site's own."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import auditor
+from tests.support import trees
+from tests.support.audits import audit, findings, subjects
+from tests.support.binaries import (
+    CALLER,
+    FUNCTION,
+    cuda_code,
+    library,
+    mpich_record,
+    named_library,
+    run,
+)
+from tests.support.pages import Page
+from tests.support.targets import system_root
+
+EASYCONFIG = """\
+easyblock = 'CmdCp'
+name = '{name}'
+version = '{version}'
+homepage = 'https://example.org'
+description = 'A test'
+toolchain = SYSTEM
+sources = ['{name}.tar']
+cmds_map = [('.*', 'gcc -O2 -shared -fPIC {name}.c -Wl,-soname,{library} -o {library} {flags}')]
+files_to_copy = [(['{library}'], 'lib')]
+sanity_check_paths = {{'files': ['lib/{library}'], 'dirs': []}}
+"""
+
+
+@pytest.fixture(scope="module")
+def easybuild(tmp_path_factory):
+    """Two MPIs for sm_80, with Lua and Tcl modules. Only the second was asked for sm_90."""
+    work = tmp_path_factory.mktemp("easybuild")
+    kernels = ",".join(map(str, cuda_code(80)[".nv_fatbin"]))
+    gpu = f'__attribute__((section(".nv_fatbin"), used)) static const char k[] = {{{kernels}}};\n'
+    mpi = mpich_record() + CALLER + gpu
+    for name, source in {"hwloc": FUNCTION, "CUDA": FUNCTION, "MPICH": mpi}.items():
+        (work / f"{name}.c").write_text(source)
+        run("tar", "-cf", f"{name}.tar", f"{name}.c", cwd=work)
+
+    def install(name, version, library, *options, flags="", more=""):
+        file = work / f"{name}-{version}.eb"
+        fields = {"name": name, "version": version, "library": library, "flags": flags}
+        file.write_text(EASYCONFIG.format(**fields) + more)
+        options += ("--allow-use-as-root-and-accept-consequences", "--disable-rpath")
+        options += (f"--prefix={work}/tree", f"--sourcepath={work}", f"--tmpdir={work}/tmp")
+        lmod = "/usr/share/lmod/lmod/libexec/lmod"
+        variables = {"PATH": os.environ["PATH"], "HOME": str(work), "LMOD_CMD": lmod}
+        run(sys.executable, "-m", "easybuild.main", file, *options, env=variables, cwd=work)
+
+    install("hwloc", "2.9", "libhwloc.so")
+    install("CUDA", "12.8", "libtoolkit.so")
+    more = "dependencies = [('hwloc', '2.9'), ('CUDA', '12.8')]\n"
+    more += "cuda_compute_capabilities = ['8.0']\n"
+    install("MPICH", "4.1.1", "libmpi.so.12", flags="-lhwloc", more=more)
+    options = ("--module-syntax=Tcl", "--cuda-compute-capabilities=8.0,9.0")
+    install("MPICH", "4.2.1", "libmpi.so.12", *options, flags="-lhwloc", more=more)
+    return work / "tree"
+
+
+def by_label(result):
+    return {install.label: install for install in result.installs}
+
+
+@pytest.mark.parametrize("layout", ["whole", "software", "moved", "no modules", "one prefix"])
+def test_easybuilds_tree_gives_dependencies_and_gpus(layout, easybuild, tmp_path):
+    root = easybuild
+    if layout in ("moved", "no modules"):
+        root = Path(shutil.copytree(easybuild, tmp_path / "copy", symlinks=True))
+    if layout == "no modules":
+        shutil.rmtree(root / "modules")
+    targets = [system_root(tmp_path / "node")]
+    if layout == "one prefix":
+        results = [auditor.audit(p, targets=targets) for p in sorted(root.glob("software/MPICH/*"))]
+    else:
+        result = auditor.audit(root / "software" if layout == "software" else root, targets=targets)
+        assert list(by_label(result)) == ["MPICH/4.1.1", "MPICH/4.2.1"]
+        assert [(s.spec[:16], s.is_a_gap) for s in result.unaudited] == [
+            ("2 other installs", False)
+        ]
+        results = result.installs
+    assert [install.verdict for install in results] == ["pass", "fail"]
+    assert [(f.rule, f.subject) for f in results[1].findings if f.severity != "note"] == [
+        ("gpu-arch-missing", "sm_90")
+    ]
+    for install in results:
+        assert "../../hwloc/2.9/lib/libhwloc.so" in {file.path for file in install.files}
+
+
+def test_a_damaged_easyconfig_is_not_a_pass(easybuild, tmp_path):
+    root = Path(shutil.copytree(easybuild, tmp_path / "copy", symlinks=True))
+    next(root.glob("software/MPICH/4.1.1/easybuild/reprod/*.eb")).write_text("name = (")
+    assert [install.verdict for install in audit(root).installs] == ["incomplete", "fail"]
+
+
+@pytest.fixture
+def site_tree(tmp_path):
+    root = tmp_path / "sw"
+    trees.mpi_with_hwloc(root)
+    trees.lua_module(root / "modulefiles/hwloc/2.9.lua", root / "hwloc/2.9")
+    trees.lua_module(root / "modulefiles/mpich/4.1.1.lua", root / "mpich/4.1.1", "hwloc")
+    return root
+
+
+def test_a_module_that_forgets_a_dependency_fails_on_a_target(site_tree, tmp_path):
+    targets = [system_root(tmp_path / "node")]
+    assert auditor.audit(site_tree, targets=targets).verdict == "pass"
+    trees.lua_module(site_tree / "modulefiles/mpich/4.1.1.lua", site_tree / "mpich/4.1.1")
+    result = auditor.audit(site_tree, targets=targets)
+    assert (result.verdict, result.findings[0].subject) == ("fail", "libhwloc.so.15")
+
+
+def test_a_wrapper_may_name_a_dependencys_files(site_tree, write, tmp_path):
+    (site_tree / "hwloc/2.9/include").mkdir()
+    (site_tree / "hwloc/2.9/lib/libhwloc.so").symlink_to("libhwloc.so.15")
+    text = f"Name: x\nVersion: 1\nCflags: -I{site_tree}/hwloc/2.9/include\nLibs: -lhwloc\n"
+    write(text, "sw/mpich/4.1.1/lib/pkgconfig/mpich.pc")
+    targets = [system_root(tmp_path / "node")]
+    assert not [f for f in auditor.audit(site_tree, targets=targets).findings if "wrap" in f.rule]
+    (site_tree / "hwloc/2.9/include").rmdir()
+    (site_tree / "hwloc/2.9/lib/libhwloc.so").unlink()
+    rules = {finding.rule for finding in auditor.audit(site_tree, targets=targets).findings}
+    assert rules >= {"wrapper-library-missing", "wrapper-directory-missing"}
+
+
+def test_a_module_that_is_not_there_is_reported(site_tree):
+    assert not subjects(audit(site_tree), "dependency-missing")
+    trees.lua_module(
+        site_tree / "modulefiles/mpich/4.1.1.lua", site_tree / "mpich/4.1.1", "hwloc/3"
+    )
+    assert subjects(audit(site_tree), "dependency-missing") == ["module hwloc/3"]
+
+
+@pytest.mark.parametrize("path", ["sw", "sw/mpich/4.1.1"])
+def test_modules_may_be_elsewhere(path, site_tree, mpiaudit, tmp_path):
+    (tmp_path / "etc/deep").mkdir(parents=True)
+    (site_tree / "modulefiles").rename(tmp_path / "etc/deep/site")
+    document = mpiaudit("audit", path, "--modules=etc/deep/site", "--json=-").json
+    install = (document["installs"] or [document])[0]
+    assert [package["name"] for package in install["packages"]] == ["hwloc"]
+
+
+def test_a_tree_with_no_records_has_every_prefix_audited(tmp_path):
+    for version in "4.1.1", "4.2.0":
+        trees.mpi_prefix(tmp_path / "sw/mpich" / version, version=version)
+    (tmp_path / "sw/mpich/default").symlink_to("4.2.0")
+    named_library(tmp_path / "sw/nccl/lib/libnccl.so.2", "-Wl,-rpath,/build/nccl")
+    result = audit(tmp_path / "sw")
+    verdicts = {label: install.verdict for label, install in by_label(result).items()}
+    assert verdicts == {"mpich/4.1.1": "pass", "mpich/4.2.0": "pass", "nccl": "fail"}
+    assert [f.path for f in findings(result, "rpath-build-dir")] == ["nccl/lib/libnccl.so.2"]
+
+
+def test_code_outside_every_prefix_is_never_left_out(tmp_path):
+    for name in "a", "b":
+        trees.mpi_prefix(tmp_path / "sw" / name)
+    library(tmp_path / "sw/tools/helper", "-Wl,-rpath,/build/x")
+    result = audit(tmp_path / "sw")
+    assert (result.installs, subjects(result, "rpath-build-dir")) == ([], ["/build/x"])
+
+
+def test_the_overview_compares_the_installs(mpiaudit, tmp_path):
+    trees.mpi_prefix(tmp_path / "sw/gpu", sections=cuda_code(90))
+    trees.mpi_prefix(tmp_path / "sw/debug", "-g")
+    (trees.mpi_prefix(tmp_path / "sw/damaged") / "lib/libmpi.so.12").write_bytes(b"\x7fELF")
+    outcome = mpiaudit("audit", "sw", "--html=a.html", "--markdown=a.md", "--json=a.json")
+    assert outcome.code == 4
+    for text in outcome.out, Page(Path("a.html").read_text()).text, Path("a.md").read_text():
+        assert all(word in text for word in ("Reclaimable", "H100", "INCOMPLETE", "damaged"))
+    in_memory, saved = auditor.audit("sw"), auditor.load_audit("a.json")
+    assert (saved.files, saved.findings) == (in_memory.files, in_memory.findings)
+    assert saved.as_json() == saved.model_dump_json(indent=1) + "\n" == Path("a.json").read_text()
+
+
+def test_each_install_is_compared_with_its_own_baseline(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    for root in old, new:
+        trees.mpi_prefix(root / "small")
+        trees.mpi_prefix(root / "large", source="char big[3000000] = {1};")
+    assert auditor.audit(new, baseline=old).verdict == "pass"
+    trees.mpi_prefix(new / "small", source="char big[3000000] = {1};")
+    result = auditor.audit(new, baseline=old)
+    assert [f.path for f in findings(result, "size-regression")] == ["small/lib/libmpi.so.12"]
