@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # A pytest -k expression, such as "cuda11.2 or rocm5.2".
 VARIANTS ?= cpu-ucx
 ENGINE ?= bwrap
-TARGETS ?= elf dwarf ar gpu slim packages wrappers logs results spack yaml
+TARGETS ?= elf dwarf ar gpu slim packages wrappers modules logs results spack yaml
 SECONDS_EACH ?= 600
 
 .PHONY: demo test test-engines test-install test-real test-gpu benchmarks fuzz lint docs engine
@@ -42,6 +42,7 @@ benchmarks: $(VENV)/installed engine
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/slimming.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/trees.py
 	$(BIN)/python benchmarks/rebuilds.py
 	$(BIN)/python benchmarks/kernels.py
 	$(BIN)/python benchmarks/nights.py

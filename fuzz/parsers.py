@@ -13,10 +13,12 @@ from typing import NamedTuple
 from auditor.core.errors import NothingToAuditError, UsageError
 from auditor.core.model.spack import SpackError
 from auditor.formats import commands, dwarf, elf, flags, wrappers
+from auditor.formats.easyconfig import EasyconfigError, read_easyconfig
 from auditor.formats.packages.reader import detect_format
 from auditor.formats.region import FormatError, Region
 from auditor.inventory import attribution, gpu_code, gpu_containers, kernels, scan
 from auditor.inventory.logs import read_log
+from auditor.inventory.survey.modules import Modules
 from auditor.inventory.unpack import unpack
 from auditor.pipeline import evidence
 from auditor.pipeline.audit import audit_install
@@ -213,6 +215,17 @@ def _check_slimming(path: Path) -> None:
                 assert before.error or (after.slimmed and not after.error)
 
 
+def _check_module(path: Path) -> None:
+    modules = Modules([path.parent])
+    if modules:
+        assert all(entry[0] == "/" for entry in modules.load(path.resolve()).library_path)
+
+
+def _check_easyconfig(path: Path) -> None:
+    with suppress(EasyconfigError):
+        assert all(all(archs) for archs in read_easyconfig(_text(path)).gpus.values())
+
+
 PARSERS = {
     "elf-linked": Parser("elf", "libmpi.so", seeds.libraries, _check_binary),
     "elf-object": Parser("elf", "x.o", seeds.objects, _check_binary),
@@ -232,6 +245,9 @@ PARSERS = {
     "cmake": Parser("wrappers", "m-config.cmake", seeds.cmake, _check_wrapper),
     "libtool": Parser("wrappers", "libmpi.la", seeds.libtool, _check_wrapper),
     "open-mpi": Parser("wrappers", "mpicc-wrapper-data.txt", seeds.open_mpi, _check_wrapper),
+    "lua-module": Parser("modules", "mpich/4.lua", seeds.lua_modules, _check_module),
+    "tcl-module": Parser("modules", "mpich/4", seeds.tcl_modules, _check_module),
+    "easyconfig": Parser("modules", "MPICH.eb", seeds.easyconfigs, _check_easyconfig),
     "commands": Parser("logs", "line", seeds.commands, _check_commands),
     "log": Parser("logs", "build.log", seeds.logs, _check_log),
     "imb": Parser("results", "results", seeds.imb, _check_results),

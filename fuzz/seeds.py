@@ -169,6 +169,27 @@ def open_mpi(_: Path) -> list[bytes]:
     return _texts("compiler=gcc\nlibdir=${libdir}\nlibs=-lmpi -L@{libdir}\ncompiler_args=-m32\n")
 
 
+def lua_modules(_: Path) -> list[bytes]:
+    return _texts(
+        'help([==[ a ]==])\nlocal root = "/sw/" .. myModuleName() -- b\ndepends_on("ucx/1")\n'
+        'setenv("A", root)\nprepend_path("LD_LIBRARY_PATH", pathJoin(os.getenv("A"), "lib"))\n'
+    )
+
+
+def tcl_modules(_: Path) -> list[bytes]:
+    return _texts(
+        "#%Module\nproc ModulesHelp { } {\n puts a\n}\nset root [file join /sw mpich]\n"
+        "if { ![is-loaded ucx] } { module load ucx }\nprepend-path LD_LIBRARY_PATH ${root}/lib\n"
+    )
+
+
+def easyconfigs(_: Path) -> list[bytes]:
+    return _texts(
+        "name = 'MPICH'\nversion = '4.%s' % '3'\ntoolchain = {'name': 'GCC', 'version': '14'}\n"
+        "dependencies = [('UCX', '%(version)s', '-a' + '-b')]\ncuda_compute_capabilities = ['8.0']"
+    )
+
+
 def commands(_: Path) -> list[bytes]:
     return _texts(
         "libtool: link: /bin/gcc-12 -O2 -O0 'a b.c' -Xlinker -rpath -Xlinker /x -o a && ld -o b",

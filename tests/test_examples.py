@@ -10,14 +10,14 @@ import typer.main
 
 import auditor
 from auditor.cli.main import app
-from tests.support import gpu_libraries, packages, results, spack, yaksa
+from tests.support import gpu_libraries, packages, results, spack, targets, trees, yaksa
 from tests.support.binaries import run
 from tests.support.waivers import waiver_file
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These would compile MPICH, for which `make test-real` has the time.
-COMPILES = re.compile(r"mpiaudit (build|matrix) ")
+COMPILES = re.compile(r"mpiaudit (build|matrix) (?!watch)")
 CANNOT_BE_TRIED = re.compile(r"mpiaudit (forecast|measure|doctor)\b|.*--scheduler")
 # `approve` needs a release that passes, so the tiny project stands in for cpu-ucx.
 CHECKLIST = "variants: [cpu-ucx]\nmanual: {gpus: Ran on GPUs, fabric: Ran on two nodes}\n"
@@ -47,6 +47,14 @@ def stand_ins(tmp_path_factory):
     saved = auditor.render(auditor.audit(prefix), "json")
     store, spec = spack.Store(home / "spack/opt/spack"), spack.mpich()
     (home / "spack-mpich").symlink_to(store.mpich(spec))
+    trees.push(home / "mirror", store, spec, layout=3)
+    trees.conda_install(home / "envs/test", "mpich", prefix)
+    for name in ("MPICH/4.2.1", "MVAPICH/4.1"):
+        installed = shutil.copytree(prefix, home / "sw/easybuild/software" / name)
+        trees.lua_module(home / f"sw/easybuild/modules/{name}.lua", installed)
+    faulty = trees.mpi_prefix(scratch / "faulty/mpi", "-Wl,-rpath,/build/x")
+    layer = {".": targets.system_root(scratch / "root"), "opt/mpich": prefix}
+    targets.image_archive(home / "image.tar", layer)
     texts = {
         "imb.txt last-imb.txt last-release.json": results.imb(),
         "osu-latency.txt last-osu-latency.txt": results.osu(),
@@ -65,11 +73,13 @@ def stand_ins(tmp_path_factory):
     contents = {names: text.encode() for names, text in texts.items()} | {
         "libmpich12_4.deb libmpich-dev_4.deb mpich_4.deb": deb.read_bytes(),
         "mpich-4.2.3-h1a8bee6_104.conda mpich-5.0.2-h76636b3_0.conda": conda.read_bytes(),
+        "channel/linux-64/mpich-5.0.2-h76636b3_0.conda": conda.read_bytes(),
+        "channel/linux-64/faulty.conda": packages.conda(faulty).read_bytes(),
         "IMB-MPI1": libmpi.read_bytes(),
     }
     for names, content in contents.items():
         for path in (home / name for name in names.split()):
-            path.parent.mkdir(exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
     (home / ".ssh").mkdir()
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key := home / ".ssh/id_ed25519")
@@ -93,7 +103,10 @@ def in_bash(line, home):
 @pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_the_commands_run(page, here, mpiaudit, variant, write, tmp_path, monkeypatch):
     lines = commands(page)
-    if re.search("signoff|history", " ".join(lines)):
+    if "matrix watch.yaml" in " ".join(lines):
+        for text in blocks(page, "yaml"):
+            write(here(text), text.split()[1])
+    elif re.search("signoff|history", " ".join(lines)):
         write("matrix: {include: [{variant: tiny.yaml, name: cpu-ucx}]}", "tiny-matrix.yaml")
         assert mpiaudit("matrix", "tiny-matrix.yaml", "--out=march").code == 0
         for copy in ("mpiaudit-out/nightly", "downloads"):

@@ -31,8 +31,8 @@ description = 'A test'
 toolchain = SYSTEM
 sources = ['{name}.tar']
 cmds_map = [('.*', 'gcc -O2 -shared -fPIC {name}.c -Wl,-soname,{library} -o {library} {flags}')]
+skipsteps = ['sanitycheck']
 files_to_copy = [(['{library}'], 'lib')]
-sanity_check_paths = {{'files': ['lib/{library}'], 'dirs': []}}
 """
 
 

@@ -15,7 +15,7 @@ from auditor.core.paths import as_text, real_path
 from auditor.formats.modulefile import UNKNOWN, Module, expand, is_tcl_module, read_module
 from auditor.inventory.survey.prefixes import listing
 
-_DIRECTORY_NAME = re.compile(r"(.*[-_.])?(l?modules?|modulefiles?|lmod)", re.IGNORECASE)
+_DIRECTORY_NAME = re.compile(r"(?!node_)(.*[-_.])?(l?modules?|modulefiles?|lmod)", re.IGNORECASE)
 _MAX_BYTES, _MAX_LOAD_DEPTH = 1 << 20, 50
 _ROOT_OF = re.compile(r"(/.*?)/(lib(64)?|s?bin)(/[^/]+)?")
 _MIN_COMMON_PARTS = 2
@@ -148,9 +148,9 @@ def _read(path: Path) -> str | None:
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as stream:
-                content = stream.read(_MAX_BYTES)
-            if real_path(path).suffix == ".lua" or is_tcl_module(content):
-                return "\n".join(content.decode("utf-8-sig", "replace").splitlines()) + "\n"
+                if real_path(path).suffix == ".lua" or is_tcl_module(stream.peek()):
+                    lines = stream.read(_MAX_BYTES).decode("utf-8-sig", "replace").splitlines()
+                    return "\n".join(lines) + "\n"
     return None
 
 
