@@ -7,6 +7,9 @@ from auditor.core.model.install import Package
 from auditor.inventory.packages import MALFORMED, conda_fields
 from auditor.inventory.tree import Tree
 
+ENVIRONMENTS = "envs"
+NOT_IN_BASE = ("pkgs", ENVIRONMENTS)
+"""The package cache and the other environments, which lie inside a base environment."""
 _RECORD = re.compile(r"conda-meta/([^/]+)\.json")
 
 

@@ -15,7 +15,7 @@ from auditor.core.model.prefix import PrefixMap, normalize_path
 from auditor.core.model.system import Root
 from auditor.core.paths import as_text
 from auditor.inventory.scan import ScannedFile, scan_file
-from auditor.inventory.target.file_systems import RealFiles
+from auditor.inventory.target.file_systems import DirectoryFiles, RealFiles
 from auditor.spec.spack.recipe import PARTS_OF_MPI
 
 
@@ -41,6 +41,8 @@ class Dependencies:
         self.files: list[ScannedFile] = []
         self.links: dict[str, str] = {}
         self.directories: list[str] = []
+        self.digests: dict[str, str] = {}
+        """The sha256 of each library by its real path, unless it was unpacked."""
 
     def follow(self, files: Iterable[File], library_path: Sequence[str]) -> None:
         """Add every library of a dependency that the files load, directly or indirectly."""
@@ -112,6 +114,8 @@ class Dependencies:
         file = scan_file(on_host, real_name, kernels=self._kernels)
         file = file.model_copy(update={"package": package.label})
         self.files.append(ScannedFile(on_host, file))
+        if isinstance(self._surroundings.files, DirectoryFiles):
+            self.digests[as_text(path)] = file.sha256 or ""
         yield file
         # A transport loads its plugins by name, from a directory such as lib/ucx.
         if (project := (package.name or "").lower()) in PARTS_OF_MPI:

@@ -10,7 +10,7 @@ from auditor.core.errors import UsageError
 from auditor.core.files import file_digest
 from auditor.formats.packages.entry import PackageError
 from auditor.inventory.tree import Tree
-from auditor.inventory.unpack import MAX_BYTES, unpack
+from auditor.inventory.unpack import MAX_BYTES, MissingTargetError, unpack
 
 _DOCKER_MANIFEST, _OCI_INDEX, _OCI_MARKER = "manifest.json", "index.json", "oci-layout"
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
@@ -45,10 +45,14 @@ def read_image(outer: Tree, scratch: Path, limit: int | None) -> ContainerImage:
     tree, room = Tree(outer.root, "image", failures=dict(outer.failures)), limit or MAX_BYTES
     for name, path in zip(layers, paths, strict=True):
         layer = unpack(path, "tar", scratch, max(room, 1))
+        room -= sum(file.stat().st_size for file in set(layer.files.values()))
+        for link, failure in list(layer.failures.items()):
+            if isinstance(failure, MissingTargetError) and failure.target in tree.files:
+                layer.files[link] = tree.files[failure.target]
+                del layer.failures[link]
         if name.startswith(_SHA256_BLOBS) and name != _SHA256_BLOBS + file_digest(path):
             layer.failures["."] = PackageError("its digest is not the one in its name")
         layer.failures = {f"{name} in the image": error for error in layer.failures.values()}
-        room -= sum(file.stat().st_size for file in set(layer.files.values()))
         _apply(layer, tree)
     return ContainerImage(tree, environment)
 

@@ -11,6 +11,7 @@ from auditor.core.files import file_digest, temporary_directory
 from auditor.core.model.install import File, Install, Link, Package, is_core_library_name
 from auditor.core.model.prefix import PrefixMap, normalize_path
 from auditor.core.paths import as_text
+from auditor.formats import elf
 from auditor.formats.packages.entry import PackageError
 from auditor.formats.packages.reader import detect_format, has_package_extension
 from auditor.inventory.conda_environment import file_owners
@@ -73,6 +74,7 @@ def scan_install(
                 neighbours = tuple(str(other.folder) for other in dependencies.packages.values())
                 mapping = replace(mapping, neighbours=neighbours)
             links |= dependencies.links
+            digests |= dependencies.digests
             directories += dependencies.directories
             packages += dependencies.packages.values()
         spack_spec, unread_specs = read_spack_spec(trees)
@@ -98,6 +100,13 @@ def scan_install(
             logs=logs,
             spack_spec=spack_spec,
         )
+
+
+def is_plain_file(path: Path) -> bool:
+    """Return whether this is a binary or a package, which cannot contain several installs."""
+    with suppress(OSError), opened(path) as region:
+        return elf.is_elf(region) or detect_format(region) in ("deb", "rpm", "zip")
+    return False
 
 
 def _check_has_code(source: Source, trees: list[Tree], scanned: list[ScannedFile]) -> None:

@@ -31,6 +31,12 @@ class _LimitError(PackageError):
     pass
 
 
+class MissingTargetError(PackageError):
+    def __init__(self, target: str) -> None:
+        super().__init__(f"it is a hard link to {target}, which is missing")
+        self.target = target
+
+
 def unpack(path: Path, container: str, scratch: Path, limit: int | None) -> Tree:
     """Unpack a package. If it is damaged, keep the earlier files and record a failure."""
     tree, label = Tree(path, container), as_text(path.name)
@@ -120,7 +126,7 @@ def _add_entry(entry: PackageMember, tree: Tree, destination: Path) -> None:
     elif target in tree.links:
         tree.links[name] = tree.links[target]
     else:
-        tree.failures[name] = PackageError(f"it is a hard link to {entry.target}, which is missing")
+        tree.failures[name] = MissingTargetError(target)
 
 
 def _write_file(entry: PackageMember, destination: Path) -> Path:

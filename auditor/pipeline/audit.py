@@ -21,10 +21,8 @@ from auditor.core.model.system import System
 from auditor.core.names import ProfileName, Severity
 from auditor.core.paths import as_text
 from auditor.core.version import __version__
-from auditor.inventory.install import scan_install
+from auditor.inventory.install import is_plain_file, scan_install
 from auditor.inventory.source import Source, SurveyOptions
-from auditor.inventory.survey import survey
-from auditor.inventory.survey.image import on_nodes
 from auditor.inventory.tree import check_exists
 from auditor.pipeline.checker import (
     RuleResults,
@@ -35,7 +33,7 @@ from auditor.pipeline.checker import (
     with_results,
 )
 from auditor.pipeline.store import audit_survey, base_of, pair_installs, with_installs
-from auditor.pipeline.targets import merge_targets, with_target_gpus
+from auditor.pipeline.targets import merge_targets, on_nodes, with_target_gpus
 from auditor.pipeline.waivers import with_waivers
 from auditor.rules.address_table import table_if_known
 from auditor.rules.analysis.gpu import gpu_support
@@ -88,8 +86,11 @@ def audit_install(
             install, source.paths, expected, fail_on, provenance, profile, systems
         )
 
-    if len(paths) > 1 or provenance:
+    if len(paths) > 1 or provenance or is_plain_file(paths[0]):
         return audit(Source(paths))
+    # The finders take longer to import than a small library takes to audit.
+    from auditor.inventory.survey import survey
+
     with temporary_directory() as scratch:
         found = survey(paths[0], SurveyOptions(max_unpacked, spack_store, modules), scratch)
         if isinstance(found, Source):

@@ -1,8 +1,10 @@
 """Combine the audits of a store's, tree's, channel's or image's installs into one."""
 
+import gc
 import os
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -37,6 +39,8 @@ def audit_survey(survey: Survey, audit_one: Callable[[Source], Audit], low_memor
             update |= {"files": on_disk.keep(audit.files), "links": on_disk.keep(audit.links)}
         audits.append(audit.model_copy(update=update))
         del audit
+        # The CLI rarely collects garbage, and the rules' indexes refer to each other.
+        gc.collect(1)
     if not audits:
         reasons = "".join(f"\n    {install.label} {install.reason}" for install in missing)
         raise NothingToAuditError(f"nothing to audit in {survey.root}:{reasons}")
@@ -123,13 +127,17 @@ def pair_installs(new: Audit, old: Audit) -> list[Audit | None]:
         return [earlier[0]]
     if not (new.installs and old.installs):
         raise UsageError("a baseline is for one install, or for several if it has several too")
-    by_base = {base_of(audit, old.location.roots[0]) + str(audit.label): audit for audit in earlier}
-    by_software = {_software(audit): audit for audit in sorted(earlier, key=_version)}
-    return [
-        by_base.get(base_of(audit, new.location.roots[0]) + str(audit.label))
-        or by_software.get(_software(audit))
-        for audit in current
-    ]
+    by_name = {(base_of(a, old.location.roots[0]), a.label): a for a in earlier}
+    by_software = defaultdict(list)
+    for audit in earlier:
+        by_software[_software(audit)].append(audit)
+
+    def predecessor(audit: Audit) -> Audit | None:
+        older = (a for a in by_software[_software(audit)] if _version(a) <= _version(audit))
+        return max(older, key=_version, default=None)
+
+    root = new.location.roots[0]
+    return [by_name.get((base_of(a, root), a.label)) or predecessor(a) for a in current]
 
 
 def _software(audit: Audit) -> tuple[object, ...]:

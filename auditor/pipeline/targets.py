@@ -47,3 +47,16 @@ def merge_targets(
         first.targets += [name for finding in others for name in finding.targets]
         merged.append(first)
     return worst_check([check for check, _ in results]), merged
+
+
+def on_nodes(image: System, nodes: Sequence[System]) -> list[System]:
+    """A container has the image's libraries, and the node's processor, pages, GPUs and driver."""
+    keys = ("machine", "page_size", "cpu", "gpus", "nvidia_driver")
+    systems = []
+    for node in nodes:
+        hardware = {key: getattr(node.facts, key) for key in keys}
+        name = f"{image.facts.name} on {node.facts.name}"
+        systems.append(
+            image._replace(facts=image.facts.model_copy(update=hardware | {"name": name}))
+        )
+    return systems or [image]

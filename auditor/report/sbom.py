@@ -64,6 +64,7 @@ def _hashes(digest: str | None) -> list[HashType]:
 def _install_component(name: str, audit: Audit) -> Component:
     reference, identity = f"install:{name}", audit.identity
     by_package = group_by(audit.files, lambda file: file.package)
+    roots = {root.rpartition("/")[2] for root in audit.location.roots}
     digests = {path.rpartition("/")[2]: sha for path, sha in audit.location.digests.items()}
 
     def describe(files: list[File]) -> list[Component]:
@@ -87,7 +88,7 @@ def _install_component(name: str, audit: Audit) -> Component:
                 "device": [identity.device],
                 "prefix": [audit.location.prefix],
                 "machine": audit.requirements.machines if audit.requirements else (),
-                "input": (f"{name} sha256:{digest}" for name, digest in digests.items()),
+                "input": (f"{name} sha256:{digests[name]}" for name in sorted(roots & {*digests})),
             }
         ),
     )

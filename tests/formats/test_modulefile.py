@@ -106,8 +106,15 @@ def test_a_hierarchy_loads_the_compiler_and_takes_its_own_dependencies(write, tm
         return write(f"{text}\n{path}", f"modules/{name}.lua")
 
     for version in "12", "13":
-        module(f"Core/GCC/{version}", f'prepend_path("MODULEPATH", "/m/Compiler/GCC/{version}")')
-        module(f"Compiler/GCC/{version}/UCX/1")
+        use = f'prepend_path("MODULEPATH", "/m/Compiler/%s/{version}")'
+        module(f"Core/GCCcore/{version}", use % "GCCcore")
+        module(f"Core/GCC/{version}", f'load("GCCcore/{version}")' + use % "GCC")
+        module(f"Compiler/GCCcore/{version}/UCX/1")
     file = module("Compiler/GCC/12/MPICH/4", 'load("UCX/1")')
-    names = ["Compiler/GCC/12/MPICH/4", "Compiler/GCC/12/UCX/1", "Core/GCC/12"]
+    names = [
+        "Compiler/GCC/12/MPICH/4",
+        "Compiler/GCCcore/12/UCX/1",
+        "Core/GCC/12",
+        "Core/GCCcore/12",
+    ]
     assert Modules([tmp_path]).load(file).library_path == [f"/sw/{name}/lib" for name in names]

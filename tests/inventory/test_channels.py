@@ -7,6 +7,7 @@ import pytest
 from tests.support import packages, trees
 from tests.support.audits import audit, findings, subjects
 from tests.support.binaries import CALLER, named_library, run
+from tests.support.targets import image_archive, system_root
 
 NEEDS_NEW_GLIBC = "#include <pthread.h>\nvoid *p = pthread_create;\nint f(void) { return 1; }\n"
 LEAKY = "Name: x\nVersion: 1\nCflags: -O3 -march=native\n"
@@ -92,3 +93,15 @@ def test_a_package_beside_other_code_is_an_ordinary_file(tmp_path, write):
     write(packages.conda(trees.mpi_prefix(tmp_path / "mpi")).read_bytes(), "mixed/a.conda")
     named_library(tmp_path / "mixed/tools/helper", "-Wl,-rpath,/build/x")
     assert subjects(audit(tmp_path / "mixed"), "rpath-build-dir") == ["/build/x"]
+
+
+def test_no_package_of_a_directory_is_passed_over(tmp_path, write):
+    content = packages.conda(prefix := trees.mpi_prefix(tmp_path / "mpi")).read_bytes()
+    for name in "channel/linux-64/a.conda", "elsewhere/b.conda":
+        write(content, name)
+    for link, target in {"arm": "../elsewhere", "alias": "linux-64", "c.conda": "gone"}.items():
+        (tmp_path / "channel" / link).symlink_to(target)
+    image_archive(tmp_path / "channel/image.tar", {".": system_root(tmp_path / "r"), "mpi": prefix})
+    result = audit(tmp_path / "channel")
+    assert [install.label for install in result.installs] == ["arm/b.conda", "linux-64/a.conda"]
+    assert [s.spec for s in result.unaudited if s.is_a_gap] == ["c.conda", "image.tar"]

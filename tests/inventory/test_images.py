@@ -44,7 +44,7 @@ def test_the_image_is_its_own_target(style, layers, tmp_path):
 
     result = audit_image()
     assert [(i.label, i.verdict) for i in result.installs] == [("/opt/mpich", "pass")]
-    assert [file.path for file in result.files] == ["opt/mpich/lib/libmpi.so.12"]
+    assert sorted(file.path for file in result.files) == list(layers[1])[::-1]
     for broken in audit_image(environment=()), audit_image({"opt/.wh.hwloc": b""}):
         assert (broken.verdict, broken.findings[0].subject) == ("fail", "libhwloc.so.15")
 

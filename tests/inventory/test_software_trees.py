@@ -190,3 +190,24 @@ def test_each_install_is_compared_with_its_own_baseline(tmp_path):
     trees.mpi_prefix(new / "small", source="char big[3000000] = {1};")
     result = auditor.audit(new, baseline=old)
     assert [f.path for f in findings(result, "size-regression")] == ["small/lib/libmpi.so.12"]
+
+
+def test_an_older_version_is_not_compared_with_a_newer_one(tmp_path):
+    for root in "old", "new":
+        for version in "4.2.1", "4.3.0":
+            trees.mpi_prefix(tmp_path / root / version, version=version, source="int MPI_New;")
+    for version in "4.1.1", "4.3.1":
+        trees.mpi_prefix(tmp_path / "new" / version, version=version)
+    result = auditor.audit(tmp_path / "new", baseline=tmp_path / "old")
+    assert [f.path for f in findings(result, "abi-break")] == ["4.3.1/lib/libmpi.so.12"]
+
+
+def test_no_mpi_of_a_tree_is_passed_over(site_tree, write):
+    named_library(site_tree / "gcc/12/lib64/libgcc_s.so.1")
+    for name in "gcc/12/mpich/4.2", "modules/mpich/4.3":
+        trees.mpi_prefix(site_tree / name)
+    write("", "sw/mpich/lost/include/mpi.h")
+    (site_tree / "mpich/lost/lib").mkdir()
+    result = audit(site_tree)
+    assert set(by_label(result)) == {"mpich/4.1.1", "gcc/12/mpich/4.2", "modules/mpich/4.3"}
+    assert [skipped.spec for skipped in result.unaudited if skipped.is_a_gap] == ["mpich/lost"]

@@ -260,7 +260,7 @@ class Location(Facts):
     """The prefix that the install was built for."""
     prefix_from: Literal["option", "variant", "configure", "pkg-config", "assumed", "package"]
     digests: dict[str, str] = {}
-    """The sha256 of each package, image and module file that was read, by its path."""
+    """The sha256 of each package, image, module file and dependency's library, by its path."""
 
 
 class Package(Facts):

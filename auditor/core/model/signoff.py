@@ -60,10 +60,14 @@ class ApprovedBuild(BaseModel):
     variant: str
     run: str | None
     """None for an install that was built elsewhere."""
+    sources: list[str] = []
+    """The paths that were audited for such an install. They may contain others too."""
     directory: str | None = None
     """Where such an install is, unless it is in packages or an image."""
     inputs: dict[str, str] = {}
     """The sha256 of the packages, image, module files and dependencies that it was read from."""
+    packages: list[str] = []
+    """The digests in `inputs` that are of its own packages or image."""
     library: str
     library_sha256: str | None
     install: TreeContents

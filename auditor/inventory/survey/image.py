@@ -13,8 +13,9 @@ from auditor.core.errors import NothingToAuditError
 from auditor.core.files import file_digest
 from auditor.core.model.install import Package, is_core_library_name
 from auditor.core.model.spack import SpackError
-from auditor.core.model.system import Root, System
+from auditor.core.model.system import Root
 from auditor.core.paths import as_text
+from auditor.inventory.conda_environment import NOT_IN_BASE
 from auditor.inventory.dependencies import Surroundings
 from auditor.inventory.image import read_image
 from auditor.inventory.source import FoundInstall, Source, Survey, SurveyOptions
@@ -28,7 +29,6 @@ from auditor.spec.spack.concrete import RECORDS
 _SHARED_PREFIXES = ("", "usr", "usr/local", "opt")
 _BELOW_PREFIX = re.compile(r"(?:(.*)/)?lib(?:64)?/(?:[^/]+/)?[^/]+")
 _DPKG = "var/lib/dpkg"
-_CONDA_CACHES = ("pkgs/", "envs/")
 # What `make install` of MPICH, its derivatives or Open MPI puts in a prefix that it shares.
 _MPI_FILE = re.compile(
     r"bin/(mpi(c|f|exec|run|vars|name)|hydra_|parkill|ompi|orte|prte|opal_|osh|shmem)[^/]*"
@@ -139,28 +139,22 @@ def _open_prefix(
     own = subtree(tree, f"{prefix}/")
     if "conda-meta" in own.directories:
         names = (*own.files, *own.links, *own.directories)
-        own = _selection(own, {name for name in names if not name.startswith(_CONDA_CACHES)})
-    surroundings = Surroundings(files, f"/{prefix}", partial(_spack_package_at, tree))
-    return replace(common, tree=own, prefix=f"/{prefix}", surroundings=surroundings)
+        own = _selection(own, {name for name in names if name.partition("/")[0] not in NOT_IN_BASE})
+    surroundings = Surroundings(files, f"/{prefix}", partial(_package_at, tree, files))
+    library_path = common.image.facts.library_path if common.image else []
+    return replace(
+        common, tree=own, prefix=f"/{prefix}", surroundings=surroundings, library_path=library_path
+    )
 
 
-def _spack_package_at(tree: Tree, directory: str) -> Package | None:
+def _package_at(tree: Tree, files: UnpackedFiles, directory: str) -> Package | None:
+    """Any prefix of its own counts as a dependency. A shared one is part of the target."""
     for name in filter(tree.files.__contains__, (f"{directory[1:]}/{name}" for name in RECORDS)):
         spec = None
         with suppress(SpackError):
             spec = read_spec_file(tree.files[name], name)
         return spack_package(PurePosixPath(directory).name, spec)
-    return None
-
-
-def on_nodes(image: System, nodes: Iterable[System]) -> list[System]:
-    """A container has the image's libraries, and the node's processor, pages, GPUs and driver."""
-    keys = ("machine", "page_size", "cpu", "gpus", "nvidia_driver")
-    systems = []
-    for node in nodes:
-        hardware = {key: getattr(node.facts, key) for key in keys}
-        name = f"{image.facts.name} on {node.facts.name}"
-        systems.append(
-            image._replace(facts=image.facts.model_copy(update=hardware | {"name": name}))
-        )
-    return systems or [image]
+    if directory[1:] in _SHARED_PREFIXES or {"lib", "lib64"}.isdisjoint(files.names(directory)):
+        return None
+    names = (part for part in reversed(directory.split("/")) if not part[:1].isdigit())
+    return Package(label=directory, profile="generic", name=next(names).partition("-")[0])

@@ -107,9 +107,9 @@ class Modules:
             return
         environment.files.append(file)
         # In a hierarchy, the compiler's module is what makes this one visible.
-        for directory in file.parents:
-            for parent in self._by_module_path.get(directory.parts[-_MIN_COMMON_PARTS:], [])[:1]:
-                self._load(parent, environment, depth + 1)
+        for parents in self._above(file):
+            if not {*parents} & {*environment.files}:
+                self._load(parents[0], environment, depth + 1)
         module, path = self._modules[file], environment.library_path
         for action, variable, value in module.steps:
             if variable not in ("", "LD_LIBRARY_PATH"):
@@ -119,14 +119,19 @@ class Modules:
                 environment.problems[f"module {module.name}"] = reason
             elif variable and value.startswith("/"):
                 path.insert(0 if action == "prepend" else len(path), normalize_path(value))
-            elif other := None if variable else self._find(value, file):
+            elif other := None if variable else self._find(value, file, environment.files):
                 self._load(other, environment, depth + 1)
             elif action == "load":
                 environment.problems[f"module {value}"] = "is not among the module files"
         known = environment.variables
         known |= {name: expand(value, known) for name, value in module.variables.items()}
 
-    def _find(self, name: str, wanted_by: Path) -> Path | None:
+    def _above(self, file: Path) -> Iterator[list[Path]]:
+        """For each directory above the file that modules add to MODULEPATH, yield those modules."""
+        tails = (directory.parts[-_MIN_COMMON_PARTS:] for directory in file.parents)
+        return filter(None, map(self._by_module_path.get, tails))
+
+    def _find(self, name: str, wanted_by: Path, loaded: list[Path]) -> Path | None:
         """Take the nearest in a hierarchy, and then the default or the highest version."""
 
         def rank(file: Path) -> tuple[int, bool, list[int]]:
@@ -138,7 +143,11 @@ class Modules:
             )
 
         tail = f"/{name.strip('/')}"
-        candidates = self._by_name.get(posixpath.basename(tail), [])
+        named = self._by_name.get(posixpath.basename(tail), [])
+        # In a hierarchy, a module cannot be seen until one that it is below has been loaded.
+        candidates = [
+            file for file in named if all({*above} & {*loaded} for above in self._above(file))
+        ]
         exact = [file for file in candidates if str(file).removesuffix(".lua").endswith(tail)]
         versions = (file for file in candidates if str(file.parent).endswith(tail))
         return max(exact or versions, key=rank, default=None)

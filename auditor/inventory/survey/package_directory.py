@@ -9,33 +9,55 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from auditor.core.paths import as_text
+from auditor.core.errors import UsageError
+from auditor.core.paths import as_text, real_path
 from auditor.formats.packages import reader, rpm
 from auditor.inventory.scan import opened
 from auditor.inventory.source import FoundInstall, Source, Survey, SurveyOptions
 from auditor.inventory.survey.prefixes import contains_code, is_prefix
+from auditor.inventory.survey.tarball import open_tarball
+from auditor.inventory.tree import check_exists
 
 _ANY_MACHINE = ("all", "noarch")
 _MAX_CONTROL_BYTES = 1 << 20
 
 
-def find_packages(path: Path, _options: SurveyOptions) -> Survey | None:
+def find_packages(path: Path, options: SurveyOptions) -> Survey | None:
     if is_prefix(path):
         return None
-    files = (Path(parent, name) for parent, _, names in os.walk(path) for name in names)
-    packages = sorted(f for f in files if reader.has_package_extension(f.name) and f.is_file())
+    packages = sorted(_package_files(path))
     if not packages or contains_code(path, set(packages)):
         return None
     installs = []
     for build, members in _group_by_build(p for p in packages if not p.name.endswith(".src.rpm")):
         name = members[0].with_name(build.replace("/", "_")) if members[1:] else members[0]
         label = as_text(name.relative_to(path))
-        installs.append(FoundInstall(label, label, partial(_open, members)))
+        installs.append(FoundInstall(label, label, partial(_open, members, options)))
     return Survey(path, sorted(installs, key=lambda install: install.label), expects_code=False)
 
 
-def _open(packages: list[Path], _scratch: Path) -> Source:
-    return Source(packages)
+def _package_files(root: Path) -> Iterator[Path]:
+    """Links are followed, to each directory once. A broken link is yielded too."""
+    seen = {real_path(root), *real_path(root).parents}
+    for parent, directories, names in os.walk(root, followlinks=True):
+        yield from (Path(parent, name) for name in names if reader.has_package_extension(name))
+        for name in sorted(directories):
+            real = real_path(Path(parent, name))
+            is_alias = Path(parent, name).is_symlink() and real.is_relative_to(root)
+            if real in seen or is_alias:
+                directories.remove(name)
+            else:
+                seen.add(real)
+
+
+def _open(packages: list[Path], options: SurveyOptions, scratch: Path) -> Source:
+    for package in packages:
+        check_exists(package)
+    if packages[1:] or not (tarball := open_tarball(packages[0], options, scratch)):
+        return Source(packages)
+    if isinstance(tarball, Survey):
+        raise UsageError("it is a container image; audit it by itself")
+    return tarball
 
 
 def _group_by_build(packages: Iterable[Path]) -> Iterator[tuple[str, list[Path]]]:
@@ -52,6 +74,8 @@ def _group_by_build(packages: Iterable[Path]) -> Iterator[tuple[str, list[Path]]
 
 def _source_of(package: Path) -> tuple[str, str] | None:
     """Return the source package with its version, and the machine. The audit reports damage."""
+    if not package.is_file():
+        return None
     with suppress(Exception), opened(package) as region:
         if (container := reader.detect_format(region)) not in ("deb", "rpm"):
             return None

@@ -12,6 +12,7 @@ from auditor.formats import ar
 
 _MAX_DEPTH = 6
 _PREFIX_DIRECTORIES = ("lib", "lib64", "conda-meta")
+_STANDARD_DIRECTORIES = ("bin", "etc", "include", "lib", "lib64", "libexec", "man", "sbin", "share")
 _CODE_MAGIC = (b"\x7fELF", ar.MAGIC)
 _LIBRARY = re.compile(r".+\.(so(\.\d+)*|a)")
 
@@ -39,7 +40,18 @@ def is_prefix(directory: Path) -> bool:
     return bool(has_libraries or is_easybuilds or any(map(_LIBRARY.fullmatch, files)))
 
 
+def nested_prefixes(prefix: Path) -> Iterator[Path]:
+    """Some sites install an MPI below the compiler that built it."""
+    if not (easyconfig_of(prefix) or (prefix / "conda-meta").is_dir()):
+        yield from find_prefixes(
+            prefix, {real_path(prefix / name) for name in _STANDARD_DIRECTORIES}
+        )
+
+
 def has_mpi(prefix: Path) -> bool:
+    """One that has lost its library still counts, so that the loss is reported."""
+    if "mpi.h" in listing(prefix / "include")[1] or "mpicc" in listing(prefix / "bin")[1]:
+        return True
     directories = [prefix, prefix / "lib", prefix / "lib64"]
     directories += [d / name for d in directories[1:] for name in listing(d)[0]]
     return any(is_core_library_name(name) for d in directories for name in listing(d)[1])

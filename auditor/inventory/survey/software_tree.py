@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +20,7 @@ from auditor.formats.easyconfig import (
     configured_gpus,
     read_easyconfig,
 )
+from auditor.inventory.conda_environment import ENVIRONMENTS, NOT_IN_BASE
 from auditor.inventory.dependencies import Surroundings
 from auditor.inventory.scan import unreadable_file
 from auditor.inventory.source import FoundInstall, MissingInstall, Source, Survey, SurveyOptions
@@ -30,12 +32,12 @@ from auditor.inventory.survey.prefixes import (
     has_mpi,
     is_prefix,
     listing,
+    nested_prefixes,
 )
 from auditor.inventory.target.file_systems import DirectoryFiles
 from auditor.inventory.tree import walk
 
 _GPU_TOOLKITS = {"cuda": ("CUDA", "CUDAcore"), "rocm": ("ROCm", "HIP", "ROCm-LLVM")}
-_CONDA_CACHE, _CONDA_ENVIRONMENTS = "pkgs", "envs"
 _LEVELS_ABOVE_PREFIX = 3
 
 
@@ -48,15 +50,20 @@ def find_in_software_tree(path: Path, options: SurveyOptions) -> Survey | Source
     directories = [*options.modules, *module_directories(*places)]
     # EasyBuild keeps failed builds and downloads next to its installs.
     is_easybuilds = (path / "software").is_dir() and (path / "ebfiles_repo").is_dir()
-    skip = set(map(real_path, directories))
+    skip = {real_path(d) for d in directories if d.parent == path and not contains_code(d)}
     prefixes = sorted(find_prefixes(path / "software" if is_easybuilds else path, skip))
     unreadable = [prefix for prefix in prefixes if not os.access(prefix, os.R_OK | os.X_OK)]
     prefixes = [prefix for prefix in prefixes if prefix not in unreadable]
     has_records = bool(options.modules) or any(map(easyconfig_of, prefixes))
     if not prefixes[0 if has_records else 1 :]:
         return None
-    tree, mpis = _Tree(Modules(directories), prefixes), list(filter(_is_mpi, prefixes))
-    has_records |= sum(bool(tree.modules.module_for(prefix)) for prefix in prefixes) > 1
+    modules, mpis = Modules(directories), list(filter(_is_mpi, prefixes))
+    has_records |= sum(bool(modules.module_for(prefix)) for prefix in prefixes) > 1
+    if has_records:
+        below = (nested_prefixes(prefix) for prefix in sorted({*prefixes} - {*mpis}))
+        nested = [prefix for found in below for prefix in found]
+        prefixes, mpis = [*prefixes, *nested], [*mpis, *filter(_is_mpi, nested)]
+    tree = _Tree(modules, prefixes)
     if not has_records and (len(mpis) < 2 or contains_code(path, set(prefixes))):
         return None
     # With nothing to say that the other prefixes are separate software, all of them are audited.
@@ -97,15 +104,13 @@ def _lone_prefix(prefix: Path, options: SurveyOptions) -> Source | None:
 
 def _conda_installation(root: Path) -> Survey | Source | None:
     """A base environment contains the package cache and the other environments."""
-    skip = [name for name in (_CONDA_CACHE, _CONDA_ENVIRONMENTS) if (root / name).is_dir()]
+    skip = [name for name in NOT_IN_BASE if (root / name).is_dir()]
     if not skip:
         return None
     installs = [FoundInstall("base", ".", lambda _: Source([root], walk(root, skip)))]
-    for name in listing(root / _CONDA_ENVIRONMENTS)[0]:
-        base = as_text(f"{_CONDA_ENVIRONMENTS}/{name}")
-        installs.append(
-            FoundInstall(base, base, partial(_plain, root / _CONDA_ENVIRONMENTS / name))
-        )
+    for name in listing(root / ENVIRONMENTS)[0]:
+        base = as_text(f"{ENVIRONMENTS}/{name}")
+        installs.append(FoundInstall(base, base, partial(_plain, root / ENVIRONMENTS / name)))
     return Survey(root, installs, expects_code=False) if installs[1:] else installs[0].open(root)
 
 
@@ -200,12 +205,13 @@ def _from_easyconfigs(prefix: Path, config: Easyconfig) -> Environment:
 def _installs_of(dependency: Dependency, wanted_by: Path, config: Easyconfig) -> Iterator[Path]:
     """Yield the closest toolchain first: the same one, then one of the same version."""
     directory = wanted_by.parent.parent / dependency.name
+    # A template that is left, such as the toolchain's %(cudaver)s, stands for any text.
+    suffix = ".*".join(map(re.escape, re.split(r"%\(\w+\)s", dependency.suffix))) + "$"
     name, version, _ = config.toolchain or Dependency("", "")
     candidates = [
         candidate
         for candidate in listing(directory)[0]
-        if f"{candidate}-".startswith(f"{dependency.version}-")
-        and candidate.endswith(dependency.suffix)
+        if f"{candidate}-".startswith(f"{dependency.version}-") and re.search(suffix, candidate)
     ]
     candidates.sort(key=lambda c: (f"-{name}-{version}" not in c, version not in c, len(c)))
     return (directory / candidate for candidate in candidates)

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import tarfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from io import BufferedReader
 from pathlib import Path, PurePosixPath
 from typing import cast
@@ -126,13 +126,17 @@ def changes_since_approval(build: ApprovedBuild, run: Path) -> Iterator[str]:
 
 
 def changes_in_install(
-    install: Path, expected: TreeContents, *, may_be_packed: bool = False
+    install: Path,
+    expected: TreeContents,
+    *,
+    may_be_packed: bool = False,
+    skip: Collection[str] = (),
 ) -> Iterator[str]:
     """With `may_be_packed`, also accept the modes that a copy unpacked from the tarball has."""
     if not install.is_dir():
         yield f"{as_text(install)} is missing"
         return
-    tree = walk(install)
+    tree = walk(install, skip)
     files = {name: digest_if_readable(path) for name, path in tree.files.items()}
     modes = read_modes(install, list(expected.modes or ()))
     actual = TreeContents(files=files, links=tree.links, modes=modes)

@@ -7,7 +7,7 @@ from pathlib import Path
 from auditor.core.errors import UsageError
 from auditor.core.model.audit import Audit
 from auditor.core.model.signoff import ItemStatus
-from auditor.core.paths import path_from
+from auditor.core.paths import as_text, engine_image, path_from
 from auditor.core.run_directory import INSTALL
 from auditor.pipeline.audit import with_asked_by
 from auditor.pipeline.load import RunInputs, read_audit
@@ -33,7 +33,8 @@ class Candidate:
     audit: Audit
     run: Path | None = None
     """None if its run is gone, or if it was built elsewhere."""
-    is_built_elsewhere: bool = False
+    sources: Sequence[str] = ()
+    """The paths that were audited, if it was built elsewhere."""
     doubt: str | None = None
     files: Sequence[Path] = ()
     """The files that its variant was read from."""
@@ -60,10 +61,9 @@ class Candidate:
     def audit_on(self, target: Path) -> Audit | None:
         """Read the install again, since an audit does not keep its symbols."""
         audit = self.audit
-        if self.is_built_elsewhere:
+        if self.sources:
             variant = Variant.model_validate(audit.variant or {}).model_copy(update={"targets": []})
-            paths = list(map(Path, audit.location.roots))
-            return audit_paths(paths, variant, [target])
+            return audit_paths(list(map(Path, self.sources)), variant, [target])
         if not (self.run and (self.run / INSTALL).is_dir()):
             return None
         saved = RunInputs(self.run, audit)
@@ -90,8 +90,8 @@ def from_run(name: str, run: CandidateRun | None) -> Candidate:
     if not audit.files:
         raise NotBuiltError("Its install has no files.")
     # A night's cell that only audited has no run, and one that built has a provenance.
-    is_built_elsewhere = not (audit.provenance or run.directory)
-    return Candidate(name, with_asked_by(audit), run.directory, is_built_elsewhere, run.doubt)
+    sources = [] if audit.provenance or run.directory else audit.location.roots
+    return Candidate(name, with_asked_by(audit), run.directory, sources, run.doubt)
 
 
 def from_install(name: str, requirements: VariantRequirements, checklist: Path) -> Candidate:
@@ -104,4 +104,5 @@ def from_install(name: str, requirements: VariantRequirements, checklist: Path) 
         audit = audit_paths(paths, variant)
     except UsageError as error:
         raise NotBuiltError(" ".join(str(error).split())) from None
-    return Candidate(name, audit, is_built_elsewhere=True, files=files)
+    sources = [as_text(path if engine_image(path) else path.absolute()) for path in paths]
+    return Candidate(name, audit, sources=sources, files=files)

@@ -145,6 +145,11 @@ class _Release:
             yield built[name]
             if name in self.candidates:
                 yield from self._variant_items(self.candidates[name], measurements.get(name, []))
+        # A night's audit is older than this check.
+        from_nights = [b for b in self.builds if not variants[b.variant.split("/")[0]].install]
+        for name, changes in installs.displaced(from_nights, Path()).items():
+            status: ItemStatus = "failed" if changes else "passed"
+            yield make_item(name, "still what users get", status, abbreviated_list(changes))
         for name, members in self.checklist.groups.items():
             yield self._group_item(name, members)
         yield from evidence_items
@@ -229,8 +234,8 @@ class _Release:
         self, section: ChecklistSection, candidate: Candidate, audit: Audit
     ) -> Item:
         label, run = "unchanged since its audit", candidate.run
-        if candidate.is_built_elsewhere:
-            build = installs.describe_install(section.name, audit)
+        if candidate.sources:
+            build = installs.describe_install(section.name, audit, candidate.sources)
             changes = [*installs.unbound_roots(build, audit), *installs.changes_in(build, Path())]
             changes += artifacts.world_writable_directories(build)
         elif run:

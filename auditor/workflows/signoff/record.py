@@ -20,7 +20,7 @@ from auditor.core.version import __version__
 from auditor.spec.problems import did_you_mean
 from auditor.workflows.signoff import artifacts
 from auditor.workflows.signoff.cautions import newer_run_notice
-from auditor.workflows.signoff.installs import changes_in, changes_in_copy
+from auditor.workflows.signoff.installs import changes_in, changes_in_copy, displaced
 
 _DIGEST, _RECORD = "digest", "Record"
 _UNSIGNED = "The record is unsigned: anyone who can write to it could have forged it."
@@ -49,6 +49,7 @@ def with_approval(
     record.attachments = _relative_to(base, attached)
     for build in record.builds:
         build.inputs = _relative_to(base, build.inputs)
+        build.sources = list(_relative_to(base, dict.fromkeys(build.sources, "")))
         build.directory = build.directory and os.path.relpath(build.directory, base)
         if not build.run:
             continue
@@ -115,9 +116,11 @@ def verify(
             raise UsageError(f"{path} does not approve {name}. {did_you_mean(name, builds)}")
         items.append(_build_item(builds[name], list(changes_in_copy(builds[name], directory))))
     if not installs:
+        replaced = displaced(record.builds, base)
         for build in record.builds:
             if not build.run:
-                items.append(_build_item(build, list(changes_in(build, base))))
+                faults = list(changes_in(build, base)) or replaced.get(build.variant, [])
+                items.append(_build_item(build, faults))
                 continue
             changes = artifacts.changes_since_approval(build, base / build.run)
             items.append(_build_item(build, list(changes)))

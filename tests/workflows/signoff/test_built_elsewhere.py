@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import packages, trees
+from tests.support import packages, spack, trees
 from tests.support.binaries import cuda_code, named_library, run
 from tests.support.pages import reached_from
 from tests.support.targets import image_archive, system_root
@@ -171,3 +171,43 @@ def test_what_cannot_be_approved(variants, code, words, make, write, mpiaudit, t
     outcome = mpiaudit(*APPROVE)
     assert (outcome.code, words in " ".join((outcome.out + outcome.err).split())) == (code, True)
     assert not Path("signoff.json").exists()
+
+
+@pytest.mark.parametrize("change", ["link", "new package", "default module", "shadow", "pushed"])
+def test_verify_sees_what_users_would_get_instead(change, make, write, mpiaudit, tmp_path):
+    root, store, spec = tmp_path / "sw", spack.Store(tmp_path / "store"), spack.mpich()
+    trees.mpi_with_hwloc(root)
+    module = trees.lua_module(root / "modules/hwloc/2.9.lua", root / "hwloc/2.9")
+    module.write_text(f'{module.read_text()}\nprepend_path("LD_LIBRARY_PATH", root .. "/lib64")')
+    trees.lua_module(root / "modules/mpich/4.1.1.lua", root / "mpich/4.1.1", "hwloc")
+    write(Path(make("package")).read_bytes(), "channel/a.conda")
+    Path("latest.conda").symlink_to("channel/a.conda")
+    store.mpich(spec)
+    trees.push(tmp_path / "mirror", store, spec, 3)
+    paths = {"link": "latest.conda", "new package": "channel", "pushed": "mirror"}
+    write(f"variants: {{site: {{install: {paths.get(change, 'sw')}}}}}", "release.yaml")
+    assert (mpiaudit(*APPROVE).code, mpiaudit("signoff", "verify").code) == (0, 0)
+
+    write(Path(make("package", "int changed;")).read_bytes(), "channel/b.conda")
+    Path("latest.conda").unlink()
+    Path("latest.conda").symlink_to("channel/b.conda")
+    (store.prefix(spec) / "extra").touch()
+    trees.push(tmp_path / "mirror", store, spec, 3)
+    if change == "shadow":
+        named_library(root / "hwloc/2.9/lib64/libhwloc.so.15")
+    else:
+        trees.lua_module(root / "modules/hwloc/3.0.lua", root / "hwloc/3.0")
+    assert unmet(mpiaudit("signoff", "verify", "--json=-")) == {"site: as approved": "failed"}
+
+
+def test_links_base_environments_and_copies_of_images_are_approved(make, write, mpiaudit, tmp_path):
+    Path("current").symlink_to(make("prefix"))
+    trees.conda_install(tmp_path / "base", "mpich", tmp_path / "mpi")
+    entries = f"a: {{install: current}}, b: {{install: base}}, c: {{install: {make('oci')}}}"
+    write(f"variants: {{{entries}}}", "release.yaml")
+    write("", "base/pkgs/urls.txt")
+    assert (mpiaudit(*APPROVE).code, mpiaudit("signoff", "verify").code) == (0, 0)
+    shutil.copytree("oci", "copy")
+    assert mpiaudit("signoff", "verify", "--install=c=copy").code == 0
+    write("{}", "copy/index.json")
+    assert mpiaudit("signoff", "verify", "--install=c=copy").code == 1
