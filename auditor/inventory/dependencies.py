@@ -47,8 +47,11 @@ class Dependencies:
     def follow(self, files: Iterable[File], library_path: Sequence[str]) -> None:
         """Add every library of a dependency that the files load, directly or indirectly."""
         queue: list[tuple[File, list[str]]] = [(file, []) for file in files]
+        # Spack's compiler wrapper adds -L for each dependency, as a module's LIBRARY_PATH does.
+        run_paths = (path.entry for file, _ in queue for path in file.search_paths)
+        link_path = list(dict.fromkeys([*library_path, *filter(posixpath.isabs, run_paths)]))
         for file, _ in list(queue):
-            queue += ((library, []) for library in self._add_linked_by(file, library_path))
+            queue += ((library, []) for library in self._add_linked_by(file, link_path))
         for directory in self._surroundings.plugin_directories:
             queue += ((plugin, []) for plugin in self._add_plugins(directory))
         for file, inherited in queue:
@@ -59,14 +62,14 @@ class Dependencies:
                 found = self._add_first(needed, [*order[0], *order[1], "/"])
                 queue += [(added, directories) for added in found]
 
-    def _add_linked_by(self, wrapper: File, library_path: Sequence[str]) -> Iterator[File]:
+    def _add_linked_by(self, wrapper: File, link_path: Sequence[str]) -> Iterator[File]:
         """Add the directories and libraries of dependencies that a wrapper or .pc file names."""
         flags = [flag.text for flag in wrapper.wrapper_flags]
         for directory in (flag[2:] for flag in flags if flag.startswith(("-I/", "-L/"))):
             kind, path = self._root.find(self._path_of(name := self._name_of(directory)))
             if kind == "directory" and self._owner(f"{path}/any"):
                 self.directories.append(name)
-        searched = [*(flag[2:] for flag in flags if flag.startswith("-L/")), *library_path]
+        searched = [*(flag[2:] for flag in flags if flag.startswith("-L/")), *link_path]
         for stem in (f"lib{flag[2:]}" for flag in flags if flag.startswith("-l")):
             is_shared = any(self._is_known(self._name_of(f"{d}/{stem}.so")) for d in searched)
             yield from self._add_first(f"{stem}.so" if is_shared else f"{stem}.a", searched)

@@ -121,15 +121,12 @@ def _check_library(
     """`directories` are those of the -L flags, with None for one that cannot be worked out."""
     root, searched = context.loader.root, list(filter(None, directories))
     paths = [f"{directory}/{name}" for directory in searched for name in names]
-    # A module that sets LD_LIBRARY_PATH for a dependency sets LIBRARY_PATH too.
-    from_modules = (f"{d}/{name}" for d in context.install.library_path for name in names)
-    if any(_exists(context, file, path) for path in paths) or any(
-        context.install.dependency_at(found.path)
-        for found in map(root.file_at, from_modules)
-        if found
-    ):
-        return
     copies = [path for name in names for path in context.installed_by_name.get(name, ())]
+    # A dependency is on the linker's path through its module, or Spack's compiler wrapper.
+    found = filter(None, map(root.file_at, copies))
+    is_a_dependencys = any(context.install.dependency_at(copy.path) for copy in found)
+    if is_a_dependencys or any(_exists(context, file, path) for path in paths):
+        return
     if usable := [
         path for path in copies if _exists(context, file, root.resolve(path)) is not False
     ]:

@@ -21,7 +21,7 @@ def commit(client, image, command, name, files=None):
             client.put_archive(container, "/", tar_of(files))
         client.start(container)
         assert client.wait(container)["StatusCode"] == 0
-        client.commit(container, name, "1", changes=["ENV LD_LIBRARY_PATH=/opt/hwloc/lib"])
+        client.commit(container, name, "latest", changes=["ENV LD_LIBRARY_PATH=/opt/hwloc/lib"])
     finally:
         client.remove_container(container, force=True)
 
@@ -41,22 +41,24 @@ def test_layers_whiteouts_and_sign_off(
     names = base, good, bad = [f"localhost/saved-{name}" for name in ("base", "good", "bad")]
     with closing(docker.APIClient(address)) as client:
         try:
-            client.import_image(str(tmp_path / "root.tar"), base, "1")
-            commit(client, f"{base}:1", ["true"], good, files)
-            commit(client, f"{good}:1", ["rm", "-r", "/opt/hwloc"], bad)
-            write(b"".join(client.get_image(f"{bad}:1")), "bad.tar")
-            assert mpiaudit("audit", f"{engine}-daemon:{good}:1").code == 0
-            for image in f"{engine}-daemon:{bad}:1", "bad.tar":
+            client.import_image(str(tmp_path / "root.tar"), base, "latest")
+            commit(client, f"{base}:latest", ["true"], good, files)
+            commit(client, f"{good}:latest", ["rm", "-r", "/opt/hwloc"], bad)
+            write(b"".join(client.get_image(f"{bad}:latest")), "bad.tar")
+            assert mpiaudit("audit", f"{engine}-daemon:{good}:latest").code == 0
+            for image in f"{engine}-daemon:{bad}:latest", "bad.tar":
                 document = mpiaudit("audit", image, "--json=-").json
                 assert document["findings"][0]["subject"] == "libhwloc.so.15"
-            assert "has no image" in mpiaudit("audit", f"{engine}-daemon:absent:1").err
+            assert "has no image" in mpiaudit("audit", f"{engine}-daemon:absent:latest").err
 
-            write(f"variants: {{image: {{install: '{engine}-daemon:{good}:1'}}}}", "release.yaml")
+            write(
+                f"variants: {{image: {{install: '{engine}-daemon:{good}:latest'}}}}", "release.yaml"
+            )
             assert mpiaudit("signoff", "approve", "--checklist=release.yaml", "--by=a").code == 0
             assert mpiaudit("signoff", "verify").code == 0
-            client.tag(f"{bad}:1", good, "1", force=True)
+            client.tag(f"{bad}:latest", good, "latest", force=True)
             assert mpiaudit("signoff", "verify").code == 1
         finally:
             for name in reversed(names):
                 if client.images(name):
-                    client.remove_image(f"{name}:1", force=True)
+                    client.remove_image(f"{name}:latest", force=True)

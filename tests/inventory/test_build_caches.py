@@ -61,3 +61,14 @@ def test_missing_and_damaged_records(pushed, tmp_path):
         record.rename(record.with_name(record.name.replace("mpich", "zlib")))
     with pytest.raises(UsageError, match="has no MPI"):
         audit(mirror)
+
+
+def test_a_pc_file_may_link_a_dependency_without_naming_its_directory(tmp_path, write):
+    store, hwloc = spack.Store(tmp_path / "store"), spack.node("hwloc", "2.9")
+    library = store.library(hwloc, "libhwloc.so.15")
+    prefix = store.mpich(spack.mpich(hwloc), library)
+    text = f"Name: mpich\nVersion: 1\nLibs: -L{prefix}/lib -lhwloc\n"
+    write(text, prefix / "lib/pkgconfig/mpich.pc")
+    assert subjects(audit(prefix), "wrapper-library-missing") == ["-lhwloc"]
+    library.with_name("libhwloc.so").symlink_to(library.name)
+    assert subjects(audit(prefix), "wrapper-library-missing") == []
