@@ -54,7 +54,7 @@ class VariantRequirements(Requirements):
     """Whether the variant is new since the baseline release."""
     install: LocalPaths = []
     """What to audit, if it was built elsewhere and is not among the runs."""
-    variant: str | None = None
+    variant: Text | None = None
     """With `install`, the variant that it must match."""
     baseline: LocalPaths = []
     """This variant's last release, in place of the checklist's baseline."""

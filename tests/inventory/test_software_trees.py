@@ -96,6 +96,13 @@ def test_easybuilds_tree_gives_dependencies_and_gpus(layout, easybuild, tmp_path
         assert "../../hwloc/2.9/lib/libhwloc.so" in {file.path for file in install.files}
 
 
+def test_an_install_that_has_lost_its_module_is_reported(easybuild, tmp_path):
+    root = Path(shutil.copytree(easybuild, tmp_path / "copy", symlinks=True))
+    (root / "modules/all/MPICH/4.1.1.lua").write_text("")
+    faults = [subjects(install, "dependency-missing") for install in audit(root).installs]
+    assert faults == [["a module file"], []]
+
+
 def test_a_damaged_easyconfig_is_not_a_pass(easybuild, tmp_path):
     root = Path(shutil.copytree(easybuild, tmp_path / "copy", symlinks=True))
     next(root.glob("software/MPICH/4.1.1/easybuild/reprod/*.eb")).write_text("name = (")

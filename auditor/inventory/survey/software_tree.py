@@ -133,6 +133,8 @@ class _Tree:
             environment, installed = self.modules.load(module[0]), module[1]
         elif config:
             environment, installed = _from_easyconfigs(prefix, config), None
+            if self.modules:
+                environment.problems["a module file"] = "is missing or does not name this prefix"
         else:
             environment, installed = Environment(), None
         here = installed or as_text(prefix)
