@@ -17,6 +17,7 @@ from auditor.core.errors import MpiauditError
 from auditor.core.model.install import File
 from auditor.core.progress import report_progress
 from auditor.inventory.scan import scan_file
+from auditor.inventory.sharing import SharedFacts
 from auditor.inventory.tree import Tree
 
 # A batch is 32 small files or one large one: enough to be worth sending to another process.
@@ -88,8 +89,9 @@ def _scan_all(batches: list[list[_Job]], kernels: bool, jobs: int | None) -> lis
 def _collect(batches: list[list[_Job]], results: Iterable[list[File]]) -> list[File]:
     costs = list(accumulate(sum(max(job.size, _MIN_COST) for job in batch) for batch in batches))
     files, total = list[File](), sum(map(len, batches))
+    shared = SharedFacts()
     for cost, scanned in zip(costs, results, strict=True):
-        files += scanned
+        files += map(shared.share, scanned)
         report_progress("files", len(files), total, cost / costs[-1])
     return files
 

@@ -14,7 +14,7 @@ from auditor.core.model.audit import Audit
 from auditor.core.model.base import now
 from auditor.core.model.evidence import Probe
 from auditor.core.model.findings import Check, Finding, compute_verdict
-from auditor.core.model.install import File, Install, SizeReference
+from auditor.core.model.install import Install, SizeReference
 from auditor.core.model.prefix import configured_prefix
 from auditor.core.model.provenance import Provenance
 from auditor.core.model.system import System
@@ -163,9 +163,11 @@ def _check_install(
         variant=variant.as_data() if variant else None,
         overrides=variant.overrides if variant else [],
         provenance=provenance,
-        files=list(map(_drop_unsaved_fields, install.files)),
+        files=install.files,
         links=install.links,
     )
+    for file in result.files:
+        file.drop_unsaved_fields()
     return with_waivers(with_probes(result, []), [])
 
 
@@ -177,11 +179,6 @@ def _path_for_command(paths: Sequence[Path], name: str) -> str:
         if os.path.isfile(path / name):  # noqa: PTH113 - Path raises for a name that is too long.
             return as_text(path / name)
     return name
-
-
-def _drop_unsaved_fields(file: File) -> File:
-    unsaved = {"dynamic_symbols": None, "has_empty_runpath": False, "has_nodefaultlib": False}
-    return file.model_copy(update=unsaved) if file.is_linked else file
 
 
 def with_baseline(

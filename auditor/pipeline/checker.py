@@ -1,5 +1,6 @@
 """Run rules, turn their violations into findings, and update an audit's verdict."""
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -74,12 +75,12 @@ def run_rule(
 
 
 def _make_finding(rule: Rule, violation: Violation, severity: Severity, key: FindingKey) -> Finding:
-    return Finding(
+    finding = Finding(
         rule=rule.id,
         severity=severity,
         path=violation.path,
         subject=violation.subject,
-        message=violation.message,
+        message=sys.intern(violation.message),
         remedy=violation.remedy or rule.remedy,
         fingerprint=key.fingerprint,
         see_remedies=violation.see_remedies,
@@ -88,6 +89,9 @@ def _make_finding(rule: Rule, violation: Violation, severity: Severity, key: Fin
         bytes=violation.bytes,
         value=violation.value,
     )
+    # Nothing asks which fields were given, and that set is most of a finding's memory.
+    finding.model_fields_set.clear()
+    return finding
 
 
 def combine_results(outcomes: Sequence[tuple[Check, list[Finding]]]) -> RuleResults:

@@ -1,7 +1,8 @@
 """The saved audit. Reports and later comparisons read it instead of the installed files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import groupby
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel
@@ -18,7 +19,7 @@ from auditor.core.model.target import Requirements, TargetFacts
 from auditor.core.names import ProfileName, Severity
 
 ProfileSource = Literal["option", "policy", "input", "default"]
-_LONG_FIELDS = ("files", "links", "installs", "unaudited")
+_LONG_FIELDS = ("findings", "files", "links", "installs", "unaudited")
 
 
 class AddressTable(Facts):
@@ -112,17 +113,25 @@ class Audit(Document):
         yield "\n"
 
     def _pieces(self, indent: str) -> Iterator[str]:
-        def nested(model: BaseModel, **options: Any) -> str:
-            return model.model_dump_json(indent=1, **options).replace("\n", f"\n{indent}  ")
-
-        head = self.model_dump_json(indent=1, exclude=set(_LONG_FIELDS)).removesuffix("\n}")
-        yield head.replace("\n", f"\n{indent}")
-        for name in _LONG_FIELDS:
-            yield f',\n{indent} "{name}": ['
-            separator = ""
-            for item in getattr(self, name):
-                yield f"{separator}\n{indent}  "
-                yield from item._pieces(f"{indent}  ") if name == "installs" else [nested(item)]
-                separator = ","
-            yield f"\n{indent} ]" if separator else "]"
+        separator = "{"
+        for is_long, names in groupby(type(self).model_fields, _LONG_FIELDS.__contains__):
+            if not is_long:
+                text = self.model_dump_json(indent=1, include=set(names))[1:-2]
+                yield separator + text.replace("\n", f"\n{indent}")
+            for name in names if is_long else ():
+                yield f',\n{indent} "{name}": '
+                yield from _list_pieces(getattr(self, name), f"{indent} ")
+            separator = ","
         yield f"\n{indent}}}"
+
+
+def _list_pieces(items: Iterable[BaseModel], indent: str) -> Iterator[str]:
+    separator, new_line = "[", f"\n{indent} "
+    for item in items:
+        yield separator + new_line
+        if isinstance(item, Audit):
+            yield from item._pieces(f"{indent} ")
+        else:
+            yield item.model_dump_json(indent=1).replace("\n", new_line)
+        separator = ","
+    yield "[]" if separator == "[" else f"\n{indent}]"

@@ -137,6 +137,10 @@ class File(Facts):
     has_nodefaultlib: bool = Field(False, exclude=True, repr=False)
     """Not saved. Whether the file was linked with -z nodefaultlib."""
 
+    def drop_unsaved_fields(self) -> None:
+        """Make this what loading it would give. A copy of every file would take too much memory."""
+        vars(self).update(dynamic_symbols=None, has_empty_runpath=False, has_nodefaultlib=False)
+
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
