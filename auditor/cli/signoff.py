@@ -155,7 +155,7 @@ def verify(
     check_destinations(reports, [record, signature, allowed_signers])
     copies = [text.partition("=") for text in install or []]
     if not all(name and directory for name, _, directory in copies):
-        raise UsageError("--install takes VARIANT=DIR, such as cpu-ucx=/opt/mpich")
+        raise UsageError("--install takes VARIANT=PATH, such as cpu-ucx=/opt/mpich")
     installs = {name: Path(directory) for name, _, directory in copies}
     if len(installs) < len(copies):
         raise UsageError("--install names a variant twice; verify one copy of it at a time")

@@ -35,15 +35,15 @@ def write(
 ) -> None:
     """Waive the current findings, so that only new ones fail."""
     from auditor.cli.output import print_notes
-    from auditor.pipeline.audit import audit_install
     from auditor.pipeline.load import read_or_audit
     from auditor.pipeline.waivers import write_waivers
+    from auditor.workflows.audit import audit_paths
 
     if not owner.strip() or not reason.strip():
         raise UsageError("--owner and --reason must not be empty")
     expiry = _parse_expiry(expires)
     expected = load_optional_variant(variant, overrides)
-    audit = read_or_audit(as_paths(paths), partial(audit_install, variant=expected))
+    audit = read_or_audit(as_paths(paths), partial(audit_paths, variant=expected))
     count, unwaived = write_waivers(audit, to, severity, owner=owner, reason=reason, expires=expiry)
     print_notes(f"Not waived: {f.rule} in {f.path}. {f.not_waived or f.message}" for f in unwaived)
     summary = f"{to} waives {plural(count, 'more finding')}, until {expiry}"

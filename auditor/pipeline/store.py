@@ -126,7 +126,9 @@ def pair_installs(new: Audit, old: Audit) -> list[Audit | None]:
     if len(current) == len(earlier) == 1:
         return [earlier[0]]
     if not (new.installs and old.installs):
-        raise UsageError("a baseline is for one install, or for several if it has several too")
+        raise UsageError(
+            "cannot compare one install with several; give a baseline of the same kind"
+        )
     by_name = {(base_of(a, old.location.roots[0]), a.label): a for a in earlier}
     by_software = defaultdict(list)
     for audit in earlier:

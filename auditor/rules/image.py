@@ -26,7 +26,7 @@ def _libraries(install: Install) -> dict[str, File]:
 @rule(
     "mpi-not-replaceable",
     "error",
-    remedy="Build the image with an MPI of the host's ABI, in a release no newer than the host's.",
+    remedy="Build the image with an MPI that has the same ABI as the host's, and is no newer.",
     asked_by=lambda context: "--peer" if context.peers and context.image else None,
     needs="peer",
 )
@@ -39,7 +39,7 @@ def mpi_not_replaceable(context: RuleContext) -> Iterator[Violation]:
     functions that only the image's library has, are warnings: not every program uses them.
     """
     if not (context.peers and context.image):
-        raise NotNeededError("this is not an image with a peer")
+        raise NotNeededError("it needs a container image and --peer")
     ours, unknown = _libraries(context.install), None
     if not (core := next((file for file in ours.values() if file.is_core_library), None)):
         raise UnknownError("the image's MPI is static, so its programs contain it")

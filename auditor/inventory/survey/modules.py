@@ -115,7 +115,7 @@ class Modules:
             if variable not in ("", "LD_LIBRARY_PATH"):
                 continue
             if UNKNOWN in (value := expand(value, environment.variables)):
-                reason = f"has a {variable or 'dependency'} that only running it would show"
+                reason = f"computes {variable or 'a dependency'} only when it is loaded"
                 environment.problems[f"module {module.name}"] = reason
             elif variable and value.startswith("/"):
                 path.insert(0 if action == "prepend" else len(path), normalize_path(value))

@@ -72,7 +72,8 @@ def find_in_software_tree(path: Path, options: SurveyOptions) -> Survey | Source
     missing = [MissingInstall(names[prefix], "is not readable.") for prefix in unreadable]
     if others := [_label(names[prefix]) for prefix in sorted({*prefixes} - {*audited})]:
         label = f"{plural(len(others), 'other install')} ({abbreviated_list(others)}),"
-        missing.append(MissingInstall(label, "except for what an MPI loads.", is_a_gap=False))
+        reason = "apart from the libraries that an MPI loads."
+        missing.append(MissingInstall(label, reason, is_a_gap=False))
     installs = [
         FoundInstall(_label(names[prefix]), names[prefix], partial(tree.open, prefix))
         for prefix in audited
@@ -134,7 +135,7 @@ class _Tree:
         elif config:
             environment, installed = _from_easyconfigs(prefix, config), None
             if self.modules:
-                environment.problems["a module file"] = "is missing or does not name this prefix"
+                environment.problems["a module file"] = "was not found for this prefix"
         else:
             environment, installed = Environment(), None
         here = installed or as_text(prefix)

@@ -149,7 +149,7 @@ class _Release:
         from_nights = [b for b in self.builds if not variants[b.variant.split("/")[0]].install]
         for name, changes in installs.displaced(from_nights, Path()).items():
             status: ItemStatus = "failed" if changes else "passed"
-            yield make_item(name, "still what users get", status, abbreviated_list(changes))
+            yield make_item(name, "not replaced since its audit", status, abbreviated_list(changes))
         for name, members in self.checklist.groups.items():
             yield self._group_item(name, members)
         yield from evidence_items

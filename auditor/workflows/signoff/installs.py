@@ -61,7 +61,7 @@ def unbound_roots(build: ApprovedBuild, audit: Audit) -> Iterator[str]:
     bound = [Path(path) for path in (*build.inputs, build.directory) if path]
     for root in _real_roots(audit):
         if root not in bound and not (is_image_directory(root) and build.packages):
-            yield f"{root} is missing, or is one of several directories, which cannot be bound"
+            yield f"{root} is missing, or is one of several directories; sign off one at a time"
 
 
 def changes_in(build: ApprovedBuild, base: Path) -> Iterator[str]:

@@ -157,7 +157,7 @@ def test_variants_baselines_targets_and_waivers_apply(write, mpiaudit, tmp_path)
     ("variants", "code", "words"),
     [
         ("{site: {install: gone}}", 1, "does not exist"),
-        ("{site: {install: [mpi, other]}}", 1, "cannot be bound"),
+        ("{site: {install: [mpi, other]}}", 1, "one of several directories"),
         ("{site: {install: other}}", 1, "no MPI library"),
         ("{site: {install: mpi}, built: }", 2, "name the runs of built"),
         ("{site: {install: mpi, variant: ''}}", 2, "empty"),
