@@ -210,12 +210,14 @@ def _no_counterpart(label: str) -> RuleResults:
     return [Check.model_validate({"rule": r.id, "summary": r.summary, **fields}) for r in rules], []
 
 
-def with_peers(result: Audit, peers: Mapping[str, Audit]) -> Audit:
-    """Add the results of the rules that compare the installs that run one job together."""
+def with_peers(result: Audit, peers: Mapping[str, Audit], *, is_one_job: bool = False) -> Audit:
+    """Compare installs that run one job. An image's peers replace its MPI, unless `is_one_job`."""
     others = {label: _saved_install(_require_single(peer)) for label, peer in peers.items()}
 
     def compare(install: Audit) -> Audit:
-        image = next((target for target in install.targets if target.is_image), None)
+        image = next(
+            (target for target in install.targets if target.is_image and not is_one_job), None
+        )
         context = replace(context_from_audit(install), peers=others, image=image)
         return with_results(install, run_rules(context, rules_needing("peer")), peers=list(peers))
 

@@ -14,6 +14,7 @@ from auditor.core.model.install import File, Identity, Package
 from auditor.core.version import __version__
 from auditor.report import summary
 from auditor.report.findings import group_by
+from auditor.report.untrusted import shorten
 
 # Each component's name, and the start of the names of the files that are its own.
 _EMBEDDED = {
@@ -24,6 +25,7 @@ _EMBEDDED = {
     "libfabric": ("libfabric", "libfabric"),
     "ucx": ("UCX", "libuc"),
 }
+_MAX_VERSION_LENGTH = 200
 _PURL_TYPES = {"conda": "conda", "wheel": "pypi"}
 
 
@@ -57,6 +59,11 @@ def _properties(values: Mapping[str, Iterable[object]]) -> list[Property]:
     return [Property(name=f"mpiaudit:{name}", value=str(value)) for name, value in pairs]
 
 
+def _version(text: str | None) -> str | None:
+    """A library may record any text, but the schema limits its length."""
+    return text and shorten(text, _MAX_VERSION_LENGTH)
+
+
 def _hashes(digest: str | None) -> list[HashType]:
     return [HashType(alg=HashAlgorithm.SHA_256, content=digest)] if digest else []
 
@@ -78,7 +85,7 @@ def _install_component(name: str, audit: Audit) -> Component:
     files = describe([file for group in by_package.values() for file in group])
     return Component(
         name=summary.mpi_name(audit) or name,
-        version=identity.version,
+        version=_version(identity.version),
         type=ComponentType.LIBRARY,
         bom_ref=reference,
         components=[*packages, *files],
@@ -100,7 +107,7 @@ def _package_component(
     name, kind = str(package.name), _PURL_TYPES.get(package.profile)
     return Component(
         name=name,
-        version=package.version,
+        version=_version(package.version),
         type=ComponentType.LIBRARY,
         bom_ref=f"{parent}|package:{package.label}",
         purl=PackageURL(kind, name=name, version=package.version)

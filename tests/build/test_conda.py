@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from auditor.build.toolchains import rootfs
 from auditor.spec.conda import conda_platform
 from tests.support.binaries import run
 
@@ -111,7 +112,13 @@ def channel(tmp_path, monkeypatch, build, cache):
     return Channel(tmp_path / "our mirror")
 
 
-def test_the_solved_packages_are_the_key_and_a_lock_repeats_them(build_in, channel, write, runs):
+def test_the_solved_packages_are_the_key_and_a_lock_repeats_them(
+    build_in, channel, write, runs, monkeypatch
+):
+    # Refreshing the Debian root would take minutes, and hold up every test that shares it.
+    open_root = rootfs.open_root
+    monkeypatch.setattr(rootfs, "open_root", lambda *arguments: open_root(*arguments[:-1], False))
+
     def build_with(toolchain, *arguments):
         outcome = build_in(toolchain, *arguments, before="tool || true")
         assert outcome.code == 0, outcome.err

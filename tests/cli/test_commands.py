@@ -28,7 +28,7 @@ def test_the_audit_document(mpiaudit, libmpi):
     assert set(document["identity"]) == {
         *("implementation", "version", "device", "configure"),
         *("derivative", "abi", "compilers", "evidence"),
-        *("datatype_engine", "yaksa_depth", "max_vcis", "heterogeneous"),
+        *("datatype_engine", "yaksa_depth", "max_vcis", "heterogeneous", "embedded"),
     }
     (file,) = document["files"]
     assert file["path"] == "lib/libmpi.so.12"

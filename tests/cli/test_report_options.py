@@ -54,7 +54,9 @@ def format_options(command):
 
 @pytest.mark.parametrize("name", EXPECTED_FORMATS)
 def test_report_options_are_the_formats_of_the_document(name):
-    assert format_options(COMMANDS[name]) == EXPECTED_FORMATS[name]
+    # An approval's SBOM is made from the audits, which a sign-off does not contain.
+    attached = {"sbom"} if name == "signoff approve" else set()
+    assert format_options(COMMANDS[name]) == EXPECTED_FORMATS[name] | attached
     # This also catches a report option that no document has a format for.
     group = inspect.unwrap(COMMANDS[name].callback).__annotations__["reports"]
     assert {field.name for field in dataclasses.fields(group)} == EXPECTED_FORMATS[name]

@@ -7,11 +7,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from auditor.formats import commands, dwarf, wrappers
+from auditor.formats.easyconfig import read_easyconfig
 from auditor.formats.gpu import fatbin, offload_binary, offload_bundle
 from auditor.formats.gpu.kernels import code_by_kernel
 from auditor.formats.packages.reader import detect_format
 from auditor.inventory import scan
 from auditor.inventory.logs import read_log
+from auditor.inventory.survey.modules import Modules
 from auditor.inventory.unpack import unpack
 from auditor.pipeline.evidence import read_evidence
 from auditor.spec.checklist import load_checklist
@@ -80,6 +82,10 @@ READERS = {
     "kernels": lambda path: code_by_kernel(path.read_bytes()),
     **dict.fromkeys(("rpm", "packages"), package),
     **dict.fromkeys(("shell", "pkg-config", "cmake", "libtool", "open-mpi"), wrapper_flags),
+    **dict.fromkeys(
+        ("lua-module", "tcl-module"), lambda path: Modules([path.parent]).load(path).library_path
+    ),
+    "easyconfig": lambda path: read_easyconfig(path.read_text()).dependencies,
     "commands": compiler_commands,
     "log": lambda path: read_log(path.name, io.StringIO(path.read_text())).flags,
     **dict.fromkeys(

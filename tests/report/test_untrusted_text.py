@@ -93,6 +93,8 @@ def test_nights(tmp_path):
         (kind, format_name)
         for kind, format_names in RENDERERS.items()
         for format_name in format_names
+        # Like the JSON, an SBOM must name files exactly.
+        if format_name != "sbom"
     ],
 )
 def test_a_very_long_name_loses_its_middle(kind, format_name):

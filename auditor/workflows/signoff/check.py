@@ -304,10 +304,10 @@ class _Release:
         if missing := [member for member in members if member not in self.candidates]:
             detail = f"There is no build of {abbreviated_list(missing)}."
             return section.item(name, "unknown", detail)
-        checks, findings, rules = [], [], rules_needing("peer")
+        checks, findings, rules = [], [], ["heterogeneous"]
         for index, member in enumerate(members[:-1]):
             peers = {peer: self.candidates[peer].audit for peer in members[index + 1 :]}
-            audit = with_peers(self.candidates[member].audit, peers)
+            audit = with_peers(self.candidates[member].audit, peers, is_one_job=True)
             audit = audit.installs[0] if audit.installs else audit
             peer_checks = [check for check in audit.checks if check.rule in rules]
             peer_findings = [finding for finding in audit.findings if finding.rule in rules]

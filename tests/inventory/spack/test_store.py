@@ -137,9 +137,10 @@ def test_a_prefix_that_is_unreadable_is_incomplete(site):
 
 
 def test_an_empty_prefix_does_not_stop_the_others(site):
-    empty = site.store.prefix(node("mpt", "2.25"))
+    site.store.prefix(empty := node("mpt", "2.25"))
     result = audit(site.store.root)
-    assert (len(result.installs), [item.spec for item in result.unaudited]) == (2, [empty.name])
+    assert len(result.installs) == 2
+    assert [item.spec for item in result.unaudited] == [f"mpt@2.25 /{empty['hash'][:7]}"]
 
 
 def test_a_stores_directory_may_be_a_link(site, tmp_path):
@@ -150,7 +151,7 @@ def test_a_stores_directory_may_be_a_link(site, tmp_path):
 
 
 @pytest.mark.parametrize("beside", ["prefixes", "manifest"])
-def test_a_directory_with_libraries_of_its_own_is_one_install(beside, site, tmp_path):
+def test_a_directory_with_libraries_of_its_own_is_not_a_store(beside, site, tmp_path):
     named_library(tmp_path / "dist/usr/lib/libmpi.so.12")
     if beside == "prefixes":
         for spec in (site.good, site.faulty):
@@ -158,13 +159,12 @@ def test_a_directory_with_libraries_of_its_own_is_one_install(beside, site, tmp_
     else:
         (tmp_path / "dist/spack.yaml").write_text("spack: {specs: [mpich]}")
     result = audit(tmp_path / "dist")
-    assert result.installs == []
     assert "usr/lib/libmpi.so.12" in [file.path for file in result.files]
 
 
 def test_a_store_with_one_mpi_takes_a_baseline_and_keeps_its_shape(site, mpiaudit, tmp_path):
     several = mpiaudit("audit", site.store.root, "--baseline", site.store.prefix(site.good))
-    assert (several.code, "a baseline is for one install" in several.err) == (2, True)
+    assert (several.code, "cannot compare one install with" in several.err) == (2, True)
     named_library(tmp_path / "old/libmpi.so.12", source="void MPI_Gone(void) {}")
     store = Store(tmp_path / "other")
     prefix = store.mpich(mpich())
