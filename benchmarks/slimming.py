@@ -104,8 +104,7 @@ def real_build() -> None:
     subprocess.run((*nvprune, archive, "-o", pruned), check=True)
     ours, theirs = gpu_sections(COPY), gpu_sections(pruned)
     same = sum(map(bytes.__eq__, ours, theirs))
-    # MPL's helper kernels have only sm_52 and PTX. nvprune drops both, and slim keeps the PTX.
-    is_met = len(ours) == len(theirs) and same == len(ours) - 1
+    is_met = bool(ours) and ours == theirs
     targets.check("libmpi.a, GPU sections equal to nvprune's", f"{same} of {len(ours)}", is_met)
 
     slim("wide libmpi", (install / "lib/libmpi.so").resolve(), "sm_70,sm_80")
