@@ -84,7 +84,7 @@ class Modules:
         The tree may be a copy, or mounted elsewhere, so only the ends of the paths must agree.
         """
 
-        def rank(candidate: tuple[Path, str]) -> tuple[int, bool, bool]:
+        def rank(candidate: tuple[Path, str]) -> tuple[int, bool, bool, int]:
             file, root = candidate
             is_namesake = file.parent.name.lower() in root.lower()
             is_first = _roots_named_by(self._modules[file])[0] == root
@@ -92,6 +92,8 @@ class Modules:
                 _common_length(PurePath(root).parts[::-1], prefix.parts[::-1]),
                 is_namesake,
                 is_first,
+                # A copy of a tree may still have links to the original's module files.
+                _common_length(file.parts, prefix.parts),
             )
 
         candidates = self._by_root.get(prefix.parts[-_MIN_COMMON_PARTS:], ())

@@ -96,9 +96,18 @@ def test_easybuilds_tree_gives_dependencies_and_gpus(layout, easybuild, tmp_path
         assert "../../hwloc/2.9/lib/libhwloc.so" in {file.path for file in install.files}
 
 
+def test_a_copy_of_a_tree_has_its_own_modules(easybuild, tmp_path):
+    root = Path(shutil.copytree(easybuild, tmp_path / "copy", symlinks=True))
+    with (root / "modules/all/MPICH/4.1.1.lua").open("a") as module:
+        module.write('\nload("gone/1")\n')
+    assert subjects(audit(root), "dependency-missing") == ["module gone/1"]
+
+
 def test_an_install_that_has_lost_its_module_is_reported(easybuild, tmp_path):
     root = Path(shutil.copytree(easybuild, tmp_path / "copy", symlinks=True))
-    (root / "modules/all/MPICH/4.1.1.lua").write_text("")
+    # EasyBuild's links for each class of module still lead to the original tree.
+    for file in root.glob("modules/*/MPICH/4.1.1.lua"):
+        file.unlink()
     faults = [subjects(install, "dependency-missing") for install in audit(root).installs]
     assert faults == [["a module file"], []]
 

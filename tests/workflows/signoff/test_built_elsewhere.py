@@ -160,7 +160,7 @@ def test_variants_baselines_targets_and_waivers_apply(write, mpiaudit, tmp_path)
         ("{site: {install: [mpi, other]}}", 1, "one of several directories"),
         ("{site: {install: other}}", 1, "no MPI library"),
         ("{site: {install: mpi}, built: }", 2, "name the runs of built"),
-        ("{site: {install: mpi, variant: ''}}", 2, "empty"),
+        ("{site: {install: mpi, variant: ''}}", 2, "has no value"),
         ("{site: {variant: cpu-ucx}}", 2, "only for an `install`"),
         ("{site: {install: mpi, baseline: mpi}}", 2, "is the run itself"),
     ],
