@@ -36,3 +36,7 @@ def path_from(base: Path, text: str) -> Path:
 def real_path(path: Path) -> Path:
     """Resolve a path. Unlike `Path.resolve`, this does not raise on a symbolic link loop."""
     return Path(os.path.realpath(path))
+
+
+def is_inaccessible(directory: Path) -> bool:
+    return not os.access(directory, os.R_OK | os.X_OK)

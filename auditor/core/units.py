@@ -64,6 +64,11 @@ def release_series(version: str) -> tuple[int, int]:
     return int(major), int(minor)
 
 
+def version_numbers(text: str) -> list[int]:
+    """Return a key that sorts versions by their numbers."""
+    return list(map(int, re.findall(r"\d{1,9}", text)))
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

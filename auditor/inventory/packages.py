@@ -88,6 +88,17 @@ def _first_match(pattern: str, text: str) -> str | None:
     return match[1] if (match := re.search(pattern, text, re.MULTILINE)) else None
 
 
+def control_fields(paragraph: str) -> dict[str, str]:
+    """Return the first word of each field of a Debian control file."""
+    return dict(re.findall(r"(?m)^(\w+): *(\S+)", paragraph))
+
+
+def source_package(fields: dict[str, str]) -> tuple[str, str]:
+    """A rebuild for one machine adds +b1 to the version, which packages for all machines lack."""
+    name = fields.get("Source") or fields.get("Package", "")
+    return name, re.sub(r"\+b\d+$", "", fields.get("Version", ""))
+
+
 def _read_debian(tree: Tree) -> PackageFields:
     if tree.container != "deb" and _DEBIAN_CONTROL not in tree.metadata:
         return None

@@ -3,7 +3,6 @@
 import gc
 import os
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -17,6 +16,7 @@ from auditor.core.model.install import File, Identity, Link, Location
 from auditor.core.paths import as_text
 from auditor.core.progress import report_progress, reporting_to
 from auditor.core.stored_list import LazyList, ListStore
+from auditor.core.units import version_numbers
 from auditor.inventory.source import FoundInstall, MissingInstall, Source, Survey
 from auditor.pipeline.checker import with_results, worst_check
 
@@ -154,7 +154,7 @@ def _software(audit: Audit) -> tuple[object, ...]:
 
 def _version(audit: Audit) -> list[int]:
     version = audit.identity.version or next((p.version for p in audit.packages), None) or ""
-    return list(map(int, re.findall(r"\d{1,9}", version)))
+    return version_numbers(version)
 
 
 def _rebase(records: Iterable[_Record], base: str) -> Iterator[_Record]:

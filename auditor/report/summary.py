@@ -19,14 +19,19 @@ from auditor.core.model.findings import (
     unmet_checks,
 )
 from auditor.core.model.gpu import GpuCode
-from auditor.core.model.install import File, IdentityEvidence, install_bytes, main_gpu_code
+from auditor.core.model.install import (
+    IMPLEMENTATION_NAMES,
+    File,
+    IdentityEvidence,
+    install_bytes,
+    main_gpu_code,
+)
 from auditor.core.model.remedies import Edit
 from auditor.core.names import SEVERITIES
 from auditor.core.rule_ids import WAIVER_RULES
 from auditor.core.units import abbreviated_list, format_size, plural
 from auditor.report.findings import cause_of, group_by
 
-_IMPLEMENTATIONS = {"mpich": "MPICH", "openmpi": "Open MPI"}
 _PROFILE_SOURCES = {
     "option": "from --profile",
     "policy": "from the policy",
@@ -93,7 +98,9 @@ def install_label(audit: Audit) -> str:
 
 
 def mpi_name(audit: Audit) -> str | None:
-    return audit.identity.derivative or _IMPLEMENTATIONS.get(audit.identity.implementation or "")
+    return audit.identity.derivative or IMPLEMENTATION_NAMES.get(
+        audit.identity.implementation or ""
+    )
 
 
 def gpus_served(audit: Audit) -> str:
@@ -205,7 +212,7 @@ def identity_rows(audit: Audit) -> list[tuple[str, str, IdentityEvidence]]:
 def _format_identity(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return _IMPLEMENTATIONS.get(str(value), str(value)) or "(empty)"
+    return IMPLEMENTATION_NAMES.get(str(value), str(value)) or "(empty)"
 
 
 def total_bytes(audit: Audit) -> int:

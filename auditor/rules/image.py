@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from auditor.core.model.install import File, Install
+from auditor.core.model.install import IMPLEMENTATION_NAMES, File, Install
 from auditor.core.model.target import TargetFacts
 from auditor.core.names import Severity
 from auditor.core.units import abbreviated_list, plural, release_series
@@ -15,7 +15,6 @@ _FUNCTION = re.compile(r"MPI_[A-Z][a-z0-9_]+")
 _LINKED_BY_PROGRAMS = re.compile(
     r"libmpi(ch)?(_abi|fort|cxx|_cxx|_mpifh|_usempi\w*)?(-[0-9a-f]{8})?\.so(\.\d+)*"
 )
-_NAMES = {"mpich": "MPICH", "openmpi": "Open MPI"}
 
 
 def _libraries(install: Install) -> dict[str, File]:
@@ -48,7 +47,10 @@ def mpi_not_replaceable(context: RuleContext) -> Iterator[Violation]:
         if not (other := next((file for file in theirs.values() if file.is_core_library), None)):
             unknown = f"{label} contains no shared libmpi"
             continue
-        abis = [_NAMES.get(i.identity.implementation or "") for i in (context.install, host)]
+        abis = [
+            IMPLEMENTATION_NAMES.get(i.identity.implementation or "")
+            for i in (context.install, host)
+        ]
         is_standard = all(any("_abi" in name for name in side) for side in (ours, theirs))
         if other.cpu_family != core.cpu_family:
             message = f"Is for {core.cpu_family}, but {label} is for {other.cpu_family}."

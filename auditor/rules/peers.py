@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from auditor.core.model.install import File, Identity, Install, series_of
+from auditor.core.model.install import IMPLEMENTATION_NAMES, File, Identity, Install, series_of
 from auditor.core.names import Severity
 from auditor.core.units import abbreviated_list
 from auditor.rules.context import RuleContext
@@ -18,7 +18,6 @@ from auditor.rules.registry import (
     rule,
 )
 
-_NAMES = {"mpich": "MPICH", "openmpi": "Open MPI"}
 _USE_ONE_RELEASE = "Build the same release of one MPI, with the same device, for every node."
 _RUN_SEPARATELY = "Run these machines as separate jobs."
 
@@ -39,7 +38,9 @@ class _Mpi:
 
     @property
     def name(self) -> str | None:
-        return self.identity.derivative or _NAMES.get(self.identity.implementation or "")
+        return self.identity.derivative or IMPLEMENTATION_NAMES.get(
+            self.identity.implementation or ""
+        )
 
     @property
     def series(self) -> tuple[int, int] | None:

@@ -1,10 +1,9 @@
 """List what any node must provide for an install to load and be built against."""
 
-import re
 from collections import defaultdict
 
 from auditor.core.model.target import RequiredLibrary, Requirements
-from auditor.core.units import release_series
+from auditor.core.units import release_series, version_numbers
 from auditor.rules.analysis.loader import USED_DIRECTLY
 from auditor.rules.analysis.paths import GLIBC, NON_CPU_MACHINES, is_not_for_loading
 from auditor.rules.context import RuleContext
@@ -41,5 +40,5 @@ def node_requirements(context: RuleContext) -> Requirements:
 
 
 def _newest(versions: set[str]) -> list[str]:
-    in_order = sorted(versions, key=lambda name: list(map(int, re.findall(r"\d{1,9}", name))))
+    in_order = sorted(versions, key=version_numbers)
     return sorted({name.rstrip("0123456789._"): name for name in in_order}.values())

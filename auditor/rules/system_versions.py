@@ -8,7 +8,7 @@ from typing import NamedTuple
 from auditor.core.model.install import File
 from auditor.core.model.symbols import SymbolVersion, glibc_release
 from auditor.core.names import Severity
-from auditor.core.units import release_series
+from auditor.core.units import release_series, version_numbers
 from auditor.rules.analysis.paths import GLIBC
 from auditor.rules.analysis.profiles import load_data
 from auditor.rules.context import RuleContext
@@ -46,7 +46,7 @@ def _missing_on_target(
 
 
 def _age(version: SymbolVersion) -> list[int]:
-    return list(map(int, re.findall(r"\d{1,9}", glibc_release(version.name) or version.name)))
+    return version_numbers(glibc_release(version.name) or version.name)
 
 
 def _list_symbols(file: File, versions: list[str]) -> str:

@@ -29,6 +29,8 @@ from auditor.core.units import release_series
 
 DEBUG_SECTION = re.compile(r"(\.rela?)?\.z?debug")
 UNATTRIBUTED = "[unattributed]"
+IMPLEMENTATION_NAMES = {"mpich": "MPICH", "openmpi": "Open MPI"}
+LIBRARY_FILE = re.compile(r".+\.(so(\.\d+)*|a)")
 _MPI_LIBRARY = re.compile(r"lib(p?mpi[\w-]*|yaksa[\w-]*)\.(so(\.\d+)*|a)")
 # Wheels add a hash to the names of the libraries that they bundle.
 _CORE_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_abi)(-[0-9a-f]{8})?\.(so(\.\d+)*|a)")

@@ -8,16 +8,10 @@ from pathlib import Path, PurePosixPath
 from auditor.core.model.install import File, Package
 from auditor.core.model.prefix import PrefixMap, normalize_path
 from auditor.core.model.spack import SpecNode
-from auditor.core.paths import as_text, real_path
+from auditor.core.paths import as_text, is_inaccessible, real_path
 from auditor.inventory.dependencies import Surroundings
 from auditor.inventory.scan import ScannedFile, unreadable_file
-from auditor.inventory.spack.store import (
-    enclosing_store,
-    find_spec_file,
-    installed_spec,
-    is_inaccessible,
-    is_store,
-)
+from auditor.inventory.spack.store import enclosing_store, find_spec_file, installed_spec, is_store
 from auditor.inventory.target.file_systems import DirectoryFiles
 from auditor.inventory.tree import Tree
 

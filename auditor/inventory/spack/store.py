@@ -7,9 +7,9 @@ from contextlib import suppress
 from itertools import filterfalse
 from pathlib import Path
 
-from auditor.core.model.install import File, SpackSpec
+from auditor.core.model.install import LIBRARY_FILE, File, SpackSpec
 from auditor.core.model.spack import SpackError, SpecNode
-from auditor.core.paths import real_path
+from auditor.core.paths import is_inaccessible, real_path
 from auditor.inventory.scan import unreadable_file
 from auditor.inventory.tree import Tree
 from auditor.spec.problems import SpecError
@@ -22,7 +22,6 @@ _PADDING = "__spack_path_placeholder__"
 # Spack's default layout is architecture/compiler/package, or architecture/package since 1.0.
 _DEFAULT_DEPTH, _MAX_DEPTH = 3, 8
 _PREFIX_NAME = re.compile(r"(.+?)-(\d|develop|main|master).*-[a-z2-7]{7,32}")
-_LIBRARY = re.compile(r".+\.(so(\.\d+)*|a)")
 
 
 def find_spec_file(directory: Path) -> Path | None:
@@ -66,10 +65,6 @@ def is_store(directory: Path) -> bool:
     return os.path.isdir(directory / _DATABASE)
 
 
-def is_inaccessible(directory: Path) -> bool:
-    return not os.access(directory, os.R_OK | os.X_OK)
-
-
 def enclosing_store(prefix: Path) -> Path | None:
     # A copied store may lack the database that marks its root, so assume the default layout.
     default_root = next(reversed(prefix.parents[:_DEFAULT_DEPTH]), None)
@@ -97,7 +92,9 @@ def has_own_libraries(directory: Path) -> bool:
     while pending:
         current = pending.pop()
         _, _, files = next(os.walk(current), (None, None, list[str]()))
-        if any(not os.path.islink(current / name) for name in filter(_LIBRARY.fullmatch, files)):
+        if any(
+            not os.path.islink(current / name) for name in filter(LIBRARY_FILE.fullmatch, files)
+        ):
             return True
         children = filterfalse(os.path.islink, _subdirectories(current))
         pending += filterfalse(find_spec_file, children)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from auditor.core.errors import UsageError
 from auditor.core.model.spack import SpackError, SpecNode
-from auditor.core.paths import as_text, real_path
+from auditor.core.paths import as_text, is_inaccessible, real_path
 from auditor.inventory.source import FoundInstall, MissingInstall, Source, Survey
 from auditor.inventory.spack import store as stores
 from auditor.spec.problems import SpecError
@@ -34,7 +34,7 @@ def find_spack_installs(path: Path, store: Path | None = None) -> Survey | None:
         return None
     if not (mpis := list(filter(stores.may_be_mpi, prefixes))):
         raise UsageError(f"nothing to audit: no package that Spack installed in {path} is an MPI")
-    readable = [mpi for mpi in mpis if not stores.is_inaccessible(mpi)]
+    readable = [mpi for mpi in mpis if not is_inaccessible(mpi)]
     missing = [MissingInstall(as_text(p), "is not readable.") for p in mpis if p not in readable]
     return _survey(path, readable, missing)
 

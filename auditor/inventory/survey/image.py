@@ -18,6 +18,7 @@ from auditor.core.paths import as_text
 from auditor.inventory.conda_environment import NOT_IN_BASE
 from auditor.inventory.dependencies import Surroundings
 from auditor.inventory.image import read_image
+from auditor.inventory.packages import control_fields, source_package
 from auditor.inventory.source import FoundInstall, Source, Survey, SurveyOptions
 from auditor.inventory.spack.dependencies import spack_package
 from auditor.inventory.spack.store import read_spec_file
@@ -84,13 +85,11 @@ def _debian_packages(tree: Tree, root: Root) -> dict[tuple[str, str], set[str]]:
     """Return the real paths of the files of each source package that has an MPI library."""
     lists: dict[tuple[str, str], list[str]] = defaultdict(list)
     for paragraph in tree.read_text(f"{_DPKG}/status").split("\n\n"):
-        fields = dict(re.findall(r"(?m)^(\w+): *(\S+)", paragraph))
+        fields = control_fields(paragraph)
         name, machine = fields.get("Package", ""), fields.get("Architecture")
         for stem in (name, f"{name}:{machine}"):
             paths = tree.read_text(f"{_DPKG}/info/{stem}.list").splitlines()
-            lists[
-                fields.get("Source", name), re.sub(r"\+b\d+$", "", fields.get("Version", ""))
-            ] += paths
+            lists[source_package(fields)] += paths
     return {
         package: set(_real_names(paths, root))
         for package, paths in lists.items()

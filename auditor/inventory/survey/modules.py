@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 
 from auditor.core.model.prefix import normalize_path
 from auditor.core.paths import as_text, real_path
+from auditor.core.units import version_numbers
 from auditor.formats.modulefile import UNKNOWN, Module, expand, is_tcl_module, read_module
 from auditor.inventory.survey.prefixes import listing
 
@@ -141,7 +142,7 @@ class Modules:
             return (
                 nearness,
                 file in self._defaults,
-                list(map(int, re.findall(r"\d{1,9}", file.name))),
+                version_numbers(file.name),
             )
 
         tail = f"/{name.strip('/')}"

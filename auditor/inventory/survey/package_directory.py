@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 from auditor.core.errors import UsageError
 from auditor.core.paths import as_text, real_path
 from auditor.formats.packages import reader, rpm
+from auditor.inventory.packages import control_fields, source_package
 from auditor.inventory.scan import opened
 from auditor.inventory.source import FoundInstall, Source, Survey, SurveyOptions
 from auditor.inventory.survey.prefixes import contains_code, is_prefix
@@ -86,12 +86,10 @@ def _source_of(package: Path) -> tuple[str, str] | None:
                 header = json.loads(entry.content.read())
                 return header["source"].removesuffix(".src.rpm") or package.name, header["arch"]
             if entry.content and entry.name.endswith("/control"):
-                text = entry.content.read(min(entry.size, _MAX_CONTROL_BYTES)).decode(
-                    errors="replace"
+                control = entry.content.read(min(entry.size, _MAX_CONTROL_BYTES))
+                fields = control_fields(control.decode(errors="replace"))
+                source, version = source_package(fields)
+                return (
+                    (f"{source}_{version}", fields["Architecture"]) if source and version else None
                 )
-                fields = dict(re.findall(r"(?m)^(\w+): *(\S+)", text))
-                source = fields.get("Source") or fields["Package"]
-                # A rebuild for one machine adds +b1, which the packages for all machines lack.
-                version = re.sub(r"\+b\d+$", "", fields["Version"])
-                return f"{source}_{version}", fields["Architecture"]
     return None

@@ -1,20 +1,18 @@
 """Find the install prefixes below a directory."""
 
 import os
-import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from auditor.core.model.install import is_core_library_name
-from auditor.core.paths import real_path
+from auditor.core.model.install import LIBRARY_FILE, is_core_library_name
+from auditor.core.paths import is_inaccessible, real_path
 from auditor.formats import ar
 
 _MAX_DEPTH = 6
 _PREFIX_DIRECTORIES = ("lib", "lib64", "conda-meta")
 _STANDARD_DIRECTORIES = ("bin", "etc", "include", "lib", "lib64", "libexec", "man", "sbin", "share")
 _CODE_MAGIC = (b"\x7fELF", ar.MAGIC)
-_LIBRARY = re.compile(r".+\.(so(\.\d+)*|a)")
 
 
 def listing(directory: Path) -> tuple[list[str], list[str]]:
@@ -37,7 +35,7 @@ def is_prefix(directory: Path) -> bool:
     # EasyBuild's root has a directory for each class of module, and one class is called lib.
     has_libraries &= "all" not in directories
     is_easybuilds = "easybuild" in directories and easyconfig_of(directory)
-    return bool(has_libraries or is_easybuilds or any(map(_LIBRARY.fullmatch, files)))
+    return bool(has_libraries or is_easybuilds or any(map(LIBRARY_FILE.fullmatch, files)))
 
 
 def nested_prefixes(prefix: Path) -> Iterator[Path]:
@@ -65,7 +63,7 @@ def find_prefixes(root: Path, skip: Collection[Path] = ()) -> Iterator[Path]:
         if (real := real_path(directory)) in seen or (depth and real in root.parents):
             continue
         seen.add(real)
-        if not os.access(directory, os.R_OK | os.X_OK) or (depth and is_prefix(directory)):
+        if is_inaccessible(directory) or (depth and is_prefix(directory)):
             yield directory
         elif depth < _MAX_DEPTH:
             children = (directory / name for name in listing(directory)[0] if name[0] != ".")
@@ -77,7 +75,7 @@ def contains_code(root: Path, skip: Collection[Path] = ()) -> bool:
     """Return whether there is an ELF file or a static library, or a place that cannot be read."""
     pending = [root]
     while pending:
-        if not os.access(directory := pending.pop(), os.R_OK | os.X_OK):
+        if is_inaccessible(directory := pending.pop()):
             return True
         directories, files = ([directory / name for name in names] for names in listing(directory))
         if any(_is_code(path) for path in files if path not in skip):

@@ -1,6 +1,5 @@
 """Find the installs of a software tree, as EasyBuild, a site's modules or conda lay it out."""
 
-import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from auditor.core.files import file_digest
 from auditor.core.model.install import Package
-from auditor.core.paths import as_text, real_path
+from auditor.core.paths import as_text, is_inaccessible, real_path
 from auditor.core.units import abbreviated_list, plural
 from auditor.formats.easyconfig import (
     Dependency,
@@ -52,10 +51,10 @@ def find_in_software_tree(path: Path, options: SurveyOptions) -> Survey | Source
     is_easybuilds = (path / "software").is_dir() and (path / "ebfiles_repo").is_dir()
     skip = {real_path(d) for d in directories if d.parent == path and not contains_code(d)}
     prefixes = sorted(find_prefixes(path / "software" if is_easybuilds else path, skip))
-    unreadable = [prefix for prefix in prefixes if not os.access(prefix, os.R_OK | os.X_OK)]
+    unreadable = list(filter(is_inaccessible, prefixes))
     prefixes = [prefix for prefix in prefixes if prefix not in unreadable]
     has_records = bool(options.modules) or any(map(easyconfig_of, prefixes))
-    if not prefixes[0 if has_records else 1 :]:
+    if len(prefixes) < (1 if has_records else 2):
         return None
     modules, mpis = Modules(directories), list(filter(_is_mpi, prefixes))
     has_records |= sum(bool(modules.module_for(prefix)) for prefix in prefixes) > 1
