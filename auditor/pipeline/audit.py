@@ -10,7 +10,7 @@ from pathlib import Path
 from auditor.core.errors import UsageError
 from auditor.core.files import temporary_directory
 from auditor.core.finding_key import FindingKey
-from auditor.core.model.audit import Audit
+from auditor.core.model.audit import Audit, SkippedInstall
 from auditor.core.model.base import now
 from auditor.core.model.evidence import Probe
 from auditor.core.model.findings import Check, Finding, compute_verdict
@@ -48,6 +48,8 @@ from auditor.spec.spack.asked import apply_spack_spec
 from auditor.spec.spack.recipe import PARTS_OF_MPI
 from auditor.spec.toolchain import load_toolchain
 from auditor.spec.variant import Variant
+
+_LOST = "is in the baseline, but is gone. If that is intended, make this the baseline."
 
 
 def audit_install(
@@ -199,7 +201,14 @@ def with_baseline(
         outcome = run_rules(context, rules_needing("baseline"))
         return with_results(install, outcome, baseline=label, reference=sizes)
 
-    updated = _update_installs(result, list(map(compare, result.installs or [result], earlier)))
+    lost = [
+        SkippedInstall(spec=old.label or old.location.roots[0], reason=_LOST, is_a_gap=True)
+        for old in baseline.installs
+        if not any(old is paired for paired in earlier)
+    ]
+    unaudited = [*(skipped for skipped in result.unaudited if skipped.reason != _LOST), *lost]
+    installs = list(map(compare, result.installs or [result], earlier))
+    updated = _update_installs(result.model_copy(update={"unaudited": unaudited}), installs)
     return updated.model_copy(update={"reference": reference}) if result.installs else updated
 
 

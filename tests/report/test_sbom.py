@@ -43,6 +43,7 @@ def test_embedded_libraries_have_a_version_only_with_evidence(mpiaudit, tmp_path
     assert embedded("2.9.0") == {}
     assert embedded("hwlocVersion", "2.9.0", "romio_cb_read") == {"hwloc": "2.9.0", "ROMIO": None}
     assert embedded("hwlocVersion", "2.9.0", "2.1.0") == {"hwloc": None}
+    assert embedded("provider_path", "1.18.0") == {"libfabric": None}
     yaksa.libmpi(tmp_path / "generated/lib/libmpi.so.12")
     assert "yaksa" in {component["name"] for component in flattened(sbom(mpiaudit, "generated"))}
 

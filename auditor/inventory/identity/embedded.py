@@ -10,7 +10,8 @@ _VERSION = re.compile(rb"\0(\d\.\d{1,2}\.\d{1,2}[a-z0-9-]{0,12})(?=\0)")
 _LIBRARIES = {
     "hwloc": (b"hwlocVersion\0", r"(2\.\d+|1\.11)\."),
     "json-c": (b"invalid json_tokener_error value", r"0\.1\d\."),
-    "libfabric": (b"provider_path\0", r"1\.(?!11\.)\d+\."),
+    # libfabric's versions look like UCX's, so a string of that form may be either's.
+    "libfabric": (b"provider_path\0", None),
     "romio": (b"romio_cb_read\0", None),
 }
 

@@ -17,7 +17,7 @@ from auditor.core.errors import NothingToAuditError
 from auditor.core.files import file_digest
 from auditor.core.model.prefix import normalize_path
 from auditor.core.model.spack import SpackError, SpecNode
-from auditor.core.paths import as_text
+from auditor.core.paths import as_text, is_inaccessible
 from auditor.formats.packages.entry import PackageError
 from auditor.inventory.dependencies import Surroundings
 from auditor.inventory.scan import unreadable_file
@@ -100,7 +100,9 @@ def _mirror_at(path: Path) -> Path | None:
 def find_in_build_cache(path: Path, options: SurveyOptions) -> Survey | None:
     if not (mirror := _mirror_at(path)):
         return None
-    cache, installs, missing = BuildCache(mirror), [], []
+    cache, installs = BuildCache(mirror), []
+    hidden = filter(is_inaccessible, sorted(mirror.glob(f"{_LAYOUT_3}/*/")))
+    missing = [MissingInstall(as_text(directory), "is not readable.") for directory in hidden]
     for spec_hash, record in cache.records.items():
         try:
             entry = cache.entry(spec_hash) if _MPI_NAME.search(record.name) else None

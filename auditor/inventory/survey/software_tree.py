@@ -61,6 +61,8 @@ def find_in_software_tree(path: Path, options: SurveyOptions) -> Survey | Source
     if has_records:
         below = (nested_prefixes(prefix) for prefix in sorted({*prefixes} - {*mpis}))
         nested = [prefix for found in below for prefix in found]
+        unreadable += filter(is_inaccessible, nested)
+        nested = [prefix for prefix in nested if prefix not in unreadable]
         prefixes, mpis = [*prefixes, *nested], [*mpis, *filter(_is_mpi, nested)]
     tree = _Tree(modules, prefixes)
     if not has_records and (len(mpis) < 2 or contains_code(path, set(prefixes))):
@@ -85,9 +87,10 @@ def _label(name: str) -> str:
 
 
 def _is_mpi(prefix: Path) -> bool:
+    """An install whose easyconfig cannot be read may be one, and its audit says so."""
     with suppress(OSError, EasyconfigError):
         return has_mpi(prefix) or bool((config := _read(prefix)) and config.module_class == "mpi")
-    return False
+    return True
 
 
 def _read(prefix: Path) -> Easyconfig | None:
@@ -111,6 +114,8 @@ def _conda_installation(root: Path) -> Survey | Source | None:
     for name in listing(root / ENVIRONMENTS)[0]:
         base = as_text(f"{ENVIRONMENTS}/{name}")
         installs.append(FoundInstall(base, base, partial(_plain, root / ENVIRONMENTS / name)))
+    if ENVIRONMENTS in skip and is_inaccessible(root / ENVIRONMENTS):
+        return Survey(root, installs, [MissingInstall(ENVIRONMENTS, "is not readable.")])
     return Survey(root, installs, expects_code=False) if installs[1:] else installs[0].open(root)
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import auditor
-from tests.support import trees
+from auditor.pipeline.audit import with_baseline
+from tests.support import spack, trees
 from tests.support.audits import audit, findings, subjects
 from tests.support.binaries import (
     CALLER,
@@ -227,3 +228,38 @@ def test_no_mpi_of_a_tree_is_passed_over(site_tree, write):
     result = audit(site_tree)
     assert set(by_label(result)) == {"mpich/4.1.1", "gcc/12/mpich/4.2", "modules/mpich/4.3"}
     assert [skipped.spec for skipped in result.unaudited if skipped.is_a_gap] == ["mpich/lost"]
+
+
+def test_an_install_that_is_gone_since_the_baseline_is_no_pass(tmp_path):
+    for name in "old/a", "old/b", "old/c", "new/a", "new/b":
+        trees.mpi_prefix(tmp_path / name)
+    result = auditor.audit(tmp_path / "new", baseline=tmp_path / "old")
+    assert (result.verdict, [skipped.spec for skipped in result.unaudited]) == ("incomplete", ["c"])
+    assert with_baseline(result, audit(tmp_path / "new"), "accepted").verdict == "pass"
+
+
+def test_a_damaged_easyconfig_may_hide_an_mpi(site_tree, write):
+    write("name = (", "sw/impi/2021/easybuild/impi-2021.eb")
+    result = audit(site_tree)
+    assert result.verdict == "incomplete"
+    assert [skipped.spec for skipped in result.unaudited if skipped.is_a_gap] == ["impi/2021"]
+
+
+@pytest.mark.parametrize("kind", ["tree", "conda", "cache"])
+def test_an_unreadable_directory_may_hide_an_mpi(kind, site_tree, tmp_path, monkeypatch):
+    named_library(site_tree / "gcc/12/lib/libgcc_s.so.1")
+    base = trees.conda_install(tmp_path / "base", "mpich", trees.mpi_prefix(tmp_path / "mpi"))
+    store, spec = spack.Store(tmp_path / "store"), spack.mpich()
+    store.mpich(spec)
+    trees.push(tmp_path / "mirror", store, spec, 3)
+    root, name = {
+        "tree": (site_tree, "gcc/12/openmpi"),
+        "conda": (base, "envs"),
+        "cache": (tmp_path / "mirror", "v3/manifests/spec/openmpi"),
+    }[kind]
+    (root / name).mkdir()
+    assert audit(root).verdict == "pass"
+    # Permissions do not stop root, who runs these tests in CI.
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda path, mode: path != root / name and access(path, mode))
+    assert audit(root).verdict == "incomplete"
